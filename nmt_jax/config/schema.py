@@ -1,0 +1,230 @@
+"""Every config key: its type, its default, its range and what it means."""
+
+import dataclasses
+import math
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from nmt_jax.errors import UserError, suggest
+
+Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
+
+LIMITS = ("train.steps", "train.epochs", "train.minutes")
+LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
+
+
+def key(default: Any, doc: str, *, recipe: bool = False, least: float = 0, below: float = math.inf) -> Any:
+    """Declares a key. With `recipe`, the automatic recipe chooses its value unless the user does."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "recipe": recipe, "least": least, "below": below})
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    train: tuple[str, ...] = key((), "The training corpora. `--train` sets it.")
+    dev: str = key("", "The validation corpus. `--dev` sets it. If empty, some training pairs are held out.")
+    source_lang: str = key("", "The source language, as a tag such as `en`. It picks columns that are named by language.")
+    target_lang: str = key("", "The target language. It also picks BLEU's tokeniser.")
+    encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
+    held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
+    batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1)
+    max_length: int = key(
+        256, "Training pairs with more tokens on a side are dropped and counted.", recipe=True, least=2, below=LONGEST_SOURCE + 1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class VocabConfig:
+    size: int = key(
+        16000, "Pieces in the joint vocabulary. A size that does not fit the corpus is corrected.", recipe=True, least=1, below=10**6
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    name: Literal["transformer"] = key("transformer", "The architecture.")
+    encoder_layers: int = key(6, "Layers in the encoder.", recipe=True, least=1)
+    decoder_layers: int = key(3, "Layers in the decoder.", recipe=True, least=1)
+    width: int = key(512, "Size of the embeddings and of each layer's input.", recipe=True, least=2)
+    ffn_width: int = key(2048, "Inner size of the feed-forward blocks.", recipe=True, least=1)
+    heads: int = key(8, "Attention heads. They must divide the width into parts of even size.", recipe=True, least=1)
+    dropout: float = key(0.1, "Dropout on the embeddings and on each block's output.", recipe=True, below=1)
+    dtype: Literal["float32", "bfloat16"] = key(
+        "float32", "The inputs of matrix products in training. Weights and sums stay in float32.", recipe=True
+    )
+    norm: Literal["rms", "layer"] = key("rms", "The kind of normalisation.")
+    norm_first: bool = key(True, "Normalise each block's input (pre-norm), not the sum after it (post-norm).")
+    positions: Literal["rotary", "sinusoidal"] = key("rotary", "How the model learns of word order.")
+    activation: Literal["relu", "gelu", "swish"] = key("swish", "The feed-forward activation.")
+    gated: bool = key(True, "Multiply the activation by a second projection, as SwiGLU does.")
+    biases: bool = key(False, "Add a bias after each projection.")
+    tied_output: bool = key(True, "Use the embedding table as the output projection.")
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            working = [heads for heads in range(1, 65) if self.width % (2 * heads) == 0]
+            raise UserError(
+                f"model.heads={self.heads} does not divide model.width={self.width} into parts of even size. "
+                + (f"Set model.heads to one of {working}." if working else "Set model.width to an even number.")
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerConfig:
+    name: Literal["muon", "adamw"] = key("muon", "`muon` trains the layers' matrices by Muon and the rest by AdamW.")
+    learning_rate: float = key(0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True)
+    warmup: float = key(0.05, "The share of the steps in which the rate rises from zero.", below=1)
+    decay: float = key(0.7, "The share of the steps, at the end, in which the rate falls linearly to zero.", below=1.0001)
+    weight_decay: float = key(0.1, "Decoupled weight decay on matrices.", recipe=True)
+    clip_norm: float = key(1.0, "The largest global norm of a gradient. 0 is no clipping.")
+    average: float = key(0.05, "The span of the weights' moving average, as a share of the steps. 0 is none.", below=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    steps: int = key(0, "Stop after this many steps. 0 is no limit. With no limit at all, the recipe sets one.", below=2**31)
+    epochs: float = key(0.0, "Stop after this many passes over the data. 0 is no limit.")
+    minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
+    patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
+    label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
+    log_every: int = key(50, "Steps between records in `metrics.jsonl`.", least=1)
+    eval_every: int = key(0, "Steps between validations. 0 fits them to the run's length. The last step is validated.")
+    checkpoint_every: int = key(0, "Steps between checkpoints. 0 saves one at each validation.")
+    keep_checkpoints: int = key(3, "How many of the newest checkpoints to keep, besides the best.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeConfig:
+    beam: int = key(4, "The model's default beam size. 1 is greedy search.", least=1, below=257)
+    length_penalty: float = key(1.0, "A translation's log-probability is divided by its length to this power.", below=10)
+    length_ratio: float = key(
+        2.0, "A translation ends after this many tokens for each source token, plus 10.", recipe=True, below=100
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class MeshConfig:
+    data: int = key(0, "Devices that share each batch. 0 is all that are left.")
+    fsdp: int = key(1, "Devices that share each batch and each weight.", least=1)
+    tensor: int = key(1, "Devices that share each layer's heads and feed-forward units.", least=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: int = key(0, "Fixes the initial weights, the order of the data and dropout.", below=2**31)
+    data: DataConfig = DataConfig()
+    vocab: VocabConfig = VocabConfig()
+    model: ModelConfig = ModelConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+    mesh: MeshConfig = MeshConfig()
+
+    def settings(self) -> dict[str, Any]:
+        return flatten(dataclasses.asdict(self))
+
+    def updated(self, settings: Settings) -> "Config":
+        """A copy with `settings` checked and applied."""
+        changes = nest({name: find_key(name).check(value) for name, value in settings.items()})
+        for section, values in changes.items():
+            if isinstance(values, dict):
+                changes[section] = dataclasses.replace(getattr(self, section), **values)
+        return dataclasses.replace(self, **changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class Key:
+    """One key of the schema."""
+
+    name: str
+    type: Any
+    default: Any
+    doc: str
+    recipe: bool
+    least: float
+    below: float
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
+
+    @property
+    def expects(self) -> str:
+        """The values that the key takes, in words."""
+        if self.choices:
+            return " or ".join(self.choices)
+        if self.type in (int, float):
+            kind = "a whole number" if self.type is int else "a number"
+            if self.below == math.inf:
+                return f"{kind}, at least {self.least}"
+            if self.type is int:
+                return f"{kind} from {self.least} to {self.below - 1}"
+            return f"{kind} from {self.least} to below {self.below}"
+        return {bool: "true or false", str: "text"}.get(self.type, "a list of texts")
+
+    def check(self, value: Any) -> Any:
+        """Returns `value` as the key's type, or raises UserError."""
+        if self.choices:
+            fits = value in self.choices
+        elif self.type in (int, float):
+            number = isinstance(value, int | float) and not isinstance(value, bool)
+            fits = number and self.least <= value < self.below and self.type(value) == value
+            value = self.type(value) if fits else value
+        elif self.type in (bool, str):
+            fits = isinstance(value, self.type)
+        else:
+            value = (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
+            fits = isinstance(value, tuple) and all(isinstance(item, str) for item in value)
+        if not fits:
+            raise UserError(f"{self.name} is {value!r}, but it takes {self.expects}.")
+        return value
+
+    def parse(self, text: str) -> Any:
+        """Reads a value typed on the command line."""
+        if self.type is bool:
+            return self.check({"true": True, "false": False}.get(text.lower(), text))
+        if self.type in (int, float):
+            try:
+                return self.check(int(text) if text.isdecimal() else float(text))
+            except ValueError:
+                pass
+        return self.check(text)
+
+
+def _keys(section: Any, prefix: str = "") -> Iterator[Key]:
+    for field in dataclasses.fields(section):
+        if dataclasses.is_dataclass(field.type):
+            yield from _keys(field.type, f"{prefix}{field.name}.")
+        else:
+            yield Key(prefix + field.name, field.type, field.default, **field.metadata)
+
+
+KEYS = {found.name: found for found in _keys(Config)}
+
+
+def find_key(name: str) -> Key:
+    if name not in KEYS:
+        same_ending = [known for known in KEYS if known.endswith("." + name.rpartition(".")[2])]
+        hint = f" Did you mean {same_ending[0]}?" if same_ending else suggest(name, KEYS)
+        raise UserError(f"There is no config key {name}.{hint} `nmt-jax config` prints them all.")
+    return KEYS[name]
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """{"a": {"b": 1}} becomes {"a.b": 1}."""
+    flat = {}
+    for name, value in nested.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{name}.{inner}": item for inner, item in flatten(value).items()})
+        else:
+            flat[str(name)] = value
+    return flat
+
+
+def nest(settings: Settings) -> dict[str, Any]:
+    """{"a.b": 1} becomes {"a": {"b": 1}}."""
+    nested: dict[str, Any] = {}
+    for name, value in settings.items():
+        section, _, leaf = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[leaf] = value
+    return nested

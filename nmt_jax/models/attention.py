@@ -1,0 +1,63 @@
+"""Multi-head attention, and the encodings of position."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from nmt_jax.config.schema import ModelConfig
+from nmt_jax.models import ops
+from nmt_jax.models.layers import Linear
+
+
+class Memory(NamedTuple):
+    """What attention looks at."""
+
+    keys: Float[Array, "batch heads length head"]
+    values: Float[Array, "batch heads length head"]
+
+
+def sinusoids(positions: Int[Array, "*batch"], size: int, longest: int) -> Float[Array, "*batch size"]:
+    """Sines in the first half and cosines in the second, for positions below `longest`."""
+    angles = np.arange(longest)[:, None] * 10_000.0 ** (-np.arange(0, size, 2) / size)
+    return jnp.asarray(np.concatenate([np.sin(angles), np.cos(angles)], axis=-1), jnp.float32)[positions]
+
+
+def _rotate(x: Float[Array, "batch heads length head"], waves: Float[Array, "batch length head"] | None) -> Array:
+    if waves is None:
+        return x
+    sin, cos = jnp.split(waves[:, None], 2, axis=-1)
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+
+class Attention(nnx.Module):
+    """Attention in two halves, so that decoding can compute a memory once and query it at each step."""
+
+    def __init__(self, config: ModelConfig, dtype: str) -> None:
+        embed, heads = ("embed", config.width), ("heads", config.width)
+        self.heads = config.heads
+        self.query = Linear(heads, embed, dtype=dtype, bias=config.biases, gain=ops.X["qg"])
+        self.key = Linear(heads, embed, dtype=dtype, bias=config.biases)
+        self.value = Linear(heads, embed, dtype=dtype, bias=config.biases)
+        self.out = Linear(embed, heads, dtype=dtype, bias=config.biases, gain=ops.X["og"])
+
+    def remember(self, x: Float[Array, "batch length embed"], waves: Array | None = None) -> Memory:
+        return Memory(_rotate(self._split(self.key(x)), waves), self._split(self.value(x)))
+
+    def __call__(
+        self,
+        x: Float[Array, "batch queries embed"],
+        memory: Memory,
+        visible: Bool[Array, "batch queries length"],
+        waves: Array | None = None,
+    ) -> Float[Array, "batch queries embed"]:
+        queries = _rotate(self._split(self.query(x)), waves)
+        mixed = ops.attend(queries * queries.shape[-1] ** -0.5, memory.keys, memory.values, visible)
+        return self.out(mixed.swapaxes(1, 2).reshape(x.shape))
+
+    def _split(self, x: Float[Array, "batch length embed"]) -> Float[Array, "batch heads length head"]:
+        return x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)

@@ -1,0 +1,64 @@
+"""A model apart from its weights, which travel as one flat dict: the cheapest thing to pass through `jax.jit`."""
+
+from typing import Any, Protocol, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from nmt_jax.config.schema import ModelConfig
+from nmt_jax.models.layers import Linear
+from nmt_jax.models.ops import Noise
+from nmt_jax.models.transformer import Transformer
+from nmt_jax.records import Batch, SpecialIds
+
+Weights: TypeAlias = dict[str, Any]  # Arrays by dotted name, on the host or on devices.
+
+
+class Model(Protocol):
+    """What training and search need of an architecture. A packed batch's logits are `output(features(batch))`."""
+
+    @property
+    def output(self) -> Linear:
+        """The projection onto the vocabulary. It stands apart so that the loss can fuse it with the softmax."""
+
+    def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
+        """What predicts each target token from the source and the tokens before it. `noise` turns dropout on."""
+
+    def start(self, batch: Batch, beams: int, length: int) -> Any:
+        """Reads one source a row, and returns the state in which `beams` hypotheses of up to `length` tokens grow."""
+
+    def step(
+        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, ""], /
+    ) -> tuple[Float[Array, "batch beams vocab"], Any]:
+        """Takes each hypothesis's latest token, and returns the logits of its token at `position`."""
+
+    def follow(self, state: Any, parents: Int[Array, "batch beams"], /) -> Any:
+        """Makes each hypothesis the continuation of its parent."""
+
+
+_ARCHITECTURES = {"transformer": Transformer}
+
+
+class Network:
+    """The structure of a model: the shapes and logical axes of its weights, and the means to run it on some."""
+
+    def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
+        self._graph, state = nnx.split(_ARCHITECTURES[config.name](config, vocab_size, special, dtype))
+        self._tree = jax.tree.structure(state)
+        self._declared = {".".join(map(str, path)): declared for path, declared in nnx.to_flat_state(state)}
+        self.shapes = {name: declared.get_raw_value().shape for name, declared in self._declared.items()}
+        self.axes: dict[str, tuple[str, ...]] = {name: declared.axes for name, declared in self._declared.items()}
+
+    def initial_weights(self, seed: int | Array) -> Weights:
+        noise = Noise(seed)
+        return {
+            name: noise.uniform(self.shapes[name], declared.deviation)
+            if declared.deviation
+            else jnp.full(self.shapes[name], declared.mean, jnp.float32)
+            for name, declared in self._declared.items()
+        }
+
+    def bind(self, weights: Weights) -> Model:
+        return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [weights[name] for name in self._declared]))

@@ -1,0 +1,154 @@
+"""The encoder-decoder Transformer."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from flax import nnx
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from nmt_jax.config.schema import ModelConfig
+from nmt_jax.models import ops
+from nmt_jax.models.attention import Attention, Memory, sinusoids
+from nmt_jax.models.layers import FeedForward, Linear, Norm
+from nmt_jax.models.ops import Noise
+from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
+
+
+class Cache(NamedTuple):
+    """The state of decoding.
+
+    A sentence's beams share one memory, in which beam b's token at position p has the slot p * beams + b. Each beam
+    sees the slots of its own ancestors, so reordering beams moves a mask and no keys or values.
+    """
+
+    source: list[Memory]
+    source_visible: Bool[Array, "batch 1 source"]
+    past: list[Memory]
+    ancestors: Bool[Array, "batch beams slots"]
+
+
+class Layer(nnx.Module):
+    """Self-attention, then attention to the source if this is a decoder's layer, then a feed-forward block."""
+
+    def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
+        self.config = config
+        self.self_norm, self.self_attention = Norm(config), Attention(config, dtype)
+        if decoder:
+            self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
+        self.ffn_norm, self.ffn = Norm(config), FeedForward(config, dtype)
+
+    def __call__(
+        self,
+        x: Float[Array, "batch length embed"],
+        visible: Bool[Array, "batch length slots"],
+        waves: Array | None,
+        *,
+        source: tuple[Memory, Array] | None = None,
+        extend: Callable[[Memory], Memory] = lambda new: new,
+        noise: Noise | None = None,
+    ) -> Float[Array, "batch length embed"]:
+        """`extend` turns these positions' keys and values into all that they may see: in decoding, the past too."""
+
+        def block(x: Array, norm: Norm, function: Callable[[Array], Array]) -> Array:
+            y = x + ops.dropout(function(norm(x) if self.config.norm_first else x), self.config.dropout, noise)
+            return y if self.config.norm_first else norm(y)
+
+        attention = self.self_attention
+        x = block(x, self.self_norm, lambda x: attention(x, extend(attention.remember(x, waves)), visible, waves))
+        if source is not None:
+            x = block(x, self.cross_norm, lambda x: self.cross_attention(x, *source))
+        return block(x, self.ffn_norm, self.ffn)
+
+
+class Stack(nnx.Module):
+    """The layers of the encoder or of the decoder. With pre-norm, one more norm closes them."""
+
+    def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
+        depth = config.decoder_layers if decoder else config.encoder_layers
+        self.layers = nnx.List([Layer(config, dtype, decoder=decoder) for _ in range(depth)])
+        self.norm = Norm(config) if config.norm_first else None
+
+    def close(self, x: Array) -> Array:
+        return x if self.norm is None else self.norm(x)
+
+
+class Transformer(nnx.Module):
+    """Implements `models.Model`."""
+
+    def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
+        self.config, self.start_id = config, special.start
+        vocab, embed = ("vocab", vocab_size), ("embed", config.width)
+        self.embedding = Linear(vocab, embed, dtype=dtype, gain=ops.X["eg"])
+        self.encoder = Stack(config, dtype, decoder=False)
+        self.decoder = Stack(config, dtype, decoder=True)
+        self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype)
+
+    @property
+    def output(self) -> Linear:
+        return self.embedding if self.untied is None else self.untied
+
+    def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
+        source, target = batch[SOURCE], batch[TARGET]
+        encoded = self._encode(source, noise)
+        previous = jnp.where(target.positions == 0, self.start_id, jnp.roll(target.tokens, 1, axis=1))
+        x, waves = self._embed(previous, target.positions, previous.shape[1], noise)
+        visible = _same_example(target, target) & jnp.tri(previous.shape[1], dtype=bool)
+        source_visible = _same_example(target, source)
+        for layer in self.decoder.layers:
+            x = layer(x, visible, waves, source=(layer.cross_attention.remember(encoded), source_visible), noise=noise)
+        return self.decoder.close(x)
+
+    def start(self, batch: Batch, beams: int, length: int) -> Cache:
+        source = batch[SOURCE]
+        encoded = self._encode(source, None)
+        rows, heads = encoded.shape[0], self.config.heads
+        empty = jnp.zeros((rows, heads, length * beams, self.config.width // heads))
+        return Cache(
+            source=[layer.cross_attention.remember(encoded) for layer in self.decoder.layers],
+            source_visible=jnp.asarray(source.segments)[:, None, :] > 0,
+            past=[Memory(empty, empty) for _ in self.decoder.layers],
+            ancestors=jnp.zeros((rows, beams, length * beams), bool),
+        )
+
+    def step(
+        self, cache: Cache, tokens: Int[Array, "batch beams"], position: Int[Array, ""]
+    ) -> tuple[Float[Array, "batch beams vocab"], Cache]:
+        _, beams, slots = cache.ancestors.shape
+        ancestors = cache.ancestors | (jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None])
+        past: list[Memory] = []
+
+        def extend(new: Memory) -> Memory:
+            pairs = zip(cache.past[len(past)], new, strict=True)
+            past.append(Memory(*(lax.dynamic_update_slice_in_dim(*pair, position * beams, axis=2) for pair in pairs)))
+            return past[-1]
+
+        x, waves = self._embed(tokens, position[None, None], slots // beams, None)
+        for layer, source in zip(self.decoder.layers, cache.source, strict=True):
+            x = layer(x, ancestors, waves, source=(source, cache.source_visible), extend=extend)
+        return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)
+
+    def follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
+        return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
+
+    def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
+        x, waves = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
+        visible = _same_example(source, source)
+        for layer in self.encoder.layers:
+            x = layer(x, visible, waves, noise=noise)
+        return self.encoder.close(x)
+
+    def _embed(self, tokens: Array, positions: Array, longest: int, noise: Noise | None) -> tuple[Array, Array | None]:
+        """Returns the first layer's input and, for rotary positions, the waves that turn queries and keys."""
+        config, waves = self.config, None
+        x = self.embedding.rows(tokens) * config.width**0.5
+        if config.positions == "rotary":
+            waves = sinusoids(positions, config.width // config.heads, longest)
+        else:
+            x += sinusoids(positions, config.width, longest)
+        return ops.dropout(x, config.dropout, noise), waves
+
+
+def _same_example(queries: Stream, keys: Stream) -> Bool[Array, "rows queries keys"]:
+    return jnp.equal(queries.segments[:, :, None], keys.segments[:, None, :])

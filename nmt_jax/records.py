@@ -1,0 +1,66 @@
+"""What flows through the system: examples of text, and batches of token ids.
+
+Both hold named streams, so that factors and further sources are more names and not new types.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import jax
+    import numpy as np
+
+SOURCE = "source"
+TARGET = "target"
+SIDES = (SOURCE, TARGET)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Example:
+    """The texts of one line of a corpus. Streams after the target are further references."""
+
+    streams: Mapping[str, str]
+    file: str
+    line: int
+
+    @property
+    def source(self) -> str:
+        return self.streams[SOURCE]
+
+    @property
+    def target(self) -> str:
+        return self.streams[TARGET]
+
+    @property
+    def references(self) -> list[str]:
+        return [text for name, text in self.streams.items() if name.startswith(TARGET)]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def has_empty_side(self) -> bool:
+        return not (self.source.strip() and self.target.strip())
+
+
+class Stream(NamedTuple):
+    """Rows of token ids in which several examples lie end to end. Each array is [rows, length]."""
+
+    tokens: np.ndarray | jax.Array
+    segments: np.ndarray | jax.Array  # 1 for a row's first example, 2 for its second, and 0 for padding.
+    positions: np.ndarray | jax.Array  # Starts from 0 in each example.
+
+
+Batch: TypeAlias = dict[str, Stream]
+
+
+class SpecialIds(NamedTuple):
+    """The token ids that have a role in a model and its search."""
+
+    start: int  # The decoder's first input.
+    end: int  # Closes every source and target.
+    never: tuple[int, ...]  # Search does not produce these.

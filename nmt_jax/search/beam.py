@@ -1,0 +1,99 @@
+"""The one search loop. With a beam of 1 it is greedy search."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from nmt_jax.records import SpecialIds
+from nmt_jax.search.scorer import Scorer
+
+
+class Hypotheses(NamedTuple):
+    """Translations, best first. Each is followed by end tokens; a place that holds none has the score -inf."""
+
+    tokens: Int[Array, "batch beams length"]
+    scores: Float[Array, "batch beams"]
+
+
+class _Search(NamedTuple):
+    position: Int[Array, ""]
+    latest: Int[Array, "batch beams"]
+    alive: Hypotheses  # Scored by log-probability.
+    finished: Hypotheses  # Scored by log-probability over length ** penalty.
+    done: Bool[Array, " batch"]
+    state: Any
+
+
+def beam_search(
+    scorer: Scorer,
+    limits: Int[Array, " batch"],
+    special: SpecialIds,
+    *,
+    length: int,
+    beams: int,
+    n_best: int = 1,
+    length_penalty: float | Array = 1.0,
+) -> Hypotheses:
+    """Finds the `n_best` translations of each sentence.
+
+    A translation has at least one token before its end token, and with it at most its sentence's entry of `limits`,
+    none of which exceeds `length`. A limit of 0 marks a row of padding. A sentence stops changing as soon as it is
+    done, so that the rest of its batch cannot affect it.
+    """
+    rows = limits.shape[0]
+
+    def normalised(log_probs: Array, tokens: Array) -> Array:
+        return log_probs / tokens.astype(jnp.float32) ** length_penalty
+
+    def advance(search: _Search) -> _Search:
+        position, size = search.position, search.position + 1
+        log_probs, state = scorer.step(search.state, search.latest, position)
+        vocab = log_probs.shape[-1]
+        is_end = jnp.arange(vocab) == special.end
+        barred = jnp.zeros(vocab, bool).at[jnp.array(special.never, int)].set(True) | (is_end & (position == 0))
+        barred = barred | (~is_end & (size >= limits)[:, None, None])
+        totals = jnp.where(barred, -jnp.inf, log_probs + search.alive.scores[..., None])
+
+        # At most one candidate a beam ends here, so twice the beam leaves a whole beam that goes on.
+        totals, chosen = lax.top_k(totals.reshape(rows, beams * vocab), 2 * beams)
+        parents, tokens = jnp.divmod(chosen, vocab)
+        ends = tokens == special.end
+
+        # A hypothesis finishes only if its end token earns it a place in the beam.
+        finishes = ends[:, :beams] & ~search.done[:, None]
+        ended = Hypotheses(
+            _take(search.alive.tokens, parents[:, :beams]),
+            jnp.where(finishes, normalised(totals[:, :beams], size), -jnp.inf),
+        )
+        scores, best = lax.top_k(jnp.concatenate([search.finished.scores, ended.scores], axis=1), beams)
+        finished = Hypotheses(_take(jnp.concatenate([search.finished.tokens, ended.tokens], axis=1), best), scores)
+
+        totals, kept = lax.top_k(jnp.where(ends, -jnp.inf, totals), beams)
+        parents, tokens = _take(parents, kept), _take(tokens, kept)
+        grown = jnp.where(jnp.arange(length) == position, tokens[..., None], _take(search.alive.tokens, parents))
+
+        cannot_win = normalised(totals[:, 0], limits) <= scores[:, n_best - 1]
+        behind_a_full_beam = normalised(totals[:, 0], size) <= scores[:, -1]
+        done = search.done | cannot_win | behind_a_full_beam
+        return _Search(size, tokens, Hypotheses(grown, totals), finished, done, scorer.follow(state, parents))
+
+    nothing = Hypotheses(
+        jnp.full((rows, beams, length), special.end, jnp.int32), jnp.full((rows, beams), -jnp.inf, jnp.float32)
+    )
+    start = _Search(
+        position=jnp.int32(0),
+        latest=jnp.full((rows, beams), special.start, jnp.int32),
+        alive=nothing._replace(scores=nothing.scores.at[:, 0].set(0.0)),
+        finished=nothing,
+        done=limits == 0,
+        state=scorer.start(beams, length),
+    )
+    end = lax.while_loop(lambda search: ~search.done.all() & (search.position < length), advance, start)
+    return Hypotheses(end.finished.tokens[:, :n_best], end.finished.scores[:, :n_best])
+
+
+def _take(values: Array, indices: Int[Array, "batch count"]) -> Array:
+    """values[b, indices[b, i]] for each b and i."""
+    return jnp.take_along_axis(values, indices.reshape(indices.shape + (1,) * (values.ndim - 2)), axis=1)

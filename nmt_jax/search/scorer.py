@@ -1,0 +1,43 @@
+"""What search sees of a model."""
+
+import dataclasses
+from typing import Any, Protocol
+
+import jax
+from jaxtyping import Array, Float, Int
+
+from nmt_jax.models.network import Model
+from nmt_jax.records import Batch
+
+
+class Scorer(Protocol):
+    """A state, and a step from it to log-probabilities. The state is any pytree of fixed shapes."""
+
+    def start(self, beams: int, length: int) -> Any:
+        """The state of `beams` empty hypotheses a sentence, which may grow to `length` tokens."""
+
+    def step(
+        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, ""]
+    ) -> tuple[Float[Array, "batch beams vocab"], Any]:
+        """Takes each hypothesis's latest token, and returns the log-probabilities of its token at `position`."""
+
+    def follow(self, state: Any, parents: Int[Array, "batch beams"]) -> Any:
+        """Makes each hypothesis the continuation of its parent."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelScorer:
+    """One model's opinion of the translations of a batch that holds one source a row."""
+
+    model: Model
+    batch: Batch
+
+    def start(self, beams: int, length: int) -> Any:
+        return self.model.start(self.batch, beams, length)
+
+    def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
+        logits, state = self.model.step(state, tokens, position)
+        return jax.nn.log_softmax(logits), state
+
+    def follow(self, state: Any, parents: Array) -> Any:
+        return self.model.follow(state, parents)
