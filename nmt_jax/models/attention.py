@@ -40,10 +40,10 @@ class Attention(nnx.Module):
     def __init__(self, config: ModelConfig, dtype: str) -> None:
         embed, heads = ("embed", config.width), ("heads", config.width)
         self.heads = config.heads
-        self.query = Linear(heads, embed, dtype=dtype, bias=config.biases, gain=ops.X["qg"])
+        self.query = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.key = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.value = Linear(heads, embed, dtype=dtype, bias=config.biases)
-        self.out = Linear(embed, heads, dtype=dtype, bias=config.biases, gain=ops.X["og"])
+        self.out = Linear(embed, heads, dtype=dtype, bias=config.biases, gain=ops.BRANCH_GAIN)
 
     def remember(self, x: Float[Array, "batch length embed"], waves: Array | None = None) -> Memory:
         return Memory(_rotate(self._split(self.key(x)), waves), self._split(self.value(x)))

@@ -70,7 +70,7 @@ class FeedForward(nnx.Module):
         self.activation = config.activation
         self.up = Linear(mlp, embed, dtype=dtype, bias=config.biases)
         self.gate = Linear(mlp, embed, dtype=dtype, bias=config.biases) if config.gated else None
-        self.down = Linear(embed, mlp, dtype=dtype, bias=config.biases, gain=ops.X["og"])
+        self.down = Linear(embed, mlp, dtype=dtype, bias=config.biases, gain=ops.BRANCH_GAIN)
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         activate = _ACTIVATIONS[self.activation]

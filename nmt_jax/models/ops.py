@@ -9,6 +9,8 @@ from jax import lax
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, Int, UInt32
 
+BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
+
 
 def _dot(x: Array, y: Array, y_axis: int) -> Array:
     """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16."""
@@ -58,29 +60,30 @@ def int8_matmul(
     return jnp.einsum("ti,oi->to", rounded, weight, preferred_element_type=jnp.int32) * x_scale * scale
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
-def log_partition(x, table, weights, dtype):
-    return _lp_forward(x, table, weights, dtype)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def log_partition(x: Array, table: Array, dtype: DTypeLike) -> Array:
+    """`logsumexp(x @ table.T)` for each row of `x`, with the tokens-by-vocabulary matrix stored only once."""
+    return _log_partition_forward(x, table, dtype)[0]
 
 
-def _lp_forward(x, table, weights, dtype):
+def _log_partition_forward(x: Array, table: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, ...]]:
     x, table = x.astype(dtype), table.astype(dtype)
     logits = _dot(x, table, 1)
     top = logits.max(-1, keepdims=True)
-    e = jnp.exp(logits - top).astype(dtype)
-    ones = jnp.ones((table.shape[0], 16), dtype)
-    both = _dot(e, jnp.concatenate([table, ones], 1), 0)
+    odds = jnp.exp(logits - top).astype(dtype)
+    # Columns of ones make one product give both the sum and the gradient's weighted mean.
+    both = _dot(odds, jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1), 0)
     total = both[:, -1:]
-    return (jnp.log(total) + top)[:, 0], (x, e, both[:, :-16], total)
+    return (jnp.log(total) + top)[:, 0], (x, odds, both[:, :-16], total)
 
 
-def _lp_backward(dtype, saved, grad):
-    x, e, mean, total = saved
+def _log_partition_backward(dtype: DTypeLike, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
+    x, odds, weighted, total = saved
     scale = grad[:, None] / total
-    return mean * scale, _weight_gradient(e, (x * scale).astype(dtype)), None
+    return weighted * scale, _weight_gradient(odds, (x * scale).astype(dtype))
 
 
-log_partition.defvjp(_lp_forward, _lp_backward)
+log_partition.defvjp(_log_partition_forward, _log_partition_backward)
 
 
 def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
@@ -116,31 +119,30 @@ def dropout(x: Array, rate: float, noise: Noise | None) -> Array:
     return jnp.where(noise.bits(x.shape) >= jnp.uint32(int(rate * 2**32)), x / (1 - rate), 0)
 
 
-X = {"og": 0.3, "qg": 1.0, "eg": 1.0}
-
-
-def unit_rms(x):
-    return x * lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + 1e-6)
-
+def unit_rms(x: Array) -> Array:
+    """Scale the last axis to a root mean square of one."""
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
 
 
 @jax.custom_vjp
-def attend(q, k, v, visible):
-    return _af(q,k,v,visible)[0]
-def _af(q,k,v,visible):
-    dt = 'bfloat16' if 'abf' in X['v'] else 'float32'
-    q,k,v=(x.astype(dt) for x in (q,k,v))
-    s = jnp.where(visible[:,None], _dot(q,k,1), -1e9)
-    e = jnp.exp(s - s.max(-1,keepdims=True))
-    t = e.sum(-1,keepdims=True)
-    e = e.astype(dt)
-    o = _dot(e,v,0)/t
-    return o,(q,k,v,e,t,o)
-def _ab(r,g):
-    q,k,v,e,t,o=r
-    g=g/t
-    d=(g*o).sum(-1,keepdims=True)
-    g=g.astype(q.dtype)
-    ds=(e*(_dot(g,v,1)-d)).astype(q.dtype)
-    return _dot(ds,k,0),_weight_gradient(ds,q),_weight_gradient(e,g),None
-attend.defvjp(_af,_ab)
+def attend(query: Array, key: Array, value: Array, visible: Array) -> Array:
+    """Softmax attention over [rows, heads, length, depth] arrays. `visible` is [rows, queries, keys]."""
+    return _attend_forward(query, key, value, visible)[0]
+
+
+def _attend_forward(query: Array, key: Array, value: Array, visible: Array) -> tuple[Array, tuple[Array, ...]]:
+    scores = jnp.where(visible[:, None], _dot(query, key, 1), -1e9)
+    odds = jnp.exp(scores - scores.max(-1, keepdims=True))
+    total = odds.sum(-1, keepdims=True)
+    out = _dot(odds, value, 0) / total
+    return out, (query, key, value, odds, total, out)
+
+
+def _attend_backward(saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array, Array, None]:
+    query, key, value, odds, total, out = saved
+    grad = grad / total
+    scores = odds * (_dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
+    return _dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None
+
+
+attend.defvjp(_attend_forward, _attend_backward)

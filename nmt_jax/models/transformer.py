@@ -80,7 +80,7 @@ class Transformer(nnx.Module):
     def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
         self.config, self.start_id = config, special.start
         vocab, embed = ("vocab", vocab_size), ("embed", config.width)
-        self.embedding = Linear(vocab, embed, dtype=dtype, gain=ops.X["eg"])
+        self.embedding = Linear(vocab, embed, dtype=dtype)
         self.encoder = Stack(config, dtype, decoder=False)
         self.decoder = Stack(config, dtype, decoder=True)
         self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype)
