@@ -1,0 +1,206 @@
+"""Opening users' files: local or remote, compressed or inside an archive, as lines of text."""
+
+import bz2
+import codecs
+import contextlib
+import gzip
+import hashlib
+import http.client
+import io
+import json
+import logging
+import lzma
+import os
+import shutil
+import tarfile
+import urllib.parse
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import filelock
+import platformdirs
+import webencodings
+from etils import epath
+
+from nmt_jax.errors import UserError, suggest
+
+log = logging.getLogger(__name__)
+
+LONGEST_LINE = 1_000_000  # characters
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+
+
+def cache_folder() -> Path:
+    """Where downloads and compiled programs are kept: `NMT_JAX_CACHE`, or the platform's cache folder."""
+    return Path(os.environ.get("NMT_JAX_CACHE") or platformdirs.user_cache_dir("nmt-jax"))
+
+
+def path(name: str | epath.PathLike) -> epath.Path:
+    """A path as the user typed it. A shell leaves `~` alone after `--flag=` or a comma."""
+    return epath.Path(name).expanduser()
+
+
+def is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def _split_member(name: str) -> tuple[str, str]:
+    """`ARCHIVE#MEMBER` as its two parts. Any other name has no member."""
+    archive, _, member = name.rpartition("#")
+    return (archive, member) if archive.lower().endswith(_ARCHIVES) else (name, "")
+
+
+def _file_name(name: str) -> PurePath:
+    name = _split_member(name)[1] or name
+    return PurePath(urllib.parse.urlsplit(name).path if is_url(name) else name)
+
+
+def plain_name(name: str) -> PurePath:
+    """The file's own name, in lower case, without its folder, address or compression suffix."""
+    file = PurePath(_file_name(name).name.lower())
+    return file.with_suffix("") if file.suffix in _DECOMPRESSORS else file
+
+
+def download(url: str) -> Path:
+    """Fetch `url` once. A transfer that breaks off leaves nothing that a later call would take for the file."""
+    folder = cache_folder() / "downloads"
+    folder.mkdir(parents=True, exist_ok=True)
+    file = folder / hashlib.sha256(url.encode()).hexdigest()[:32]
+    with filelock.FileLock(file.with_suffix(".lock")):
+        if file.exists():
+            return file
+        log.info("Downloading %s", url)
+        partial = file.with_suffix(".partial")
+        try:
+            request = urllib.request.Request(url, headers={"User-Agent": "nmt-jax"})
+            with urllib.request.urlopen(request, timeout=60) as response, partial.open("wb") as out:
+                shutil.copyfileobj(response, out)
+                if response.length:
+                    raise http.client.IncompleteRead(b"", response.length)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            partial.unlink(missing_ok=True)
+            raise UserError(
+                f"Could not download {url}: {error}. Check the address and the connection, "
+                "or fetch the file another way and give its path."
+            ) from None
+        partial.replace(file)
+    return file
+
+
+def _open_file(name: str) -> IO[bytes]:
+    file = epath.Path(download(name)) if is_url(name) else path(name)
+    if file.is_dir():
+        raise UserError(f"{name} is a folder. Give a file.")
+    if not file.exists():
+        neighbours = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
+        raise UserError(f"{name}: no such file.{suggest(file.name, neighbours) or ' Check the path.'}")
+    return file.open("rb")
+
+
+def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, member: str) -> IO[bytes]:
+    if archive.lower().endswith(".zip"):
+        zipped = stack.enter_context(zipfile.ZipFile(stream))
+        if member in (names := zipped.namelist()):
+            return zipped.open(member)
+    else:
+        tar, names = stack.enter_context(tarfile.open(fileobj=stream)), []  # noqa: SIM115
+        for entry in tar:
+            if entry.name.removeprefix("./") == member and (found := tar.extractfile(entry)):
+                return found
+            names.append(entry.name)
+    raise UserError(f"{archive} holds no file {member}.{suggest(member, names) or ' Check the name after #.'}")
+
+
+@contextlib.contextmanager
+def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
+    """Open a path, a URL or `ARCHIVE#MEMBER`, decompressed according to its suffix."""
+    outer, member = _split_member(name)
+    if not member and _file_name(name).name.lower().endswith(_ARCHIVES):
+        raise UserError(f"{name} is an archive. Name the file inside it, as in {name}#FILE.")
+    try:
+        with contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(_open_file(outer))
+            if member:
+                stream = stack.enter_context(_open_member(stack, stream, outer, member))
+            if decompress := _DECOMPRESSORS.get(_file_name(name).suffix.lower()):
+                stream = stack.enter_context(decompress(stream))
+            yield stream
+    except _DAMAGED as error:
+        raise UserError(f"Could not read {name}: {error}. Check that it is whole and is what its name says.") from None
+
+
+def _encoding(label: str) -> webencodings.Encoding:
+    try:
+        return webencodings.lookup(label) or webencodings.Encoding(label, codecs.lookup(label))
+    except LookupError:
+        raise UserError(f"--encoding: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis.") from None
+
+
+_UNDECODABLE = "\0"  # stands in for bytes that do not decode, so that the error can name their line
+codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+
+
+def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield each line as soon as it is complete. Only LF, with any CRs before it, ends a line."""
+    chunks = iter(lambda: stream.read1(1 << 16), b"")
+    texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
+    number, rest = 0, ""
+
+    def checked(line: str) -> str:
+        if _UNDECODABLE in line:
+            raise UserError(
+                f"{name}, line {number}: this is not {used.name} text. "
+                "Save the file as UTF-8, or name its encoding, as in --encoding=cp1252."
+            )
+        if len(line) > LONGEST_LINE:
+            raise UserError(
+                f"{name}, line {number}: longer than the limit of {LONGEST_LINE:,} characters. "
+                "Put one sentence or paragraph on each line, with LF or CRLF line ends."
+            )
+        return line.rstrip("\r")
+
+    for text in texts:
+        *complete, rest = (rest + text).split("\n")
+        for line in complete:
+            number += 1
+            yield checked(line)
+        if len(rest) > LONGEST_LINE:
+            break
+    if rest:
+        number += 1
+        if number == 1 and "\r" in checked(rest):
+            raise UserError(f"{name}: its lines end in CR alone (classic Mac OS). Save it with LF or CRLF line ends.")
+        yield checked(rest)
+
+
+def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """The lines of anything that `open_bytes` opens. A byte order mark overrides `encoding`."""
+    with open_bytes(name) as stream:
+        yield from decode_lines(stream, name, encoding)
+
+
+def read_json(file: epath.Path) -> dict[str, Any]:
+    try:
+        value = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"Could not read {file} as JSON: {error}. Correct it or restore it from a copy.") from None
+    if not isinstance(value, dict):
+        raise UserError(f"{file} must hold a JSON object. Correct it or restore it from a copy.")
+    return value
+
+
+def write_bytes(file: epath.Path, content: bytes) -> None:
+    """Write so that a crash leaves either the old file or the new one."""
+    partial = file.with_name(file.name + ".partial")
+    partial.write_bytes(content)
+    partial.replace(file)
+
+
+def write_json(file: epath.Path, value: Any) -> None:
+    write_bytes(file, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
