@@ -142,7 +142,7 @@ def _encoding(label: str) -> webencodings.Encoding:
         raise UserError(f"--encoding: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis.") from None
 
 
-_UNDECODABLE = "\0"  # stands in for bytes that do not decode, so that the error can name their line
+_UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the error can name their line
 codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
 
 
@@ -153,7 +153,7 @@ def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") 
     number, rest = 0, ""
 
     def checked(line: str) -> str:
-        if _UNDECODABLE in line:
+        if _UNDECODABLE in line or (number == 1 and "\0" in line):
             raise UserError(
                 f"{name}, line {number}: this is not {used.name} text. "
                 "Save the file as UTF-8, or name its encoding, as in --encoding=cp1252."

@@ -24,3 +24,17 @@ def pick(wanted: str, offered: list[str]) -> str | None:
     exact = [code for code in offered if code.lower().replace("_", "-") == wanted.lower().replace("_", "-")]
     close = exact or [code for code in offered if same(code, wanted)]
     return close[0] if len(close) == 1 else None
+
+
+def named_by(label: str) -> str:
+    """The code that a column's label stands for: `de` for `de`, `German` or `Deutsch`, and "" for other text."""
+    if len(label) > 40:
+        return ""
+    if primary(label):
+        return label
+    try:
+        language = langcodes.find(label)
+    except LookupError:
+        return ""
+    names = (language.language_name(), language.autonym())  # `find` also takes any text that starts with a name.
+    return str(language) if label.partition("(")[0].strip().casefold() in map(str.casefold, names) else ""

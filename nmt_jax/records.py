@@ -25,6 +25,7 @@ class Example:
     streams: Mapping[str, str]
     file: str
     line: int
+    fault: str = ""  # Set by a reader that cannot tell which text is which.
 
     @property
     def source(self) -> str:
@@ -43,8 +44,9 @@ class Example:
         return f"{self.file}:{self.line}"
 
     @property
-    def has_empty_side(self) -> bool:
-        return not (self.source.strip() and self.target.strip())
+    def unusable(self) -> str:
+        """Why this is no pair, or "" if it is one."""
+        return self.fault or ("" if self.source.strip() and self.target.strip() else "empty_side")
 
 
 class Stream(NamedTuple):

@@ -1,0 +1,37 @@
+"""Readers of parallel text, one file a format."""
+
+from collections.abc import Callable
+
+from nmt_jax import files
+from nmt_jax.corpora.aligned import Aligned
+from nmt_jax.corpora.base import Corpus, ReadOptions
+from nmt_jax.corpora.jsonl import JsonLines
+from nmt_jax.corpora.tsv import Tsv
+from nmt_jax.errors import UserError
+
+__all__ = ["Corpus", "ReadOptions", "open_corpus"]
+
+_FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
+    ".tsv": Tsv,
+    ".tab": Tsv,
+    ".txt": Tsv,
+    ".jsonl": JsonLines,
+    ".ndjson": JsonLines,
+    ".json": JsonLines,
+}
+
+
+def open_corpus(name: str, options: ReadOptions) -> Corpus:
+    """Opens `SOURCE,TARGET`, `SOURCE,REF1,REF2`, or one file whose suffix names its format."""
+    if "," in name and (files.is_url(name) or not files.path(name).exists()):
+        parts = [part.strip() for part in name.split(",")]
+        if not all(parts):
+            raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
+        return Aligned(parts, options)
+    if reader := _FORMATS.get(files.plain_name(name).suffix):
+        return reader(name, options)
+    with files.open_bytes(name):
+        raise UserError(
+            f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
+            f"or one file that ends in {', '.join(_FORMATS)}."
+        )

@@ -1,0 +1,1 @@
+"""Scores of translations against references, one file a family."""

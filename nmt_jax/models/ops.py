@@ -12,14 +12,14 @@ from jaxtyping import Array, Float, Int, UInt32
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
 
 
-def _dot(x: Array, y: Array, y_axis: int) -> Array:
+def dot(x: Array, y: Array, y_axis: int) -> Array:
     """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16."""
     batch = tuple(range(x.ndim - 2))
     axes = ((x.ndim - 1,), (len(batch) + y_axis,)), (batch, batch)
     return lax.dot_general(x, y, axes, preferred_element_type=jnp.float32)
 
 
-def _pinned(x: Array) -> Array:
+def pinned(x: Array) -> Array:
     """XLA folds a transpose into the product beside it, but its fast CPU kernels do not take that form."""
     row_major = Layout(tuple(range(x.ndim)))
     return lax.platform_dependent(x, cpu=lambda x: with_layout_constraint(x, row_major), default=lambda x: x)
@@ -27,8 +27,8 @@ def _pinned(x: Array) -> Array:
 
 def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens in"]) -> Float[Array, "out in"]:
     if grad.shape[-1] < x.shape[-1]:
-        return _pinned(_dot(_pinned(grad.mT), x, 0))
-    return _pinned(_dot(_pinned(x.mT), grad, 0)).mT
+        return pinned(dot(pinned(grad.mT), x, 0))
+    return pinned(dot(pinned(x.mT), grad, 0)).mT
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -39,13 +39,13 @@ def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: 
 
 def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, weight = x.astype(dtype), weight.astype(dtype)
-    return _dot(x, weight, 1), (x, weight)
+    return dot(x, weight, 1), (x, weight)
 
 
 def _matmul_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     x, weight = saved
     grad = grad.astype(dtype)
-    return _dot(grad, weight, 0), _weight_gradient(grad, x)
+    return dot(grad, weight, 0), _weight_gradient(grad, x)
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
@@ -61,23 +61,23 @@ def int8_matmul(
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def log_partition(x: Array, table: Array, dtype: DTypeLike) -> Array:
+def log_partition(x: Array, table: Array, dtype: str) -> Array:
     """`logsumexp(x @ table.T)` for each row of `x`, with the tokens-by-vocabulary matrix stored only once."""
     return _log_partition_forward(x, table, dtype)[0]
 
 
-def _log_partition_forward(x: Array, table: Array, dtype: DTypeLike) -> tuple[Array, tuple[Array, ...]]:
+def _log_partition_forward(x: Array, table: Array, dtype: str) -> tuple[Array, tuple[Array, ...]]:
     x, table = x.astype(dtype), table.astype(dtype)
-    logits = _dot(x, table, 1)
+    logits = dot(x, table, 1)
     top = logits.max(-1, keepdims=True)
     odds = jnp.exp(logits - top).astype(dtype)
     # Columns of ones make one product give both the sum and the gradient's weighted mean.
-    both = _dot(odds, jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1), 0)
+    both = dot(odds, jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1), 0)
     total = both[:, -1:]
     return (jnp.log(total) + top)[:, 0], (x, odds, both[:, :-16], total)
 
 
-def _log_partition_backward(dtype: DTypeLike, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
+def _log_partition_backward(dtype: str, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
     x, odds, weighted, total = saved
     scale = grad[:, None] / total
     return weighted * scale, _weight_gradient(odds, (x * scale).astype(dtype))
@@ -96,7 +96,9 @@ def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
 class Noise:
     """Random bits as a hash of (seed, draw, index): cheaper than threefry to compile and run, and alike on any mesh."""
 
-    def __init__(self, *seeds: int | Array) -> None:
+    def __init__(self, *seeds: int | Array, shard: int | Array = 0) -> None:
+        """With `shard`, each draw is that part of a larger draw which is split along its first axis."""
+        self._shard = jnp.asarray(shard).astype(jnp.uint32)
         self._key = jnp.uint32(0)
         for seed in seeds:
             self._key = _mix(self._key + jnp.asarray(seed).astype(jnp.uint32) + jnp.uint32(0x9E3779B9))
@@ -105,7 +107,9 @@ class Noise:
     def bits(self, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
         self._draws += 1
         key = _mix(self._key + jnp.uint32(self._draws))
-        return _mix(lax.iota(jnp.uint32, math.prod(shape)).reshape(shape) * jnp.uint32(0x9E3779B1) ^ key)
+        size = math.prod(shape)
+        index = lax.iota(jnp.uint32, size).reshape(shape) + self._shard * jnp.uint32(size)
+        return _mix(index * jnp.uint32(0x9E3779B1) ^ key)
 
     def uniform(self, shape: tuple[int, ...], deviation: float) -> Array:
         """Values of mean 0 and the given standard deviation."""
@@ -131,18 +135,18 @@ def attend(query: Array, key: Array, value: Array, visible: Array) -> Array:
 
 
 def _attend_forward(query: Array, key: Array, value: Array, visible: Array) -> tuple[Array, tuple[Array, ...]]:
-    scores = jnp.where(visible[:, None], _dot(query, key, 1), -1e9)
+    scores = jnp.where(visible[:, None], dot(query, key, 1), -1e9)
     odds = jnp.exp(scores - scores.max(-1, keepdims=True))
     total = odds.sum(-1, keepdims=True)
-    out = _dot(odds, value, 0) / total
+    out = dot(odds, value, 0) / total
     return out, (query, key, value, odds, total, out)
 
 
 def _attend_backward(saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array, Array, None]:
     query, key, value, odds, total, out = saved
     grad = grad / total
-    scores = odds * (_dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
-    return _dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None
+    scores = odds * (dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
+    return dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None
 
 
 attend.defvjp(_attend_forward, _attend_backward)

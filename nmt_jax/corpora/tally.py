@@ -1,0 +1,49 @@
+"""Counts the pairs that are read, and those left out, by reason."""
+
+import collections
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nmt_jax.records import Example
+
+log = logging.getLogger(__name__)
+
+_REASONS = {
+    "empty_side": "an empty side",
+    "extra_tab": "more tabs than the other rows",
+    "too_long": "a side that is too long (see data.max_length)",
+}
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.read = 0
+        self.dropped: collections.Counter[str] = collections.Counter()
+        self.first: dict[str, str] = {}
+
+    @property
+    def kept(self) -> int:
+        return self.read - self.dropped.total()
+
+    def usable(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """Counts all of `examples`, and yields those that are pairs."""
+        for example in examples:
+            self.read += 1
+            if reason := example.unusable:
+                self.drop(reason, example.place)
+            else:
+                yield example
+
+    def drop(self, reason: str, place: str, count: int = 1) -> None:
+        self.dropped[reason] += count
+        self.first.setdefault(reason, place)
+
+    def record(self) -> dict[str, Any]:
+        return {"read": self.read, "kept": self.kept, "dropped": dict(self.dropped), "first_dropped": self.first}
+
+    def report(self, title: str) -> None:
+        log.info("%s: read %d pairs, kept %d, dropped %d.", title, self.read, self.kept, self.dropped.total())
+        for reason, count in self.dropped.items():
+            cause = _REASONS.get(reason, reason)
+            log.warning("%s: dropped %d with %s; the first is at %s.", title, count, cause, self.first[reason])
