@@ -1,0 +1,101 @@
+"""Saves and opens a model: `model.json`, `vocab.model` and `weights.safetensors`. None of them holds code.
+
+The weights carry their own step and checksum, so a better model replaces a worse one by a single atomic write.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+
+import ml_dtypes
+import numpy as np
+import safetensors
+import safetensors.numpy
+from etils import epath
+
+from nmt_jax import files
+from nmt_jax.config.loading import checked
+from nmt_jax.config.schema import Config, nest
+from nmt_jax.errors import UserError
+from nmt_jax.vocab import KINDS, Vocabulary
+
+FORMAT_VERSION = 1
+MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
+_STORED_KEYS = ("model.", "decode.", "data.source_lang", "data.target_lang", "data.max_length")
+_DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredModel:
+    config: Config
+    vocab: Vocabulary
+    weights: dict[str, np.ndarray]
+    step: int
+
+
+def is_model(folder: epath.Path) -> bool:
+    return (folder / MANIFEST).exists()
+
+
+def save(folder: epath.Path, model: StoredModel) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    weights = {name: np.ascontiguousarray(weight) for name, weight in model.weights.items()}
+    about = json.dumps({"step": model.step, "sha256": _checksum(weights)})
+    vocab = model.vocab.to_bytes()
+    settings = {name: value for name, value in model.config.settings().items() if name.startswith(_STORED_KEYS)}
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "config": nest(settings),
+        "vocab": {"kind": model.vocab.kind, "sha256": hashlib.sha256(vocab).hexdigest()},
+    }
+    files.write_bytes(folder / VOCAB, vocab)
+    files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"nmt-jax": about}))
+    files.write_json(folder / MANIFEST, manifest)
+
+
+def load(folder: epath.Path) -> StoredModel:
+    manifest = files.read_json(folder / MANIFEST)
+    if "format_version" not in manifest:
+        raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format version {manifest['format_version']}, and this nmt-jax reads {FORMAT_VERSION}. "
+            "Upgrade nmt-jax."
+        )
+    file = folder / MANIFEST
+    try:
+        config = Config().updated(checked(manifest["config"]))
+        rebuild, expected = KINDS[manifest["vocab"]["kind"]], manifest["vocab"]["sha256"]
+        file = folder / VOCAB
+        vocab = file.read_bytes()
+        _verify(hashlib.sha256(vocab).hexdigest(), expected)
+        file = folder / WEIGHTS
+        weights, step = _read_weights(file.read_bytes())
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError, safetensors.SafetensorError) as error:
+        raise UserError(f"{file} is missing or damaged ({error}). Copy or export the model again.") from None
+    return StoredModel(config, rebuild(vocab), weights, step)
+
+
+def _read_weights(content: bytes) -> tuple[dict[str, np.ndarray], int]:
+    weights = {
+        name: np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+        for name, tensor in safetensors.deserialize(content)
+    }
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    about = json.loads(header["__metadata__"]["nmt-jax"])
+    _verify(_checksum(weights), about["sha256"])
+    return weights, about["step"]
+
+
+def _verify(found: str, expected: str) -> None:
+    if found != expected:
+        raise ValueError("its checksum is wrong")
+
+
+def _checksum(weights: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, weight in sorted(weights.items()):
+        digest.update(f"{name} {weight.dtype} {weight.shape}".encode())
+        digest.update(weight.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
