@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import http.client
 import io
+import itertools
 import json
 import logging
 import lzma
@@ -148,7 +149,10 @@ codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))  
 
 def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
     """Yield each line as soon as it is complete. Only LF, with any CRs before it, ends a line."""
-    chunks = iter(lambda: stream.read1(1 << 16), b"")
+    first = stream.read1(1 << 16)
+    if len(first) < 3 and first.endswith(b"\n") and _encoding(encoding).name == "utf-8":
+        first = codecs.BOM_UTF8 + first  # The decoder waits for three bytes, and an open pipe waits for its answer.
+    chunks = itertools.chain([first], iter(lambda: stream.read1(1 << 16), b""))
     texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
     number, rest = 0, ""
 

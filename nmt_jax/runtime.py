@@ -11,6 +11,9 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 from nmt_jax import files
 
+_MOST_CPU_DEVICES = 8
+_A_WEEK = 7 * 24 * 3600
+
 
 def prepare() -> None:
     """Call before JAX first runs anything. Whatever the user has set in JAX stays as it is."""
@@ -20,6 +23,10 @@ def prepare() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        # A small model's operations are too short to share between threads, so each core takes rows of its own.
+        with contextlib.suppress(RuntimeError):  # The program that called us has already started JAX.
+            jax.config.update("jax_num_cpu_devices", min(_MOST_CPU_DEVICES, 1 << (cores().bit_length() - 1)))
     if platform.libc_ver()[0] == "glibc":
         # XLA frees its scratch memory after each step. Keeping it spares the kernel from zeroing it again.
         libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
@@ -30,7 +37,19 @@ def prepare() -> None:
 def compiler_options() -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    return eval(os.environ.get("CO", "{}"))
+    options: dict[str, Any] = {
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # Uses a result while it is in the cache.
+        # By default XLA ends the process when one device waits 40 s for another, as it does if a laptop sleeps.
+        "xla_cpu_collective_call_warn_stuck_seconds": _A_WEEK,
+        "xla_cpu_collective_call_terminate_timeout_seconds": _A_WEEK,
+    }
+    if 2 * jax.local_device_count() > cores():
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    return options
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_kind() -> str:

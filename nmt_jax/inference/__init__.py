@@ -1,0 +1,1 @@
+"""Opens a model, and translates, scores and evaluates with it."""

@@ -1,0 +1,108 @@
+"""Runs a model with JAX, on batches of a few fixed shapes."""
+
+import bisect
+import collections
+import concurrent.futures
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from nmt_jax import mesh as meshes
+from nmt_jax import runtime
+from nmt_jax.config.schema import DecodeConfig
+from nmt_jax.inference import programs
+from nmt_jax.inference.backend import Candidate, Decoding, Ids
+from nmt_jax.models.network import Network, Weights
+from nmt_jax.records import SpecialIds
+
+_SENTENCES_A_DEVICE = {"cpu": 16, "gpu": 256, "tpu": 256}
+_FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
+
+
+class JaxBackend:
+    """Implements `Backend`. Set `weights` before a call; others of the same shapes need no new compilation."""
+
+    weights: Weights
+
+    def __init__(
+        self,
+        network: Network,
+        special: SpecialIds,
+        config: DecodeConfig,
+        mesh: Mesh,
+        buckets: Sequence[int] = programs.BUCKETS,
+    ) -> None:
+        self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
+        self._searches = functools.cache(self._make_search)
+        self._score = self._by_rows(lambda weights, pair: programs.score(network.bind(weights), *pair))
+
+    def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
+        run = self._searches(decoding.beam, decoding.n_best)
+        shared = self.weights, np.float32(decoding.length_penalty)
+        return [
+            [
+                Candidate(ids[: ids.index(self._special.end)], score)
+                for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True)
+                if score > -np.inf
+            ]
+            for tokens, scores in self._run(run, shared, [sources], decoding.batch_size)
+        ]
+
+    def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
+        return [float(score) for (score,) in self._run(self._score, self.weights, [sources, targets], batch_size)]
+
+    def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
+        def search(shared: tuple[Weights, jax.Array], rows: list[programs.Padded]) -> Any:
+            model, penalty = self._network.bind(shared[0]), shared[1]
+            return programs.search(
+                model, self._special, self._config, rows[0], beam=beam, n_best=n_best, length_penalty=penalty
+            )
+
+        return self._by_rows(search)
+
+    def _by_rows(self, function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        """Each device runs a loop of its own on its own rows, and so never waits for another."""
+        rows = PartitionSpec(meshes.BATCH_AXES)
+        run = jax.shard_map(function, mesh=self._mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
+        return jax.jit(run, compiler_options=runtime.compiler_options())
+
+    def _run(
+        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int | None
+    ) -> list[tuple[np.ndarray, ...]]:
+        batches = [
+            (chosen, [_pad([side[index] for index in chosen], shape) for side in sides])
+            for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], batch_size)
+        ]
+        one_of_each_shape = {arrays[0][0].shape: arrays for _, arrays in batches}
+        with concurrent.futures.ThreadPoolExecutor(runtime.cores()) as pool:
+            list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
+        results: list[Any] = [None] * len(sides[0])
+        running = [(chosen, function(shared, arrays)) for chosen, arrays in batches]
+        for chosen, outputs in running:
+            for index, *values in zip(chosen, *jax.device_get(jax.tree.leaves(outputs)), strict=False):
+                results[index] = tuple(values)
+        return results
+
+    def _plan(self, lengths: list[int], batch_size: int | None) -> Iterator[tuple[list[int], tuple[int, int]]]:
+        """Sorts by length, so that the sentences of a batch finish together."""
+        shards = meshes.batch_shards(self._mesh)
+        batch_size = batch_size or _SENTENCES_A_DEVICE.get(runtime.device_kind(), 64) * shards
+        by_bucket = collections.defaultdict(list)
+        for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+            by_bucket[self._buckets[bisect.bisect_left(self._buckets, lengths[index])]].append(index)
+        for bucket, indices in by_bucket.items():
+            most = max(1, min(batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
+            rows = min(most, shards if len(indices) <= 2 * shards else most)
+            for start in range(0, len(indices), rows):
+                yield indices[start : start + rows], (-(-rows // shards) * shards, bucket)
+
+
+def _pad(sequences: Sequence[Ids], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    tokens, lengths = np.zeros(shape, np.int32), np.zeros(shape[0], np.int32)
+    for row, ids in enumerate(sequences):
+        tokens[row, : len(ids)], lengths[row] = ids, len(ids)
+    return tokens, lengths

@@ -1,0 +1,23 @@
+"""Warnings about lines: the first few of each kind by number, then a count."""
+
+import collections
+import logging
+
+log = logging.getLogger(__name__)
+
+_NAMED = 5
+
+
+class Notices:
+    def __init__(self) -> None:
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def add(self, line: int, notice: str) -> None:
+        self._counts[notice] += 1
+        if self._counts[notice] <= _NAMED:
+            log.warning("Line %d: %s", line, notice)
+
+    def close(self) -> None:
+        for notice, count in self._counts.items():
+            if count > _NAMED:
+                log.warning("%d lines in all: %s", count, notice)

@@ -1,0 +1,167 @@
+"""Text in, text out."""
+
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from nmt_jax.config.schema import LONGEST_SOURCE
+from nmt_jax.errors import UserError
+from nmt_jax.inference import segmenting
+from nmt_jax.inference.backend import Decoding, Ids, check_batch, length_limit
+from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.opening import open_model, start_backend
+from nmt_jax.inference.windows import in_windows
+from nmt_jax.model_folder import StoredModel
+
+_ADDRESS = re.compile(r"\b(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w")
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # The log-probability over the length penalty. A line that was split has the mean of its parts.
+
+
+class Engine:
+    """Translates windows of lines with one model. `Translator` is its public face."""
+
+    def __init__(self, model: StoredModel) -> None:
+        self.config, self.vocab, self.step = model.config, model.vocab, model.step
+        self._backend = start_backend(model)
+
+    def translate(
+        self, windows: Iterable[Sequence[str]], decoding: Decoding, as_is: bool
+    ) -> Iterator[list[tuple[str, list[Translation]]]]:
+        """Yields each window's lines with their translations, best first. Every line has at least one."""
+        notices, first = Notices(), 1
+        for lines in windows:
+            found = self._window(lines, first, decoding, as_is or decoding.n_best > 1, notices)
+            yield list(zip(lines, found, strict=True))
+            first += len(lines)
+        notices.close()
+
+    def score(self, windows: Iterable[Sequence[tuple[str, str]]], batch_size: int | None) -> Iterator[list[float]]:
+        notices, first = Notices(), 1
+        for pairs in windows:
+            numbers = range(first, first + len(pairs))
+            sources, targets = (self._encode(side, numbers, notices) for side in zip(*pairs, strict=True))
+            yield self._backend.score(sources, targets, check_batch(batch_size))
+            first += len(pairs)
+        notices.close()
+
+    def _window(
+        self, lines: Sequence[str], first: int, decoding: Decoding, as_is: bool, notices: Notices
+    ) -> list[list[Translation]]:
+        parts = {
+            number: [line] if as_is else self._split(line, number, notices)
+            for number, line in enumerate(lines, first)
+            if line.strip()
+        }
+        numbers = [number for number, texts in parts.items() for _ in texts]
+        texts = [text if as_is else text.strip() for text in itertools.chain(*parts.values())]
+        found = iter(self._search(self._encode(texts, numbers, notices), numbers, decoding, notices))
+        results = []
+        for number, line in enumerate(lines, first):
+            if number not in parts:
+                translations = [Translation("", 0.0)]
+            elif as_is:
+                translations = next(found)
+            else:
+                best = [next(found)[0] for _ in parts[number]]
+                text = segmenting.join(parts[number], [part.text.strip() for part in best])
+                translations = [Translation(text, sum(part.score for part in best) / len(best))]
+            if any(address not in translations[0].text for address in _ADDRESS.findall(line)):
+                notices.add(number, "a web or mail address did not come through unchanged.")
+            results.append(translations)
+        return results
+
+    def _split(self, line: str, number: int, notices: Notices) -> list[str]:
+        most = self.config.data.max_length
+        parts = segmenting.split(line, lambda text: len(self.vocab.encode([text])[0]) <= most)
+        if parts.forced:
+            notices.add(number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
+        return parts.texts
+
+    def _encode(self, texts: Sequence[str], numbers: Sequence[int], notices: Notices) -> list[Ids]:
+        encoded: list[Ids] = []
+        for number, ids in zip(numbers, self.vocab.encode(texts), strict=True):
+            if len(ids) > LONGEST_SOURCE:
+                notices.add(number, f"cut to its first {LONGEST_SOURCE} tokens, the most that a model takes whole.")
+            encoded.append(ids[: min(len(ids), LONGEST_SOURCE) - 1] + ids[-1:])
+        return encoded
+
+    def _search(
+        self, sources: Sequence[Ids], numbers: Sequence[int], decoding: Decoding, notices: Notices
+    ) -> list[list[Translation]]:
+        found = self._backend.search(sources, decoding)
+        if not all(found):
+            raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
+        cut = (
+            number
+            for number, source, candidates in zip(numbers, sources, found, strict=True)
+            if len(candidates[0].ids) + 1 >= length_limit(len(source), self.config.decode)
+        )
+        for number in dict.fromkeys(cut):
+            notices.add(number, "the translation was stopped at its length limit (see decode.length_ratio).")
+        return [[Translation(self.vocab.decode(ids), score) for ids, score in candidates] for candidates in found]
+
+
+class Translator:
+    """A trained model, ready to translate.
+
+    `model` is a workdir, a model folder or an exported folder. A workdir gives its best model, or the checkpoint of
+    `step`. `dtype` is `float32`, `bfloat16` or `int8`; by default the weights are used as they are stored.
+    """
+
+    def __init__(self, model: str | os.PathLike[str], *, step: int | None = None, dtype: str | None = None) -> None:
+        self._engine = Engine(open_model(os.fspath(model), step, dtype))
+
+    def translate(
+        self,
+        lines: Iterable[str],
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int | None = None,
+        as_is: bool = False,
+    ) -> list[str]:
+        """One translation for each line. Lines are split into sentences first, unless `as_is` is set."""
+        decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, 1, batch_size)
+        return [translations[0].text for translations in self._translate(lines, decoding, as_is)]
+
+    def n_best(
+        self,
+        lines: Iterable[str],
+        n: int,
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int | None = None,
+    ) -> list[list[Translation]]:
+        """Up to `n` translations of each whole line, best first."""
+        decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, n, batch_size)
+        return self._translate(lines, decoding, as_is=True)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
+        """The natural logarithm of each target's probability, given its source."""
+        sources, targets = list(_texts(sources)), list(_texts(targets))
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources)} sources but {len(targets)} targets. Give one of each a pair.")
+        windows = in_windows(zip(sources, targets, strict=True))
+        return list(itertools.chain.from_iterable(self._engine.score(windows, batch_size)))
+
+    def _translate(self, lines: Iterable[str], decoding: Decoding, as_is: bool) -> list[list[Translation]]:
+        windows = self._engine.translate(in_windows(_texts(lines)), decoding, as_is)
+        return [translations for window in windows for _, translations in window]
+
+
+def _texts(lines: Iterable[str]) -> Iterator[str]:
+    """The lines without their line ends, so that an open file will do."""
+    if isinstance(lines, str):
+        raise UserError('Give a list of lines, such as ["Hello."], and not one string.')
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str) or re.search("[\ud800-\udfff]", line):
+            raise UserError(f"Line {number} is {line!r:.80}, which is not text. Give a string for each line.")
+        yield line.rstrip("\r\n")
