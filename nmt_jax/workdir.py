@@ -1,5 +1,7 @@
 """The layout of a run's folder."""
 
+import os
+
 import numpy as np
 from etils import epath
 
@@ -21,6 +23,18 @@ class Workdir:
 
     def holds_run(self) -> bool:
         return self.config.exists() and self.data.exists()
+
+    def check_usable(self, overwrite: bool) -> None:
+        """Refuses a place that cannot be written, and one where a run would replace files that are not a run's."""
+        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise UserError(f"{nearest} is not a folder that can be written to. Give another --workdir.")
+        in_the_way = [entry for entry in (self.config, self.data, self.vocab, self.model, self.metrics) if entry.exists()]
+        if (in_the_way or self.steps()) and not self.holds_run() and not overwrite:
+            raise UserError(
+                f"{self.path} is not the workdir of a run, but holds {(*in_the_way, self.checkpoints)[0].name}. "
+                "Give another --workdir, or add --overwrite to replace it."
+            )
 
     def steps(self) -> list[int]:
         """The steps that have a whole checkpoint."""

@@ -55,6 +55,14 @@ class JaxBackend:
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
         return [float(score) for (score,) in self._run(self._score, self.weights, [sources, targets], batch_size)]
 
+    def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
+        """Compiles what `search` would need. The weights may be abstract."""
+        shared = self.weights, np.float32(decoding.length_penalty)
+        self._batches(self._searches(decoding.beam, decoding.n_best), shared, [sources], decoding.batch_size)
+
+    def batch_rows(self, batch_size: int | None) -> int:
+        return batch_size or _SENTENCES_A_DEVICE.get(runtime.device_kind(), 64) * meshes.batch_shards(self._mesh)
+
     def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
         def search(shared: tuple[Weights, jax.Array], rows: list[programs.Padded]) -> Any:
             model, penalty = self._network.bind(shared[0]), shared[1]
@@ -70,9 +78,10 @@ class JaxBackend:
         run = jax.shard_map(function, mesh=self._mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
         return jax.jit(run, compiler_options=runtime.compiler_options())
 
-    def _run(
+    def _batches(
         self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int | None
-    ) -> list[tuple[np.ndarray, ...]]:
+    ) -> list[tuple[list[int], list[tuple[np.ndarray, np.ndarray]]]]:
+        """Each batch's indices and arrays. Their shapes are compiled side by side."""
         batches = [
             (chosen, [_pad([side[index] for index in chosen], shape) for side in sides])
             for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], batch_size)
@@ -80,6 +89,12 @@ class JaxBackend:
         one_of_each_shape = {arrays[0][0].shape: arrays for _, arrays in batches}
         with concurrent.futures.ThreadPoolExecutor(runtime.cores()) as pool:
             list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
+        return batches
+
+    def _run(
+        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int | None
+    ) -> list[tuple[np.ndarray, ...]]:
+        batches = self._batches(function, shared, sides, batch_size)
         results: list[Any] = [None] * len(sides[0])
         running = [(chosen, function(shared, arrays)) for chosen, arrays in batches]
         for chosen, outputs in running:
@@ -90,7 +105,7 @@ class JaxBackend:
     def _plan(self, lengths: list[int], batch_size: int | None) -> Iterator[tuple[list[int], tuple[int, int]]]:
         """Sorts by length, so that the sentences of a batch finish together."""
         shards = meshes.batch_shards(self._mesh)
-        batch_size = batch_size or _SENTENCES_A_DEVICE.get(runtime.device_kind(), 64) * shards
+        batch_size = self.batch_rows(batch_size)
         by_bucket = collections.defaultdict(list)
         for index in sorted(range(len(lengths)), key=lengths.__getitem__):
             by_bucket[self._buckets[bisect.bisect_left(self._buckets, lengths[index])]].append(index)

@@ -1,0 +1,88 @@
+"""Training from Python, and what it shares with the `train` and `config` commands."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from nmt_jax import files, languages
+from nmt_jax.config.loading import checked, load_settings, override, split_variant
+from nmt_jax.config.schema import Settings
+from nmt_jax.workdir import Workdir
+
+if TYPE_CHECKING:
+    import ml_collections
+
+Name = str | os.PathLike[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainResult:
+    workdir: str  # `Translator(workdir)` opens the best model.
+    steps: int
+    best_step: int
+    dev_bleu: float  # Of the best model, with greedy search.
+    dev_loss: float
+
+
+def train(
+    config: "Name | Mapping[str, Any] | ml_collections.ConfigDict | None" = None,
+    *,
+    train: Name | Sequence[Name] | None = None,
+    dev: Name | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    workdir: Name | None = None,
+    overwrite: bool = False,
+) -> TrainResult:
+    """Trains a model as `nmt-jax train` does, or goes on with the run in `workdir`.
+
+    `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train` is a corpus or a
+    list of them, each written as on the command line: `"a.en,a.de"`.
+    """
+    started = time.monotonic()
+    name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
+    values: Any = {} if name or config is None else config
+    overrides = checked(values.to_dict() if hasattr(values, "to_dict") else values)
+    corpora = [train] if isinstance(train, str | os.PathLike) else train or []
+    data = data_settings([os.fspath(corpus) for corpus in corpora], dev and os.fspath(dev), source_lang, target_lang)
+    settings = gather(name, {**overrides, **data})
+    return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
+
+
+def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:
+    from nmt_jax.training.run import run
+
+    progress = run(settings, Workdir(workdir), overwrite, started)
+    return TrainResult(workdir, progress.step, progress.best_step, progress.best_bleu, progress.best_loss)
+
+
+def data_settings(
+    train: Sequence[str], dev: Any, source_lang: str | None, target_lang: str | None
+) -> dict[str, Any]:
+    values = {"train": list(train) or None, "dev": dev, "source_lang": source_lang, "target_lang": target_lang}
+    return checked({"data": values})
+
+
+def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
+    """The settings of a config under `overrides`. Files named like `a.en,a.de` state the languages."""
+    settings = load_settings(config) if config else {}
+    if "data.train" in overrides and files.is_url(settings.get("data.dev", "")):
+        del settings["data.dev"]  # It belongs to the config's own corpus.
+    settings = override(settings, overrides)
+    sides = [languages.named_by(name) for name in (*overrides.get("data.train", ()), "")[0].split(",")]
+    if len(sides) == 2 and all(sides):
+        settings |= {"data.source_lang": sides[0], "data.target_lang": sides[1]}
+    return {**settings, **overrides}
+
+
+def default_workdir(config: str | None, settings: Settings) -> str:
+    """`runs/NAME`, after the config or else the first corpus."""
+    if config:
+        file, variant = split_variant(config)
+        return str(PurePath("runs", "-".join(filter(None, [PurePath(file).stem, variant]))))
+    corpus = (*settings.get("data.train", ()), "")[0].split(",")[0]
+    pair = [settings.get("data.source_lang"), settings.get("data.target_lang")]
+    return str(PurePath("runs", "-".join(filter(None, [files.plain_name(corpus).stem, *pair])) or "run"))

@@ -1,0 +1,16 @@
+"""`nmt-jax config`."""
+
+import argparse
+import json
+
+from nmt_jax.commands import train
+from nmt_jax.config.loading import to_record
+
+add_flags = train.add_flags
+
+
+def run(flags: argparse.Namespace) -> None:
+    given = train.settings(flags)
+    from nmt_jax.training.preparing import resolve
+
+    print(json.dumps(to_record(resolve(given)), indent=2, ensure_ascii=False))

@@ -1,0 +1,88 @@
+"""The parser, and the flags that commands share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nmt_jax.config.schema import KEYS, find_key
+from nmt_jax.corpora import ReadOptions
+from nmt_jax.errors import UserError, suggest
+
+CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises UserError, suggests the nearest flag, and takes `--config.KEY=VALUE` wherever there is `--config`."""
+
+    def __init__(self, program: str, summary: str) -> None:
+        super().__init__(prog=program, description=summary, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def read(self, arguments: Sequence[str], into: argparse.Namespace) -> argparse.Namespace:
+        known, rest, remaining = self._option_string_actions, [], iter(arguments)
+        into.overrides = {}
+        for argument in remaining:
+            flag, equals, value = argument.partition("=")
+            if flag.startswith("--config.") and "--config" in known:
+                key = find_key(flag.removeprefix("--config.").replace("-", "_"))
+                if not equals and (value := next(remaining, "--")).startswith("--"):
+                    raise UserError(f"{flag} has no value. Write {flag}=VALUE, with {key.expects}.")
+                into.overrides[key.name] = key.parse(value)
+            elif flag.startswith("--"):
+                flag = "--" + flag[2:].replace("-", "_")
+                if flag not in known:
+                    raise UserError(f"There is no flag {flag}.{self._hint(flag)} See `{self.prog} --help`.")
+                rest.append(flag + equals + value)
+            else:
+                rest.append(argument)
+        return self.parse_args(rest, into)
+
+    def _hint(self, flag: str) -> str:
+        keys = [name for name in KEYS if f".{name}".endswith(f".{flag[2:]}")]
+        if keys and "--config" in self._option_string_actions:
+            return f" Did you mean --config.{keys[0]}?"
+        return suggest(flag, self._option_string_actions)
+
+
+def add_reading(parser: Parser) -> None:
+    parser.add_argument("--source_lang", metavar="TAG", help="the source language, such as en")
+    parser.add_argument("--target_lang", metavar="TAG", help="the target language")
+    add_encoding(parser)
+
+
+def add_encoding(parser: Parser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of files with no byte-order mark (default: utf-8)")
+
+
+def read_options(flags: argparse.Namespace, source_lang: str = "", target_lang: str = "") -> ReadOptions:
+    return ReadOptions(flags.source_lang or source_lang, flags.target_lang or target_lang, flags.encoding or "utf-8")
+
+
+def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
+    parser.add_argument("--model", required=required, help="a workdir, a model folder or an exported folder")
+    parser.add_argument(
+        "--step",
+        type=(lambda text: text if text == "all" else _step(text)) if all_steps else _step,
+        metavar="N|all" if all_steps else "N",
+        help="a checkpoint of the workdir (default: the best model)",
+    )
+    parser.add_argument("--dtype", choices=("float32", "bfloat16", "int8"), help="of the weights (default: as stored)")
+
+
+def add_batch_size(parser: Parser) -> None:
+    parser.add_argument("--batch_size", type=int, metavar="N", help="sentences at a time; it changes only the speed")
+
+
+def add_decoding(parser: Parser) -> None:
+    parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy search (default: the model's, usually 4)")
+    parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
+    add_batch_size(parser)
+    parser.add_argument("--as_is", action="store_true", help="give each line to the model whole, unsplit")
+
+
+def _step(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not the number of a step")
+    return int(text)

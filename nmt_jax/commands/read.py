@@ -1,0 +1,20 @@
+"""`nmt-jax read`."""
+
+import argparse
+
+from nmt_jax.commands import flags as shared
+from nmt_jax.commands.output import json_line
+from nmt_jax.corpora import open_corpus
+from nmt_jax.corpora.tally import Tally
+
+
+def add_flags(parser: shared.Parser) -> None:
+    parser.add_argument("corpus", metavar="CORPUS", help=shared.CORPUS)
+    shared.add_reading(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    tally = Tally()
+    for example in tally.usable(open_corpus(flags.corpus, shared.read_options(flags))):
+        print(json_line({"source": example.source, "target": example.target}))
+    tally.report(flags.corpus)

@@ -1,0 +1,32 @@
+"""`nmt-jax train`."""
+
+import argparse
+import shlex
+from typing import Any
+
+from nmt_jax import api
+from nmt_jax.commands import flags as shared
+
+
+def add_flags(parser: shared.Parser) -> None:
+    parser.add_argument("--config", metavar="FILE|NAME[:VARIANT]", help="a .py or .json file, or a shipped config")
+    parser.add_argument("--train", action="append", default=[], metavar="CORPUS", help=f"{shared.CORPUS}; repeatable")
+    parser.add_argument("--dev", metavar="CORPUS", help="the validation set (default: held out from the training data)")
+    shared.add_reading(parser)
+    parser.add_argument("--workdir", metavar="FOLDER", help="where the run is kept (default: runs/NAME)")
+    parser.add_argument("--overwrite", action="store_true", help="start afresh, replacing the run in the workdir")
+    parser.epilog = "--config.KEY=VALUE sets any key, as in --config.train.minutes=5. `nmt-jax config` prints them all."
+
+
+def settings(flags: argparse.Namespace) -> dict[str, Any]:
+    data = api.data_settings(flags.train, flags.dev, flags.source_lang, flags.target_lang)
+    encoding = {"data.encoding": flags.encoding} if flags.encoding else {}
+    return api.gather(flags.config, {**flags.overrides, **data, **encoding})
+
+
+def run(flags: argparse.Namespace) -> None:
+    given = settings(flags)
+    workdir = flags.workdir or api.default_workdir(flags.config, given)
+    result = api.train_with(given, workdir, flags.overwrite, flags.started)
+    print(f"The best model is that of step {result.best_step}, with validation BLEU {result.dev_bleu:.1f}. To use it:")
+    print(f"  nmt-jax translate --model={shlex.quote(workdir)}")

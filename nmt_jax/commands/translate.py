@@ -1,0 +1,81 @@
+"""`nmt-jax translate`."""
+
+import argparse
+import contextlib
+import itertools
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from nmt_jax import files
+from nmt_jax.commands import flags as shared
+from nmt_jax.commands.output import json_line
+from nmt_jax.errors import UserError
+from nmt_jax.inference.backend import Decoding
+from nmt_jax.inference.windows import as_they_come, in_windows
+
+if TYPE_CHECKING:
+    from nmt_jax.inference.translator import Translation
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(parser: shared.Parser) -> None:
+    shared.add_model(parser)
+    parser.add_argument("--input", default="-", metavar="FILE", help="lines of text (default: standard input)")
+    parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
+    shared.add_encoding(parser)
+    shared.add_decoding(parser)
+    parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line; implies --as_is")
+    parser.add_argument("--format", choices=("text", "jsonl"), default="text", help="jsonl adds sources and scores")
+
+
+def run(flags: argparse.Namespace) -> None:
+    from nmt_jax.inference.opening import open_model
+    from nmt_jax.inference.translator import Engine
+
+    _refuse_same_file(flags.input, flags.output)
+    engine = Engine(open_model(flags.model, flags.step, flags.dtype))
+    decoding = Decoding.choose(engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size)
+    windows = _windows(flags.input, flags.encoding or "utf-8")
+    first = list(itertools.islice(windows, 1))  # An input that cannot be read leaves the output as it was.
+    with contextlib.ExitStack() as stack:
+        output = sys.stdout
+        if flags.output != "-":
+            files.path(flags.output).parent.mkdir(parents=True, exist_ok=True)
+            output = stack.enter_context(open(files.path(flags.output), "w", encoding="utf-8", newline="\n"))
+        numbers = itertools.count(1)
+        for window in engine.translate(itertools.chain(first, windows), decoding, flags.as_is):
+            for (source, found), number in zip(window, numbers, strict=False):
+                output.writelines(f"{line}\n" for line in _lines(number, source, found, decoding.n_best, flags.format))
+            output.flush()
+
+
+def _windows(name: str, encoding: str) -> Iterator[list[str]]:
+    if name != "-":
+        lines = files.read_lines(name, encoding)
+        return in_windows(lines) if os.path.isfile(name) else as_they_come(lines)
+    if sys.stdin.isatty():
+        log.info("Type a line and press Enter. End with %s.", "Ctrl-Z" if os.name == "nt" else "Ctrl-D")
+    stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (a thread may still be reading at exit)
+    return as_they_come(files.decode_lines(stream, "standard input", encoding))
+
+
+def _lines(number: int, source: str, found: "list[Translation]", n_best: int, form: str) -> Iterator[str]:
+    """Always `n_best` lines. If there are fewer translations, as for an empty line, the last is repeated."""
+    for rank in range(n_best):
+        translation = found[min(rank, len(found) - 1)]
+        if form == "text":
+            yield translation.text
+        else:
+            fields = {"source": source, "translation": translation.text, "score": round(translation.score, 6)}
+            yield json_line({"line": number, "rank": rank + 1, **fields})
+
+
+def _refuse_same_file(source: str, output: str) -> None:
+    with contextlib.suppress(OSError):
+        read = os.stat(sys.stdin.fileno() if source == "-" else files.path(source))
+        if output != "-" and files.path(output).is_file() and os.path.samestat(read, os.stat(files.path(output))):
+            raise UserError(f"--output={output} is the input, which would be lost. Give another file.")

@@ -1,0 +1,87 @@
+"""The command line: picks a command, and turns a user's mistake into a message."""
+
+import argparse
+import importlib
+import importlib.metadata
+import io
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from nmt_jax.commands.flags import Parser
+from nmt_jax.errors import UserError, suggest
+
+_STARTED = time.monotonic()
+COMMANDS = {
+    "train": "Train a model from parallel text, or go on with a run.",
+    "translate": "Translate lines of text.",
+    "evaluate": "Score a model or its translations with BLEU and chrF.",
+    "score": "Print the log-probability of each pair under a model.",
+    "export": "Write a model for use elsewhere.",
+    "read": "Show the pairs of a corpus as they are read.",
+    "config": "Print the complete config that `train` would use.",
+}
+
+
+def main(arguments: Sequence[str], started: float | None = None) -> int:
+    """Runs a command and returns its exit status."""
+    try:
+        _dispatch(list(arguments), time.monotonic() if started is None else started)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the disk.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: list[str], started: float) -> None:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        listing = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
+        print(f"usage: nmt-jax COMMAND [FLAGS]\n\n{listing}\n\nWith no command, the flags go to `train`.")
+        print("`nmt-jax COMMAND --help` lists a command's flags.")
+        return
+    if arguments[0] == "--version":
+        print(importlib.metadata.version("nmt-jax"))
+        return
+    name = "train" if arguments[0].startswith("-") else arguments.pop(0)
+    if name not in COMMANDS:
+        raise UserError(f"There is no command {name}.{suggest(name, COMMANDS)} `nmt-jax --help` lists them.")
+    command = importlib.import_module(f"nmt_jax.commands.{name}")
+    parser = Parser(f"nmt-jax {name}", COMMANDS[name])
+    command.add_flags(parser)
+    command.run(parser.read(arguments, argparse.Namespace(started=started)))
+
+
+class _BesideProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        import tqdm
+
+        tqdm.tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+
+
+def run() -> None:
+    for stream, errors in ((sys.stdout, "strict"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=errors, newline="\n")
+    logger = logging.getLogger("nmt_jax")
+    logger.addHandler(_BesideProgressBar())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of things that a user cannot act on.
+    sys.exit(main(sys.argv[1:], _STARTED))
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,35 @@
+"""Copies the log to a run's train.log."""
+
+import logging
+import logging.handlers
+import sys
+
+from etils import epath
+
+
+class Logbook(logging.handlers.MemoryHandler):
+    """Holds lines back until `write_to`, so that a command which is refused leaves nothing behind."""
+
+    def __init__(self) -> None:
+        super().__init__(capacity=sys.maxsize, flushLevel=logging.NOTSET)
+        self._logger = logging.getLogger("nmt_jax")
+        self._level = self._logger.level
+        self._file: logging.Handler = logging.NullHandler()
+
+    def write_to(self, path: epath.Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        self.setTarget(self._file)
+        self.flush()
+
+    def __enter__(self) -> "Logbook":
+        self._logger.setLevel(min(self._logger.getEffectiveLevel(), logging.INFO))
+        self._logger.addHandler(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._logger.removeHandler(self)
+        self._logger.setLevel(self._level)
+        self.close()
+        self._file.close()

@@ -1,0 +1,104 @@
+"""The training loop."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from nmt_jax.config.schema import TrainConfig
+from nmt_jax.data.batches import Batches
+from nmt_jax.errors import UserError
+from nmt_jax.models.network import Weights
+from nmt_jax.training.checkpoints import Checkpoints
+from nmt_jax.training.progress import Progress
+from nmt_jax.training.reports import Reports
+from nmt_jax.training.step import Outcome, State, Stepper
+from nmt_jax.training.validation import Validator
+
+log = logging.getLogger(__name__)
+
+_MOST_SKIPPED_IN_A_ROW = 10
+
+
+@dataclasses.dataclass
+class Loop:
+    config: TrainConfig
+    stepper: Stepper
+    batches: Batches
+    validate: Validator
+    checkpoints: Checkpoints
+    reports: Reports
+    save_best: Callable[[Weights, int], None]
+    progress: Progress
+
+    def run(self, state: State) -> None:
+        """Takes steps until the last, or until validation stops improving."""
+        config, progress = self.config, self.progress
+        outcomes: list[Outcome] = []
+        since = time.monotonic()
+        with contextlib.closing(iter(self.batches.prefetched(progress.step, config.steps))) as batches:
+            for batch in batches:
+                state, outcome = self.stepper.step(state, batch, np.int32(progress.step), np.int32(config.steps))
+                jax.block_until_ready(outcomes[-1:])  # The host stays one step ahead of the devices, and no more.
+                outcomes.append(outcome)
+                progress.step += 1
+                self.reports.advance()
+                validates = self._due(config.eval_every) or progress.step == config.steps
+                saves = self._due(config.checkpoint_every or config.eval_every) or progress.step == config.steps
+                if validates or saves or self._due(config.log_every):
+                    values = self._summary(jax.device_get(outcomes), time.monotonic() - since)
+                    values |= self._validation(state) if validates else {}
+                    self.reports.record(progress.step, values)
+                    stops = progress.out_of_patience(config.patience)
+                    if saves or stops or progress.best_step == progress.step:
+                        self.checkpoints.save(state, progress)
+                    if stops:
+                        log.info("Stopping early: %d validations brought no better model.", progress.stale)
+                        return
+                    outcomes, since = [], time.monotonic()
+
+    def _due(self, every: int) -> bool:
+        return self.progress.step % every == 0
+
+    def _summary(self, outcomes: list[Outcome], seconds: float) -> dict[str, float]:
+        self._count_skipped(outcomes)
+        applied = [outcome for outcome in outcomes if outcome.applied]
+        tokens = sum(float(outcome.losses.tokens) for outcome in applied) or math.nan
+        return {
+            "epoch": self.progress.step / self.batches.steps_per_epoch,
+            "train/loss": sum(float(outcome.losses.plain) for outcome in applied) / tokens,
+            "train/gradient_norm": float(outcomes[-1].gradient_norm),
+            "train/learning_rate": float(outcomes[-1].learning_rate),
+            "train/target_tokens_per_s": sum(float(outcome.losses.tokens) for outcome in outcomes) / seconds,
+            "train/skipped_steps": self.progress.skipped,
+        }
+
+    def _count_skipped(self, outcomes: list[Outcome]) -> None:
+        progress = self.progress
+        for outcome in outcomes:
+            progress.skipped_in_a_row = 0 if outcome.applied else progress.skipped_in_a_row + 1
+        if skipped := sum(not outcome.applied for outcome in outcomes):
+            progress.skipped += skipped
+            log.warning("By step %d, %d steps were skipped: their loss was not finite.", progress.step, progress.skipped)
+        if progress.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
+            raise self._diverged(f"the last {progress.skipped_in_a_row} steps had no finite loss")
+
+    def _validation(self, state: State) -> dict[str, float]:
+        start = time.monotonic()
+        found = self.validate(state.average)
+        if not math.isfinite(found.loss):
+            raise self._diverged("the validation loss is not finite")
+        if self.progress.consider(found.bleu, found.loss):
+            self.save_best(state.average, self.progress.step)
+        return {"dev/loss": found.loss, "dev/bleu": found.bleu, "dev/seconds": time.monotonic() - start}
+
+    def _diverged(self, sign: str) -> UserError:
+        return UserError(
+            f"Training has diverged: at step {self.progress.step}, {sign}. These weights were not saved. "
+            "Lower optimizer.learning_rate, and add --overwrite to start afresh."
+        )

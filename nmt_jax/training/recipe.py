@@ -1,0 +1,139 @@
+"""The automatic recipe: settings as a rule of the corpus's size, the time allowed and the kind of device.
+
+The number of devices and their measured speed play no part, so a command means the same model on any machine of a
+kind. The constants were fitted on the validation sets of Multi30k and Tatoeba on a CPU; larger sizes follow
+published practice.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nmt_jax.config.schema import LIMITS, Settings
+
+_OPERATIONS_A_SECOND = {"cpu": 8e10, "gpu": 3e13, "tpu": 1e14}  # What a small machine of the kind sustains.
+_SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
+_UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
+_BYTES_A_TOKEN = 4.5
+_FEWEST_STEPS = 600
+
+
+class Size(NamedTuple):
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+    ffn_width: int
+    heads: int
+
+    def weights(self, vocab_size: int) -> int:
+        attention, ffn = 4 * self.width**2, 3 * self.width * self.ffn_width
+        layers = self.encoder_layers * (attention + ffn) + self.decoder_layers * (2 * attention + ffn)
+        return layers + vocab_size * self.width
+
+
+_SIZES = (
+    Size(64, 2, 1, 192, 2),
+    Size(96, 2, 2, 256, 3),
+    Size(128, 3, 2, 384, 4),
+    Size(192, 4, 2, 512, 6),
+    Size(256, 4, 3, 768, 4),
+    Size(384, 6, 3, 1024, 6),
+    Size(512, 6, 3, 1536, 8),
+    Size(768, 6, 4, 2048, 12),
+    Size(1024, 6, 6, 2816, 16),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Circumstances:
+    target_bytes: int
+    device_kind: str
+    bfloat16: bool  # Whether the device multiplies faster in it.
+
+
+def choose(given: Settings, at: Circumstances) -> dict[str, object]:
+    """`given`, completed with all that can be chosen before the text is encoded."""
+    kind = at.device_kind if at.device_kind in _OPERATIONS_A_SECOND else "gpu"
+    corpus = max(1.0, at.target_bytes / _BYTES_A_TOKEN)
+    operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
+    size = _size(corpus, operations)
+    width = given.get("model.width", size.width)
+    if width != size.width:
+        nearest = min(_SIZES, key=lambda other: abs(other.width - width))
+        heads = max(count for count in range(1, nearest.heads + 1) if count == 1 or width % (2 * count) == 0)
+        size = nearest._replace(width=width, ffn_width=3 * width, heads=heads)
+    vocab_size = given.get("vocab.size", _vocab_size(corpus, width))
+    affordable = operations / (6 * size.weights(vocab_size))
+    limited = any(given.get(limit) for limit in LIMITS)
+    if given.get("train.minutes"):
+        tokens = min(affordable, given.get("train.epochs", 0) * corpus or math.inf)
+    else:
+        tokens = corpus * (given.get("train.epochs") or _epochs(corpus, affordable))
+    batch = given.get("data.batch_tokens", _batch_tokens(tokens, corpus, kind))
+    if given.get("train.steps"):
+        steps_tokens = given["train.steps"] * batch
+        tokens = min(tokens, steps_tokens) if given.get("train.minutes") or given.get("train.epochs") else steps_tokens
+    chosen: dict[str, object] = {f"model.{name}": value for name, value in size._asdict().items()}
+    chosen |= {
+        "vocab.size": vocab_size,
+        "data.batch_tokens": batch,
+        "model.dropout": _dropout(tokens / corpus),
+        "model.dtype": dtype(at.bfloat16),
+        "optimizer.learning_rate": float(f"{0.005 * (128 / max(width, 64)) ** 0.75:.2g}"),
+        "optimizer.weight_decay": 0.1,
+    }
+    if limited:
+        return {**chosen, **given}
+    if tokens < _FEWEST_STEPS * batch:
+        return {**chosen, **given, "train.steps": _FEWEST_STEPS}
+    return {**chosen, **given, "train.epochs": tokens / corpus}
+
+
+def dtype(bfloat16: bool) -> str:
+    return "bfloat16" if bfloat16 else "float32"
+
+
+def choose_lengths(lengths: np.ndarray) -> dict[str, object]:
+    """`lengths` holds the source and target tokens of each pair.
+
+    The longest pair sets the length of every row, so the longest thousandth is left out.
+    """
+    longest = np.quantile(lengths.max(axis=1), 0.999, method="higher")
+    ratio = np.quantile((lengths[:, 1] - 5) / lengths[:, 0], 0.99)
+    return {
+        "data.max_length": int(np.clip(longest, 64, 256)),
+        "decode.length_ratio": float(np.clip(math.ceil(2 * ratio) / 2, 1.5, 16)),
+    }
+
+
+def _size(corpus: float, operations: float) -> Size:
+    """The largest model that the text can fill and the time can train."""
+
+    def fits(size: Size) -> bool:
+        weights = size.weights(_vocab_size(corpus, size.width))
+        tokens_needed = weights * (weights / 2e6) ** 0.6
+        return weights <= max(2e6, 20 * corpus) and 6 * weights * tokens_needed <= operations
+
+    return max(filter(fits, _SIZES), default=_SIZES[0])
+
+
+def _vocab_size(corpus: float, width: int) -> int:
+    """Small enough that pieces are seen often, and that the output layer does not outweigh the rest."""
+    return int(np.clip(round(min(6 * corpus**0.5, 32 * width) / 500) * 500, 500, 32000))
+
+
+def _epochs(corpus: float, affordable: float) -> float:
+    return round(float(np.clip(min(40 * (5e5 / corpus) ** 0.25, affordable / corpus), 1, 60)))
+
+
+def _batch_tokens(tokens: float, corpus: float, kind: str) -> int:
+    """Grows with the square root of the run's length."""
+    batch = 2 ** round(math.log2(max(1, 0.7 * tokens**0.5)))
+    return int(np.clip(batch, min(_SMALLEST_BATCH[kind], max(512, 2 ** int(math.log2(corpus)) // 16)), 32768))
+
+
+def _dropout(epochs: float) -> float:
+    """Text that is seen a few times needs none."""
+    return round(float(np.interp(math.log2(max(epochs, 1)), [2, 3, 4, 5.5], [0, 0.1, 0.2, 0.3])) * 20) / 20

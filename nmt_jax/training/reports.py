@@ -1,0 +1,63 @@
+"""What a run tells of itself: metrics.jsonl, TensorBoard, the log and the progress bar."""
+
+import json
+import logging
+import math
+import os
+import time
+from collections.abc import Mapping
+
+import tensorboardX
+import tqdm
+
+from nmt_jax import files
+from nmt_jax.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 30  # The longest silence of the log when there is no progress bar.
+
+
+class Reports:
+    def __init__(self, workdir: Workdir, done: int, steps: int) -> None:
+        """Records of steps after `done` are dropped, for those steps will be taken again."""
+        _truncate(workdir, done)
+        self._steps, self._last_line = steps, time.monotonic()
+        self._metrics = workdir.metrics.open("a")
+        self._board = tensorboardX.SummaryWriter(os.fspath(workdir.tensorboard), purge_step=done + 1)
+        self._bar = tqdm.tqdm(
+            total=steps, initial=done, unit="step", disable=None, dynamic_ncols=True, leave=False, smoothing=0.05
+        )
+
+    def advance(self) -> None:
+        self._bar.update()
+
+    def record(self, step: int, values: Mapping[str, float]) -> None:
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        self._metrics.write(json.dumps({"step": step, **dict.fromkeys(values), **finite}) + "\n")
+        self._metrics.flush()
+        for name, value in finite.items():
+            self._board.add_scalar(name, value, step)
+        line = f"loss {values['train/loss']:.2f}, {values['train/target_tokens_per_s']:,.0f} tokens/s"
+        self._bar.set_postfix_str(line, refresh=False)
+        if "dev/bleu" in values:
+            line += f"; validation loss {values['dev/loss']:.2f}, BLEU {values['dev/bleu']:.1f}"
+        if "dev/bleu" in values or (self._bar.disable and time.monotonic() > self._last_line + _QUIET_SECONDS):
+            log.info("Step %d of %d, epoch %.1f: %s", step, self._steps, values["epoch"], line)
+            self._last_line = time.monotonic()
+
+    def close(self) -> None:
+        self._bar.close()
+        self._board.close()
+        self._metrics.close()
+
+
+def _truncate(workdir: Workdir, done: int) -> None:
+    kept = []
+    for line in workdir.metrics.read_bytes().splitlines(keepends=True) if workdir.metrics.exists() else ():
+        try:
+            if json.loads(line)["step"] <= done:
+                kept.append(line)
+        except (ValueError, KeyError, TypeError):  # The process died while writing it.
+            continue
+    files.write_bytes(workdir.metrics, b"".join(kept))
