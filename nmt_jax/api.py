@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, languages
+from nmt_jax import files
 from nmt_jax.config.loading import checked, load_settings, override, split_variant
 from nmt_jax.config.schema import Settings
+from nmt_jax.corpora import named_languages
 from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -72,8 +73,7 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     if "data.train" in overrides and files.is_url(settings.get("data.dev", "")):
         del settings["data.dev"]  # It belongs to the config's own corpus.
     settings = override(settings, overrides)
-    sides = [languages.named_by(name) for name in (*overrides.get("data.train", ()), "")[0].split(",")]
-    if len(sides) == 2 and all(sides):
+    if sides := named_languages((*overrides.get("data.train", ()), "")[0]):
         settings |= {"data.source_lang": sides[0], "data.target_lang": sides[1]}
     return {**settings, **overrides}
 

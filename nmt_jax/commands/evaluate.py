@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from nmt_jax import languages
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
+from nmt_jax.corpora import named_languages
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.evaluation import Evaluation
@@ -37,8 +37,7 @@ def run(flags: argparse.Namespace) -> None:
 
 
 def _of_hypotheses(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    named = languages.named_by(flags.test.split(",")[1]) if "," in flags.test else ""
-    evaluation = Evaluation(flags.test, shared.read_options(flags, target_lang=named))
+    evaluation = Evaluation(flags.test, shared.read_options(flags, *named_languages(flags.test)))
     yield {**evaluation.scores(evaluation.read_hypotheses(flags.hypotheses)), "step": None}
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from nmt_jax import files
+from nmt_jax import files, languages
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
 from nmt_jax.corpora.jsonl import JsonLines
 from nmt_jax.corpora.tsv import Tsv
 from nmt_jax.errors import UserError
 
-__all__ = ["Corpus", "ReadOptions", "open_corpus"]
+__all__ = ["Corpus", "ReadOptions", "named_languages", "open_corpus"]
 
 _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".tsv": Tsv,
@@ -35,3 +35,9 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
             f"or one file that ends in {', '.join(_FORMATS)}."
         )
+
+
+def named_languages(name: str) -> tuple[str, ...]:
+    """The languages of files that are named like `a.en,a.de`, or nothing."""
+    codes = tuple(files.plain_name(part.strip()).suffix[1:] for part in name.split(",")[:2])
+    return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()

@@ -1,0 +1,37 @@
+"""`nmt-jax export`."""
+
+import argparse
+import logging
+
+from nmt_jax import files
+from nmt_jax.commands import flags as shared
+from nmt_jax.errors import UserError
+from nmt_jax.workdir import Workdir
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(parser: shared.Parser) -> None:
+    shared.add_model(parser)
+    parser.add_argument("--output", required=True, metavar="FOLDER", help="new, empty or an earlier export")
+    parser.add_argument(
+        "--format",
+        choices=("jax", "model"),
+        default="jax",
+        help="jax (the default) also runs without nmt-jax; model is the weights, vocabulary and config alone",
+    )
+
+
+def run(flags: argparse.Namespace) -> None:
+    from nmt_jax.export import export
+    from nmt_jax.inference.opening import open_model
+
+    folder = files.path(flags.output)
+    model = open_model(flags.model, flags.step, flags.dtype)
+    run_around = Workdir(folder.resolve().parent)
+    if folder.resolve() == files.path(flags.model).resolve() or (
+        run_around.holds_run() and folder.resolve() == run_around.model
+    ):
+        raise UserError(f"--output={flags.output} would replace a trained model. Give another folder.")
+    export(model, folder, flags.format)
+    log.info("Exported the model of step %d to %s.", model.step, folder)

@@ -1,0 +1,61 @@
+"""The `jax` format: a model folder, and beside it the whole search as one `jax.export` function a length bucket."""
+
+import importlib.resources
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+
+from nmt_jax import files, model_folder
+from nmt_jax.inference import programs
+from nmt_jax.inference.opening import network_of
+from nmt_jax.model_folder import StoredModel
+from nmt_jax.models.network import Weights
+
+FORMAT_VERSION = 1
+_MANIFEST, _SCRIPT = "export.json", "translate.py"
+_PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def save(folder: epath.Path, model: StoredModel) -> None:
+    network, decode = network_of(model), model.config.decode
+
+    @jax.jit
+    def search(weights: Weights, tokens: jax.Array, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:
+        found = programs.search(
+            network.bind(weights),
+            model.vocab.special,
+            decode,
+            (tokens, lengths),
+            beam=decode.beam,
+            n_best=1,
+            length_penalty=decode.length_penalty,
+        )
+        return found.tokens[:, 0], found.scores[:, 0]
+
+    model_folder.save(folder, model)
+    weights = {name: jax.ShapeDtypeStruct(weight.shape, weight.dtype) for name, weight in model.weights.items()}
+    (batch,) = jax.export.symbolic_shape("batch")
+    functions = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
+    for length, name in functions.items():
+        tokens, lengths = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((batch, length), (batch,)))
+        exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
+        files.write_bytes(folder / name, bytes(exported.serialize()))
+    files.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "jax_version": jax.__version__,
+        "platforms": _PLATFORMS,
+        "functions": functions,
+        "weights": model_folder.WEIGHTS,
+        "vocab": model_folder.VOCAB,
+        "end_id": model.vocab.special.end,
+    }
+    files.write_json(folder / _MANIFEST, manifest)
+
+
+def remove(folder: epath.Path) -> None:
+    """Removes the functions of an earlier export, which would not fit new weights."""
+    if (folder / _MANIFEST).exists():
+        for file in [folder / _MANIFEST, folder / _SCRIPT, *folder.glob("search_*.jaxexport")]:
+            file.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""Translates with the exported model in this folder, without nmt-jax.
+
+    pip install jax flatbuffers sentencepiece
+    python translate.py < source.txt
+
+Each function is `search(weights, tokens[batch, length], lengths[batch]) -> (tokens, scores)`, for any batch size.
+"""
+
+import collections
+import io
+import json
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sentencepiece
+
+_DTYPES = {"F32": jnp.float32, "BF16": jnp.bfloat16, "I8": jnp.int8}
+
+
+def read_weights(file: Path) -> dict[str, jax.Array]:
+    """Reads a safetensors file: the size of a JSON header, the header, and the arrays."""
+    content = memoryview(file.read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    return {
+        name: jnp.asarray(np.frombuffer(content[start:][slice(*about["data_offsets"])], _DTYPES[about["dtype"]]))
+        .reshape(about["shape"])
+        for name, about in json.loads(bytes(content[8:start])).items()
+        if name != "__metadata__"
+    }
+
+
+class ExportedModel:
+    def __init__(self, folder: Path) -> None:
+        manifest = json.loads((folder / "export.json").read_bytes())
+        self.end = manifest["end_id"]
+        self.weights = read_weights(folder / manifest["weights"])
+        self.vocab = sentencepiece.SentencePieceProcessor(model_proto=(folder / manifest["vocab"]).read_bytes())
+        self.functions = {
+            int(length): jax.jit(jax.export.deserialize(bytearray((folder / name).read_bytes())).call)
+            for length, name in manifest["functions"].items()
+        }
+
+    def translate(self, lines: list[str], batch_size: int = 16) -> list[str]:
+        longest, by_bucket = max(self.functions), collections.defaultdict(list)
+        for index, ids in enumerate(self.vocab.encode(lines)):
+            if len(ids) >= longest:
+                print(f"Line {index + 1} is cut to its first {longest} tokens.", file=sys.stderr)
+            if lines[index].strip():
+                ids = [*ids[: longest - 1], self.end]
+                by_bucket[min(length for length in self.functions if length >= len(ids))].append((index, ids))
+        translations = [""] * len(lines)
+        for length, rows in by_bucket.items():
+            size = min(batch_size, len(rows))
+            for start in range(0, len(rows), size):
+                tokens, lengths = np.zeros((size, length), np.int32), np.zeros(size, np.int32)
+                for row, (_, ids) in enumerate(rows[start : start + size]):
+                    tokens[row, : len(ids)], lengths[row] = ids, len(ids)
+                found, _ = self.functions[length](self.weights, tokens, lengths)
+                for (index, _), ids in zip(rows[start : start + size], found.tolist(), strict=False):
+                    translations[index] = self.vocab.decode(ids[: ids.index(self.end)])
+        return translations
+
+
+if __name__ == "__main__":
+    source = [line.rstrip("\n") for line in io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")]
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in ExportedModel(Path(__file__).parent).translate(source))
