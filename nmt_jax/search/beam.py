@@ -9,6 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax.records import SpecialIds
 from nmt_jax.search.scorer import Scorer
 
+_BLOCK = 50  # It divides the usual vocabulary sizes, which then need no padding.
+
 
 class Hypotheses(NamedTuple):
     """Translations, best first. Each is followed by end tokens; a place that holds none has the score -inf."""
@@ -57,16 +59,14 @@ def beam_search(
         totals = jnp.where(barred, -jnp.inf, log_probs + search.alive.scores[..., None])
 
         # At most one candidate a beam ends here, so twice the beam leaves a whole beam that goes on.
-        totals, chosen = lax.top_k(totals.reshape(rows, beams * vocab), 2 * beams)
+        totals, chosen = _top_of_many(totals.reshape(rows, beams * vocab), 2 * beams)
         parents, tokens = jnp.divmod(chosen, vocab)
         ends = tokens == special.end
 
         # A hypothesis finishes only if its end token earns it a place in the beam.
-        finishes = ends[:, :beams] & ~search.done[:, None]
-        ended = Hypotheses(
-            _take(search.alive.tokens, parents[:, :beams]),
-            jnp.where(finishes, normalised(totals[:, :beams], size), -jnp.inf),
-        )
+        # This is a mask because XLA would merge a slice into `top_k`, fail to recognise it, and sort every value.
+        finishes = ends & (jnp.arange(2 * beams) < beams) & ~search.done[:, None]
+        ended = Hypotheses(_take(search.alive.tokens, parents), jnp.where(finishes, normalised(totals, size), -jnp.inf))
         scores, best = lax.top_k(jnp.concatenate([search.finished.scores, ended.scores], axis=1), beams)
         finished = Hypotheses(_take(jnp.concatenate([search.finished.tokens, ended.tokens], axis=1), best), scores)
 
@@ -92,6 +92,18 @@ def beam_search(
     )
     end = lax.while_loop(lambda search: ~search.done.all() & (search.position < length), advance, start)
     return Hypotheses(end.finished.tokens[:, :n_best], end.finished.scores[:, :n_best])
+
+
+def _top_of_many(values: Float[Array, "batch count"], k: int) -> tuple[Array, ...]:
+    """The k best values lie in the k blocks with the best maxima, and a maximum is far cheaper than a ranking."""
+    rows, count = values.shape
+    if count <= 2 * k * _BLOCK:
+        return tuple(lax.top_k(values, k))
+    values = jnp.pad(values, ((0, 0), (0, -count % _BLOCK)), constant_values=-jnp.inf)
+    blocks = values.reshape(rows, values.shape[1] // _BLOCK, _BLOCK)
+    _, best_blocks = lax.top_k(blocks.max(axis=-1), k)
+    top, places = lax.top_k(_take(blocks, best_blocks).reshape(rows, k * _BLOCK), k)
+    return top, jnp.minimum(_take(best_blocks, places // _BLOCK) * _BLOCK + places % _BLOCK, count - 1)
 
 
 def _take(values: Array, indices: Int[Array, "batch count"]) -> Array:
