@@ -19,7 +19,8 @@ from nmt_jax.inference.backend import Candidate, Decoding, Ids
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.records import SpecialIds
 
-_SENTENCES_A_DEVICE = {"cpu": 16, "gpu": 256, "tpu": 256}
+_HYPOTHESES_A_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
+_SCORED_AS_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 
 
@@ -49,19 +50,21 @@ class JaxBackend:
                 for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True)
                 if score > -np.inf
             ]
-            for tokens, scores in self._run(run, shared, [sources], decoding.batch_size)
+            for tokens, scores in self._run(run, shared, [sources], self.batch_rows(decoding.batch_size, decoding.beam))
         ]
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
-        return [float(score) for (score,) in self._run(self._score, self.weights, [sources, targets], batch_size)]
+        rows = self.batch_rows(batch_size, _SCORED_AS_BEAM)
+        return [float(score) for (score,) in self._run(self._score, self.weights, [sources, targets], rows)]
 
     def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
         """Compiles what `search` would need. The weights may be abstract."""
         shared = self.weights, np.float32(decoding.length_penalty)
-        self._batches(self._searches(decoding.beam, decoding.n_best), shared, [sources], decoding.batch_size)
+        self._batches(self._searches(decoding.beam, decoding.n_best), shared, [sources], self.batch_rows(decoding.batch_size, decoding.beam))
 
-    def batch_rows(self, batch_size: int | None) -> int:
-        return batch_size or _SENTENCES_A_DEVICE.get(runtime.device_kind(), 64) * meshes.batch_shards(self._mesh)
+    def batch_rows(self, batch_size: int | None, beam: int) -> int:
+        a_device = max(1, _HYPOTHESES_A_DEVICE.get(runtime.device_kind(), 256) // beam)
+        return batch_size or a_device * meshes.batch_shards(self._mesh)
 
     def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
         def search(shared: tuple[Weights, jax.Array], rows: list[programs.Padded]) -> Any:
@@ -79,7 +82,7 @@ class JaxBackend:
         return jax.jit(run, compiler_options=runtime.compiler_options())
 
     def _batches(
-        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int | None
+        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int
     ) -> list[tuple[list[int], list[tuple[np.ndarray, np.ndarray]]]]:
         """Each batch's indices and arrays. Their shapes are compiled side by side."""
         batches = [
@@ -92,7 +95,7 @@ class JaxBackend:
         return batches
 
     def _run(
-        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int | None
+        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int
     ) -> list[tuple[np.ndarray, ...]]:
         batches = self._batches(function, shared, sides, batch_size)
         results: list[Any] = [None] * len(sides[0])
@@ -102,10 +105,9 @@ class JaxBackend:
                 results[index] = tuple(values)
         return results
 
-    def _plan(self, lengths: list[int], batch_size: int | None) -> Iterator[tuple[list[int], tuple[int, int]]]:
+    def _plan(self, lengths: list[int], batch_size: int) -> Iterator[tuple[list[int], tuple[int, int]]]:
         """Sorts by length, so that the sentences of a batch finish together."""
         shards = meshes.batch_shards(self._mesh)
-        batch_size = self.batch_rows(batch_size)
         by_bucket = collections.defaultdict(list)
         for index in sorted(range(len(lengths)), key=lengths.__getitem__):
             by_bucket[self._buckets[bisect.bisect_left(self._buckets, lengths[index])]].append(index)

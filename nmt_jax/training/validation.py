@@ -65,7 +65,7 @@ class Validator:
         start = time.monotonic()
         float(self._losses(weights, self._batches[0]).plain)
         loss_seconds = (time.monotonic() - start) * len(self._batches)
-        rows = min(len(self._sources), self._backend.batch_rows(self._decoding.batch_size))
+        rows = min(len(self._sources), self._backend.batch_rows(None, self._decoding.beam))
         middle = (len(self._sources) - rows) // 2
         start = time.monotonic()
         found = self._backend.search(sorted(self._sources, key=len)[middle : middle + rows], self._decoding)

@@ -1,0 +1,28 @@
+"""Multi30k English to German: 29,000 image captions (Elliott and others, 2016; CC BY-NC-SA 4.0).
+
+    nmt-jax train --config=multi30k
+
+docs/benchmarks.md has its time and score.
+"""
+
+import ml_collections
+
+from nmt_jax import default_config
+
+_DATA = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+
+
+def get_config() -> ml_collections.ConfigDict:
+    config = default_config()
+    config.data.train = [f"{_DATA}/train.en.gz,{_DATA}/train.de.gz"]
+    config.data.dev = f"{_DATA}/val.en.gz,{_DATA}/val.de.gz"
+    config.data.source_lang, config.data.target_lang = "en", "de"
+
+    # The captions are short and plain, so a small model with short rows learns them soonest.
+    config.data.batch_tokens, config.data.max_length = 1024, 64
+    config.vocab.size = 4000
+    config.model.update(encoder_layers=3, decoder_layers=2, width=128, ffn_width=384, heads=4, dropout=0.05)
+    config.optimizer.update(learning_rate=0.005, weight_decay=0.1)
+    config.train.epochs = 6
+    config.decode.length_ratio = 1.5
+    return config
