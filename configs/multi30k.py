@@ -1,4 +1,4 @@
-"""Multi30k English to German: 29,000 image captions (Elliott and others, 2016; CC BY-NC-SA 4.0).
+"""Multi30k English to German: 29,000 image captions (Elliott and others, 2016), offered for non-commercial use.
 
     nmt-jax train --config=multi30k
 

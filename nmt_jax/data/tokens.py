@@ -57,11 +57,3 @@ class Sequences:
 def pair_lengths(pairs: Mapping[str, Sequences]) -> np.ndarray:
     """[pairs, 2]: the tokens of each source and target."""
     return np.stack([pairs[side].lengths for side in SIDES], axis=1)
-
-
-def one_a_row(streams: Mapping[str, Sequence[Sequence[int]]], shape: tuple[int, int]) -> Batch:
-    """An unpacked batch, as decoding and scoring take it."""
-    return {
-        name: Sequences.of(sequences).in_rows([[index] for index in range(len(sequences))], shape)
-        for name, sequences in streams.items()
-    }

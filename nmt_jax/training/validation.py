@@ -24,7 +24,6 @@ from nmt_jax.training.step import summed_over_rows
 class Validation(NamedTuple):
     loss: float  # For a target token, with no label smoothing.
     bleu: float
-    translations: list[str]
 
 
 class Validator:
@@ -50,7 +49,7 @@ class Validator:
         loss = sum(float(self._losses(weights, batch).plain) for batch in self._batches) / self.tokens
         found = self._backend.search(self._sources, self._decoding)
         translations = [self._vocab.decode(candidates[0].ids) if candidates else "" for candidates in found]
-        return Validation(loss, self._overlap.bleu(translations), translations)
+        return Validation(loss, self._overlap.bleu(translations))
 
     def compile(self, weights: Weights) -> None:
         """`weights` may be abstract."""

@@ -1,0 +1,36 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from nmt_jax import api
+from tests import helpers
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("name", ["tatoeba", "multi30k", "wmt", "wmt:base", "wmt:big", ROOT / "configs/wmt.py"])
+def test_a_shipped_config_resolves_offline_and_reads_back(cli, name, tmp_path, monkeypatch):
+    monkeypatch.setattr("nmt_jax.files.download", lambda url: pytest.fail(f"fetched {url}"))
+    printed = cli("config", f"--config={name}").out
+    (tmp_path / "config.json").write_text(printed)
+    assert cli("config", f"--config={tmp_path / 'config.json'}").out == printed
+    assert json.loads(printed)["data"]["train"][0].startswith("https://")
+
+
+def test_the_recipe_fills_in_what_is_left_out(cli, task):
+    config = json.loads(cli("config", f"--train={helpers.corpus(task, 'train')}", "--config.model.width", "48").out)
+    assert (config["model"]["width"], config["model"]["ffn_width"]) == (48, 144)
+    assert config["train"]["steps"] or config["train"]["epochs"]
+
+
+def test_the_command_line_replaces_a_configs_limits_and_data():
+    settings = api.gather("multi30k", {"train.minutes": 2.0, "data.train": ("a.fr.gz,a.cs.gz",)})
+    assert not {"train.epochs", "data.dev"} & set(settings)
+    assert (settings["data.source_lang"], settings["data.target_lang"]) == ("fr", "cs")
+
+
+def test_the_page_of_keys_is_current():
+    printed = helpers.process(ROOT / "scripts/config_keys.py", command=[sys.executable]).out
+    assert printed.splitlines() == (ROOT / "docs/config.md").read_text("utf-8").splitlines(), "Run `make docs`."

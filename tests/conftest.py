@@ -1,0 +1,55 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests import helpers
+
+# Two devices on any machine, and a cache that subprocesses share and no user sees.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+if "NMT_JAX_TEST_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="nmt-jax-tests-")
+    os.environ["NMT_JAX_TEST_CACHE"] = _cache.name
+os.environ["NMT_JAX_CACHE"] = os.environ["NMT_JAX_TEST_CACHE"]
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def task(tmp_path_factory):
+    """A folder with the generated task's train, dev and test files."""
+    return helpers.write_task(tmp_path_factory.mktemp("task"))
+
+
+@pytest.fixture(scope="session")
+def trained(task, tmp_path_factory):
+    """The workdir of a run of the real command on the task. All workers share it, so no test may change it."""
+    import filelock
+
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    with filelock.FileLock(shared / "trained.lock"):
+        if not (shared / "trained.done").exists():
+            flags = ["--config.train.steps=300", "--config.train.eval_every=100", "--overwrite"]
+            helpers.process("train", *helpers.task_flags(task), *flags, f"--workdir={shared / 'trained'}")
+            (shared / "trained.done").touch()
+    return shared / "trained"
+
+
+@pytest.fixture
+def cli(capsys, caplog):
+    """Runs a command in this process. Its log counts as standard error."""
+    from nmt_jax.main import main
+
+    def run(*arguments, status=0):
+        caplog.clear()
+        with caplog.at_level("INFO", "nmt_jax"):
+            found = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return helpers.Output(out, "\n".join([*caplog.messages, err]))
+
+    return run

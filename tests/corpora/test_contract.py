@@ -1,0 +1,84 @@
+"""Every reader gives the same pairs for a file as people save it as for a clean one."""
+
+import codecs
+import gzip
+import json
+
+import pytest
+
+from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora.tally import Tally
+from nmt_jax.errors import UserError
+
+PAIRS = [
+    ('"Wait, he said', "Warte"),
+    ("a cat\rsleeps", "eine Katze\u2028schläft\x85\x0c"),
+    ("type </s> or \\t here", " 5 m² und ½\u00a0Tasse… "),
+    ("NA", "null"),
+    ("我今天去学校", "Ich gehe 🙂"),
+]
+FORMATS = {
+    "aligned": {"a.en": [source for source, _ in PAIRS], "a.de": [target for _, target in PAIRS]},
+    "tsv": {"a.tsv": ["\t".join(pair) for pair in PAIRS]},
+    "tsv with a header": {"a.tsv": ["ID\tTarget\tSource", *(f"{n}\t{t}\t{s}" for n, (s, t) in enumerate(PAIRS))]},
+    "tsv with a title": {"a.tsv": ["My corpus", "", "English\tGerman", *("\t".join(pair) for pair in PAIRS)]},
+    "tsv with credits": {"a.txt": ["\t".join([*pair, "CC-BY"]) for pair in PAIRS]},
+    "jsonl": {"a.jsonl": [json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in PAIRS]},
+    "jsonl by language": {"a.jsonl": [json.dumps({"translation": {"de": t, "en": s}}) for s, t in PAIRS]},
+}
+SAVED = {
+    "clean": lambda name, text: (name, text.encode()),
+    "crlf": lambda name, text: (name, text.replace("\n", "\r\n").encode()),
+    "bom": lambda name, text: (name, codecs.BOM_UTF8 + text.encode()),
+    "utf-16": lambda name, text: (name, text.encode("utf-16")),
+    "no last line end": lambda name, text: (name, text[:-1].encode()),
+    "empty rows": lambda name, text: (name, text.replace("\n", "\n\n").encode()),
+    "gzip": lambda name, text: (name + ".gz", gzip.compress(text.encode())),
+    "capitals": lambda name, text: (name.upper(), text.encode()),
+}
+
+
+def read(folder, contents, tally=None, encoding="utf-8"):
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+    corpus = open_corpus(",".join(str(folder / name) for name in contents), ReadOptions("en", "de", encoding))
+    return [(example.source, example.target) for example in (tally or Tally()).usable(corpus)]
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("form", FORMATS)
+def test_pairs_come_through_unchanged(tmp_path, form, saved):
+    contents = dict(SAVED[saved](name, "\n".join(lines) + "\n") for name, lines in FORMATS[form].items())
+    assert read(tmp_path, contents) == PAIRS
+
+
+def test_a_named_encoding_is_used(tmp_path):
+    assert read(tmp_path, {"a.tsv": "Size\tGröße\n".encode("cp1252")}, encoding="cp1252") == [("Size", "Größe")]
+
+
+def test_every_line_is_kept_or_counted(tmp_path):
+    tally = Tally()
+    pairs = read(tmp_path, {"a.tsv": b"one\teins\n\tzwei\nthree\t \nfour\tvi\ter\nfive\tfuenf\nsix\tsechs\n"}, tally)
+    assert [source for source, _ in pairs] == ["one", "five", "six"]
+    assert (tally.read, tally.kept) == (6, 3)
+    assert "a.tsv:4" in json.dumps(tally.record())
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"a.en": b"1\n2\n3\n4\n", "a.de": b"1\n2\n3\n"}, r"a.en has 4 lines but .*a.de has 3"),
+        ({"a.tsv": b"a\tb\nSize\tGr\xf6\xdfe\n"}, r"a.tsv, line 2: .*--encoding"),
+        ({"a.tsv": b"one;eins\n"}, "no tab"),
+        ({"a.tsv": b"a\tb\rc\td\r"}, "CR alone"),
+        ({"a.tsv": b"a\t" + b"b" * 1_100_000}, "line 1: longer than the limit"),
+        ({"a.tsv.gz": gzip.compress(b"a\tb\n" * 100)[:-12]}, "Check that it is whole"),
+        ({"a.jsonl": b'{"source": "a", "target": "b"}\n{"source": \n'}, "line 2: not JSON"),
+        ({"a.jsonl": b'{"question": "a", "answer": "b"}\n'}, "question, answer"),
+        ({"a.jsonl": b"[" * 100_000}, "line 1"),
+        ({"a.docx": b"x"}, "names no corpus format"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, contents, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, contents)

@@ -1,0 +1,46 @@
+import json
+import sys
+
+import jax
+import pytest
+
+from tests import helpers
+
+# Runs a script where nothing can be imported but the three packages and what JAX itself needs.
+ONLY_JAX = """
+import runpy, sys
+ALLOWED = {"jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "opt_einsum", "flatbuffers", "sentencepiece"}
+class Guard:
+    def find_spec(self, name, path=None, target=None):
+        if name.partition(".")[0] not in ALLOWED | sys.stdlib_module_names and not name.startswith("_"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Guard())
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
+def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_path):
+    folder = tmp_path / "exported"
+    cli("export", f"--model={trained}", f"--output={folder}")
+    lines = [*helpers.read_lines(task / "test.en")[:20], "", "ɓaŋ </s> ▁", "The cat sees the dog. " * 3]
+    source = helpers.write_lines(tmp_path / "source", lines)
+    expected = cli("translate", f"--model={trained}", f"--input={source}", "--as_is").out
+    alone = [sys.executable, "-I", "-c", ONLY_JAX]
+    assert helpers.process(folder / "translate.py", text=source.read_text("utf-8"), command=alone).out == expected
+    assert cli("translate", f"--model={folder}", f"--input={source}", "--as_is").out == expected
+
+    weights = (folder / "weights.safetensors").stat().st_size
+    for name in json.loads((folder / "export.json").read_text())["functions"].values():
+        exported = jax.export.deserialize(bytearray((folder / name).read_bytes()))
+        assert exported.platforms == ("cpu", "cuda", "tpu")
+        assert jax.export.is_symbolic_dim(exported.in_avals[-1].shape[0])
+        assert sum(aval.size * 4 for aval in exported.in_avals[:-2]) > 0.9 * weights  # They are arguments.
+
+    cli("export", f"--model={trained}", f"--output={folder}", "--format=model", "--dtype=int8")
+    assert sorted(file.name for file in folder.iterdir()) == ["model.json", "vocab.model", "weights.safetensors"]
+    assert (folder / "weights.safetensors").stat().st_size < 0.4 * weights
+
+
+@pytest.mark.parametrize("place", [".", "model", "checkpoints", "config.json"])
+def test_an_export_replaces_nothing_else(cli, trained, place):
+    assert "Give a" in cli("export", f"--model={trained}", f"--output={trained / place}", status=2).err

@@ -1,0 +1,82 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmt_jax import Translator, UserError
+from nmt_jax.inference import segmenting
+from nmt_jax.inference.opening import open_model
+from tests import helpers
+
+CAT, DOG = ("The cat sees the red dog.", "El gato ve el perro rojo."), ("The old dog hears the wolf.",)
+
+
+@pytest.fixture(scope="module")
+def translator(trained):
+    return Translator(trained)
+
+
+def test_empty_lines_stay_empty(translator):
+    assert translator.translate([CAT[0], "", " \t", CAT[0]]) == [CAT[1], "", "", CAT[1]]
+    assert translator.translate([]) == []
+
+
+def test_every_sentence_of_a_line_is_translated(translator):
+    parts = translator.translate([CAT[0], DOG[0]])
+    assert translator.translate([f"{CAT[0]} {DOG[0]} {CAT[0]}"]) == [f"{parts[0]} {parts[1]} {parts[0]}"]
+
+
+def test_a_very_long_line_is_split_with_a_warning(translator, caplog):
+    first, long, last = translator.translate([CAT[0], "the cat " * 2500, CAT[0]], beam=1)
+    assert first == last == CAT[1]
+    assert long.count("gato") > 50
+    assert "Line 2: a sentence has more than" in caplog.text
+
+
+def test_a_lost_address_is_flagged(translator, caplog):
+    translator.translate([CAT[0], "See https://example.org/a_b?x=y"], beam=1)
+    assert "Line 2: a web or mail address" in caplog.text
+
+
+def test_a_translation_does_not_depend_on_its_batch(translator, task):
+    odd = ["dog dog red", "The wolf.", "sees the the cat white horse hears slow"]
+    lines = [*odd, *helpers.read_lines(task / "test.en")]
+    together = translator.translate(lines)
+    assert translator.translate(lines[::-1], batch_size=5) == together[::-1]
+    assert [translator.translate([line])[0] for line in odd] == together[:3]
+
+
+def test_search_and_scoring_agree(translator, trained):
+    (found,) = translator.n_best([CAT[0]], 3)
+    assert [translation.score for translation in found] == sorted((t.score for t in found), reverse=True)
+    assert len({translation.text for translation in found}) == 3
+    assert sum(map(math.exp, translator.score([CAT[0]] * 3, [translation.text for translation in found]))) <= 1
+    tokens = len(open_model(trained).vocab.encode([CAT[1]])[0])
+    assert translator.score(*zip(CAT)) == pytest.approx([found[0].score * tokens], abs=1e-4)
+
+
+@pytest.mark.parametrize("lines", ["one string", [None], [b"bytes"]])
+def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
+    with pytest.raises(UserError):
+        translator.translate(lines)
+
+
+@given(st.text("ab A.!?,。 \t\"1", min_size=1).filter(str.strip), st.integers(1, 20))
+def test_splitting_loses_no_character(line, most):
+    parts = segmenting.split(line, lambda text: len(text) <= most).texts
+    assert "".join(parts) == line
+    assert all(len(part.strip()) <= most for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [
+        ("It rained. We stayed in. Tea was hot.", 3),
+        ("Dr. Lee paid 3.50, e.g. for J. Smith.", 1),
+        ('"Stop!" she said. Why?', 2),
+        ("下雨了。我们在家。", 2),
+    ],
+)
+def test_sentences_are_found(line, count):
+    assert len(segmenting.split(line, lambda _: True).texts) == count

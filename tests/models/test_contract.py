@@ -1,0 +1,48 @@
+"""Packing does not change a model's opinion, and neither does decoding step by step."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from nmt_jax.config.schema import ModelConfig
+from nmt_jax.data.tokens import Sequences
+from nmt_jax.models.network import Network
+from nmt_jax.records import SpecialIds
+
+SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
+CLASSIC = {"norm": "layer", "norm_first": False, "positions": "sinusoidal", "activation": "relu", "gated": False}
+PAIRS = {"source": [[5, 6, 7, 1], [8, 1], [9, 4, 1]], "target": [[3, 4, 1], [5, 6, 7, 8, 1], [9, 1]]}
+
+
+@pytest.fixture(scope="module", params=[{}, {**CLASSIC, "biases": True, "tied_output": False}])
+def model(request):
+    network = Network(ModelConfig(**SIZES, **request.param), 11, SpecialIds(1, 1, (0,)), "float32")
+    rng = np.random.default_rng(0)
+    return network.bind({name: jnp.asarray(rng.normal(0, 0.5, shape), "f4") for name, shape in network.shapes.items()})
+
+
+def batch(rows, length):
+    return {side: Sequences.of(ids).in_rows(rows, (len(rows), length)) for side, ids in PAIRS.items()}
+
+
+def logits(model, rows, length):
+    return np.asarray(jax.jit(lambda batch: model.output(model.features(batch)))(batch(rows, length)))
+
+
+def test_packed_equals_unpacked(model):
+    alone = logits(model, [[0], [1], [2]], 6)
+    expected = np.concatenate([alone[index, : len(PAIRS["target"][index])] for index in (2, 0, 1)])
+    np.testing.assert_allclose(logits(model, [[2, 0, 1]], 12)[0, :10], expected, atol=1e-4)
+
+
+def test_stepwise_equals_teacher_forced(model):
+    """The true prefix hops between two beams, and the other beam is fed noise."""
+    expected = logits(model, [[1]], 6)[0]
+    state = jax.jit(lambda batch: model.start(batch, 2, 7))(batch([[1]], 6))
+    step = jax.jit(lambda *arguments: model.step(*arguments))
+    for position, token in enumerate([1, *PAIRS["target"][1][:-1]]):
+        beam = position % 2
+        found, state = step(state, np.array([[10, token] if beam else [token, 10]]), np.int32(position))
+        np.testing.assert_allclose(found[0, beam], expected[position], atol=1e-4)
+        state = model.follow(state, np.array([[beam, beam]]))

@@ -1,0 +1,44 @@
+"""Each hand-written gradient equals what JAX derives from the plain formula."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from nmt_jax.models import ops
+
+VISIBLE = np.tri(5, 7, dtype=bool)[None].repeat(2, 0)
+
+
+def plain_attention(query, key, value):
+    return jax.nn.softmax(jnp.where(VISIBLE[:, None], query @ key.mT, -jnp.inf)) @ value
+
+
+CASES = {
+    "matmul": (lambda x, w, dtype: ops.matmul(x, w, dtype), lambda x, w: x @ w.T, [(6, 8), (12, 8)]),
+    "narrowing": (lambda x, w, dtype: ops.matmul(x, w, dtype), lambda x, w: x @ w.T, [(1, 8), (4, 8)]),
+    "log_partition": (ops.log_partition, lambda x, w: jax.nn.logsumexp(x @ w.T, -1), [(6, 8), (30, 8)]),
+    "attend": (lambda q, k, v, _: ops.attend(q, k, v, VISIBLE), plain_attention, [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2]),
+}
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients(name, dtype, tolerance):
+    fast, plain, shapes = CASES[name]
+    rng = np.random.default_rng(0)
+    inputs = [rng.normal(0, 0.5, shape).astype("f4") for shape in shapes]
+
+    def results(function):
+        return jax.jit(lambda x: (function(*x), jax.grad(lambda x: jnp.sin(function(*x)).sum())(x)))(inputs)
+
+    for found, expected in zip(*map(jax.tree.leaves, (results(lambda *x: fast(*x, dtype)), results(plain))), strict=True):
+        np.testing.assert_allclose(found, expected, atol=tolerance)
+
+
+def test_dropout_keeps_its_share_and_draws_anew():
+    noise = ops.Noise(0, 1)
+    first, second = (np.asarray(ops.dropout(jnp.ones((200, 500)), 0.25, noise)) for _ in range(2))
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.01)

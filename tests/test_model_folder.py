@@ -1,0 +1,38 @@
+"""A model folder can be saved, moved and opened, and damage to it is noticed."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from nmt_jax import Translator, UserError, files, model_folder
+from nmt_jax.inference.opening import open_model
+from tests import helpers
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
+def test_save_move_open(trained, task, tmp_path, dtype):
+    model = open_model(trained, dtype=dtype)
+    model_folder.save(files.path(tmp_path / "here"), model)
+    moved = (tmp_path / "here").rename(tmp_path / "då there")
+    opened = open_model(moved)
+    assert (opened.config, opened.step) == (model.config, model.step)
+    np.testing.assert_equal(opened.weights, model.weights)
+    found = Translator(moved).translate(helpers.read_lines(task / "test.en"))
+    assert np.mean(np.array(found) == helpers.read_lines(task / "test.es")) >= 0.9
+
+
+@pytest.mark.parametrize("name", ["model.json", "vocab.model", "weights.safetensors"])
+@pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-2] + bytes([b[-2] ^ 1]) + b[-1:]])
+def test_damage_is_named(trained, tmp_path, name, damage):
+    folder = shutil.copytree(trained / "model", tmp_path / "model")
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(UserError, match=name):
+        open_model(folder)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": model_folder.FORMAT_VERSION + 1}))
+    with pytest.raises(UserError, match="Upgrade"):
+        open_model(tmp_path)

@@ -1,0 +1,33 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nmt_jax
+from tests import helpers
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_public_name_is_there_and_documented():
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    for name in nmt_jax.__all__:
+        assert getattr(nmt_jax, name).__name__ in page
+
+
+@pytest.mark.full
+def test_a_plain_install_does_the_main_job_outside_the_checkout(task, tmp_path):
+    """pip builds a wheel from the git URL, and chooses the newest dependencies that it allows."""
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    programs = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
+    pip = [shutil.which("pip", path=programs), "install", "--quiet", "--no-compile"]
+    subprocess.run([*pip, f"git+{ROOT.as_uri()}"], check=True)
+
+    def run(*arguments, **options):
+        return helpers.process(*arguments, command=[shutil.which("nmt-jax", path=programs)], cwd=tmp_path, **options)
+
+    run("--config=multi30k", *helpers.task_flags(task), "--config.train.steps=300")
+    run("export", "--model=runs/multi30k", "--output=exported")
+    assert run("translate", "--model=exported", text="The cat sees the dog.").out == "El gato ve el perro.\n"

@@ -1,0 +1,40 @@
+import itertools
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmt_jax.config.schema import LIMITS, Config
+from nmt_jax.training.recipe import Circumstances, choose
+
+GIVEN = st.fixed_dictionaries(
+    {},
+    optional={
+        "train.minutes": st.floats(0, 1e5),
+        "train.steps": st.integers(0, 10**7),
+        "train.epochs": st.floats(0, 1000),
+        "model.width": st.integers(1, 1000).map(lambda half: 2 * half),
+        "model.heads": st.just(1),
+        "vocab.size": st.integers(1, 100_000),
+        "data.batch_tokens": st.integers(1, 10**6),
+    },
+)
+
+
+@given(GIVEN, st.integers(1, 10**12), st.sampled_from(["cpu", "gpu", "tpu", "other"]))
+def test_any_case_gets_a_valid_config_that_ends_and_keeps_the_users_choices(stated, size, kind):
+    settings = Config().updated(choose(stated, Circumstances(size, kind, False))).settings()
+    assert any(settings[limit] for limit in LIMITS)
+    assert all(settings[name] == value for name, value in stated.items() if value)
+
+
+def test_more_text_time_or_hardware_never_gives_a_smaller_model():
+    axes = [10**4, 10**6, 10**8, 10**10], [1, 5, 60, 6000], ["cpu", "gpu", "tpu"]
+
+    def width(place):
+        size, minutes, kind = (axis[index] for axis, index in zip(axes, place, strict=True))
+        return choose({"train.minutes": minutes}, Circumstances(size, kind, False))["model.width"]
+
+    places = list(itertools.product(*(range(len(axis)) for axis in axes)))
+    for low, high in itertools.combinations(places, 2):
+        assert not all(map(int.__le__, low, high)) or width(low) <= width(high)
+    assert width(places[0]) < width(places[-1])

@@ -1,0 +1,150 @@
+"""Whole runs, stopped, resumed and made to fail."""
+
+import json
+import logging
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import nmt_jax
+from nmt_jax.inference.opening import open_model
+from nmt_jax.training import checkpoints, loop, planning, validation
+from nmt_jax.workdir import Workdir
+from tests import helpers
+
+SHORT = {"train.steps": 20, "train.eval_every": 5, "train.log_every": 2, "train.keep_checkpoints": 2}
+
+
+@pytest.fixture(scope="module")
+def train(task):
+    def run(workdir, settings=SHORT, **options):
+        corpora = {"train": helpers.corpus(task, "train"), "dev": helpers.corpus(task, "dev")}
+        return nmt_jax.train({**helpers.TINY, **settings}, workdir=workdir, **{**corpora, **options})
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def unbroken(train, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("unbroken")
+    train(workdir)
+    return workdir
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "run")
+
+
+def untimed(workdir):
+    timings = ("train/target_tokens_per_s", "dev/seconds")
+    return [{name: value for name, value in row.items() if name not in timings} for row in helpers.metrics(workdir)]
+
+
+def assert_same_run(first, second):
+    assert untimed(first) == untimed(second)
+    np.testing.assert_equal(open_model(first, 20).weights, open_model(second, 20).weights)
+
+
+def fail_at(monkeypatch, step, error):
+    save = checkpoints.training.Checkpointer.save_checkpointables_async
+
+    def failing(self, at, *arguments, **options):
+        if at == step:
+            raise error
+        return save(self, at, *arguments, **options)
+
+    monkeypatch.setattr(checkpoints.training.Checkpointer, "save_checkpointables_async", failing)
+
+
+def test_a_run_resumes_exactly_after_a_failed_save(train, unbroken, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        fail_at(patch, 15, OSError(28, "No space left on device"))
+        with pytest.raises(nmt_jax.UserError, match="No space left"):
+            train(tmp_path)
+    (tmp_path / "checkpoints" / "15.orbax-checkpoint-tmp").mkdir()
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 1')
+    assert Workdir(tmp_path).steps()[-1] == 10
+    train(tmp_path)
+    assert_same_run(tmp_path, unbroken)
+
+
+def test_a_runs_config_repeats_a_timed_run(train, tmp_path, monkeypatch):
+    """The clock plays no part: a step is declared to take 1,000 seconds."""
+    monkeypatch.setattr(planning, "_measure", lambda *_: planning.Pace(step=1000, validation=400))
+    result = train(tmp_path / "first", {"train.minutes": 21_500 / 60})
+    assert result.steps == json.loads((tmp_path / "first/config.json").read_text())["train"]["steps"] == 20
+    monkeypatch.undo()
+    nmt_jax.train(tmp_path / "first/config.json", workdir=tmp_path / "second")
+    assert_same_run(tmp_path / "first", tmp_path / "second")
+
+
+def test_early_stopping_keeps_the_best_and_counts_across_a_resume(train, tmp_path, monkeypatch):
+    scores = iter([9, 5, 5, 5, 5, 5, 5])
+    monkeypatch.setattr(validation.Validator, "__call__", lambda *_: validation.Validation(1.0, next(scores)))
+    settings = {**SHORT, "train.steps": 100, "train.patience": 4}
+    with monkeypatch.context() as patch:
+        fail_at(patch, 20, KeyboardInterrupt())
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path, settings)
+    result = train(tmp_path, settings)
+    assert (result.steps, result.best_step, result.dev_bleu) == (25, 5, 9)
+    assert Workdir(tmp_path).steps() == [5, 20, 25]
+    assert open_model(tmp_path).step == 5
+
+
+def test_an_ended_run_is_left_alone_and_a_higher_limit_extends_it(train, copy, unbroken):
+    assert train(copy).steps == 20
+    assert helpers.metrics(copy) == helpers.metrics(unbroken)
+    assert nmt_jax.train({"train.steps": 24}, workdir=copy).steps == 24
+    assert helpers.metrics(copy)[: len(helpers.metrics(unbroken))] == helpers.metrics(unbroken)
+
+
+def test_other_settings_or_text_are_refused(train, copy, unbroken, task):
+    with pytest.raises(nmt_jax.UserError, match=r"run holds .*model.width was 32 and is now 64.*--overwrite"):
+        train(copy, {"model.width": 64})
+    with pytest.raises(nmt_jax.UserError, match="other text"):
+        train(copy, train=helpers.corpus(task, "test"))
+    with pytest.raises(nmt_jax.UserError, match="no such file"):
+        train(copy, train="missing.tsv", overwrite=True)
+    assert_same_run(copy, unbroken)
+
+
+def test_a_folder_of_other_files_is_not_taken_over(train, tmp_path):
+    (tmp_path / "config.json").write_text("mine")
+    with pytest.raises(nmt_jax.UserError, match="not the workdir of a run"):
+        train(tmp_path)
+    assert (tmp_path / "config.json").read_text() == "mine"
+
+
+def test_a_diverging_run_stops_and_saves_nothing_broken(train, tmp_path):
+    with pytest.raises(nmt_jax.UserError, match=r"diverged.*learning_rate"):
+        train(tmp_path, {**SHORT, "optimizer.learning_rate": 1e9})
+    for step in Workdir(tmp_path).steps():
+        assert all(np.isfinite(weight).all() for weight in open_model(tmp_path, step).weights.values())
+
+
+def test_nothing_compiles_after_the_first_step(train, tmp_path, monkeypatch, caplog):
+    advance = loop.Reports.advance
+
+    def watch(self):
+        advance(self)
+        jax.config.update("jax_log_compiles", True)
+
+    monkeypatch.setattr(loop.Reports, "advance", watch)
+    try:
+        with caplog.at_level(logging.WARNING):
+            train(tmp_path)
+    finally:
+        jax.config.update("jax_log_compiles", False)
+    assert [message[:80] for message in caplog.messages if "XLA compilation" in message] == []
+
+
+def test_validation_counts_each_pair_once(unbroken, task):
+    translator, last = nmt_jax.Translator(unbroken, step=20), helpers.metrics(unbroken)[-1]
+    sources, targets = (helpers.read_lines(task / name) for name in ("dev.en", "dev.es"))
+    tokens = sum(map(len, open_model(unbroken).vocab.encode(targets)))
+    assert last["dev/loss"] == pytest.approx(-sum(translator.score(sources, targets)) / tokens, rel=1e-4)

@@ -1,0 +1,78 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+from nmt_jax.config.schema import Config, OptimizerConfig
+from nmt_jax.data.batches import Batches
+from nmt_jax.data.tokens import Sequences
+from nmt_jax.mesh import make_mesh
+from nmt_jax.models.network import Network
+from nmt_jax.records import SpecialIds
+from nmt_jax.training.loss import batch_losses
+from nmt_jax.training.optimizers import learning_rate, orthogonalise
+from nmt_jax.training.step import Stepper
+from tests import helpers
+
+CONFIG = Config().updated(helpers.TINY)
+_RNG = np.random.default_rng(0)
+_IDS = [_RNG.integers(2, 40, _RNG.integers(2, 12)).tolist() for _ in range(100)]
+BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-1] for ids in _IDS])}, 192, 0, 2)
+
+
+def network(dtype="float32"):
+    return Network(CONFIG.model, 40, SpecialIds(1, 1, (0,)), dtype)
+
+
+def losses(config, mesh, dtype="float32"):
+    stepper = Stepper(config, network(dtype), mesh)
+    state, found = stepper.start(), []
+    for step in range(6):
+        state, outcome = stepper.step(state, BATCHES.at(0), np.int32(step), np.int32(6))
+        found.append(float(outcome.losses.plain / outcome.losses.tokens))
+    return found
+
+
+@pytest.fixture(scope="module")
+def on_one_device():
+    return losses(CONFIG, make_mesh(1))
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 1), (1, 2, 1), (1, 1, 2)])
+def test_any_mesh_takes_the_same_steps(on_one_device, shape):
+    np.testing.assert_allclose(losses(CONFIG, make_mesh(*shape)), on_one_device, rtol=1e-3)
+
+
+def test_bfloat16_stays_close_to_float32(on_one_device):
+    found = losses(CONFIG.updated({"model.dtype": "bfloat16"}), make_mesh(2), "bfloat16")
+    np.testing.assert_allclose(found, on_one_device, rtol=0.03)
+
+
+def test_adamw_learns():
+    found = losses(CONFIG.updated({"optimizer.name": "adamw"}), make_mesh(1))
+    assert found[-1] < found[0] - 0.3
+
+
+def test_the_loss_is_smoothed_cross_entropy():
+    @jax.jit
+    def both(batch):
+        model = network().bind(network().initial_weights(0))
+        labels = optax.smooth_labels(jax.nn.one_hot(batch["target"].tokens, 40), 0.1)
+        each = optax.softmax_cross_entropy(model.output(model.features(batch)), labels)
+        return batch_losses(model, batch, 0.1).smoothed, (each * (batch["target"].segments > 0)).sum()
+
+    np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-5)
+
+
+def test_muon_points_where_the_singular_vectors_do():
+    gradients = {name: _RNG.normal(size=shape).astype("f4") for name, shape in {"a": (8, 24), "b": (24, 8)}.items()}
+    updates, _ = jax.jit(orthogonalise(make_mesh(2), "float32").update)(gradients, ())
+    for name, gradient in gradients.items():
+        u, _, vt = np.linalg.svd(gradient, full_matrices=False)
+        np.testing.assert_allclose(u.T @ updates[name] @ vt.T / (0.2 * 24**0.5), 0.9 * np.eye(8), atol=0.3)
+
+
+def test_the_rate_rises_holds_and_falls():
+    config = OptimizerConfig(learning_rate=2.0, warmup=0.1, decay=0.5)
+    found = [float(learning_rate(config, step, 100)) for step in (0, 4, 9, 50, 75, 99)]
+    assert found == pytest.approx([0.2, 1, 2, 2, 1, 0.04])
