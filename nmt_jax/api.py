@@ -60,9 +60,7 @@ def train_with(settings: Settings, workdir: str, overwrite: bool, started: float
     return TrainResult(workdir, progress.step, progress.best_step, progress.best_bleu, progress.best_loss)
 
 
-def data_settings(
-    train: Sequence[str], dev: Any, source_lang: str | None, target_lang: str | None
-) -> dict[str, Any]:
+def data_settings(train: Sequence[str], dev: Any, source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
     values = {"train": list(train) or None, "dev": dev, "source_lang": source_lang, "target_lang": target_lang}
     return checked({"data": values})
 

@@ -144,7 +144,7 @@ def _encoding(label: str) -> webencodings.Encoding:
 
 
 _UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the error can name their line
-codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:

@@ -38,7 +38,9 @@ def main(arguments: Sequence[str], started: float | None = None) -> int:
         return 141
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the disk.", file=sys.stderr)
+        print(
+            f"Error: {place}{error.strerror or error}. Check the path, its permissions and the disk.", file=sys.stderr
+        )
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -17,13 +17,15 @@ _A_WEEK = 7 * 24 * 3600
 
 def prepare() -> None:
     """Call before JAX first runs anything. Whatever the user has set in JAX stays as it is."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = files.cache_folder() / "compiled"
         with contextlib.suppress(OSError):  # A read-only home costs compile time and no more.
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
         # A small model's operations are too short to share between threads, so each core takes rows of its own.
         with contextlib.suppress(RuntimeError):  # The program that called us has already started JAX.
             jax.config.update("jax_num_cpu_devices", min(_MOST_CPU_DEVICES, 1 << (cores().bit_length() - 1)))

@@ -29,7 +29,9 @@ class Workdir:
         nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"{nearest} is not a folder that can be written to. Give another --workdir.")
-        in_the_way = [entry for entry in (self.config, self.data, self.vocab, self.model, self.metrics) if entry.exists()]
+        in_the_way = [
+            entry for entry in (self.config, self.data, self.vocab, self.model, self.metrics) if entry.exists()
+        ]
         if (in_the_way or self.steps()) and not self.holds_run() and not overwrite:
             raise UserError(
                 f"{self.path} is not the workdir of a run, but holds {(*in_the_way, self.checkpoints)[0].name}. "

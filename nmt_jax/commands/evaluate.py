@@ -46,10 +46,13 @@ def _of_model(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
     from nmt_jax.inference.translator import Engine
 
     evaluation = None
-    for step in (Workdir(flags.model).steps() or [None]) if flags.step == "all" else [flags.step]:
+    steps: list[Any] = Workdir(flags.model).steps() if flags.step == "all" else [flags.step]
+    for step in steps or [None]:
         engine = Engine(open_model(flags.model, step, flags.dtype))
         data = engine.config.data
-        evaluation = evaluation or Evaluation(flags.test, shared.read_options(flags, data.source_lang, data.target_lang))
+        evaluation = evaluation or Evaluation(
+            flags.test, shared.read_options(flags, data.source_lang, data.target_lang)
+        )
         decoding = Decoding.choose(engine.config.decode, flags.beam, flags.length_penalty, 1, flags.batch_size)
         windows = engine.translate(in_windows(evaluation.sources), decoding, flags.as_is)
         yield {**evaluation.scores([found[0].text for window in windows for _, found in window]), "step": engine.step}

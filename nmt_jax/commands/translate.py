@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nmt_jax import files
@@ -45,7 +46,7 @@ def run(flags: argparse.Namespace) -> None:
         output = sys.stdout
         if flags.output != "-":
             files.path(flags.output).parent.mkdir(parents=True, exist_ok=True)
-            output = stack.enter_context(open(files.path(flags.output), "w", encoding="utf-8", newline="\n"))
+            output = stack.enter_context(Path(flags.output).expanduser().open("w", encoding="utf-8", newline="\n"))
         numbers = itertools.count(1)
         for window in engine.translate(itertools.chain(first, windows), decoding, flags.as_is):
             for (source, found), number in zip(window, numbers, strict=False):
@@ -56,7 +57,7 @@ def run(flags: argparse.Namespace) -> None:
 def _windows(name: str, encoding: str) -> Iterator[list[str]]:
     if name != "-":
         lines = files.read_lines(name, encoding)
-        return in_windows(lines) if os.path.isfile(name) else as_they_come(lines)
+        return in_windows(lines) if Path(name).is_file() else as_they_come(lines)
     if sys.stdin.isatty():
         log.info("Type a line and press Enter. End with %s.", "Ctrl-Z" if os.name == "nt" else "Ctrl-D")
     stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (a thread may still be reading at exit)
@@ -76,6 +77,7 @@ def _lines(number: int, source: str, found: "list[Translation]", n_best: int, fo
 
 def _refuse_same_file(source: str, output: str) -> None:
     with contextlib.suppress(OSError):
-        read = os.stat(sys.stdin.fileno() if source == "-" else files.path(source))
-        if output != "-" and files.path(output).is_file() and os.path.samestat(read, os.stat(files.path(output))):
+        read = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).expanduser().stat()
+        written = Path(output).expanduser()
+        if output != "-" and written.is_file() and os.path.samestat(read, written.stat()):
             raise UserError(f"--output={output} is the input, which would be lost. Give another file.")

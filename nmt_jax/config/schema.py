@@ -23,20 +23,30 @@ def key(default: Any, doc: str, *, recipe: bool = False, least: float = 0, below
 class DataConfig:
     train: tuple[str, ...] = key((), "The training corpora. `--train` sets it.")
     dev: str = key("", "The validation corpus. `--dev` sets it. If empty, some training pairs are held out.")
-    source_lang: str = key("", "The source language, as a tag such as `en`. It picks columns that are named by language.")
+    source_lang: str = key(
+        "", "The source language, as a tag such as `en`. It picks columns that are named by language."
+    )
     target_lang: str = key("", "The target language. It also picks BLEU's tokeniser.")
     encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
     batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1)
     max_length: int = key(
-        256, "Training pairs with more tokens on a side are dropped and counted.", recipe=True, least=2, below=LONGEST_SOURCE + 1
+        256,
+        "Training pairs with more tokens on a side are dropped and counted.",
+        recipe=True,
+        least=2,
+        below=LONGEST_SOURCE + 1,
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class VocabConfig:
     size: int = key(
-        16000, "Pieces in the joint vocabulary. A size that does not fit the corpus is corrected.", recipe=True, least=1, below=10**6
+        16000,
+        "Pieces in the joint vocabulary. A size that does not fit the corpus is corrected.",
+        recipe=True,
+        least=1,
+        below=10**6,
     )
 
 
@@ -72,9 +82,13 @@ class ModelConfig:
 @dataclasses.dataclass(frozen=True)
 class OptimizerConfig:
     name: Literal["muon", "adamw"] = key("muon", "`muon` trains the layers' matrices by Muon and the rest by AdamW.")
-    learning_rate: float = key(0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True)
+    learning_rate: float = key(
+        0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True
+    )
     warmup: float = key(0.05, "The share of the steps in which the rate rises from zero.", below=1)
-    decay: float = key(0.7, "The share of the steps, at the end, in which the rate falls linearly to zero.", below=1.0001)
+    decay: float = key(
+        0.7, "The share of the steps, at the end, in which the rate falls linearly to zero.", below=1.0001
+    )
     weight_decay: float = key(0.1, "Decoupled weight decay on matrices.", recipe=True)
     clip_norm: float = key(1.0, "The largest global norm of a gradient. 0 is no clipping.")
     average: float = key(0.05, "The span of the weights' moving average, as a share of the steps. 0 is none.", below=1)
@@ -82,7 +96,9 @@ class OptimizerConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    steps: int = key(0, "Stop after this many steps. 0 is no limit. With no limit at all, the recipe sets one.", below=2**31)
+    steps: int = key(
+        0, "Stop after this many steps. 0 is no limit. With no limit at all, the recipe sets one.", below=2**31
+    )
     epochs: float = key(0.0, "Stop after this many passes over the data. 0 is no limit.")
     minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
@@ -96,7 +112,9 @@ class TrainConfig:
 @dataclasses.dataclass(frozen=True)
 class DecodeConfig:
     beam: int = key(4, "The model's default beam size. 1 is greedy search.", least=1, below=257)
-    length_penalty: float = key(1.0, "A translation's log-probability is divided by its length to this power.", below=10)
+    length_penalty: float = key(
+        1.0, "A translation's log-probability is divided by its length to this power.", below=10
+    )
     length_ratio: float = key(
         2.0, "A translation ends after this many tokens for each source token, plus 10.", recipe=True, below=100
     )

@@ -36,7 +36,9 @@ class Tsv:
         number, first = full[0]
         if columns := self._header(number, tuple(first)):
             if number:
-                log.info("%s, line %d is a header: reading %r into %r.", self.name, number, *(first[i] for i in columns))
+                log.info(
+                    "%s, line %d is a header: reading %r into %r.", self.name, number, *(first[i] for i in columns)
+                )
             head, width = head[number:], _width(first)
         else:
             widths = collections.Counter(_width(cells) for _, cells in full)

@@ -25,7 +25,7 @@ class Dataset:
 
 
 def encode(chunks: Iterable[list[Row]], vocab: Vocabulary) -> dict[str, Sequences]:
-    parts = [[Sequences.of(vocab.encode([row[side] for row in chunk])) for side in (0, 1)] for chunk in chunks]
+    parts = [[Sequences.of(vocab.encode([str(row[side]) for row in chunk])) for side in (0, 1)] for chunk in chunks]
     return {name: Sequences.join(side) for name, side in zip(SIDES, zip(*parts, strict=True), strict=True)}
 
 

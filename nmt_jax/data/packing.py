@@ -84,6 +84,9 @@ class _Stock:
         if completes.any():
             return fits[(completes * np.minimum(self.left[fits], self.left[partner])).argmax()]
         # Keep the room in proportion, so that it does not run out on one side alone.
-        slack = (source_room - self.source[fits]) / self.row_lengths[0], (target_room - self.target[fits]) / self.row_lengths[1]
+        slack = (
+            (source_room - self.source[fits]) / self.row_lengths[0],
+            (target_room - self.target[fits]) / self.row_lengths[1],
+        )
         odds = np.cumsum(self.left[fits] / (0.01 + np.abs(slack[0] - slack[1])))
         return fits[np.searchsorted(odds, rng.random() * odds[-1])]

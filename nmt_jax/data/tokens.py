@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nmt_jax.records import SIDES, Batch, Stream
+from nmt_jax.records import SIDES, Stream
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,8 +25,9 @@ def read_weights(file: Path) -> dict[str, jax.Array]:
     content = memoryview(file.read_bytes())
     start = 8 + int.from_bytes(content[:8], "little")
     return {
-        name: jnp.asarray(np.frombuffer(content[start:][slice(*about["data_offsets"])], _DTYPES[about["dtype"]]))
-        .reshape(about["shape"])
+        name: jnp.asarray(
+            np.frombuffer(content[start:][slice(*about["data_offsets"])], _DTYPES[about["dtype"]])
+        ).reshape(about["shape"])
         for name, about in json.loads(bytes(content[8:start])).items()
         if name != "__metadata__"
     }
@@ -66,4 +67,6 @@ class ExportedModel:
 
 if __name__ == "__main__":
     source = [line.rstrip("\n") for line in io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")]
-    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in ExportedModel(Path(__file__).parent).translate(source))
+    sys.stdout.buffer.writelines(
+        f"{line}\n".encode() for line in ExportedModel(Path(__file__).parent).translate(source)
+    )

@@ -60,7 +60,12 @@ class JaxBackend:
     def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
         """Compiles what `search` would need. The weights may be abstract."""
         shared = self.weights, np.float32(decoding.length_penalty)
-        self._batches(self._searches(decoding.beam, decoding.n_best), shared, [sources], self.batch_rows(decoding.batch_size, decoding.beam))
+        self._batches(
+            self._searches(decoding.beam, decoding.n_best),
+            shared,
+            [sources],
+            self.batch_rows(decoding.batch_size, decoding.beam),
+        )
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
         a_device = max(1, _HYPOTHESES_A_DEVICE.get(runtime.device_kind(), 256) // beam)
@@ -78,7 +83,9 @@ class JaxBackend:
     def _by_rows(self, function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         """Each device runs a loop of its own on its own rows, and so never waits for another."""
         rows = PartitionSpec(meshes.BATCH_AXES)
-        run = jax.shard_map(function, mesh=self._mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False)
+        run = jax.shard_map(
+            function, mesh=self._mesh, in_specs=(PartitionSpec(), rows), out_specs=rows, check_vma=False
+        )
         return jax.jit(run, compiler_options=runtime.compiler_options())
 
     def _batches(

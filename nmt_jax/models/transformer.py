@@ -1,7 +1,7 @@
 """The encoder-decoder Transformer."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import nnx
@@ -139,7 +139,7 @@ class Transformer(nnx.Module):
             x = layer(x, visible, waves, noise=noise)
         return self.encoder.close(x)
 
-    def _embed(self, tokens: Array, positions: Array, longest: int, noise: Noise | None) -> tuple[Array, Array | None]:
+    def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> tuple[Array, Array | None]:
         """Returns the first layer's input and, for rotary positions, the waves that turn queries and keys."""
         config, waves = self.config, None
         x = self.embedding.rows(tokens) * config.width**0.5

@@ -84,7 +84,9 @@ class Loop:
             progress.skipped_in_a_row = 0 if outcome.applied else progress.skipped_in_a_row + 1
         if skipped := sum(not outcome.applied for outcome in outcomes):
             progress.skipped += skipped
-            log.warning("By step %d, %d steps were skipped: their loss was not finite.", progress.step, progress.skipped)
+            log.warning(
+                "By step %d, %d steps were skipped: their loss was not finite.", progress.step, progress.skipped
+            )
         if progress.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
             raise self._diverged(f"the last {progress.skipped_in_a_row} steps had no finite loss")
 

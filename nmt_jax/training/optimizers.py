@@ -31,7 +31,9 @@ def make_optimizer(
 ) -> optax.GradientTransformation:
     """Turns gradients into the change to subtract at a rate of 1."""
     matrices = {name: len(axes[name]) == 2 for name in axes}
-    adam = optax.chain(optax.scale_by_adam(b1=X.get("b1", 0.9), b2=X.get("b2", 0.98), eps=1e-9), optax.scale(X.get("es", 1.0)))
+    adam = optax.chain(
+        optax.scale_by_adam(b1=X.get("b1", 0.9), b2=X.get("b2", 0.98), eps=1e-9), optax.scale(X.get("es", 1.0))
+    )
     muon = optax.chain(optax.trace(X.get("mom", 0.95), nesterov=True), orthogonalise(mesh, dtype))
     by_muon = {name for name in axes if config.name == "muon" and matrices[name] and "vocab" not in axes[name]}
     return optax.chain(
@@ -44,7 +46,9 @@ def make_optimizer(
 def orthogonalise(mesh: Mesh, dtype: str) -> optax.GradientTransformation:
     """Muon's step. Matrices of one shape are stacked, so that it compiles once a shape and devices share the work."""
     shared = PartitionSpec(mesh.axis_names)
-    run = jax.shard_map(lambda x: _newton_schulz(x, dtype), mesh=mesh, in_specs=shared, out_specs=shared, check_vma=False)
+    run = jax.shard_map(
+        lambda x: _newton_schulz(x, dtype), mesh=mesh, in_specs=shared, out_specs=shared, check_vma=False
+    )
 
     def update(updates: Weights, _: Weights | None) -> Weights:
         groups = collections.defaultdict(list)

@@ -21,7 +21,15 @@ log = logging.getLogger(__name__)
 DATA_FORMAT_VERSION = 1
 _VOCAB_PAIRS = 500_000  # More pairs than this hardly change the pieces.
 # Keys that do not change what is learnt. The data may move, for its content is compared.
-_FREE = ("mesh.", "decode.", "train.patience", "train.log_", "train.eval_", "train.checkpoint_", "train.keep_")
+_FREE: tuple[str, ...] = (
+    "mesh.",
+    "decode.",
+    "train.patience",
+    "train.log_",
+    "train.eval_",
+    "train.checkpoint_",
+    "train.keep_",
+)
 _FREE += ("data.train", "data.dev", "data.encoding", *LIMITS)
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 

@@ -51,7 +51,9 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         state, progress = None, Progress()
         if saved := workdir.steps():
             state, progress = checkpoints.restore(saved[-1], stepper.abstract_state)
-        if progress.out_of_patience(config.train.patience) or (prepared.planned and progress.step >= config.train.steps):
+        if progress.out_of_patience(config.train.patience) or (
+            prepared.planned and progress.step >= config.train.steps
+        ):
             log.info("The run in %s has ended. Raise its limit or train.patience to go on.", workdir.path)
             return progress
 

@@ -45,7 +45,9 @@ def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], A
         return jax.lax.psum(function(shared, rows, jax.lax.axis_index("data")), "data")
 
     whole = PartitionSpec()
-    return jax.shard_map(on_device, mesh=mesh, in_specs=(whole, PartitionSpec("data")), out_specs=whole, check_vma=False)
+    return jax.shard_map(
+        on_device, mesh=mesh, in_specs=(whole, PartitionSpec("data")), out_specs=whole, check_vma=False
+    )
 
 
 class Stepper:

@@ -53,7 +53,9 @@ class Validator:
 
     def compile(self, weights: Weights) -> None:
         """`weights` may be abstract."""
-        self._backend.weights = weights = {name: weight.update(sharding=self._whole) for name, weight in weights.items()}
+        self._backend.weights = weights = {
+            name: weight.update(sharding=self._whole) for name, weight in weights.items()
+        }
         self._losses.lower(weights, self._batches[0]).compile()
         self._backend.compile_search(self._sources, self._decoding)
 

@@ -44,7 +44,7 @@ class Pieces:
 
 
 def train_pieces(texts: Sequence[str], size: int) -> Pieces:
-    """Learns byte-pair merges. The result is smaller than `size` if `texts` have too few, and never too small to work."""
+    """Learns byte-pair merges. There are fewer than `size` if `texts` have too few, but always enough to work."""
     from sentencepiece import sentencepiece_model_pb2
 
     # The trainer fails on a very long word, and gains nothing from the rest of a very long line.
@@ -76,7 +76,7 @@ def train_pieces(texts: Sequence[str], size: int) -> Pieces:
         num_threads=1,
         minloglevel=2,
     )
-    proto = sentencepiece_model_pb2.ModelProto.FromString(model.getvalue())
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model.getvalue())  # type: ignore[attr-defined]
     undo = _rules([(escaped, plain) for plain, escaped in _ESCAPES], spaces=False)
     proto.denormalizer_spec.ParseFromString(undo.serialized_normalizer_spec())
     pieces = Pieces(proto.SerializeToString())

@@ -62,7 +62,7 @@ def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
         translator.translate(lines)
 
 
-@given(st.text("ab A.!?,。 \t\"1", min_size=1).filter(str.strip), st.integers(1, 20))
+@given(st.text('ab A.!?,。 \t"1', min_size=1).filter(str.strip), st.integers(1, 20))
 def test_splitting_loses_no_character(line, most):
     parts = segmenting.split(line, lambda text: len(text) <= most).texts
     assert "".join(parts) == line

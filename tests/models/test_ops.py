@@ -32,7 +32,9 @@ def test_values_and_gradients(name, dtype, tolerance):
     def results(function):
         return jax.jit(lambda x: (function(*x), jax.grad(lambda x: jnp.sin(function(*x)).sum())(x)))(inputs)
 
-    for found, expected in zip(*map(jax.tree.leaves, (results(lambda *x: fast(*x, dtype)), results(plain))), strict=True):
+    for found, expected in zip(
+        *map(jax.tree.leaves, (results(lambda *x: fast(*x, dtype)), results(plain))), strict=True
+    ):
         np.testing.assert_allclose(found, expected, atol=tolerance)
 
 
