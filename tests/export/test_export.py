@@ -9,12 +9,14 @@ from tests import helpers
 # Runs a script where nothing can be imported but the three packages and what JAX itself needs.
 ONLY_JAX = """
 import runpy, sys
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 ALLOWED = {"jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "opt_einsum", "flatbuffers", "sentencepiece"}
-class Guard:
-    def find_spec(self, name, path=None, target=None):
-        if name.partition(".")[0] not in ALLOWED | sys.stdlib_module_names and not name.startswith("_"):
-            raise ModuleNotFoundError(name, name=name)
-sys.meta_path.insert(0, Guard())
+class Only(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        if name.partition(".")[0] in ALLOWED | sys.stdlib_module_names or name.startswith("_sysconfig"):
+            return super().find_spec(name, path, target)
+sys.meta_path = [BuiltinImporter, FrozenImporter, Only]
 runpy.run_path(sys.argv[1], run_name="__main__")
 """
 
