@@ -81,7 +81,9 @@ class ModelConfig:
 
 @dataclasses.dataclass(frozen=True)
 class OptimizerConfig:
-    name: Literal["muon", "adamw"] = key("muon", "`muon` trains the layers' matrices by Muon and the rest by AdamW.")
+    name: Literal["muon", "adamw"] = key(
+        "muon", "`muon` trains the layers' matrices by Muon, and the rest by AdamW at three times the rate."
+    )
     learning_rate: float = key(
         0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True
     )

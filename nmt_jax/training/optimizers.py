@@ -1,7 +1,6 @@
 """Muon, AdamW and the schedule of their rate."""
 
 import collections
-import os
 from collections.abc import Mapping
 
 import jax
@@ -11,12 +10,13 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
 from nmt_jax.config.schema import OptimizerConfig
+from nmt_jax.mesh import replicated
 from nmt_jax.models import ops
 from nmt_jax.models.network import Weights
 
-X = eval(os.environ.get("XX", "{}"))
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients for Muon.
 _ADAM_RMS = 0.2  # The typical size of an AdamW update, to which Muon's are scaled.
+_BESIDE_MUON = 3.0  # Embeddings keep up with Muon's matrices only at a higher rate.
 
 
 def learning_rate(config: OptimizerConfig, step: Array | int, steps: Array | int) -> Array:
@@ -32,9 +32,9 @@ def make_optimizer(
     """Turns gradients into the change to subtract at a rate of 1."""
     matrices = {name: len(axes[name]) == 2 for name in axes}
     adam = optax.chain(
-        optax.scale_by_adam(b1=X.get("b1", 0.9), b2=X.get("b2", 0.98), eps=1e-9), optax.scale(X.get("es", 1.0))
+        optax.scale_by_adam(b1=0.9, b2=0.98, eps=1e-9), optax.scale(_BESIDE_MUON if config.name == "muon" else 1.0)
     )
-    muon = optax.chain(optax.trace(X.get("mom", 0.95), nesterov=True), orthogonalise(mesh, dtype))
+    muon = optax.chain(optax.trace(0.9, nesterov=True), orthogonalise(mesh, dtype))
     by_muon = {name for name in axes if config.name == "muon" and matrices[name] and "vocab" not in axes[name]}
     return optax.chain(
         optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
@@ -50,6 +50,10 @@ def orthogonalise(mesh: Mesh, dtype: str) -> optax.GradientTransformation:
         lambda x: _newton_schulz(x, dtype), mesh=mesh, in_specs=shared, out_specs=shared, check_vma=False
     )
 
+    def whole(stack: Array) -> Array:
+        """Where every device holds every matrix, taking a share needs no exchange, and handing it back needs one."""
+        return jax.lax.with_sharding_constraint(stack, replicated(mesh)) if mesh.shape["data"] == mesh.size else stack
+
     def update(updates: Weights, _: Weights | None) -> Weights:
         groups = collections.defaultdict(list)
         for name, matrix in updates.items():
@@ -58,7 +62,8 @@ def orthogonalise(mesh: Mesh, dtype: str) -> optax.GradientTransformation:
         done = dict(updates)
         for shape, names in groups.items():
             wide = [updates[name] if updates[name].shape == shape else updates[name].T for name in names]
-            stack = run(jnp.stack(wide + [jnp.zeros(shape)] * (-len(wide) % mesh.size))) * (_ADAM_RMS * shape[1] ** 0.5)
+            stack = whole(jnp.stack(wide + [jnp.zeros(shape)] * (-len(wide) % mesh.size)))
+            stack = whole(run(stack)) * (_ADAM_RMS * shape[1] ** 0.5)
             for name, matrix in zip(names, stack, strict=False):
                 done[name] = matrix if updates[name].shape == shape else matrix.T
         return done
@@ -71,7 +76,7 @@ def _newton_schulz(x: Float[Array, "stack short long"], dtype: str) -> Float[Arr
     a, b, c = _NEWTON_SCHULZ
     x = ops.pinned(x * jax.lax.rsqrt((x * x).sum((1, 2), keepdims=True) + 1e-20))
     identity = jnp.eye(x.shape[1])
-    for _ in range(X.get("ns", 5)):
+    for _ in range(5):
         x = x.astype(dtype)
         gram = ops.dot(x, x, 1)
         rounded = gram.astype(dtype)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nmt_jax.config.schema import LIMITS, Settings
 
-_OPERATIONS_A_SECOND = {"cpu": 8e10, "gpu": 3e13, "tpu": 1e14}  # What a small machine of the kind sustains.
+_OPERATIONS_A_SECOND = {"cpu": 5e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
 _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
@@ -58,6 +58,7 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     kind = at.device_kind if at.device_kind in _OPERATIONS_A_SECOND else "gpu"
     corpus = max(1.0, at.target_bytes / _BYTES_A_TOKEN)
     operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
+    operations *= 2 if at.bfloat16 else 1
     size = _size(corpus, operations)
     width = given.get("model.width", size.width)
     if width != size.width:
@@ -113,7 +114,7 @@ def _size(corpus: float, operations: float) -> Size:
 
     def fits(size: Size) -> bool:
         weights = size.weights(_vocab_size(corpus, size.width))
-        tokens_needed = weights * (weights / 2e6) ** 0.6
+        tokens_needed = weights * (weights / 1e6) ** 0.6
         return weights <= max(2e6, 20 * corpus) and 6 * weights * tokens_needed <= operations
 
     return max(filter(fits, _SIZES), default=_SIZES[0])
