@@ -88,6 +88,7 @@ class OptimizerConfig:
         0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True
     )
     warmup: float = key(0.05, "The share of the steps in which the rate rises from zero.", below=1)
+    warmup_steps: int = key(0, "Replaces `optimizer.warmup`, unless it is 0. A timed run records its own here.")
     decay: float = key(
         0.7, "The share of the steps, at the end, in which the rate falls linearly to zero.", below=1.0001
     )

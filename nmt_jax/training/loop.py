@@ -10,11 +10,12 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from nmt_jax.config.schema import TrainConfig
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
 from nmt_jax.models.network import Weights
 from nmt_jax.training.checkpoints import Checkpoints
+from nmt_jax.training.optimizers import learning_rate
+from nmt_jax.training.planning import Plan
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.reports import Reports
 from nmt_jax.training.step import Outcome, State, Stepper
@@ -27,7 +28,7 @@ _MOST_SKIPPED_IN_A_ROW = 10
 
 @dataclasses.dataclass
 class Loop:
-    config: TrainConfig
+    plan: Plan
     stepper: Stepper
     batches: Batches
     validate: Validator
@@ -38,16 +39,19 @@ class Loop:
 
     def run(self, state: State) -> None:
         """Takes steps until the last, or until validation stops improving."""
-        config, progress = self.config, self.progress
+        progress = self.progress
         outcomes: list[Outcome] = []
         since = time.monotonic()
-        with contextlib.closing(iter(self.batches.prefetched(progress.step, config.steps))) as batches:
-            for batch in batches:
-                state, outcome = self.stepper.step(state, batch, np.int32(progress.step), np.int32(config.steps))
+        with contextlib.closing(iter(self.batches.prefetched(progress.step, 2**31 - 1))) as batches:
+            while progress.step < self.plan.config.train.steps:
+                rate = learning_rate(self.plan.config.optimizer, progress.step, self.plan.config.train.steps)
+                state, outcome = self.stepper.step(state, next(batches), np.int32(progress.step), np.float32(rate))
                 jax.block_until_ready(outcomes[-1:])  # The host stays one step ahead of the devices, and no more.
                 outcomes.append(outcome)
                 progress.step += 1
-                self.reports.advance()
+                self.plan.review(progress.step)
+                config = self.plan.config.train
+                self.reports.advance(config.steps)
                 validates = self._due(config.eval_every) or progress.step == config.steps
                 saves = self._due(config.checkpoint_every or config.eval_every) or progress.step == config.steps
                 if validates or saves or self._due(config.log_every):
@@ -91,13 +95,12 @@ class Loop:
             raise self._diverged(f"the last {progress.skipped_in_a_row} steps had no finite loss")
 
     def _validation(self, state: State) -> dict[str, float]:
-        start = time.monotonic()
         found = self.validate(state.average)
         if not math.isfinite(found.loss):
             raise self._diverged("the validation loss is not finite")
         if self.progress.consider(found.bleu, found.loss):
             self.save_best(state.average, self.progress.step)
-        return {"dev/loss": found.loss, "dev/bleu": found.bleu, "dev/seconds": time.monotonic() - start}
+        return {"dev/loss": found.loss, "dev/bleu": found.bleu}
 
     def _diverged(self, sign: str) -> UserError:
         return UserError(

@@ -19,11 +19,11 @@ _ADAM_RMS = 0.2  # The typical size of an AdamW update, to which Muon's are scal
 _BESIDE_MUON = 3.0  # Embeddings keep up with Muon's matrices only at a higher rate.
 
 
-def learning_rate(config: OptimizerConfig, step: Array | int, steps: Array | int) -> Array:
+def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
     """Rises, holds, then falls to reach zero just after the last step. `step` counts from 0."""
-    rise = (step + 1) / jnp.maximum(1, config.warmup * steps)
-    fall = (steps - step) / jnp.maximum(1, config.decay * steps)
-    return config.learning_rate * jnp.clip(jnp.minimum(rise, fall), 0, 1)
+    rise = (step + 1) / max(1, config.warmup_steps or config.warmup * steps)
+    fall = (steps - step) / max(1, config.decay * steps)
+    return config.learning_rate * min(1, rise, fall)
 
 
 def make_optimizer(

@@ -1,23 +1,26 @@
-"""Turns a run's limits into a number of steps, which the schedule of the learning rate needs from the start."""
+"""Turns a run's limits into a number of steps, which the schedule of the learning rate needs in advance."""
 
 import logging
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from nmt_jax.config.schema import Config, Settings
+from nmt_jax.config.schema import Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
+_MOST_STEPS = 2**31 - 1
 _MOST_VALIDATIONS = 40
-_VALIDATION_SHARE = 0.04  # Of a timed run.
-_CLOSING_SECONDS = 1.5  # To save the last checkpoint and exit.
+_VALIDATION_SHARE = 0.04  # Of a run's time.
+_REVIEWS = 50  # In the length of a run.
+_CLOSING_SECONDS = 2.0  # To save the last checkpoint and exit.
 
 
 class Pace(NamedTuple):
@@ -25,34 +28,57 @@ class Pace(NamedTuple):
     validation: float
 
 
-def plan(
-    config: Config, stepper: Stepper, batches: Batches, validator: Validator, done: int, started: float
-) -> Settings:
-    """`done` steps are behind the run, and the command began at `started` on the monotonic clock."""
-    train = config.train
-    steps = min(train.steps or math.inf, math.ceil(train.epochs * batches.steps_per_epoch) or math.inf)
-    # Greedy search and the loss cost about as much for a token as a training step does.
-    every = train.eval_every or max(
-        steps / _MOST_VALIDATIONS, 2 * validator.tokens / config.data.batch_tokens / _VALIDATION_SHARE
-    )
-    if train.minutes:
-        budget = 60 * train.minutes
-        pace = _measure(stepper, batches, validator, float(np.clip(0.015 * budget, 1.5, 20)))
-        left = started + budget - time.monotonic() - _CLOSING_SECONDS
-        if train.eval_every:
-            affordable = (left - pace.validation) / (pace.step + pace.validation / train.eval_every)
-        else:
-            validations = int(np.clip(_VALIDATION_SHARE * budget / pace.validation, 1, _MOST_VALIDATIONS))
-            affordable = (left - validations * pace.validation) / pace.step
-        if affordable < 1:
-            log.warning("Setting up took all of train.minutes=%g, so the run has one step.", train.minutes)
-        if done + affordable < steps:
-            steps = done + max(1, int(affordable))
-            every = train.eval_every or steps / validations
-    steps = min(int(steps), 2**31 - 1)
-    if not train.eval_every:
-        every = steps / max(1, steps // every)  # Even, so that the last two are not close together.
-    return {"train.steps": steps, "train.eval_every": max(1, math.ceil(every))}
+class Plan:
+    """Holds the config that the loop follows, and calls `record` whenever it changes.
+
+    A machine's speed drifts, so a timed run corrects its length for as long as the learning rate has not begun to
+    fall. No step taken until then depends on the length, so the last config repeats the whole run exactly.
+    """
+
+    def __init__(self, config: Config, validator: Validator, record: Callable[[Config], None]) -> None:
+        self.config, self._validator, self._record = config, validator, record
+        self._deadline = self._most = math.inf
+        self._pace = Pace(0, 0)
+        self._first: tuple[int, float] | None = None  # A step, and the training clock after it.
+
+    def make(self, stepper: Stepper, batches: Batches, done: int, started: float) -> None:
+        """`done` steps are behind the run, and the command began at `started` on the monotonic clock."""
+        train, optimizer = self.config.train, self.config.optimizer
+        self._most = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * batches.steps_per_epoch) or _MOST_STEPS)
+        steps, timed = int(self._most), {}
+        # The loss and a greedy search together cost at most twice what training on the same tokens does.
+        apart = 2 * self._validator.tokens / self.config.data.batch_tokens / _VALIDATION_SHARE
+        if train.minutes:
+            self._deadline = started + 60 * train.minutes - _CLOSING_SECONDS
+            self._pace = _measure(stepper, batches, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
+            apart = self._pace.validation / self._pace.step / _VALIDATION_SHARE
+            steps = self._affordable(done, train.eval_every or apart)
+            if time.monotonic() > self._deadline:
+                log.warning("Setting up took all of train.minutes=%g, so the run has one step.", train.minutes)
+            timed = {"optimizer.warmup_steps": optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))}
+        validations = int(np.clip(steps // apart, 1, _MOST_VALIDATIONS))
+        every = train.eval_every or math.ceil(steps / validations)
+        self.config = self.config.updated({"train.steps": steps, "train.eval_every": every, **timed})
+
+    def review(self, done: int) -> None:
+        """Call after each step."""
+        train, held = self.config.train, 1 - self.config.optimizer.decay
+        if self._deadline == math.inf or done > held * train.steps - 1:
+            return
+        clock = time.monotonic() - sum(self._validator.seconds)
+        self._first = self._first or (done, clock)
+        taken = done - self._first[0]
+        if taken >= 5 and taken % max(1, train.steps // _REVIEWS) == 0:
+            validation = self._validator.seconds[-1] if self._validator.seconds else self._pace.validation
+            self._pace = Pace((clock - self._first[1]) / taken, validation)
+            steps = max(self._affordable(done, train.eval_every), math.ceil(done / held))
+            self.config = self.config.updated({"train.steps": min(steps, int(self._most))})
+            self._record(self.config)
+
+    def _affordable(self, done: int, validate_every: float) -> int:
+        left = self._deadline - time.monotonic() - self._pace.validation
+        steps = left / (self._pace.step + self._pace.validation / validate_every)
+        return int(min(self._most, done + max(1, steps)))
 
 
 def _measure(stepper: Stepper, batches: Batches, validator: Validator, seconds: float) -> Pace:
@@ -60,8 +86,7 @@ def _measure(stepper: Stepper, batches: Batches, validator: Validator, seconds: 
     state, times = stepper.start(), [time.monotonic()]
     while len(times) < 4 or times[-1] < times[1] + seconds:
         step = len(times) - 1
-        state, outcome = stepper.step(state, batches.at(step), np.int32(step), np.int32(10**6))
+        state, outcome = stepper.step(state, batches.at(step), np.int32(step), np.float32(0))
         jax.block_until_ready(outcome)
         times.append(time.monotonic())
-    settled = np.diff(times)[max(1, len(times) // 5) :]
-    return Pace(float(settled.mean()), validator.estimate_seconds(state.average))
+    return Pace(float(np.median(np.diff(times)[1:])), validator.estimate_seconds(state.average))

@@ -31,6 +31,7 @@ _FREE: tuple[str, ...] = (
     "train.keep_",
 )
 _FREE += ("data.train", "data.dev", "data.encoding", *LIMITS)
+_PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 
 
@@ -41,10 +42,11 @@ class Prepared:
     limits_asked: dict[str, Any]
     planned: bool  # Whether `train.steps` has been worked out from the limits.
 
-    def save(self, workdir: Workdir) -> None:
+    def save(self, workdir: Workdir, config: Config) -> None:
+        """`config` has the planned steps."""
         files.write_bytes(workdir.vocab, self.dataset.vocab.to_bytes())
         files.write_json(workdir.data, {"format_version": DATA_FORMAT_VERSION, **self.dataset.record})
-        files.write_json(workdir.config, to_record(self.config, self.limits_asked))
+        files.write_json(workdir.config, to_record(config, self.limits_asked))
 
 
 def begin(given: Settings) -> Prepared:
@@ -74,6 +76,7 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
         vocab = Pieces(workdir.vocab.read_bytes())
     except (UserError, OSError, RuntimeError) as error:
         raise UserError(f"The run in {workdir.path} cannot go on: {error} {_AFRESH}") from None
+    given = {name: value for name, value in given.items() if value or name not in _PLANNED}
     changed = [
         f"{name} was {saved[name]!r} and is now {value!r}"
         for name, value in given.items()
@@ -83,8 +86,8 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
         raise UserError(f"{workdir.path} holds a run with other settings: {'; '.join(changed)}. {_AFRESH}")
     planned = _limits(given) in ({}, asked)
     kept = {name: value for name, value in given.items() if not (planned and name in LIMITS)}
-    if not kept.get("train.eval_every"):
-        kept["train.eval_every"] = saved.get("train.eval_every", 0) if planned else 0
+    if not planned:
+        saved["train.eval_every"] = 0
     config = Config().updated(override(saved, kept))
     with contextlib.closing(Texts(config.data)) as texts:
         if texts.fingerprint != files.read_json(workdir.data).get("fingerprint"):

@@ -80,7 +80,7 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     chosen |= {
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
-        "model.dropout": _dropout(tokens / corpus),
+        "model.dropout": _dropout(tokens / corpus, size.weights(vocab_size) / corpus),
         "model.dtype": dtype(at.bfloat16),
         "optimizer.learning_rate": float(f"{0.005 * (128 / max(width, 64)) ** 0.75:.2g}"),
         "optimizer.weight_decay": 0.1,
@@ -89,7 +89,7 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
         return {**chosen, **given}
     if tokens < _FEWEST_STEPS * batch:
         return {**chosen, **given, "train.steps": _FEWEST_STEPS}
-    return {**chosen, **given, "train.epochs": tokens / corpus}
+    return {**chosen, **given, "train.epochs": round(tokens / corpus, 2)}
 
 
 def dtype(bfloat16: bool) -> str:
@@ -130,11 +130,12 @@ def _epochs(corpus: float, affordable: float) -> float:
 
 
 def _batch_tokens(tokens: float, corpus: float, kind: str) -> int:
-    """Grows with the square root of the run's length."""
-    batch = 2 ** round(math.log2(max(1, 0.7 * tokens**0.5)))
-    return int(np.clip(batch, min(_SMALLEST_BATCH[kind], max(512, 2 ** int(math.log2(corpus)) // 16)), 32768))
+    """Grows with the square root of the run's length, but stays a small part of the corpus."""
+    batch = min(max(0.7 * tokens**0.5, _SMALLEST_BATCH[kind]), corpus / 100)
+    return 2 ** round(math.log2(np.clip(batch, 512, 32768)))
 
 
-def _dropout(epochs: float) -> float:
-    """Text that is seen a few times needs none."""
-    return round(float(np.interp(math.log2(max(epochs, 1)), [2, 3, 4, 5.5], [0, 0.1, 0.2, 0.3])) * 20) / 20
+def _dropout(epochs: float, weights_a_token: float) -> float:
+    """A model overfits only if it sees the text many times, and has the weights to remember it."""
+    rate = np.interp(math.log2(max(epochs, 1)), [2, 3, 4, 5.5], [0, 0.1, 0.2, 0.3])
+    return round(float(rate * np.clip((weights_a_token / 8) ** 0.5, 0.5, 1)) * 20) / 20

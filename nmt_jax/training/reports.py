@@ -29,7 +29,9 @@ class Reports:
             total=steps, initial=done, unit="step", disable=None, dynamic_ncols=True, leave=False, smoothing=0.05
         )
 
-    def advance(self) -> None:
+    def advance(self, steps: int) -> None:
+        """One more step is done, of `steps` in all."""
+        self._steps = self._bar.total = steps
         self._bar.update()
 
     def record(self, step: int, values: Mapping[str, float]) -> None:

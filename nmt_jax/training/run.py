@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
 import functools
 import logging
 import math
@@ -58,19 +57,20 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
             return progress
 
         _compile(stepper, batches, validator)
+        plan = planning.Plan(config, validator, record=functools.partial(prepared.save, workdir))
         if not prepared.planned:
-            config = config.updated(planning.plan(config, stepper, batches, validator, progress.step, started))
-            if progress.step >= config.train.steps:
+            plan.make(stepper, batches, progress.step, started)
+            if progress.step >= plan.config.train.steps:
                 log.info("The run in %s has taken %d steps, which meets that limit.", workdir.path, progress.step)
                 return progress
-        prepared = dataclasses.replace(prepared, config=config)
-        prepared.save(workdir)
+        config = plan.config
+        prepared.save(workdir, config)
         epochs = config.train.steps / batches.steps_per_epoch
         start = f"Resuming at step {progress.step}, and training" if progress.step else "Training"
         log.info("%s to step %d (%.1f epochs) in %s.", start, config.train.steps, epochs, workdir.path)
         reports = stack.enter_context(contextlib.closing(Reports(workdir, progress.step, config.train.steps)))
         save_best = functools.partial(_save_model, prepared, workdir)
-        loop = Loop(config.train, stepper, batches, validator, checkpoints, reports, save_best, progress)
+        loop = Loop(plan, stepper, batches, validator, checkpoints, reports, save_best, progress)
         loop.run(stepper.start() if state is None else state)
     return progress
 
@@ -78,7 +78,7 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
 def _compile(stepper: Stepper, batches: Batches, validator: Validator) -> None:
     """Tracing holds Python's lock but compiling does not, so the programs overlap."""
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        step = stepper.step.lower(stepper.abstract_state, batches.at(0), np.int32(0), np.int32(1))
+        step = stepper.step.lower(stepper.abstract_state, batches.at(0), np.int32(0), np.float32(0))
         jobs = [pool.submit(step.compile), pool.submit(stepper.start.lower().compile)]
         validator.compile(stepper.abstract_state.average)
         for job in jobs:

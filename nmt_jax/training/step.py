@@ -16,7 +16,7 @@ from nmt_jax.models.network import Network, Weights
 from nmt_jax.models.ops import Noise
 from nmt_jax.records import Batch
 from nmt_jax.training.loss import Losses, batch_losses
-from nmt_jax.training.optimizers import learning_rate, make_optimizer
+from nmt_jax.training.optimizers import make_optimizer
 
 
 class State(NamedTuple):
@@ -51,7 +51,7 @@ def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], A
 
 
 class Stepper:
-    """`start()` makes the first state, and `step(state, batch, step, steps)` consumes one to make the next."""
+    """`start()` makes the first state, and `step(state, batch, step, rate)` consumes one to make the next."""
 
     def __init__(self, config: Config, network: Network, mesh: Mesh) -> None:
         self._config, self._network, self._mesh = config, network, mesh
@@ -81,11 +81,11 @@ class Stepper:
 
         return jax.grad(objective, has_aux=True)(shared[0])
 
-    def _step(self, state: State, batch: Batch, step: Array, steps: Array) -> tuple[State, Outcome]:
+    def _step(self, state: State, batch: Batch, step: Array, rate: Array) -> tuple[State, Outcome]:
         config = self._config.optimizer
         gradients, losses = summed_over_rows(self._mesh, self._gradients)((state.weights, step), batch)
         gradients = optax.tree.scale(1 / losses.tokens, gradients)
-        norm, rate = optax.tree.norm(gradients), learning_rate(config, step, steps)
+        norm = optax.tree.norm(gradients)
 
         def updated(state: State) -> State:
             changes, optimizer = self._optimizer.update(gradients, state.optimizer, state.weights)

@@ -42,14 +42,18 @@ class Validator:
         self._backend = JaxBackend(network, dataset.vocab.special, config.decode, mesh, buckets=[longest])
         self._decoding = Decoding(beam=1, length_penalty=config.decode.length_penalty)
         self.tokens = int(dataset.dev[TARGET].lengths.sum())
+        self.seconds: list[float] = []  # What each validation took.
         self.tokeniser = self._overlap.tokeniser
 
     def __call__(self, weights: Weights) -> Validation:
+        start = time.monotonic()
         self._backend.weights = weights = jax.device_put(weights, self._whole)
         loss = sum(float(self._losses(weights, batch).plain) for batch in self._batches) / self.tokens
         found = self._backend.search(self._sources, self._decoding)
         translations = [self._vocab.decode(candidates[0].ids) if candidates else "" for candidates in found]
-        return Validation(loss, self._overlap.bleu(translations))
+        bleu = self._overlap.bleu(translations)
+        self.seconds.append(time.monotonic() - start)
+        return Validation(loss, bleu)
 
     def compile(self, weights: Weights) -> None:
         """`weights` may be abstract."""

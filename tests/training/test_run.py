@@ -3,6 +3,8 @@
 import json
 import logging
 import shutil
+import time
+import types
 
 import jax
 import numpy as np
@@ -39,13 +41,13 @@ def copy(unbroken, tmp_path):
 
 
 def untimed(workdir):
-    timings = ("train/target_tokens_per_s", "dev/seconds")
-    return [{name: value for name, value in row.items() if name not in timings} for row in helpers.metrics(workdir)]
+    return [{**row, "train/target_tokens_per_s": None} for row in helpers.metrics(workdir)]
 
 
 def assert_same_run(first, second):
     assert untimed(first) == untimed(second)
-    np.testing.assert_equal(open_model(first, 20).weights, open_model(second, 20).weights)
+    last = Workdir(first).steps()[-1]
+    np.testing.assert_equal(open_model(first, last).weights, open_model(second, last).weights)
 
 
 def fail_at(monkeypatch, step, error):
@@ -72,12 +74,17 @@ def test_a_run_resumes_exactly_after_a_failed_save(train, unbroken, tmp_path, mo
     assert_same_run(tmp_path, unbroken)
 
 
-def test_a_runs_config_repeats_a_timed_run(train, tmp_path, monkeypatch):
-    """The clock plays no part: a step is declared to take 1,000 seconds."""
-    monkeypatch.setattr(planning, "_measure", lambda *_: planning.Pace(step=1000, validation=400))
-    result = train(tmp_path / "first", {"train.minutes": 21_500 / 60})
-    assert result.steps == json.loads((tmp_path / "first/config.json").read_text())["train"]["steps"] == 20
-    monkeypatch.undo()
+@pytest.mark.parametrize("seconds_a_step", [700, 1400])
+def test_a_timed_run_ends_on_time_and_its_config_repeats_it(train, tmp_path, monkeypatch, seconds_a_step):
+    """The clock is a fake one, on which the machine turns out faster or slower than it was measured to be."""
+    clock = types.SimpleNamespace(passed=0, monotonic=lambda: time.monotonic() + clock.passed)
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "time", clock)
+        patch.setattr(planning, "_measure", lambda *_: planning.Pace(step=1000, validation=1000))
+        patch.setattr(loop.Reports, "advance", lambda *_: setattr(clock, "passed", clock.passed + seconds_a_step))
+        result = train(tmp_path / "first", {"train.minutes": 1000})
+    assert clock.passed == pytest.approx(60_000, rel=0.1)
+    assert result.steps == json.loads((tmp_path / "first/config.json").read_text())["train"]["steps"]
     nmt_jax.train(tmp_path / "first/config.json", workdir=tmp_path / "second")
     assert_same_run(tmp_path / "first", tmp_path / "second")
 
@@ -130,8 +137,8 @@ def test_a_diverging_run_stops_and_saves_nothing_broken(train, tmp_path):
 def test_nothing_compiles_after_the_first_step(train, tmp_path, monkeypatch, caplog):
     advance = loop.Reports.advance
 
-    def watch(self):
-        advance(self)
+    def watch(self, steps):
+        advance(self, steps)
         jax.config.update("jax_log_compiles", True)
 
     monkeypatch.setattr(loop.Reports, "advance", watch)

@@ -28,7 +28,7 @@ def losses(config, mesh, dtype="float32"):
     stepper = Stepper(config, network(dtype), mesh)
     state, found = stepper.start(), []
     for step in range(6):
-        state, outcome = stepper.step(state, BATCHES.at(0), np.int32(step), np.int32(6))
+        state, outcome = stepper.step(state, BATCHES.at(0), np.int32(step), np.float32(0.01))
         found.append(float(outcome.losses.plain / outcome.losses.tokens))
     return found
 
