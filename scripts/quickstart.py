@@ -31,7 +31,7 @@ def fetch() -> bytes:
 
 def split(corpus: bytes) -> dict[str, list[bytes]]:
     """By a hash of the English side, which repeats: no test sentence is trained on with another translation."""
-    parts: dict[str, list[bytes]] = {"train": [], "dev": [], "test": []}
+    parts = {name: [b"source\ttarget\tcredit\n"] for name in ("train", "dev", "test")}
     for line in corpus.splitlines(keepends=True):
         bucket = zlib.crc32(line.partition(b"\t")[0]) % 200
         parts["dev" if bucket == 0 else "test" if bucket <= 2 else "train"].append(line)
