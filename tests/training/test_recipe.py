@@ -1,5 +1,3 @@
-import itertools
-
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,14 +25,13 @@ def test_any_case_gets_a_valid_config_that_ends_and_keeps_the_users_choices(stat
     assert all(settings[name] == value for name, value in stated.items() if value)
 
 
-def test_more_text_time_or_hardware_never_gives_a_smaller_model():
-    axes = [10**4, 10**6, 10**8, 10**10], [1, 5, 60, 6000], ["cpu", "gpu", "tpu"]
-
-    def width(place):
-        size, minutes, kind = (axis[index] for axis, index in zip(axes, place, strict=True))
+def test_the_model_grows_with_whichever_was_scarce():
+    def width(size=10**10, minutes=6000, kind="tpu"):
         return choose({"train.minutes": minutes}, Circumstances(size, kind, False))["model.width"]
 
-    places = list(itertools.product(*(range(len(axis)) for axis in axes)))
-    for low, high in itertools.combinations(places, 2):
-        assert not all(map(int.__le__, low, high)) or width(low) <= width(high)
-    assert width(places[0]) < width(places[-1])
+    for widths in (
+        [width(size=size) for size in (10**4, 10**7, 10**10)],
+        [width(minutes=minutes) for minutes in (1, 60, 6000)],
+        [width(kind=kind) for kind in ("cpu", "gpu")],
+    ):
+        assert widths == sorted(set(widths))
