@@ -1,4 +1,4 @@
-"""Tab-separated pairs. A cell is literal text: quotes and backslashes mean nothing."""
+"""Tab-separated pairs. A cell is literal text, unless a quoted header shows that the file quotes every cell."""
 
 import collections
 import dataclasses
@@ -15,6 +15,7 @@ from nmt_jax.records import SOURCE, TARGET, Example
 log = logging.getLogger(__name__)
 
 _SAMPLE = 200  # The lines from which the layout is read.
+_Row = tuple[int, list[str]]  # A line's number and cells.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Tsv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        rows = enumerate((line.split("\t") for line in files.read_lines(self.name, self.options.encoding)), 1)
+        rows: Iterator[_Row] = enumerate(
+            (line.split("\t") for line in files.read_lines(self.name, self.options.encoding)), 1
+        )
         head = list(itertools.islice(rows, _SAMPLE))
         full = [(number, cells) for number, cells in head if sum(bool(cell.strip()) for cell in cells) > 1]
         if not full:
@@ -34,6 +37,16 @@ class Tsv:
                 )
             full = [(0, [SOURCE, TARGET])]
         number, first = full[0]
+        if all(_is_quoted(cell) for _, cells in full for cell in cells if cell):
+            if self._header(number, tuple(map(_unquoted, first))):
+                first, head = list(map(_unquoted, first)), list(map(_unquoted_row, head))
+                rows = map(_unquoted_row, rows)
+            else:
+                log.warning(
+                    "%s: every cell is in quotes, and they are read as part of its text. "
+                    'If they are not, save it without them, or add the quoted header "source", tab, "target".',
+                    self.name,
+                )
         if columns := self._header(number, tuple(first)):
             if number:
                 log.info(
@@ -79,3 +92,15 @@ class Tsv:
 def _width(cells: list[str]) -> int:
     """The number of cells, without the empty ones that a spreadsheet adds at the end."""
     return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _is_quoted(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"'
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _is_quoted(cell) else cell
+
+
+def _unquoted_row(row: _Row) -> _Row:
+    return row[0], [_unquoted(cell) for cell in row[1]]

@@ -22,6 +22,9 @@ FORMATS = {
     "tsv": {"a.tsv": ["\t".join(pair) for pair in PAIRS]},
     "tsv with a header": {"a.tsv": ["ID\tTarget\tSource", *(f"{n}\t{t}\t{s}" for n, (s, t) in enumerate(PAIRS))]},
     "tsv with a title": {"a.tsv": ["My corpus", "", "English\tGerman", *("\t".join(pair) for pair in PAIRS)]},
+    "tsv with every cell quoted": {
+        "a.tsv": ["\t".join('"' + cell.replace('"', '""') + '"' for cell in row) for row in [("en", "de"), *PAIRS]]
+    },
     "tsv with credits": {"a.txt": ["\t".join([*pair, "CC-BY"]) for pair in PAIRS]},
     "jsonl": {"a.jsonl": [json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in PAIRS]},
     "jsonl by language": {"a.jsonl": [json.dumps({"translation": {"de": t, "en": s}}) for s, t in PAIRS]},
@@ -54,6 +57,11 @@ def test_pairs_come_through_unchanged(tmp_path, form, saved):
 
 def test_a_named_encoding_is_used(tmp_path):
     assert read(tmp_path, {"a.tsv": "Size\tGröße\n".encode("cp1252")}, encoding="cp1252") == [("Size", "Größe")]
+
+
+def test_quotes_with_no_header_are_kept_with_a_warning(tmp_path, caplog):
+    assert read(tmp_path, {"a.tsv": b'"Go."\t"Geh."\n'}) == [('"Go."', '"Geh."')]
+    assert "every cell is in quotes" in caplog.text
 
 
 def test_every_line_is_kept_or_counted(tmp_path):
