@@ -8,9 +8,10 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from nmt_jax import files
-from nmt_jax.config.loading import checked, load_settings, override, split_variant
+from nmt_jax.config.loading import checked, from_record, load_settings, override, split_variant
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import named_languages
+from nmt_jax.errors import UserError
 from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -46,11 +47,20 @@ def train(
     started = time.monotonic()
     name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
     values: Any = {} if name or config is None else config
-    overrides = checked(values.to_dict() if hasattr(values, "to_dict") else values)
+    values = values.to_dict() if hasattr(values, "to_dict") else values
+    if not isinstance(values, Mapping):
+        raise UserError(f"config is {config!r:.80}. Give a file, a shipped name, a dict or a ConfigDict.")
+    overrides, _ = from_record(values)
     corpora = [train] if isinstance(train, str | os.PathLike) else train or []
-    data = data_settings([os.fspath(corpus) for corpus in corpora], dev and os.fspath(dev), source_lang, target_lang)
+    data = data_settings([_corpus(corpus) for corpus in corpora], dev and _corpus(dev), source_lang, target_lang)
     settings = gather(name, {**overrides, **data})
     return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
+
+
+def _corpus(name: object) -> str:
+    if not isinstance(name, str | os.PathLike):
+        raise UserError(f'{name!r:.80} names no corpus. Give one file, or two in one string: "a.en,a.de".')
+    return os.fspath(name)
 
 
 def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:

@@ -32,7 +32,7 @@ from nmt_jax.errors import UserError, suggest
 log = logging.getLogger(__name__)
 
 LONGEST_LINE = 1_000_000  # characters
-_DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
@@ -65,7 +65,7 @@ def _file_name(name: str) -> PurePath:
 def plain_name(name: str) -> PurePath:
     """The file's own name, in lower case, without its folder, address or compression suffix."""
     file = PurePath(_file_name(name).name.lower())
-    return file.with_suffix("") if file.suffix in _DECOMPRESSORS else file
+    return file.with_suffix("") if file.suffix in _COMPRESSIONS else file
 
 
 def download(url: str) -> Path:
@@ -129,7 +129,7 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
             stream: Any = stack.enter_context(_open_file(outer))
             if member:
                 stream = stack.enter_context(_open_member(stack, stream, outer, member))
-            if decompress := _DECOMPRESSORS.get(_file_name(name).suffix.lower()):
+            if decompress := _COMPRESSIONS.get(_file_name(name).suffix.lower()):
                 stream = stack.enter_context(decompress(stream))
             yield stream
     except _DAMAGED as error:
@@ -138,13 +138,20 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
 
 def _encoding(label: str) -> webencodings.Encoding:
     try:
-        return webencodings.lookup(label) or webencodings.Encoding(label, codecs.lookup(label))
-    except LookupError:
+        "".encode(label if webencodings.lookup(label) is None else "utf-8")  # Refuses codecs such as hex.
+        found = webencodings.lookup(label)
+        return found if found and found.name != "replacement" else webencodings.Encoding(label, codecs.lookup(label))
+    except (LookupError, ValueError):
         raise UserError(f"--encoding: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis.") from None
 
 
 _UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the error can name their line
 codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))
+
+
+def _is_plainly_utf8(start: bytes) -> bool:
+    text = start.rpartition(b"\n")[0].decode(errors="replace")
+    return not text.isascii() and "\ufffd" not in text and "\0" not in text
 
 
 def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
@@ -154,6 +161,10 @@ def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") 
         first = codecs.BOM_UTF8 + first  # The decoder waits for three bytes, and an open pipe waits for its answer.
     chunks = itertools.chain([first], iter(lambda: stream.read1(1 << 16), b""))
     texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
+    if used.name != "utf-8" and _is_plainly_utf8(first):
+        raise UserError(
+            f"{name} is UTF-8, but --encoding says {encoding}. Save all of the command's files as UTF-8, and leave it out."
+        )
     number, rest = 0, ""
 
     def checked(line: str) -> str:
@@ -197,6 +208,20 @@ def read_json(file: epath.Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UserError(f"{file} must hold a JSON object. Correct it or restore it from a copy.")
     return value
+
+
+def is_json_with(file: epath.Path, *keys: str) -> bool:
+    try:
+        return set(keys) <= read_json(file).keys()
+    except UserError:
+        return False
+
+
+def open_for_lines(name: str) -> IO[str]:
+    """Opens a local file for writing UTF-8, compressed according to its suffix."""
+    file = Path(name).expanduser()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return _COMPRESSIONS.get(file.suffix.lower(), open)(file, "wt", encoding="utf-8", newline="\n")
 
 
 def write_bytes(file: epath.Path, content: bytes) -> None:

@@ -22,21 +22,19 @@ class Workdir:
         self.log = self.path / "train.log"
 
     def holds_run(self) -> bool:
-        return self.config.exists() and self.data.exists()
+        return self._is_ours() and self.config.exists()
 
-    def check_usable(self, overwrite: bool) -> None:
+    def check_usable(self) -> None:
         """Refuses a place that cannot be written, and one where a run would replace files that are not a run's."""
         nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"{nearest} is not a folder that can be written to. Give another --workdir.")
-        in_the_way = [
-            entry for entry in (self.config, self.data, self.vocab, self.model, self.metrics) if entry.exists()
-        ]
-        if (in_the_way or self.steps()) and not self.holds_run() and not overwrite:
-            raise UserError(
-                f"{self.path} is not the workdir of a run, but holds {(*in_the_way, self.checkpoints)[0].name}. "
-                "Give another --workdir, or add --overwrite to replace it."
-            )
+        for entry in () if self._is_ours() else self._written():
+            if entry.exists() and (not entry.is_dir() or any(entry.iterdir())):
+                raise UserError(
+                    f"{self.path} is not the workdir of a run, and a run would replace its {entry.name}. "
+                    "Give another --workdir."
+                )
 
     def steps(self) -> list[int]:
         """The steps that have a whole checkpoint."""
@@ -45,10 +43,11 @@ class Workdir:
 
     def clear(self) -> None:
         """Removes what a run writes, and nothing else."""
-        for folder in (self.checkpoints, self.model, self.tensorboard):
-            folder.rmtree(missing_ok=True)
-        for file in (self.metrics, self.vocab, self.config, self.data):
-            file.unlink(missing_ok=True)
+        for entry in self._written():
+            if entry.is_dir():
+                entry.rmtree()
+            else:
+                entry.unlink(missing_ok=True)
 
     def weights_at(self, step: int, like: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The weights that were validated at `step`, which have the shapes of `like`."""
@@ -61,3 +60,10 @@ class Workdir:
             return ocp.load_checkpointables(folder, {"average": like})["average"]
         except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
             raise UserError(f"{folder} is damaged ({str(error)[:200]}). Choose another --step.") from None
+
+    def _written(self) -> tuple[epath.Path, ...]:
+        """data.json marks the folder as a run's, so it is written first and removed last."""
+        return self.config, self.checkpoints, self.model, self.tensorboard, self.metrics, self.vocab, self.data
+
+    def _is_ours(self) -> bool:
+        return files.is_json_with(self.data, "format_version", "fingerprint")

@@ -4,7 +4,6 @@ import argparse
 import json
 
 from nmt_jax.commands import train
-from nmt_jax.config.loading import to_record
 
 add_flags = train.add_flags
 
@@ -13,4 +12,4 @@ def run(flags: argparse.Namespace) -> None:
     given = train.settings(flags)
     from nmt_jax.training.preparing import resolve
 
-    print(json.dumps(to_record(resolve(given)), indent=2, ensure_ascii=False))
+    print(json.dumps(resolve(given), indent=2, ensure_ascii=False))

@@ -37,6 +37,8 @@ class Parser(argparse.ArgumentParser):
                 rest.append(flag + equals + value)
             else:
                 rest.append(argument)
+        if sum(argument.partition("=")[0] == "--model" for argument in rest) > 1:
+            raise UserError("--model is given more than once. Give one model.")
         return self.parse_args(rest, into)
 
     def _hint(self, flag: str) -> str:

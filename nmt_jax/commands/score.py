@@ -1,9 +1,11 @@
 """`nmt-jax score`."""
 
 import argparse
+import itertools
 
 from nmt_jax.commands import flags as shared
 from nmt_jax.corpora import open_corpus
+from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import in_windows
 
 
@@ -20,6 +22,14 @@ def run(flags: argparse.Namespace) -> None:
 
     engine = Engine(open_model(flags.model, flags.step, flags.dtype))
     options = shared.read_options(flags, engine.config.data.source_lang, engine.config.data.target_lang)
-    pairs = ((example.source, example.target) for example in open_corpus(flags.input, options))
-    for scores in engine.score(in_windows(pairs), flags.batch_size):
-        print("\n".join(f"{score:.4f}" for score in scores), flush=True)
+    windows, again = itertools.tee(in_windows(open_corpus(flags.input, options)))
+    scored = engine.score(([(pair.source, pair.target) for pair in window] for window in again), flags.batch_size)
+    notices = Notices()
+    for window in windows:
+        scores = zip(window, next(scored), strict=True)
+        print("\n".join("-inf" if example.unusable else f"{score:.4f}" for example, score in scores), flush=True)
+        for example in window:
+            if example.unusable:
+                notices.add(example.line, "it is not a pair of two non-empty sides, so its score is -inf.")
+    next(scored, None)  # The engine sums up its warnings as it ends.
+    notices.close()

@@ -43,10 +43,7 @@ def run(flags: argparse.Namespace) -> None:
     windows = _windows(flags.input, flags.encoding or "utf-8")
     first = list(itertools.islice(windows, 1))  # An input that cannot be read leaves the output as it was.
     with contextlib.ExitStack() as stack:
-        output = sys.stdout
-        if flags.output != "-":
-            files.path(flags.output).parent.mkdir(parents=True, exist_ok=True)
-            output = stack.enter_context(Path(flags.output).expanduser().open("w", encoding="utf-8", newline="\n"))
+        output = sys.stdout if flags.output == "-" else stack.enter_context(files.open_for_lines(flags.output))
         numbers = itertools.count(1)
         for window in engine.translate(itertools.chain(first, windows), decoding, flags.as_is):
             for (source, found), number in zip(window, numbers, strict=False):

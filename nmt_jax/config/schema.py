@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -29,7 +30,7 @@ class DataConfig:
     target_lang: str = key("", "The target language. It also picks BLEU's tokeniser.")
     encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
-    batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1)
+    batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1, below=2**24)
     max_length: int = key(
         256,
         "Training pairs with more tokens on a side are dropped and counted.",
@@ -108,7 +109,10 @@ class TrainConfig:
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     log_every: int = key(50, "Steps between records in `metrics.jsonl`.", least=1)
     eval_every: int = key(0, "Steps between validations. 0 fits them to the run's length. The last step is validated.")
-    checkpoint_every: int = key(0, "Steps between checkpoints. 0 saves one at each validation.")
+    checkpoint_every: int = key(
+        0,
+        "Steps between checkpoints. 0 saves one at each validation, and by the clock: every 30 seconds at first, and every 10 minutes in a long run.",
+    )
     keep_checkpoints: int = key(3, "How many of the newest checkpoints to keep, besides the best.", least=1)
 
 
@@ -180,7 +184,7 @@ class Key:
                 return f"{kind}, at least {self.least}"
             if self.type is int:
                 return f"{kind} from {self.least} to {self.below - 1}"
-            return f"{kind} from {self.least} to below {self.below}"
+            return f"{kind} from {self.least} to {'below ' * (self.below % 1 == 0)}{int(self.below)}"
         return {bool: "true or false", str: "text"}.get(self.type, "a list of texts")
 
     def check(self, value: Any) -> Any:
@@ -188,7 +192,7 @@ class Key:
         if self.choices:
             fits = value in self.choices
         elif self.type in (int, float):
-            number = isinstance(value, int | float) and not isinstance(value, bool)
+            number = isinstance(value, numbers.Real) and not isinstance(value, bool)
             fits = number and self.least <= value < self.below and self.type(value) == value
             value = self.type(value) if fits else value
         elif self.type in (bool, str):

@@ -1,5 +1,6 @@
 """Readers of parallel text, one file a format."""
 
+import logging
 from collections.abc import Callable
 
 from nmt_jax import files, languages
@@ -10,6 +11,8 @@ from nmt_jax.corpora.tsv import Tsv
 from nmt_jax.errors import UserError
 
 __all__ = ["Corpus", "ReadOptions", "named_languages", "open_corpus"]
+
+log = logging.getLogger(__name__)
 
 _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".tsv": Tsv,
@@ -27,6 +30,11 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
         parts = [part.strip() for part in name.split(",")]
         if not all(parts):
             raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
+        if all(files.plain_name(part).suffix in (".tsv", ".jsonl") for part in parts):
+            raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
+        named, wanted = named_languages(name), (options.target_lang, options.source_lang)
+        if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
+            log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
         return Aligned(parts, options)
     if reader := _FORMATS.get(files.plain_name(name).suffix):
         return reader(name, options)

@@ -11,9 +11,16 @@ _TARGET = re.compile(r"(target|tgt|trg|translation|reference)([ _-]?(text|senten
 
 
 def language_columns(labels: tuple[str, ...]) -> list[int]:
-    """The columns labelled by a major language. Too many short words are the code or the name of some minor one."""
-    codes = [languages.named_by(label.strip()) for label in labels]
-    found = [index for index, code in enumerate(codes) if len(languages.primary(code)) == 2]
+    """The columns labelled by a language.
+
+    Many short words are the code or the name of one. So `No` and `It` do not count, and a minor language counts only
+    in full (`Cebuano`, `ceb_Latn`) and beside a single major one.
+    """
+    words = [label.strip() for label in labels]
+    codes = ["" if len(word) < 4 and word.istitle() else languages.primary(languages.named_by(word)) for word in words]
+    found = [index for index, code in enumerate(codes) if len(code) == 2]
+    if len(found) == 1:
+        found = [index for index, code in enumerate(codes) if index in found or (code and len(words[index]) > 3)]
     not_id = [index for index in found if labels[index].strip().lower() != "id"]
     return not_id if len(not_id) > 1 else found
 

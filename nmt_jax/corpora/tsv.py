@@ -47,7 +47,8 @@ class Tsv:
                     'If they are not, save it without them, or add the quoted header "source", tab, "target".',
                     self.name,
                 )
-        if columns := self._header(number, tuple(first)):
+        labels = _constant_columns([cells for _, cells in full])
+        if columns := self._header(number, tuple("" if i in labels else cell for i, cell in enumerate(first))):
             if number:
                 log.info(
                     "%s, line %d is a header: reading %r into %r.", self.name, number, *(first[i] for i in columns)
@@ -77,16 +78,24 @@ class Tsv:
         return named[0], named[1]
 
     def _text_columns(self, sample: list[list[str]], width: int) -> tuple[int, int]:
-        """The first two columns that are not a running number."""
+        """The first two columns that are not a running number or a label."""
         if width == 2:
             return 0, 1
         texts = [i for i in range(width) if not all(cells[i].strip().isdecimal() or not cells[i] for cells in sample)]
+        varied = [i for i in texts if i not in _constant_columns(sample)]
+        texts = varied if len(varied) > 1 else texts
         source, target = texts[:2] if len(texts) > 1 else (0, 1)
         log.warning(
             "%s has %d columns: reading column %d into column %d. To choose others, head them `source` and `target`.",
             *(self.name, width, source + 1, target + 1),
         )
         return source, target
+
+
+def _constant_columns(sample: list[list[str]]) -> set[int]:
+    """The columns that hold one language's code in every row, as in `en, de, Hello, Hallo`."""
+    columns = enumerate(zip(*sample, strict=False)) if len(sample) > 1 else ()
+    return {index for index, cells in columns if len(set(cells)) == 1 and languages.primary(cells[0])}
 
 
 def _width(cells: list[str]) -> int:

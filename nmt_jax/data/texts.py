@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nmt_jax import files
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
@@ -31,6 +32,9 @@ class Texts:
                 "There is no training data. Give --train=SOURCE,TARGET, --train=FILE.tsv or --config=NAME. "
                 "`nmt-jax --help` lists the commands."
             )
+        for name in config.train:
+            if name.count(",") > 1 and not files.is_url(name) and not files.path(name).exists():
+                raise UserError(f"--train={name}: training takes one source and one target. For more, repeat --train.")
         options = ReadOptions(config.source_lang, config.target_lang, config.encoding)
         self.train_tally, self.dev_tally = Tally(), Tally()
         self.dev = list(self.dev_tally.usable(open_corpus(config.dev, options))) if config.dev else []

@@ -66,7 +66,7 @@ class ExportedModel:
 
 
 if __name__ == "__main__":
-    source = [line.rstrip("\n") for line in io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8-sig")]
+    source = [line.rstrip("\r\n") for line in io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="\n")]
     sys.stdout.buffer.writelines(
         f"{line}\n".encode() for line in ExportedModel(Path(__file__).parent).translate(source)
     )

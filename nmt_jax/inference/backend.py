@@ -40,9 +40,8 @@ class Decoding:
 
 
 def check_batch(batch_size: int | None) -> int | None:
-    if batch_size is not None and not (isinstance(batch_size, int) and 1 <= batch_size <= MOST_BATCH_SIZE):
-        raise UserError(f"batch_size is {batch_size!r}, but it takes a whole number from 1 to {MOST_BATCH_SIZE}.")
-    return batch_size
+    key = dataclasses.replace(KEYS["decode.beam"], name="batch_size", below=MOST_BATCH_SIZE + 1)
+    return None if batch_size is None else key.check(batch_size)
 
 
 def _checked(name: str, value: Any, like: str) -> Any:

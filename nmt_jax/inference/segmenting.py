@@ -1,18 +1,22 @@
 """Splits a line into parts that a model can take, and joins their translations."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
+from nmt_jax import languages
+
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]*+"""
-# A full stop ends no sentence after an initial, a short capitalised word (Dr.), a dotted word (e.g.) or an ordinal.
-_NO_END = r"(?<!(?:^|[\s.(])(?:\p{L}|\p{Lu}\p{L}{1,2}|Prof|Capt|Srta|vs|ca|bzw|cf|\d{1,2}))"
-_NEXT = r"\s++(?![\p{Ll},;:])"
-_SENTENCE_END = regex.compile(
-    rf"{_NO_END}\.{_CLOSERS}(?=\s++\P{{N}}){_NEXT}|[!?…؟۔।॥።፧։။។]{_CLOSERS}{_NEXT}|[。！？](?![。！？])[\p{{Pe}}\p{{Pf}}]*+\s*+"
-)
+# Words that a full stop usually shortens. One that is missing here only splits a sentence in two, but a common word
+# that is here joins two sentences, and a model then tends to drop one.
+_TITLES = "Mr|Mrs|Ms|Dr|Dra|Prof|St|Sr|Sra|Srta|Jr|Mt|Hr|Fr|Mme|Mlle|Mgr|Rev|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Sig|Ud|Uds|EE"
+_SHORTENED = _TITLES + "|vs|ca|cf|bzw|vgl|ggf|inkl|evtl|sog|approx|ул|им|см"
+_BEFORE_NUMBERS = "No|Nr|Nos|Art|Abs|Fig|Abb|Vol|Ch|Sec|Tel|pp|pág|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
+_DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl"}
+_DOTTED_ORDINALS |= {"sk", "sl", "sr", "tr"}
 _WEAKER_ENDS = [regex.compile(end) for end in (r"[.!?;:؛]\s++|[；：]", r"[,،–—]\s++|[，、]", r"\s++", r"\X")]
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？，、；：」』]")
 
@@ -22,9 +26,22 @@ class Parts(NamedTuple):
     forced: bool  # Whether a sentence was split because of its length.
 
 
-def split(line: str, fits: Callable[[str], bool]) -> Parts:
+@functools.cache
+def _sentence_end(language: str, has_capitals: bool) -> regex.Pattern:
+    """In text that has capitals, no sentence starts with a small letter."""
+    start = r"(?:^|[\s.(])"
+    ordinal = r"|\d{1,2}" if languages.primary(language) in _DOTTED_ORDINALS else ""
+    shortened = _SHORTENED if has_capitals else _SHORTENED.lower()
+    stop = rf"(?<!{start}(?:(?!I\.)\p{{L}}|{shortened}{ordinal})|^\s*\d+)"
+    stop += rf"(?!(?<={start}(?i:{_BEFORE_NUMBERS}))\.\s++\d)\."
+    following = r"\s++(?![\p{Ll},;:])" if has_capitals else r"\s++(?![,;:])"
+    unspaced = r"[。！？](?![。！？])[\p{Pe}\p{Pf}]*+\s*+"
+    return regex.compile(rf"(?:(?=\.){stop}|[!?…؟۔।॥።፧։။។]){_CLOSERS}{following}|{unspaced}")
+
+
+def split(line: str, fits: Callable[[str], bool], language: str = "") -> Parts:
     """One part a sentence. A sentence that does not fit is halved at its strongest boundaries until each half does."""
-    sentences = _cut(line, [end.end() for end in _SENTENCE_END.finditer(line)])
+    sentences = _cut(line, [end.end() for end in _sentence_end(language, line != line.lower()).finditer(line)])
     texts = [part for sentence in sentences for part in _halves(sentence, fits)]
     return Parts(texts, len(texts) > len(sentences))
 

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax.config.schema import LONGEST_SOURCE
+from nmt_jax.config.schema import KEYS, LONGEST_SOURCE
 from nmt_jax.errors import UserError
 from nmt_jax.inference import segmenting
 from nmt_jax.inference.backend import Decoding, Ids, check_batch, length_limit
@@ -57,7 +57,7 @@ class Engine:
         parts = {
             number: [line] if as_is else self._split(line, number, notices)
             for number, line in enumerate(lines, first)
-            if line.strip()
+            if line.strip() and (as_is or any(map(str.isalnum, line)))
         }
         numbers = [number for number, texts in parts.items() for _ in texts]
         texts = [text if as_is else text.strip() for text in itertools.chain(*parts.values())]
@@ -65,7 +65,7 @@ class Engine:
         results = []
         for number, line in enumerate(lines, first):
             if number not in parts:
-                translations = [Translation("", 0.0)]
+                translations = [Translation(line if line.strip() else "", 0.0)]  # It has nothing to translate.
             elif as_is:
                 translations = next(found)
             else:
@@ -79,7 +79,9 @@ class Engine:
 
     def _split(self, line: str, number: int, notices: Notices) -> list[str]:
         most = self.config.data.max_length
-        parts = segmenting.split(line, lambda text: len(self.vocab.encode([text])[0]) <= most)
+        parts = segmenting.split(
+            line, lambda text: len(self.vocab.encode([text])[0]) <= most, self.config.data.source_lang
+        )
         if parts.forced:
             notices.add(number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
         return parts.texts
@@ -116,6 +118,7 @@ class Translator:
     """
 
     def __init__(self, model: str | os.PathLike[str], *, step: int | None = None, dtype: str | None = None) -> None:
+        step = None if step is None else dataclasses.replace(KEYS["train.steps"], name="step").check(step)
         self._engine = Engine(open_model(os.fspath(model), step, dtype))
 
     def translate(
@@ -159,8 +162,8 @@ class Translator:
 
 def _texts(lines: Iterable[str]) -> Iterator[str]:
     """The lines without their line ends, so that an open file will do."""
-    if isinstance(lines, str):
-        raise UserError('Give a list of lines, such as ["Hello."], and not one string.')
+    if isinstance(lines, str) or not isinstance(lines, Iterable):
+        raise UserError(f'Give a list of lines, such as ["Hello."], and not {lines!r:.80}.')
     for number, line in enumerate(lines, 1):
         if not isinstance(line, str) or re.search("[\ud800-\udfff]", line):
             raise UserError(f"Line {number} is {line!r:.80}, which is not text. Give a string for each line.")

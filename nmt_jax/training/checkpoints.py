@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ class _NewestAndBest:
 class Checkpoints:
     def __init__(self, workdir: Workdir, keep: int) -> None:
         self._folder, self._policy = workdir.checkpoints.resolve(), _NewestAndBest(keep)
+        self._opened = self._saved = time.monotonic()
         self._checkpointer = training.Checkpointer(
             self._folder,
             save_decision_policy=training.save_decision_policies.FixedIntervalPolicy(1),
@@ -37,7 +39,12 @@ class Checkpoints:
             cleanup_tmp_directories=True,
         )
 
+    def overdue(self) -> bool:
+        """Whether a crash would now cost a tenth of the time so far, within 30 seconds to 10 minutes."""
+        return time.monotonic() - self._saved > min(max(30, (self._saved - self._opened) / 10), 600)
+
     def save(self, state: State, progress: Progress) -> None:
+        self._saved = time.monotonic()
         with self._saving():
             self._checkpointer.wait()
             self._policy.best_step = progress.best_step

@@ -14,6 +14,7 @@ from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
 from nmt_jax.models.network import Weights
 from nmt_jax.training.checkpoints import Checkpoints
+from nmt_jax.training.interrupts import Interrupts
 from nmt_jax.training.optimizers import learning_rate
 from nmt_jax.training.planning import Plan
 from nmt_jax.training.progress import Progress
@@ -36,6 +37,7 @@ class Loop:
     reports: Reports
     save_best: Callable[[Weights, int], None]
     progress: Progress
+    interrupts: Interrupts
 
     def run(self, state: State) -> None:
         """Takes steps until the last, or until validation stops improving."""
@@ -53,16 +55,21 @@ class Loop:
                 config = self.plan.config.train
                 self.reports.advance(config.steps)
                 validates = self._due(config.eval_every) or progress.step == config.steps
+                interrupted = self.interrupts.asked
                 saves = self._due(config.checkpoint_every or config.eval_every) or progress.step == config.steps
-                if validates or saves or self._due(config.log_every):
+                if validates or saves or interrupted or self._due(config.log_every):
                     values = self._summary(jax.device_get(outcomes), time.monotonic() - since)
                     values |= self._validation(state) if validates else {}
                     self.reports.record(progress.step, values)
                     stops = progress.out_of_patience(config.patience)
-                    if saves or stops or progress.best_step == progress.step:
+                    saves |= not config.checkpoint_every and self.checkpoints.overdue()
+                    if saves or stops or interrupted or progress.best_step == progress.step:
                         self.checkpoints.save(state, progress)
                     if stops:
                         log.info("Stopping early: %d validations brought no better model.", progress.stale)
+                        return
+                    if interrupted:
+                        log.info("Saving step %d. The same command goes on from there.", progress.step)
                         return
                     outcomes, since = [], time.monotonic()
 

@@ -5,9 +5,9 @@ import dataclasses
 import logging
 from typing import Any
 
-from nmt_jax import files, runtime
+from nmt_jax import files, model_folder, runtime
 from nmt_jax.config.loading import from_record, override, to_record
-from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings
+from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, nest
 from nmt_jax.data.encoded import Dataset, encode, make_dataset
 from nmt_jax.data.texts import Texts
 from nmt_jax.data.tokens import pair_lengths
@@ -44,8 +44,8 @@ class Prepared:
 
     def save(self, workdir: Workdir, config: Config) -> None:
         """`config` has the planned steps."""
-        files.write_bytes(workdir.vocab, self.dataset.vocab.to_bytes())
         files.write_json(workdir.data, {"format_version": DATA_FORMAT_VERSION, **self.dataset.record})
+        files.write_bytes(workdir.vocab, self.dataset.vocab.to_bytes())
         files.write_json(workdir.config, to_record(config, self.limits_asked))
 
 
@@ -62,11 +62,17 @@ def begin(given: Settings) -> Prepared:
     return Prepared(config, dataset, _limits(config.settings()), planned=False)
 
 
-def resolve(given: Settings) -> Config:
-    """The config that a new run would have. The data is read only if the recipe needs it."""
+def resolve(given: Settings) -> dict[str, Any]:
+    """The record of the config that a new run would have. The data is read only if the recipe needs it."""
+    chosen = {name for name, key in KEYS.items() if key.recipe}
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
-    complete = all(name in settings for name, key in KEYS.items() if key.recipe) and _limits(given)
-    return Config().updated(settings) if complete or not given.get("data.train") else begin(given).config
+    if chosen <= settings.keys() and _limits(given):
+        return to_record(Config().updated(settings))
+    if given.get("data.train"):
+        return to_record(begin(given).config)
+    checked = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
+    unknown = {**dict.fromkeys(chosen), **dict.fromkeys(LIMITS), **given}  # With no data, the recipe cannot choose.
+    return {**to_record(checked), **nest({**checked.settings(), **unknown})}
 
 
 def resume(given: Settings, workdir: Workdir) -> Prepared:
@@ -85,6 +91,11 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     if changed:
         raise UserError(f"{workdir.path} holds a run with other settings: {'; '.join(changed)}. {_AFRESH}")
     planned = _limits(given) in ({}, asked)
+    # A run that died between its first model and its first checkpoint will make the same model again.
+    if not workdir.steps() and not (planned and model_folder.load(workdir.model).step <= saved["train.eval_every"]):
+        raise UserError(f"{workdir.path} holds a trained model, but no checkpoint to go on from. {_AFRESH}")
+    if not planned and given.get("train.minutes"):
+        log.info("train.minutes has changed, so this command adds %g minutes to the run.", given["train.minutes"])
     kept = {name: value for name, value in given.items() if not (planned and name in LIMITS)}
     if not planned:
         saved["train.eval_every"] = 0

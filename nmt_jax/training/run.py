@@ -16,6 +16,7 @@ from nmt_jax.data.batches import Batches
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.training import planning, preparing
 from nmt_jax.training.checkpoints import Checkpoints
+from nmt_jax.training.interrupts import Interrupts
 from nmt_jax.training.logbook import Logbook
 from nmt_jax.training.loop import Loop
 from nmt_jax.training.preparing import Prepared
@@ -31,8 +32,8 @@ log = logging.getLogger(__name__)
 def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> Progress:
     """Trains, or goes on with the run in `workdir`. `train.minutes` counts from `started`, on the monotonic clock."""
     runtime.prepare()
-    workdir.check_usable(overwrite)
-    resumes = not overwrite and workdir.holds_run() and (bool(workdir.steps()) or workdir.model.exists())
+    workdir.check_usable()
+    resumes = not overwrite and workdir.holds_run() and (bool(workdir.steps()) or model_folder.is_model(workdir.model))
     with contextlib.ExitStack() as stack:
         logbook = stack.enter_context(Logbook())
         prepared = preparing.resume(given, workdir) if resumes else preparing.begin(given)
@@ -43,9 +44,14 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         stepper, validator = Stepper(config, network, mesh), Validator(config, network, dataset, mesh)
         _describe(prepared, network, batches, validator)
 
-        if not resumes:
+        if resumes:
+            _update_decoding(prepared, workdir)
+        else:
+            if workdir.holds_run() and not overwrite:
+                log.info("The run in %s stopped before its first checkpoint, so it starts again.", workdir.path)
             workdir.clear()
         logbook.write_to(workdir.log)
+        interrupts, held = Interrupts(), stack.enter_context(contextlib.ExitStack())  # Held until the last save ends.
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train.keep_checkpoints)))
         state, progress = None, Progress()
         if saved := workdir.steps():
@@ -70,7 +76,8 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         log.info("%s to step %d (%.1f epochs) in %s.", start, config.train.steps, epochs, workdir.path)
         reports = stack.enter_context(contextlib.closing(Reports(workdir, progress.step, config.train.steps)))
         save_best = functools.partial(_save_model, prepared, workdir)
-        loop = Loop(plan, stepper, batches, validator, checkpoints, reports, save_best, progress)
+        loop = Loop(plan, stepper, batches, validator, checkpoints, reports, save_best, progress, interrupts)
+        held.enter_context(interrupts)
         loop.run(stepper.start() if state is None else state)
     return progress
 
@@ -90,12 +97,22 @@ def _save_model(prepared: Prepared, workdir: Workdir, weights: Weights, step: in
     model_folder.save(workdir.model, model)
 
 
+def _update_decoding(prepared: Prepared, workdir: Workdir) -> None:
+    """New `decode` settings reach the best model even if no better one follows."""
+    model = model_folder.load(workdir.model) if model_folder.is_model(workdir.model) else None
+    if model and model.config.decode != prepared.config.decode:
+        _save_model(prepared, workdir, model.weights, model.step)
+        if prepared.planned:
+            prepared.save(workdir, prepared.config)
+        log.info("The model in %s now has the new decode settings.", workdir.path)
+
+
 def _describe(prepared: Prepared, network: Network, batches: Batches, validator: Validator) -> None:
     model = prepared.config.model
     weights = sum(map(math.prod, network.shapes.values()))
     log.info(
         f"Model: {model.encoder_layers}+{model.decoder_layers} layers of width {model.width}, "
-        f"{prepared.dataset.vocab.size:,} pieces, {weights / 1e6:.1f}M weights, {model.dtype}, "
+        f"{prepared.dataset.vocab.size:,} pieces, {weights:,} weights, {model.dtype}, "
         f"on {jax.device_count()} x {jax.devices()[0].device_kind}."
     )
     source, target = batches.row_lengths

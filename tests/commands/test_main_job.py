@@ -1,6 +1,7 @@
 """The real commands on a generated task."""
 
 import concurrent.futures
+import gzip
 import json
 import os
 import subprocess
@@ -54,9 +55,9 @@ def test_an_open_pipe_is_answered_in_utf8_whatever_the_locale(trained):
 
 def test_n_best_gives_n_lines_for_every_line(cli, trained, tmp_path):
     source = helpers.write_lines(tmp_path / "source", ["The cat sees the dog.", ""])
-    flags = [f"--input={source}", f"--output={tmp_path / 'out'}", "--n_best=3", "--format=jsonl"]
+    flags = [f"--input={source}", f"--output={tmp_path / 'out.gz'}", "--n_best=3", "--format=jsonl"]
     cli("translate", f"--model={trained}", *flags)
-    rows = [json.loads(line) for line in helpers.read_lines(tmp_path / "out")]
+    rows = [json.loads(line) for line in gzip.decompress((tmp_path / "out.gz").read_bytes()).splitlines()]
     assert [(row["line"], row["rank"]) for row in rows] == [(line, rank) for line in (1, 2) for rank in (1, 2, 3)]
     assert [rows[index]["translation"] for index in (0, 3)] == ["El gato ve el perro.", ""]
 
@@ -64,8 +65,8 @@ def test_n_best_gives_n_lines_for_every_line(cli, trained, tmp_path):
 def test_score_prefers_the_right_translation_and_skips_no_line(cli, trained, tmp_path):
     lines = ["The cat sees the dog.\tEl gato ve el perro.", "", "The cat sees the dog.\tEl perro ve el gato."]
     corpus = helpers.write_lines(tmp_path / "pairs.tsv", lines)
-    right, _, wrong = map(float, cli("score", f"--model={trained}", f"--input={corpus}").out.split())
-    assert wrong + 2 < right < 0
+    right, blank, wrong = map(float, cli("score", f"--model={trained}", f"--input={corpus}").out.split())
+    assert blank == float("-inf") < wrong < right - 2 < -2
 
 
 def test_read_and_help_do_not_load_jax(tmp_path):

@@ -34,3 +34,8 @@ def test_the_command_line_replaces_a_configs_limits_and_data():
 def test_the_page_of_keys_is_current():
     printed = helpers.process(ROOT / "scripts/config_keys.py", command=[sys.executable]).out
     assert printed.splitlines() == (ROOT / "docs/config.md").read_text("utf-8").splitlines(), "Run `make docs`."
+
+
+def test_with_no_data_the_recipes_keys_stay_open(cli):
+    config = json.loads(cli("config", "--config.model.width=20").out)
+    assert (config["model"]["width"], config["model"]["heads"], config["train"]["steps"]) == (20, None, None)

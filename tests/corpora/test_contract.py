@@ -90,3 +90,27 @@ def test_every_line_is_kept_or_counted(tmp_path):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, contents, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, contents)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("No\tNe\nYes\tAno", [("No", "Ne"), ("Yes", "Ano")]),
+        ("en\tde\tHello\tHallo\nen\tde\tGo\tGeh", [("Hello", "Hallo"), ("Go", "Geh")]),
+        ("English\tCebuano\nYes\tOo", [("Yes", "Oo")]),
+        ("eng_Latn\tceb_Latn\nYes\tOo", [("Yes", "Oo")]),
+    ],
+)
+def test_a_header_is_told_from_a_pair(tmp_path, text, expected):
+    (tmp_path / "a.tsv").write_text(text)
+    assert [(pair.source, pair.target) for pair in open_corpus(str(tmp_path / "a.tsv"), ReadOptions())] == expected
+
+
+def test_utf8_is_not_misread_as_another_encoding(tmp_path):
+    with pytest.raises(UserError, match=r"a\.en is UTF-8"):
+        read(tmp_path, {"a.en": "Café\n".encode(), "a.de": "Café\n".encode("cp1252")}, encoding="cp1252")
+
+
+def test_reversed_files_are_pointed_out(tmp_path, caplog):
+    read(tmp_path, {"a.de": b"eins\n", "a.en": b"one\n"})
+    assert "looks reversed" in caplog.text

@@ -24,11 +24,11 @@ runpy.run_path(sys.argv[1], run_name="__main__")
 def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_path):
     folder = tmp_path / "exported"
     cli("export", f"--model={trained}", f"--output={folder}")
-    lines = [*helpers.read_lines(task / "test.en")[:20], "", "ɓaŋ </s> ▁", "The cat sees the dog. " * 3]
+    lines = [*helpers.read_lines(task / "test.en")[:20], "", "ɓaŋ\r</s> ▁", "The cat sees the dog. " * 3]
     source = helpers.write_lines(tmp_path / "source", lines)
     expected = cli("translate", f"--model={trained}", f"--input={source}", "--as_is").out
     alone = [sys.executable, "-I", "-c", ONLY_JAX]
-    assert helpers.process(folder / "translate.py", text=source.read_text("utf-8"), command=alone).out == expected
+    assert helpers.process(folder / "translate.py", text=source.read_bytes().decode(), command=alone).out == expected
     assert cli("translate", f"--model={folder}", f"--input={source}", "--as_is").out == expected
 
     weights = (folder / "weights.safetensors").stat().st_size
@@ -46,3 +46,8 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
 @pytest.mark.parametrize("place", [".", "model", "checkpoints", "config.json"])
 def test_an_export_replaces_nothing_else(cli, trained, place):
     assert "Give a" in cli("export", f"--model={trained}", f"--output={trained / place}", status=2).err
+
+
+def test_another_programs_model_is_not_replaced(cli, trained, tmp_path):
+    (tmp_path / "model.json").write_text('{"format": "layers-model"}')
+    assert "not an earlier export" in cli("export", f"--model={trained}", f"--output={tmp_path}", status=2).err

@@ -56,7 +56,7 @@ def test_search_and_scoring_agree(translator, trained):
     assert translator.score(*zip(CAT)) == pytest.approx([found[0].score * tokens], abs=1e-4)
 
 
-@pytest.mark.parametrize("lines", ["one string", [None], [b"bytes"]])
+@pytest.mark.parametrize("lines", ["one string", None, [None], [b"bytes"]])
 def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
     with pytest.raises(UserError):
         translator.translate(lines)
@@ -75,8 +75,19 @@ def test_splitting_loses_no_character(line, most):
         ("It rained. We stayed in. Tea was hot.", 3),
         ("Dr. Lee paid 3.50, e.g. for J. Smith.", 1),
         ('"Stop!" she said. Why?', 2),
+        ("Hi. I like Tom. I am 20. So am I. He is in the USA. 20 people came.", 6),
+        ("it rained. we saw dr. lee. tea was hot.", 3),
+        ("1. See No. 5 and Fig. 2, etc. and go.", 1),
         ("下雨了。我们在家。", 2),
     ],
 )
 def test_sentences_are_found(line, count):
     assert len(segmenting.split(line, lambda _: True).texts) == count
+
+
+def test_an_ordinal_ends_no_sentence_where_it_has_a_dot():
+    assert len(segmenting.split("Er kam am 20. Mai. Gut.", lambda _: True, "de").texts) == 2
+
+
+def test_a_line_with_nothing_to_translate_is_copied(translator):
+    assert translator.translate(["---", " * * *"]) == ["---", " * * *"]

@@ -11,6 +11,7 @@ CASES = {
         ["Ein Mann, der liegt.", "Eine Frau", "Zwei Hunde laufen im Garten.", "Das ist gut so, sagte er."],
         ["Ein Herr, der schläft.", "Die Frau", "2 Hunde laufen im Park.", "Gut so, sagte sie."],
     ),
+    "en": (["one two three four five", "text by a blank line", ""], ["one two three four five", "", ""]),
     "zh": (["我今天去学校看老师"], ["我明天去学校看老师"]),
 }
 

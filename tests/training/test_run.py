@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import signal
 import time
 import types
 
@@ -120,11 +121,34 @@ def test_other_settings_or_text_are_refused(train, copy, unbroken, task):
     assert_same_run(copy, unbroken)
 
 
-def test_a_folder_of_other_files_is_not_taken_over(train, tmp_path):
-    (tmp_path / "config.json").write_text("mine")
+@pytest.mark.parametrize("name", ["config.json", "data.json", "checkpoints/epoch3.pt", "tensorboard/events"])
+def test_a_folder_of_other_files_is_not_taken_over(train, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
     with pytest.raises(nmt_jax.UserError, match="not the workdir of a run"):
-        train(tmp_path)
-    assert (tmp_path / "config.json").read_text() == "mine"
+        train(tmp_path, overwrite=True)
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_a_model_whose_checkpoints_were_removed_is_not_replaced(train, copy):
+    shutil.rmtree(copy / "checkpoints")
+    with pytest.raises(nmt_jax.UserError, match="no checkpoint to go on from"):
+        train(copy)
+
+
+def test_new_decode_settings_reach_the_model_of_an_ended_run(train, copy):
+    train(copy, {**SHORT, "decode.beam": 7})
+    assert open_model(copy).config.decode.beam == 7
+
+
+def test_ctrl_c_saves_the_step_that_it_interrupts(train, unbroken, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(planning.Plan, "review", lambda _, done: done == 8 and signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path)
+    assert Workdir(tmp_path).steps() == [5, 8]
+    train(tmp_path)
+    assert_same_run(tmp_path, unbroken)
 
 
 def test_a_diverging_run_stops_and_saves_nothing_broken(train, tmp_path):
