@@ -163,7 +163,7 @@ def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") 
     texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
     if used.name != "utf-8" and _is_plainly_utf8(first):
         raise UserError(
-            f"{name} is UTF-8, but --encoding says {encoding}. Save all of the command's files as UTF-8, and leave it out."
+            f"{name} is UTF-8, but --encoding says {encoding}. Save every file as UTF-8, and leave that flag out."
         )
     number, rest = 0, ""
 

@@ -111,7 +111,8 @@ class TrainConfig:
     eval_every: int = key(0, "Steps between validations. 0 fits them to the run's length. The last step is validated.")
     checkpoint_every: int = key(
         0,
-        "Steps between checkpoints. 0 saves one at each validation, and by the clock: every 30 seconds at first, and every 10 minutes in a long run.",
+        "Steps between checkpoints. 0 saves one at each validation, and by the clock: "
+        "every 30 seconds at first, and every 10 minutes in a long run.",
     )
     keep_checkpoints: int = key(3, "How many of the newest checkpoints to keep, besides the best.", least=1)
 
