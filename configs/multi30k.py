@@ -22,7 +22,7 @@ def get_config() -> ml_collections.ConfigDict:
     config.data.batch_tokens, config.data.max_length = 1024, 64
     config.vocab.size = 4000
     config.model.update(encoder_layers=3, decoder_layers=2, width=128, ffn_width=384, heads=4, dropout=0.05)
-    config.optimizer.update(learning_rate=0.005, weight_decay=0.1)
+    config.optimizer.update(learning_rate=0.007, weight_decay=0.1)
     config.train.epochs = 5
     config.decode.length_ratio = 1.5
     return config

@@ -82,7 +82,7 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
         "data.batch_tokens": batch,
         "model.dropout": _dropout(tokens / corpus, size.weights(vocab_size) / corpus),
         "model.dtype": dtype(at.bfloat16),
-        "optimizer.learning_rate": float(f"{0.005 * (128 / max(width, 64)) ** 0.75:.2g}"),
+        "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
     }
     if limited:
@@ -133,6 +133,12 @@ def _batch_tokens(tokens: float, corpus: float, kind: str) -> int:
     """Grows with the square root of the run's length, but stays a small part of the corpus."""
     batch = min(max(0.7 * tokens**0.5, _SMALLEST_BATCH[kind]), corpus / 100)
     return 2 ** round(math.log2(np.clip(batch, 512, 32768)))
+
+
+def _learning_rate(width: int, tokens: float) -> float:
+    """A narrow model and a short run both take a higher rate."""
+    rate = 0.007 * (128 / max(width, 64)) ** 0.75 * np.clip((4e6 / max(tokens, 1)) ** 0.25, 0.6, 1)
+    return float(f"{rate:.2g}")
 
 
 def _dropout(epochs: float, weights_a_token: float) -> float:
