@@ -2,7 +2,7 @@
 
     nmt-jax train --config=multi30k
 
-docs/benchmarks.md has its time and score.
+On 2 cores of a 2.0 GHz Xeon it takes 13 minutes, and scores 37.8 BLEU on the 2016 Flickr test set.
 """
 
 import ml_collections

@@ -2,7 +2,8 @@
 
     nmt-jax train --config=tatoeba
 
-`make quickstart` runs it on a fixed copy of the corpus. docs/benchmarks.md has its time and score.
+`make quickstart` runs it on a fixed copy of the corpus: 31.7 BLEU in 4.5 minutes on 2 cores of a 2.0 GHz Xeon.
+The address below has not been fetched, and the corpus there grows with time.
 """
 
 import ml_collections
