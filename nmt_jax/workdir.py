@@ -1,11 +1,13 @@
 """The layout of a run's folder."""
 
 import os
+from typing import Any
 
 import numpy as np
 from etils import epath
 
 from nmt_jax import files
+from nmt_jax.checksums import checksum
 from nmt_jax.errors import UserError
 
 
@@ -20,6 +22,7 @@ class Workdir:
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
+        self.lock = self.path / "train.lock"
 
     def holds_run(self) -> bool:
         return self._is_ours() and self.config.exists()
@@ -57,7 +60,11 @@ class Workdir:
             raise UserError(f"{self.path} has no checkpoint of step {step}. It has {self.steps() or 'none'}.")
         folder = (self.checkpoints / str(step)).resolve()
         try:
-            return ocp.load_checkpointables(folder, {"average": like})["average"]
+            weights = ocp.load_checkpointables(folder, {"average": like})["average"]
+            about: Any = ocp.checkpointables_metadata(folder).custom_metadata
+            if checksum([weights[name] for name in sorted(weights)]) != about["checksums"]["average"]:
+                raise ValueError("its checksum is wrong")
+            return weights
         except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
             raise UserError(f"{folder} is damaged ({str(error)[:200]}). Choose another --step.") from None
 

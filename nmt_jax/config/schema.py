@@ -70,6 +70,7 @@ class ModelConfig:
     gated: bool = key(True, "Multiply the activation by a second projection, as SwiGLU does.")
     biases: bool = key(False, "Add a bias after each projection.")
     tied_output: bool = key(True, "Use the embedding table as the output projection.")
+    remat: bool = key(False, "Compute each layer again in the backward pass, to save memory in training.")
 
     def __post_init__(self) -> None:
         if self.width % (2 * self.heads):
@@ -107,6 +108,12 @@ class TrainConfig:
     minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
+    accumulate: int = key(
+        1,
+        "Take each batch in this many parts, to save memory. The batch and the update stay the same.",
+        least=1,
+        below=4097,
+    )
     log_every: int = key(50, "Steps between records in `metrics.jsonl`.", least=1)
     eval_every: int = key(0, "Steps between validations. 0 fits them to the run's length. The last step is validated.")
     checkpoint_every: int = key(
@@ -114,6 +121,7 @@ class TrainConfig:
         "Steps between checkpoints. 0 saves one at each validation, and by the clock: "
         "every 30 seconds at first, and every 10 minutes in a long run.",
     )
+    checkpoint_minutes: float = key(0.0, "Also save at the first logged step after this many minutes. 0 is unset.")
     keep_checkpoints: int = key(3, "How many of the newest checkpoints to keep, besides the best.", least=1)
 
 

@@ -1,8 +1,10 @@
 """The encoder-decoder Transformer."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
@@ -97,7 +99,8 @@ class Transformer(nnx.Module):
         visible = _same_example(target, target) & jnp.tri(previous.shape[1], dtype=bool)
         source_visible = _same_example(target, source)
         for layer in self.decoder.layers:
-            x = layer(x, visible, waves, source=(layer.cross_attention.remember(encoded), source_visible), noise=noise)
+            memory = layer.cross_attention.remember(encoded), source_visible
+            x = self._run(functools.partial(layer, visible=visible, waves=waves, source=memory, noise=noise), x)
         return self.decoder.close(x)
 
     def start(self, batch: Batch, beams: int, length: int) -> Cache:
@@ -136,8 +139,11 @@ class Transformer(nnx.Module):
         x, waves = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
         visible = _same_example(source, source)
         for layer in self.encoder.layers:
-            x = layer(x, visible, waves, noise=noise)
+            x = self._run(functools.partial(layer, visible=visible, waves=waves, noise=noise), x)
         return self.encoder.close(x)
+
+    def _run(self, layer: Callable[[Array], Array], x: Array) -> Array:
+        return jax.checkpoint(layer)(x) if self.config.remat else layer(x)
 
     def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> tuple[Array, Array | None]:
         """Returns the first layer's input and, for rotary positions, the waves that turn queries and keys."""

@@ -2,16 +2,27 @@
 
 import contextlib
 import dataclasses
+import json
+import logging
+import math
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
+import orbax.checkpoint.experimental.v1 as ocp
+from etils import epath
 from orbax.checkpoint.experimental.v1 import training
 
+from nmt_jax.checksums import checksum
+from nmt_jax.config.schema import TrainConfig
 from nmt_jax.errors import UserError
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.step import State
 from nmt_jax.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -28,9 +39,55 @@ class _NewestAndBest:
         return [checkpoint.step in kept for checkpoint in checkpoints]
 
 
+@jax.jit
+def checksums(state: State) -> dict[str, jax.Array]:
+    return {name: checksum(jax.tree.leaves(part)) for name, part in state._asdict().items()}
+
+
+def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progress]:
+    """Falls back past damaged checkpoints. They are set aside only once an earlier one has loaded."""
+    damaged: dict[epath.Path, str] = {}
+    for step in reversed(workdir.steps()):
+        folder = (workdir.checkpoints / str(step)).resolve()
+        try:
+            restored = _restore(folder, like)
+        except UserError:
+            raise
+        except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
+            damaged[folder] = f"{folder} is damaged ({str(error)[:200]})."
+            continue
+        for folder, cause in damaged.items():
+            aside = folder.with_name(f"damaged-{folder.name}.bak")
+            aside.rmtree(missing_ok=True)
+            folder.rename(aside)
+            log.warning("%s It is now %s, and the run goes on from step %d.", cause, aside.name, step)
+        return restored
+    if damaged:
+        raise UserError(f"{' '.join(damaged.values())} Restore one from a copy, or add --overwrite to start afresh.")
+    return None, Progress()
+
+
+def _restore(folder: epath.Path, like: State) -> tuple[State, Progress]:
+    about: Any = ocp.checkpointables_metadata(folder).custom_metadata
+    if (version := about["format_version"]) != FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format version {version}, and this nmt-jax reads {FORMAT_VERSION}. Upgrade nmt-jax."
+        )
+    state = State(**ocp.load_checkpointables(folder, like._asdict()))
+    if _all_checksums(state, about["progress"]) != about["checksums"]:
+        raise ValueError("its checksum is wrong")
+    return state, Progress(**about["progress"])
+
+
+def _all_checksums(state: State, progress: dict[str, Any]) -> dict[str, int]:
+    of_arrays = {name: int(value) for name, value in checksums(state).items()}
+    return {**of_arrays, "progress": zlib.crc32(json.dumps(progress, sort_keys=True).encode())}
+
+
 class Checkpoints:
-    def __init__(self, workdir: Workdir, keep: int) -> None:
-        self._folder, self._policy = workdir.checkpoints.resolve(), _NewestAndBest(keep)
+    def __init__(self, workdir: Workdir, config: TrainConfig) -> None:
+        self._folder, self._policy = workdir.checkpoints.resolve(), _NewestAndBest(config.keep_checkpoints)
+        self._config = config
         self._opened = self._saved = time.monotonic()
         self._checkpointer = training.Checkpointer(
             self._folder,
@@ -40,33 +97,18 @@ class Checkpoints:
         )
 
     def overdue(self) -> bool:
-        """Whether a crash would now cost a tenth of the time so far, within 30 seconds to 10 minutes."""
-        return time.monotonic() - self._saved > min(max(30, (self._saved - self._opened) / 10), 600)
+        """Whether the clock asks for one. With no interval set: whether a crash would cost a tenth of the run."""
+        automatic = math.inf if self._config.checkpoint_every else min(max(30, (self._saved - self._opened) / 10), 600)
+        return time.monotonic() - self._saved > (60 * self._config.checkpoint_minutes or automatic)
 
     def save(self, state: State, progress: Progress) -> None:
         self._saved = time.monotonic()
         with self._saving():
             self._checkpointer.wait()
             self._policy.best_step = progress.best_step
-            about = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
+            counts = dataclasses.asdict(progress)
+            about = {"format_version": FORMAT_VERSION, "progress": counts, "checksums": _all_checksums(state, counts)}
             self._checkpointer.save_checkpointables_async(progress.step, state._asdict(), custom_metadata=about)
-
-    def restore(self, step: int, like: State) -> tuple[State, Progress]:
-        try:
-            about = dict(self._checkpointer.metadata(step).custom_metadata)
-            if (version := about.pop("format_version")) != FORMAT_VERSION:
-                raise UserError(
-                    f"{self._folder / str(step)} has format version {version}, and this nmt-jax reads "
-                    f"{FORMAT_VERSION}. Upgrade nmt-jax."
-                )
-            return State(**self._checkpointer.load_checkpointables(step, like._asdict())), Progress(**about)
-        except UserError:
-            raise
-        except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
-            raise UserError(
-                f"{self._folder / str(step)} is damaged ({str(error)[:200]}). "
-                "Remove that folder to go on from the checkpoint before it."
-            ) from None
 
     def close(self) -> None:
         with self._saving():

@@ -62,7 +62,7 @@ class Loop:
                     values |= self._validation(state) if validates else {}
                     self.reports.record(progress.step, values)
                     stops = progress.out_of_patience(config.patience)
-                    saves |= not config.checkpoint_every and self.checkpoints.overdue()
+                    saves |= self.checkpoints.overdue()
                     if saves or stops or interrupted or progress.best_step == progress.step:
                         self.checkpoints.save(state, progress)
                     if stops:

@@ -30,7 +30,7 @@ _FREE: tuple[str, ...] = (
     "train.checkpoint_",
     "train.keep_",
 )
-_FREE += ("data.train", "data.dev", "data.encoding", *LIMITS)
+_FREE += ("train.accumulate", "model.remat", "data.train", "data.dev", "data.encoding", *LIMITS)
 _PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 

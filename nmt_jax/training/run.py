@@ -15,8 +15,9 @@ from nmt_jax.config.schema import Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.training import planning, preparing
-from nmt_jax.training.checkpoints import Checkpoints
+from nmt_jax.training.checkpoints import Checkpoints, checksums, restore_newest
 from nmt_jax.training.interrupts import Interrupts
+from nmt_jax.training.lock import Lock
 from nmt_jax.training.logbook import Logbook
 from nmt_jax.training.loop import Loop
 from nmt_jax.training.preparing import Prepared
@@ -33,17 +34,20 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
     """Trains, or goes on with the run in `workdir`. `train.minutes` counts from `started`, on the monotonic clock."""
     runtime.prepare()
     workdir.check_usable()
-    resumes = not overwrite and workdir.holds_run() and (bool(workdir.steps()) or model_folder.is_model(workdir.model))
     with contextlib.ExitStack() as stack:
-        logbook = stack.enter_context(Logbook())
+        lock, logbook = stack.enter_context(Lock(workdir)), stack.enter_context(Logbook())
+        has_results = bool(workdir.steps()) or model_folder.is_model(workdir.model)
+        resumes = not overwrite and workdir.holds_run() and has_results
         prepared = preparing.resume(given, workdir) if resumes else preparing.begin(given)
         config, dataset = prepared.config, prepared.dataset
         mesh = meshes.make_mesh(config.mesh.data, config.mesh.fsdp, config.mesh.tensor)
         network = Network(config.model, dataset.vocab.size, dataset.vocab.special, config.model.dtype)
-        batches = Batches(dataset.train, config.data.batch_tokens, config.seed, meshes.batch_shards(mesh))
+        parts = meshes.batch_shards(mesh) * config.train.accumulate
+        batches = Batches(dataset.train, config.data.batch_tokens, config.seed, parts)
         stepper, validator = Stepper(config, network, mesh), Validator(config, network, dataset, mesh)
         _describe(prepared, network, batches, validator)
 
+        lock.claim()
         if resumes:
             _update_decoding(prepared, workdir)
         else:
@@ -52,10 +56,8 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
             workdir.clear()
         logbook.write_to(workdir.log)
         interrupts, held = Interrupts(), stack.enter_context(contextlib.ExitStack())  # Held until the last save ends.
-        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train.keep_checkpoints)))
-        state, progress = None, Progress()
-        if saved := workdir.steps():
-            state, progress = checkpoints.restore(saved[-1], stepper.abstract_state)
+        state, progress = restore_newest(workdir, stepper.abstract_state)
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train)))
         if progress.out_of_patience(config.train.patience) or (
             prepared.planned and progress.step >= config.train.steps
         ):
@@ -87,6 +89,7 @@ def _compile(stepper: Stepper, batches: Batches, validator: Validator) -> None:
     with concurrent.futures.ThreadPoolExecutor() as pool:
         step = stepper.step.lower(stepper.abstract_state, batches.at(0), np.int32(0), np.float32(0))
         jobs = [pool.submit(step.compile), pool.submit(stepper.start.lower().compile)]
+        jobs.append(pool.submit(checksums.lower(stepper.abstract_state).compile))
         validator.compile(stepper.abstract_state.average)
         for job in jobs:
             job.result()

@@ -81,9 +81,22 @@ class Stepper:
 
         return jax.grad(objective, has_aux=True)(shared[0])
 
+    def _accumulated(self, shared: tuple[Weights, Array], batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
+        """Each part draws the dropout that its rows would get in the whole batch."""
+        count = self._config.train.accumulate
+        if count == 1:
+            return self._gradients(shared, batch, shard)
+
+        def add(total: Any, part: tuple[Array, Batch]) -> tuple[Any, None]:
+            return optax.tree.add(total, self._gradients(shared, part[1], shard * count + part[0])), None
+
+        parts = jax.tree.map(lambda rows: rows.reshape(count, -1, rows.shape[1]), batch)
+        nothing = optax.tree.zeros_like(shared[0]), Losses(*jnp.zeros(3))
+        return jax.lax.scan(add, nothing, (jnp.arange(count), parts))[0]
+
     def _step(self, state: State, batch: Batch, step: Array, rate: Array) -> tuple[State, Outcome]:
         config = self._config.optimizer
-        gradients, losses = summed_over_rows(self._mesh, self._gradients)((state.weights, step), batch)
+        gradients, losses = summed_over_rows(self._mesh, self._accumulated)((state.weights, step), batch)
         gradients = optax.tree.scale(1 / losses.tokens, gradients)
         norm = optax.tree.norm(gradients)
 

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import random
 import shutil
 import signal
+import subprocess
 import time
 import types
 
@@ -149,6 +151,48 @@ def test_ctrl_c_saves_the_step_that_it_interrupts(train, unbroken, tmp_path, mon
     assert Workdir(tmp_path).steps() == [5, 8]
     train(tmp_path)
     assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("damage", ["a value", "a cut file", "the counts"])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, unbroken, damage, caplog):
+    newest = copy / "checkpoints" / "20"
+    if damage == "a value":
+        about = checkpoints.ocp.checkpointables_metadata(newest).custom_metadata
+        parts = checkpoints.ocp.load_checkpointables(newest, dict.fromkeys(checkpoints.State._fields))
+        parts["average"]["embedding.matrix"] = parts["average"]["embedding.matrix"].at[3, 3].multiply(-1)
+        checkpoints.ocp.save_checkpointables(newest, parts, overwrite=True, custom_metadata=about)
+    elif damage == "a cut file":
+        file = max((file for file in (newest / "average").rglob("*") if file.is_file()), key=lambda f: f.stat().st_size)
+        file.write_bytes(file.read_bytes()[:1000])
+    else:
+        file = newest / "_CHECKPOINT_METADATA"
+        file.write_text(file.read_text().replace('"skipped": 0', '"skipped": 1'))
+    if damage != "the counts":
+        with pytest.raises(nmt_jax.UserError, match="20 is damaged"):
+            Workdir(copy).weights_at(20, open_model(copy).weights)
+    train(copy)
+    assert "20 is damaged" in caplog.text
+    assert "from step 15" in caplog.text
+    assert_same_run(copy, unbroken)
+
+
+def test_a_killed_run_frees_its_workdir_and_resumes_to_the_same_weights(train, task, tmp_path):
+    settings = {**SHORT, "train.steps": 60, "train.eval_every": 30, "train.checkpoint_every": 2}
+    flags = [*helpers.task_flags(task), *(f"--config.{key}={value}" for key, value in settings.items())]
+    killed, rng = tmp_path / "killed", random.Random(0)
+    for step in (4, 26):
+        with subprocess.Popen([*helpers.COMMAND, *flags, f"--workdir={killed}"]) as child:
+            try:
+                while child.poll() is None and max(Workdir(killed).steps(), default=0) < step:
+                    time.sleep(0.01)
+                with pytest.raises(nmt_jax.UserError, match="Another run is using"):
+                    train(killed, settings, overwrite=True)
+                time.sleep(rng.uniform(0, 0.3))  # Nearly all of this run's time goes to saves.
+            finally:
+                child.kill()
+    train(killed, settings)
+    train(tmp_path / "whole", settings)
+    assert_same_run(killed, tmp_path / "whole")
 
 
 def test_a_diverging_run_stops_and_saves_nothing_broken(train, tmp_path):

@@ -20,12 +20,12 @@ _IDS = [_RNG.integers(2, 40, _RNG.integers(2, 12)).tolist() for _ in range(100)]
 BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-1] for ids in _IDS])}, 192, 0, 2)
 
 
-def network(dtype="float32"):
-    return Network(CONFIG.model, 40, SpecialIds(1, 1, (0,)), dtype)
+def network():
+    return Network(CONFIG.model, 40, SpecialIds(1, 1, (0,)), "float32")
 
 
 def losses(config, mesh, dtype="float32"):
-    stepper = Stepper(config, network(dtype), mesh)
+    stepper = Stepper(config, Network(config.model, 40, SpecialIds(1, 1, (0,)), dtype), mesh)
     state, found = stepper.start(), []
     for step in range(6):
         state, outcome = stepper.step(state, BATCHES.at(0), np.int32(step), np.float32(0.01))
@@ -41,6 +41,12 @@ def on_one_device():
 @pytest.mark.parametrize("shape", [(2, 1, 1), (1, 2, 1), (1, 1, 2)])
 def test_any_mesh_takes_the_same_steps(on_one_device, shape):
     np.testing.assert_allclose(losses(CONFIG, make_mesh(*shape)), on_one_device, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 1), (1, 2, 1)])
+def test_saving_memory_changes_no_step(on_one_device, shape):
+    config = CONFIG.updated({"train.accumulate": 2, "model.remat": True})
+    np.testing.assert_allclose(losses(config, make_mesh(*shape)), on_one_device, rtol=1e-4)
 
 
 def test_bfloat16_stays_close_to_float32(on_one_device):
