@@ -82,7 +82,7 @@ class Tsv:
         if width == 2:
             return 0, 1
         texts = [i for i in range(width) if not all(cells[i].strip().isdecimal() or not cells[i] for cells in sample)]
-        varied = [i for i in texts if i not in _constant_columns(sample)]
+        varied = sorted(set(texts) - _constant_columns(sample))
         texts = varied if len(varied) > 1 else texts
         source, target = texts[:2] if len(texts) > 1 else (0, 1)
         log.warning(

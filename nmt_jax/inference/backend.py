@@ -31,21 +31,25 @@ class Decoding:
         batch_size: int | None = None,
     ) -> "Decoding":
         """Checks a user's choices, and takes the model's defaults for those left out."""
-        n_best = _checked("n_best", n_best, "decode.beam")
-        beam = max(defaults.beam, n_best) if beam is None else _checked("beam", beam, "decode.beam")
+        n_best = checked_like("n_best", n_best, "decode.beam")
+        beam = max(defaults.beam, n_best) if beam is None else checked_like("beam", beam, "decode.beam")
         if n_best > beam:
             raise UserError(f"n_best is {n_best}, but a beam of {beam} finds no more than {beam}. Raise beam.")
         penalty = defaults.length_penalty if length_penalty is None else length_penalty
-        return cls(beam, _checked("length_penalty", penalty, "decode.length_penalty"), n_best, check_batch(batch_size))
+        return cls(
+            beam, checked_like("length_penalty", penalty, "decode.length_penalty"), n_best, check_batch(batch_size)
+        )
 
 
 def check_batch(batch_size: int | None) -> int | None:
-    key = dataclasses.replace(KEYS["decode.beam"], name="batch_size", below=MOST_BATCH_SIZE + 1)
-    return None if batch_size is None else key.check(batch_size)
+    if batch_size is None:
+        return None
+    return checked_like("batch_size", batch_size, "decode.beam", below=MOST_BATCH_SIZE + 1)
 
 
-def _checked(name: str, value: Any, like: str) -> Any:
-    return dataclasses.replace(KEYS[like], name=name).check(value)
+def checked_like(name: str, value: Any, like: str, **bounds: Any) -> Any:
+    """Checks an argument as the config key `like` is checked."""
+    return dataclasses.replace(KEYS[like], name=name, **bounds).check(value)
 
 
 class Candidate(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from nmt_jax import files
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
 from nmt_jax.inference.notices import Notices
 from nmt_jax.metrics.overlap import Overlap
@@ -20,7 +19,7 @@ class Evaluation:
             if example.fault:
                 raise UserError(f"{example.place}: this row has more tabs than the others. Correct or remove it.")
         self._has_text = [any(text.strip() for text in example.streams.values()) for example in self._all]
-        if not any(Tally().usable(self._all)):
+        if all(example.unusable for example in self._all):
             raise UserError(f"{corpus} has no pair with two non-empty sides. Give another --test.")
         notices = Notices()
         for example in self._all:

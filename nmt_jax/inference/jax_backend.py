@@ -42,15 +42,13 @@ class JaxBackend:
         self._score = self._by_rows(lambda weights, pair: programs.score(network.bind(weights), *pair))
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
-        run = self._searches(decoding.beam, decoding.n_best)
-        shared = self.weights, np.float32(decoding.length_penalty)
         return [
             [
                 Candidate(ids[: ids.index(self._special.end)], score)
                 for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True)
                 if score > -np.inf
             ]
-            for tokens, scores in self._run(run, shared, [sources], self.batch_rows(decoding.batch_size, decoding.beam))
+            for tokens, scores in self._run(*self._search_call(sources, decoding))
         ]
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
@@ -59,17 +57,17 @@ class JaxBackend:
 
     def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
         """Compiles what `search` would need. The weights may be abstract."""
-        shared = self.weights, np.float32(decoding.length_penalty)
-        self._batches(
-            self._searches(decoding.beam, decoding.n_best),
-            shared,
-            [sources],
-            self.batch_rows(decoding.batch_size, decoding.beam),
-        )
+        self._batches(*self._search_call(sources, decoding))
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
         a_device = max(1, _HYPOTHESES_A_DEVICE.get(runtime.device_kind(), 256) // beam)
         return batch_size or a_device * meshes.batch_shards(self._mesh)
+
+    def _search_call(self, sources: Sequence[Ids], decoding: Decoding) -> tuple[Any, Any, list[Sequence[Ids]], int]:
+        """One place for the arguments, so that what is compiled ahead is what later runs."""
+        shared = self.weights, np.float32(decoding.length_penalty)
+        rows = self.batch_rows(decoding.batch_size, decoding.beam)
+        return self._searches(decoding.beam, decoding.n_best), shared, [sources], rows
 
     def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
         def search(shared: tuple[Weights, jax.Array], rows: list[programs.Padded]) -> Any:

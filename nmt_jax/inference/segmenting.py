@@ -58,7 +58,8 @@ def join(sources: Sequence[str], translations: Sequence[str]) -> str:
 
 
 def _cut(text: str, places: list[int]) -> list[str]:
-    inside = [place for place in places if place < len(text.rstrip())]
+    last = len(text.rstrip())
+    inside = [place for place in places if place < last]
     return [text[start:end] for start, end in itertools.pairwise([0, *inside, len(text)])]
 
 

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax.config.schema import KEYS, LONGEST_SOURCE
+from nmt_jax.config.schema import LONGEST_SOURCE
 from nmt_jax.errors import UserError
 from nmt_jax.inference import segmenting
-from nmt_jax.inference.backend import Decoding, Ids, check_batch, length_limit
+from nmt_jax.inference.backend import Decoding, Ids, check_batch, checked_like, length_limit
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.opening import open_model, start_backend
 from nmt_jax.inference.windows import in_windows
@@ -118,7 +118,7 @@ class Translator:
     """
 
     def __init__(self, model: str | os.PathLike[str], *, step: int | None = None, dtype: str | None = None) -> None:
-        step = None if step is None else dataclasses.replace(KEYS["train.steps"], name="step").check(step)
+        step = None if step is None else checked_like("step", step, "train.steps")
         self._engine = Engine(open_model(os.fspath(model), step, dtype))
 
     def translate(

@@ -17,7 +17,6 @@ class Logbook(logging.handlers.MemoryHandler):
         self._file: logging.Handler = logging.NullHandler()
 
     def write_to(self, path: epath.Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
         self._file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         self.setTarget(self._file)

@@ -46,6 +46,9 @@ class Prepared:
         """`config` has the planned steps."""
         files.write_json(workdir.data, {"format_version": DATA_FORMAT_VERSION, **self.dataset.record})
         files.write_bytes(workdir.vocab, self.dataset.vocab.to_bytes())
+        self.save_config(workdir, config)
+
+    def save_config(self, workdir: Workdir, config: Config) -> None:
         files.write_json(workdir.config, to_record(config, self.limits_asked))
 
 

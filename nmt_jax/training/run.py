@@ -65,7 +65,7 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
             return progress
 
         _compile(stepper, batches, validator)
-        plan = planning.Plan(config, validator, record=functools.partial(prepared.save, workdir))
+        plan = planning.Plan(config, validator, record=functools.partial(prepared.save_config, workdir))
         if not prepared.planned:
             plan.make(stepper, batches, progress.step, started)
             if progress.step >= plan.config.train.steps:
@@ -106,7 +106,7 @@ def _update_decoding(prepared: Prepared, workdir: Workdir) -> None:
     if model and model.config.decode != prepared.config.decode:
         _save_model(prepared, workdir, model.weights, model.step)
         if prepared.planned:
-            prepared.save(workdir, prepared.config)
+            prepared.save_config(workdir, prepared.config)
         log.info("The model in %s now has the new decode settings.", workdir.path)
 
 

@@ -20,12 +20,12 @@ _IDS = [_RNG.integers(2, 40, _RNG.integers(2, 12)).tolist() for _ in range(100)]
 BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-1] for ids in _IDS])}, 192, 0, 2)
 
 
-def network():
-    return Network(CONFIG.model, 40, SpecialIds(1, 1, (0,)), "float32")
+def network(config=CONFIG, dtype="float32"):
+    return Network(config.model, 40, SpecialIds(1, 1, (0,)), dtype)
 
 
 def losses(config, mesh, dtype="float32"):
-    stepper = Stepper(config, Network(config.model, 40, SpecialIds(1, 1, (0,)), dtype), mesh)
+    stepper = Stepper(config, network(config, dtype), mesh)
     state, found = stepper.start(), []
     for step in range(6):
         state, outcome = stepper.step(state, BATCHES.at(0), np.int32(step), np.float32(0.01))
