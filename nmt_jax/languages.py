@@ -1,9 +1,16 @@
 """Language codes, however they are spelled: `de`, `deu`, `DE-at`, `deu_Latn`."""
 
+import functools
+import re
+from collections.abc import Sequence
+
 import langcodes
+from langcodes.data_dicts import MACROLANGUAGES
 
 # Valid ISO 639-3 codes that file names use for something else.
 _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "tab", "csv", "tok", "bpe", "raw", "out"})
+# The members that stand for a macrolanguage in FLORES-200 but not in CLDR, and M2M-100's own code for Northern Sotho.
+_ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso"}
 
 
 def primary(code: str) -> str:
@@ -21,8 +28,7 @@ def same(first: str, second: str) -> bool:
 
 def pick(wanted: str, offered: list[str]) -> str | None:
     """The offered code that is `wanted`, or else the only one that is the same language."""
-    exact = [code for code in offered if code.lower().replace("_", "-") == wanted.lower().replace("_", "-")]
-    close = exact or [code for code in offered if same(code, wanted)]
+    close = _spelt_as(wanted, offered) or [code for code in offered if same(code, wanted)]
     return close[0] if len(close) == 1 else None
 
 
@@ -38,3 +44,83 @@ def named_by(label: str) -> str:
         return ""
     names = (language.language_name(), language.autonym())  # `find` also takes any text that starts with a name.
     return str(language) if label.partition("(")[0].strip().casefold() in map(str.casefold, names) else ""
+
+
+def is_one_language(code: str) -> bool:
+    """False for a group, such as `roa` or `mul`."""
+    return bool(primary(code)) and "languages" not in english_name(code).lower()
+
+
+def english_name(code: str) -> str:
+    """`German` for `de`, `deu_Latn` or `de-AT`. Text that is no code is taken for a name already."""
+    return langcodes.Language.make(_usual(code).language).display_name() if primary(code) else code
+
+
+def script(code: str) -> str:
+    """The script that `code` states, or else the usual one of its language."""
+    return (_usual(code).maximize().script or "") if _is_tag(code) else ""
+
+
+def offered_for(tag: str, offered: Sequence[str]) -> str | None:
+    """The one of a model's codes that means `tag`: `arb_Arab` for `ar`, `zho_Hant` for `zh-TW`, `de` for `deu_Latn`.
+
+    A code that states a script serves only that script.
+    """
+    if (exact := _spelt_as(tag, offered)) or not _is_tag(tag):
+        return exact[0] if exact else None
+    wanted, writing = _usual(tag), script(tag)
+    kin = [code for code in offered if _is_tag(code) and _usual(code).language == wanted.language]
+    fitting = [code for code in kin if _usual(code).script in (None, writing)]
+    if not fitting and len(kin) == 1 and not wanted.script:
+        return kin[0]
+
+    def closeness(code: str) -> tuple[bool, ...]:
+        found = _usual(code)
+        region = found.territory == wanted.territory
+        return bool(wanted.territory) and region, _alpha3(code) == _alpha3(tag), not found.territory, bool(found.script)
+
+    return max(fitting, key=closeness, default=None)
+
+
+def relatives(tag: str, offered: Sequence[str]) -> list[str]:
+    """The offered codes of the same language, or else of the same macrolanguage, in the same script if any is."""
+    if not _is_tag(tag):
+        return []
+    codes = list(filter(_is_tag, offered))
+    kin = [code for code in codes if _usual(code).language == _usual(tag).language]
+    kin = kin or [code for code in codes if _family(code) == _family(tag)]
+    return [code for code in kin if script(code) == script(tag)] or kin
+
+
+def code_like(tag: str, offered: Sequence[str]) -> str:
+    """A new code for `tag` in the form of those offered, or "" if it is no tag."""
+    if not _is_tag(tag):
+        return ""
+    scripted = all("_" in code for code in offered) or _usual(tag).script
+    return f"{_alpha3(tag)}_{script(tag)}" if scripted else _alpha3(tag)
+
+
+def _spelt_as(wanted: str, offered: Sequence[str]) -> list[str]:
+    return [code for code in offered if code.lower().replace("_", "-") == wanted.lower().replace("_", "-")]
+
+
+def _is_tag(code: str) -> bool:
+    return bool(primary(_ALIASES.get(code, code))) or bool(re.fullmatch(r"(?i)q[a-t][a-z]([-_][a-z]{4})?", code))
+
+
+@functools.cache
+def _usual(code: str) -> langcodes.Language:
+    """With the main language of a macrolanguage named as that: `arb` is `ar`."""
+    language = langcodes.Language.get(_ALIASES.get(code, code)).prefer_macrolanguage()
+    return language.update_dict({"language": _ALIASES.get(language.language or "", language.language)})
+
+
+def _alpha3(code: str) -> str:
+    language = re.split("[-_]", code)[0].lower()
+    standard = language if primary(language) else _ALIASES.get(language, language)
+    return standard if len(standard) == 3 else langcodes.Language.get(standard, normalize=False).to_alpha3()
+
+
+def _family(code: str) -> str:
+    language = _usual(code).language or ""
+    return MACROLANGUAGES.get(language, language)

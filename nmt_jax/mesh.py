@@ -118,16 +118,17 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 
 def weight_shardings(mesh: Mesh, axes: Mapping[str, tuple[str, ...]], shapes: Shapes) -> dict[str, NamedSharding]:
-    """Splits each weight by `_RULES`.
+    """Splits each weight by `_RULES`. An axis that they do not name stays whole.
 
     A stored array splits only evenly, and its shape must not depend on the mesh. So the devices that do not divide
     a vocabulary share the table's other axis, and the step splits it anew.
     """
 
     def sharding(name: str) -> NamedSharding:
-        sizes, wanted = list(shapes[name]), [_RULES[axis] for axis in axes[name]]
+        sizes = list(shapes[name])
+        wanted = [(own, _RULES[axis]) for own, axis in enumerate(axes[name]) if axis in _RULES]
         split: list[tuple[str, ...]] = [() for _ in sizes]
-        for own, on in sorted(enumerate(wanted), key=lambda pair: AXES.index(pair[1])):
+        for own, on in sorted(wanted, key=lambda pair: AXES.index(pair[1])):
             for index in (own, *range(len(sizes))):
                 if mesh.shape[on] > 1 and sizes[index] % mesh.shape[on] == 0:
                     split[index] += (on,)
@@ -136,6 +137,11 @@ def weight_shardings(mesh: Mesh, axes: Mapping[str, tuple[str, ...]], shapes: Sh
         return NamedSharding(mesh, PartitionSpec(*(on or None for on in split)))
 
     return {name: sharding(name) for name in axes}
+
+
+def placed(weight: Any, sharding: NamedSharding) -> jax.Array:
+    """Each device reads only its own part, so a weight that is still in its file is never whole on the host."""
+    return jax.make_array_from_callback(weight.shape, sharding, lambda index: weight[index])
 
 
 def partitioning(mesh: Mesh) -> Any:

@@ -3,10 +3,12 @@
 The weights carry their own step and checksum, so a better model replaces a worse one by a single atomic write.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -22,7 +24,7 @@ from nmt_jax.vocab import KINDS, Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
-_STORED_KEYS = ("model.", "decode.", "data.source_lang", "data.target_lang", "data.max_length")
+_STORED_KEYS = ("model.", "decode.", "origin.", "data.source_lang", "data.target_lang", "data.max_length")
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 
 
@@ -30,7 +32,7 @@ _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 class StoredModel:
     config: Config
     vocab: Vocabulary
-    weights: dict[str, np.ndarray]
+    weights: dict[str, Any]  # Arrays, or what gives one when it is sliced or passed to `np.asarray`.
     step: int
 
 
@@ -42,35 +44,49 @@ def save(folder: epath.Path, model: StoredModel) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     weights = {name: np.ascontiguousarray(weight) for name, weight in model.weights.items()}
     about = json.dumps({"step": model.step, "sha256": checksum(weights)})
-    vocab = model.vocab.to_bytes()
-    settings = {name: value for name, value in model.config.settings().items() if name.startswith(_STORED_KEYS)}
+    files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"nmt-jax": about}))
+    save_description(folder, model.config, model.vocab)
+
+
+def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> None:
+    """All but the weights. It comes last, for it marks the folder as a model."""
+    content = vocab.to_bytes()
+    settings = {name: value for name, value in config.settings().items() if name.startswith(_STORED_KEYS)}
     manifest = {
         "format_version": FORMAT_VERSION,
         "config": nest(settings),
-        "vocab": {"kind": model.vocab.kind, "sha256": hashlib.sha256(vocab).hexdigest()},
+        "vocab": {"kind": vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
     }
-    files.write_bytes(folder / VOCAB, vocab)
-    files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"nmt-jax": about}))
+    files.write_bytes(folder / VOCAB, content)
     files.write_json(folder / MANIFEST, manifest)
 
 
 def load(folder: epath.Path) -> StoredModel:
+    config, vocab = load_description(folder)
+    with reading(folder / WEIGHTS):
+        return StoredModel(config, vocab, *_read_weights((folder / WEIGHTS).read_bytes()))
+
+
+def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
     manifest = files.read_json(folder / MANIFEST)
     if "format_version" not in manifest:
         raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
     check_format(folder, manifest["format_version"], FORMAT_VERSION)
-    file = folder / MANIFEST
-    try:
+    with reading(folder / MANIFEST):
         config = Config().updated(checked(manifest["config"]))
         rebuild, expected = KINDS[manifest["vocab"]["kind"]], manifest["vocab"]["sha256"]
-        file = folder / VOCAB
-        vocab = file.read_bytes()
+    with reading(folder / VOCAB):
+        vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
-        file = folder / WEIGHTS
-        weights, step = _read_weights(file.read_bytes())
+        return config, rebuild(vocab)
+
+
+@contextlib.contextmanager
+def reading(file: epath.Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError, safetensors.SafetensorError) as error:
         raise UserError(f"{file} is missing or damaged ({error}). Copy or export the model again.") from None
-    return StoredModel(config, rebuild(vocab), weights, step)
 
 
 def _read_weights(content: bytes) -> tuple[dict[str, np.ndarray], int]:
@@ -93,5 +109,5 @@ def checksum(weights: Mapping[str, np.ndarray]) -> str:
     digest = hashlib.sha256()
     for name, weight in sorted(weights.items()):
         digest.update(f"{name} {weight.dtype} {weight.shape}".encode())
-        digest.update(weight.reshape(-1).view(np.uint8).data)
+        digest.update(np.ravel(weight).view(np.uint8).data)
     return digest.hexdigest()

@@ -66,3 +66,17 @@ class SpecialIds(NamedTuple):
     start: int  # The decoder's first input.
     end: int  # Closes every source and target.
     never: tuple[int, ...]  # Search does not produce these.
+    unknown: int | None = None  # Stands for text that the vocabulary cannot spell.
+    forced: tuple[int, ...] = ()  # Every target begins with these, which name its language.
+
+
+class Direction(NamedTuple):
+    """What a model is asked to translate. An empty language, or a prefix of None, keeps the model's own."""
+
+    source_lang: str = ""
+    target_lang: str = ""
+    prefix: str | None = None
+
+    def over(self, other: Direction) -> Direction:
+        prefix = other.prefix if self.prefix is None else self.prefix
+        return Direction(self.source_lang or other.source_lang, self.target_lang or other.target_lang, prefix)

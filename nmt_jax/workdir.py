@@ -34,6 +34,7 @@ class Workdir:
         self.packing = self.prepared / "packing"
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / "model"
+        self.start = self.path / "start"  # The model that fine-tuning began with, if some of it is frozen.
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
@@ -132,13 +133,17 @@ class Workdir:
             else:
                 entry.unlink(missing_ok=True)
 
-    def weights_at(self, step: int, like: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The weights that were validated at `step`, which have the shapes of `like`."""
+    def weights_at(self, step: int) -> dict[str, np.ndarray]:
+        """The trained weights that were validated at `step`."""
+        import orbax.checkpoint.experimental.v1 as ocp
+
         if step not in self.steps():
             raise UserError(f"{self.path} has no checkpoint of step {step}. It has {self.steps() or 'none'}.")
         try:
             with self.reading_checkpoint(step):
                 expected = self.about_checkpoint(step)["checksums"]["average"]
+                stored = ocp.checkpointables_metadata(self.checkpoint(step)).metadata["average"]
+                like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
                 weights = self.read_checkpoint(step, {"average": like})["average"]
                 if checksum([weights[name] for name in sorted(weights)]) != expected:
                     raise ValueError("its checksum is wrong")
@@ -147,7 +152,7 @@ class Workdir:
         return weights
 
     def _results(self) -> tuple[epath.Path, ...]:
-        return self.config, self.checkpoints, self.model, self.tensorboard, self.metrics, self.packing
+        return self.config, self.checkpoints, self.model, self.start, self.tensorboard, self.metrics, self.packing
 
     def _is_ours(self) -> bool:
         """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""

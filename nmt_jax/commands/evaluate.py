@@ -44,14 +44,13 @@ def _of_hypotheses(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
 
 
 def _of_model(flags: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    from nmt_jax.inference.opening import open_on_all_hosts
-    from nmt_jax.inference.translator import Engine
+    from nmt_jax.commands import engines
 
-    shared.join_hosts(flags)
+    engines.join_hosts(flags)
     evaluation = None
     steps: list[Any] = hosts.from_lead(Workdir(flags.model).steps) if flags.step == "all" else [flags.step]
     for step in steps or [None]:
-        engine = Engine(open_on_all_hosts(flags.model, step, flags.dtype))
+        engine = engines.open_engine(flags, step, flags.test)
         data = engine.config.data
         evaluation = evaluation or Evaluation(
             flags.test, shared.read_options(flags, data.source_lang, data.target_lang)

@@ -6,6 +6,7 @@ import logging
 from nmt_jax import files
 from nmt_jax.commands import flags as shared
 from nmt_jax.errors import UserError
+from nmt_jax.records import Direction
 from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser)
+    shared.add_languages(parser)
     parser.add_argument("--output", required=True, metavar="FOLDER", help="new, empty or an earlier export")
     parser.add_argument(
         "--format",
@@ -24,10 +26,12 @@ def add_flags(parser: shared.Parser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.export import export
-    from nmt_jax.inference.opening import open_model
+    from nmt_jax.inference.opening import directed, open_model
 
     folder = files.path(flags.output)
     model = open_model(flags.model, flags.step, flags.dtype)
+    if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
+        model = directed(model, direction)
     run_around = Workdir(folder.resolve().parent)
     if folder.resolve() == files.path(flags.model).resolve() or (
         run_around.holds_run() and folder.resolve() == run_around.model

@@ -10,9 +10,11 @@ from nmt_jax import hosts
 from nmt_jax.config.schema import KEYS, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.records import Direction
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
 CORPUS += "; or a prepared folder, or tfds:NAME:SPLIT"
+MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
 
@@ -54,9 +56,21 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_reading(parser: Parser) -> None:
-    parser.add_argument("--source_lang", metavar="TAG", help="the source language, such as en")
-    parser.add_argument("--target_lang", metavar="TAG", help="the target language")
+    add_languages(parser)
     add_encoding(parser)
+
+
+def add_languages(parser: Parser) -> None:
+    parser.add_argument("--source_lang", metavar="TAG", help="the source language, such as en or eng_Latn")
+    parser.add_argument("--target_lang", metavar="TAG", help="the target language")
+
+
+def add_prefix(parser: Parser) -> None:
+    parser.add_argument("--prefix", metavar="TEXT", help="what a T5 model reads first (default: from the languages)")
+
+
+def direction(flags: argparse.Namespace) -> Direction:
+    return Direction(flags.source_lang or "", flags.target_lang or "", flags.prefix)
 
 
 def add_encoding(parser: Parser) -> None:
@@ -68,7 +82,8 @@ def read_options(flags: argparse.Namespace, source_lang: str = "", target_lang: 
 
 
 def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
-    parser.add_argument("--model", required=required, help="a workdir, a model folder or an exported folder")
+    parser.add_argument("--model", required=required, help=MODEL)
+    add_prefix(parser)
     parser.add_argument(
         "--step",
         type=(lambda text: text if text == "all" else _step(text)) if all_steps else _step,

@@ -18,11 +18,10 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.inference.opening import open_on_all_hosts
-    from nmt_jax.inference.translator import Engine
+    from nmt_jax.commands import engines
 
-    shared.join_hosts(flags)
-    engine = Engine(open_on_all_hosts(flags.model, flags.step, flags.dtype))
+    engines.join_hosts(flags)
+    engine = engines.open_engine(flags, flags.step, flags.input)
     options = shared.read_options(flags, engine.config.data.source_lang, engine.config.data.target_lang)
     windows, again = itertools.tee(examples_from_lead(lambda: open_any(flags.input, options)))
     scored = engine.score(([(pair.source, pair.target) for pair in window] for window in again), flags.batch_size)

@@ -27,7 +27,7 @@ def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser)
     parser.add_argument("--input", default="-", metavar="FILE", help="lines of text (default: standard input)")
     parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
-    shared.add_encoding(parser)
+    shared.add_reading(parser)
     shared.add_decoding(parser)
     parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line; implies --as_is")
     parser.add_argument("--format", choices=("text", "jsonl"), default="text", help="jsonl adds sources and scores")
@@ -35,12 +35,11 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.inference.opening import open_on_all_hosts
-    from nmt_jax.inference.translator import Engine
+    from nmt_jax.commands import engines
 
-    shared.join_hosts(flags)
+    engines.join_hosts(flags)
     hosts.from_lead(lambda: _refuse_same_file(flags.input, flags.output))
-    engine = Engine(open_on_all_hosts(flags.model, flags.step, flags.dtype))
+    engine = engines.open_engine(flags, flags.step)
     decoding = Decoding.choose(engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size)
     windows = hosts.stream_from_lead(lambda: _windows(flags.input, flags.encoding or "utf-8"))
     first = list(itertools.islice(windows, 1))  # An input that cannot be read leaves the output as it was.

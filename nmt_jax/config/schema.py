@@ -14,6 +14,7 @@ Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
 
 LIMITS = ("train.steps", "train.epochs", "train.minutes")
 LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
+AUTOMATIC = "auto"
 
 
 def key(default: Any, doc: str, *, recipe: bool = False, least: float = 0, below: float = math.inf) -> Any:
@@ -29,6 +30,9 @@ class DataConfig:
         "", "The source language, as a tag such as `en`. It picks columns that are named by language."
     )
     target_lang: str = key("", "The target language. It also picks BLEU's tokeniser.")
+    prefix: str = key(
+        AUTOMATIC, "What an imported model reads before each source. `auto` is the parent's, or follows the languages."
+    )
     encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
     batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1, below=2**24)
@@ -71,26 +75,58 @@ class ModelConfig:
     width: int = key(512, "Size of the embeddings and of each layer's input.", recipe=True, least=2)
     ffn_width: int = key(2048, "Inner size of the feed-forward blocks.", recipe=True, least=1)
     heads: int = key(8, "Attention heads. They must divide the width into parts of even size.", recipe=True, least=1)
+    head_size: int = key(0, "The size of a head, if it is not the width over the heads.")
     dropout: float = key(0.1, "Dropout on the embeddings and on each block's output.", recipe=True, below=1)
     dtype: Literal["float32", "bfloat16"] = key(
         "float32", "The inputs of matrix products in training. Weights and sums stay in float32.", recipe=True
     )
     norm: Literal["rms", "layer"] = key("rms", "The kind of normalisation.")
+    norm_epsilon: float = key(1e-6, "What normalisation adds to the variance.", below=1)
     norm_first: bool = key(True, "Normalise each block's input (pre-norm), not the sum after it (post-norm).")
-    positions: Literal["rotary", "sinusoidal"] = key("rotary", "How the model learns of word order.")
-    activation: Literal["relu", "gelu", "swish"] = key("swish", "The feed-forward activation.")
+    positions: Literal["rotary", "sinusoidal", "fairseq", "relative"] = key(
+        "rotary", "How the model learns of word order. `fairseq` is the sinusoids of NLLB, and `relative` is T5's bias."
+    )
+    relative_buckets: int = key(32, "The classes of distance that a `relative` bias tells apart.", least=4)
+    relative_distance: int = key(128, "The distance from which all are in the last class.", least=3)
+    activation: Literal["relu", "gelu", "gelu_tanh", "swish"] = key("swish", "The feed-forward activation.")
     gated: bool = key(True, "Multiply the activation by a second projection, as SwiGLU does.")
     biases: bool = key(False, "Add a bias after each projection.")
     tied_output: bool = key(True, "Use the embedding table as the output projection.")
+    output_bias: bool = key(False, "Add a bias to the logits.")
     remat: bool = key(False, "Compute each layer again in the backward pass, to save memory in training.")
 
+    @property
+    def head_width(self) -> int:
+        return self.head_size or self.width // self.heads
+
     def __post_init__(self) -> None:
-        if self.width % (2 * self.heads):
+        if self.head_size % 2 or (self.head_size and self.width % 2):
+            raise UserError(f"model.head_size={self.head_size} and model.width={self.width} must both be even.")
+        if 2 * self.relative_distance <= self.relative_buckets:
+            raise UserError("model.relative_distance must be more than half of model.relative_buckets.")
+        if not self.head_size and self.width % (2 * self.heads):
             working = [heads for heads in range(1, 65) if self.width % (2 * heads) == 0]
             raise UserError(
                 f"model.heads={self.heads} does not divide model.width={self.width} into parts of even size. "
                 + (f"Set model.heads to one of {working}." if working else "Set model.width to an even number.")
             )
+
+
+@dataclasses.dataclass(frozen=True)
+class InitConfig:
+    model: str = key("", "The parent: a MODEL to fine-tune. `--init` sets it. If empty, training starts from nothing.")
+    freeze: tuple[str, ...] = key((), "Weights that stay as they are, by patterns such as `encoder,*.cross_attention`.")
+    lora_rank: int = key(
+        0, "Train only adapters of this rank, on each matrix that is not frozen. 0 trains the weights.", below=1025
+    )
+    related_lang: str = key("", "A language of the parent, from which the token of a new language starts.")
+
+
+@dataclasses.dataclass(frozen=True)
+class OriginConfig:
+    model: str = key("", "The imported model from which this one descends. An import fills in these three keys.")
+    revision: str = key("", "Its commit on the hub.")
+    licence: str = key("", "The licence that its model card states.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,6 +136,9 @@ class OptimizerConfig:
     )
     learning_rate: float = key(
         0.003, "The peak rate. Muon's updates are scaled to AdamW's size, so it serves both.", recipe=True
+    )
+    relative: bool = key(
+        False, "Multiply each weight's rate by its size in the parent, so that one rate suits any `init.model`."
     )
     schedule: Literal["linear", "inverse_sqrt"] = key(
         "linear", "After the warm-up, `linear` holds the rate and then lowers it to zero; `inverse_sqrt` never ends."
@@ -163,6 +202,8 @@ class Config:
     data: DataConfig = DataConfig()
     vocab: VocabConfig = VocabConfig()
     model: ModelConfig = ModelConfig()
+    init: InitConfig = InitConfig()
+    origin: OriginConfig = OriginConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     train: TrainConfig = TrainConfig()
     decode: DecodeConfig = DecodeConfig()

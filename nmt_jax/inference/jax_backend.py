@@ -48,7 +48,7 @@ class JaxBackend:
         self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
         self._rows = NamedSharding(mesh, PartitionSpec(meshes.AXES))
         self._searches, self._cache_bytes = functools.cache(self._make_search), functools.cache(self._measure_cache)
-        self._score = self._by_rows(lambda model, pair: programs.score(model, *pair))
+        self._score = self._by_rows(lambda model, pair: programs.score(model, special, *pair))
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
         return [

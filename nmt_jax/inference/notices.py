@@ -11,8 +11,12 @@ _NAMED = 5
 class Notices:
     def __init__(self) -> None:
         self._counts: collections.Counter[str] = collections.Counter()
+        self._latest: dict[str, int] = {}
 
     def add(self, line: int, notice: str) -> None:
+        if self._latest.get(notice) == line:  # Another of its sentences.
+            return
+        self._latest[notice] = line
         self._counts[notice] += 1
         if self._counts[notice] <= _NAMED:
             log.warning("Line %d: %s", line, notice)

@@ -1,51 +1,128 @@
-"""Opens a MODEL: a workdir, a model folder or an exported folder."""
+"""Opens a MODEL: a workdir, a model folder, an exported folder or an imported model. JAX is imported only if needed."""
 
 import dataclasses
+import logging
+from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 from etils import epath
 
-from nmt_jax import files, hosts, model_folder, runtime
-from nmt_jax import mesh as meshes
+from nmt_jax import files, hosts, languages, model_folder, pretrained
+from nmt_jax.config.schema import Config, OriginConfig
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.inference import precision
+from nmt_jax.inference import ctranslate2_backend, precision
 from nmt_jax.inference.backend import Backend
-from nmt_jax.inference.jax_backend import JaxBackend
 from nmt_jax.model_folder import StoredModel
-from nmt_jax.models.network import Network
+from nmt_jax.models import deltas
+from nmt_jax.records import Direction
+from nmt_jax.vocab import Vocabulary
 from nmt_jax.workdir import Workdir
+
+if TYPE_CHECKING:
+    from nmt_jax.models.network import Network
+
+log = logging.getLogger(__name__)
+
+
+class Running(NamedTuple):
+    """A model that is ready to translate."""
+
+    config: Config
+    vocab: Vocabulary
+    step: int
+    backend: Backend
+
+
+def needs_jax(name: str) -> bool:
+    return name.startswith(pretrained.PREFIX) or not ctranslate2_backend.is_export(files.path(name))
+
+
+def start(
+    name: str, step: int | None, dtype: str | None, direction: Direction, guess: Direction | None = None
+) -> Running:
+    """Every host calls it. `guess` has the languages to take if neither `direction` nor the model has any."""
+    if needs_jax(name):
+        model = hosts.on_each(lambda: open_model(name, step, dtype))
+        if hosts.count() > 1 and len(set(hosts.gathered(model_folder.checksum(model.weights)))) > 1:
+            raise UserError(
+                f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket."
+            )
+        model = directed(model, direction, guess)
+        return Running(model.config, model.vocab, model.step, _jax_backend(model))
+    folder = files.path(name)
+    model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
+    if step not in (None, model.step):
+        raise _only_one_step(name, model.step)
+    _show_origin(model.config.origin)
+    model = directed(model, direction, guess)
+    return Running(model.config, model.vocab, model.step, ctranslate2_backend.start(folder, model, dtype))
 
 
 def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None = None) -> StoredModel:
     """A workdir gives its best model, or that of checkpoint `step`. With no `dtype`, the weights stay as stored."""
-    folder, workdir = files.path(name), Workdir(name)
-    model = model_folder.load(folder if model_folder.is_model(folder) else _best_of(workdir))
+    if not needs_jax(name := str(name)):
+        raise UserError(f"{name} is a CTranslate2 export, which only translates. Give the model that it was made from.")
+    workdir = Workdir(name)
+    if name.startswith(pretrained.PREFIX):
+        model = pretrained.load(name)
+    else:
+        model = model_folder.load(workdir.path if model_folder.is_model(workdir.path) else _best_of(workdir))
     if step is not None and step != model.step:
         if not workdir.holds_run():
-            raise UserError(f"{name} holds only the model of step {model.step}. For another step, give the workdir.")
-        model = dataclasses.replace(model, weights=workdir.weights_at(step, model.weights), step=step)
-    if {key: weight.shape for key, weight in model.weights.items()} != network_of(model).shapes:
-        raise UserError(f"{name}: its weights do not fit its {model_folder.MANIFEST}. Copy or export the model again.")
+            raise _only_one_step(name, model.step)
+        model = dataclasses.replace(model, weights=weights_at(workdir, step), step=step)
+    shapes = {key: weight.shape for key, weight in model.weights.items()}
+    if wrong := sorted(shapes.items() ^ network_of(model).shapes.items()):
+        raise UserError(f"{name}: its weights do not fit its config, at {wrong[0][0]}. Copy or export the model again.")
+    _show_origin(model.config.origin)
     return model if dtype is None else dataclasses.replace(model, weights=precision.convert(model.weights, dtype))
 
 
-def open_on_all_hosts(name: epath.PathLike, step: int | None, dtype: str | None) -> StoredModel:
-    model = hosts.on_each(lambda: open_model(name, step, dtype))
-    if hosts.count() > 1 and len(set(hosts.gathered(model_folder.checksum(model.weights)))) > 1:
-        raise UserError(f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket.")
-    return model
+def weights_at(workdir: Workdir, step: int) -> dict[str, object]:
+    """A checkpoint holds only what was trained, so it is merged with what was frozen."""
+    trained = workdir.weights_at(step)
+    return deltas.merged(model_folder.load(workdir.start).weights if workdir.start.exists() else {}, trained)
 
 
-def network_of(model: StoredModel) -> Network:
+def directed(model: StoredModel, direction: Direction, guess: Direction | None = None) -> StoredModel:
+    data = model.config.data
+    own = Direction(data.source_lang, data.target_lang)
+    direction = direction.over(own).over(guess or own)
+    vocab = model.vocab.directed(direction)
+    if vocab.encode([""]) == model.vocab.encode([""]) and vocab.special == model.vocab.special:
+        for known, asked in zip(own[:2], direction[:2], strict=True):
+            if languages.primary(known) and languages.primary(asked) and not languages.relatives(asked, [known]):
+                log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
+    settings = {"data.source_lang": direction.source_lang, "data.target_lang": direction.target_lang}
+    return dataclasses.replace(model, config=model.config.updated(settings), vocab=vocab)
+
+
+def network_of(model: StoredModel) -> "Network":
+    from nmt_jax.models.network import Network
+
     return Network(model.config.model, model.vocab.size, model.vocab.special, precision.dtype_of(model.weights))
 
 
-def start_backend(model: StoredModel) -> Backend:
+def _jax_backend(model: StoredModel) -> Backend:
+    from nmt_jax import mesh as meshes
+    from nmt_jax import runtime
+    from nmt_jax.inference.jax_backend import JaxBackend
+
     runtime.prepare()
     mesh = meshes.make_mesh()
     backend = JaxBackend(network_of(model), model.vocab.special, model.config.decode, mesh)
-    backend.weights = jax.device_put(model.weights, meshes.replicated(mesh))
+    backend.weights = {name: meshes.placed(weight, meshes.replicated(mesh)) for name, weight in model.weights.items()}
     return backend
+
+
+def _show_origin(origin: OriginConfig) -> None:
+    if origin.model:
+        licence = origin.licence or "not stated in its model card"
+        terms = ", which allows no commercial use of it" if "-nc" in licence.lower() else ""
+        log.info("This model comes from %s, whose licence is %s%s.", origin.model, licence, terms)
+
+
+def _only_one_step(name: str, step: int) -> UserError:
+    return UserError(f"{name} holds only the model of step {step}. For another step, give the workdir.")
 
 
 def _best_of(workdir: Workdir) -> epath.Path:
@@ -54,7 +131,9 @@ def _best_of(workdir: Workdir) -> epath.Path:
         return workdir.model
     if workdir.holds_run():
         raise UserError(f"{folder} has no model yet. Training saves one at its first validation.")
-    remedy = "Give the workdir of a run, or a folder that `nmt-jax export` wrote."
+    if files.is_json_with(folder / "config.json", "model_type"):
+        raise UserError(f"{folder} is a model of the `transformers` library. Give it as {pretrained.PREFIX}{folder}.")
+    remedy = f"Give the workdir of a run, a folder that `nmt-jax export` wrote, or {pretrained.PREFIX}NAME."
     if not folder.exists():
         neighbours = [other.name for other in folder.parent.iterdir()] if folder.parent.is_dir() else []
         raise UserError(f"{folder}: no such folder.{suggest(folder.name, neighbours)} {remedy}")

@@ -22,7 +22,7 @@ def convert(weights: Mapping[str, np.ndarray], dtype: str) -> dict[str, np.ndarr
         return dict(weights)
     converted = {name: weight for name, weight in weights.items() if not name.endswith(_SCALE)}
     for name in [name for name in weights if name.endswith(_MATRIX)]:
-        matrix, scale_name = weights[name].astype(np.float32), name.removesuffix(_MATRIX) + _SCALE
+        matrix, scale_name = np.array(weights[name], np.float32), name.removesuffix(_MATRIX) + _SCALE
         if scale_name in weights:
             matrix *= weights[scale_name][:, None]
         if dtype == "int8":

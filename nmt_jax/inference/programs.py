@@ -41,11 +41,11 @@ def search(
     )
 
 
-def score(model: Model, source: Padded, target: Padded) -> Float[Array, " batch"]:
+def score(model: Model, special: SpecialIds, source: Padded, target: Padded) -> Float[Array, " batch"]:
     batch = {SOURCE: _stream(source), TARGET: _stream(target)}
     log_probs = jax.nn.log_softmax(model.output(model.features(batch)))
     chosen = jnp.take_along_axis(log_probs, target[0][..., None], axis=-1)[..., 0]
-    return (chosen * batch[TARGET].segments).sum(-1)
+    return (chosen * batch[TARGET].segments)[:, len(special.forced) :].sum(-1)
 
 
 def _stream(padded: Padded) -> Stream:

@@ -11,9 +11,9 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference import segmenting
 from nmt_jax.inference.backend import Decoding, Ids, check_batch, checked_like, length_limit
 from nmt_jax.inference.notices import Notices
-from nmt_jax.inference.opening import open_model, start_backend
+from nmt_jax.inference.opening import Running, start
 from nmt_jax.inference.windows import in_windows
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.records import SIDES, SOURCE, Direction
 
 _ADDRESS = re.compile(r"\b(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w")
 
@@ -27,9 +27,8 @@ class Translation:
 class Engine:
     """Translates windows of lines with one model. `Translator` is its public face."""
 
-    def __init__(self, model: StoredModel) -> None:
-        self.config, self.vocab, self.step = model.config, model.vocab, model.step
-        self._backend = start_backend(model)
+    def __init__(self, model: Running) -> None:
+        self.config, self.vocab, self.step, self._backend = model
 
     def translate(
         self, windows: Iterable[Sequence[str]], decoding: Decoding, as_is: bool
@@ -46,7 +45,8 @@ class Engine:
         notices, first = Notices(), 1
         for pairs in windows:
             numbers = range(first, first + len(pairs))
-            sources, targets = (self._encode(side, numbers, notices) for side in zip(*pairs, strict=True))
+            sides = zip(zip(*pairs, strict=True), SIDES, strict=True)
+            sources, targets = (self._encode(texts, numbers, notices, side) for texts, side in sides)
             yield self._backend.score(sources, targets, check_batch(batch_size))
             first += len(pairs)
         notices.close()
@@ -86,9 +86,11 @@ class Engine:
             notices.add(number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
         return parts.texts
 
-    def _encode(self, texts: Sequence[str], numbers: Sequence[int], notices: Notices) -> list[Ids]:
+    def _encode(self, texts: Sequence[str], numbers: Sequence[int], notices: Notices, side: str = SOURCE) -> list[Ids]:
         encoded: list[Ids] = []
-        for number, ids in zip(numbers, self.vocab.encode(texts), strict=True):
+        for number, ids in zip(numbers, self.vocab.encode(texts, side), strict=True):
+            if self.vocab.special.unknown in ids:
+                notices.add(number, "it has characters that the model does not know. `train --init` can add them.")
             if len(ids) > LONGEST_SOURCE:
                 notices.add(number, f"cut to its first {LONGEST_SOURCE} tokens, the most that a model takes whole.")
             encoded.append(ids[: min(len(ids), LONGEST_SOURCE) - 1] + ids[-1:])
@@ -100,26 +102,37 @@ class Engine:
         found = self._backend.search(sources, decoding)
         if not all(found):
             raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
-        cut = (
-            number
-            for number, source, candidates in zip(numbers, sources, found, strict=True)
-            if len(candidates[0].ids) + 1 >= length_limit(len(source), self.config.decode)
-        )
-        for number in dict.fromkeys(cut):
-            notices.add(number, "the translation was stopped at its length limit (see decode.length_ratio).")
+        for number, source, (best, *_) in zip(numbers, sources, found, strict=True):
+            if len(best.ids) + 1 >= length_limit(len(source), self.config.decode):
+                notices.add(number, "the translation was stopped at its length limit (see decode.length_ratio).")
+            if self.vocab.special.unknown in best.ids:
+                notices.add(number, "the translation has a gap, where the model wrote its token for unknown text.")
         return [[Translation(self.vocab.decode(ids), score) for ids, score in candidates] for candidates in found]
 
 
 class Translator:
     """A trained model, ready to translate.
 
-    `model` is a workdir, a model folder or an exported folder. A workdir gives its best model, or the checkpoint of
-    `step`. `dtype` is `float32`, `bfloat16` or `int8`; by default the weights are used as they are stored.
+    `model` is a workdir, a model folder, an exported folder or `hf:NAME_OR_FOLDER`. A workdir gives its best model, or
+    the checkpoint of `step`. `dtype` is `float32`, `bfloat16` or `int8`; by default the weights are used as they are
+    stored. The languages and `prefix` tell an imported model what to translate.
     """
 
-    def __init__(self, model: str | os.PathLike[str], *, step: int | None = None, dtype: str | None = None) -> None:
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        step: int | None = None,
+        dtype: str | None = None,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+        prefix: str | None = None,
+    ) -> None:
         step = None if step is None else checked_like("step", step, "train.steps")
-        self._engine = Engine(open_model(os.fspath(model), step, dtype))
+        for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
+            checked_like(name, "" if text is None else text, "data.prefix")
+        direction = Direction(source_lang or "", target_lang or "", prefix)
+        self._engine = Engine(start(os.fspath(model), step, dtype, direction))
 
     def translate(
         self,

@@ -1,11 +1,10 @@
-"""Multi-head attention, and the encodings of position."""
+"""Multi-head attention."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
@@ -20,10 +19,14 @@ class Memory(NamedTuple):
     values: Float[Array, "batch heads length head"]
 
 
-def sinusoids(positions: Int[Array, "*batch"], size: int, longest: int) -> Float[Array, "*batch size"]:
-    """Sines in the first half and cosines in the second, for positions below `longest`."""
-    angles = np.arange(longest)[:, None] * 10_000.0 ** (-np.arange(0, size, 2) / size)
-    return jnp.asarray(np.concatenate([np.sin(angles), np.cos(angles)], axis=-1), jnp.float32)[positions]
+class Order(NamedTuple):
+    """What tells self-attention of word order, if the embeddings do not."""
+
+    waves: Float[Array, "batch length head"] | None = None  # They turn queries and keys.
+    bias: Float[Array, "heads queries keys"] | None = None
+
+
+UNORDERED = Order()
 
 
 def _rotate(x: Float[Array, "batch heads length head"], waves: Float[Array, "batch length head"] | None) -> Array:
@@ -38,26 +41,26 @@ class Attention(nnx.Module):
     """Attention in two halves, so that decoding can compute a memory once and query it at each step."""
 
     def __init__(self, config: ModelConfig, dtype: str) -> None:
-        embed, heads = ("embed", config.width), ("heads", config.width)
+        embed, heads = ("embed", config.width), ("heads", config.heads * config.head_width)
         self.heads = config.heads
         self.query = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.key = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.value = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.out = Linear(embed, heads, dtype=dtype, bias=config.biases, gain=ops.BRANCH_GAIN)
 
-    def remember(self, x: Float[Array, "batch length embed"], waves: Array | None = None) -> Memory:
-        return Memory(_rotate(self._split(self.key(x)), waves), self._split(self.value(x)))
+    def remember(self, x: Float[Array, "batch length embed"], order: Order = UNORDERED) -> Memory:
+        return Memory(_rotate(self._split(self.key(x)), order.waves), self._split(self.value(x)))
 
     def __call__(
         self,
         x: Float[Array, "batch queries embed"],
         memory: Memory,
         visible: Bool[Array, "batch queries length"],
-        waves: Array | None = None,
+        order: Order = UNORDERED,
     ) -> Float[Array, "batch queries embed"]:
-        queries = _rotate(self._split(self.query(x)), waves)
-        mixed = ops.attend(queries * queries.shape[-1] ** -0.5, memory.keys, memory.values, visible)
-        return self.out(mixed.swapaxes(1, 2).reshape(x.shape))
+        queries = _rotate(self._split(self.query(x)), order.waves)
+        mixed = ops.attend(queries * queries.shape[-1] ** -0.5, memory.keys, memory.values, visible, order.bias)
+        return self.out(mixed.swapaxes(1, 2).reshape(*x.shape[:2], mixed.shape[1] * mixed.shape[3]))
 
     def _split(self, x: Float[Array, "batch length embed"]) -> Float[Array, "batch heads length head"]:
         x = x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)

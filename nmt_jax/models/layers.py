@@ -14,6 +14,7 @@ from nmt_jax.models import ops
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
     "swish": jax.nn.silu,
 }
 
@@ -22,6 +23,17 @@ def weight(axes: dict[str, int], *, mean: float = 0.0, deviation: float = 0.0, d
     """Declares a weight without making it, so that it can be created on the devices that will hold it."""
     shape = jax.ShapeDtypeStruct(tuple(axes.values()), dtype)
     return nnx.Param(shape, axes=tuple(axes), mean=mean, deviation=deviation)
+
+
+class Adapter(nnx.Module):
+    """LoRA: a change `up @ down` to a matrix, which starts as no change."""
+
+    def __init__(self, outputs: int, inputs: int, rank: int) -> None:
+        self.down = weight({"rank": rank, "inputs": inputs}, deviation=rank**-0.5)
+        self.up = weight({"outputs": outputs, "rank": rank})
+
+    def __call__(self, x: Float[Array, "tokens inputs"], dtype: str) -> Float[Array, "tokens outputs"]:
+        return ops.matmul(ops.matmul(x, self.down[...], dtype), self.up[...], dtype)
 
 
 class Linear(nnx.Module):
@@ -34,6 +46,7 @@ class Linear(nnx.Module):
         self.matrix = weight(dict([outputs, inputs]), deviation=gain / inputs[1] ** 0.5)
         self.row_scale = weight(dict([outputs])) if dtype == "int8" else None
         self.bias = weight(dict([outputs])) if bias else None
+        self.adapter: Adapter | None = nnx.data(None)
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         outputs, inputs = self.matrix.axes
@@ -42,6 +55,8 @@ class Linear(nnx.Module):
             y = ops.matmul(flat, self.matrix[...], self.dtype)
         else:
             y = ops.int8_matmul(flat, self.matrix[...], self.row_scale[...])
+        if self.adapter is not None:
+            y += self.adapter(flat, self.dtype)
         y = meshes.split(y, "rows", outputs).reshape(*x.shape[:-1], y.shape[-1])
         return y if self.bias is None else y + self.bias[...]
 
@@ -59,13 +74,14 @@ class Norm(nnx.Module):
     """RMS normalisation, or layer normalisation, which also centres and shifts."""
 
     def __init__(self, config: ModelConfig) -> None:
+        self.epsilon = config.norm_epsilon
         self.scale = weight({"embed": config.width}, mean=1.0)
         self.bias = weight({"embed": config.width}) if config.norm == "layer" else None
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         if self.bias is None:
-            return ops.unit_rms(x) * self.scale[...]
-        return ops.unit_rms(x - x.mean(axis=-1, keepdims=True)) * self.scale[...] + self.bias[...]
+            return ops.unit_rms(x, self.epsilon) * self.scale[...]
+        return ops.unit_rms(x - x.mean(axis=-1, keepdims=True), self.epsilon) * self.scale[...] + self.bias[...]
 
 
 class FeedForward(nnx.Module):

@@ -1,5 +1,6 @@
 """A model apart from its weights, which travel as one flat dict: the cheapest thing to pass through `jax.jit`."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol, TypeAlias
 
 import jax
@@ -8,7 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models.layers import Linear
+from nmt_jax.models.layers import Adapter, Linear
 from nmt_jax.models.ops import Noise
 from nmt_jax.models.transformer import Transformer
 from nmt_jax.records import Batch, SpecialIds
@@ -44,13 +45,30 @@ _ARCHITECTURES = {"transformer": Transformer}
 class Network:
     """The structure of a model: the shapes and logical axes of its weights, and the means to run it on some."""
 
-    def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        vocab_size: int,
+        special: SpecialIds,
+        dtype: str,
+        ranks: Mapping[str, int] | None = None,
+    ) -> None:
+        """Each matrix that `ranks` names gets an adapter of that rank."""
         self.dtype = dtype
-        self._graph, state = nnx.split(_ARCHITECTURES[config.name](config, vocab_size, special, dtype))
+        model = _ARCHITECTURES[config.name](config, vocab_size, special, dtype)
+        for path, module in list(nnx.iter_modules(model)) if ranks else ():
+            if ranks and (rank := ranks.get(".".join(map(str, (*path, "matrix"))))):
+                assert isinstance(module, Linear)
+                outputs, inputs = module.matrix.get_raw_value().shape
+                module.adapter = Adapter(outputs, inputs, rank)
+        self._graph, state = nnx.split(model)
         self._tree = jax.tree.structure(state)
         self._declared = {".".join(map(str, path)): declared for path, declared in nnx.to_flat_state(state)}
         self.shapes = {name: declared.get_raw_value().shape for name, declared in self._declared.items()}
         self.axes: dict[str, tuple[str, ...]] = {name: declared.axes for name, declared in self._declared.items()}
+        self.layer_matrices = [
+            name for name in self.axes if name.endswith(".matrix") and "vocab" not in self.axes[name]
+        ]
 
     def initial_weights(self, seed: int | Array) -> Weights:
         noise = Noise(seed)
@@ -63,8 +81,7 @@ class Network:
 
     def rounded(self, weights: Weights) -> Weights:
         """With the layers' matrices as their products take them, which changes no result."""
-        matrices = {name for name, axes in self.axes.items() if len(axes) == 2 and "vocab" not in axes}
-        return {name: weight.astype(self.dtype) if name in matrices else weight for name, weight in weights.items()}
+        return {**weights, **{name: weights[name].astype(self.dtype) for name in self.layer_matrices}}
 
     def bind(self, weights: Weights) -> Model:
         return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [weights[name] for name in self._declared]))

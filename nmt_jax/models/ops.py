@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -127,30 +128,35 @@ def dropout(x: Array, rate: float, noise: Noise | None) -> Array:
     return jnp.where(noise.bits(x.shape) >= jnp.uint32(int(rate * 2**32)), x / (1 - rate), 0)
 
 
-def unit_rms(x: Array) -> Array:
+def unit_rms(x: Array, epsilon: float) -> Array:
     """Scale the last axis to a root mean square of one."""
-    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + epsilon)
 
 
 @jax.custom_vjp
-def attend(query: Array, key: Array, value: Array, visible: Array) -> Array:
-    """Softmax attention over [rows, heads, length, depth] arrays. `visible` is [rows, queries, keys]."""
-    return _attend_forward(query, key, value, visible)[0]
+def attend(query: Array, key: Array, value: Array, visible: Array, bias: Array | None = None) -> Array:
+    """Softmax attention over [rows, heads, length, depth] arrays.
+
+    `visible` is [rows, queries, keys], and `bias` is [heads, queries, keys].
+    """
+    return _attend_forward(query, key, value, visible, bias)[0]
 
 
-def _attend_forward(query: Array, key: Array, value: Array, visible: Array) -> tuple[Array, tuple[Array, ...]]:
-    scores = jnp.where(visible[:, None], dot(query, key, 1), -1e9)
+def _attend_forward(query: Array, key: Array, value: Array, visible: Array, bias: Array | None) -> tuple[Array, Any]:
+    scores = dot(query, key, 1)
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, -1e9)
     odds = jnp.exp(scores - scores.max(-1, keepdims=True))
     total = odds.sum(-1, keepdims=True)
     out = dot(odds, value, 0) / total
-    return out, (query, key, value, odds, total, out)
+    return out, (query, key, value, bias, odds, total, out)
 
 
-def _attend_backward(saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array, Array, None]:
-    query, key, value, odds, total, out = saved
+def _attend_backward(saved: Any, grad: Array) -> tuple[Array, Array, Array, None, Array | None]:
+    query, key, value, bias, odds, total, out = saved
     grad = grad / total
     scores = odds * (dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
-    return dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None
+    of_bias = None if bias is None else scores.sum(0)
+    return dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None, of_bias
 
 
 attend.defvjp(_attend_forward, _attend_backward)

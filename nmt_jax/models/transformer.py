@@ -13,9 +13,10 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import ops
-from nmt_jax.models.attention import Attention, Memory, sinusoids
-from nmt_jax.models.layers import FeedForward, Linear, Norm
+from nmt_jax.models.attention import UNORDERED, Attention, Memory, Order
+from nmt_jax.models.layers import FeedForward, Linear, Norm, weight
 from nmt_jax.models.ops import Noise
+from nmt_jax.models.positions import distance_classes, sinusoids
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
 
 
@@ -46,7 +47,7 @@ class Layer(nnx.Module):
         self,
         x: Float[Array, "batch length embed"],
         visible: Bool[Array, "batch length slots"],
-        waves: Array | None,
+        order: Order,
         *,
         source: tuple[Memory, Array] | None = None,
         extend: Callable[[Memory], Memory] = lambda new: new,
@@ -59,7 +60,7 @@ class Layer(nnx.Module):
             return meshes.split(y if self.config.norm_first else norm(y), "rows")
 
         attention = self.self_attention
-        x = block(x, self.self_norm, lambda x: attention(x, extend(attention.remember(x, waves)), visible, waves))
+        x = block(x, self.self_norm, lambda x: attention(x, extend(attention.remember(x, order)), visible, order))
         if source is not None:
             x = block(x, self.cross_norm, lambda x: self.cross_attention(x, *source))
         return block(x, self.ffn_norm, self.ffn)
@@ -72,6 +73,23 @@ class Stack(nnx.Module):
         depth = config.decoder_layers if decoder else config.encoder_layers
         self.layers = nnx.List([Layer(config, dtype, decoder=decoder) for _ in range(depth)])
         self.norm = Norm(config) if config.norm_first else None
+        self.config, self.causal = config, decoder
+        table = {"classes": config.relative_buckets, "each_head": config.heads}
+        self.relative_bias = weight(table) if config.positions == "relative" else None
+
+    def order(self, positions: Any, longest: int, after: Int[Array, "queries keys"]) -> Order:
+        """`after` says how far each key lies after each query. Both it and `positions` stay below `longest`."""
+        if self.relative_bias is not None:
+            classes = jnp.asarray(distance_classes(self.config, longest, causal=self.causal))
+            return Order(bias=self.relative_bias[...].T[:, classes[after + longest]])
+        if self.config.positions == "rotary":
+            return Order(waves=jnp.asarray(sinusoids(self.config, longest))[positions])
+        return UNORDERED
+
+    def order_of_rows(self, rows: Stream) -> Order:
+        """An example's tokens lie side by side, so their distances are those of their places in the row."""
+        places = jnp.arange(rows.tokens.shape[1])
+        return self.order(rows.positions, len(places), places - places[:, None])
 
     def close(self, x: Array) -> Array:
         return x if self.norm is None else self.norm(x)
@@ -83,10 +101,10 @@ class Transformer(nnx.Module):
     def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
         self.config, self.start_id = config, special.start
         vocab, embed = ("vocab", vocab_size), ("embed", config.width)
-        self.embedding = Linear(vocab, embed, dtype=dtype)
+        self.embedding = Linear(vocab, embed, dtype=dtype, bias=config.output_bias and config.tied_output)
         self.encoder = Stack(config, dtype, decoder=False)
         self.decoder = Stack(config, dtype, decoder=True)
-        self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype)
+        self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype, bias=config.output_bias)
 
     @property
     def output(self) -> Linear:
@@ -96,13 +114,13 @@ class Transformer(nnx.Module):
         source, target = batch[SOURCE], batch[TARGET]
         encoded = self._encode(source, noise)
         previous = jnp.where(target.positions == 0, self.start_id, jnp.roll(target.tokens, 1, axis=1))
-        x, waves = self._embed(previous, target.positions, previous.shape[1], noise)
+        x, order = self._embed(previous, target.positions, previous.shape[1], noise), self.decoder.order_of_rows(target)
         visible = _same_example(target, target) & jnp.tri(previous.shape[1], dtype=bool)
         source_visible = _same_example(target, source)
 
         def decode(layer: Layer, x: Array, encoded: Array) -> tuple[Array, Array]:
             memory = layer.cross_attention.remember(encoded)
-            return layer(x, visible, waves, source=(memory, source_visible), noise=noise), encoded
+            return layer(x, visible, order, source=(memory, source_visible), noise=noise), encoded
 
         for layer in self.decoder.layers:
             x, encoded = self._run(decode, layer, x, encoded)
@@ -112,7 +130,7 @@ class Transformer(nnx.Module):
         source = batch[SOURCE]
         encoded = self._encode(source, None)
         rows, heads = encoded.shape[0], self.config.heads
-        empty = jnp.zeros((rows, heads, length * beams, self.config.width // heads))
+        empty = jnp.zeros((rows, heads, length * beams, self.config.head_width))
         return Cache(
             source=[layer.cross_attention.remember(encoded) for layer in self.decoder.layers],
             source_visible=jnp.asarray(source.segments)[:, None, :] > 0,
@@ -132,19 +150,20 @@ class Transformer(nnx.Module):
             past.append(Memory(*(lax.dynamic_update_slice_in_dim(*pair, position * beams, axis=2) for pair in pairs)))
             return past[-1]
 
-        x, waves = self._embed(tokens, position[None, None], slots // beams, None)
+        x = self._embed(tokens, position[None, None], slots // beams, None)
+        order = self.decoder.order(position[None, None], slots // beams, jnp.arange(slots)[None] // beams - position)
         for layer, source in zip(self.decoder.layers, cache.source, strict=True):
-            x = layer(x, ancestors, waves, source=(source, cache.source_visible), extend=extend)
+            x = layer(x, ancestors, order, source=(source, cache.source_visible), extend=extend)
         return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)
 
     def follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
         return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
 
     def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
-        x, waves = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
-        visible = _same_example(source, source)
+        x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
+        visible, order = _same_example(source, source), self.encoder.order_of_rows(source)
         for layer in self.encoder.layers:
-            x = self._run(lambda layer, x: layer(x, visible, waves, noise=noise), layer, x)
+            x = self._run(lambda layer, x: layer(x, visible, order, noise=noise), layer, x)
         return self.encoder.close(x)
 
     def _run(self, function: Callable[..., Any], layer: Layer, *inputs: Array) -> Any:
@@ -155,15 +174,11 @@ class Transformer(nnx.Module):
         # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
         return jax.checkpoint(functools.partial(function, layer))(*inputs)
 
-    def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> tuple[Array, Array | None]:
-        """Returns the first layer's input and, for rotary positions, the waves that turn queries and keys."""
-        config, waves = self.config, None
-        x = self.embedding.rows(tokens) * config.width**0.5
-        if config.positions == "rotary":
-            waves = sinusoids(positions, config.width // config.heads, longest)
-        else:
-            x += sinusoids(positions, config.width, longest)
-        return ops.dropout(x, config.dropout, noise), waves
+    def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> Array:
+        x = self.embedding.rows(tokens) * self.config.width**0.5
+        if self.config.positions in ("sinusoidal", "fairseq"):
+            x += jnp.asarray(sinusoids(self.config, longest))[positions]
+        return ops.dropout(x, self.config.dropout, noise)
 
 
 def _same_example(queries: Stream, keys: Stream) -> Bool[Array, "rows queries keys"]:

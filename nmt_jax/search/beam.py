@@ -41,9 +41,9 @@ def beam_search(
 ) -> Hypotheses:
     """Finds the `n_best` translations of each sentence.
 
-    A translation has at least one token before its end token, and with it at most its sentence's entry of `limits`,
-    none of which exceeds `length`. A limit of 0 marks a row of padding. A sentence stops changing as soon as it is
-    done, so that the rest of its batch cannot affect it.
+    A translation has the forced tokens, which cost nothing, at least one more, and its end token. In all it has at most
+    its sentence's entry of `limits`, none of which exceeds `length`. A limit of 0 marks a row of padding. A sentence
+    stops changing as soon as it is done, so that the rest of its batch cannot affect it.
     """
     rows = limits.shape[0]
 
@@ -55,7 +55,10 @@ def beam_search(
         log_probs, state = scorer.step(search.state, search.latest, position)
         vocab = log_probs.shape[-1]
         is_end = jnp.arange(vocab) == special.end
-        barred = jnp.zeros(vocab, bool).at[jnp.array(special.never, int)].set(True) | (is_end & (position == 0))
+        for place, token in enumerate(special.forced):
+            log_probs = jnp.where(position == place, jnp.where(jnp.arange(vocab) == token, 0, -jnp.inf), log_probs)
+        barred = jnp.zeros(vocab, bool).at[jnp.array(special.never, int)].set(True)
+        barred = barred | (is_end & (position <= len(special.forced)))
         barred = barred | (~is_end & (size >= limits)[:, None, None])
         totals = jnp.where(barred, -jnp.inf, log_probs + search.alive.scores[..., None])
 

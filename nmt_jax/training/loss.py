@@ -24,6 +24,9 @@ def batch_losses(model: Model, batch: Batch, smoothing: float = 0.0, noise: ops.
     features = model.features(batch, noise)
     features = features.reshape(-1, features.shape[-1])
     table = model.output.table()
+    if model.output.bias is not None:  # It acts as one more column of the table.
+        table = jnp.concatenate([table, model.output.bias[...][:, None]], axis=1)
+        features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
     real = jnp.ravel(batch[TARGET].segments) > 0
     log_total = ops.log_partition(features, table, model.output.dtype)
     plain = log_total - (features * meshes.split(table[jnp.ravel(batch[TARGET].tokens)], "rows")).sum(-1)

@@ -16,6 +16,7 @@ from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import Config, Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
+from nmt_jax.inference.opening import weights_at
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.training import planning
 from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
@@ -125,9 +126,8 @@ def _save_model(prepared: Prepared, workdir: Workdir, weights: Weights, step: in
 
 def _mend_model(prepared: Prepared, workdir: Workdir, network: Network, step: int) -> None:
     log.warning("%s is missing or damaged, so it is made again from the checkpoint of step %d.", workdir.model, step)
-    like = {name: np.empty(shape, np.float32) for name, shape in network.shapes.items()}
     try:
-        weights = hosts.on_each(lambda: workdir.weights_at(step, like))
+        weights = hosts.on_each(lambda: weights_at(workdir, step))
     except UserError:
         log.warning("That checkpoint cannot be read either. Use the others with --step.")
         return

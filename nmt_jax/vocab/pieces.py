@@ -4,10 +4,13 @@ import collections
 import io
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import sentencepiece
 
-from nmt_jax.records import SpecialIds
+from nmt_jax.errors import UserError
+from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
+from nmt_jax.vocab.base import Sample, Spelling, line_ends
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +24,34 @@ class Pieces:
     """Implements `Vocabulary`."""
 
     kind = "sentencepiece"
+    origins = ()
 
     def __init__(self, model: bytes) -> None:
         self._model = model
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size: int = processor.get_piece_size()
-        line_ends = [
-            index
-            for index, piece in enumerate(processor.id_to_piece(list(range(self.size))))
-            if "\n" in piece or "\r" in piece or piece in ("<0x0A>", "<0x0D>")
-        ]
-        self.special = SpecialIds(start=_END, end=_END, never=(_PAD, _UNKNOWN, *line_ends))
+        self._tokens = processor.id_to_piece(list(range(self.size)))
+        self.special = SpecialIds(_END, _END, never=(_PAD, _UNKNOWN, *line_ends(self._tokens)), unknown=_UNKNOWN)
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
         return self._processor.encode(list(texts), add_eos=True, num_threads=1 if len(texts) < 256 else -1)
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         return self._processor.decode([int(index) for index in ids if index != _END])
+
+    def directed(self, direction: Direction) -> "Pieces":
+        if direction.prefix:
+            raise UserError("--prefix is for imported models, such as T5, and this one is not. Leave it out.")
+        return self
+
+    def with_languages(self, direction: Direction, related: str = "") -> "Pieces":
+        return self.directed(direction)
+
+    def extended(self, sample: Sample) -> tuple["Pieces", dict[str, Any]]:
+        return self, {}  # Its byte pieces spell any text.
+
+    def spelling(self) -> Spelling:
+        return Spelling(self._model, self._model, self._tokens, silent=(_PAD, _END, _UNKNOWN))
 
     def to_bytes(self) -> bytes:
         return self._model

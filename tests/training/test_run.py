@@ -172,7 +172,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, u
         file.write_text(file.read_text().replace('"skipped": 0', '"skipped": 1'))
     if damage != "the counts":
         with pytest.raises(nmt_jax.UserError, match="20 is damaged"):
-            Workdir(copy).weights_at(20, open_model(copy).weights)
+            Workdir(copy).weights_at(20)
     train(copy)
     assert "20 is damaged" in caplog.text
     assert "from step 15" in caplog.text

@@ -1,0 +1,23 @@
+"""Opens the model of a command's flags."""
+
+import argparse
+
+from nmt_jax.commands import flags as shared
+from nmt_jax.corpora import named_languages
+from nmt_jax.errors import UserError
+from nmt_jax.inference import opening
+from nmt_jax.inference.translator import Engine
+from nmt_jax.records import Direction
+
+
+def join_hosts(flags: argparse.Namespace) -> None:
+    if opening.needs_jax(flags.model):
+        shared.join_hosts(flags)
+    elif flags.coordinator_address or (flags.num_processes or 1) > 1:
+        raise UserError(f"{flags.model} is a CTranslate2 export, which runs on one host. Give each a part of the text.")
+
+
+def open_engine(flags: argparse.Namespace, step: int | None, corpus: str = "") -> Engine:
+    """If the model has no languages of its own, it takes those that the files of `corpus` are named for."""
+    guess = Direction(*named_languages(corpus))
+    return Engine(opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess))

@@ -1,0 +1,48 @@
+"""Models in the layout of `transformers`, mapped onto our Transformer: one file a family. Nothing here needs JAX."""
+
+from collections.abc import Callable
+
+from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError
+from nmt_jax.model_folder import StoredModel
+from nmt_jax.pretrained import m2m100, marian, nllb, t5
+from nmt_jax.pretrained.mapping import Mapped
+from nmt_jax.pretrained.repository import PREFIX, Repository
+
+__all__ = ["PREFIX", "load"]
+
+
+def _m2m100_or_nllb(repository: Repository) -> Mapped:
+    """They share a `model_type`, and only M2M-100 has a vocab.json."""
+    return (m2m100 if repository.find("vocab.json") else nllb).read(repository)
+
+
+_FAMILIES: dict[str, Callable[[Repository], Mapped]] = {
+    "t5": t5.read,
+    "mt5": t5.read,
+    "marian": marian.read,
+    "m2m_100": _m2m100_or_nllb,
+}
+
+
+def load(name: str) -> StoredModel:
+    """Opens `hf:NAME[@REVISION]` or `hf:FOLDER`. A weight is read from its file only when it is used."""
+    repository = Repository(name)
+    try:
+        kind = repository.config.get("model_type")
+        if kind not in _FAMILIES:
+            raise UserError(f"{name} is a model of type {kind!r}. Give a T5, mT5, Marian, M2M-100 or NLLB-200 model.")
+        search = {"decode.beam": repository.generation.get("num_beams") or 4}
+        search["decode.length_penalty"] = repository.generation.get("length_penalty") or 1.0
+        origin = repository.origin()
+        settings, vocab, weights = _FAMILIES[kind](repository)
+        try:
+            config = Config().updated({**search, **settings, **origin})
+        except UserError as error:
+            raise UserError(f"{name} has a setting that nmt-jax cannot express: {error}") from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise UserError(
+            f"{name}: its config or tokenizer is incomplete or damaged ({type(error).__name__}: {error}). "
+            "Download or save it again."
+        ) from None
+    return StoredModel(config, vocab, weights, step=0)

@@ -1,0 +1,30 @@
+"""Marian, which the OPUS-MT models are. One with several target languages reads a token such as `>>deu<<` first."""
+
+import re
+
+from nmt_jax import languages
+from nmt_jax.errors import UserError
+from nmt_jax.pretrained import bart, tokenizers
+from nmt_jax.pretrained.mapping import Mapped
+from nmt_jax.pretrained.repository import Repository
+from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.imported import Imported
+
+
+def read(repository: Repository) -> Mapped:
+    stated = repository.json("tokenizer_config.json", optional=True)
+    if stated.get("separate_vocabs"):
+        raise UserError(
+            f"{repository.name} has separate_vocabs for source and target. Give a model with one vocabulary."
+        )
+    settings, weights = bart.read(repository, norm_first=False, positions="sinusoidal")
+    source, target = (tokenizers.sentencepiece_file(repository, name) for name in ("source.spm", "target.spm"))
+    ids = repository.json("vocab.json")
+    marks = {found[1]: token for token in ids if (found := re.fullmatch(">>(.+)<<", token))}
+    tokenizer = tokenizers.with_added(tokenizers.Tokenizer(source.model, ids, ["<pad>", *marks.values()]), repository)
+    fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
+    cues = Cues("target", ">>{}<<", tuple(marks)) if marks else Cues()
+    for side in ("source_lang", "target_lang"):  # Some name a group of languages, which is no default.
+        if languages.is_one_language(stated.get(side) or "") and not (marks and side == "target_lang"):
+            settings[f"data.{side}"] = stated[side]
+    return Mapped(settings, Imported(**{**fields, "models": (tokenizer.model, target.model)}, cues=cues), weights)

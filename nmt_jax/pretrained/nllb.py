@@ -1,0 +1,38 @@
+"""NLLB-200: the network of M2M-100, with another vocabulary and the language codes of FLORES-200."""
+
+import re
+
+from nmt_jax.errors import UserError
+from nmt_jax.pretrained import bart, tokenizers
+from nmt_jax.pretrained.mapping import Mapped
+from nmt_jax.pretrained.repository import Repository
+from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.imported import Imported
+
+
+def read(repository: Repository) -> Mapped:
+    stated = repository.json("tokenizer_config.json", optional=True)
+    if stated.get("legacy_behaviour"):
+        raise UserError(
+            f"{repository.name}: its tokenizer has legacy_behaviour, which puts the language after the text. "
+            "If the model was not trained that way, set it to false in tokenizer_config.json."
+        )
+    settings, weights = bart.read(repository, norm_first=True, positions="fairseq")
+    tokenizer = tokenizers.tokenizer_json(repository) or _from_sentencepiece(repository)
+    codes = tuple(dict.fromkeys(token for token in tokenizer.special if re.fullmatch(r"\w+_[A-Z][a-z]{3}", token)))
+    if not codes:
+        raise UserError(f"{repository.name}: its tokenizer has no language codes. Put the publisher's in its place.")
+    fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
+    return Mapped({**settings, "decode.length_ratio": 3.0}, Imported(**fields, cues=Cues("both", codes=codes)), weights)
+
+
+def _from_sentencepiece(repository: Repository) -> tokenizers.Tokenizer:
+    """fairseq has four special tokens where SentencePiece has three, and the languages follow the pieces."""
+    model, pieces, _ = tokenizers.sentencepiece_file(repository, "sentencepiece.bpe.model")
+    ids = {piece: index + 1 for piece, index in pieces.items()} | {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}
+    tokenizer = tokenizers.with_added(tokenizers.Tokenizer(model, ids, ["<s>", "<pad>"]), repository)
+    listed = repository.json("special_tokens_map.json", optional=True).get("additional_special_tokens", [])
+    if len(tokenizer.ids) > len(ids):
+        return tokenizer
+    marks = {code: index for index, code in enumerate(listed, len(ids))}
+    return tokenizers.Tokenizer(model, ids | marks, [*tokenizer.special, *marks])

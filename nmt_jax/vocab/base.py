@@ -1,0 +1,63 @@
+"""What every kind of vocabulary offers."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
+
+Sample = Callable[[], Iterable[tuple[str, Sequence[str]]]]  # Each call gives all of a text again, as (side, lines).
+
+
+@dataclasses.dataclass(frozen=True)
+class Spelling:
+    """A vocabulary in the terms of plain SentencePiece, for use without nmt-jax."""
+
+    source_model: bytes
+    target_model: bytes
+    tokens: Sequence[str]  # By id. A piece that is not among them is the unknown token.
+    silent: Sequence[int]  # These stand for no text.
+    source_lead: Sequence[int] = ()  # These go before the pieces of each source.
+    languages: Mapping[str, str] = dataclasses.field(default_factory=dict)  # The token of each language's code.
+
+
+class Vocabulary(Protocol):
+    """One that we train is lossless: decoding the ids of a text gives that text. Others count what they lose."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def special(self) -> SpecialIds: ...
+
+    @property
+    def origins(self) -> Sequence[Sequence[int]]:
+        """For each token that `extended` put at the end, the older tokens that it is like."""
+
+    def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
+        """The ids of each text, after any that name the direction, and closed by the end id."""
+
+    def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
+        """The text of `ids`, without what `encode` puts around it."""
+
+    def directed(self, direction: Direction) -> "Vocabulary":
+        """Ready for `direction`. Raises UserError if the model needs a language that is missing, or that it lacks."""
+
+    def with_languages(self, direction: Direction, related: str = "") -> "Vocabulary":
+        """As `directed`, but it adds a token for each language that it lacks. `origins` then holds only those."""
+
+    def extended(self, sample: Sample) -> tuple["Vocabulary", dict[str, Any]]:
+        """Able to spell all of `sample`, and a record of what it lacked."""
+
+    def spelling(self) -> Spelling: ...
+
+    def to_bytes(self) -> bytes:
+        """What `KINDS[kind]` rebuilds it from."""
+
+
+def line_ends(tokens: Sequence[str]) -> list[int]:
+    """The ids that would put a translation on two lines."""
+    return [at for at, token in enumerate(tokens) if "\n" in token or "\r" in token or token in ("<0x0A>", "<0x0D>")]

@@ -1,0 +1,82 @@
+"""How an imported model is told which languages to translate between."""
+
+import dataclasses
+import logging
+from typing import Literal
+
+from nmt_jax import languages
+from nmt_jax.errors import UserError, suggest
+from nmt_jax.records import Direction
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cues:
+    """With `marks="both"`, each side begins with its language's token. With "target", the source names the target."""
+
+    marks: Literal["none", "target", "both"] = "none"
+    form: str = "{}"  # Makes a token of a code.
+    codes: tuple[str, ...] = ()
+    instruction: str = ""  # A prefix, with places for the English names of both languages.
+    instructed: tuple[str, ...] = ()  # The prefixes that the model is known to have learnt.
+
+    def token(self, code: str) -> str:
+        return self.form.format(code)
+
+    def prefix(self, direction: Direction) -> str:
+        if direction.prefix is not None or not self.instruction or not direction.target_lang:
+            return direction.prefix or ""
+        return self.instruction.format(*map(languages.english_name, (direction.source_lang or "en", direction[1])))
+
+    def needed(self, direction: Direction) -> dict[str, str]:
+        """The languages that must have a token, by their flag."""
+        if self.marks == "both":
+            return {"--source_lang": direction.source_lang, "--target_lang": direction.target_lang}
+        typed = (direction.prefix or "").strip() in map(self.token, self.codes)
+        return {"--target_lang": direction.target_lang} if self.marks == "target" and not typed else {}
+
+    def tokens(self, direction: Direction) -> list[str]:
+        """One for each of `needed`."""
+        needed = self.needed(direction)
+        if missing := [flag for flag, tag in needed.items() if not tag]:
+            raise UserError(
+                f"This model knows several languages, so it needs {' and '.join(missing)}. "
+                f"Give a tag such as de or zh-TW, or one of its codes, such as {self.codes[0]}."
+            )
+        return [self.token(self.code(tag, flag)) for flag, tag in needed.items()]
+
+    def code(self, tag: str, flag: str) -> str:
+        if found := languages.offered_for(tag, self.codes):
+            return found
+        near = languages.relatives(tag, self.codes)
+        hint = f" It has {', '.join(near)}." if near else suggest(tag, self.codes)
+        raise UserError(f"{flag}={tag}: the model has no token for this language.{hint} `train --init` can add one.")
+
+    def new_languages(self, direction: Direction, related: str) -> dict[str, list[str]]:
+        """A code for each language that lacks one, with the codes that its token should start from."""
+        new = {}
+        for flag, tag in self.needed(direction).items():
+            if tag and not languages.offered_for(tag, self.codes):
+                code = languages.code_like(tag, self.codes)
+                if not code:
+                    raise UserError(
+                        f"{flag}={tag} is no language tag.{suggest(tag, self.codes)} Give an ISO 639 code, with its "
+                        "script if that is not the usual one, as in sr-Latn. qaa to qtz are free for private use."
+                    )
+                same_script = [other for other in self.codes if languages.script(other) == languages.script(tag)]
+                chosen = [self.code(related, "init.related_lang")] if related else languages.relatives(tag, self.codes)
+                new[code] = chosen or same_script or list(self.codes)
+        return new
+
+    def report(self, direction: Direction) -> None:
+        tokens, prefix = self.tokens(direction), self.prefix(direction)
+        if tokens:
+            log.info("Language tokens: %s.", " to ".join(tokens))
+        if prefix:
+            log.info("Prefix: %r.", prefix)
+        if self.instructed and direction.prefix is None and prefix not in self.instructed:
+            log.warning(
+                "This model is known to follow %s. Choose with --source_lang and --target_lang, or with --prefix.",
+                ", ".join(map(repr, self.instructed)),
+            )

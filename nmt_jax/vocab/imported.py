@@ -1,0 +1,184 @@
+"""The vocabulary of an imported model: SentencePiece cuts the text, and a list gives each piece its id."""
+
+import base64
+import collections
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import sentencepiece
+
+from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
+from nmt_jax.vocab.base import Sample, Spelling, line_ends
+from nmt_jax.vocab.characters import Alphabet
+from nmt_jax.vocab.cues import Cues
+
+_SPACE = "\u2581"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Imported:
+    """Implements `Vocabulary`. It normalises text as its publisher did, and has an unknown token."""
+
+    kind: ClassVar[str] = "imported"
+
+    models: tuple[bytes, ...]  # One for both sides, or the source's and the target's.
+    tokens: tuple[str, ...]
+    silent: tuple[int, ...]
+    start: int
+    end: int
+    unknown: int
+    barred: tuple[int, ...]
+    cues: Cues = Cues()
+    direction: Direction | None = None  # None until it is directed.
+    origins: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.tokens)
+
+    @functools.cached_property
+    def special(self) -> SpecialIds:
+        never = tuple(sorted({*self.barred, *line_ends(self.tokens)}))
+        return SpecialIds(self.start, self.end, never, self.unknown, self._leads[TARGET])
+
+    def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
+        return [[*self._leads[side], *ids, self.end] for ids in self._bare(texts, side)]
+
+    def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
+        pieces = [self.tokens[index] for index in ids[len(self._leads[side]) :] if index not in self._silent]
+        return self._cutters[side].decode_pieces(pieces).replace(_SPACE, " ").strip() if pieces else ""
+
+    def directed(self, direction: Direction) -> "Imported":
+        direction = direction.over(self.direction or Direction())
+        self.cues.report(direction)
+        return self if direction == self.direction else dataclasses.replace(self, direction=direction)
+
+    def with_languages(self, direction: Direction, related: str = "") -> "Imported":
+        cues = self.cues
+        new = cues.new_languages(direction.over(self.direction or Direction()), related)
+        origins = {cues.token(code): [self._id(cues.token(other)) for other in like] for code, like in new.items()}
+        grown = dataclasses.replace(
+            dataclasses.replace(self, origins=())._with_tokens(origins),
+            silent=(*self.silent, *range(self.size, self.size + len(new))),
+            cues=dataclasses.replace(cues, codes=(*cues.codes, *new), instructed=()),
+        )
+        return grown.directed(direction)
+
+    def extended(self, sample: Sample) -> tuple["Imported", dict[str, Any]]:
+        """A new character can change how the text around it is cut, so it looks again until nothing is missing."""
+        before, missing = self._survey(sample)
+        grown, after = self, before
+        while (larger := grown._with_pieces(missing)) != grown:
+            grown = larger
+            after, missing = grown._survey(sample)
+        added = grown.tokens[grown.size - len(grown.origins) :]
+        return grown, {"before": before, "after": after, "added": list(added)}
+
+    def spelling(self) -> Spelling:
+        languages = {code: self.cues.token(code) for code in self.cues.codes}
+        return Spelling(self.models[0], self.models[-1], self.tokens, self.silent, self._leads[SOURCE], languages)
+
+    def to_bytes(self) -> bytes:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        fields |= {"models": [base64.b64encode(model).decode() for model in self.models], "cues": vars(self.cues)}
+        return json.dumps(fields, ensure_ascii=False).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Imported":
+        fields = json.loads(content, object_hook=lambda found: {name: _frozen(item) for name, item in found.items()})
+        fields["models"] = tuple(map(base64.b64decode, fields["models"]))
+        fields["direction"] = fields["direction"] and Direction(*fields["direction"])
+        return cls(**{**fields, "cues": Cues(**fields["cues"])})
+
+    @functools.cached_property
+    def _cutters(self) -> dict[str, sentencepiece.SentencePieceProcessor]:
+        cutters = [sentencepiece.SentencePieceProcessor(model_proto=model) for model in self.models]
+        return {SOURCE: cutters[0], TARGET: cutters[-1]}
+
+    @functools.cached_property
+    def _silent(self) -> frozenset[int]:
+        return frozenset(self.silent)
+
+    @functools.cached_property
+    def _text_ids(self) -> dict[str, int]:
+        """Without the silent tokens, so that no text has a special meaning."""
+        return {token: index for index, token in enumerate(self.tokens) if index not in self._silent}
+
+    @functools.cached_property
+    def _leads(self) -> dict[str, tuple[int, ...]]:
+        if self.direction is None:
+            return dict.fromkeys(SIDES, ())
+        marks, prefix = tuple(map(self._id, self.cues.tokens(self.direction))), self.cues.prefix(self.direction).strip()
+        typed = [index for index in self.silent if self.tokens[index] == prefix]  # As `>>deu<<` or `<2de>` is.
+        return {SOURCE: (*marks[:1], *(typed or self._bare([prefix], SOURCE)[0])), TARGET: marks[1:]}
+
+    def _id(self, token: str) -> int:
+        return self.tokens.index(token)
+
+    def _cut(self, texts: Sequence[str], side: str) -> list[list[str]]:
+        return self._cutters[side].encode(list(texts), out_type=str, num_threads=1 if len(texts) < 256 else -1)
+
+    def _bare(self, texts: Sequence[str], side: str) -> list[list[int]]:
+        find, unknown = self._text_ids.get, self.unknown
+        return [[find(piece, unknown) for piece in pieces] for pieces in self._cut(texts, side)]
+
+    def _survey(self, sample: Sample) -> tuple[dict[str, dict[str, int]], dict[str, set[str]]]:
+        """For each side, counts of what is lost, and the pieces that have no id."""
+        counts = {side: dict.fromkeys(("tokens", "unknown", "lines", "normalised_lines"), 0) for side in SIDES}
+        missing: dict[str, set[str]] = {side: set() for side in SIDES}
+        for side, texts in sample():
+            cut = self._cut(texts, side)
+            pieces = collections.Counter(piece for line in cut for piece in line)
+            lacking = pieces.keys() - self._text_ids.keys()
+            missing[side] |= lacking
+            counts[side]["tokens"] += pieces.total()
+            counts[side]["unknown"] += sum(pieces[piece] for piece in lacking)
+            counts[side]["lines"] += len(texts)
+            normal = (self._cutters[side].normalize(text).replace(_SPACE, " ") for text in texts)
+            counts[side]["normalised_lines"] += sum(a.split() != b.split() for a, b in zip(normal, texts, strict=True))
+        return counts, missing
+
+    def _with_pieces(self, missing: Mapping[str, set[str]]) -> "Imported":
+        """A missing piece is a run of characters that SentencePiece lacks, or one of its own that has no id."""
+        models, wanted = list(self.models), set()
+        for place, side in zip((0, -1), SIDES, strict=True):
+            cutter = sentencepiece.SentencePieceProcessor(model_proto=models[place])
+            runs = {piece for piece in missing[side] if cutter.piece_to_id(piece) == cutter.unk_id()}
+            characters = set("".join(runs)) - {"\0"}  # SentencePiece refuses a piece with a null.
+            wanted |= characters | (missing[side] - runs)
+            new = sorted(character for character in characters if cutter.piece_to_id(character) == cutter.unk_id())
+            models[place] = _with_characters(models[place], new) if new else models[place]
+        alphabet, ids = Alphabet(self._text_ids), self._text_ids
+        origins = {
+            piece: [
+                ids[near]
+                for character in piece
+                for near in ([character] if character in ids else alphabet.like(character))
+            ]
+            for piece in sorted(wanted - ids.keys())
+        }
+        return dataclasses.replace(self._with_tokens(origins), models=tuple(models))
+
+    def _with_tokens(self, origins: Mapping[str, Sequence[int]]) -> "Imported":
+        known = self.size - len(self.origins)
+        older = (tuple(index for index in like if index < known) or (self.unknown,) for like in origins.values())
+        return dataclasses.replace(self, tokens=(*self.tokens, *origins), origins=(*self.origins, *older))
+
+
+def _with_characters(model: bytes, characters: Sequence[str]) -> bytes:
+    """They get the lowest score, so text that had no unknown character is cut as before."""
+    from sentencepiece import sentencepiece_model_pb2
+
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
+    lowest = min(piece.score for piece in proto.pieces)
+    for character in characters:
+        proto.pieces.add(piece=character, score=lowest)
+    proto.ClearField("self_test_data")
+    return proto.SerializeToString()
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
