@@ -40,11 +40,13 @@ def train(
     target_lang: str | None = None,
     workdir: Name | None = None,
     overwrite: bool = False,
+    init: Name | None = None,
+    prefix: str | None = None,
 ) -> TrainResult:
     """Trains a model as `nmt-jax train` does, or goes on with the run in `workdir`.
 
     `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train` is a corpus or a
-    list of them, each written as on the command line: `"a.en,a.de"`.
+    list of them, each written as on the command line: `"a.en,a.de"`. `init` is a model to fine-tune.
     """
     started = time.monotonic()
     name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
@@ -55,7 +57,8 @@ def train(
     overrides, _ = from_record(values)
     corpora = [train] if isinstance(train, str | os.PathLike) else train or []
     data = data_settings([_corpus(corpus) for corpus in corpora], dev and _corpus(dev), source_lang, target_lang)
-    settings = gather(name, {**overrides, **data})
+    parent = checked({"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix})
+    settings = gather(name, {**overrides, **data, **parent})
     from nmt_jax import runtime
 
     runtime.prepare()
@@ -104,4 +107,5 @@ def default_workdir(config: str | None, settings: Settings) -> str:
     corpus = (*settings.get("data.train", ()), "")[0].split(",")[0]
     corpus = re.split("[:/]", corpus)[1] if corpus.startswith("tfds:") else corpus
     pair = [settings.get("data.source_lang"), settings.get("data.target_lang")]
-    return str(PurePath("runs", "-".join(filter(None, [files.plain_name(corpus).stem, *pair])) or "run"))
+    parent = PurePath(settings.get("init.model", "").removeprefix("hf:")).name
+    return str(PurePath("runs", "-".join(filter(None, [files.plain_name(corpus).stem, *pair, parent[:40]])) or "run"))

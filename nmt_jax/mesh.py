@@ -2,10 +2,12 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
+import psutil
 from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -32,6 +34,7 @@ def make_mesh(
     tensor: int = 1,
     *,
     network_shapes: Shapes | None = None,
+    frozen: Collection[str] = (),
     heads: int | None = None,
     devices: Sequence[Any] | None = None,
 ) -> Mesh:
@@ -58,8 +61,9 @@ def make_mesh(
     ]
     if not allowed:
         raise UserError(_refusal((data, fsdp, tensor), (width, ffn_width, heads or 0), full))
-    state = _STATE_BYTES_A_WEIGHT * sum(map(math.prod, shapes.values()))
-    room = _STATE_SHARE * (device_memory(devices[0]) or math.inf)
+    state = sum((4 if name in frozen else _STATE_BYTES_A_WEIGHT) * math.prod(shape) for name, shape in shapes.items())
+    share_of_host = psutil.virtual_memory().total / jax.local_device_count() if one_host else math.inf
+    room = _STATE_SHARE * (device_memory(devices[0]) or share_of_host)
     shape = next((shape for shape in allowed if state / (shape[1] * tensor) <= room), allowed[-1])
     used = devices[: math.prod(shape)]
     if len(used) < count and used[0].platform != "cpu":
@@ -141,7 +145,13 @@ def weight_shardings(mesh: Mesh, axes: Mapping[str, tuple[str, ...]], shapes: Sh
 
 def placed(weight: Any, sharding: NamedSharding) -> jax.Array:
     """Each device reads only its own part, so a weight that is still in its file is never whole on the host."""
-    return jax.make_array_from_callback(weight.shape, sharding, lambda index: weight[index])
+
+    def part(index: Any) -> np.ndarray:
+        # CPU devices share one array, if it is aligned as JAX's own are.
+        on_cpu = sharding.mesh.devices.flat[0].platform == "cpu"
+        return np.asarray(jax.numpy.array(weight[index])) if on_cpu else weight[index]
+
+    return jax.make_array_from_callback(weight.shape, sharding, part)
 
 
 def partitioning(mesh: Mesh) -> Any:

@@ -6,13 +6,16 @@ from typing import Any
 
 from nmt_jax import api
 from nmt_jax.commands import flags as shared
+from nmt_jax.config.loading import checked
 
 
 def add_settings(parser: shared.Parser) -> None:
     parser.add_argument("--config", metavar="FILE|NAME[:VARIANT]", help="a .py or .json file, or a shipped config")
     parser.add_argument("--train", action="append", default=[], metavar="CORPUS", help=f"{shared.CORPUS}; repeatable")
     parser.add_argument("--dev", metavar="CORPUS", help="the validation set (default: held out from the training data)")
+    parser.add_argument("--init", metavar="MODEL", help=f"a model to fine-tune: {shared.MODEL}")
     shared.add_reading(parser)
+    shared.add_prefix(parser)
     parser.epilog = "--config.KEY=VALUE sets any key, as in --config.train.minutes=5. `nmt-jax config` prints them all."
 
 
@@ -27,8 +30,8 @@ def add_flags(parser: shared.Parser) -> None:
 
 def settings(flags: argparse.Namespace) -> dict[str, Any]:
     data = api.data_settings(flags.train, flags.dev, flags.source_lang, flags.target_lang)
-    encoding = {"data.encoding": flags.encoding} if flags.encoding else {}
-    return api.gather(flags.config, {**flags.overrides, **data, **encoding})
+    others = checked({"data.encoding": flags.encoding or None, "data.prefix": flags.prefix, "init.model": flags.init})
+    return api.gather(flags.config, {**flags.overrides, **data, **others})
 
 
 def run(flags: argparse.Namespace) -> None:

@@ -117,7 +117,10 @@ class InitConfig:
     model: str = key("", "The parent: a MODEL to fine-tune. `--init` sets it. If empty, training starts from nothing.")
     freeze: tuple[str, ...] = key((), "Weights that stay as they are, by patterns such as `encoder,*.cross_attention`.")
     lora_rank: int = key(
-        0, "Train only adapters of this rank, on each matrix that is not frozen. 0 trains the weights.", below=1025
+        0,
+        "Train only adapters of this rank, on each matrix that is not frozen. 0 trains the weights.",
+        recipe=True,
+        below=1025,
     )
     related_lang: str = key("", "A language of the parent, from which the token of a new language starts.")
 

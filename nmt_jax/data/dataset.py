@@ -20,6 +20,7 @@ from nmt_jax.vocab import Vocabulary
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_TOKENS_SHOWN = 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +59,29 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(sequences.lengths.sum()) for side, sequences in train.items()},
         "vocab_size": store.vocab.size,
+        **({"coverage": manifest.coverage} if manifest.coverage else {}),
         **manifest.fingerprints(),
     }
+    if manifest.coverage:
+        _report_coverage(**manifest.coverage)
     mixes = len(parts) > 1 and (config.weights or config.temperature != 1)
     for name, part in zip(names, parts, strict=True) if mixes else ():
         log.info("%s: %d pairs, which are %.1f%% of each epoch.", name, part.pairs, 100 * part.share)
     return Dataset(store.vocab, train, parts if mixes else [], dev, examples, record)
+
+
+def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]], added: list[str]) -> None:
+    if added:
+        shown = " ".join(token if token.isprintable() else ascii(token) for token in added[:_TOKENS_SHOWN])
+        log.info("Vocabulary: %d tokens are added: %s%s", len(added), shown, " …" * (len(added) > _TOKENS_SHOWN))
+    for side in SIDES:
+        rates = (f"{100 * count['unknown'] / max(1, count['tokens']):.3g}%" for count in (before[side], after[side]))
+        log.info("Unknown tokens in the %s: %s before, %s after.", side, *rates)
+        if changed := after[side]["normalised_lines"]:
+            log.warning(
+                "The parent's tokenizer normalises %d of %d %s lines, as it turns ½ into 1⁄2.",
+                *(changed, after[side]["lines"], side),
+            )
 
 
 def _filters(
@@ -113,7 +131,7 @@ def _shares(names: list[str], sizes: list[int], config: DataConfig) -> list[floa
 def _validation_pairs(store: Store, examples: list[Example]) -> tuple[dict[str, Sequences], list[Example], Tally]:
     """Validation keeps every pair that a model can take whole."""
     tally = Tally.from_record(store.manifest.dev_tally or {**Tally().record(), "read": len(examples)})
-    pairs = {side: Sequences.of(store.vocab.encode([pair.streams[side] for pair in examples])) for side in SIDES}
+    pairs = {side: Sequences.of(store.vocab.encode([pair.streams[side] for pair in examples], side)) for side in SIDES}
     longer = pair_lengths(pairs).max(axis=1)
     _require_one_within(longer, LONGEST_SOURCE, "Validation data")
     fits = longer <= LONGEST_SOURCE

@@ -4,7 +4,8 @@ import collections
 import concurrent.futures
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -12,7 +13,7 @@ from etils import epath
 from nmt_jax.data import store
 from nmt_jax.data.texts import Chunk, Texts, text_key
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.records import SIDES
+from nmt_jax.records import SIDES, Example
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.pieces import train_pieces
 
@@ -24,15 +25,29 @@ _SHARD_BYTES = 2**26
 _CHUNKS_AT_ONCE = 3  # The vocabulary spreads a chunk over all cores, while Python works on the others.
 
 
-def encode(texts: Texts, vocab: Vocabulary | int, held_out: int, stamp: str, folder: epath.Path) -> store.Store:
-    """Learns the vocabulary if `vocab` is a size. Up to `held_out` pairs are marked as the validation set."""
+def encode(
+    texts: Texts,
+    vocab: Vocabulary | int,
+    held_out: int,
+    stamp: str,
+    folder: epath.Path,
+    given_dev: Sequence[Example] = (),
+) -> store.Store:
+    """Learns the vocabulary if `vocab` is a size, and else extends it to spell `texts` and `given_dev`.
+
+    Up to `held_out` pairs are marked as the validation set.
+    """
     texts.require(1)
     dev = texts.hold_out(held_out) if held_out else []
     size = vocab if isinstance(vocab, int) else vocab.size
+    parent, coverage = "", dict[str, Any]()
     if isinstance(vocab, int):
         most = max(1, min(_VOCAB_PAIRS, texts.pairs * _VOCAB_BYTES // texts.target_bytes))
         log.info("Learning a vocabulary from %s pairs.", f"{min(most, texts.pairs - len(dev)):,}")
         vocab = train_pieces(texts.sample(most), size)
+    else:
+        parent = store.fingerprint(vocab.to_bytes())
+        vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
     names: dict[str, int] = {}
     checksums = [store.write_shard(folder, number, shard) for number, shard in enumerate(_shards(texts, vocab, names))]
     manifest = store.Manifest(
@@ -47,10 +62,18 @@ def encode(texts: Texts, vocab: Vocabulary | int, held_out: int, stamp: str, fol
         vocab_fingerprint=store.fingerprint(vocab.to_bytes()),
         vocab_size_asked=size,
         checksums=checksums,
+        parent_vocab=parent,
+        coverage=coverage,
         dev=[dataclasses.asdict(example) for example in dev],
     )
     store.close_folder(folder, manifest, vocab)
     return store.Store.open(folder)
+
+
+def _sides(texts: Texts, dev: Sequence[Example]) -> Iterator[tuple[str, Sequence[str]]]:
+    for chunk in texts.chunks():
+        yield from zip(SIDES, zip(*chunk.rows, strict=True), strict=False)
+    yield from ((side, [pair.streams[side] for pair in dev]) for side in SIDES)
 
 
 def _shards(texts: Texts, vocab: Vocabulary, names: dict[str, int]) -> Iterator[dict[str, np.ndarray]]:
@@ -81,7 +104,7 @@ def _encoded(chunk: Chunk, file_numbers: list[int], vocab: Vocabulary) -> dict[s
     sources, targets, _, lines = zip(*chunk.rows, strict=True)
     pairs, arrays = np.zeros(len(lines), store.PAIR), {}
     for side, texts in zip(SIDES, (sources, targets), strict=True):
-        encoded = Sequences.of(vocab.encode(texts))
+        encoded = Sequences.of(vocab.encode(texts, side))
         arrays[side], pairs[side] = encoded.shards[0], encoded.lengths
     pairs["source_key"], pairs["target_key"] = chunk.source_keys, np.fromiter(map(text_key, targets), np.uint64)
     pairs["file"], pairs["line"], pairs["held_out"] = file_numbers, lines, chunk.held_out

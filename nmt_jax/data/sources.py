@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -13,9 +13,10 @@ from nmt_jax.corpora import ReadOptions, tfds
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, stamps
 from nmt_jax.data.encoding import encode
-from nmt_jax.data.store import Manifest, Store, is_store, open_any
+from nmt_jax.data.store import Manifest, Store, fingerprint, is_store, open_any
 from nmt_jax.data.texts import Texts, text_key
 from nmt_jax.errors import UserError
+from nmt_jax.records import Example
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -23,18 +24,32 @@ log = logging.getLogger(__name__)
 SizeRule = Callable[[int], int]  # The size of vocabulary for a number of bytes of target text.
 
 
-def obtain(config: DataConfig, vocab_size: SizeRule, also: Sequence[epath.Path] = ()) -> Store:
-    """Prepared folders among the corpora bring their vocabulary. `also` names folders that may hold the result."""
+def obtain(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epath.Path] = ()) -> Store:
+    """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config.train)
     given = {name: Store.open(files.path(name)) for name in config.train if is_store(name)}
     aside = _read_aside(config, [found.manifest for found in given.values()])
+    dev = [Example(**fields) for fields in aside.get("dev", ())]
+    if not callable(vocab):
+        return (_for_parent(config, given, vocab) or _from_text(config, vocab, (), dev)).changed(**aside)
     if len({found.manifest.vocab_fingerprint for found in given.values()}) > 1:
         listing = " but ".join(f"{name} has {found.manifest.vocab_fingerprint}" for name, found in given.items())
         raise UserError(f"The vocabularies differ: {listing}. Give their corpora to one `nmt-jax prepare`.")
     first = next(iter(given.values()), None)
     if first and len(config.train) == 1:
         return first.changed(**aside)
-    return _from_text(config, first.vocab if first else vocab_size, also).changed(**aside)
+    return _from_text(config, first.vocab if first else vocab, also, dev).changed(**aside)
+
+
+def _for_parent(config: DataConfig, given: Mapping[str, Store], vocab: Vocabulary) -> Store | None:
+    """The only corpus, if it was prepared for this parent. Other folders are read as text, if they have kept it all."""
+    for name, found in given.items():
+        fits = found.manifest.parent_vocab == fingerprint(vocab.to_bytes())
+        if fits and len(config.train) == 1:
+            return found
+        if found.manifest.coverage and not fits:
+            raise UserError(f"{name} was prepared for another --init, language or prefix. Give its corpora instead.")
+    return None
 
 
 def difference(config: DataConfig, before: DataConfig, manifest: Manifest) -> str:
@@ -47,7 +62,8 @@ def difference(config: DataConfig, before: DataConfig, manifest: Manifest) -> st
     if not same:
         if len(config.train) == len(folders) == 1:
             given = folders[0]
-            if given.vocab_fingerprint != manifest.vocab_fingerprint and given.fingerprint == manifest.fingerprint:
+            alike = (given.fingerprint, given.parent_vocab) == (manifest.fingerprint, manifest.parent_vocab)
+            if alike and given.vocab_fingerprint != manifest.vocab_fingerprint:
                 return f"the vocabulary was {manifest.vocab_fingerprint} and is now {given.vocab_fingerprint}"
             now = _described(config.train, given.corpora, given.fingerprint)
         else:
@@ -80,7 +96,9 @@ def _described(names: Sequence[str], corpora: Sequence[tuple[str, int]], text: s
     return " and ".join(names), f"{sum(pairs for _, pairs in corpora)} pairs, fingerprint {text[:16]}"
 
 
-def _from_text(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epath.Path]) -> Store:
+def _from_text(
+    config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epath.Path], dev: Sequence[Example]
+) -> Store:
     for name in config.train:
         if name.startswith(tfds.PREFIX) and stamps.any_lost([name]):
             next(iter(open_any(name, _options(config))), None)  # Builds the set, which then has a stamp.
@@ -88,7 +106,8 @@ def _from_text(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[
 
     def fits(manifest: Manifest) -> bool:
         has_dev = bool(config.dev) or manifest.dev_tally is None
-        return has_dev and callable(vocab) and manifest.vocab_size_asked == vocab(manifest.target_bytes)
+        own = has_dev and not manifest.parent_vocab
+        return own and callable(vocab) and manifest.vocab_size_asked == vocab(manifest.target_bytes)
 
     with cache.slot(config.train, stamp if callable(vocab) else "") as slot:
         if found := slot.find(fits, also):
@@ -98,7 +117,7 @@ def _from_text(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[
         with _read(config) as texts:
             chosen = vocab(texts.target_bytes) if callable(vocab) else vocab
             folder = slot.new_folder(str(chosen if isinstance(chosen, int) else chosen.size))
-            return encode(texts, chosen, held_out, stamp, folder)
+            return encode(texts, chosen, held_out, stamp, folder, dev)
 
 
 def _train_stamp(config: DataConfig) -> str:

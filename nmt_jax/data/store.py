@@ -52,6 +52,8 @@ class Manifest:
     vocab_fingerprint: str
     vocab_size_asked: int
     checksums: list[dict[str, int]]  # Of each shard's arrays.
+    parent_vocab: str = ""  # The fingerprint of the vocabulary that this one was extended from.
+    coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What that one lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
     aside_stamp: str = ""  # Of the files of the next three.
     excluded: list[int] = dataclasses.field(default_factory=list)  # Keys of sources.
@@ -132,7 +134,7 @@ class Store:
         for shard in self.shards:
             sides = [np.split(shard[side], np.cumsum(shard[PAIRS][side])[:-1]) for side in SIDES]
             for *ids, (file, line) in zip(*sides, shard[PAIRS][["file", "line"]].tolist(), strict=True):
-                texts = (self.vocab.decode(side.tolist()) for side in ids)
+                texts = (self.vocab.decode(part.tolist(), side) for part, side in zip(ids, SIDES, strict=True))
                 yield Example(dict(zip(SIDES, texts, strict=True)), self.manifest.files[file], line)
 
 

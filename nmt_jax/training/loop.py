@@ -115,7 +115,7 @@ class Loop:
             raise self._diverged(f"the last {progress.skipped_in_a_row} steps had no finite loss")
 
     def _validation(self, state: State) -> dict[str, float]:
-        found = self.validate(state.average)
+        found = self.validate(self.stepper.whole(state.average))
         if not math.isfinite(found.loss):
             raise self._diverged("the validation loss is not finite")
         if self.progress.consider(found.bleu, found.loss):

@@ -12,7 +12,9 @@ from nmt_jax.training import preparing
 from nmt_jax.training.lock import Lock
 from nmt_jax.training.logbook import Logbook
 from nmt_jax.training.mirror import Mirror
+from nmt_jax.training.parents import refuse_own_workdir
 from nmt_jax.training.preparing import Prepared
+from nmt_jax.training.tuning import Tuning
 from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -22,16 +24,17 @@ def open_run(
     given: Settings,
     workdir: Workdir,
     overwrite: bool,
-    check: Callable[[Prepared], object],
+    check: Callable[[Prepared], Tuning],
     stack: contextlib.ExitStack,
 ) -> tuple[Prepared, Mirror]:
     """Changes nothing in the workdir until `check` has passed. Closing `stack` frees it."""
     workdir.check_usable()
+    refuse_own_workdir(given, workdir)
     lock = stack.enter_context(Lock(workdir))
     mirror, logbook = stack.enter_context(contextlib.closing(Mirror(workdir))), stack.enter_context(Logbook())
     resumes = not overwrite and (workdir.steps() or model_folder.is_model(workdir.model))
     prepared = preparing.resume(given, workdir) if resumes else preparing.begin(given, [workdir.prepared])
-    check(prepared)
+    tuning = check(prepared)
     lock.claim()
     if resumes:
         _update_decoding(prepared, workdir)
@@ -40,6 +43,10 @@ def open_run(
             log.info("The run in %s stopped before its first checkpoint, so it starts again.", workdir.path)
         workdir.clear()
         prepared.save_data(workdir)
+        if prepared.parent and tuning.frozen:
+            vocab = prepared.dataset.vocab
+            start = model_folder.StoredModel(prepared.config, vocab, prepared.parent.weights(vocab), 0)
+            model_folder.save(workdir.start, start)
     mirror.open()
     logbook.write_to(mirror.local.log)
     return prepared, mirror

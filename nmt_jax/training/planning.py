@@ -11,6 +11,7 @@ import numpy as np
 
 from nmt_jax import hosts
 from nmt_jax.config.schema import Config
+from nmt_jax.models.network import Weights
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.validation import Validator
@@ -42,7 +43,7 @@ class Plan:
         self._pace = Pace(0, 0)
         self._first: tuple[int, float] | None = None  # A step, and the training clock after it.
 
-    def make(self, stepper: Stepper, feed: Feed, done: int, started: float) -> None:
+    def make(self, stepper: Stepper, parent: Weights, feed: Feed, done: int, started: float) -> None:
         """`done` steps are behind the run, and the command began at `started` on the monotonic clock."""
         train, optimizer = self.config.train, self.config.optimizer
         self._most = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * feed.steps_per_epoch) or _MOST_STEPS)
@@ -51,7 +52,7 @@ class Plan:
         apart = 2 * self._validator.tokens / self.config.data.batch_tokens / _VALIDATION_SHARE
         if train.minutes:
             self._deadline = started + 60 * train.minutes - _CLOSING_SECONDS
-            self._pace = _measure(stepper, feed, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
+            self._pace = _measure(stepper, parent, feed, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
             apart = self._pace.validation / self._pace.step / _VALIDATION_SHARE
             steps = self._affordable(done, train.eval_every or apart)
             if time.monotonic() > self._deadline:
@@ -88,12 +89,12 @@ class Plan:
         return int(min(self._most, done + max(1, steps)))
 
 
-def _measure(stepper: Stepper, feed: Feed, validator: Validator, seconds: float) -> Pace:
+def _measure(stepper: Stepper, parent: Weights, feed: Feed, validator: Validator, seconds: float) -> Pace:
     """Times steps on a state that is then thrown away."""
-    state, times = stepper.start(), [time.monotonic()]
+    state, times = stepper.start(parent), [time.monotonic()]
     while hosts.from_lead(lambda: len(times) < 4 or times[-1] < times[1] + seconds):
         step = len(times) - 1
         state, outcome = stepper.step(state, feed.at(step), np.int32(step), np.float32(0))
         jax.block_until_ready(outcome)
         times.append(time.monotonic())
-    return Pace(float(np.median(np.diff(times)[1:])), validator.estimate_seconds(state.average))
+    return Pace(float(np.median(np.diff(times)[1:])), validator.estimate_seconds(stepper.whole(state.average)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import UserError
 from nmt_jax.training import recipe
+from nmt_jax.training.parents import Parent
 from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ class Prepared:
     dataset: Dataset
     limits_asked: dict[str, Any]
     planned: bool  # Whether `train.steps` has been worked out from the limits.
+    parent: Parent | None = None  # Only where the run was begun.
 
     def save_data(self, workdir: Workdir) -> None:
         files.write_json(workdir.data, self.dataset.record)
@@ -62,8 +65,9 @@ class Prepared:
 
 def begin(given: Settings, earlier: Sequence[epath.Path] = ()) -> Prepared:
     """`earlier` names prepared folders that may spare the work."""
-    store, given = _obtain(given, earlier)
-    return _complete(store, recipe.choose(given, _circumstances(store.manifest.target_bytes)))
+    store, given, parent = _obtain(given, earlier)
+    prepared = _complete(store, recipe.choose(given, _circumstances(store.manifest.target_bytes, parent)))
+    return dataclasses.replace(prepared, parent=parent)
 
 
 def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
@@ -77,21 +81,24 @@ def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
         and any(file.name != SHARDS or any(file.iterdir()) for file in folder.iterdir())
     ):
         raise UserError(f"--output={folder} holds other files. Give a new or empty folder.")
-    store, given = _obtain(given, [folder])
+    store, given, _ = _obtain(given, [folder])
     dataset = _complete(store, _of(given, "data.")).dataset
-    kept = {name: value for name, value in _of(given, "data.").items() if name not in (*_CORPORA, "data.batch_tokens")}
+    of_data = _of(given, "data.", "init.model", "init.related_lang")
+    kept = {name: value for name, value in of_data.items() if name not in (*_CORPORA, "data.batch_tokens")}
     store.changed(settings=kept).save(folder)
     files.write_json(Workdir(folder).data, dataset.record)
     return dataset
 
 
-def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict[str, Any]]:
-    """The data, and `given` with what prepared data has already settled."""
+def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict[str, Any], Parent | None]:
+    """The data, and `given` with what prepared data and a parent have already settled."""
     corpora = given.get("data.train", ())
     folders = {name: Manifest.read(files.path(name)) for name in corpora if is_store(name)}
     defaults: dict[str, Any] = {}
     for name, manifest in folders.items():
         settled = {"vocab.size": manifest.vocab_size_asked, **_of(manifest.settings, "data.source_", "data.target_")}
+        if given.get("init.model") or manifest.parent_vocab:
+            del settled["vocab.size"]
         if len(corpora) == 1 and not (manifest.dev_tally or given.get("data.dev")):
             settled["data.held_out"] = manifest.settings.get("data.held_out", KEYS["data.held_out"].default)
         if changed := _changes(settled, given, ()):
@@ -99,13 +106,18 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
         mixing = () if len(corpora) == 1 else ("data.weights", "data.temperature")  # They are of its own corpora.
         defaults |= settled | {key: value for key, value in manifest.settings.items() if key not in mixing}
     given = {**defaults, **given}
+    if parent := Parent.open(given):
+        settings = parent.inherited(given)
+        store = sources.obtain(Config().updated(_of(settings, "data.")).data, parent.vocabulary(settings))
+        ratio = recipe.choose_lengths(pair_lengths(store.sequences()))["decode.length_ratio"]
+        return store, {**settings, "decode.length_ratio": max(ratio, settings["decode.length_ratio"]), **given}, parent
 
     def vocab_size(target_bytes: int) -> int:
         return (
             given.get("vocab.size") or Config().updated(recipe.choose(given, _circumstances(target_bytes))).vocab.size
         )
 
-    return sources.obtain(Config().updated(_of(given, "data.")).data, vocab_size, earlier), given
+    return sources.obtain(Config().updated(_of(given, "data.")).data, vocab_size, earlier), given, None
 
 
 def _complete(store: Store, settings: Settings) -> Prepared:
@@ -113,18 +125,22 @@ def _complete(store: Store, settings: Settings) -> Prepared:
     return Prepared(config, store, make_dataset(store, config.data), _limits(config.settings()), planned=False)
 
 
-def _circumstances(target_bytes: int) -> recipe.Circumstances:
-    return recipe.Circumstances(target_bytes, runtime.device_kind(), runtime.gains_from_bfloat16())
+def _circumstances(target_bytes: int, parent: Parent | None = None) -> recipe.Circumstances:
+    weights = sum(math.prod(weight.shape) for weight in parent.model.weights.values()) if parent else 0
+    return recipe.Circumstances(target_bytes, runtime.device_kind(), runtime.gains_from_bfloat16(), weights)
 
 
 def resolve(given: Settings) -> dict[str, Any]:
     """The record of the config that a new run would have. The data is read only if the recipe needs it."""
-    chosen = {name for name, key in KEYS.items() if key.recipe}
+    chosen = {name for name, key in KEYS.items() if key.recipe and (given.get("init.model") or name[:5] != "init.")}
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
-    if chosen <= settings.keys() and _limits(given) and not any(map(is_store, given.get("data.train", ()))):
+    settled = given.get("init.model") or any(map(is_store, given.get("data.train", ())))
+    if chosen <= settings.keys() and _limits(given) and not settled:
         return to_record(Config().updated(settings))
     if given.get("data.train"):
         return to_record(begin(given).config)
+    if parent := Parent.open(given):
+        given = {**recipe.FINE_TUNING, **parent.inherited(given)}
     checked = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
     unknown = {**dict.fromkeys(chosen), **dict.fromkeys(LIMITS), **given}  # With no data, the recipe cannot choose.
     return {**to_record(checked), **nest({**checked.settings(), **unknown})}
@@ -163,7 +179,9 @@ def _own_data(config: Config, workdir: Workdir) -> Store:
         return Store.open(workdir.prepared)
     except UserError as error:
         log.warning("%s It is being made again.", str(error).rpartition(". ")[0] + ".")
-    store, record = sources.obtain(config.data, lambda _: config.vocab.size), files.read_json(workdir.data)
+    parent = Parent.open(config.settings())
+    vocab = parent.vocabulary(config.settings()) if parent else lambda _: config.vocab.size
+    store, record = sources.obtain(config.data, vocab), files.read_json(workdir.data)
     for name, now in store.manifest.fingerprints().items():
         if now != record.get(name):
             raise UserError(

@@ -7,7 +7,7 @@ published practice.
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
 _FEWEST_STEPS = 600
+_FEWEST_TUNING_STEPS = 200
+_MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
+FINE_TUNING = {
+    "optimizer.name": "adamw",
+    "optimizer.relative": True,
+    "optimizer.warmup": 0.1,
+    "optimizer.weight_decay": 0.0,
+}
 
 
 class Size(NamedTuple):
@@ -51,6 +59,7 @@ class Circumstances:
     target_bytes: int
     device_kind: str
     bfloat16: bool  # Whether the device multiplies faster in it.
+    parent_weights: int = 0  # How many the model to fine-tune has.
 
 
 def choose(given: Settings, at: Circumstances) -> dict[str, object]:
@@ -59,44 +68,70 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     corpus = max(1.0, at.target_bytes / _BYTES_A_TOKEN)
     operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
     operations *= 2 if at.bfloat16 else 1
-    size = _size(corpus, operations)
+    chosen, tokens = (_from_parent if at.parent_weights else _from_nothing)(
+        given, at, _Budget(corpus, operations, kind)
+    )
+    chosen |= {"model.dtype": dtype(at.bfloat16), **given}
+    if any(given.get(limit) for limit in LIMITS):
+        return chosen
+    fewest = _FEWEST_TUNING_STEPS if at.parent_weights else _FEWEST_STEPS
+    if tokens < fewest * chosen["data.batch_tokens"]:
+        return {**chosen, "train.steps": fewest}
+    return {**chosen, "train.epochs": round(tokens / corpus, 2)}
+
+
+class _Budget(NamedTuple):
+    corpus: float  # Target tokens.
+    operations: float
+    kind: str
+
+    def spend(self, given: Settings, weights: int, epochs: float) -> tuple[float, int]:
+        """The tokens of the run and of a batch. With no limit, the run has `epochs` if the time allows."""
+        affordable = self.operations / (6 * weights)
+        if given.get("train.minutes"):
+            tokens = min(affordable, given.get("train.epochs", 0) * self.corpus or math.inf)
+        else:
+            fitting = round(float(np.clip(min(epochs * (5e5 / self.corpus) ** 0.25, affordable / self.corpus), 1, 60)))
+            tokens = self.corpus * (given.get("train.epochs") or fitting)
+        batch = given.get("data.batch_tokens", _batch_tokens(tokens, self.corpus, self.kind))
+        if given.get("train.steps"):
+            others = given.get("train.minutes") or given.get("train.epochs")
+            tokens = min(tokens if others else math.inf, given["train.steps"] * batch)
+        return tokens, batch
+
+
+def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[dict[str, Any], float]:
+    corpus, size = budget.corpus, _size(budget.corpus, budget.operations)
     width = given.get("model.width", size.width)
     if width != size.width:
         nearest = min(_SIZES, key=lambda other: abs(other.width - width))
         heads = max(count for count in range(1, nearest.heads + 1) if count == 1 or width % (2 * count) == 0)
         size = nearest._replace(width=width, ffn_width=3 * width, heads=heads)
     vocab_size = given.get("vocab.size", _vocab_size(corpus, width))
-    affordable = operations / (6 * size.weights(vocab_size))
-    limited = any(given.get(limit) for limit in LIMITS)
-    if given.get("train.minutes"):
-        tokens = min(affordable, given.get("train.epochs", 0) * corpus or math.inf)
-    else:
-        tokens = corpus * (given.get("train.epochs") or _epochs(corpus, affordable))
-    batch = given.get("data.batch_tokens", _batch_tokens(tokens, corpus, kind))
-    if given.get("train.steps"):
-        steps_tokens = given["train.steps"] * batch
-        tokens = min(tokens, steps_tokens) if given.get("train.minutes") or given.get("train.epochs") else steps_tokens
-    chosen: dict[str, object] = {f"model.{name}": value for name, value in size._asdict().items()}
-    chosen |= {
+    tokens, batch = budget.spend(given, size.weights(vocab_size), epochs=40)
+    return {
+        **{f"model.{name}": value for name, value in size._asdict().items()},
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
         "model.dropout": _dropout(tokens / corpus, size.weights(vocab_size) / corpus),
-        "model.dtype": dtype(at.bfloat16),
         "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
-    }
-    if limited:
-        return {**chosen, **given}
-    if tokens < _FEWEST_STEPS * batch:
-        return {**chosen, **given, "train.steps": _FEWEST_STEPS}
-    return {**chosen, **given, "train.epochs": round(tokens / corpus, 2)}
+    }, tokens
+
+
+def _from_parent(given: Settings, at: Circumstances, budget: _Budget) -> tuple[dict[str, Any], float]:
+    tokens, batch = budget.spend(given, at.parent_weights, epochs=8)
+    too_large = at.parent_weights > _MOST_TUNED_WHOLE[budget.kind] and not given.get("init.freeze")
+    rank = given.get("init.lora_rank", 16 if too_large else 0)
+    rate = (0.01 if rank else 0.005) if given.get("optimizer.relative", True) else 1e-4
+    return {**FINE_TUNING, "init.lora_rank": rank, "data.batch_tokens": batch, "optimizer.learning_rate": rate}, tokens
 
 
 def dtype(bfloat16: bool) -> str:
     return "bfloat16" if bfloat16 else "float32"
 
 
-def choose_lengths(lengths: np.ndarray) -> dict[str, object]:
+def choose_lengths(lengths: np.ndarray) -> dict[str, Any]:
     """`lengths` holds the source and target tokens of each pair.
 
     The longest pair sets the length of every row, so the longest thousandth is left out.
@@ -123,10 +158,6 @@ def _size(corpus: float, operations: float) -> Size:
 def _vocab_size(corpus: float, width: int) -> int:
     """Small enough that pieces are seen often, and that the output layer does not outweigh the rest."""
     return int(np.clip(round(min(6 * corpus**0.5, 32 * width) / 500) * 500, 500, 32000))
-
-
-def _epochs(corpus: float, affordable: float) -> float:
-    return round(float(np.clip(min(40 * (5e5 / corpus) ** 0.25, affordable / corpus), 1, 60)))
 
 
 def _batch_tokens(tokens: float, corpus: float, kind: str) -> int:

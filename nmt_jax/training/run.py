@@ -7,7 +7,6 @@ import logging
 import math
 
 import jax
-import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -17,7 +16,8 @@ from nmt_jax.config.schema import Config, Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import weights_at
-from nmt_jax.models.network import Network, Weights
+from nmt_jax.models import deltas
+from nmt_jax.models.network import Weights
 from nmt_jax.training import planning
 from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
 from nmt_jax.training.feed import Feed
@@ -25,10 +25,12 @@ from nmt_jax.training.interrupts import Interrupts
 from nmt_jax.training.loop import Loop
 from nmt_jax.training.mirror import Mirror
 from nmt_jax.training.opening import open_run, whole_model
+from nmt_jax.training.parents import Parent
 from nmt_jax.training.preparing import Prepared
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.reports import Reports, Silence
 from nmt_jax.training.step import Stepper
+from nmt_jax.training.tuning import Tuning
 from nmt_jax.training.validation import Validator
 from nmt_jax.workdir import Workdir
 
@@ -40,16 +42,16 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
     with contextlib.ExitStack() as stack:
         prepared, mirror = _open(given, workdir, overwrite, stack)
         config, dataset = prepared.config, prepared.dataset
-        network, mesh = _network_and_mesh(prepared)
+        tuning, mesh = _tuning_and_mesh(prepared)
         batches = prepared.batches(workdir, meshes.batch_shards(mesh) * config.train.accumulate)
-        feed, stepper = Feed(batches, mesh), Stepper(config, network, mesh)
-        validator = Validator(config, network, dataset, mesh)
-        _describe(prepared, network, mesh, batches, validator)
+        feed, stepper = Feed(batches, mesh), Stepper(config, tuning, mesh)
+        validator = Validator(config, tuning.network, dataset, mesh)
+        _describe(prepared, tuning, mesh, batches, validator)
 
         interrupts, held = Interrupts(), stack.enter_context(contextlib.ExitStack())  # Held until the last save ends.
         state, progress = restore_newest(workdir, stepper.abstract_state)
         if progress.best_step and not hosts.from_lead(lambda: bool(whole_model(workdir))):
-            _mend_model(prepared, workdir, network, progress.best_step)
+            _mend_model(prepared, workdir, progress.best_step)
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train)))
         if progress.out_of_patience(config.train.patience) or (
             prepared.planned and progress.step >= config.train.steps
@@ -57,11 +59,13 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
             log.info("The run in %s has ended. Raise its limit or train.patience to go on.", workdir.path)
             return progress
 
-        _compile(stepper, feed, validator)
+        parent = hosts.on_each(lambda: _parent_weights(prepared, workdir, tuning, state is None))
+        stepper.freeze(parent)
+        _compile(stepper, parent, feed, validator)
         record = functools.partial(_save_config, prepared, workdir)
         plan = planning.Plan(config, validator, record)
         if not prepared.planned:
-            plan.make(stepper, feed, progress.step, started)
+            plan.make(stepper, parent, feed, progress.step, started)
             if progress.step >= plan.config.train.steps:
                 log.info("The run in %s has taken %d steps, which meets that limit.", workdir.path, progress.step)
                 return progress
@@ -72,10 +76,10 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         reports = (
             stack.enter_context(contextlib.closing(Reports(mirror, progress.step, steps))) if mirror else Silence()
         )
-        save_best = functools.partial(_save_model, prepared, workdir)
+        save_best = functools.partial(_save_best, prepared, workdir, {name: parent[name] for name in tuning.frozen})
         loop = Loop(plan, stepper, feed, validator, checkpoints, reports, save_best, progress, interrupts)
         held.enter_context(interrupts)
-        loop.run(stepper.start() if state is None else state)
+        loop.run(stepper.start(parent) if state is None else state)
     return progress
 
 
@@ -86,7 +90,7 @@ def _open(
     opened: list[tuple[Prepared, Mirror]] = []
 
     def lead() -> dict[str, object]:
-        opened.append(open_run(given, workdir, overwrite, _network_and_mesh, stack))
+        opened.append(open_run(given, workdir, overwrite, lambda prepared: _tuning_and_mesh(prepared)[0], stack))
         return opened[0][0].message()
 
     message = hosts.from_lead(lead)
@@ -94,20 +98,26 @@ def _open(
     return hosts.on_each(lambda: opened[0] if opened else (Prepared.from_message(message, workdir), None))
 
 
-def _network_and_mesh(prepared: Prepared) -> tuple[Network, Mesh]:
-    model, sizes, vocab = prepared.config.model, prepared.config.mesh, prepared.dataset.vocab
-    network = Network(model, vocab.size, vocab.special, model.dtype)
-    mesh = meshes.make_mesh(sizes.data, sizes.fsdp, sizes.tensor, network_shapes=network.shapes, heads=model.heads)
-    return network, mesh
+def _tuning_and_mesh(prepared: Prepared) -> tuple[Tuning, Mesh]:
+    config, vocab = prepared.config, prepared.dataset.vocab
+    tuning = Tuning(config, vocab.size, vocab.special, len(vocab.origins))
+    return tuning, tuning.mesh(config)
 
 
-def _compile(stepper: Stepper, feed: Feed, validator: Validator) -> None:
+def _parent_weights(prepared: Prepared, workdir: Workdir, tuning: Tuning, begins: bool) -> Weights:
+    """A run that goes on needs nothing from outside its workdir."""
+    if tuning.frozen:
+        return model_folder.load(workdir.start).weights
+    parent = begins and (prepared.parent or Parent.open(prepared.config.settings()))
+    return parent.weights(prepared.dataset.vocab) if parent else {}
+
+
+def _compile(stepper: Stepper, parent: Weights, feed: Feed, validator: Validator) -> None:
     """Tracing holds Python's lock but compiling does not, so the programs overlap."""
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        step = stepper.step.lower(stepper.abstract_state, feed.at(0), np.int32(0), np.float32(0))
-        jobs = [pool.submit(step.compile), pool.submit(stepper.start.lower().compile)]
+        jobs = [pool.submit(stepper.trace_step(feed.at(0)).lower().compile), pool.submit(stepper.lower_start(parent).compile)]
         jobs.append(pool.submit(inspect.lower(stepper.abstract_state).compile))
-        validator.compile(stepper.abstract_state.average)
+        validator.compile(stepper.abstract_weights)
         for job in jobs:
             job.result()
 
@@ -116,32 +126,39 @@ def _save_config(prepared: Prepared, workdir: Workdir, config: Config) -> None:
     hosts.from_lead(lambda: prepared.save_config(workdir, config))
 
 
-def _save_model(prepared: Prepared, workdir: Workdir, weights: Weights, step: int) -> None:
+def _save_best(prepared: Prepared, workdir: Workdir, frozen: Weights, trained: Weights, step: int) -> None:
     """Gathers one weight at a time, for a device may not have room for all."""
     fetch = jax.device_get if hosts.count() == 1 else functools.partial(multihost_utils.process_allgather, tiled=True)
-    whole = {name: fetch(weights[name]) for name in sorted(weights)}
-    model = model_folder.StoredModel(prepared.config, prepared.dataset.vocab, whole, step)
-    hosts.from_lead(lambda: model_folder.save(workdir.model, model))
+    _save_model(
+        prepared, workdir, deltas.merged(frozen, {name: fetch(trained[name]) for name in sorted(trained)}), step
+    )
 
 
-def _mend_model(prepared: Prepared, workdir: Workdir, network: Network, step: int) -> None:
+def _mend_model(prepared: Prepared, workdir: Workdir, step: int) -> None:
     log.warning("%s is missing or damaged, so it is made again from the checkpoint of step %d.", workdir.model, step)
     try:
         weights = hosts.on_each(lambda: weights_at(workdir, step))
     except UserError:
         log.warning("That checkpoint cannot be read either. Use the others with --step.")
         return
+    _save_model(prepared, workdir, weights, step)
+
+
+def _save_model(prepared: Prepared, workdir: Workdir, weights: Weights, step: int) -> None:
     model = model_folder.StoredModel(prepared.config, prepared.dataset.vocab, weights, step)
     hosts.from_lead(lambda: model_folder.save(workdir.model, model))
 
 
-def _describe(prepared: Prepared, network: Network, mesh: Mesh, batches: Batches, validator: Validator) -> None:
-    model = prepared.config.model
-    weights = sum(map(math.prod, network.shapes.values()))
+def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, validator: Validator) -> None:
+    model, init = prepared.config.model, prepared.config.init
+    weights, trained = (sum(map(math.prod, part.shapes.values())) for part in (tuning.network, tuning))
     log.info(
         f"Model: {model.encoder_layers}+{model.decoder_layers} layers of width {model.width}, "
         f"{prepared.dataset.vocab.size:,} pieces, {weights:,} weights, {model.dtype}."
     )
+    if init.model:
+        adapters = f", by LoRA of rank {init.lora_rank}" if init.lora_rank else ""
+        log.info(f"Fine-tuning {init.model}: {trained:,} of the weights are trained{adapters}.")
     split = " × ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
     log.info(f"Devices: {mesh.size} x {jax.devices()[0].device_kind} on {hosts.count()} host(s), as {split}.")
     source, target = batches.row_lengths

@@ -16,10 +16,11 @@ from nmt_jax.data.batches import batch_shape
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.models.network import Network
 from nmt_jax.records import SIDES, SpecialIds, Stream
 from nmt_jax.training import recipe
+from nmt_jax.training.parents import Parent
 from nmt_jax.training.step import Stepper
+from nmt_jax.training.tuning import Tuning
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ class Needs:
 
 def config_without_data(given: Settings) -> Config:
     """The config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
+    if parent := Parent.open(given):
+        given = {**recipe.FINE_TUNING, **parent.inherited(given)}
     if missing := [name for name in _FROM_DATA if name not in given]:
         raise UserError(
             f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each as in "
@@ -58,19 +61,18 @@ def config_without_data(given: Settings) -> Config:
 
 def measure(config: Config, devices: Sequence[Any]) -> Needs:
     """For a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`."""
-    network = Network(config.model, config.vocab.size, _SPECIAL, config.model.dtype)
-    sizes = dataclasses.astuple(config.mesh)
-    mesh = meshes.make_mesh(*sizes, network_shapes=network.shapes, heads=config.model.heads, devices=devices)
+    tuning = Tuning(config, config.vocab.size, _SPECIAL)
+    network, mesh = tuning.network, tuning.mesh(config, devices)
     rows, lengths = batch_shape(np.full((1, 2), config.data.max_length), config.data.batch_tokens)
     parts = meshes.batch_shards(mesh) * config.train.accumulate
     padding = -rows % parts
 
     log.info("Compiling the train step for %d × %s.", mesh.size, devices[0].device_kind)
-    stepper = Stepper(config, network, mesh)
+    stepper = Stepper(config, tuning, mesh)
     step, state = _peak_bytes(_lower_step(stepper, rows + padding, lengths)), stepper.abstract_state
     log.info("Compiling the beam search.")
     backend = JaxBackend(network, _SPECIAL, config.decode, mesh)
-    backend.weights = state.average
+    backend.weights = stepper.abstract_weights
     search = _peak_bytes(backend.lower_search(config.data.max_length, Decoding.choose(config.decode)))
     search += _stored_bytes((state.weights, state.optimizer))
 
@@ -97,7 +99,7 @@ def measure(config: Config, devices: Sequence[Any]) -> Needs:
         rows=rows,
         padding_rows=padding,
         row_lengths=lengths,
-        flops_per_step=_flops(config, network, rows, lengths),
+        flops_per_step=_flops(config, tuning, rows, lengths),
         step_bytes=_known(step),
         search_bytes=_known(search),
         bytes_per_device=_known(max(step, search)),
@@ -110,13 +112,13 @@ def measure(config: Config, devices: Sequence[Any]) -> Needs:
 def _lower_step(stepper: Stepper, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
     arrays: list[Any] = [jax.ShapeDtypeStruct((rows, length), np.int32) for length in lengths]
     batch = {side: Stream(array, array, array) for side, array in zip(SIDES, arrays, strict=True)}
-    return stepper.step.lower(stepper.abstract_state, batch, np.int32(0), np.float32(0))
+    return stepper.trace_step(batch).lower()
 
 
-def _flops(config: Config, network: Network, rows: int, lengths: tuple[int, int]) -> int:
+def _flops(config: Config, tuning: Tuning, rows: int, lengths: tuple[int, int]) -> int:
     """Counted for one device and a whole batch, because XLA counts one device's share, and a loop's body once."""
     alone = meshes.make_mesh(devices=jax.local_devices(backend="cpu")[:1])
-    stepper = Stepper(config.updated({"train.accumulate": 1}), network, alone)
+    stepper = Stepper(config.updated({"train.accumulate": 1}), tuning, alone)
     costs: Any = _lower_step(stepper, rows, lengths).cost_analysis()
     return int(costs["flops"])
 

@@ -1,10 +1,12 @@
 """One step of training, compiled once."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
@@ -12,11 +14,12 @@ from jaxtyping import Array
 from nmt_jax import mesh as meshes
 from nmt_jax import runtime
 from nmt_jax.config.schema import Config
-from nmt_jax.models.network import Network, Weights
+from nmt_jax.models.network import Weights
 from nmt_jax.models.ops import Noise
 from nmt_jax.records import Batch
 from nmt_jax.training.loss import Losses, batch_losses
 from nmt_jax.training.optimizers import make_optimizer
+from nmt_jax.training.tuning import Tuning
 
 
 class State(NamedTuple):
@@ -30,6 +33,14 @@ class Outcome(NamedTuple):
     gradient_norm: Array
     learning_rate: Array
     applied: Array  # False if the step was skipped because its loss or gradient was not finite.
+
+
+class _Shared(NamedTuple):
+    """What every row of a batch needs."""
+
+    weights: Weights
+    frozen: Weights
+    step: Array
 
 
 def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], Any]) -> Callable[[Any, Batch], Any]:
@@ -56,41 +67,75 @@ def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], A
 
 
 class Stepper:
-    """`start()` makes the first state, and `step(state, batch, step, rate)` consumes one to make the next."""
+    """`start()` makes the first state, and `step(state, batch, step, rate)` consumes one to make the next.
 
-    def __init__(self, config: Config, network: Network, mesh: Mesh) -> None:
-        self._config, self._network, self._mesh = config, network, mesh
-        self._shardings = by_name = meshes.weight_shardings(mesh, network.axes, network.shapes)
-        self._optimizer = make_optimizer(config.optimizer, network.axes, by_name, config.model.dtype)
-        whole = meshes.replicated(mesh)
-        shapes = jax.eval_shape(self._start)
+    A state holds only the weights that are trained. If others are frozen, call `freeze` first.
+    """
+
+    def __init__(self, config: Config, tuning: Tuning, mesh: Mesh) -> None:
+        self._config, self._tuning, self._mesh = config, tuning, mesh
+        network, whole = tuning.network, meshes.replicated(mesh)
+        self._shardings = by_name = meshes.weight_shardings(mesh, tuning.axes, tuning.shapes)
+        stored = meshes.weight_shardings(mesh, network.axes, network.shapes)
+        self.abstract_weights = {
+            name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=stored[name])
+            for name, shape in network.shapes.items()
+        }
+        self._frozen: Weights = {name: self.abstract_weights[name] for name in tuning.frozen}
+        self._optimizer = functools.partial(make_optimizer, config.optimizer, tuning.axes, by_name, config.model.dtype)
+        shapes = jax.eval_shape(self._first_state, {}, self._frozen)
         shardings = jax.tree.map_with_path(lambda path, _: by_name.get(getattr(path[-1], "key", ""), whole), shapes)
         self.abstract_state: State = jax.tree.map(lambda shape, on: shape.update(sharding=on), shapes, shardings)
-        self.start = jax.jit(self._start, out_shardings=shardings)
-        self.step = jax.jit(
-            self._step,
-            in_shardings=(shardings, meshes.by_rows(mesh), whole, whole),
+        self._start = jax.jit(self._first_state, out_shardings=shardings)
+        self._step = jax.jit(
+            self._next_state,
+            in_shardings=(shardings, None, meshes.by_rows(mesh), whole, whole),
             out_shardings=(shardings, whole),
             donate_argnums=0,
             compiler_options=runtime.compiler_options(mesh),
         )
 
-    def _start(self) -> State:
-        weights = self._network.initial_weights(self._config.seed)
-        return State(weights, weights, self._optimizer.init(weights))
+    def freeze(self, model: Weights) -> None:
+        self._frozen = {name: meshes.placed(model[name], like.sharding) for name, like in self._frozen.items()}
 
-    def _gradients(self, shared: tuple[Weights, Array], batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
+    def start(self, parent: Weights | None = None) -> State:
+        """The weights that `parent` lacks start at random."""
+        given = self._tuning.trained_of(parent or {})
+        return self._start({name: meshes.placed(given[name], self._shardings[name]) for name in given}, self._frozen)
+
+    def step(self, state: State, batch: Batch, step: Any, rate: Any) -> tuple[State, Outcome]:
+        return self._step(state, self._frozen, batch, step, rate)
+
+    def whole(self, trained: Weights) -> Weights:
+        """The weights of the network, laid out as `abstract_weights` are."""
+        weights = self._tuning.whole(self._frozen, trained)
+        return jax.device_put(weights, {name: like.sharding for name, like in self.abstract_weights.items()})
+
+    def lower_start(self, parent: Weights | None = None) -> jax.stages.Lowered:
+        given = self._tuning.trained_of(parent or {})
+        return self._start.lower({name: self.abstract_state.weights[name] for name in given}, self._frozen)
+
+    def trace_step(self, batch: Batch) -> jax.stages.Traced:
+        return self._step.trace(self.abstract_state, self._frozen, batch, np.int32(0), np.float32(0))
+
+    def _first_state(self, given: Weights, frozen: Weights) -> State:
+        random = self._tuning.network.initial_weights(self._config.seed) | given
+        weights = {name: random.get(name, jnp.zeros(shape)) for name, shape in self._tuning.shapes.items()}
+        return State(weights, weights, self._optimizer(frozen).init(weights))
+
+    def _gradients(self, shared: _Shared, batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
         def objective(weights: Weights) -> tuple[Array, Losses]:
-            noise = Noise(self._config.seed, shared[1], shard=shard)
-            losses = batch_losses(self._network.bind(weights), batch, self._config.train.label_smoothing, noise)
+            model = self._tuning.network.bind(self._tuning.whole(shared.frozen, weights))
+            noise = Noise(self._config.seed, shared.step, shard=shard)
+            losses = batch_losses(model, batch, self._config.train.label_smoothing, noise)
             return losses.smoothed, losses
 
-        gradients, losses = jax.grad(objective, has_aux=True)(shared[0])
+        gradients, losses = jax.grad(objective, has_aux=True)(shared.weights)
         if meshes.is_partitioning():
             gradients = jax.lax.with_sharding_constraint(gradients, self._shardings)
         return gradients, losses
 
-    def _accumulated(self, shared: tuple[Weights, Array], batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
+    def _accumulated(self, shared: _Shared, batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
         """Each part draws the dropout that its rows would get in the whole batch."""
         count = self._config.train.accumulate
         if count == 1:
@@ -100,17 +145,19 @@ class Stepper:
             return optax.tree.add(total, self._gradients(shared, part[1], shard * count + part[0])), None
 
         parts = jax.tree.map(lambda rows: meshes.split(rows.reshape(count, -1, rows.shape[1]), None, "rows"), batch)
-        nothing = optax.tree.zeros_like(shared[0]), Losses(*jnp.zeros(3))
+        nothing = optax.tree.zeros_like(shared.weights), Losses(*jnp.zeros(3))
         return jax.lax.scan(add, nothing, (jnp.arange(count), parts))[0]
 
-    def _step(self, state: State, batch: Batch, step: Array, rate: Array) -> tuple[State, Outcome]:
+    def _next_state(
+        self, state: State, frozen: Weights, batch: Batch, step: Array, rate: Array
+    ) -> tuple[State, Outcome]:
         config = self._config.optimizer
-        gradients, losses = summed_over_rows(self._mesh, self._accumulated)((state.weights, step), batch)
+        gradients, losses = summed_over_rows(self._mesh, self._accumulated)(_Shared(state.weights, frozen, step), batch)
         gradients = optax.tree.scale(1 / losses.tokens, gradients)
         norm = optax.tree.norm(gradients)
 
         def updated(state: State) -> State:
-            changes, optimizer = self._optimizer.update(gradients, state.optimizer, state.weights)
+            changes, optimizer = self._optimizer(frozen).update(gradients, state.optimizer, state.weights)
             weights = optax.tree.add_scale(state.weights, -rate, changes)
             share = 1 / jnp.maximum(1, config.average * (step + 1))
             return State(weights, optax.incremental_update(weights, state.average, share), optimizer)

@@ -18,11 +18,11 @@ class Alphabet:
             self._kinds[unicodedata.category(character)[0]].append(character)
 
     def like(self, character: str) -> list[str]:
-        """Its other case, or its plain letter, or else the commonest of its script and category."""
+        """Itself, its other case, or its plain letter, or else the commonest of its script and category."""
         name = unicodedata.name(character, "")
         plain = re.fullmatch(r"LATIN (SMALL|CAPITAL) .*?\b([A-Z])\b.*", name)  # As in B WITH HOOK, or OPEN E.
         letter = "" if not plain else plain[2].lower() if plain[1] == "SMALL" else plain[2]
-        for near in (character.swapcase(), unicodedata.normalize("NFD", character)[0], letter):
+        for near in (character, character.swapcase(), unicodedata.normalize("NFD", character)[0], letter):
             if near in self._known:
                 return [near]
         return (self._kinds[_kind(character)] or self._kinds[unicodedata.category(character)[0]])[:_MOST_OF_A_KIND]

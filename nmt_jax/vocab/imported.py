@@ -152,19 +152,14 @@ class Imported:
             new = sorted(character for character in characters if cutter.piece_to_id(character) == cutter.unk_id())
             models[place] = _with_characters(models[place], new) if new else models[place]
         alphabet, ids = Alphabet(self._text_ids), self._text_ids
-        origins = {
-            piece: [
-                ids[near]
-                for character in piece
-                for near in ([character] if character in ids else alphabet.like(character))
-            ]
+        origins = {  # Partly the unknown token, so that a new piece does not start as likely as the one it is like.
+            piece: [self.unknown, *(ids[near] for character in piece for near in alphabet.like(character))]
             for piece in sorted(wanted - ids.keys())
         }
         return dataclasses.replace(self._with_tokens(origins), models=tuple(models))
 
     def _with_tokens(self, origins: Mapping[str, Sequence[int]]) -> "Imported":
-        known = self.size - len(self.origins)
-        older = (tuple(index for index in like if index < known) or (self.unknown,) for like in origins.values())
+        older = (tuple(index for index in like if index < self.size - len(self.origins)) for like in origins.values())
         return dataclasses.replace(self, tokens=(*self.tokens, *origins), origins=(*self.origins, *older))
 
 
@@ -176,7 +171,6 @@ def _with_characters(model: bytes, characters: Sequence[str]) -> bytes:
     lowest = min(piece.score for piece in proto.pieces)
     for character in characters:
         proto.pieces.add(piece=character, score=lowest)
-    proto.ClearField("self_test_data")
     return proto.SerializeToString()
 
 

@@ -18,6 +18,7 @@ from nmt_jax.training.loss import batch_losses
 from nmt_jax.training.muon import orthogonalise
 from nmt_jax.training.optimizers import learning_rate
 from nmt_jax.training.step import Stepper
+from nmt_jax.training.tuning import Tuning
 from tests import helpers
 
 CONFIG = Config().updated(helpers.TINY)
@@ -32,7 +33,7 @@ def network(config=CONFIG, dtype="float32"):
 
 @functools.cache
 def stepper_of(config, mesh, dtype):
-    return Stepper(config, network(config, dtype), mesh)
+    return Stepper(config, Tuning(config.updated({"model.dtype": dtype}), 41, SpecialIds(1, 1, (0,))), mesh)
 
 
 def losses(config, mesh, dtype="float32"):
@@ -59,7 +60,7 @@ def test_a_device_holds_its_share_of_the_state_and_of_the_logits(shape):
     stepper = stepper_of(CONFIG, make_mesh(*shape), "float32")
     state, batch = stepper.start(), BATCHES.at(0)
     assert all(2 * x.addressable_data(0).size == x.size for x in jax.tree.leaves(state) if x.ndim == 2)
-    program = stepper.step.lower(state, batch, np.int32(0), np.float32(0)).compile().as_text()
+    program = stepper.trace_step(batch).lower().compile().as_text()
     tokens = batch["target"].tokens.size
     assert f"f32[{tokens},41]" not in program
     assert (f"f32[{tokens // 2},41]" if shape[1] == 2 else f"f32[{tokens},21]") in program
@@ -124,8 +125,8 @@ def test_the_rate_rises_holds_and_falls():
 
 @pytest.mark.parametrize(("platform", "sizes"), [("tpu", (1, 1, 2)), ("tpu", (2, 1, 1)), ("cuda", (1, 2, 1))])
 def test_the_step_lowers_for_accelerators_without_the_layouts_of_a_cpu(platform, sizes):
-    stepper = Stepper(CONFIG, network(CONFIG, "bfloat16"), make_mesh(*sizes))
-    traced = stepper.step.trace(stepper.abstract_state, BATCHES.at(0), np.int32(0), np.float32(0))
+    stepper = stepper_of(CONFIG, make_mesh(*sizes), "bfloat16")
+    traced = stepper.trace_step(BATCHES.at(0))
     program = traced.lower(lowering_platforms=(platform,)).as_text()
     assert "bf16" in program
     assert "LayoutConstraint" not in program
