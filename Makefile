@@ -25,6 +25,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-full: test
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[peers]'
 	$(BIN)/pytest -m full
 
 docs: $(READY)

@@ -56,3 +56,11 @@ def cli(capsys, caplog):
         return helpers.Output(out, "\n".join([*caplog.messages, err]))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def nllb(tmp_path_factory):
+    """The folder of a tiny random model in the layout of NLLB-200. No test may change it."""
+    from tests.pretrained import handmade
+
+    return handmade.write_nllb(tmp_path_factory.mktemp("models") / "tiny-nllb")

@@ -10,8 +10,8 @@ from nmt_jax.models import ops
 VISIBLE = np.tri(5, 7, dtype=bool)[None].repeat(2, 0)
 
 
-def plain_attention(query, key, value):
-    return jax.nn.softmax(jnp.where(VISIBLE[:, None], query @ key.mT, -jnp.inf)) @ value
+def plain_attention(query, key, value, bias=0):
+    return jax.nn.softmax(jnp.where(VISIBLE[:, None], query @ key.mT + bias, -jnp.inf)) @ value
 
 
 CASES = {
@@ -19,6 +19,11 @@ CASES = {
     "narrowing": (lambda x, w, dtype: ops.matmul(x, w, dtype), lambda x, w: x @ w.T, [(1, 8), (4, 8)]),
     "log_partition": (ops.log_partition, lambda x, w: jax.nn.logsumexp(x @ w.T, -1), [(6, 8), (30, 8)]),
     "attend": (lambda q, k, v, _: ops.attend(q, k, v, VISIBLE), plain_attention, [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2]),
+    "biased": (
+        lambda q, k, v, bias, _: ops.attend(q, k, v, VISIBLE, bias),
+        plain_attention,
+        [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2, (3, 5, 7)],
+    ),
 }
 
 

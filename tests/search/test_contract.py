@@ -40,8 +40,8 @@ def log_prob(table, ids):
     return sum(table[padded[i] % 5, padded[i + 1] % 5, token] for i, token in enumerate(ids))
 
 
-def search(table, limits, **options):
-    run = jax.jit(lambda table, limits: beam_search(Trigrams(table), limits, SPECIAL, length=6, **options))
+def search(table, limits, special=SPECIAL, **options):
+    run = jax.jit(lambda table, limits: beam_search(Trigrams(table), limits, special, length=6, **options))
     tokens, scores = run(table, np.array(limits))
     return [[ids[: ids.index(1) + 1] for ids in row] for row in tokens.tolist()], np.asarray(scores)
 
@@ -57,6 +57,14 @@ def test_equals_exhaustive_search(penalty, offset):
         ranked = sorted(scored, reverse=True)[:3]
         assert found[row] == [ids for _, ids in ranked]
         np.testing.assert_allclose(scores[row], [score for score, _ in ranked], rtol=1e-5)
+
+
+def test_forced_tokens_come_first_and_cost_nothing():
+    table = make_table(1, 5)
+    (found,), (scores,) = search(table, [5], SPECIAL._replace(forced=(3,)), beams=64, length_penalty=0.0)
+    every = [[3, *ids, 1] for size in range(1, 4) for ids in itertools.product([2, 3, 4], repeat=size)]
+    assert found == [max(every, key=lambda ids: log_prob(table[0], ids))]
+    assert scores[0] == pytest.approx(log_prob(table[0], found[0]) - log_prob(table[0], [3]))
 
 
 @pytest.mark.parametrize("vocab", [5, 1013])

@@ -97,10 +97,12 @@ def test_adamw_learns():
     assert found[-1] < found[0] - 0.3
 
 
-def test_the_loss_is_smoothed_cross_entropy():
+@pytest.mark.parametrize("bias", [{}, {"embedding.bias": np.linspace(-2, 3, 41, dtype="f4")}])
+def test_the_loss_is_smoothed_cross_entropy(bias):
     @jax.jit
     def both(batch):
-        model = network().bind(network().initial_weights(0))
+        structure = network(CONFIG.updated({"model.output_bias": bool(bias)}))
+        model = structure.bind(structure.initial_weights(0) | bias)
         labels = optax.smooth_labels(jax.nn.one_hot(batch["target"].tokens, 41), 0.1)
         each = optax.softmax_cross_entropy(model.output(model.features(batch)), labels)
         return batch_losses(model, batch, 0.1).smoothed, (each * (batch["target"].segments > 0)).sum()

@@ -1,0 +1,151 @@
+"""A run with --init starts as its parent, changes only what it should, and needs the parent no more."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import nmt_jax
+from nmt_jax import model_folder
+from nmt_jax.config.schema import Config
+from nmt_jax.data.tokens import Sequences
+from nmt_jax.inference.opening import open_model
+from nmt_jax.models import deltas
+from nmt_jax.models.network import Network
+from nmt_jax.records import SpecialIds
+from nmt_jax.training.tuning import Tuning
+from tests import helpers
+
+SMALL = {"data.batch_tokens": 384, "model.dtype": "float32", "train.eval_every": 50, "train.keep_checkpoints": 9}
+
+
+def flags(task, parent, workdir, **settings):
+    data = [f"--train={helpers.corpus(task, 'train')}", f"--dev={helpers.corpus(task, 'dev')}"]
+    return ["train", *data, f"--init={parent}", f"--workdir={workdir}", *helpers.flags_of(SMALL | settings)]
+
+
+def changed(before, after):
+    return {name for name in before if not np.array_equal(before[name], after[name][: before[name].shape[0]])}
+
+
+def test_an_imported_model_learns_a_new_language_and_its_letters(task, nllb, cli, tmp_path):
+    settings = {"train.steps": 900, "train.eval_every": 900, "optimizer.learning_rate": 0.06}
+    log = cli(*flags(task, f"hf:{nllb}", tmp_path, **settings), "--target_lang=lad-Latn").err
+    coverage = json.loads((tmp_path / "data.json").read_text("utf-8"))["coverage"]
+    assert {"lad_Latn", "ñ", "á", "j"} <= set(coverage["added"])
+    assert coverage["before"]["target"]["unknown"] > 0 == coverage["after"]["target"]["unknown"]
+    assert "before, 0% after" in log
+    assert open_model(tmp_path).config.origin.licence == "cc-by-nc-4.0"
+    sources, targets = (helpers.read_lines(task / f"test.{language}") for language in ("en", "es"))
+    assert "ñ" in "".join(targets)
+    assert sum(map(str.__eq__, nmt_jax.Translator(tmp_path).translate(sources, beam=1), targets)) >= 36
+
+
+def test_lora_trains_new_rows_merges_and_resumes_without_its_parent(task, nllb, cli, tmp_path):
+    parent, whole, cut = shutil.copytree(nllb, tmp_path / "parent"), tmp_path / "whole", tmp_path / "cut"
+    settings = {"init.lora_rank": 4, "init.freeze": "encoder", "train.steps": 100}
+    cli(*flags(task, f"hf:{parent}", whole, **settings))
+    before, after = open_model(f"hf:{nllb}").weights, open_model(whole, 100).weights
+    assert changed(before, after) == {name for name in before if name.startswith("decoder") and "matrix" in name}
+    name, start = "decoder.layers.0.ffn.up.matrix", model_folder.load(whole / "start").weights
+    assert np.linalg.matrix_rank(after[name] - before[name][:], tol=1e-5) == 4
+    assert (after["embedding.matrix"] != start["embedding.matrix"])[before["embedding.matrix"].shape[0] :].all()
+    first, last = (record["dev/loss"] for record in helpers.metrics(whole) if "dev/loss" in record)
+    assert last < first
+
+    shutil.rmtree(parent)
+    shutil.copytree(whole, cut)
+    shutil.rmtree(cut / "checkpoints" / "100")
+    cli(*flags(task, f"hf:{parent}", cut, **settings))
+    np.testing.assert_equal(open_model(cut, 100).weights, after)
+
+
+def test_one_of_our_models_is_a_parent_and_frozen_weights_stay(task, trained, tmp_path):
+    settings = {**SMALL, "init.freeze": ["embedding", "*.cross_attention,encoder"], "train.steps": 3}
+    data = {"train": helpers.corpus(task, "train"), "dev": helpers.corpus(task, "dev")}
+    result = nmt_jax.train(settings, **data, init=trained, workdir=tmp_path)
+    before, after = open_model(trained).weights, open_model(tmp_path).weights
+    assert changed(before, after) == {name for name in before if name.startswith("decoder") and "cross_a" not in name}
+    assert result.dev_bleu > 90
+
+
+def test_a_merged_model_gives_the_logits_of_the_adapted_one():
+    config = Config().updated({**helpers.TINY, "init.lora_rank": 3, "model.tied_output": False})
+    special, rng = SpecialIds(1, 1, (0,)), np.random.default_rng(0)
+    tuning = Tuning(config, 11, special, added=2)
+    shapes = {name: tuning.network.shapes[name] for name in tuning.frozen}, tuning.shapes
+    frozen, trained = ({name: rng.normal(0, 0.2, size).astype("f4") for name, size in part.items()} for part in shapes)
+    rows = Sequences.of([[9, 4, 10, 1]]).in_rows(np.array([0]), np.array([1]), 4)
+
+    def logits(network, weights):
+        def run(weights):
+            model = network.bind(weights)
+            return model.output(model.features({"source": rows, "target": rows}))
+
+        return jax.jit(run)(weights)
+
+    merged = logits(Network(config.model, 11, special, "float32"), deltas.merged(frozen, trained))
+    np.testing.assert_allclose(logits(tuning.network, tuning.whole(frozen, trained)), merged, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--config.model.width=64"], "model.width is 32 and not 64"),
+        (["--config.origin.licence=mit"], "origin.licence is 'cc-by-nc-4.0' and not 'mit'"),
+        (["--config.init.freeze=ffn"], "Did you mean *.ffn?"),
+        (["--target_lang=Ladino"], "--target_lang=Ladino is no language tag"),
+        (["--init=", "--config.init.lora_rank=4"], "init.lora_rank is for fine-tuning"),
+        (["--init={trained}", "--prefix=say:"], "--prefix is for imported models"),
+        (["--init={trained}", "--config.init.freeze=*"], "leaves nothing to train"),
+        (["--init={trained}/model", "--workdir={trained}", "--overwrite"], "would replace --init"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(task, nllb, trained, cli, tmp_path, more, message):
+    more = [flag.format(trained=trained) for flag in more]
+    assert message in cli(*flags(task, f"hf:{nllb}", tmp_path / "run"), *more, status=2).err
+    assert not (tmp_path / "run").exists()
+
+
+def test_data_prepared_for_a_parent_and_a_printed_config_give_the_same_run(task, nllb, cli, tmp_path):
+    data = flags(task, f"hf:{nllb}", tmp_path)[1:4]
+    direct = json.loads(cli("config", *data).out)
+    assert (direct["model"]["norm"], direct["optimizer"]["name"]) == ("layer", "adamw")
+    (tmp_path / "config.json").write_text(json.dumps(direct))
+    assert json.loads(cli("config", f"--config={tmp_path / 'config.json'}").out) == direct
+    cli("prepare", *data, f"--output={tmp_path / 'data'}")
+    prepared = json.loads(cli("config", f"--train={tmp_path / 'data'}").out)
+    assert {**prepared, "data": None} == {**direct, "data": None}
+    assert json.loads(cli("read", tmp_path / "data").out.split("\n")[0]) == {
+        side: helpers.read_lines(task / f"train.{code}")[0] for side, code in (("source", "en"), ("target", "es"))
+    }
+    assert "prepared for another" in cli("config", f"--train={tmp_path / 'data'}", "--prefix=a", status=2).err
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["t5", "marian", "m2m100"])
+@pytest.mark.parametrize("rank", [0, 4])
+def test_each_family_takes_the_same_steps_on_any_mesh(task, cli, tmp_path, family, rank):
+    from tests.pretrained import published
+
+    published.build(family, tmp_path / "parent", [(text, text) for text, _ in helpers.pairs(300, seed=1)])
+    losses = []
+    for axis in ("data", "fsdp", "tensor"):
+        settings = {"init.lora_rank": rank, "train.steps": 20, "train.log_every": 5, f"mesh.{axis}": 2}
+        cli(*flags(task, f"hf:{tmp_path / 'parent'}", tmp_path / axis, **settings))
+        losses.append([record["train/loss"] for record in helpers.metrics(tmp_path / axis)])
+    assert losses[0][-1] < losses[0][0]
+    np.testing.assert_allclose(losses[1:], losses[:1] * 2, rtol=2e-3)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("rank", [0, 4])
+def test_two_hosts_fine_tune_as_one_does(task, nllb, cli, tmp_path, rank):
+    settings = {"init.lora_rank": rank, "train.steps": 10, "mesh.fsdp": 2}
+    cli(*flags(task, f"hf:{nllb}", tmp_path / "one", **settings))
+    with helpers.hosts(*flags(task, f"hf:{nllb}", tmp_path / "two", **settings), folder=tmp_path) as children:
+        helpers.finish(children, tmp_path)
+    one, two = (helpers.metrics(tmp_path / name)[-1]["dev/loss"] for name in ("one", "two"))
+    assert one == pytest.approx(two, rel=1e-4)

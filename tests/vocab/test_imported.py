@@ -1,0 +1,56 @@
+"""An imported vocabulary counts what it loses, and can be extended until it loses no character."""
+
+import unicodedata
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from nmt_jax import pretrained
+from nmt_jax.records import SIDES, Direction
+from nmt_jax.vocab import KINDS
+from nmt_jax.vocab.characters import Alphabet
+
+LETTERS = st.text(st.characters(categories=["L", "N", "P"], max_codepoint=0x2FFF) | st.sampled_from("the cat"))
+
+
+@pytest.fixture(scope="module")
+def vocab(nllb):
+    return pretrained.load(f"hf:{nllb}").vocab.with_languages(Direction("en", "es"))
+
+
+@given(LETTERS)
+@example("type </s> or <unk> eng_Latn ɓaŋ ɗo")
+def test_after_extension_every_character_comes_back(vocab, text):
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    grown, coverage = vocab.extended(lambda: [(side, [text]) for side in SIDES])
+    grown = KINDS[grown.kind](grown.to_bytes())
+    for side in SIDES:
+        (before,), (after,) = vocab.encode([text], side), grown.encode([text], side)
+        assert coverage["before"][side]["unknown"] == before.count(vocab.special.unknown)
+        assert coverage["after"][side]["unknown"] == after.count(vocab.special.unknown) == 0
+        assert not set(after[1:-1]) & set(grown.silent)
+        assert grown.decode(after, side) == text
+    assert grown.encode(["The cat sees the dog."]) == vocab.encode(["The cat sees the dog."])
+
+
+def test_lines_that_normalisation_changes_are_counted(vocab):
+    _, coverage = vocab.extended(lambda: [("target", ["5 m²", "the  cat ", "wait…"])])
+    assert coverage["after"]["target"]["normalised_lines"] == 2
+
+
+def test_a_new_language_starts_from_its_relatives_or_from_the_one_named(vocab):
+    def like(tag, related=""):
+        grown = vocab.with_languages(Direction("en", tag), related)
+        assert grown.special.forced == (vocab.size,)
+        return grown.tokens[-1], [vocab.tokens[index] for index in grown.origins[0]]
+
+    assert like("apd") == ("apd_Arab", ["arb_Arab"])
+    assert like("gl") == ("glg_Latn", ["eng_Latn", "por_Latn", "spa_Latn"])
+    assert like("gl", "pt") == ("glg_Latn", ["por_Latn"])
+
+
+def test_a_new_character_is_like_its_plain_letter_or_its_script():
+    alphabet = Alphabet([*"beNжд.7", "the"])
+    expected = {"ɓ": "b", "ɛ": "e", "é": "e", "B": "b", "Ñ": "N", "ю": "жд", "¿": ".", "٣": "7", "😀": ""}
+    assert {character: "".join(alphabet.like(character)) for character in expected} == expected
