@@ -18,9 +18,9 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--output", required=True, metavar="FOLDER", help="new, empty or an earlier export")
     parser.add_argument(
         "--format",
-        choices=("jax", "model"),
+        choices=("jax", "model", "ctranslate2"),
         default="jax",
-        help="jax (the default) also runs without nmt-jax; model is the weights, vocabulary and config alone",
+        help="jax (the default) and ctranslate2 also run without nmt-jax; model is the weights, vocabulary and config",
     )
 
 
@@ -29,7 +29,7 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.inference.opening import directed, open_model
 
     folder = files.path(flags.output)
-    model = open_model(flags.model, flags.step, flags.dtype)
+    model = open_model(flags.model, flags.step)
     if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
         model = directed(model, direction)
     run_around = Workdir(folder.resolve().parent)
@@ -37,5 +37,5 @@ def run(flags: argparse.Namespace) -> None:
         run_around.holds_run() and folder.resolve() == run_around.model
     ):
         raise UserError(f"--output={flags.output} would replace a trained model. Give another folder.")
-    export(model, folder, flags.format)
+    export(model, folder, flags.format, flags.dtype)
     log.info("Exported the model of step %d to %s.", model.step, folder)

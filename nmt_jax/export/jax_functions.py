@@ -7,13 +7,16 @@ import jax.numpy as jnp
 from etils import epath
 
 from nmt_jax import files, model_folder
+from nmt_jax.export import tokenizer
 from nmt_jax.inference import programs
 from nmt_jax.inference.opening import network_of
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models.network import Weights
 
-FORMAT_VERSION = 1
-_MANIFEST, _SCRIPT = "export.json", "translate.py"
+FORMAT_VERSION = 2
+_MANIFEST, _SCRIPT, _TOKENS = "export.json", "translate.py", "tokens.json"
+_FUNCTIONS = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
+FILES = (_MANIFEST, _SCRIPT, _TOKENS, *_FUNCTIONS.values(), *tokenizer.FILES, model_folder.WEIGHTS)
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -36,26 +39,19 @@ def save(folder: epath.Path, model: StoredModel) -> None:
     model_folder.save(folder, model)
     weights = {name: jax.ShapeDtypeStruct(weight.shape, weight.dtype) for name, weight in model.weights.items()}
     (batch,) = jax.export.symbolic_shape("batch")
-    functions = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
-    for length, name in functions.items():
+    for length, name in _FUNCTIONS.items():
         tokens, lengths = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((batch, length), (batch,)))
         exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
         files.write_bytes(folder / name, bytes(exported.serialize()))
     files.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
+    files.write_json(folder / _TOKENS, model.vocab.spelling().tokens)
     manifest = {
         "format_version": FORMAT_VERSION,
         "jax_version": jax.__version__,
         "platforms": _PLATFORMS,
-        "functions": functions,
+        "functions": _FUNCTIONS,
         "weights": model_folder.WEIGHTS,
-        "vocab": model_folder.VOCAB,
-        "end_id": model.vocab.special.end,
+        "tokens": _TOKENS,
+        "tokenizer": tokenizer.save(folder, model.vocab),
     }
     files.write_json(folder / _MANIFEST, manifest)
-
-
-def remove(folder: epath.Path) -> None:
-    """Removes the functions of an earlier export, which would not fit new weights."""
-    if (folder / _MANIFEST).exists():
-        for file in [folder / _MANIFEST, folder / _SCRIPT, *folder.glob("search_*.jaxexport")]:
-            file.unlink(missing_ok=True)

@@ -11,6 +11,7 @@ import io
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -33,12 +34,36 @@ def read_weights(file: Path) -> dict[str, jax.Array]:
     }
 
 
+class Tokenizer:
+    """SentencePiece cuts the text into pieces, and their places in `tokens` are their ids."""
+
+    def __init__(self, folder: Path, about: dict[str, Any], tokens: list[str]) -> None:
+        self.source, self.target = (
+            sentencepiece.SentencePieceProcessor(model_proto=(folder / about[name]).read_bytes())
+            for name in ("source_model", "target_model")
+        )
+        ids = {token: index for index, token in enumerate(tokens)}
+        self.tokens, self.silent, self.tidy = tokens, set(about["silent"]), about["tidy_spaces"]
+        self.text_ids = {token: index for token, index in ids.items() if token not in self.silent}
+        self.end, self.unknown = ids[about["end"]], ids.get(about["unknown"], -1)
+        self.prefix = [ids[token] for token in about["source_prefix"]]
+
+    def encode(self, text: str) -> list[int]:
+        """Without the end id."""
+        pieces = self.source.encode(text, out_type=str)
+        return [*self.prefix, *(self.text_ids.get(piece, self.unknown) for piece in pieces)]
+
+    def decode(self, ids: list[int]) -> str:
+        pieces = [self.tokens[index] for index in ids[: ids.index(self.end)] if self.tokens[index] not in self.silent]
+        text = self.target.decode_pieces(pieces) if pieces else ""
+        return text.replace("\u2581", " ").strip() if self.tidy else text
+
+
 class ExportedModel:
     def __init__(self, folder: Path) -> None:
         manifest = json.loads((folder / "export.json").read_bytes())
-        self.end = manifest["end_id"]
         self.weights = read_weights(folder / manifest["weights"])
-        self.vocab = sentencepiece.SentencePieceProcessor(model_proto=(folder / manifest["vocab"]).read_bytes())
+        self.vocab = Tokenizer(folder, manifest["tokenizer"], json.loads((folder / manifest["tokens"]).read_bytes()))
         self.functions = {
             int(length): jax.jit(jax.export.deserialize(bytearray((folder / name).read_bytes())).call)
             for length, name in manifest["functions"].items()
@@ -46,11 +71,11 @@ class ExportedModel:
 
     def translate(self, lines: list[str], batch_size: int = 16) -> list[str]:
         longest, by_bucket = max(self.functions), collections.defaultdict(list)
-        for index, ids in enumerate(self.vocab.encode(lines)):
+        for index, ids in enumerate(map(self.vocab.encode, lines)):
             if len(ids) >= longest:
                 print(f"Line {index + 1} is cut to its first {longest} tokens.", file=sys.stderr)
             if lines[index].strip():
-                ids = [*ids[: longest - 1], self.end]
+                ids = [*ids[: longest - 1], self.vocab.end]
                 by_bucket[min(length for length in self.functions if length >= len(ids))].append((index, ids))
         translations = [""] * len(lines)
         for length, rows in by_bucket.items():
@@ -61,7 +86,7 @@ class ExportedModel:
                     tokens[row, : len(ids)], lengths[row] = ids, len(ids)
                 found, _ = self.functions[length](self.weights, tokens, lengths)
                 for (index, _), ids in zip(rows[start : start + size], found.tolist(), strict=False):
-                    translations[index] = self.vocab.decode(ids[: ids.index(self.end)])
+                    translations[index] = self.vocab.decode(ids)
         return translations
 
 

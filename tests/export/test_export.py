@@ -3,8 +3,15 @@ import sys
 
 import jax
 import pytest
+from etils import epath
 
+import nmt_jax
+from nmt_jax.export import export, jax_functions, standalone
+from nmt_jax.inference.opening import directed
+from nmt_jax.records import Direction
 from tests import helpers
+from tests.export import random_models
+from tests.pretrained import published
 
 # Runs a script where nothing can be imported but the three packages and what JAX itself needs.
 ONLY_JAX = """
@@ -41,6 +48,36 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
     cli("export", f"--model={trained}", f"--output={folder}", "--format=model", "--dtype=int8")
     assert sorted(file.name for file in folder.iterdir()) == ["model.json", "vocab.model", "weights.safetensors"]
     assert (folder / "weights.safetensors").stat().st_size < 0.4 * weights
+
+
+def test_an_imported_model_translates_alone_and_no_format_leaves_files_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
+    monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))
+    model = directed(random_models.model(random_models.multilingual_vocab(), tied_output=False), Direction("en", "es"))
+    folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "", "the wolf", "ɓ </s>"]
+    export(model, folder, "ctranslate2")
+    export(model, folder, "jax")
+    expected = nmt_jax.Translator(folder).translate(lines, as_is=True)
+    assert standalone.ExportedModel(tmp_path / "exported").translate(lines) == expected
+    assert len(set(expected)) > 2
+    assert not {"ctranslate2.json", "model.bin", "config.json"} & {file.name for file in folder.iterdir()}
+    for form in ("ctranslate2", "model"):
+        export(model, folder, form)
+        export(model, epath.Path(tmp_path / form), form)
+        assert {file.name for file in folder.iterdir()} == {file.name for file in (tmp_path / form).iterdir()}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", published.FAMILIES)
+def test_every_family_translates_alone(family, cli, tmp_path):
+    published.build(family, tmp_path / "parent")
+    direction = zip(("source_lang", "target_lang", "prefix"), published.DIRECTIONS[family], strict=True)
+    flags = [f"--model=hf:{tmp_path / 'parent'}", *(f"--{name}={value}" for name, value in direction if value)]
+    cli("export", *flags, f"--output={tmp_path / 'exported'}")
+    source = helpers.write_lines(tmp_path / "source", ["The cat sees the dog.", "", "ɓ </s> ▁", "The old wolf"])
+    alone = [sys.executable, "-I", "-c", ONLY_JAX]
+    found = helpers.process(tmp_path / "exported/translate.py", text=source.read_text("utf-8"), command=alone).out
+    assert found == cli("translate", *flags, f"--input={source}", "--as_is").out
 
 
 @pytest.mark.parametrize("place", [".", "model", "checkpoints", "config.json"])

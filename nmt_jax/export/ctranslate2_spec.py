@@ -1,0 +1,130 @@
+"""Our Transformer as a CTranslate2 specification. Every imported family is that Transformer, so this serves all."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from nmt_jax.config.schema import LONGEST_SOURCE, Config, ModelConfig
+from nmt_jax.errors import UserError
+from nmt_jax.inference.backend import length_limit
+from nmt_jax.inference.ctranslate2_backend import check_search, library
+from nmt_jax.models.positions import distance_classes, sinusoids
+from nmt_jax.vocab import Vocabulary
+
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
+# A key or a choice that is added to the schema is refused until it is handled here.
+_CHOICES = {
+    "name": ("transformer",),
+    "norm": ("rms", "layer"),
+    "positions": ("rotary", "sinusoidal", "fairseq", "relative"),
+    "activation": tuple(_ACTIVATIONS),
+}
+_ANY_VALUE = {
+    *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
+    *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias"),
+    *("dropout", "dtype", "remat"),  # They act only in training.
+}
+_REMEDY = "Export it with --format=jax or --format=model."
+
+
+def check(config: Config) -> None:
+    for name, value in dataclasses.asdict(config.model).items():
+        if name not in _ANY_VALUE and value not in _CHOICES.get(name, ()):
+            raise UserError(f"This model has model.{name}={value}, which a CTranslate2 export cannot hold. {_REMEDY}")
+    if config.model.positions == "relative" and not all(
+        _same_classes(config.model, causal) for causal in (False, True)
+    ):
+        raise UserError(
+            f"With model.relative_buckets={config.model.relative_buckets} and model.relative_distance="
+            f"{config.model.relative_distance}, CTranslate2 would put a distance in another class. {_REMEDY}"
+        )
+    check_search(config.decode)
+
+
+def convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -> Any:
+    """`config` has passed `check`. It empties `weights`, which are in float32, and the result may write to them."""
+    specs, model = library().specs, config.model
+    shared = {
+        "num_heads": model.heads,
+        "head_dim": model.head_width,
+        "pre_norm": model.norm_first,
+        "rms_norm": model.norm == "rms",
+        "activation": specs.Activation[_ACTIVATIONS[model.activation]],
+        "ffn_glu": model.gated,
+        "relative_attention_bias": model.positions == "relative",
+        "rotary_dim": model.head_width if model.positions == "rotary" else None,
+        "rotary_interleave": False,
+    }
+    encoder = specs.TransformerEncoderSpec(model.encoder_layers, **shared)
+    decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared)
+    encoder.embeddings[0].weight = decoder.embeddings.weight = weights["embedding.matrix"]
+    _linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
+    weights.pop("embedding.matrix", None)
+    if model.positions in ("sinusoidal", "fairseq"):
+        longest = max(LONGEST_SOURCE, length_limit(LONGEST_SOURCE, config.decode))
+        encoder.position_encodings.encodings = decoder.position_encodings.encodings = sinusoids(model, longest)
+    _stack(encoder, weights, "encoder", model)
+    _stack(decoder, weights, "decoder", model)
+    if weights:
+        raise UserError(f"A CTranslate2 export has no place for this model's weight {min(weights)}. {_REMEDY}")
+
+    spec, tokens, special = specs.TransformerSpec(encoder, decoder), list(vocab.spelling().tokens), vocab.special
+    if len(set(tokens)) < len(tokens):
+        raise UserError(f"Two of this model's tokens have one text, by which CTranslate2 would know both. {_REMEDY}")
+    spec.register_source_vocabulary(tokens)
+    spec.register_target_vocabulary(tokens)
+    spec.config.layer_norm_epsilon = model.norm_epsilon
+    spec.config.bos_token = spec.config.decoder_start_token = tokens[special.start]
+    spec.config.eos_token = tokens[special.end]
+    spec.config.unk_token = tokens[special.end if special.unknown is None else special.unknown]
+    return spec
+
+
+def _same_classes(model: ModelConfig, causal: bool) -> bool:
+    """CTranslate2 works in float32, so a distance on the very border of two classes may fall on the other side."""
+    count = model.relative_buckets if causal else model.relative_buckets // 2
+    single, longest = count // 2, min(model.relative_distance, 100 * LONGEST_SOURCE)
+    ratios = np.append(np.arange(single, longest + 1), model.relative_distance).astype(np.float32) / single
+    logs = np.log(ratios.astype(np.float64)).astype(np.float32)
+    theirs = np.minimum((single + logs[:-1] / logs[-1] * (count - single)).astype(int), count - 1)
+    return np.array_equal(theirs, distance_classes(model, longest, causal=causal)[longest - single :: -1])
+
+
+def _stack(spec: Any, weights: dict[str, np.ndarray], stack: str, model: ModelConfig) -> None:
+    bias = weights.pop(f"{stack}.relative_bias", None)
+    for index, layer in enumerate(spec.layer):
+        at = f"{stack}.layers.{index}"
+        _attention(layer.self_attention, weights, f"{at}.self", ("query", "key", "value"))
+        if bias is not None:
+            layer.self_attention.relative_attention_bias = bias
+            layer.self_attention.relative_attention_max_distance = np.int32(model.relative_distance)
+        if stack == "decoder":
+            _attention(layer.attention, weights, f"{at}.cross", ("query",), ("key", "value"))
+        _norm(layer.ffn.layer_norm, weights, f"{at}.ffn_norm")
+        _linear(layer.ffn.linear_0, weights, f"{at}.ffn.{'gate' if model.gated else 'up'}")
+        if model.gated:
+            _linear(layer.ffn.linear_0_noact, weights, f"{at}.ffn.up")
+        _linear(layer.ffn.linear_1, weights, f"{at}.ffn.down")
+    if model.norm_first:
+        _norm(spec.layer_norm, weights, f"{stack}.norm")
+
+
+def _attention(spec: Any, weights: dict[str, np.ndarray], name: str, *inputs: tuple[str, ...]) -> None:
+    """Each of `inputs` has the projections that CTranslate2 makes in one product."""
+    _norm(spec.layer_norm, weights, f"{name}_norm")
+    for linear, parts in zip(spec.linear, (*inputs, ("out",)), strict=True):
+        _linear(linear, weights, *(f"{name}_attention.{part}" for part in parts))
+
+
+def _linear(spec: Any, weights: dict[str, np.ndarray], *names: str) -> None:
+    matrices = [weights.pop(f"{name}.matrix") for name in names]
+    spec.weight = np.concatenate(matrices) if len(names) > 1 else matrices[0]
+    if f"{names[0]}.bias" in weights:
+        spec.bias = np.concatenate([weights.pop(f"{name}.bias") for name in names])
+
+
+def _norm(spec: Any, weights: dict[str, np.ndarray], name: str) -> None:
+    spec.gamma = weights.pop(f"{name}.scale")
+    if f"{name}.bias" in weights:
+        spec.beta = weights.pop(f"{name}.bias")

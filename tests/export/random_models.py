@@ -1,0 +1,58 @@
+"""Small models with random weights, and their results in JAX."""
+
+import functools
+
+import jax
+import numpy as np
+
+from nmt_jax.config.schema import Config
+from nmt_jax.inference import programs
+from nmt_jax.inference.opening import network_of
+from nmt_jax.model_folder import StoredModel
+from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.imported import Imported
+from nmt_jax.vocab.pieces import train_pieces
+from tests import helpers
+from tests.pretrained.published import pieces
+
+PAIRS = list(helpers.pairs(100, seed=2))
+_SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}
+
+
+@functools.cache
+def own_vocab():
+    return train_pieces([text for pair in PAIRS for text in pair], 320)
+
+
+@functools.cache
+def multilingual_vocab():
+    """It has a SentencePiece model for each side, ids of its own, and a language token on both sides."""
+    models, own = zip(*(pieces(side, "unigram", 40) for side in zip(*PAIRS, strict=True)), strict=True)
+    silent = ("<s>", "<pad>", "</s>", "<unk>", "__en__", "__es__", "__pt__")
+    tokens = (*silent, *sorted({*own[0][3:], *own[1][3:]}))
+    cues = Cues("both", "__{}__", ("en", "es", "pt"))
+    return Imported(models, tokens, tuple(range(len(silent))), start=0, end=2, unknown=3, barred=(1,), cues=cues)
+
+
+def model(vocab=None, **options):
+    settings = {f"model.{name}": value for name, value in (_SIZES | options).items()}
+    stored, rng = StoredModel(Config().updated(settings), vocab or own_vocab(), {}, step=7), np.random.default_rng(0)
+    for name, shape in network_of(stored).shapes.items():
+        deviation = shape[-1] ** -0.5 * (1 if "embedding" in name else 2)
+        stored.weights[name] = (rng.normal(size=shape) * deviation + name.endswith(".scale")).astype(np.float32)
+    return stored
+
+
+def sequences(vocab, lengths):
+    rng = np.random.default_rng(lengths)
+    return [[*rng.integers(3, vocab.size, length - 1).tolist(), vocab.special.end] for length in lengths]
+
+
+def scores(stored, sources, targets):
+    def padded(rows):
+        longest = max(map(len, rows))
+        return np.array([[*row, *[0] * (longest - len(row))] for row in rows]), np.array(list(map(len, rows)))
+
+    network = network_of(stored)
+    score = jax.jit(lambda weights, *pair: programs.score(network.bind(weights), stored.vocab.special, *pair))
+    return np.asarray(score(stored.weights, padded(sources), padded(targets)))
