@@ -26,7 +26,7 @@ test: $(READY)
 
 test-full: test
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[peers]'
-	$(BIN)/pytest -m full
+	$(BIN)/pytest -m full --numprocesses 2
 
 docs: $(READY)
 	$(BIN)/python scripts/config_keys.py > docs/config.md

@@ -17,7 +17,7 @@ from pathlib import Path
 
 PARENT = "google-t5/t5-small"
 OURS = [sys.executable, "-m", "nmt_jax.main"]
-ROWS = ("untouched", "nmt-jax", "lora", "transformers")
+ROWS = ("untouched", "nmt-jax", "transformers")
 
 
 def corpus(data: Path, name: str) -> str:
@@ -34,7 +34,6 @@ def train(row: str, data: Path, minutes: float, folder: Path, more: list[str]) -
         subprocess.run([sys.executable, trainer, *arguments, *more], check=True, stdout=sys.stderr)
         return f"hf:{folder}"
     flags = [f"--train={corpus(data, 'train')}", f"--dev={corpus(data, 'val')}", f"--config.train.minutes={minutes}"]
-    flags += ["--config.init.lora_rank=16"] * (row == "lora")
     command = [*OURS, "train", f"--init=hf:{PARENT}", f"--workdir={folder}", *flags, *more]
     subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "NMT_JAX_CACHE": str(folder)})
     return str(folder)

@@ -1,4 +1,4 @@
-"""The peer of fine_tuning.py: `Seq2SeqTrainer`, with its schedule fitted to the clock and no time spent on validation."""
+"""The peer of fine_tuning.py: `Seq2SeqTrainer`, with a schedule that follows the clock, and no validation."""
 
 import argparse
 import gzip

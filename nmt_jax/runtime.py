@@ -11,8 +11,10 @@ from jax.sharding import Mesh
 from numpy._core._multiarray_umath import __cpu_features__
 
 from nmt_jax import files
+from nmt_jax.processor import cores
 
 _MOST_CPU_DEVICES = 8
+_MOST_CORES_AN_ARENA = 16
 _A_WEEK = 7 * 24 * 3600
 
 
@@ -32,9 +34,11 @@ def prepare() -> None:
             jax.config.update("jax_num_cpu_devices", min(_MOST_CPU_DEVICES, 1 << (cores().bit_length() - 1)))
     if platform.libc_ver()[0] == "glibc":
         # XLA frees its scratch memory after each step. Keeping it spares the kernel from zeroing it again.
-        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
-        libc.mallopt(mmap_threshold, 1 << 30)
+        libc, trim_threshold, mmap_threshold, most_arenas = ctypes.CDLL(None), -1, -3, -8
+        libc.mallopt(mmap_threshold, 2**31 - 1)
         libc.mallopt(trim_threshold, 2**31 - 1)
+        if cores() <= _MOST_CORES_AN_ARENA:  # Only the first arena can keep a block of more than 64 MB.
+            libc.mallopt(most_arenas, 1)
 
 
 def compiler_options(mesh: Mesh) -> dict[str, Any]:
@@ -49,10 +53,6 @@ def compiler_options(mesh: Mesh) -> dict[str, Any]:
     if 2 * jax.local_device_count() > cores():
         options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
     return options
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_kind(mesh: Mesh | None = None) -> str:

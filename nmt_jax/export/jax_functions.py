@@ -13,7 +13,7 @@ from nmt_jax.inference.opening import network_of
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models.network import Weights
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 _MANIFEST, _SCRIPT, _TOKENS = "export.json", "translate.py", "tokens.json"
 _FUNCTIONS = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
 FILES = (_MANIFEST, _SCRIPT, _TOKENS, *_FUNCTIONS.values(), *tokenizer.FILES, model_folder.WEIGHTS)

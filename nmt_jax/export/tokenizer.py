@@ -6,7 +6,6 @@ from etils import epath
 
 from nmt_jax import files
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.vocab.imported import Imported
 
 FILES = _SOURCE, _TARGET = "source.spm", "target.spm"
 
@@ -28,7 +27,7 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
         "target_model": _TARGET,
         **{name: None if index is None else spelling.tokens[index] for name, index in single.items()},
         **{name: [spelling.tokens[index] for index in ids] for name, ids in lists.items()},
-        "tidy_spaces": isinstance(vocab, Imported),
-        "language_marks": vocab.cues.marks if isinstance(vocab, Imported) else "none",
+        "tidy_spaces": spelling.tidy_spaces,
+        "language_marks": spelling.marks,
         "languages": dict(spelling.languages),
     }

@@ -15,6 +15,7 @@ from nmt_jax.errors import UserError, check_format
 from nmt_jax.inference import precision
 from nmt_jax.inference.backend import Backend, Candidate, Decoding, Ids, length_limit
 from nmt_jax.model_folder import StoredModel
+from nmt_jax.processor import cores
 
 FORMAT_VERSION = 1
 MANIFEST = "ctranslate2.json"
@@ -66,7 +67,7 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None) -> Backend:
         raise UserError(f"dtype is {dtype!r}, but CTranslate2 on this {device} takes {' or '.join(offered)}.")
     contents = {name: _verified(folder / name, checksum) for name, checksum in checksums.items()}
     # On a CPU, the workers share the weights, and many of one thread are faster than one of many.
-    workers = {"device_index": list(range(gpus))} if gpus else {"inter_threads": _cores(), "intra_threads": 1}
+    workers = {"device_index": list(range(gpus))} if gpus else {"inter_threads": cores(), "intra_threads": 1}
     translator = ctranslate2.Translator(
         os.fspath(folder), device, compute_type=dtype, files=contents if files.in_bucket(folder) else None, **workers
     )
@@ -182,7 +183,3 @@ def _verified(file: epath.Path, checksum: str) -> bytes:
         if digest.hexdigest() != checksum:
             raise ValueError("its checksum is wrong")
     return b"".join(kept)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

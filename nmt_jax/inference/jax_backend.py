@@ -18,6 +18,7 @@ from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.inference import programs
 from nmt_jax.inference.backend import MOST_BATCH_SIZE, Candidate, Decoding, Ids, length_limit
 from nmt_jax.models.network import Model, Network, Weights
+from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, SpecialIds, Stream
 
 _HYPOTHESES_A_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
@@ -139,7 +140,7 @@ class JaxBackend:
             for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], batch_size)
         ]
         one_of_each_shape = {arrays[0][0].shape: arrays for _, arrays in batches}
-        with concurrent.futures.ThreadPoolExecutor(runtime.cores()) as pool:
+        with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
             list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
         return batches
 

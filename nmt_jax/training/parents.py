@@ -16,7 +16,7 @@ from nmt_jax.records import Direction
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.workdir import Workdir
 
-_OF_THE_RUN = ("model.dtype", "model.remat")
+_OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat")
 _NEED_A_PARENT = ("init.freeze", "init.lora_rank", "init.related_lang", "data.prefix")
 
 
@@ -39,7 +39,7 @@ class Parent:
         kept = ("model.", "vocab.", "decode.", "origin.", "data.source_lang", "data.target_lang")
         own = {key: value for key, value in own.items() if key.startswith(kept) and key not in _OF_THE_RUN}
         fixed = [key for key in own if key.startswith(("model.", "vocab.")) or (key.startswith("origin.") and own[key])]
-        if wrong := [key for key in fixed if given.get(key, own[key]) != own[key] and key != "model.dropout"]:
+        if wrong := [key for key in fixed if given.get(key, own[key]) != own[key]]:
             listing = "; ".join(f"{key} is {own[key]!r} and not {given[key]!r}" for key in wrong)
             raise UserError(f"In {given['init.model']}, {listing}. Leave out the keys that --init settles.")
         return {**own, **given}

@@ -123,8 +123,16 @@ def _from_parent(given: Settings, at: Circumstances, budget: _Budget) -> tuple[d
     tokens, batch = budget.spend(given, at.parent_weights, epochs=8)
     too_large = at.parent_weights > _MOST_TUNED_WHOLE[budget.kind] and not given.get("init.freeze")
     rank = given.get("init.lora_rank", 16 if too_large else 0)
-    rate = (0.01 if rank else 0.005) if given.get("optimizer.relative", True) else 1e-4
-    return {**FINE_TUNING, "init.lora_rank": rank, "data.batch_tokens": batch, "optimizer.learning_rate": rate}, tokens
+    rate = (0.01 if rank else 0.002) if given.get("optimizer.relative", True) else 1e-4
+    repeats = tokens > 2 * budget.corpus  # Until then there is nothing to overfit.
+    return {
+        **FINE_TUNING,
+        "init.lora_rank": rank,
+        "data.batch_tokens": max(batch, 1024) if budget.corpus > 20_000 else batch,  # An update of all weights is slow.
+        "model.dropout": 0.1 * repeats,
+        "train.label_smoothing": 0.1 * repeats,
+        "optimizer.learning_rate": rate,
+    }, tokens
 
 
 def dtype(bfloat16: bool) -> str:

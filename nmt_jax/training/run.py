@@ -115,7 +115,10 @@ def _parent_weights(prepared: Prepared, workdir: Workdir, tuning: Tuning, begins
 def _compile(stepper: Stepper, parent: Weights, feed: Feed, validator: Validator) -> None:
     """Tracing holds Python's lock but compiling does not, so the programs overlap."""
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(stepper.trace_step(feed.at(0)).lower().compile), pool.submit(stepper.lower_start(parent).compile)]
+        jobs = [
+            pool.submit(stepper.trace_step(feed.at(0)).lower().compile),
+            pool.submit(stepper.lower_start(parent).compile),
+        ]
         jobs.append(pool.submit(inspect.lower(stepper.abstract_state).compile))
         validator.compile(stepper.abstract_weights)
         for job in jobs:

@@ -19,6 +19,8 @@ class Spelling:
     silent: Sequence[int]  # These stand for no text.
     source_lead: Sequence[int] = ()  # These go before the pieces of each source.
     languages: Mapping[str, str] = dataclasses.field(default_factory=dict)  # The token of each language's code.
+    marks: str = "none"  # Where those tokens go, as in `Cues`.
+    tidy_spaces: bool = False  # Whether decoding turns any space mark that is left into a space, and trims the ends.
 
 
 class Vocabulary(Protocol):

@@ -79,7 +79,16 @@ class Imported:
 
     def spelling(self) -> Spelling:
         languages = {code: self.cues.token(code) for code in self.cues.codes}
-        return Spelling(self.models[0], self.models[-1], self.tokens, self.silent, self._leads[SOURCE], languages)
+        return Spelling(
+            self.models[0],
+            self.models[-1],
+            self.tokens,
+            self.silent,
+            self._leads[SOURCE],
+            languages,
+            self.cues.marks,
+            tidy_spaces=True,
+        )
 
     def to_bytes(self) -> bytes:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -114,7 +114,8 @@ def test_token_ids_and_logits_of_published_models(name):
     assert ours.vocab.encode(lines) == tokenizer([T5_PREFIX + line for line in lines]).input_ids
     assert ours.vocab.encode(lines, "target") == tokenizer(lines).input_ids
     expected = their_logits(model, tokenizer, [T5_PREFIX + line for line in sources[:4]], targets[:4])
-    np.testing.assert_allclose(our_logits(ours, sources[:4], targets[:4]), expected, atol=1e-4, rtol=0)
+    # Logits reach -88, where the order in which XLA sums the last product alone moves one by 1e-4.
+    np.testing.assert_allclose(our_logits(ours, sources[:4], targets[:4]), expected, atol=1e-4, rtol=5e-7)
 
 
 @pytest.mark.parametrize("beam", [1, 4])
