@@ -17,6 +17,7 @@ from pathlib import Path
 
 PARENT = "google-t5/t5-small"
 OURS = [sys.executable, "-m", "nmt_jax.main"]
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}  # As nmt-jax does itself.
 ROWS = ("untouched", "nmt-jax", "transformers")
 
 
@@ -31,7 +32,8 @@ def train(row: str, data: Path, minutes: float, folder: Path, more: list[str]) -
     if row == "transformers":
         trainer = Path(__file__).with_name("transformers_trainer.py")
         arguments = [PARENT, corpus(data, "train"), str(folder), f"--until={time.time() + 60 * minutes}"]
-        subprocess.run([sys.executable, trainer, *arguments, *more], check=True, stdout=sys.stderr)
+        environment = {**os.environ, **KEEP_MEMORY}
+        subprocess.run([sys.executable, trainer, *arguments, *more], check=True, stdout=sys.stderr, env=environment)
         return f"hf:{folder}"
     flags = [f"--train={corpus(data, 'train')}", f"--dev={corpus(data, 'val')}", f"--config.train.minutes={minutes}"]
     command = [*OURS, "train", f"--init=hf:{PARENT}", f"--workdir={folder}", *flags, *more]

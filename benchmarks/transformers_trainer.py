@@ -31,13 +31,14 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--until", type=float, required=True, help="when to have ended, in seconds since 1970")
     parser.add_argument("--rate", type=float, default=1e-3)
-    parser.add_argument("--sentences", type=int, default=64)
+    parser.add_argument("--sentences", type=int, default=32)
+    parser.add_argument("--dropout", type=float, default=0)
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="bfloat16")
     flags = parser.parse_args()
     sides = (gzip.decompress(Path(name).read_bytes()).decode().splitlines() for name in flags.corpus.split(","))
     sources, targets = sides
     tokenizer = transformers.AutoTokenizer.from_pretrained(flags.model)
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(flags.model)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(flags.model, dropout_rate=flags.dropout)
     encoded = tokenizer([f"translate English to German: {source}" for source in sources], text_target=targets)
     arguments = transformers.Seq2SeqTrainingArguments(
         flags.output,

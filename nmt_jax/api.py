@@ -1,6 +1,7 @@
 """Training from Python, and what it shares with the `train` and `config` commands."""
 
 import dataclasses
+import logging
 import os
 import re
 import time
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, hosts
+from nmt_jax import files, hosts, languages
 from nmt_jax.config.loading import checked, from_record, load_settings, override, split_variant
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import named_languages
@@ -18,6 +19,8 @@ from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
     import ml_collections
+
+log = logging.getLogger(__name__)
 
 Name = str | os.PathLike[str]
 
@@ -96,7 +99,18 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     settings = override(settings, overrides)
     if sides := named_languages((*overrides.get("data.train", ()), "")[0]):
         settings |= {"data.source_lang": sides[0], "data.target_lang": sides[1]}
+    _check_one_direction([*settings.get("data.train", ()), settings.get("data.dev", "")])
     return {**settings, **overrides}
+
+
+def _check_one_direction(corpora: Sequence[str]) -> None:
+    named = [(corpus, sides) for corpus in corpora if (sides := named_languages(corpus))]
+    for corpus, sides in named[1:]:
+        if not all(map(languages.same, sides, named[0][1])):
+            log.warning(
+                "%s is named for %s to %s, but a run has one direction, so it is taken for %s to %s as %s is.",
+                *(corpus, *sides, *named[0][1], named[0][0]),
+            )
 
 
 def default_workdir(config: str | None, settings: Settings) -> str:

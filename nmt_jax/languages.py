@@ -9,8 +9,8 @@ from langcodes.data_dicts import MACROLANGUAGES
 
 # Valid ISO 639-3 codes that file names use for something else.
 _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "tab", "csv", "tok", "bpe", "raw", "out"})
-# The members that stand for a macrolanguage in FLORES-200 but not in CLDR, and M2M-100's own code for Northern Sotho.
-_ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso"}
+# The members that stand for a macrolanguage in FLORES-200 but not in CLDR, and codes of M2M-100's and OPUS-MT's own.
+_ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso", "pob": "pt-BR"}
 
 
 def primary(code: str) -> str:
@@ -24,6 +24,11 @@ def primary(code: str) -> str:
 def same(first: str, second: str) -> bool:
     """Whether two codes name one language, whatever their region or script."""
     return first.lower() == second.lower() or primary(first) == primary(second) != ""
+
+
+def differ(first: str, second: str) -> bool:
+    """Whether both name a language, and not even relatives."""
+    return bool(primary(first) and primary(second)) and not relatives(first, [second])
 
 
 def pick(wanted: str, offered: list[str]) -> str | None:

@@ -83,3 +83,8 @@ def test_a_new_language_gets_a_code_of_the_same_form_and_its_relatives():
 
 def test_a_group_is_not_one_language():
     assert [code for code in ("en", "roa", "mul", "gmq", "ROMANCE", "") if languages.is_one_language(code)] == ["en"]
+
+
+@pytest.mark.parametrize(("tag", "code"), [("pt-BR", "pob"), ("pt", "por"), ("pt-PT", "por"), ("pob", "pob")])
+def test_opus_has_a_code_of_its_own_for_brazil(tag, code):
+    assert languages.offered_for(tag, ["pob", "por"]) == code

@@ -55,8 +55,9 @@ def test_fsdp_is_as_small_as_memory_allows_and_data_takes_the_rest(sizes, weight
     assert mesh_of(sizes, gpus(16, hosts=2), int(weights)).shape == expected
 
 
-def test_a_cpu_does_not_split_weights_unasked():
-    assert mesh_of((0, 0, 1), None, weights=10**11).shape == (2, 1, 1)
+def test_a_cpu_splits_only_weights_that_memory_cannot_hold_twice():
+    assert mesh_of((0, 0, 1), None, weights=10**7).shape == (2, 1, 1)
+    assert mesh_of((0, 0, 1), None, weights=10**11).shape == (1, 2, 1)
 
 
 def test_one_host_may_ask_for_fewer_devices_and_is_told(caplog):

@@ -13,7 +13,9 @@ def add_settings(parser: shared.Parser) -> None:
     parser.add_argument("--config", metavar="FILE|NAME[:VARIANT]", help="a .py or .json file, or a shipped config")
     parser.add_argument("--train", action="append", default=[], metavar="CORPUS", help=f"{shared.CORPUS}; repeatable")
     parser.add_argument("--dev", metavar="CORPUS", help="the validation set (default: held out from the training data)")
-    parser.add_argument("--init", metavar="MODEL", help=f"a model to fine-tune: {shared.MODEL}")
+    parser.add_argument(
+        "--init", metavar="MODEL", help="a model to fine-tune: a workdir, a model folder, or hf:NAME_OR_FOLDER"
+    )
     shared.add_reading(parser)
     shared.add_prefix(parser)
     parser.epilog = "--config.KEY=VALUE sets any key, as in --config.train.minutes=5. `nmt-jax config` prints them all."

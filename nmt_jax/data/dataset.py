@@ -73,13 +73,13 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
 def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]], added: list[str]) -> None:
     if added:
         shown = " ".join(token if token.isprintable() else ascii(token) for token in added[:_TOKENS_SHOWN])
-        log.info("Vocabulary: %d tokens are added: %s%s", len(added), shown, " …" * (len(added) > _TOKENS_SHOWN))
+        log.info("Tokens added to the vocabulary (%d): %s%s", len(added), shown, " …" * (len(added) > _TOKENS_SHOWN))
     for side in SIDES:
         rates = (f"{100 * count['unknown'] / max(1, count['tokens']):.3g}%" for count in (before[side], after[side]))
         log.info("Unknown tokens in the %s: %s before, %s after.", side, *rates)
         if changed := after[side]["normalised_lines"]:
             log.warning(
-                "The parent's tokenizer normalises %d of %d %s lines, as it turns ½ into 1⁄2.",
+                "The parent's tokenizer normalises %d of %d %s lines. It rewrites characters such as ½, … and ².",
                 *(changed, after[side]["lines"], side),
             )
 

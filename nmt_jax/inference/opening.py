@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from etils import epath
@@ -52,7 +53,7 @@ def start(
     model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
     if step not in (None, model.step):
         raise _only_one_step(name, model.step)
-    _show_origin(model.config.origin)
+    show_origin(model.config.origin)
     model = directed(model, direction, guess)
     return Running(model.config, model.vocab, model.step, ctranslate2_backend.start(folder, model, dtype))
 
@@ -73,7 +74,7 @@ def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None 
     shapes = {key: weight.shape for key, weight in model.weights.items()}
     if wrong := sorted(shapes.items() ^ network_of(model).shapes.items()):
         raise UserError(f"{name}: its weights do not fit its config, at {wrong[0][0]}. Copy or export the model again.")
-    _show_origin(model.config.origin)
+    show_origin(model.config.origin)
     return model if dtype is None else dataclasses.replace(model, weights=precision.convert(model.weights, dtype))
 
 
@@ -86,12 +87,18 @@ def weights_at(workdir: Workdir, step: int) -> dict[str, object]:
 def directed(model: StoredModel, direction: Direction, guess: Direction | None = None) -> StoredModel:
     data = model.config.data
     own = Direction(data.source_lang, data.target_lang)
+    for flag, asked, known, named in zip(
+        ("--source_lang", "--target_lang"), direction[:2], own[:2], (guess or own)[:2], strict=True
+    ):
+        if not asked and languages.differ(known, named):
+            log.warning("A file is named for %s where the model has %s. To choose, give %s.", named, known, flag)
     direction = direction.over(own).over(guess or own)
     vocab = model.vocab.directed(direction)
-    if vocab.encode([""]) == model.vocab.encode([""]) and vocab.special == model.vocab.special:
-        for known, asked in zip(own[:2], direction[:2], strict=True):
-            if languages.primary(known) and languages.primary(asked) and not languages.relatives(asked, [known]):
-                log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
+    changed = vocab.encode([""]) != model.vocab.encode([""]) or vocab.special != model.vocab.special
+    told = (changed and vocab.spelling().marks != "target", changed)
+    for known, asked, has_token in zip(own[:2], direction[:2], told, strict=True):
+        if languages.differ(known, asked) and not has_token:
+            log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
     settings = {"data.source_lang": direction.source_lang, "data.target_lang": direction.target_lang}
     return dataclasses.replace(model, config=model.config.updated(settings), vocab=vocab)
 
@@ -114,9 +121,9 @@ def _jax_backend(model: StoredModel) -> Backend:
     return backend
 
 
-def _show_origin(origin: OriginConfig) -> None:
+def show_origin(origin: OriginConfig) -> None:
     if origin.model:
-        licence = origin.licence or "not stated in its model card"
+        licence = origin.licence or "unknown, for no model card that states it was found"
         terms = ", which allows no commercial use of it" if "-nc" in licence.lower() else ""
         log.info("This model comes from %s, whose licence is %s%s.", origin.model, licence, terms)
 
@@ -135,6 +142,8 @@ def _best_of(workdir: Workdir) -> epath.Path:
         raise UserError(f"{folder} is a model of the `transformers` library. Give it as {pretrained.PREFIX}{folder}.")
     remedy = f"Give the workdir of a run, a folder that `nmt-jax export` wrote, or {pretrained.PREFIX}NAME."
     if not folder.exists():
+        if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(folder)) and not folder.parent.exists():
+            remedy = f"If it is a model on the hub, give it as {pretrained.PREFIX}{folder}."
         neighbours = [other.name for other in folder.parent.iterdir()] if folder.parent.is_dir() else []
         raise UserError(f"{folder}: no such folder.{suggest(folder.name, neighbours)} {remedy}")
     raise UserError(f"{folder} is no model: it is not a folder that holds {model_folder.MANIFEST}. {remedy}")

@@ -29,6 +29,7 @@ class Engine:
 
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
+        self._language_tokens = tuple(self.vocab.spelling().languages.values())
 
     def translate(
         self, windows: Iterable[Sequence[str]], decoding: Decoding, as_is: bool
@@ -88,7 +89,9 @@ class Engine:
 
     def _encode(self, texts: Sequence[str], numbers: Sequence[int], notices: Notices, side: str = SOURCE) -> list[Ids]:
         encoded: list[Ids] = []
-        for number, ids in zip(numbers, self.vocab.encode(texts, side), strict=True):
+        for number, text, ids in zip(numbers, texts, self.vocab.encode(texts, side), strict=True):
+            if text.startswith(self._language_tokens):
+                notices.add(number, "it begins with a language token, which is read as text. Use --target_lang.")
             if self.vocab.special.unknown in ids:
                 notices.add(number, "it has characters that the model does not know. `train --init` can add them.")
             if len(ids) > LONGEST_SOURCE:

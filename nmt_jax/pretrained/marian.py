@@ -25,6 +25,8 @@ def read(repository: Repository) -> Mapped:
     fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
     cues = Cues("target", ">>{}<<", tuple(marks)) if marks else Cues()
     for side in ("source_lang", "target_lang"):  # Some name a group of languages, which is no default.
-        if languages.is_one_language(stated.get(side) or "") and not (marks and side == "target_lang"):
+        code = stated.get(side) or ""
+        askable = side == "source_lang" or not marks or languages.offered_for(code, cues.codes)
+        if languages.is_one_language(code) and askable:
             settings[f"data.{side}"] = stated[side]
     return Mapped(settings, Imported(**{**fields, "models": (tokenizer.model, target.model)}, cues=cues), weights)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from etils import epath
 
 from nmt_jax import files
 from nmt_jax.errors import UserError
+
+log = logging.getLogger(__name__)
 
 PREFIX = "hf:"
 _CONFIG = "config.json"
@@ -78,6 +81,7 @@ class Repository:
         with contextlib.suppress(Exception):
             about = huggingface_hub.model_info(self._hub_name, revision=self._revision, timeout=_SECONDS_TO_ANSWER)
             return [file.rfilename for file in about.siblings or ()]
+        log.info("The hub did not list the files of %s, so only those downloaded before are used.", self._hub_name)
         return []
 
     def _download(self, file: str) -> Path:

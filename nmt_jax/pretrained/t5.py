@@ -75,7 +75,7 @@ def _vocabulary(repository: Repository, rows: int) -> Imported:
     tokenizer = tokenizers.tokenizer_json(repository) or tokenizers.with_added(
         tokenizers.sentencepiece_file(repository, "spiece.model"), repository
     )
-    repository.generation.setdefault("decoder_start_token_id", tokenizer.ids["<pad>"])
+    repository.generation.setdefault("decoder_start_token_id", tokenizer.pad(repository))
     tasks = repository.config.get("task_specific_params") or {}
     known = tuple(task["prefix"].strip() for name, task in tasks.items() if name.startswith("translation_"))
     cues = Cues(instruction="translate {} to {}:", instructed=known) if known else Cues()

@@ -15,6 +15,10 @@ class Tokenizer(NamedTuple):
     ids: dict[str, int]
     special: list[str]  # Tokens that stand for no text.
 
+    def pad(self, repository: Repository) -> int:
+        """MADLAD-400 has no token of this name."""
+        return self.ids["<pad>"] if "<pad>" in self.ids else int(repository.generation["pad_token_id"])
+
     def fields(self, repository: Repository, rows: int) -> dict[str, Any]:
         """The arguments of `Imported`, for a table of that many rows. Some tables have rows that no token uses."""
         if max(self.ids.values()) >= rows:
@@ -37,7 +41,7 @@ class Tokenizer(NamedTuple):
             "start": start,
             "end": end,
             "unknown": self.ids["<unk>"],
-            "barred": tuple(sorted({*barred, self.ids["<pad>"]} - {end})),
+            "barred": tuple(sorted({*barred, self.pad(repository)} - {end})),
         }
 
 

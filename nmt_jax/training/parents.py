@@ -1,6 +1,7 @@
 """The model that a run starts from: what it settles in the config, and its weights under a larger vocabulary."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,14 @@ from nmt_jax import files
 from nmt_jax.config.schema import AUTOMATIC, KEYS, Settings
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import network_of, open_model
+from nmt_jax.languages import same
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models.network import Weights
 from nmt_jax.records import Direction
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 _OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat")
 _NEED_A_PARENT = ("init.freeze", "init.lora_rank", "init.related_lang", "data.prefix")
@@ -39,6 +43,8 @@ class Parent:
         kept = ("model.", "vocab.", "decode.", "origin.", "data.source_lang", "data.target_lang")
         own = {key: value for key, value in own.items() if key.startswith(kept) and key not in _OF_THE_RUN}
         fixed = [key for key in own if key.startswith(("model.", "vocab.")) or (key.startswith("origin.") and own[key])]
+        if given.get("vocab.size") == self.model.config.vocab.size:  # As it was before the parent added its tokens.
+            given = {**given, "vocab.size": own["vocab.size"]}
         if wrong := [key for key in fixed if given.get(key, own[key]) != own[key]]:
             listing = "; ".join(f"{key} is {own[key]!r} and not {given[key]!r}" for key in wrong)
             raise UserError(f"In {given['init.model']}, {listing}. Leave out the keys that --init settles.")
@@ -48,6 +54,9 @@ class Parent:
         prefix = settings.get("data.prefix", AUTOMATIC)
         languages = settings["data.source_lang"], settings["data.target_lang"]
         direction = Direction(*languages, None if prefix == AUTOMATIC else prefix)
+        own = self.model.config.data.source_lang, self.model.config.data.target_lang
+        if all(own) and all(map(same, own, languages[::-1])) and not same(*own):
+            log.warning("The parent translates %s to %s, and this run goes the other way.", *own)
         return self.model.vocab.with_languages(direction, settings.get("init.related_lang", ""))
 
     def weights(self, vocab: Vocabulary) -> Weights:

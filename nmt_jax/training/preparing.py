@@ -17,8 +17,10 @@ from nmt_jax.data.dataset import Dataset, make_dataset
 from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import UserError
+from nmt_jax.inference.opening import show_origin
 from nmt_jax.training import recipe
 from nmt_jax.training.parents import Parent
+from nmt_jax.training.tuning import Tuning
 from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
@@ -138,7 +140,9 @@ def resolve(given: Settings) -> dict[str, Any]:
     if chosen <= settings.keys() and _limits(given) and not settled:
         return to_record(Config().updated(settings))
     if given.get("data.train"):
-        return to_record(begin(given).config)
+        prepared = begin(given)
+        Tuning(prepared.config, prepared.dataset.vocab.size, prepared.dataset.vocab.special)  # Checks `init.freeze`.
+        return to_record(prepared.config)
     if parent := Parent.open(given):
         given = {**recipe.FINE_TUNING, **parent.inherited(given)}
     checked = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
@@ -165,6 +169,7 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     if not planned:
         saved["train.eval_every"] = 0
     config = Config().updated(override(saved, kept))
+    show_origin(config.origin)
     store = _own_data(config, workdir)
     if changed := sources.difference(config.data, Config().updated(saved).data, store.manifest):
         raise UserError(f"{workdir.path} holds a run on other data: {changed}. {_AFRESH}")

@@ -50,7 +50,7 @@ class Cues:
         if found := languages.offered_for(tag, self.codes):
             return found
         near = languages.relatives(tag, self.codes)
-        hint = f" It has {', '.join(near)}." if near else suggest(tag, self.codes)
+        hint = f" It has {', '.join(near)}." if near else self._suggest(tag)
         raise UserError(f"{flag}={tag}: the model has no token for this language.{hint} `train --init` can add one.")
 
     def new_languages(self, direction: Direction, related: str) -> dict[str, list[str]]:
@@ -61,13 +61,29 @@ class Cues:
                 code = languages.code_like(tag, self.codes)
                 if not code:
                     raise UserError(
-                        f"{flag}={tag} is no language tag.{suggest(tag, self.codes)} Give an ISO 639 code, with its "
+                        f"{flag}={tag} is no language tag.{self._suggest(tag)} Give an ISO 639 code, with its "
                         "script if that is not the usual one, as in sr-Latn. qaa to qtz are free for private use."
                     )
                 same_script = [other for other in self.codes if languages.script(other) == languages.script(tag)]
                 chosen = [self.code(related, "init.related_lang")] if related else languages.relatives(tag, self.codes)
-                new[code] = chosen or same_script or list(self.codes)
+                new[code] = like = chosen or same_script or list(self.codes)
+                log.info(
+                    "%s=%s gets the new token %s, which starts from %s. To choose, add the script to the tag, as in "
+                    "sr-Latn, or set init.related_lang.",
+                    *(flag, tag, self.token(code), ", ".join(like) if len(like) < 6 else f"{len(like)} languages"),
+                )
+        if related and not new:
+            log.warning("init.related_lang=%s has no effect, for no language token is added.", related)
         return new
+
+    def redirected(self, asked: Direction, own: Direction) -> Direction:
+        """`asked` over `own`. A stored prefix names the stored target, so it gives way to another."""
+        if asked.prefix is None and own.prefix and (self.instruction or self.marks == "target"):
+            if languages.differ(asked.target_lang, own.target_lang):
+                own = own._replace(prefix=None)
+            elif asked.target_lang and not own.target_lang:
+                log.warning("The model keeps its prefix %r, whatever the languages. --prefix replaces it.", own.prefix)
+        return asked.over(own)
 
     def report(self, direction: Direction) -> None:
         tokens, prefix = self.tokens(direction), self.prefix(direction)
@@ -80,3 +96,7 @@ class Cues:
                 "This model is known to follow %s. Choose with --source_lang and --target_lang, or with --prefix.",
                 ", ".join(map(repr, self.instructed)),
             )
+
+    def _suggest(self, tag: str) -> str:
+        code = languages.named_by(tag)
+        return f" Did you mean {code}?" if code not in ("", tag) else suggest(tag, self.codes)

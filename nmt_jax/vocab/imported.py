@@ -52,18 +52,19 @@ class Imported:
         return self._cutters[side].decode_pieces(pieces).replace(_SPACE, " ").strip() if pieces else ""
 
     def directed(self, direction: Direction) -> "Imported":
-        direction = direction.over(self.direction or Direction())
+        direction = self.cues.redirected(direction, self.direction or Direction())
         self.cues.report(direction)
         return self if direction == self.direction else dataclasses.replace(self, direction=direction)
 
     def with_languages(self, direction: Direction, related: str = "") -> "Imported":
-        cues = self.cues
-        new = cues.new_languages(direction.over(self.direction or Direction()), related)
+        cues, direction = self.cues, self.cues.redirected(direction, self.direction or Direction())
+        new = cues.new_languages(direction, related)
         origins = {cues.token(code): [self._id(cues.token(other)) for other in like] for code, like in new.items()}
         grown = dataclasses.replace(
             dataclasses.replace(self, origins=())._with_tokens(origins),
             silent=(*self.silent, *range(self.size, self.size + len(new))),
             cues=dataclasses.replace(cues, codes=(*cues.codes, *new), instructed=()),
+            direction=direction,
         )
         return grown.directed(direction)
 

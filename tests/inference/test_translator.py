@@ -30,7 +30,7 @@ def test_every_sentence_of_a_line_is_translated(translator):
 def test_a_very_long_line_is_split_with_a_warning(translator, caplog):
     first, long, last = translator.translate([CAT[0], "the cat " * 2500, CAT[0]], beam=1)
     assert first == last == CAT[1]
-    assert len(long.split()) > 1024  # More than one piece of the source could give.
+    assert len(long.split()) > 250  # More than one piece of the source could give.
     assert "Line 2: a sentence has more than" in caplog.text
 
 

@@ -147,6 +147,10 @@ def test_what_cannot_be_imported_is_refused_by_name(copy, change, message):
 def test_a_folder_without_the_prefix_or_the_languages_gets_a_hint(nllb):
     with pytest.raises(UserError, match=f"Give it as hf:{nllb}"):
         Translator(nllb)
+    with pytest.raises(UserError, match="give it as hf:google-t5/t5-small"):
+        Translator("google-t5/t5-small")
+    with pytest.raises(UserError, match="Did you mean en"):
+        Translator(f"hf:{nllb}", source_lang="English", target_lang="es")
     with pytest.raises(UserError, match="needs --source_lang and --target_lang"):
         Translator(f"hf:{nllb}")
     with pytest.raises(UserError, match=r"--target_lang=apd: .* It has arb_Arab"):
@@ -155,11 +159,12 @@ def test_a_folder_without_the_prefix_or_the_languages_gets_a_hint(nllb):
 
 def test_an_export_keeps_the_licence_and_the_translations(nllb, cli, tmp_path):
     languages = ["--source_lang=en-GB", "--target_lang=zh-TW", "--beam=1"]
-    source = helpers.write_lines(tmp_path / "in.txt", ["The cat sees the dog.", "", "The ɓird."])
+    source = helpers.write_lines(tmp_path / "in.txt", ["The cat sees the dog.", "", "The ɓird.", "spa_Latn The cat."])
     direct = cli("translate", f"--model=hf:{nllb}", f"--input={source}", *languages)
     assert "cc-by-nc-4.0, which allows no commercial use" in direct.err
     assert "eng_Latn to zho_Hant" in direct.err
     assert "Line 3: it has characters that the model does not know" in direct.err
+    assert "Line 4: it begins with a language token" in direct.err
     cli("export", f"--model=hf:{nllb}", f"--output={tmp_path / 'out'}", "--format=model")
     origin = json.loads((tmp_path / "out" / "model.json").read_text())["config"]["origin"]
     assert origin == {"model": "tiny-nllb", "revision": "", "licence": "cc-by-nc-4.0"}

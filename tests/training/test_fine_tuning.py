@@ -40,6 +40,11 @@ def test_an_imported_model_learns_a_new_language_and_its_letters(task, nllb, cli
     assert open_model(tmp_path).config.origin.licence == "cc-by-nc-4.0"
     sources, targets = (helpers.read_lines(task / f"test.{language}") for language in ("en", "es"))
     assert "ñ" in "".join(targets)
+    cli("config", f"--config={tmp_path / 'config.json'}", f"--init={tmp_path}")  # Its size is of before the additions.
+    assert (
+        "named for es where the model has lad"
+        in cli("score", f"--model={tmp_path}", f"--input={helpers.corpus(task, 'test')}").err
+    )
     assert sum(map(str.__eq__, nmt_jax.Translator(tmp_path).translate(sources, beam=1), targets)) >= 36
 
 
@@ -96,7 +101,7 @@ def test_a_merged_model_gives_the_logits_of_the_adapted_one():
         (["--config.model.width=64"], "model.width is 32 and not 64"),
         (["--config.origin.licence=mit"], "origin.licence is 'cc-by-nc-4.0' and not 'mit'"),
         (["--config.init.freeze=ffn"], "Did you mean *.ffn?"),
-        (["--target_lang=Ladino"], "--target_lang=Ladino is no language tag"),
+        (["--target_lang=Ladino"], "--target_lang=Ladino is no language tag. Did you mean lad?"),
         (["--init=", "--config.init.lora_rank=4"], "init.lora_rank is for fine-tuning"),
         (["--init={trained}", "--prefix=say:"], "--prefix is for imported models"),
         (["--init={trained}", "--config.init.freeze=*"], "leaves nothing to train"),
@@ -149,3 +154,17 @@ def test_two_hosts_fine_tune_as_one_does(task, nllb, cli, tmp_path, rank):
         helpers.finish(children, tmp_path)
     one, two = (helpers.metrics(tmp_path / name)[-1]["dev/loss"] for name in ("one", "two"))
     assert one == pytest.approx(two, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--train={0}/train.es,{0}/train.en"], "is named for es to en, but a run has one direction"),
+        (["--config.init.related_lang=xx"], "init.related_lang=xx has no effect"),
+        (["--target_lang=apd"], "gets the new token apd_Arab, which starts from arb_Arab."),
+        (["--init={1}", "--source_lang=es", "--target_lang=en"], "this run goes the other way"),
+    ],
+)
+def test_doubtful_languages_are_pointed_out(task, nllb, trained, cli, tmp_path, more, message):
+    data = flags(task, f"hf:{nllb}", tmp_path)[1:4]
+    assert message in cli("config", *data, *(flag.format(task, trained) for flag in more)).err

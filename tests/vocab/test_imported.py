@@ -10,6 +10,7 @@ from nmt_jax import pretrained
 from nmt_jax.records import SIDES, Direction
 from nmt_jax.vocab import KINDS
 from nmt_jax.vocab.characters import Alphabet
+from nmt_jax.vocab.cues import Cues
 
 LETTERS = st.text(st.characters(categories=["L", "N", "P"], max_codepoint=0x2FFF) | st.sampled_from("the cat"))
 
@@ -54,3 +55,11 @@ def test_a_new_character_is_like_its_plain_letter_or_its_script():
     alphabet = Alphabet([*"beNжд.7", "the"])
     expected = {"ɓ": "b", "ɛ": "e", "é": "e", "B": "b", "Ñ": "N", "ю": "жд", "¿": ".", "٣": "7", "😀": ""}
     assert {character: "".join(alphabet.like(character)) for character in expected} == expected
+
+
+def test_a_stored_prefix_gives_way_to_another_target(caplog):
+    cues, own = Cues(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
+    assert cues.prefix(cues.redirected(Direction("en", "deu_Latn"), own)) == "in German:"
+    assert cues.prefix(cues.redirected(Direction("", "fr"), own)) == "translate English to French:"
+    assert cues.prefix(cues.redirected(Direction("", "fr"), Direction(prefix="say:"))) == "say:"
+    assert "keeps its prefix 'say:'" in caplog.text
