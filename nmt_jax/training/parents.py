@@ -43,7 +43,7 @@ class Parent:
         kept = ("model.", "vocab.", "decode.", "origin.", "data.source_lang", "data.target_lang")
         own = {key: value for key, value in own.items() if key.startswith(kept) and key not in _OF_THE_RUN}
         fixed = [key for key in own if key.startswith(("model.", "vocab.")) or (key.startswith("origin.") and own[key])]
-        if given.get("vocab.size") == self.model.config.vocab.size:  # As it was before the parent added its tokens.
+        if given.get("vocab.size") == own["vocab.size"] - len(self.model.vocab.origins):  # Before it added tokens.
             given = {**given, "vocab.size": own["vocab.size"]}
         if wrong := [key for key in fixed if given.get(key, own[key]) != own[key]]:
             listing = "; ".join(f"{key} is {own[key]!r} and not {given[key]!r}" for key in wrong)

@@ -101,7 +101,7 @@ def test_a_merged_model_gives_the_logits_of_the_adapted_one():
         (["--config.model.width=64"], "model.width is 32 and not 64"),
         (["--config.origin.licence=mit"], "origin.licence is 'cc-by-nc-4.0' and not 'mit'"),
         (["--config.init.freeze=ffn"], "Did you mean *.ffn?"),
-        (["--target_lang=Ladino"], "--target_lang=Ladino is no language tag. Did you mean lad?"),
+        (["--target_lang=Hausa"], "--target_lang=Hausa is no language tag. Did you mean ha?"),
         (["--init=", "--config.init.lora_rank=4"], "init.lora_rank is for fine-tuning"),
         (["--init={trained}", "--prefix=say:"], "--prefix is for imported models"),
         (["--init={trained}", "--config.init.freeze=*"], "leaves nothing to train"),
