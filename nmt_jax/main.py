@@ -1,6 +1,7 @@
 """The command line: picks a command, and turns a user's mistake into a message."""
 
 import argparse
+import gc
 import importlib
 import importlib.metadata
 import io
@@ -80,6 +81,7 @@ def _unraisable(event: "sys.UnraisableHookArgs") -> None:
 
 
 def run() -> None:
+    gc.set_threshold(200_000)  # Importing and tracing make many objects that stay, and Python would search them often.
     for stream, errors in ((sys.stdout, "strict"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=errors, newline="\n")
@@ -99,6 +101,7 @@ def run() -> None:
             traceback.print_exc()
         status = 1
     hosts.leave(status)
+    gc.freeze()  # Spares the search at exit.
     sys.exit(status)
 
 

@@ -159,10 +159,21 @@ def partitioning(mesh: Mesh) -> Any:
     return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
+def platform() -> str:
+    """That of the devices which the code being traced is for. They need not be this machine's."""
+    device = jax.sharding.get_abstract_mesh().abstract_device
+    return device.platform if device else jax.default_backend()
+
+
 def is_partitioning() -> bool:
     """False in code that each device runs by itself."""
+    return sharers() > 1
+
+
+def sharers() -> int:
+    """The devices among which the compiler is to split the code being traced."""
     mesh = jax.sharding.get_abstract_mesh()
-    return any(mesh.shape[axis] > 1 for axis in mesh.auto_axes)
+    return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
 
 
 def split(x: jax.Array, *axes: str | None) -> jax.Array:

@@ -94,6 +94,13 @@ class ModelConfig:
     tied_output: bool = key(True, "Use the embedding table as the output projection.")
     output_bias: bool = key(False, "Add a bias to the logits.")
     remat: bool = key(False, "Compute each layer again in the backward pass, to save memory in training.")
+    attention: Literal["auto", "plain", "fused"] = key(
+        "auto", "The kernel for training on a GPU or TPU. `auto` tries both there, and the run records its choice."
+    )
+
+    @property
+    def can_fuse(self) -> bool:
+        return self.dtype == "bfloat16" and self.positions != "relative"
 
     @property
     def head_width(self) -> int:

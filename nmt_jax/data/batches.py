@@ -11,7 +11,7 @@ from nmt_jax.data.rows import Mixture, Part
 from nmt_jax.data.tokens import Sequences, pair_lengths
 from nmt_jax.records import SIDES, Batch
 
-_SHORTEST_ROW = 48  # Shorter rows hold too few sentences to be filled on both sides.
+_SHORTEST_ROW = 64  # Shorter rows fill less well on both sides, and fit vector units worse.
 
 
 def batch_shape(lengths: np.ndarray, batch_tokens: int) -> tuple[int, tuple[int, int]]:

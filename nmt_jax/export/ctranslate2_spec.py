@@ -23,7 +23,7 @@ _CHOICES = {
 _ANY_VALUE = {
     *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
     *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias"),
-    *("dropout", "dtype", "remat"),  # They act only in training.
+    *("dropout", "dtype", "remat", "attention"),  # They act only in training.
 }
 _REMEDY = "Export it with --format=jax or --format=model."
 

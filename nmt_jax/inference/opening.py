@@ -1,6 +1,7 @@
 """Opens a MODEL: a workdir, a model folder, an exported folder or an imported model. JAX is imported only if needed."""
 
 import dataclasses
+import functools
 import logging
 import re
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from etils import epath
 
 from nmt_jax import files, hosts, languages, model_folder, pretrained
-from nmt_jax.config.schema import Config, OriginConfig
+from nmt_jax.config.schema import Config, ModelConfig, OriginConfig
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.inference import ctranslate2_backend, precision
 from nmt_jax.inference.backend import Backend
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models import deltas
-from nmt_jax.records import Direction
+from nmt_jax.records import Direction, SpecialIds
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.workdir import Workdir
 
@@ -104,9 +105,14 @@ def directed(model: StoredModel, direction: Direction, guess: Direction | None =
 
 
 def network_of(model: StoredModel) -> "Network":
+    return _network(model.config.model, model.vocab.size, model.vocab.special, precision.dtype_of(model.weights))
+
+
+@functools.lru_cache(1)
+def _network(config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> "Network":
     from nmt_jax.models.network import Network
 
-    return Network(model.config.model, model.vocab.size, model.vocab.special, precision.dtype_of(model.weights))
+    return Network(config, vocab_size, special, dtype)
 
 
 def _jax_backend(model: StoredModel) -> Backend:

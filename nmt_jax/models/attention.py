@@ -1,10 +1,11 @@
 """Multi-head attention."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
@@ -17,6 +18,9 @@ class Memory(NamedTuple):
 
     keys: Float[Array, "batch heads length head"]
     values: Float[Array, "batch heads length head"]
+
+
+Look = Callable[[Array, Any, Array | None], Array]  # From queries, a memory and a bias to the mixed values.
 
 
 class Order(NamedTuple):
@@ -54,12 +58,12 @@ class Attention(nnx.Module):
     def __call__(
         self,
         x: Float[Array, "batch queries embed"],
-        memory: Memory,
-        visible: Bool[Array, "batch queries length"],
+        memory: Any,
+        look: Look,
         order: Order = UNORDERED,
     ) -> Float[Array, "batch queries embed"]:
         queries = _rotate(self._split(self.query(x)), order.waves)
-        mixed = ops.attend(queries * queries.shape[-1] ** -0.5, memory.keys, memory.values, visible, order.bias)
+        mixed = look(queries * queries.shape[-1] ** -0.5, memory, order.bias)
         return self.out(mixed.swapaxes(1, 2).reshape(*x.shape[:2], mixed.shape[1] * mixed.shape[3]))
 
     def _split(self, x: Float[Array, "batch length embed"]) -> Float[Array, "batch heads length head"]:

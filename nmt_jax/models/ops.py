@@ -13,21 +13,28 @@ from jaxtyping import Array, Float, Int, UInt32
 from nmt_jax import mesh as meshes
 
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
+HIDDEN = -1e9  # The score of what attention may not see.
+_FEW_TOKENS, _FEW_OUTPUTS = 128, 8192
+_MOST_LOGITS = 2**27  # That a device holds at once in training.
 
 
-def dot(x: Array, y: Array, y_axis: int) -> Array:
+def dot(x: Array, y: Array, y_axis: int, result: Any = jnp.float32) -> Array:
     """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16."""
     batch = tuple(range(x.ndim - 2))
     axes = ((x.ndim - 1,), (len(batch) + y_axis,)), (batch, batch)
-    return lax.dot_general(x, y, axes, preferred_element_type=jnp.float32)
+    return lax.dot_general(x, y, axes, preferred_element_type=result)
+
+
+def _activation(x: Array, y: Array, y_axis: int) -> Array:
+    """An accelerator waits for its memory, so there the result is stored as narrow as the inputs."""
+    return dot(x, y, y_axis, jnp.float32 if meshes.platform() == "cpu" else x.dtype).astype(jnp.float32)
 
 
 def pinned(x: Array) -> Array:
     """XLA folds a transpose into the product beside it, but its fast CPU kernels do not take that form."""
-    if meshes.is_partitioning():  # The partitioner would gather all of `x` onto each device to pin it.
+    if meshes.platform() != "cpu" or meshes.is_partitioning():  # The partitioner would gather all of `x` to pin it.
         return x
-    row_major = Layout(tuple(range(x.ndim)))
-    return lax.platform_dependent(x, cpu=lambda x: with_layout_constraint(x, row_major), default=lambda x: x)
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens in"]) -> Float[Array, "out in"]:
@@ -39,18 +46,22 @@ def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens i
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: str) -> Float[Array, "tokens out"]:
     """`x @ weight.T`, with the inputs of the forward and of both backward products rounded to `dtype`."""
+    few = isinstance(x.shape[0], int) and x.shape[0] <= _FEW_TOKENS and len(weight) <= _FEW_OUTPUTS
+    if few and meshes.platform() == "cpu":
+        # A CPU's kernel first copies its second operand into blocks. Here, turning the result costs less than that.
+        return pinned(dot(weight.astype(dtype), x.astype(dtype), 1)).T
     return _matmul_forward(x, weight, dtype)[0]
 
 
 def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, weight = x.astype(dtype), weight.astype(dtype)
-    return dot(x, weight, 1), (x, weight)
+    return _activation(x, weight, 1), (x, weight)
 
 
 def _matmul_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     x, weight = saved
     grad = grad.astype(dtype)
-    return dot(grad, weight, 0), _weight_gradient(grad, x)
+    return _activation(grad, weight, 0), _weight_gradient(grad, x)
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
@@ -65,27 +76,46 @@ def int8_matmul(
     return jnp.einsum("ti,oi->to", rounded, weight, preferred_element_type=jnp.int32) * x_scale * scale
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def log_partition(x: Array, table: Array, dtype: str) -> Array:
-    """`logsumexp(x @ table.T)` for each row of `x`, with the tokens-by-vocabulary matrix stored only once."""
-    return _log_partition_forward(x, table, dtype)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
+def log_partition(x: Array, table: Array, real: Array, dtype: str) -> Array:
+    """The sum of `logsumexp(x @ table.T)` over the `real` rows of `x`.
+
+    It takes the rows in chunks, and each chunk's gradients with it, so no logit is kept or computed twice.
+    """
+    return _log_partition_forward(x, table, real, dtype)[0]
 
 
-def _log_partition_forward(x: Array, table: Array, dtype: str) -> tuple[Array, tuple[Array, ...]]:
+def _log_partition_forward(x: Array, table: Array, real: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, table = x.astype(dtype), table.astype(dtype)
-    logits = meshes.split(dot(x, table, 1), "rows", "vocab")
-    top = logits.max(-1, keepdims=True)
-    odds = jnp.exp(logits - top).astype(dtype)
     # Columns of ones make one product give both the sum and the gradient's weighted mean.
-    both = dot(odds, jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1), 0)
-    total = both[:, -1:]
-    return (jnp.log(total) + top)[:, 0], (x, odds, both[:, :-16], total)
+    with_ones = jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1)
+
+    def chunk(x: Array, real: Array) -> tuple[tuple[Array, Array], Array]:
+        logits = meshes.split(dot(x, table, 1), "rows", "vocab")
+        top = logits.max(-1, keepdims=True)
+        odds = jnp.exp(logits - top).astype(dtype)
+        both = dot(odds, with_ones, 0)
+        total = both[:, -1:]
+        scale = real[:, None] / total
+        value = ((jnp.log(total) + top)[:, 0] * real).sum()
+        return (value, _weight_gradient(odds, (x * scale).astype(dtype))), both[:, :-16] * scale
+
+    def add(sums: Any, rows: tuple[Array, Array]) -> tuple[Any, Array]:
+        found, of_x = chunk(*rows)
+        return jax.tree.map(jnp.add, sums, found), of_x
+
+    needed = math.ceil(len(x) * len(table) / (_MOST_LOGITS * meshes.sharers()))
+    count = next((count for count in range(needed, len(x)) if len(x) % count == 0), len(x))
+    if count == 1:
+        (value, of_table), of_x = chunk(x, real)
+        return value, (of_x, of_table)
+    chunks = x.reshape(-1, count, x.shape[1]).swapaxes(0, 1), real.reshape(-1, count).T  # Each spans all devices.
+    (value, of_table), of_x = lax.scan(add, (jnp.float32(0), jnp.zeros(table.shape)), chunks)
+    return value, (of_x.swapaxes(0, 1).reshape(x.shape), of_table)
 
 
-def _log_partition_backward(dtype: str, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
-    x, odds, weighted, total = saved
-    scale = grad[:, None] / total
-    return weighted * scale, _weight_gradient(odds, (x * scale).astype(dtype))
+def _log_partition_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, None]:
+    return saved[0] * grad, saved[1] * grad, None
 
 
 log_partition.defvjp(_log_partition_forward, _log_partition_backward)
@@ -108,6 +138,10 @@ class Noise:
         for seed in seeds:
             self._key = _mix(self._key + jnp.asarray(seed).astype(jnp.uint32) + jnp.uint32(0x9E3779B9))
         self._draws = 0
+
+    def branch(self, number: int | Array) -> "Noise":
+        """Draws of its own for each `number`, which may be a loop's counter."""
+        return Noise(self._key, number, shard=self._shard)
 
     def bits(self, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
         self._draws += 1
@@ -133,30 +167,38 @@ def unit_rms(x: Array, epsilon: float) -> Array:
     return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + epsilon)
 
 
-@jax.custom_vjp
-def attend(query: Array, key: Array, value: Array, visible: Array, bias: Array | None = None) -> Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
+def attend(query: Array, key: Array, value: Array, visible: Array, bias: Array | None, dtype: str) -> Array:
     """Softmax attention over [rows, heads, length, depth] arrays.
 
     `visible` is [rows, queries, keys], and `bias` is [heads, queries, keys].
     """
-    return _attend_forward(query, key, value, visible, bias)[0]
+    return _attend_forward(query, key, value, visible, bias, dtype)[0]
 
 
-def _attend_forward(query: Array, key: Array, value: Array, visible: Array, bias: Array | None) -> tuple[Array, Any]:
+def attention_dtype(dtype: str) -> str:
+    """A CPU takes longer to round these small matrices than it saves on their products."""
+    return "bfloat16" if dtype != "float32" and meshes.platform() != "cpu" else "float32"
+
+
+def _attend_forward(
+    query: Array, key: Array, value: Array, visible: Array, bias: Array | None, dtype: str
+) -> tuple[Array, Any]:
+    query, key, value = (x.astype(attention_dtype(dtype)) for x in (query, key, value))
     scores = dot(query, key, 1)
-    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, -1e9)
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, HIDDEN)
     odds = jnp.exp(scores - scores.max(-1, keepdims=True))
-    total = odds.sum(-1, keepdims=True)
-    out = dot(odds, value, 0) / total
+    total, odds = odds.sum(-1, keepdims=True), odds.astype(value.dtype)
+    out = _activation(odds, value, 0) / total
     return out, (query, key, value, bias, odds, total, out)
 
 
-def _attend_backward(saved: Any, grad: Array) -> tuple[Array, Array, Array, None, Array | None]:
+def _attend_backward(dtype: str, saved: Any, grad: Array) -> tuple[Array, Array, Array, None, Array | None]:
     query, key, value, bias, odds, total, out = saved
-    grad = grad / total
+    grad = (grad / total).astype(value.dtype)
     scores = odds * (dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
-    of_bias = None if bias is None else scores.sum(0)
-    return dot(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None, of_bias
+    of_bias, scores = None if bias is None else scores.sum(0), scores.astype(value.dtype)
+    return _activation(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None, of_bias
 
 
 attend.defvjp(_attend_forward, _attend_backward)

@@ -12,12 +12,15 @@ from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models import ops
-from nmt_jax.models.attention import UNORDERED, Attention, Memory, Order
+from nmt_jax.models import fused, ops
+from nmt_jax.models.attention import UNORDERED, Attention, Look, Memory, Order
 from nmt_jax.models.layers import FeedForward, Linear, Norm, weight
 from nmt_jax.models.ops import Noise
 from nmt_jax.models.positions import distance_classes, sinusoids
+from nmt_jax.models.recall import Pages
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
+
+_MOST_UNROLLED = 12  # A deeper stack is a loop, which compiles sooner but first copies its weights into one array.
 
 
 class Cache(NamedTuple):
@@ -27,9 +30,9 @@ class Cache(NamedTuple):
     sees the slots of its own ancestors, so reordering beams moves a mask and no keys or values.
     """
 
-    source: list[Memory]
+    source: list[Pages]
     source_visible: Bool[Array, "batch 1 source"]
-    past: list[Memory]
+    past: list[Pages]
     ancestors: Bool[Array, "batch beams slots"]
 
 
@@ -46,21 +49,18 @@ class Layer(nnx.Module):
     def __call__(
         self,
         x: Float[Array, "batch length embed"],
-        visible: Bool[Array, "batch length slots"],
+        look: Look,
         order: Order,
         *,
-        source: tuple[Memory, Array] | None = None,
-        extend: Callable[[Memory], Memory] = lambda new: new,
+        source: tuple[Memory | Pages, Look] | None = None,
         noise: Noise | None = None,
     ) -> Float[Array, "batch length embed"]:
-        """`extend` turns these positions' keys and values into all that they may see: in decoding, the past too."""
-
         def block(x: Array, norm: Norm, function: Callable[[Array], Array]) -> Array:
             y = x + ops.dropout(function(norm(x) if self.config.norm_first else x), self.config.dropout, noise)
             return meshes.split(y if self.config.norm_first else norm(y), "rows")
 
         attention = self.self_attention
-        x = block(x, self.self_norm, lambda x: attention(x, extend(attention.remember(x, order)), visible, order))
+        x = block(x, self.self_norm, lambda x: attention(x, attention.remember(x, order), look, order))
         if source is not None:
             x = block(x, self.cross_norm, lambda x: self.cross_attention(x, *source))
         return block(x, self.ffn_norm, self.ffn)
@@ -91,6 +91,26 @@ class Stack(nnx.Module):
         places = jnp.arange(rows.tokens.shape[1])
         return self.order(rows.positions, len(places), places - places[:, None])
 
+    def run(self, function: Callable[..., tuple[Array, ...]], noise: Noise | None, *values: Array) -> tuple[Array, ...]:
+        """Passes `values` through `function(layer, noise, *values)` for each layer."""
+
+        def through(values: tuple[Array, ...], numbered: tuple[Any, Layer]) -> tuple[tuple[Array, ...], None]:
+            number, layer = numbered
+            own = noise and noise.branch(2 * number + self.causal)
+            if not self.config.remat:
+                return function(layer, own, *values), None
+            # Without the barrier, a compiler may put off the weights' gradients and keep every layer's values for them.
+            layer, values = lax.optimization_barrier((layer, values))
+            # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
+            return jax.checkpoint(functools.partial(function, layer, own))(*values), None
+
+        if len(self.layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, self.layers))) == 1:
+            stacked = jax.tree.map(lambda *weights: jnp.stack(weights), *self.layers)
+            return lax.scan(through, values, (jnp.arange(len(self.layers)), stacked))[0]
+        for numbered in enumerate(self.layers):
+            values, _ = through(values, numbered)
+        return values
+
     def close(self, x: Array) -> Array:
         return x if self.norm is None else self.norm(x)
 
@@ -99,7 +119,7 @@ class Transformer(nnx.Module):
     """Implements `models.Model`."""
 
     def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
-        self.config, self.start_id = config, special.start
+        self.config, self.start_id, self.dtype = config, special.start, dtype
         vocab, embed = ("vocab", vocab_size), ("embed", config.width)
         self.embedding = Linear(vocab, embed, dtype=dtype, bias=config.output_bias and config.tied_output)
         self.encoder = Stack(config, dtype, decoder=False)
@@ -115,27 +135,23 @@ class Transformer(nnx.Module):
         encoded = self._encode(source, noise)
         previous = jnp.where(target.positions == 0, self.start_id, jnp.roll(target.tokens, 1, axis=1))
         x, order = self._embed(previous, target.positions, previous.shape[1], noise), self.decoder.order_of_rows(target)
-        visible = _same_example(target, target) & jnp.tri(previous.shape[1], dtype=bool)
-        source_visible = _same_example(target, source)
+        own, other = self._look(target, target, noise, causal=True), self._look(target, source, noise)
 
-        def decode(layer: Layer, x: Array, encoded: Array) -> tuple[Array, Array]:
+        def decode(layer: Layer, noise: Noise | None, x: Array, encoded: Array) -> tuple[Array, Array]:
             memory = layer.cross_attention.remember(encoded)
-            return layer(x, visible, order, source=(memory, source_visible), noise=noise), encoded
+            return layer(x, own, order, source=(memory, other), noise=noise), encoded
 
-        for layer in self.decoder.layers:
-            x, encoded = self._run(decode, layer, x, encoded)
-        return self.decoder.close(x)
+        return self.decoder.close(self.decoder.run(decode, noise, x, encoded)[0])
 
     def start(self, batch: Batch, beams: int, length: int) -> Cache:
         source = batch[SOURCE]
         encoded = self._encode(source, None)
-        rows, heads = encoded.shape[0], self.config.heads
-        empty = jnp.zeros((rows, heads, length * beams, self.config.head_width))
+        empty = Pages.empty(encoded.shape[0], self.config.heads, self.config.head_width, beams, length, self.dtype)
         return Cache(
-            source=[layer.cross_attention.remember(encoded) for layer in self.decoder.layers],
+            source=[Pages.of(layer.cross_attention.remember(encoded), self.dtype) for layer in self.decoder.layers],
             source_visible=jnp.asarray(source.segments)[:, None, :] > 0,
-            past=[Memory(empty, empty) for _ in self.decoder.layers],
-            ancestors=jnp.zeros((rows, beams, length * beams), bool),
+            past=[empty for _ in self.decoder.layers],
+            ancestors=jnp.zeros((encoded.shape[0], beams, empty.slots), bool),
         )
 
     def step(
@@ -143,17 +159,19 @@ class Transformer(nnx.Module):
     ) -> tuple[Float[Array, "batch beams vocab"], Cache]:
         _, beams, slots = cache.ancestors.shape
         ancestors = cache.ancestors | (jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None])
-        past: list[Memory] = []
+        past: list[Pages] = []
 
-        def extend(new: Memory) -> Memory:
-            pairs = zip(cache.past[len(past)], new, strict=True)
-            past.append(Memory(*(lax.dynamic_update_slice_in_dim(*pair, position * beams, axis=2) for pair in pairs)))
-            return past[-1]
+        def own(queries: Array, new: Memory, bias: Array | None) -> Array:
+            past.append(cache.past[len(past)].written(new, position * beams))
+            return past[-1].attend(queries, ancestors, bias, position * beams)
+
+        def other(queries: Array, memory: Pages, bias: Array | None) -> Array:
+            return memory.attend(queries, cache.source_visible, bias)
 
         x = self._embed(tokens, position[None, None], slots // beams, None)
         order = self.decoder.order(position[None, None], slots // beams, jnp.arange(slots)[None] // beams - position)
         for layer, source in zip(self.decoder.layers, cache.source, strict=True):
-            x = layer(x, ancestors, order, source=(source, cache.source_visible), extend=extend)
+            x = layer(x, own, order, source=(source, other))
         return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)
 
     def follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
@@ -161,25 +179,20 @@ class Transformer(nnx.Module):
 
     def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
         x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
-        visible, order = _same_example(source, source), self.encoder.order_of_rows(source)
-        for layer in self.encoder.layers:
-            x = self._run(lambda layer, x: layer(x, visible, order, noise=noise), layer, x)
+        own, order = self._look(source, source, noise), self.encoder.order_of_rows(source)
+        (x,) = self.encoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)
         return self.encoder.close(x)
 
-    def _run(self, function: Callable[..., Any], layer: Layer, *inputs: Array) -> Any:
-        if not self.config.remat:
-            return function(layer, *inputs)
-        # Without the barrier, a compiler may put off the weights' gradients and keep every layer's values for them.
-        layer, inputs = lax.optimization_barrier((layer, inputs))
-        # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
-        return jax.checkpoint(functools.partial(function, layer))(*inputs)
+    def _look(self, queries: Stream, keys: Stream, noise: Noise | None, *, causal: bool = False) -> Look:
+        """The fused kernel was chosen for the batches of training, which alone have noise."""
+        segments: Any = queries.segments, keys.segments
+        if noise and self.config.attention == "fused" and self.config.can_fuse:
+            return lambda queries, memory, _: fused.attend(queries, memory.keys, memory.values, segments, causal)
+        visible = fused.visibility(segments[0], segments[1], causal)
+        return lambda queries, memory, bias: ops.attend(queries, *memory, visible, bias, self.dtype)
 
     def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> Array:
         x = self.embedding.rows(tokens) * self.config.width**0.5
         if self.config.positions in ("sinusoidal", "fairseq"):
             x += jnp.asarray(sinusoids(self.config, longest))[positions]
         return ops.dropout(x, self.config.dropout, noise)
-
-
-def _same_example(queries: Stream, keys: Stream) -> Bool[Array, "rows queries keys"]:
-    return jnp.equal(queries.segments[:, :, None], keys.segments[:, None, :])

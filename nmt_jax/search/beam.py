@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax.records import SpecialIds
 from nmt_jax.search.scorer import Scorer
 
-_BLOCK = 50  # It divides the usual vocabulary sizes, which then need no padding.
+_BLOCKS = range(64, 15, -1)  # A size that divides the vocabulary spares a padded copy of all its scores.
 
 
 class Hypotheses(NamedTuple):
@@ -53,18 +53,23 @@ def beam_search(
     def advance(search: _Search) -> _Search:
         position, size = search.position, search.position + 1
         log_probs, state = scorer.step(search.state, search.latest, position)
-        vocab = log_probs.shape[-1]
-        is_end = jnp.arange(vocab) == special.end
-        for place, token in enumerate(special.forced):
-            log_probs = jnp.where(position == place, jnp.where(jnp.arange(vocab) == token, 0, -jnp.inf), log_probs)
-        barred = jnp.zeros(vocab, bool).at[jnp.array(special.never, int)].set(True)
-        barred = barred | (is_end & (position <= len(special.forced)))
-        barred = barred | (~is_end & (size >= limits)[:, None, None])
-        totals = jnp.where(barred, -jnp.inf, log_probs + search.alive.scores[..., None])
+        # Twice the beam is needed, and each hypothesis may favour its end and every token that is barred.
+        totals, parents, tokens = _shortlist(log_probs, search.alive.scores, beams * (3 + len(special.never)))
+        barred = (tokens[..., None] == jnp.array(special.never, int)).any(-1)
+        barred |= (tokens == special.end) & (position <= len(special.forced))
+
+        # A forced token, or the end at the limit, is a hypothesis's only candidate.
+        is_forced = position < len(special.forced)
+        dictated = (is_forced | (size >= limits))[:, None]
+        only = jnp.array([*special.forced, special.end])[jnp.minimum(position, len(special.forced))]
+        with_only = search.alive.scores + jnp.where(is_forced, 0, log_probs[..., special.end])
+        totals = jnp.hstack([jnp.where(barred | dictated, -jnp.inf, totals), jnp.where(dictated, with_only, -jnp.inf)])
+        parents = jnp.hstack([parents, jnp.broadcast_to(jnp.arange(beams), (rows, beams))])
 
         # At most one candidate a beam ends here, so twice the beam leaves a whole beam that goes on.
-        totals, chosen = _top_of_many(totals.reshape(rows, beams * vocab), 2 * beams)
-        parents, tokens = jnp.divmod(chosen, vocab)
+        totals, chosen = lax.top_k(totals, 2 * beams)
+        parents = _take(parents, chosen)
+        tokens = jnp.where(dictated, only, _take(tokens, jnp.minimum(chosen, tokens.shape[1] - 1)))
         ends = tokens == special.end
 
         # A hypothesis finishes only if its end token earns it a place in the beam.
@@ -98,16 +103,24 @@ def beam_search(
     return Hypotheses(end.finished.tokens[:, :n_best], end.finished.scores[:, :n_best])
 
 
-def _top_of_many(values: Float[Array, "batch count"], k: int) -> tuple[Array, ...]:
-    """The k best values lie in the k blocks with the best maxima, and a maximum is far cheaper than a ranking."""
-    rows, count = values.shape
-    if count <= 2 * k * _BLOCK:
-        return tuple(lax.top_k(values, k))
-    values = jnp.pad(values, ((0, 0), (0, -count % _BLOCK)), constant_values=-jnp.inf)
-    blocks = values.reshape(rows, values.shape[1] // _BLOCK, _BLOCK)
-    _, best_blocks = lax.top_k(blocks.max(axis=-1), k)
-    top, places = lax.top_k(_take(blocks, best_blocks).reshape(rows, k * _BLOCK), k)
-    return top, jnp.minimum(_take(best_blocks, places // _BLOCK) * _BLOCK + places % _BLOCK, count - 1)
+def _shortlist(
+    log_probs: Float[Array, "batch beams vocab"], scores: Float[Array, "batch beams"], k: int
+) -> tuple[Array, Array, Array]:
+    """The totals, parents and tokens of some continuations, among which are the k best.
+
+    Those lie in the k blocks with the best maxima, and a maximum is far cheaper than a ranking.
+    """
+    rows, beams, vocab = log_probs.shape
+    size = next((size for size in _BLOCKS if vocab % size == 0), _BLOCKS[0])
+    count = -(-vocab // size)
+    padded = jnp.pad(log_probs, ((0, 0), (0, 0), (0, count * size - vocab)), constant_values=-jnp.inf)
+    maxima = padded.reshape(rows, beams, count, size).max(-1) + scores[..., None]
+    k = min(k, beams * count)
+    parents, blocks = jnp.divmod(lax.top_k(maxima.reshape(rows, beams * count), k)[1], count)
+    parents, tokens = parents.repeat(size, 1), (blocks[..., None] * size + jnp.arange(size)).reshape(rows, k * size)
+    inside = jnp.minimum(tokens, vocab - 1)
+    totals = log_probs[jnp.arange(rows)[:, None], parents, inside] + _take(scores, parents)
+    return jnp.where(tokens < vocab, totals, -jnp.inf), parents, inside
 
 
 def _take(values: Array, indices: Int[Array, "batch count"]) -> Array:

@@ -50,6 +50,10 @@ class Loop:
                 rate = learning_rate(self.plan.config.optimizer, progress.step, self.plan.config.train.steps)
                 state, outcome = self.stepper.step(state, next(batches), np.int32(progress.step), np.float32(rate))
                 jax.block_until_ready(outcomes[-1:])  # The host stays one step ahead of the devices, and no more.
+                if outcomes and self._due(self.plan.config.train.log_every):  # Told late, so that no device waits.
+                    seconds, since = time.monotonic() - since, time.monotonic()
+                    self.reports.record(progress.step, self._summary(jax.device_get(outcomes), seconds))
+                    outcomes = []
                 outcomes.append(outcome)
                 progress.step += 1
                 self.interrupts.pass_on()
@@ -59,7 +63,7 @@ class Loop:
                 self.reports.advance(config.steps)
                 validates = self._due(config.eval_every) or progress.step == config.steps
                 saves = self._due(config.checkpoint_every or config.eval_every) or progress.step == config.steps
-                if validates or saves or interrupted or self._due(config.log_every):
+                if validates or saves or interrupted or (overdue and self._due(config.log_every)):
                     values = self._summary(jax.device_get(outcomes), time.monotonic() - since)
                     values |= self._validation(state) if validates else {}
                     self.reports.record(progress.step, values)
@@ -93,12 +97,15 @@ class Loop:
         self._count_skipped(outcomes)
         applied = [outcome for outcome in outcomes if outcome.applied]
         tokens = sum(float(outcome.losses.tokens) for outcome in applied) or math.nan
+        flops, peak = sum(float(outcome.flops) for outcome in outcomes) / seconds, self.stepper.peak_flops
         return {
             "epoch": self.progress.step / self.feed.steps_per_epoch,
             "train/loss": sum(float(outcome.losses.plain) for outcome in applied) / tokens,
             "train/gradient_norm": float(outcomes[-1].gradient_norm),
             "train/learning_rate": float(outcomes[-1].learning_rate),
             "train/target_tokens_per_s": sum(float(outcome.losses.tokens) for outcome in outcomes) / seconds,
+            "train/flops_per_s": flops,
+            **({"train/utilisation": flops / peak} if peak else {}),
             "train/skipped_steps": self.progress.skipped,
         }
 

@@ -28,8 +28,8 @@ def batch_losses(model: Model, batch: Batch, smoothing: float = 0.0, noise: ops.
         table = jnp.concatenate([table, model.output.bias[...][:, None]], axis=1)
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
     real = jnp.ravel(batch[TARGET].segments) > 0
-    log_total = ops.log_partition(features, table, model.output.dtype)
-    plain = log_total - (features * meshes.split(table[jnp.ravel(batch[TARGET].tokens)], "rows")).sum(-1)
-    uniform = log_total - (features * table.mean(0)).sum(-1)
-    smoothed = (1 - smoothing) * plain + smoothing * uniform
-    return Losses((smoothed * real).sum(), (plain * real).sum(), real.sum(dtype=jnp.float32))
+    log_total = ops.log_partition(features, table, real, model.output.dtype)
+    features *= real[:, None]
+    plain = log_total - (features * meshes.split(table[jnp.ravel(batch[TARGET].tokens)], "rows")).sum()
+    uniform = log_total - (features.sum(0) * table.mean(0)).sum()
+    return Losses((1 - smoothing) * plain + smoothing * uniform, plain, real.sum(dtype=jnp.float32))

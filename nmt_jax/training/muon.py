@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
@@ -16,28 +15,24 @@ from jaxtyping import Array, Float
 from nmt_jax.models import ops
 from nmt_jax.models.network import Weights
 
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients for Muon.
+# Each odd quintic is the nearest to 1 on the range that the one before leaves, as in Polar Express (Amsel and others,
+# 2025). Together they take singular values from 0.008 to 1 into 0.63 to 1.38.
+_NEWTON_SCHULZ = ((7.218, -19.547, 13.731), (4.057, -3.525, 0.797), (2.84, -2.069, 0.442))
 _ADAM_RMS = 0.2  # The typical size of an AdamW update, to which Muon's are scaled.
 
 
-def orthogonalise(shardings: Mapping[str, NamedSharding], dtype: str) -> optax.GradientTransformation:
+def orthogonalised(matrices: Weights, shardings: Mapping[str, NamedSharding], dtype: str) -> Weights:
     """Matrices of one shape and sharding are stacked, so that it compiles once for each and devices share the work."""
-
-    def update(updates: Weights, _: Weights | None) -> Weights:
-        groups = collections.defaultdict(list)
-        for name, matrix in updates.items():
-            if not isinstance(matrix, optax.MaskedNode):
-                spec = (*shardings[name].spec, None, None)[:2]
-                groups[tuple(sorted(matrix.shape)), spec[::-1] if _is_tall(matrix) else spec].append(name)
-        done = dict(updates)
-        for (shape, spec), names in groups.items():
-            wide = [updates[name].T if _is_tall(updates[name]) else updates[name] for name in names]
-            stack = _shared_out(wide, shardings[names[0]].mesh, spec, dtype) * (_ADAM_RMS * shape[1] ** 0.5)
-            for name, matrix in zip(names, stack, strict=False):
-                done[name] = matrix.T if _is_tall(updates[name]) else matrix
-        return done
-
-    return optax.stateless(update)
+    groups, done = collections.defaultdict(list), {}
+    for name, matrix in matrices.items():
+        spec = (*shardings[name].spec, None, None)[:2]
+        groups[tuple(sorted(matrix.shape)), spec[::-1] if _is_tall(matrix) else spec].append(name)
+    for (shape, spec), names in groups.items():
+        wide = [matrices[name].T if _is_tall(matrices[name]) else matrices[name] for name in names]
+        stack = _shared_out(wide, shardings[names[0]].mesh, spec, dtype) * (_ADAM_RMS * shape[1] ** 0.5)
+        for name, matrix in zip(names, stack, strict=False):
+            done[name] = matrix.T if _is_tall(matrices[name]) else matrix
+    return done
 
 
 def _is_tall(matrix: Array) -> bool:
@@ -82,12 +77,15 @@ def _shared_out(
 
 def _newton_schulz(x: Float[Array, "stack short long"], dtype: str) -> Float[Array, "stack short long"]:
     """Brings every singular value near 1."""
-    a, b, c = _NEWTON_SCHULZ
     x = ops.pinned(x * jax.lax.rsqrt((x * x).sum((1, 2), keepdims=True) + 1e-20))
     identity = jnp.eye(x.shape[1])
-    for _ in range(5):
+    for place, (a, b, c) in enumerate(_NEWTON_SCHULZ):
         x = x.astype(dtype)
         gram = ops.dot(x, x, 1)
+        # The first Gram matrix bounds the largest singular value more tightly than the norm of `x` does.
+        scale = 1 if place else jax.lax.rsqrt((gram * gram).sum((1, 2), keepdims=True) + 1e-20)
+        gram *= scale
         rounded = gram.astype(dtype)
-        x = ops.dot((a * identity + b * gram + c * ops.dot(rounded, rounded, 0)).astype(dtype), x, 0)
+        factor = (a * identity + b * gram + c * ops.dot(rounded, rounded, 0)) * scale**0.5
+        x = ops.dot(factor.astype(dtype), x, 0)
     return ops.pinned(x)

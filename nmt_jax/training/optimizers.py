@@ -1,17 +1,19 @@
 """The optimizers and the schedule of their rate."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import optax
+from jax import lax
 from jax.sharding import NamedSharding
 from jaxtyping import Array
 
 from nmt_jax.config.schema import OptimizerConfig
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Weights
-from nmt_jax.training.muon import orthogonalise
+from nmt_jax.training.muon import orthogonalised
 
+_FIRST_DECAY, _SECOND_DECAY, _EPSILON = 0.9, 0.98, 1e-9
 _BESIDE_MUON = 3.0  # Embeddings keep up with Muon's matrices only at a higher rate.
 _LEAST_SIZE = 0.01  # A weight that is all zeros must move too.
 
@@ -23,39 +25,66 @@ def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
     return config.learning_rate * min(1, rise, fall)
 
 
-def make_optimizer(
-    config: OptimizerConfig,
-    axes: Mapping[str, tuple[str, ...]],
-    shardings: Mapping[str, NamedSharding],
-    dtype: str,
-    frozen: Weights,
-) -> optax.GradientTransformation:
-    """Turns gradients into the change to subtract at a rate of 1."""
-    matrices = {name: name.endswith(deltas.MATRIX) for name in axes}
-    adam = optax.chain(
-        optax.scale_by_adam(b1=0.9, b2=0.98, eps=1e-9), optax.scale(_BESIDE_MUON if config.name == "muon" else 1.0)
-    )
-    muon = optax.chain(optax.trace(0.9, nesterov=True), orthogonalise(shardings, dtype))
-    by_muon = {name for name in axes if config.name == "muon" and matrices[name] and "vocab" not in axes[name]}
-    return optax.chain(
-        optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity(),
-        optax.partition({"muon": muon, "adam": adam}, {name: "muon" if name in by_muon else "adam" for name in axes}),
-        _by_first_size(frozen) if config.relative else optax.identity(),
-        optax.add_decayed_weights(config.weight_decay, matrices),
-    )
+class Moments(NamedTuple):
+    first: Weights
+    second: Weights  # Of the weights that AdamW trains.
+    updates: Array
+    rates: Array  # For each weight, in the order of their names, what the learning rate is multiplied by.
 
 
-def _by_first_size(frozen: Weights) -> optax.GradientTransformation:
-    """Published models differ a hundredfold in the size of their weights, and so do the weights within one."""
+class Optimizer:
+    """AdamW, and Muon for the layers' matrices if it is asked for.
 
-    def init(weights: Weights) -> Array:
-        # The half of an adapter that starts at zero takes the size of the matrix that it changes.
-        sized = (
-            frozen[deltas.base_of(name)] if name.endswith(deltas.UP) else weights[name] for name in sorted(weights)
-        )
-        return jnp.stack([jnp.sqrt(jnp.mean(weight**2)) for weight in sized]).clip(_LEAST_SIZE)
+    Each array is finished behind a barrier before the next is made from it. Otherwise XLA derives them all from the old
+    values, and so copies those and works them out again: Optax's update takes twice as long for that reason.
+    """
 
-    def update(changes: Weights, sizes: Array, _: Weights | None = None) -> tuple[Weights, Array]:
-        return {name: changes[name] * sizes[index] for index, name in enumerate(sorted(changes))}, sizes
+    def __init__(
+        self,
+        config: OptimizerConfig,
+        axes: Mapping[str, tuple[str, ...]],
+        shardings: Mapping[str, NamedSharding],
+        dtype: str,
+    ) -> None:
+        self._config, self._shardings, self._dtype, self._names = config, shardings, dtype, sorted(axes)
+        matrices = [name for name in self._names if name.endswith(deltas.MATRIX)]
+        self._decays = dict.fromkeys(matrices, config.weight_decay)
+        self._by_muon = [name for name in matrices if config.name == "muon" and "vocab" not in axes[name]]
 
-    return optax.GradientTransformation(init, update)
+    def start(self, weights: Weights, frozen: Weights) -> Moments:
+        def rate(name: str) -> Array | float:
+            factor = _BESIDE_MUON if self._config.name == "muon" and name not in self._by_muon else 1.0
+            if not self._config.relative:
+                return factor
+            # Published models differ a hundredfold in the size of their weights, and so do the weights within one.
+            # The half of an adapter that starts at zero takes the size of the matrix that it changes.
+            sized = frozen[deltas.base_of(name)] if name.endswith(deltas.UP) else weights[name]
+            return factor * jnp.sqrt(jnp.mean(sized**2)).clip(_LEAST_SIZE)
+
+        zeros = {name: jnp.zeros_like(weight) for name, weight in weights.items()}
+        second = {name: zero for name, zero in zeros.items() if name not in self._by_muon}
+        return Moments(zeros, second, jnp.float32(0), jnp.array(list(map(rate, self._names)), jnp.float32))
+
+    def update(
+        self, weights: Weights, moments: Moments, gradients: Weights, rate: Array, applies: Array
+    ) -> tuple[Weights, Moments]:
+        """Unless it `applies`, nothing changes, whatever the gradients hold."""
+
+        def moved(old: Weights, new: Weights) -> Weights:
+            return {name: lax.optimization_barrier(jnp.where(applies, new[name], old[name])) for name in old}
+
+        def mean(old: Weights, decay: float, power: int) -> Weights:
+            return {name: decay * old[name] + (1 - decay) * gradients[name] ** power for name in old}
+
+        first = moved(moments.first, mean(moments.first, _FIRST_DECAY, 1))
+        second = moved(moments.second, mean(moments.second, _SECOND_DECAY, 2))
+        updates = moments.updates + applies
+        of_first, of_second = (1 / (1 - decay**updates) for decay in (_FIRST_DECAY, _SECOND_DECAY))
+        changes = {name: first[name] * of_first / (jnp.sqrt(second[name] * of_second) + _EPSILON) for name in second}
+        ahead = mean({name: first[name] for name in self._by_muon}, _FIRST_DECAY, 1)  # Nesterov's momentum.
+        changes |= orthogonalised(ahead, self._shardings, self._dtype)
+        new = {
+            name: weights[name] * (1 - rate * self._decays.get(name, 0)) - rate * moments.rates[place] * changes[name]
+            for place, name in enumerate(self._names)
+        }
+        return moved(weights, new), Moments(first, second, updates, moments.rates)

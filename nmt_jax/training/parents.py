@@ -20,7 +20,7 @@ from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-_OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat")
+_OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat", "model.attention")
 _NEED_A_PARENT = ("init.freeze", "init.lora_rank", "init.related_lang", "data.prefix")
 
 

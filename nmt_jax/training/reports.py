@@ -49,6 +49,8 @@ class Reports:
             self._event(step, summary=summary.scalar(name, value))
         self._board.flush()
         line = f"loss {values['train/loss']:.2f}, {values['train/target_tokens_per_s']:,.0f} tokens/s"
+        if "train/utilisation" in values:
+            line += f", {values['train/utilisation']:.0%} of peak FLOP/s"
         self._bar.set_postfix_str(line, refresh=False)
         if "dev/bleu" in values:
             line += f"; validation loss {values['dev/loss']:.2f}, BLEU {values['dev/bleu']:.1f}"

@@ -2,11 +2,13 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
 
 import jax
+import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -18,7 +20,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import weights_at
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Weights
-from nmt_jax.training import planning
+from nmt_jax.training import attention_trial, planning
 from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.interrupts import Interrupts
@@ -41,9 +43,11 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
     """Trains, or goes on with the run in `workdir`. `train.minutes` counts from `started`, on the monotonic clock."""
     with contextlib.ExitStack() as stack:
         prepared, mirror = _open(given, workdir, overwrite, stack)
+        parts = meshes.batch_shards(_tuning_and_mesh(prepared)[1]) * prepared.config.train.accumulate
+        batches = prepared.batches(workdir, parts)
+        prepared = _with_attention(prepared, batches, parts)
         config, dataset = prepared.config, prepared.dataset
         tuning, mesh = _tuning_and_mesh(prepared)
-        batches = prepared.batches(workdir, meshes.batch_shards(mesh) * config.train.accumulate)
         feed, stepper = Feed(batches, mesh), Stepper(config, tuning, mesh)
         validator = Validator(config, tuning.network, dataset, mesh)
         _describe(prepared, tuning, mesh, batches, validator)
@@ -96,6 +100,12 @@ def _open(
     message = hosts.from_lead(lead)
     workdir.check_shared()
     return hosts.on_each(lambda: opened[0] if opened else (Prepared.from_message(message, workdir), None))
+
+
+def _with_attention(prepared: Prepared, batches: Batches, parts: int) -> Prepared:
+    rows = np.arange(batches.padded_rows // parts)
+    chosen = hosts.from_lead(lambda: attention_trial.choose(prepared.config.model, batches.at(0, rows)))
+    return dataclasses.replace(prepared, config=prepared.config.updated({"model.attention": chosen}))
 
 
 def _tuning_and_mesh(prepared: Prepared) -> tuple[Tuning, Mesh]:

@@ -1,6 +1,5 @@
 """One step of training, compiled once."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,20 +17,22 @@ from nmt_jax.models.network import Weights
 from nmt_jax.models.ops import Noise
 from nmt_jax.records import Batch
 from nmt_jax.training.loss import Losses, batch_losses
-from nmt_jax.training.optimizers import make_optimizer
+from nmt_jax.training.optimizers import Moments, Optimizer
 from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.utilisation import peak_flops, real_flops
 
 
 class State(NamedTuple):
     weights: Weights
     average: Weights  # What is validated and shipped.
-    optimizer: Any
+    optimizer: Moments
 
 
 class Outcome(NamedTuple):
     losses: Losses
     gradient_norm: Array
     learning_rate: Array
+    flops: Array
     applied: Array  # False if the step was skipped because its loss or gradient was not finite.
 
 
@@ -74,6 +75,7 @@ class Stepper:
 
     def __init__(self, config: Config, tuning: Tuning, mesh: Mesh) -> None:
         self._config, self._tuning, self._mesh = config, tuning, mesh
+        self.peak_flops = peak_flops(mesh)
         network, whole = tuning.network, meshes.replicated(mesh)
         self._shardings = by_name = meshes.weight_shardings(mesh, tuning.axes, tuning.shapes)
         stored = meshes.weight_shardings(mesh, network.axes, network.shapes)
@@ -82,7 +84,7 @@ class Stepper:
             for name, shape in network.shapes.items()
         }
         self._frozen: Weights = {name: self.abstract_weights[name] for name in tuning.frozen}
-        self._optimizer = functools.partial(make_optimizer, config.optimizer, tuning.axes, by_name, config.model.dtype)
+        self._optimizer = Optimizer(config.optimizer, tuning.axes, by_name, config.model.dtype)
         shapes = jax.eval_shape(self._first_state, {}, self._frozen)
         shardings = jax.tree.map_with_path(lambda path, _: by_name.get(getattr(path[-1], "key", ""), whole), shapes)
         self.abstract_state: State = jax.tree.map(lambda shape, on: shape.update(sharding=on), shapes, shardings)
@@ -121,7 +123,7 @@ class Stepper:
     def _first_state(self, given: Weights, frozen: Weights) -> State:
         random = self._tuning.network.initial_weights(self._config.seed) | given
         weights = {name: random.get(name, jnp.zeros(shape)) for name, shape in self._tuning.shapes.items()}
-        return State(weights, weights, self._optimizer(frozen).init(weights))
+        return State(weights, weights, self._optimizer.start(weights, frozen))
 
     def _gradients(self, shared: _Shared, batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
         def objective(weights: Weights) -> tuple[Array, Losses]:
@@ -153,14 +155,11 @@ class Stepper:
     ) -> tuple[State, Outcome]:
         config = self._config.optimizer
         gradients, losses = summed_over_rows(self._mesh, self._accumulated)(_Shared(state.weights, frozen, step), batch)
-        gradients = optax.tree.scale(1 / losses.tokens, gradients)
-        norm = optax.tree.norm(gradients)
-
-        def updated(state: State) -> State:
-            changes, optimizer = self._optimizer(frozen).update(gradients, state.optimizer, state.weights)
-            weights = optax.tree.add_scale(state.weights, -rate, changes)
-            share = 1 / jnp.maximum(1, config.average * (step + 1))
-            return State(weights, optax.incremental_update(weights, state.average, share), optimizer)
-
+        norm = optax.tree.norm(gradients) / losses.tokens
         finite = jnp.isfinite(norm) & jnp.isfinite(losses.smoothed)
-        return optax.tree.where(finite, updated(state), state), Outcome(losses, norm, rate, finite)
+        scale = jnp.minimum(1, config.clip_norm / norm if config.clip_norm else 1) / losses.tokens
+        gradients = optax.tree.scale(scale, gradients)
+        weights, moments = self._optimizer.update(state.weights, state.optimizer, gradients, rate, finite)
+        average = optax.incremental_update(weights, state.average, finite / jnp.maximum(1, config.average * (step + 1)))
+        flops = real_flops(self._config.model, self._tuning, batch)
+        return State(weights, average, moments), Outcome(losses, norm, rate, flops, finite)

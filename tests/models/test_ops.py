@@ -8,6 +8,7 @@ import pytest
 from nmt_jax.models import ops
 
 VISIBLE = np.tri(5, 7, dtype=bool)[None].repeat(2, 0)
+REAL = np.arange(6) % 3 > 0
 
 
 def plain_attention(query, key, value, bias=0):
@@ -17,10 +18,18 @@ def plain_attention(query, key, value, bias=0):
 CASES = {
     "matmul": (lambda x, w, dtype: ops.matmul(x, w, dtype), lambda x, w: x @ w.T, [(6, 8), (12, 8)]),
     "narrowing": (lambda x, w, dtype: ops.matmul(x, w, dtype), lambda x, w: x @ w.T, [(1, 8), (4, 8)]),
-    "log_partition": (ops.log_partition, lambda x, w: jax.nn.logsumexp(x @ w.T, -1), [(6, 8), (30, 8)]),
-    "attend": (lambda q, k, v, _: ops.attend(q, k, v, VISIBLE), plain_attention, [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2]),
+    "log_partition": (
+        lambda x, w, dtype: ops.log_partition(x, w, REAL, dtype) / 4,
+        lambda x, w: jax.nn.logsumexp(x @ w.T, -1)[REAL].mean(),
+        [(6, 8), (30, 8)],
+    ),
+    "attend": (
+        lambda q, k, v, dtype: ops.attend(q, k, v, VISIBLE, None, dtype),
+        plain_attention,
+        [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2],
+    ),
     "biased": (
-        lambda q, k, v, bias, _: ops.attend(q, k, v, VISIBLE, bias),
+        lambda q, k, v, bias, dtype: ops.attend(q, k, v, VISIBLE, bias, dtype),
         plain_attention,
         [(2, 3, 5, 4), *[(2, 3, 7, 4)] * 2, (3, 5, 7)],
     ),

@@ -86,6 +86,14 @@ def test_ranking_by_blocks_finds_the_best_of_a_large_vocabulary():
     assert found == [[[int(token) + 2, 1] for token in np.argsort(-row[1, 1, 2:])[:4]] for row in table]
 
 
+def test_barred_tokens_that_lead_their_blocks_hide_no_better_one():
+    table, never = make_table(4, 4096).copy(), tuple(range(64, 640, 64))
+    table[..., never] = 0
+    found, _ = search(table, [2] * 4, SPECIAL._replace(never=(0, *never)), beams=1)
+    table[..., (0, 1, *never)] = -np.inf
+    assert found == [[[row[1, 1].argmax(), 1]] for row in table]
+
+
 def test_a_sentence_does_not_depend_on_its_batch():
     table = make_table(6, 5)
     together, _ = search(table, [3, 6, 0, 6, 6, 6], beams=2)

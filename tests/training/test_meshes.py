@@ -17,12 +17,13 @@ for workdir, settings in json.loads(sys.argv[1]):
 MUON = """
 import jax, numpy as np
 from nmt_jax.mesh import make_mesh, weight_shardings
-from nmt_jax.training.muon import orthogonalise
+from nmt_jax.training.muon import orthogonalised
 shapes = {"a": (8, 24), "b": (24, 8), "c": (8, 8)}
 axes = {"a": ("embed", "mlp"), "b": ("mlp", "embed"), "c": ("heads", "embed")}
 gradients = {name: np.random.default_rng(0).normal(size=shape).astype("f4") for name, shape in shapes.items()}
 def updates(*mesh):
-    found, _ = jax.jit(orthogonalise(weight_shardings(make_mesh(*mesh), axes, shapes), "float32").update)(gradients, ())
+    shardings = weight_shardings(make_mesh(*mesh), axes, shapes)
+    found = jax.jit(lambda matrices: orthogonalised(matrices, shardings, "float32"))(gradients)
     return np.concatenate([np.ravel(matrix) for matrix in found.values()])
 np.testing.assert_allclose(updates(8, 1, 1), updates(1, 1, 1), atol=1e-4)
 """

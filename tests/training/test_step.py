@@ -15,8 +15,8 @@ from nmt_jax.mesh import make_mesh, replicated, weight_shardings
 from nmt_jax.models.network import Network
 from nmt_jax.records import SpecialIds
 from nmt_jax.training.loss import batch_losses
-from nmt_jax.training.muon import orthogonalise
-from nmt_jax.training.optimizers import learning_rate
+from nmt_jax.training.muon import orthogonalised
+from nmt_jax.training.optimizers import Optimizer, learning_rate
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.tuning import Tuning
 from tests import helpers
@@ -24,7 +24,7 @@ from tests import helpers
 CONFIG = Config().updated(helpers.TINY)
 _RNG = np.random.default_rng(0)
 _IDS = [_RNG.integers(2, 40, _RNG.integers(2, 12)).tolist() for _ in range(100)]
-BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-1] for ids in _IDS])}, 192, 0, 2)
+BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-1] for ids in _IDS])}, 256, 0, 2)
 
 
 def network(config=CONFIG, dtype="float32"):
@@ -92,9 +92,19 @@ def test_bfloat16_stays_close_to_float32(on_one_device):
     np.testing.assert_allclose(found, on_one_device, rtol=0.03)
 
 
-def test_adamw_learns():
-    found = losses(CONFIG.updated({"optimizer.name": "adamw"}), make_mesh(1))
-    assert found[-1] < found[0] - 0.3
+def test_adamw_is_that_of_optax_and_a_skipped_step_leaves_no_trace():
+    axes, rng = {"a.matrix": ("mlp", "embed"), "a.bias": ("mlp",)}, np.random.default_rng(0)
+    ours = Optimizer(OptimizerConfig(name="adamw"), axes, {}, "float32")
+    theirs = optax.adamw(0.01, 0.9, 0.98, 1e-9, weight_decay=0.1, mask={"a.matrix": True, "a.bias": False})
+    first, *gradients = ({name: rng.normal(size=(3, 3)).astype("f4") for name in axes} for _ in range(4))
+    found, expected, update = (first, ours.start(first, {})), (first, theirs.init(first)), jax.jit(ours.update)
+    for gradient in gradients:
+        found = update(*found, optax.tree.scale(np.nan, gradient), 0.01, False)
+        found = update(*found, gradient, 0.01, True)
+        changes, moments = theirs.update(gradient, expected[1], expected[0])
+        expected = optax.apply_updates(expected[0], changes), moments
+    for name in axes:
+        np.testing.assert_allclose(found[0][name], expected[0][name], atol=1e-6)
 
 
 @pytest.mark.parametrize("bias", [{}, {"embedding.bias": np.linspace(-2, 3, 41, dtype="f4")}])
@@ -113,22 +123,13 @@ def test_the_loss_is_smoothed_cross_entropy(bias):
 def test_muon_points_where_the_singular_vectors_do():
     gradients = {name: _RNG.normal(size=shape).astype("f4") for name, shape in {"a": (8, 24), "b": (24, 8)}.items()}
     shardings = dict.fromkeys(gradients, replicated(make_mesh(2)))
-    updates, _ = jax.jit(orthogonalise(shardings, "float32").update)(gradients, ())
+    updates = jax.jit(lambda matrices: orthogonalised(matrices, shardings, "float32"))(gradients)
     for name, gradient in gradients.items():
         u, _, vt = np.linalg.svd(gradient, full_matrices=False)
-        np.testing.assert_allclose(u.T @ updates[name] @ vt.T / (0.2 * 24**0.5), 0.9 * np.eye(8), atol=0.3)
+        np.testing.assert_allclose(u.T @ updates[name] @ vt.T / (0.2 * 24**0.5), np.eye(8), atol=0.38)
 
 
 def test_the_rate_rises_holds_and_falls():
     config = OptimizerConfig(learning_rate=2.0, warmup=0.1, decay=0.5)
     found = [float(learning_rate(config, step, 100)) for step in (0, 4, 9, 50, 75, 99)]
     assert found == pytest.approx([0.2, 1, 2, 2, 1, 0.04])
-
-
-@pytest.mark.parametrize(("platform", "sizes"), [("tpu", (1, 1, 2)), ("tpu", (2, 1, 1)), ("cuda", (1, 2, 1))])
-def test_the_step_lowers_for_accelerators_without_the_layouts_of_a_cpu(platform, sizes):
-    stepper = stepper_of(CONFIG, make_mesh(*sizes), "bfloat16")
-    traced = stepper.trace_step(BATCHES.at(0))
-    program = traced.lower(lowering_platforms=(platform,)).as_text()
-    assert "bf16" in program
-    assert "LayoutConstraint" not in program

@@ -1,0 +1,132 @@
+"""What only an accelerator or a large model takes gives the results of the plain path. A CPU stands in for both."""
+
+import json
+import math
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+from nmt_jax import mesh as meshes
+from nmt_jax.inference.backend import Decoding
+from nmt_jax.inference.jax_backend import JaxBackend
+from nmt_jax.mesh import make_mesh
+from nmt_jax.models import fused, ops, transformer
+from nmt_jax.records import SpecialIds
+from nmt_jax.training import attention_trial
+from nmt_jax.training.step import Stepper
+from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.utilisation import real_flops
+from tests import helpers
+from tests.training.test_step import BATCHES, CONFIG
+
+SPECIAL = SpecialIds(1, 1, (0,))
+DEEPER = CONFIG.updated({"model.encoder_layers": 2, "model.decoder_layers": 2, "model.dropout": 0.2})
+NARROW = CONFIG.updated({"model.dtype": "bfloat16"})
+
+
+def stepper(config, *sizes):
+    return Stepper(config, Tuning(config, 41, SPECIAL), make_mesh(*sizes))
+
+
+def outcomes(config, *sizes):
+    """The loss and the gradient's norm in three steps."""
+    own = stepper(config.updated({"optimizer.name": "adamw"}), *sizes)
+    state, found = own.start(), []
+    for step in range(3):
+        state, outcome = own.step(state, BATCHES.at(step), np.int32(step), np.float32(0.01))
+        found.append((outcome.losses.plain, outcome.gradient_norm))
+    return np.array(found)
+
+
+@pytest.fixture(params=["gpu", "tpu"])
+def platform(request, monkeypatch):
+    monkeypatch.setattr(meshes, "platform", lambda: request.param)
+    monkeypatch.setattr(attention_trial, "_REPEATS", 1)
+    return request.param
+
+
+def test_a_fused_kernel_gives_the_values_and_gradients_of_plain_attention(platform):
+    assert attention_trial.trial(NARROW.model, BATCHES.at(0, np.arange(2))).error < attention_trial.TOLERANCE / 2
+
+
+@pytest.mark.parametrize(
+    ("found", "chosen"), [((0.01, 2, 1), "fused"), ((0.01, 1, 2), "plain"), ((math.nan, 2, 1), "plain"), ((), "plain")]
+)
+def test_a_kernel_is_chosen_only_if_it_runs_agrees_and_is_faster(platform, monkeypatch, found, chosen):
+    monkeypatch.setattr(attention_trial, "trial", lambda *_: attention_trial.Trial(*found))
+    assert attention_trial.choose(NARROW.model, BATCHES.at(0)) == chosen
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("attention", "sizes"), [("plain", (2,)), ("fused", (2,)), ("fused", (1, 1, 2))])
+def test_an_accelerator_takes_the_steps_of_float32(platform, attention, sizes):
+    found = outcomes(NARROW.updated({"model.attention": attention}), *sizes)
+    np.testing.assert_allclose(found, outcomes(CONFIG, 1), rtol=0.03)
+
+
+@pytest.mark.parametrize("sizes", [(2, 1, 1), (1, 1, 2)])
+def test_the_step_lowers_to_the_kernel_of_a_tpu_and_without_the_layouts_of_a_cpu(monkeypatch, sizes):
+    monkeypatch.setattr(meshes, "platform", lambda: "tpu")
+    monkeypatch.setattr(fused, "_is_simulated", lambda: False)
+    traced = stepper(NARROW.updated({"model.attention": "fused"}), *sizes).trace_step(BATCHES.at(0))
+    program = traced.lower(lowering_platforms=("tpu",)).as_text()
+    assert "tpu_custom_call" in program
+    assert "LayoutConstraint" not in program
+
+
+def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch):
+    expected = outcomes(DEEPER, 1)
+    monkeypatch.setattr(transformer, "_MOST_UNROLLED", 1)
+    monkeypatch.setattr(ops, "_MOST_LOGITS", 1000)
+    for remat, sizes in ((False, (2,)), (True, (1, 2))):
+        np.testing.assert_allclose(outcomes(DEEPER.updated({"model.remat": remat}), *sizes), expected, rtol=1e-4)
+
+
+def test_a_cache_in_pages_gives_the_translations_of_a_whole_one(monkeypatch):
+    def translations():
+        backend = JaxBackend(network, SPECIAL, CONFIG.decode, make_mesh(1))
+        backend.weights = weights
+        return [best for best, *_ in backend.search([[*range(2, 16), 1], [7, 1]], Decoding(3, 2.0))]
+
+    network, rng = (
+        Tuning(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network,
+        np.random.default_rng(0),
+    )
+    weights = {name: rng.normal(0, 0.5, shape).astype("f4") for name, shape in network.shapes.items()}
+    paged = translations()
+    assert len(paged[0].ids) > 32  # It reaches a third page.
+    monkeypatch.setattr(meshes, "platform", lambda: "gpu")
+    for found, expected in zip(paged, translations(), strict=True):
+        assert (found.ids, found.score) == (expected.ids, pytest.approx(expected.score, abs=1e-5))
+
+
+def test_flops_are_those_of_each_real_pair_by_itself():
+    model, batch, expected = CONFIG.model, BATCHES.at(0), 0
+    projection, ffn = model.width**2, 3 * model.width * model.ffn_width
+    for sources, targets in zip(batch["source"].segments, batch["target"].segments, strict=True):
+        for source, target in zip(np.bincount(sources)[1:], np.bincount(targets)[1:], strict=True):
+            encoder = source * (4 * projection + ffn) + 2 * model.width * source**2
+            decoder = target * (6 * projection + ffn) + source * 2 * projection
+            decoder += 2 * model.width * (target * (target + 1) / 2 + target * source)
+            expected += model.encoder_layers * encoder + model.decoder_layers * decoder + target * 41 * model.width
+    found = jax.jit(lambda batch: real_flops(model, Tuning(CONFIG, 41, SPECIAL), batch))(batch)
+    assert found == pytest.approx(6 * expected)
+
+
+@pytest.mark.full
+def test_the_accelerator_benchmark_runs_shrunk(task, tmp_path):
+    import gzip
+
+    pytest.importorskip("torch")
+    for ours, theirs in {"train": "train", "dev": "val", "test": "test_2016_flickr"}.items():
+        for language, named in {"en": "en", "es": "de"}.items():
+            (tmp_path / f"{theirs}.{named}.gz").write_bytes(gzip.compress((task / f"{ours}.{language}").read_bytes()))
+    command = [sys.executable, "-m", "benchmarks.accelerator"]
+    lines = helpers.process("--shrunk", f"--multi30k={tmp_path}", command=command).out.splitlines()
+    found = {record["part"]: record for record in map(json.loads, lines)}
+    assert found["checks"]["passed"]
+    assert all(found[part]["target_tokens_per_s"] > 0 for part in ("training", "baseline"))
+    assert found["decoding"]["mean_tokens"] > 1
+    assert found["quality"]["training_seconds"] > 0
