@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.ready
 
-.PHONY: install quickstart test test-full docs
+.PHONY: install quickstart test test-full docs benchmark
 
 install: $(READY)
 
@@ -30,3 +30,7 @@ test-full: test
 
 docs: $(READY)
 	$(BIN)/python scripts/config_keys.py > docs/config.md
+
+benchmark: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[benchmark]'
+	$(BIN)/python -m benchmarks.compare $(DATA) $(if $(ONLY),--only $(ONLY))

@@ -1,6 +1,6 @@
 """t5-small fine-tuned on Multi30k English to German, by nmt-jax and by the trainer of `transformers`, in equal time.
 
-    python benchmarks/fine_tuning.py FOLDER [--minutes 10] [--set val] [--only ROW] [--config.KEY=VALUE ...]
+    python -m benchmarks.fine_tuning FOLDER [--minutes 10] [--set val] [--only ROW] [--config.KEY=VALUE ...]
 
 FOLDER holds {train,val,test_2016_flickr}.{en,de}.gz. Nothing else should be running. Tune with `--set val` only.
 It needs pip install ".[peers]".
@@ -15,9 +15,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.environments import KEEP_MEMORY
+
 PARENT = "google-t5/t5-small"
 OURS = [sys.executable, "-m", "nmt_jax.main"]
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}  # As nmt-jax does itself.
 ROWS = ("untouched", "nmt-jax", "transformers")
 
 

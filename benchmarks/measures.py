@@ -1,0 +1,72 @@
+"""What is compared, and each system's settings. Those of timed runs were chosen with `tune.py`, on validation text."""
+
+from typing import Any, NamedTuple
+
+from nmt_jax.processor import cores
+
+
+class Entry(NamedTuple):
+    label: str
+    system: str
+    settings: dict[str, Any]  # Fields of a `Job`.
+
+
+class Measure(NamedTuple):
+    runs: int
+    entries: list[Entry]
+
+
+_SMALL = {"pieces": 4000, "encoder_layers": 3, "decoder_layers": 2, "width": 128, "ffn_width": 512, "dropout": 0}
+_SOCKEYE = {**_SMALL, "batch_tokens": 1024, "rate": 0.003}
+_EOLE = {**_SMALL, "batch_tokens": 1024, "rate": 0.003, "modern": True, "ffn_width": 384}
+_THREADINGS = {f"{workers} × {cores() // workers} threads": workers for workers in sorted({1, cores()})}
+
+MEASURES = {
+    "training": Measure(
+        3,
+        [
+            Entry("nmt-jax", "our_training", {}),
+            Entry("Sockeye bfloat16", "sockeye", {}),
+            Entry("Sockeye float32", "sockeye", {"dtype": "float32"}),
+            Entry("Eole bfloat16", "eole", {}),
+            Entry("Eole float32", "eole", {"dtype": "float32"}),
+            Entry("Marian float32", "marian", {}),
+        ],
+    ),
+    "decoding": Measure(
+        3,
+        [
+            *(Entry(f"nmt-jax {dtype}", "our_decoding", {"dtype": dtype}) for dtype in ("float32", "bfloat16", "int8")),
+            *(
+                Entry(f"CTranslate2 {dtype}, {name}", "ctranslate2", {"dtype": dtype, "workers": workers})
+                for dtype in ("float32", "int8")
+                for name, workers in _THREADINGS.items()
+            ),
+            Entry("transformers float32", "transformers", {}),
+        ],
+    ),
+    "start": Measure(
+        3,
+        [
+            Entry(
+                "a model of `--config=multi30k`",
+                "our_start",
+                {"flags": ["--config=multi30k", "--config.train.steps=200"]},
+            ),
+            Entry("t5-small", "our_start", {}),
+        ],
+    ),
+    "quality": Measure(
+        1,
+        [
+            Entry("nmt-jax", "our_training", {"minutes": 5}),
+            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 5}),
+            Entry("Eole", "eole", {**_EOLE, "minutes": 5}),
+            Entry("nmt-jax", "our_training", {"minutes": 2}),
+            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1}),
+            Entry("nmt-jax", "our_training", {"minutes": 10}),
+            Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1}),
+        ],
+    ),
+    "long": Measure(1, [Entry("nmt-jax", "our_training", {"minutes": 90, "flags": ["--config=multi30k:long"]})]),
+}

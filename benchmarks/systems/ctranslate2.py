@@ -1,0 +1,42 @@
+"""CTranslate2's rate of decoding t5-small, from text to text."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import huggingface_hub
+import sentencepiece
+
+from benchmarks.systems.job import PREFIX, T5, Job, answer
+
+
+def main() -> None:
+    job, folder = Job.given(), Path(sys.prefix, "t5-small")
+    if not folder.exists():
+        converter = Path(sys.executable).with_name("ct2-transformers-converter")
+        subprocess.run([str(converter), f"--model={T5}", f"--output_dir={folder}"], check=True)
+    vars(sys)["modules"]["torch"] = None  # Its threads would compete.
+    import ctranslate2
+
+    threads = max(1, int(os.environ["OMP_NUM_THREADS"]) // job.workers)
+    model = ctranslate2.Translator(
+        str(folder), compute_type=job.dtype, inter_threads=job.workers, intra_threads=threads
+    )
+    cutter = sentencepiece.SentencePieceProcessor(model_file=huggingface_hub.hf_hub_download(T5, "spiece.model"))
+
+    def translate(lines: list[str]) -> list[str]:
+        sources = [[*cutter.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
+        found = model.translate_batch(sources, beam_size=4, max_batch_size=32, max_decoding_length=256)
+        return [cutter.decode([piece for piece in best.hypotheses[0] if piece != "<unk>"]) for best in found]
+
+    lines = job.news("en")
+    translate(lines[:8])
+    start = time.monotonic()
+    translations = translate(lines)
+    answer(["ctranslate2"], rate=len(lines) / (time.monotonic() - start), translations=translations)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""What every system is asked, and what those written in PyTorch share. It runs in each peer's environment."""
+
+import dataclasses
+import gzip
+import importlib.metadata
+import json
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+WARM_UPDATES, TIMED_UPDATES = 20, 40
+PREFIX = "translate English to German: "
+T5 = "google-t5/t5-small"
+_SECONDS_TO_SAVE = 2
+_WARMUP = 0.08
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """With `minutes`, train for that long and translate `test`. Without, measure a rate. The defaults are its model."""
+
+    data: str
+    minutes: float = 0
+    test: str = "test_2016_flickr"
+    started: float = 0  # When the process was launched, in seconds since 1970.
+    dtype: str = "bfloat16"
+    pieces: int = 8000
+    encoder_layers: int = 3
+    decoder_layers: int = 3
+    width: int = 256
+    ffn_width: int = 1024
+    heads: int = 4
+    dropout: float = 0.1
+    batch_tokens: int = 2048
+    rate: float = 0.0005
+    weight_decay: float = 0
+    modern: bool = False  # Whatever the toolkit has of gated feed-forward blocks, RMS norm and rotary positions.
+    workers: int = 1
+    every: int = 6  # Decoding takes each such line of newstest2014.
+    flags: Sequence[str] = ()  # For `nmt-jax train`.
+
+    @classmethod
+    def given(cls) -> "Job":
+        return cls(**json.loads(sys.argv[1]))
+
+    def file(self, name: str, language: str) -> Path:
+        return Path(self.data, "multi30k", f"{name}.{language}.gz")
+
+    def lines(self, name: str, language: str) -> list[str]:
+        return gzip.decompress(self.file(name, language).read_bytes()).decode().splitlines()
+
+    def news(self, language: str) -> list[str]:
+        return Path(self.data, "wmt", f"newstest2014.{language}").read_text("utf-8").split("\n")[:-1][:: self.every]
+
+    def write_pieces(self) -> None:
+        """train, val and test, as `NAME.LANGUAGE` in the current folder. Peers validate on 100 lines, to save time."""
+        import sentencepiece
+
+        text = iter(self.lines("train", "en") + self.lines("train", "de"))
+        options: Any = {"vocab_size": self.pieces, "model_type": "bpe", "character_coverage": 1.0, "minloglevel": 2}
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=text, model_prefix="pieces", **options)
+        cutter = sentencepiece.SentencePieceProcessor(model_file="pieces.model")
+        for ours, name, most in (("train", "train", None), ("val", "val", 100), ("test", self.test, None)):
+            for language in ("en", "de"):
+                cut = cutter.encode(self.lines(name, language)[:most], out_type=str)
+                Path(f"{ours}.{language}").write_text("".join(" ".join(line) + "\n" for line in cut), "utf-8")
+
+
+class Meter:
+    """Counts a PyTorch peer's updates. In a timed run it makes the rate follow the clock, so no time goes unused."""
+
+    def __init__(self, job: Job) -> None:
+        from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+        self._job, self._until = job, job.started + 60 * job.minutes - _SECONDS_TO_SAVE
+        self._updates: list[tuple[float, int]] = []
+        if job.minutes:
+            register_optimizer_step_pre_hook(self._set_rate)
+
+    def is_last(self, target_tokens: int) -> bool:
+        """Call after each update."""
+        self._updates.append((time.time(), target_tokens))
+        return time.time() > self._until if self._job.minutes else len(self._updates) >= WARM_UPDATES + TIMED_UPDATES
+
+    def figures(self) -> dict[str, float]:
+        times, tokens = zip(*self._updates[WARM_UPDATES - 1 :], strict=True)
+        return {"rate": sum(tokens[1:]) / (times[-1] - times[0]), "seconds": time.time() - self._job.started}
+
+    def _set_rate(self, optimizer: Any, *_: Any) -> None:
+        first = self._updates[0][0] if self._updates else time.time()
+        done = (time.time() - first) / (self._until - first)
+        for group in optimizer.param_groups:
+            group["lr"] = self._job.rate * max(0, min(done / _WARMUP, (1 - done) / (1 - _WARMUP)))
+
+
+def joined(file: str) -> list[str]:
+    lines = Path(file).read_text("utf-8").splitlines()
+    return [line.replace(" ", "").replace("\u2581", " ").strip() for line in lines]
+
+
+def answer(packages: Sequence[str], **figures: Any) -> None:
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    Path("answer.json").write_text(json.dumps({"versions": versions, **figures}))

@@ -1,0 +1,28 @@
+"""One short sentence, from the start of `nmt-jax translate` to its end, with a warm cache."""
+
+import subprocess
+import sys
+import time
+
+from benchmarks.systems.job import T5, Job, answer
+
+OURS = [sys.executable, "-m", "nmt_jax.main"]
+
+
+def main() -> None:
+    """With `flags`, the model is one that they train. Without, it is t5-small, saved as a model folder."""
+    job = Job.given()
+    if job.flags:
+        corpus = f"--train={job.file('train', 'en')},{job.file('train', 'de')}"
+        subprocess.run([*OURS, "train", corpus, "--workdir=model", *job.flags], check=True)
+    else:
+        flags = ["--output=model", "--format=model", "--source_lang=en", "--target_lang=de"]
+        subprocess.run([*OURS, "export", f"--model=hf:{T5}", *flags], check=True)
+    for _ in range(2):
+        start = time.monotonic()
+        subprocess.run([*OURS, "translate", "--model=model"], input=b"A dog runs on the beach.\n", check=True)
+    answer(["nmt-jax", "jax"], seconds=time.monotonic() - start)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The rate at which `transformers` decodes t5-small, from text to text, in batches sorted by length."""
+
+import time
+
+import transformers
+
+from benchmarks.systems.job import PREFIX, T5, Job, answer
+
+_BATCH = 16
+
+
+def main() -> None:
+    job = Job.given()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
+
+    def translate(lines: list[str]) -> list[str]:
+        order = sorted(lines, key=lambda line: len(tokenizer.encode(line)))
+        found: dict[str, str] = {}
+        for start in range(0, len(order), _BATCH):
+            part = order[start : start + _BATCH]
+            batch = tokenizer([PREFIX + line for line in part], padding=True, return_tensors="pt")
+            ids = model.generate(**batch, num_beams=4, do_sample=False, max_new_tokens=256)
+            found.update(zip(part, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
+        return [found[line] for line in lines]
+
+    lines = job.news("en")
+    translate(lines[:2])
+    start = time.monotonic()
+    translations = translate(lines)
+    answer(["transformers", "torch"], rate=len(lines) / (time.monotonic() - start), translations=translations)
+
+
+if __name__ == "__main__":
+    main()
