@@ -19,7 +19,7 @@ from benchmarks import environments, report
 from benchmarks.measures import MEASURES, Measure
 from benchmarks.scoring import scored
 from benchmarks.systems.job import Job
-from nmt_jax.processor import cores
+from nmt_jax.processor import cores, has_bfloat16
 
 RESULTS = Path(__file__).with_name("results.json")
 HOME = environments.ROOT / "build" / "peers"
@@ -28,7 +28,7 @@ HOME = environments.ROOT / "build" / "peers"
 def hardware() -> str:
     about = cpuinfo.get_cpu_info()
     model = f"{about['brand_raw']} (family {about.get('family')}, model {about.get('model')})"
-    bfloat16 = "with" if {"avx512_bf16", "amx_bf16"} & set(about.get("flags", ())) else "without"
+    bfloat16 = "with" if has_bfloat16() else "without"
     return f"{cores()} cores of an {model} {bfloat16} bfloat16, Python {platform.python_version()}"
 
 

@@ -1,8 +1,8 @@
-"""What is compared, and each system's settings. Those of timed runs were chosen with `tune.py`, on validation text."""
+"""What is compared, and each system's settings. Choose those of timed runs with `tune.py`, on validation text."""
 
 from typing import Any, NamedTuple
 
-from nmt_jax.processor import cores
+from nmt_jax.processor import cores, has_bfloat16
 
 
 class Entry(NamedTuple):
@@ -16,20 +16,19 @@ class Measure(NamedTuple):
     entries: list[Entry]
 
 
+_DTYPE = "bfloat16" if has_bfloat16() else "float32"  # The faster for each PyTorch peer.
 _SMALL = {"pieces": 4000, "encoder_layers": 3, "decoder_layers": 2, "width": 128, "ffn_width": 512, "dropout": 0}
-_SOCKEYE = {**_SMALL, "batch_tokens": 1024, "rate": 0.003}
-_EOLE = {**_SMALL, "batch_tokens": 1024, "rate": 0.003, "modern": True, "ffn_width": 384}
+_SOCKEYE = {**_SMALL, "dtype": _DTYPE, "batch_tokens": 1024, "rate": 0.003}
+_EOLE = {**_SMALL, "dtype": _DTYPE, "batch_tokens": 1024, "rate": 0.003, "modern": True, "ffn_width": 384}
 _THREADINGS = {f"{workers} × {cores() // workers} threads": workers for workers in sorted({1, cores()})}
 
 MEASURES = {
     "training": Measure(
         3,
         [
-            Entry("nmt-jax", "our_training", {}),
-            Entry("Sockeye bfloat16", "sockeye", {}),
-            Entry("Sockeye float32", "sockeye", {"dtype": "float32"}),
-            Entry("Eole bfloat16", "eole", {}),
-            Entry("Eole float32", "eole", {"dtype": "float32"}),
+            Entry(f"nmt-jax {_DTYPE}", "our_training", {}),
+            Entry(f"Sockeye {_DTYPE}", "sockeye", {"dtype": _DTYPE}),
+            Entry(f"Eole {_DTYPE}", "eole", {"dtype": _DTYPE}),
             Entry("Marian float32", "marian", {}),
         ],
     ),
@@ -51,7 +50,7 @@ MEASURES = {
             Entry(
                 "a model of `--config=multi30k`",
                 "our_start",
-                {"flags": ["--config=multi30k", "--config.train.steps=200"]},
+                {"flags": ["--config=multi30k", "--config.train.steps=100"]},
             ),
             Entry("t5-small", "our_start", {}),
         ],

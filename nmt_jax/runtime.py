@@ -8,10 +8,9 @@ from typing import Any
 
 import jax
 from jax.sharding import Mesh
-from numpy._core._multiarray_umath import __cpu_features__
 
 from nmt_jax import files
-from nmt_jax.processor import cores
+from nmt_jax.processor import cores, has_bfloat16
 
 _MOST_CPU_DEVICES = 8
 _MOST_CORES_AN_ARENA = 16
@@ -63,6 +62,6 @@ def device_kind(mesh: Mesh | None = None) -> str:
 def gains_from_bfloat16() -> bool:
     device = jax.devices()[0]
     if device.platform == "cpu":
-        return bool(__cpu_features__.get("AVX512BF16"))
+        return has_bfloat16()
     capability = str(getattr(device, "compute_capability", ""))
     return not capability.replace(".", "").isdecimal() or float(capability) >= 8  # NVIDIA has it from Ampere on.

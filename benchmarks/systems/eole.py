@@ -26,7 +26,7 @@ def config(job: Job) -> dict[str, Any]:
         "share_embeddings": True,
         "share_decoder_embeddings": True,
         "embeddings": {"word_vec_size": job.width, "position_encoding_type": positions},
-        **({"layer_norm": "rms", "mlp_activation_fn": "gated-silu"} if job.modern else {}),
+        **({"layer_norm": "rms", "mlp_activation_fn": "gated-silu", "rope_config": {}} if job.modern else {}),
     }
     training = {
         "model_path": "model",

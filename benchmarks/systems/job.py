@@ -38,7 +38,7 @@ class Job:
     weight_decay: float = 0
     modern: bool = False  # Whatever the toolkit has of gated feed-forward blocks, RMS norm and rotary positions.
     workers: int = 1
-    every: int = 6  # Decoding takes each such line of newstest2014.
+    every: int = 10  # Decoding takes each such line of newstest2014.
     flags: Sequence[str] = ()  # For `nmt-jax train`.
 
     @classmethod

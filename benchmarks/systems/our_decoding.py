@@ -1,16 +1,20 @@
-"""Our rate of decoding t5-small, from text to text, after a pass that compiles."""
+"""Our rate of decoding t5-small, from text to text, once it is compiled."""
 
 import time
+from typing import Any
 
 import nmt_jax
 from benchmarks.systems.job import T5, Job, answer
+from nmt_jax.inference.backend import Decoding
 
 
 def main() -> None:
     job = Job.given()
     translator = nmt_jax.Translator(f"hf:{T5}", dtype=job.dtype, source_lang="en", target_lang="de")
     lines = job.news("en")
-    translator.translate(lines, beam=4, as_is=True)
+    engine: Any = translator._engine
+    engine._backend.compile_search(engine.vocab.encode(lines), Decoding(4, 1.0))
+    translator.translate(lines[:8], beam=4, as_is=True)
     start = time.monotonic()
     translations = translator.translate(lines, beam=4, as_is=True)
     answer(["nmt-jax", "jax"], rate=len(lines) / (time.monotonic() - start), translations=translations)

@@ -14,7 +14,17 @@ def main() -> None:
     job = Job.given()
     if job.flags:
         corpus = f"--train={job.file('train', 'en')},{job.file('train', 'de')}"
-        subprocess.run([*OURS, "train", corpus, "--workdir=model", *job.flags], check=True)
+        subprocess.run(
+            [
+                *OURS,
+                "train",
+                corpus,
+                f"--dev={job.file('val', 'en')},{job.file('val', 'de')}",
+                "--workdir=model",
+                *job.flags,
+            ],
+            check=True,
+        )
     else:
         flags = ["--output=model", "--format=model", "--source_lang=en", "--target_lang=de"]
         subprocess.run([*OURS, "export", f"--model=hf:{T5}", *flags], check=True)

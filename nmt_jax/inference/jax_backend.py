@@ -1,7 +1,6 @@
 """Runs a model with JAX, on batches of a few fixed shapes."""
 
 import bisect
-import collections
 import concurrent.futures
 import functools
 import math
@@ -160,16 +159,14 @@ class JaxBackend:
         return jax.tree.map(lambda rows: jax.make_array_from_callback(rows.shape, self._rows, rows.__getitem__), arrays)
 
     def _plan(self, lengths: list[int], batch_size: int) -> Iterator[tuple[list[int], tuple[int, int]]]:
-        """Sorts by length, so that the sentences of a batch finish together."""
-        shards = self._mesh.size
-        by_bucket = collections.defaultdict(list)
-        for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-            by_bucket[self._buckets[bisect.bisect_left(self._buckets, lengths[index])]].append(index)
-        for bucket, indices in by_bucket.items():
+        """Sorts by length, so that the sentences of a batch finish together. Only the cheapest batch has empty rows."""
+        shards, order, start = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), 0
+        while start < len(order):
+            bucket = self._buckets[bisect.bisect_left(self._buckets, lengths[order[start]])]
             most = max(1, min(batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
-            rows = min(most, shards if len(indices) <= 2 * shards else most)
-            for start in range(0, len(indices), rows):
-                yield indices[start : start + rows], (-(-rows // shards) * shards, bucket)
+            rows = min(most, shards if len(order) <= 2 * shards else most)
+            yield order[start : start + rows], (-(-rows // shards) * shards, bucket)
+            start += rows
 
 
 def _pad(sequences: Sequence[Ids], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from nmt_jax.records import SOURCE, TARGET, SpecialIds, Stream
 from nmt_jax.search.beam import Hypotheses, beam_search
 from nmt_jax.search.scorer import ModelScorer
 
-# A sentence is padded to the first of these that holds it, whatever else is in its batch.
+# A batch is padded to the first of these that holds its longest sentence.
 BUCKETS = tuple(2**power for power in range(4, LONGEST_SOURCE.bit_length()))
 Padded = tuple[Int[Array, "batch length"], Int[Array, " batch"]]  # Tokens and lengths. A length of 0 is an empty row.
 
