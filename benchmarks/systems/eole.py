@@ -26,8 +26,9 @@ def config(job: Job) -> dict[str, Any]:
         "share_embeddings": True,
         "share_decoder_embeddings": True,
         "embeddings": {"word_vec_size": job.width, "position_encoding_type": positions},
-        **({"layer_norm": "rms", "mlp_activation_fn": "gated-silu", "rope_config": {}} if job.modern else {}),
     }
+    if job.modern:  # Its RMS norm starts from unset memory, and a model whose rope_config is the default does not load.
+        model |= {"mlp_activation_fn": "gated-silu", "rope_config": {"rotary_interleave": False}}
     training = {
         "model_path": "model",
         "train_steps": 10**6,

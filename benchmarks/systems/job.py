@@ -36,7 +36,7 @@ class Job:
     batch_tokens: int = 2048
     rate: float = 0.0005
     weight_decay: float = 0
-    modern: bool = False  # Whatever the toolkit has of gated feed-forward blocks, RMS norm and rotary positions.
+    modern: bool = False  # Whatever the toolkit has of gated feed-forward blocks and rotary positions.
     workers: int = 1
     every: int = 10  # Decoding takes each such line of newstest2014.
     flags: Sequence[str] = ()  # For `nmt-jax train`.

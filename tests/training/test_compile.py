@@ -12,7 +12,7 @@ from nmt_jax import mesh as meshes
 from nmt_jax.training import topologies
 from tests import helpers
 
-SMALL = {**helpers.TINY, "data.max_length": 16, "data.batch_tokens": 96, "optimizer.name": "adamw", "vocab.size": 451}
+SMALL = {**helpers.TINY, "data.max_length": 16, "data.batch_tokens": 128, "optimizer.name": "adamw", "vocab.size": 451}
 FLAGS = ["--topology=v5e-8", *(f"--config.{key}={value}" for key, value in SMALL.items())]
 
 
@@ -24,12 +24,12 @@ def on_cpu(monkeypatch):
 def test_it_reports_the_mesh_the_padding_the_memory_and_the_work(cli, on_cpu):
     found = json.loads(cli("compile", *FLAGS, "--config.mesh.fsdp=2", "--config.train.accumulate=2", "--json").out)
     assert found["mesh"] == {"data": 1, "fsdp": 2, "tensor": 1}
-    assert (found["rows"], found["padding_rows"], found["row_lengths"]) == (2, 2, [48, 48])
-    assert "data.batch_tokens=192" in found["advice"][0]
+    assert (found["rows"], found["padding_rows"], found["row_lengths"]) == (2, 2, [64, 64])
+    assert "data.batch_tokens=256" in found["advice"][0]
     assert found["fits"]
     assert found["bytes_per_device"] > 16 * found["weights"] / 2  # Weights, average and two moments.
     # At this size, attention and the operations between the products are a large part.
-    assert 1 < found["flops_per_step"] / (6 * found["weights"] * 96) < 2
+    assert 1 < found["flops_per_step"] / (6 * found["weights"] * 128) < 2
 
 
 @pytest.mark.parametrize(

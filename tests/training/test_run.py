@@ -45,7 +45,7 @@ def copy(unbroken, tmp_path):
 
 
 def untimed(workdir):
-    return [{**row, "train/target_tokens_per_s": None} for row in helpers.metrics(workdir)]
+    return [{**row, "train/target_tokens_per_s": None, "train/flops_per_s": None} for row in helpers.metrics(workdir)]
 
 
 def assert_same_run(first, second):
