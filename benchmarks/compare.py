@@ -3,7 +3,7 @@
     make benchmark DATA=FOLDER [ONLY="training decoding"]
 
 FOLDER holds multi30k/{train,val,test_2016_flickr}.{en,de}.gz and wmt/newstest2014.{en,de}. Nothing else should be
-running. All measures take about three and a half hours on 2 cores, and each is saved as it ends.
+running. All measures take about three hours on 2 cores, and each is saved as it ends.
 """
 
 import argparse
