@@ -4,7 +4,7 @@ import bisect
 import concurrent.futures
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -21,9 +21,11 @@ from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, SpecialIds, Stream
 
 _HYPOTHESES_A_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
+_TURNS_ON_A_CPU = 32  # The sentences that a row may take in one call. An accelerator would stall to encode each.
 _SCORED_AS_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 _CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
+_Size = tuple[int, int]  # The rows of a batch, and the sentences that each may take in turn.
 
 
 class JaxBackend:
@@ -47,6 +49,7 @@ class JaxBackend:
     ) -> None:
         self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
         self._rows = NamedSharding(mesh, PartitionSpec(meshes.AXES))
+        self._turns = _TURNS_ON_A_CPU if runtime.device_kind(mesh) == "cpu" else 1
         self._searches, self._cache_bytes = functools.cache(self._make_search), functools.cache(self._measure_cache)
         self._score = self._by_rows(lambda model, pair: programs.score(model, special, *pair))
 
@@ -62,7 +65,7 @@ class JaxBackend:
 
     def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
         rows = self.batch_rows(batch_size, _SCORED_AS_BEAM)
-        return [float(score) for (score,) in self._run(self._score, (self.weights,), [sources, targets], rows)]
+        return [float(score) for (score,) in self._run(self._score, (self.weights,), [sources, targets], (rows, 1))]
 
     def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
         """Compiles what `search` would need. The weights may be abstract."""
@@ -70,9 +73,8 @@ class JaxBackend:
 
     def lower_search(self, length: int, decoding: Decoding) -> jax.stages.Lowered:
         """The search of a full batch of sources of `length` tokens, with nothing put on a device."""
-        function, shared, _, batch_size = self._search_call([], decoding)
-        plenty = [length] * (batch_size + 2 * self._mesh.size)
-        _, shape = next(self._plan(plenty, batch_size))
+        function, shared, _, size = self._search_call([], decoding)
+        _, shape = next(self._plan([length] * (size[0] + 2 * self._mesh.size), *size))
         source = tuple(jax.ShapeDtypeStruct(size, np.int32, sharding=self._rows) for size in (shape, shape[:1]))
         return function.lower(shared, [source])
 
@@ -96,16 +98,25 @@ class JaxBackend:
         state = jax.eval_shape(start, weights, np.zeros((1, _FULL_BATCH_LENGTH), np.int32))
         return sum(math.prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(state))
 
-    def _search_call(self, sources: Sequence[Ids], decoding: Decoding) -> tuple[Any, Any, list[Sequence[Ids]], int]:
+    def _search_call(self, sources: Sequence[Ids], decoding: Decoding) -> tuple[Any, Any, list[Sequence[Ids]], _Size]:
         """One place for the arguments, so that what is compiled ahead is what later runs."""
         shared = self.weights, np.float32(decoding.length_penalty)
         rows = self.batch_rows(decoding.batch_size, decoding.beam)
-        return self._searches(decoding.beam, decoding.n_best), shared, [sources], rows
+        return self._searches(decoding.beam, decoding.n_best), shared, [sources], (rows, self._turns)
 
     def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
-        def search(model: Model, rows: list[programs.Padded], penalty: jax.Array) -> Any:
+        def search(model: Model, sides: list[programs.Padded], penalty: jax.Array) -> Any:
+            places = len(sides[0][0])
+            rows = places // self._turns if places >= self._turns > 1 else None
             return programs.search(
-                model, self._special, self._config, rows[0], beam=beam, n_best=n_best, length_penalty=penalty
+                model,
+                self._special,
+                self._config,
+                sides[0],
+                beam=beam,
+                n_best=n_best,
+                length_penalty=penalty,
+                rows=rows,
             )
 
         return self._by_rows(search)
@@ -131,46 +142,52 @@ class JaxBackend:
         return jax.jit(run, out_shardings=results, compiler_options=runtime.compiler_options(mesh))
 
     def _batches(
-        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int
-    ) -> list[tuple[list[int], list[programs.Padded]]]:
-        """Each batch's indices and arrays. Their shapes are compiled side by side."""
+        self, function: Any, shared: Any, sides: list[Sequence[Ids]], size: _Size
+    ) -> list[tuple[dict[int, int], list[programs.Padded]]]:
+        """Each batch's arrays, and the sentence in each of their rows. Their shapes are compiled side by side."""
         batches = [
-            (chosen, [self._place(_pad([side[index] for index in chosen], shape)) for side in sides])
-            for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], batch_size)
+            (chosen, [self._place(_pad({row: side[index] for row, index in chosen.items()}, shape)) for side in sides])
+            for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], *size)
         ]
         one_of_each_shape = {arrays[0][0].shape: arrays for _, arrays in batches}
         with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
             list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
         return batches
 
-    def _run(
-        self, function: Any, shared: Any, sides: list[Sequence[Ids]], batch_size: int
-    ) -> list[tuple[np.ndarray, ...]]:
-        batches = self._batches(function, shared, sides, batch_size)
+    def _run(self, function: Any, shared: Any, sides: list[Sequence[Ids]], size: _Size) -> list[tuple[np.ndarray, ...]]:
+        batches = self._batches(function, shared, sides, size)
         results: list[Any] = [None] * len(sides[0])
         running = [(chosen, function(shared, arrays)) for chosen, arrays in batches]
         for chosen, outputs in running:
-            for index, *values in zip(chosen, *jax.device_get(jax.tree.leaves(outputs)), strict=False):
-                results[index] = tuple(values)
+            outputs = jax.device_get(jax.tree.leaves(outputs))
+            for row, index in chosen.items():
+                results[index] = tuple(output[row] for output in outputs)
         return results
 
     def _place(self, arrays: Any) -> Any:
         """Each process gives its devices their own rows."""
         return jax.tree.map(lambda rows: jax.make_array_from_callback(rows.shape, self._rows, rows.__getitem__), arrays)
 
-    def _plan(self, lengths: list[int], batch_size: int) -> Iterator[tuple[list[int], tuple[int, int]]]:
-        """Sorts by length, so that the sentences of a batch finish together. Only the cheapest batch has empty rows."""
+    def _plan(
+        self, lengths: list[int], batch_size: int, turns: int
+    ) -> Iterator[tuple[dict[int, int], tuple[int, int]]]:
+        """Sorts by length, longest first. Shorter sentences fill the rows that a bucket would leave empty."""
         shards, order, start = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), 0
+        buckets = [self._buckets[bisect.bisect_left(self._buckets, lengths[index])] for index in order]
         while start < len(order):
-            bucket = self._buckets[bisect.bisect_left(self._buckets, lengths[order[start]])]
-            most = max(1, min(batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
-            rows = min(most, shards if len(order) <= 2 * shards else most)
-            yield order[start : start + rows], (-(-rows // shards) * shards, bucket)
-            start += rows
+            bucket = buckets[start]
+            rows = max(1, min(batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
+            rows, turns = (min(rows, shards), 1) if len(order) <= 2 * shards else (rows, turns)
+            chosen = order[start : start + max(rows, buckets[start : start + rows * turns].count(bucket))]
+            share = -(-rows // shards) * turns
+            # Dealt out in turn, they give each device as much to do. Side by side, they end together.
+            places = (at % shards * share + at // shards if turns > 1 else at for at in range(len(chosen)))
+            yield dict(zip(places, chosen, strict=True)), (share * shards, bucket)
+            start += len(chosen)
 
 
-def _pad(sequences: Sequence[Ids], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def _pad(sequences: Mapping[int, Ids], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     tokens, lengths = np.zeros(shape, np.int32), np.zeros(shape[0], np.int32)
-    for row, ids in enumerate(sequences):
+    for row, ids in sequences.items():
         tokens[row, : len(ids)], lengths[row] = ids, len(ids)
     return tokens, lengths

@@ -26,6 +26,7 @@ def search(
     beam: int,
     n_best: int,
     length_penalty: float | Array,
+    rows: int | None = None,
 ) -> Hypotheses:
     tokens, lengths = source
     limits = np.array([0, *(length_limit(length, config) for length in range(1, tokens.shape[1] + 1))], np.int32)
@@ -35,6 +36,7 @@ def search(
         special,
         length=int(limits[-1]),
         beams=beam,
+        rows=rows,
         n_best=n_best,
         length_penalty=length_penalty,
         length_offset=config.length_offset,

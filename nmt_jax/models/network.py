@@ -31,7 +31,7 @@ class Model(Protocol):
         """Reads one source a row, and returns the state in which `beams` hypotheses of up to `length` tokens grow."""
 
     def step(
-        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, ""], /
+        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, " #batch"], /
     ) -> tuple[Float[Array, "batch beams vocab"], Any]:
         """Takes each hypothesis's latest token, and returns the logits of its token at `position`."""
 

@@ -14,7 +14,7 @@ from nmt_jax import mesh as meshes
 
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
 HIDDEN = -1e9  # The score of what attention may not see.
-_FEW_TOKENS, _FEW_OUTPUTS = 128, 8192
+_FEW_TOKENS = 128
 _MOST_LOGITS = 2**27  # That a device holds at once in training.
 
 
@@ -46,7 +46,7 @@ def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens i
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: str) -> Float[Array, "tokens out"]:
     """`x @ weight.T`, with the inputs of the forward and of both backward products rounded to `dtype`."""
-    few = isinstance(x.shape[0], int) and x.shape[0] <= _FEW_TOKENS and len(weight) <= _FEW_OUTPUTS
+    few = isinstance(x.shape[0], int) and x.shape[0] <= _FEW_TOKENS
     if few and meshes.platform() == "cpu":
         # A CPU's kernel first copies its second operand into blocks. Here, turning the result costs less than that.
         return pinned(dot(weight.astype(dtype), x.astype(dtype), 1)).T

@@ -16,29 +16,34 @@ _POSITIONS_A_PAGE = 16
 class Pages(NamedTuple):
     """A CPU reads only the pages that are filled. An accelerator has one page, for a loop would stall it."""
 
-    keys: Float[Array, "pages batch heads head slots"]
-    values: Float[Array, "pages batch heads slots head"]
+    keys: Float[Array, "batch pages heads head slots"]
+    values: Float[Array, "batch pages heads slots head"]
 
     @classmethod
     def of(cls, memory: Memory, dtype: str) -> "Pages":
-        return cls(*(x.astype(ops.attention_dtype(dtype))[None] for x in (memory.keys.mT, memory.values)))
+        return cls(*(x.astype(ops.attention_dtype(dtype))[:, None] for x in (memory.keys.mT, memory.values)))
 
     @classmethod
     def empty(cls, rows: int, heads: int, depth: int, beams: int, length: int, dtype: str) -> "Pages":
         size = _POSITIONS_A_PAGE if meshes.platform() == "cpu" else length
-        lead, dtype = (-(-length // size), rows, heads), ops.attention_dtype(dtype)
+        lead, dtype = (rows, -(-length // size), heads), ops.attention_dtype(dtype)
         return cls(jnp.zeros((*lead, depth, size * beams), dtype), jnp.zeros((*lead, size * beams, depth), dtype))
 
     @property
     def slots(self) -> int:
-        return len(self.keys) * self.keys.shape[-1]
+        return self.keys.shape[1] * self.keys.shape[-1]
 
-    def written(self, new: Memory, slot: Int[Array, ""]) -> "Pages":
-        page, place = jnp.divmod(slot, self.keys.shape[-1])
-        return Pages(
-            lax.dynamic_update_slice(self.keys, new.keys.mT.astype(self.keys.dtype)[None], (page, 0, 0, 0, place)),
-            lax.dynamic_update_slice(self.values, new.values.astype(self.keys.dtype)[None], (page, 0, 0, place, 0)),
-        )
+    def written(self, new: Memory, slot: Int[Array, " #batch"]) -> "Pages":
+        def write(row: Array | int, pages: Pages) -> Pages:
+            page, place = jnp.divmod(slot[row], self.keys.shape[-1])
+            keys, values = added if len(slot) == 1 else (lax.dynamic_slice_in_dim(x, row, 1) for x in added)
+            return Pages(
+                lax.dynamic_update_slice(pages.keys, keys, (row, page, 0, 0, place)),
+                lax.dynamic_update_slice(pages.values, values, (row, page, 0, place, 0)),
+            )
+
+        added = Pages.of(new, self.keys.dtype.name)
+        return write(0, self) if len(slot) == 1 else lax.fori_loop(0, len(slot), write, self)
 
     def attend(
         self, query: Array, visible: Bool[Array, "batch beams slots"], bias: Array | None, last: Array | int = 0
@@ -47,13 +52,13 @@ class Pages(NamedTuple):
         size, query = self.keys.shape[-1], query.astype(self.keys.dtype)
 
         def scores_on(page: Array | int) -> Array:
-            scores = ops.dot(query, lax.dynamic_index_in_dim(self.keys, page, keepdims=False), 0)
+            scores = ops.dot(query, lax.dynamic_index_in_dim(self.keys, page, 1, keepdims=False), 0)
             if bias is not None:
                 scores += lax.dynamic_slice_in_dim(bias, page * size, size, -1)
             return jnp.where(lax.dynamic_slice_in_dim(visible, page * size, size, -1)[:, None], scores, ops.HIDDEN)
 
         def mixed_on(page: Array | int, odds: Array) -> Array:
-            return ops.dot(odds.astype(query.dtype), lax.dynamic_index_in_dim(self.values, page, keepdims=False), 0)
+            return ops.dot(odds.astype(query.dtype), lax.dynamic_index_in_dim(self.values, page, 1, keepdims=False), 0)
 
         def add(page: Array, so_far: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             (before, total, mixed), scores = so_far, scores_on(page)
@@ -61,7 +66,7 @@ class Pages(NamedTuple):
             odds, fade = jnp.exp(scores - top), jnp.exp(before - top)
             return top, total * fade + odds.sum(-1, keepdims=True), mixed * fade + mixed_on(page, odds)
 
-        if len(self.keys) == 1:
+        if self.keys.shape[1] == 1:
             scores = scores_on(0)
             odds = jnp.exp(scores - scores.max(-1, keepdims=True))
             return mixed_on(0, odds) / odds.sum(-1, keepdims=True)

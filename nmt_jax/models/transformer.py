@@ -155,21 +155,23 @@ class Transformer(nnx.Module):
         )
 
     def step(
-        self, cache: Cache, tokens: Int[Array, "batch beams"], position: Int[Array, ""]
+        self, cache: Cache, tokens: Int[Array, "batch beams"], position: Int[Array, " #batch"]
     ) -> tuple[Float[Array, "batch beams vocab"], Cache]:
         _, beams, slots = cache.ancestors.shape
-        ancestors = cache.ancestors | (jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None])
+        ancestors = cache.ancestors | (jnp.arange(slots) == (position[:, None] * beams + jnp.arange(beams))[..., None])
         past: list[Pages] = []
 
         def own(queries: Array, new: Memory, bias: Array | None) -> Array:
             past.append(cache.past[len(past)].written(new, position * beams))
-            return past[-1].attend(queries, ancestors, bias, position * beams)
+            return past[-1].attend(queries, ancestors, bias, position.max() * beams)
 
         def other(queries: Array, memory: Pages, bias: Array | None) -> Array:
             return memory.attend(queries, cache.source_visible, bias)
 
-        x = self._embed(tokens, position[None, None], slots // beams, None)
-        order = self.decoder.order(position[None, None], slots // beams, jnp.arange(slots)[None] // beams - position)
+        x = self._embed(tokens, position[:, None], slots // beams, None)
+        order = self.decoder.order(position[:, None], slots // beams, jnp.arange(slots) // beams - position[:, None])
+        if order.bias is not None:  # Each row's beams are at one position.
+            order = Order(bias=order.bias.swapaxes(0, 1)[:, :, None])
         for layer, source in zip(self.decoder.layers, cache.source, strict=True):
             x = layer(x, own, order, source=(source, other))
         return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)

@@ -11,13 +11,13 @@ from nmt_jax.records import Batch
 
 
 class Scorer(Protocol):
-    """A state, and a step from it to log-probabilities. The state is any pytree of fixed shapes."""
+    """A state, and a step from it to log-probabilities. The state is any pytree whose arrays have a row a sentence."""
 
-    def start(self, beams: int, length: int) -> Any:
-        """The state of `beams` empty hypotheses a sentence, which may grow to `length` tokens."""
+    def start(self, sentences: Int[Array, " batch"], beams: int, length: int) -> Any:
+        """The state of `beams` empty hypotheses for each of those sentences, which may grow to `length` tokens."""
 
     def step(
-        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, ""]
+        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, " #batch"]
     ) -> tuple[Float[Array, "batch beams vocab"], Any]:
         """Takes each hypothesis's latest token, and returns the log-probabilities of its token at `position`."""
 
@@ -32,12 +32,13 @@ class ModelScorer:
     model: Model
     batch: Batch
 
-    def start(self, beams: int, length: int) -> Any:
-        return self.model.start(self.batch, beams, length)
+    def start(self, sentences: Array, beams: int, length: int) -> Any:
+        return self.model.start(jax.tree.map(lambda rows: rows[sentences], self.batch), beams, length)
 
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
         logits, state = self.model.step(state, tokens, position)
-        return jax.nn.log_softmax(logits), state
+        # A CPU makes logits with the vocabulary first. If all that reads them does so too, the transposes cancel.
+        return jax.nn.log_softmax(logits.transpose(2, 0, 1), axis=0).transpose(1, 2, 0), state
 
     def follow(self, state: Any, parents: Array) -> Any:
         return self.model.follow(state, parents)

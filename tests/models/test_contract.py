@@ -45,6 +45,6 @@ def test_stepwise_equals_teacher_forced(model):
     step = jax.jit(lambda *arguments: model.step(*arguments))
     for position, token in enumerate([1, *PAIRS["target"][1][:-1]]):
         beam = position % 2
-        found, state = step(state, np.array([[10, token] if beam else [token, 10]]), np.int32(position))
+        found, state = step(state, np.array([[10, token] if beam else [token, 10]]), np.array([position]))
         np.testing.assert_allclose(found[0, beam], expected[position], atol=1e-4)
         state = model.follow(state, np.array([[beam, beam]]))

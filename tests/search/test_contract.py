@@ -20,15 +20,15 @@ class Trigrams:
 
     table: jax.Array  # [sentence, token before, latest token, next token], with tokens taken modulo the axis.
 
-    def start(self, beams, length):
-        return jnp.ones((len(self.table), beams), jnp.int32)
+    def start(self, sentences, beams, length):
+        return sentences, jnp.ones((len(sentences), beams), jnp.int32)
 
     def step(self, state, tokens, position):
-        size = self.table.shape[1]
-        return self.table[jnp.arange(len(self.table))[:, None], state % size, tokens % size], tokens
+        (sentences, before), size = state, self.table.shape[1]
+        return self.table[sentences[:, None], before % size, tokens % size], (sentences, tokens)
 
     def follow(self, state, parents):
-        return jnp.take_along_axis(state, parents, axis=1)
+        return state[0], jnp.take_along_axis(state[1], parents, axis=1)
 
 
 def make_table(sentences, vocab):
@@ -46,11 +46,11 @@ def search(table, limits, special=SPECIAL, **options):
     return [[ids[: ids.index(1) + 1] for ids in row] for row in tokens.tolist()], np.asarray(scores)
 
 
-@pytest.mark.parametrize(("penalty", "offset"), [(0.0, 0), (0.6, 5), (1.5, 0)])
-def test_equals_exhaustive_search(penalty, offset):
+@pytest.mark.parametrize(("penalty", "offset", "rows"), [(0.0, 0, None), (0.6, 5, 4), (1.5, 0, None), (1.5, 0, 1)])
+def test_equals_exhaustive_search(penalty, offset, rows):
     limits = [5, 4, 3, 5, 2, 5]
     table = make_table(len(limits), 5)
-    found, scores = search(table, limits, beams=128, n_best=3, length_penalty=penalty, length_offset=offset)
+    found, scores = search(table, limits, beams=128, rows=rows, n_best=3, length_penalty=penalty, length_offset=offset)
     for row, limit in enumerate(limits):
         every = [[*ids, 1] for size in range(1, limit) for ids in itertools.product([2, 3, 4], repeat=size)]
         scored = ((log_prob(table[row], ids) / ((offset + len(ids)) / (offset + 1)) ** penalty, ids) for ids in every)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from nmt_jax import mesh as meshes
+from nmt_jax.inference import jax_backend
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
 from nmt_jax.mesh import make_mesh
@@ -84,20 +85,22 @@ def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch)
         np.testing.assert_allclose(outcomes(DEEPER.updated({"model.remat": remat}), *sizes), expected, rtol=1e-4)
 
 
-def test_a_cache_in_pages_gives_the_translations_of_a_whole_one(monkeypatch):
+def test_pages_and_rows_that_take_turns_give_the_translations_of_a_plain_batch(monkeypatch):
     def translations():
         backend = JaxBackend(network, SPECIAL, CONFIG.decode, make_mesh(1))
         backend.weights = weights
-        return [best for best, *_ in backend.search([[*range(2, 16), 1], [7, 1]], Decoding(3, 2.0))]
+        return [best for best, *_ in backend.search(sources, Decoding(3, 2.0, batch_size=2))]
 
     network, rng = (
         Tuning(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network,
         np.random.default_rng(0),
     )
     weights = {name: rng.normal(0, 0.5, shape).astype("f4") for name, shape in network.shapes.items()}
+    sources = [[*range(first, 16), 1] for first in (2, 14, 5, 11, 9)]
     paged = translations()
     assert len(paged[0].ids) > 32  # It reaches a third page.
     monkeypatch.setattr(meshes, "platform", lambda: "gpu")
+    monkeypatch.setattr(jax_backend, "_TURNS_ON_A_CPU", 1)
     for found, expected in zip(paged, translations(), strict=True):
         assert (found.ids, found.score) == (expected.ids, pytest.approx(expected.score, abs=1e-5))
 
