@@ -3,16 +3,19 @@
     nmt-jax train --config=multi30k
 
 On 2 cores of a 2.0 GHz Xeon it takes 13 minutes, and scores 37.8 BLEU on the 2016 Flickr test set.
+`multi30k:long` trains a larger model for 88 minutes. It has not been tuned or run in full.
 """
 
 import ml_collections
 
-from nmt_jax import default_config
+from nmt_jax import UserError, default_config
 
 _DATA = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
 
 
-def get_config() -> ml_collections.ConfigDict:
+def get_config(variant: str = "short") -> ml_collections.ConfigDict:
+    if variant not in ("short", "long"):
+        raise UserError(f"there is no variant {variant}. Write multi30k or multi30k:long.")
     config = default_config()
     config.data.train = [f"{_DATA}/train.en.gz,{_DATA}/train.de.gz"]
     config.data.dev = f"{_DATA}/val.en.gz,{_DATA}/val.de.gz"
@@ -23,6 +26,12 @@ def get_config() -> ml_collections.ConfigDict:
     config.vocab.size = 4000
     config.model.update(encoder_layers=3, decoder_layers=2, width=128, ffn_width=384, heads=4, dropout=0.05)
     config.optimizer.update(learning_rate=0.007, weight_decay=0.1)
-    config.train.epochs = 5
     config.decode.length_ratio = 1.5
+    if variant == "short":
+        config.train.epochs = 5
+    else:
+        config.data.batch_tokens, config.vocab.size = 2048, 6000
+        config.model.update(encoder_layers=4, decoder_layers=3, width=192, ffn_width=512, heads=6, dropout=0.3)
+        config.optimizer.learning_rate = 0.004
+        config.train.update(minutes=88, patience=0)
     return config
