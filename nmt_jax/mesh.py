@@ -149,7 +149,7 @@ def placed(weight: Any, sharding: NamedSharding) -> jax.Array:
     def part(index: Any) -> np.ndarray:
         # CPU devices share one array, if it is aligned as JAX's own are.
         on_cpu = sharding.mesh.devices.flat[0].platform == "cpu"
-        return np.asarray(jax.numpy.array(weight[index])) if on_cpu else weight[index]
+        return np.asarray(jax.device_put(weight[index], may_alias=False)) if on_cpu else weight[index]
 
     return jax.make_array_from_callback(weight.shape, sharding, part)
 

@@ -1,8 +1,9 @@
-"""One short sentence, from the start of `nmt-jax translate` to its end, with a warm cache."""
+"""One short sentence, from the start of `nmt-jax translate` to its output, with a warm cache."""
 
 import subprocess
 import sys
 import time
+from subprocess import PIPE
 
 from benchmarks.systems.job import T5, Job, answer
 
@@ -30,8 +31,14 @@ def main() -> None:
         subprocess.run([*OURS, "export", f"--model=hf:{T5}", *flags], check=True)
     for _ in range(2):
         start = time.monotonic()
-        subprocess.run([*OURS, "translate", "--model=model"], input=b"A dog runs on the beach.\n", check=True)
-    answer(["nmt-jax", "jax"], seconds=time.monotonic() - start)
+        with subprocess.Popen([*OURS, "translate", "--model=model"], stdin=PIPE, stdout=PIPE) as process:
+            assert process.stdin and process.stdout
+            with process.stdin:
+                process.stdin.write(b"A dog runs on the beach.\n")
+            if not process.stdout.readline():
+                sys.exit("There was no translation.")
+            seconds = time.monotonic() - start
+    answer(["nmt-jax", "jax"], seconds=seconds)
 
 
 if __name__ == "__main__":

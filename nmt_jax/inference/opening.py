@@ -1,7 +1,9 @@
 """Opens a MODEL: a workdir, a model folder, an exported folder or an imported model. JAX is imported only if needed."""
 
+import concurrent.futures
 import dataclasses
 import functools
+import importlib
 import logging
 import re
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,7 +69,7 @@ def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None 
     if name.startswith(pretrained.PREFIX):
         model = pretrained.load(name)
     else:
-        model = model_folder.load(workdir.path if model_folder.is_model(workdir.path) else _best_of(workdir))
+        model = _load(workdir.path if model_folder.is_model(workdir.path) else _best_of(workdir))
     if step is not None and step != model.step:
         if not workdir.holds_run():
             raise _only_one_step(name, model.step)
@@ -77,6 +79,14 @@ def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None 
         raise UserError(f"{name}: its weights do not fit its config, at {wrong[0][0]}. Copy or export the model again.")
     show_origin(model.config.origin)
     return model if dtype is None else dataclasses.replace(model, weights=precision.convert(model.weights, dtype))
+
+
+def _load(folder: epath.Path) -> StoredModel:
+    """Reading the weights and importing Flax each take a good part of a short command's time, so they overlap."""
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(model_folder.load, folder)
+        importlib.import_module("nmt_jax.models.network")
+        return loading.result()
 
 
 def weights_at(workdir: Workdir, step: int) -> dict[str, object]:

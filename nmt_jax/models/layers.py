@@ -66,7 +66,10 @@ class Linear(nnx.Module):
 
     def rows(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch inputs"]:
         """Uses the matrix as an embedding table."""
-        rows = meshes.split(self.table()[ids], "rows").astype(jnp.float32)
+        table = self.table()
+        if table.dtype == jnp.bfloat16:  # Or a CPU would widen all of it ahead of the search's loop.
+            table, ids = jax.lax.optimization_barrier((table, ids))
+        rows = meshes.split(table[ids], "rows").astype(jnp.float32)
         return rows if self.row_scale is None else rows * self.row_scale[...][ids][..., None]
 
 

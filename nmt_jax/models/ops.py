@@ -37,6 +37,15 @@ def pinned(x: Array) -> Array:
     return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
+def as_bits(x: Array) -> Array:
+    """A CPU widens all of a bfloat16 array to read or write a part, unless it is passed off as integers."""
+    return x.view(jnp.uint16) if x.dtype == jnp.bfloat16 and meshes.platform() == "cpu" else x
+
+
+def from_bits(x: Array) -> Array:
+    return x.view(jnp.bfloat16) if x.dtype == jnp.uint16 else x
+
+
 def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens in"]) -> Float[Array, "out in"]:
     if grad.shape[-1] < x.shape[-1]:
         return pinned(dot(pinned(grad.mT), x, 0))

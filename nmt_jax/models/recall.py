@@ -26,8 +26,9 @@ class Pages(NamedTuple):
     @classmethod
     def empty(cls, rows: int, heads: int, depth: int, beams: int, length: int, dtype: str) -> "Pages":
         size = _POSITIONS_A_PAGE if meshes.platform() == "cpu" else length
-        lead, dtype = (rows, -(-length // size), heads), ops.attention_dtype(dtype)
-        return cls(jnp.zeros((*lead, depth, size * beams), dtype), jnp.zeros((*lead, size * beams, depth), dtype))
+        lead, dtype = (rows, -(-length // size), heads), "float32" if dtype == "float32" else "bfloat16"
+        shapes = (*lead, depth, size * beams), (*lead, size * beams, depth)
+        return cls(*(ops.as_bits(jnp.zeros(shape, dtype)) for shape in shapes))
 
     @property
     def slots(self) -> int:
@@ -42,23 +43,27 @@ class Pages(NamedTuple):
                 lax.dynamic_update_slice(pages.values, values, (row, page, 0, place, 0)),
             )
 
-        added = Pages.of(new, self.keys.dtype.name)
+        dtype = ops.from_bits(self.keys).dtype
+        added = [ops.as_bits(x.astype(dtype))[:, None] for x in (new.keys.mT, new.values)]
         return write(0, self) if len(slot) == 1 else lax.fori_loop(0, len(slot), write, self)
 
     def attend(
         self, query: Array, visible: Bool[Array, "batch beams slots"], bias: Array | None, last: Array | int = 0
     ) -> Array:
         """As `ops.attend`. No slot on a page after that of slot `last` is visible."""
-        size, query = self.keys.shape[-1], query.astype(self.keys.dtype)
+        size, query = self.keys.shape[-1], query.astype(ops.attention_dtype(self.keys.dtype.name))
+
+        def opened(pages: Array, page: Array | int) -> Array:
+            return ops.from_bits(lax.dynamic_index_in_dim(pages, page, 1, keepdims=False)).astype(query.dtype)
 
         def scores_on(page: Array | int) -> Array:
-            scores = ops.dot(query, lax.dynamic_index_in_dim(self.keys, page, 1, keepdims=False), 0)
+            scores = ops.dot(query, opened(self.keys, page), 0)
             if bias is not None:
                 scores += lax.dynamic_slice_in_dim(bias, page * size, size, -1)
             return jnp.where(lax.dynamic_slice_in_dim(visible, page * size, size, -1)[:, None], scores, ops.HIDDEN)
 
         def mixed_on(page: Array | int, odds: Array) -> Array:
-            return ops.dot(odds.astype(query.dtype), lax.dynamic_index_in_dim(self.values, page, 1, keepdims=False), 0)
+            return ops.dot(odds.astype(query.dtype), opened(self.values, page), 0)
 
         def add(page: Array, so_far: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             (before, total, mixed), scores = so_far, scores_on(page)

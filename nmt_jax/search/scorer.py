@@ -38,7 +38,8 @@ class ModelScorer:
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
         logits, state = self.model.step(state, tokens, position)
         # A CPU makes logits with the vocabulary first. If all that reads them does so too, the transposes cancel.
-        return jax.nn.log_softmax(logits.transpose(2, 0, 1), axis=0).transpose(1, 2, 0), state
+        totals = jax.nn.logsumexp(logits.reshape(-1, logits.shape[-1]).T, axis=0)
+        return logits - totals.reshape(*tokens.shape, 1), state
 
     def follow(self, state: Any, parents: Array) -> Any:
         return self.model.follow(state, parents)
