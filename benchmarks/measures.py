@@ -16,9 +16,9 @@ class Measure(NamedTuple):
     entries: list[Entry]
 
 
-_DTYPE = "bfloat16" if has_bfloat16() else "float32"  # The faster for each PyTorch peer.
+_DTYPE = "bfloat16" if has_bfloat16() else "float32"  # The faster for each system, at width 256.
 _SMALL = {"pieces": 4000, "encoder_layers": 3, "decoder_layers": 2, "width": 128, "ffn_width": 512, "dropout": 0}
-_SOCKEYE = {**_SMALL, "dtype": _DTYPE, "batch_tokens": 1024, "rate": 0.003}
+_SOCKEYE = {**_SMALL, "dtype": "float32", "batch_tokens": 512, "rate": 0.002}
 _EOLE = {**_SMALL, "dtype": _DTYPE, "batch_tokens": 1024, "rate": 0.003, "modern": True, "ffn_width": 384}
 _THREADINGS = {f"{workers} × {cores() // workers} threads": workers for workers in sorted({1, cores()})}
 
@@ -62,9 +62,9 @@ MEASURES = {
             Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 5}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 5}),
             Entry("nmt-jax", "our_training", {"minutes": 2}),
-            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1}),
+            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1, "batch_tokens": 768}),
             Entry("nmt-jax", "our_training", {"minutes": 10}),
-            Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1}),
+            Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1, "weight_decay": 0.1}),
         ],
     ),
     "long": Measure(1, [Entry("nmt-jax", "our_training", {"minutes": 88, "flags": ["--config=multi30k:long"]})]),
