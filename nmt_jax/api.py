@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from nmt_jax import files, hosts, languages
-from nmt_jax.config.loading import checked, from_record, load_settings, override, split_variant
+from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import named_languages
 from nmt_jax.data.stamps import is_published
@@ -57,7 +57,7 @@ def train(
     values = values.to_dict() if hasattr(values, "to_dict") else values
     if not isinstance(values, Mapping):
         raise UserError(f"config is {config!r:.80}. Give a file, a shipped name, a dict or a ConfigDict.")
-    overrides, _ = from_record(values)
+    overrides = stated(values)
     corpora = [train] if isinstance(train, str | os.PathLike) else train or []
     data = data_settings([_corpus(corpus) for corpus in corpora], dev and _corpus(dev), source_lang, target_lang)
     parent = checked({"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix})

@@ -15,6 +15,10 @@ class Outage(UserError):
     """Another machine has failed, so the same command may work later. It exits with status 1, for a script to retry."""
 
 
+class NewerFormat(UserError):
+    """A later release wrote it, so it must not be taken for damaged and made again."""
+
+
 def explained(error: UserError | OSError) -> UserError:
     if isinstance(error, UserError):
         return error
@@ -26,6 +30,11 @@ def explained(error: UserError | OSError) -> UserError:
     return UserError(f"{cause}. Check the path, its permissions and the disk.")
 
 
+def first_cause(error: BaseException) -> BaseException:
+    earlier = error.__cause__ or error.__context__
+    return first_cause(earlier) if earlier else error
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns " Did you mean X?" for the known word nearest to `word`, or "" if none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
@@ -34,4 +43,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def check_format(what: object, found: object, known: int) -> None:
     if found != known:
-        raise UserError(f"{what} has format version {found}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
+        kind = NewerFormat if isinstance(found, int) and found > known else UserError
+        raise kind(f"{what} has format version {found}, and this nmt-jax reads {known}. Upgrade nmt-jax.")

@@ -13,7 +13,7 @@ from etils import epath
 
 from nmt_jax import files, hosts
 from nmt_jax.checksums import checksum
-from nmt_jax.errors import UserError, check_format
+from nmt_jax.errors import UserError, check_format, first_cause
 
 CHECKPOINT_FORMAT_VERSION = 1
 _WHOLE = "commit_success.txt"
@@ -108,10 +108,7 @@ class Workdir:
         except UserError:
             raise
         except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
-            cause: BaseException = error
-            while cause.__cause__:
-                cause = cause.__cause__
-            raise DamagedCheckpoint(f"{self.checkpoint(step)} is damaged ({str(cause)[:200]}).") from None
+            raise DamagedCheckpoint(f"{self.checkpoint(step)} is damaged ({str(first_cause(error))[:200]}).") from None
 
     def remembered(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
         """Keeps a plan of packing, which takes many seconds to find for a large corpus. The archive has checksums."""

@@ -57,9 +57,14 @@ def load_settings(name: str) -> dict[str, Any]:
         raise UserError(f"--config={name}: no such file. The shipped configs are {', '.join(shipped)}.")
     values = files.read_json(path) if suffix == ".json" else _run_python(os.fspath(path), variant)
     try:
-        settings, asked = from_record(values)
+        return stated(values)
     except UserError as error:
         raise UserError(f"{file}: {error}") from None
+
+
+def stated(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that a config's values ask for."""
+    settings, asked = from_record(values)
     if asked is None:
         return settings
     # A run's own config.json: its steps repeat the run exactly, unless someone has since edited another limit.

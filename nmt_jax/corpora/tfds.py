@@ -24,7 +24,7 @@ from etils import epath
 from nmt_jax import files
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.columns import find_columns
-from nmt_jax.errors import UserError, suggest
+from nmt_jax.errors import UserError, first_cause, suggest
 from nmt_jax.records import SOURCE, TARGET, Example
 
 log = logging.getLogger(__name__)
@@ -258,15 +258,10 @@ def _open_url(original: Callable[..., Any], ended: threading.Event, url: str, **
         "or its archives in downloads/manual."
     )
     with (
-        _blaming(f"Could not download {url}", remedy, _first_cause),
+        _blaming(f"Could not download {url}", remedy, first_cause),
         original(url, timeout=(10, 60), **options) as (reply, blocks),
     ):
         yield reply, until_ended(blocks)
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    earlier = error.__cause__ or error.__context__
-    return _first_cause(earlier) if earlier else error
 
 
 # The little of TensorFlow that building calls, all of it for local files.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from nmt_jax import model_folder
 from nmt_jax.config.schema import Settings
-from nmt_jax.errors import UserError
+from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.training import preparing
 from nmt_jax.training.lock import Lock
 from nmt_jax.training.logbook import Logbook
@@ -53,9 +53,12 @@ def open_run(
 
 
 def whole_model(workdir: Workdir) -> model_folder.StoredModel | None:
-    with contextlib.suppress(UserError):
+    try:
         return model_folder.load(workdir.model)
-    return None
+    except NewerFormat:
+        raise
+    except UserError:
+        return None
 
 
 def _update_decoding(prepared: Prepared, workdir: Workdir) -> None:

@@ -16,7 +16,7 @@ from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
 from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
-from nmt_jax.errors import UserError
+from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
 from nmt_jax.training import recipe
 from nmt_jax.training.parents import Parent
@@ -182,6 +182,8 @@ def _own_data(config: Config, workdir: Workdir) -> Store:
     """The workdir's copy. If that is damaged or was removed, the same is made again from the corpora."""
     try:
         return Store.open(workdir.prepared)
+    except NewerFormat:
+        raise
     except UserError as error:
         log.warning("%s It is being made again.", str(error).rpartition(". ")[0] + ".")
     parent = Parent.open(config.settings())

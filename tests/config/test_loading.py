@@ -39,3 +39,11 @@ def test_the_page_of_keys_is_current():
 def test_with_no_data_the_recipes_keys_stay_open(cli):
     config = json.loads(cli("config", "--config.model.width=20").out)
     assert (config["model"]["width"], config["model"]["heads"], config["train"]["steps"]) == (20, None, None)
+
+
+def test_a_runs_config_means_the_same_as_a_file_and_as_a_dict(tmp_path, monkeypatch):
+    record = {"train": {"steps": 70, "minutes": 2}, "limits_asked": {"train.minutes": 2}}
+    (tmp_path / "config.json").write_text(json.dumps(record))
+    monkeypatch.setattr(api, "train_with", lambda settings, *_: settings)
+    expected = {"train.steps": 70, "train.epochs": 0, "train.minutes": 0}
+    assert api.train(record) == api.train(tmp_path / "config.json") == expected

@@ -141,6 +141,15 @@ def test_a_model_whose_checkpoints_were_removed_is_not_replaced(train, copy):
         train(copy)
 
 
+@pytest.mark.parametrize("name", ["config.json", "prepared/prepared.json", "model/model.json"])
+def test_what_a_later_release_wrote_is_not_made_again(train, copy, name):
+    newer = json.dumps({**json.loads((copy / name).read_text()), "format_version": 99})
+    (copy / name).write_text(newer)
+    with pytest.raises(nmt_jax.UserError, match=r"format version 99.*Upgrade"):
+        train(copy, {**SHORT, "train.steps": 25})
+    assert (copy / name).read_text() == newer
+
+
 def test_new_decode_settings_reach_the_model_of_an_ended_run(train, copy):
     train(copy, {**SHORT, "decode.beam": 7})
     assert open_model(copy).config.decode.beam == 7
