@@ -18,7 +18,7 @@ VERBS = {"sees": "ve", "hears": "oye", "follows": "sigue", "wants": "quiere", "f
 TINY = {
     "model.width": 32,
     "model.ffn_width": 64,
-    "model.heads": 2,
+    "model.heads": 4,  # With 2, whether the task is learnt depends on the seed and on the processor's rounding.
     "model.encoder_layers": 1,
     "model.decoder_layers": 1,
     "model.dropout": 0.05,
