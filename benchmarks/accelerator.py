@@ -135,8 +135,12 @@ def training(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def baseline(flags: argparse.Namespace) -> dict[str, Any]:
+    import torch
+
     from benchmarks.torch_baseline import tokens_per_second
 
+    if not (flags.shrunk or torch.cuda.is_available()):
+        sys.exit("This PyTorch sees no GPU. Install one that is built for CUDA.")
     config, steps = _config("big", flags.shrunk), 4 if flags.shrunk else 20
     pairs = _pairs(config, 100 * config.data.batch_tokens // 25)  # A large pool, so that a batch has little padding.
     return {

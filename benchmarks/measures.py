@@ -41,7 +41,7 @@ MEASURES = {
                 for dtype in ("float32", "int8")
                 for name, workers in _THREADINGS.items()
             ),
-            Entry("transformers float32", "transformers", {}),
+            Entry("transformers float32", "transformers", {"sentences": 16}),
         ],
     ),
     "start": Measure(

@@ -2,8 +2,13 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -25,6 +30,7 @@ def prepare() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+            warnings.showwarning = functools.partial(_drop_damaged_program, Path(folder), warnings.showwarning)
     if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in os.environ.get(
         "XLA_FLAGS", ""
     ):
@@ -38,6 +44,16 @@ def prepare() -> None:
         libc.mallopt(trim_threshold, 2**31 - 1)
         if cores() <= _MOST_CORES_AN_ARENA:  # Only the first arena can keep a block of more than 64 MB.
             libc.mallopt(most_arenas, 1)
+
+
+def _drop_damaged_program(folder: Path, show: Callable[..., None], warning: Any, *rest: Any, **named: Any) -> None:
+    """JAX only warns of a cached program that a full disk cut short. It writes it again once the file is gone."""
+    if found := re.match(r"Error reading persistent compilation cache entry for '(\w+)'", str(warning)):
+        with contextlib.suppress(OSError):
+            for file in folder.glob(f"{found[1]}-*"):
+                file.unlink()
+            return
+    show(warning, *rest, **named)
 
 
 def compiler_options(mesh: Mesh) -> dict[str, Any]:

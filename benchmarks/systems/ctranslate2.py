@@ -28,7 +28,7 @@ def main() -> None:
 
     def translate(lines: list[str]) -> list[str]:
         sources = [[*cutter.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
-        found = model.translate_batch(sources, beam_size=4, max_batch_size=32, max_decoding_length=256)
+        found = model.translate_batch(sources, beam_size=4, max_batch_size=job.sentences, max_decoding_length=256)
         return [cutter.decode([piece for piece in best.hypotheses[0] if piece != "<unk>"]) for best in found]
 
     lines = job.news("en")

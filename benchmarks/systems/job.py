@@ -19,7 +19,10 @@ _WARMUP = 0.08
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """With `minutes`, train for that long and translate `test`. Without, measure a rate. The defaults are its model."""
+    """With `minutes`, train for that long and translate `test`. Without, measure a rate. The defaults are its model.
+
+    Each system reads the fields that it has a use for. Our timed runs take their settings from `flags` alone.
+    """
 
     data: str
     minutes: float = 0
@@ -38,6 +41,7 @@ class Job:
     weight_decay: float = 0
     modern: bool = False  # Whatever the toolkit has of gated feed-forward blocks and rotary positions.
     workers: int = 1
+    sentences: int = 32  # In a peer's batch, when it decodes.
     every: int = 10  # Decoding takes each such line of newstest2014.
     flags: Sequence[str] = ()  # For `nmt-jax train`.
 

@@ -6,8 +6,6 @@ import transformers
 
 from benchmarks.systems.job import PREFIX, T5, Job, answer
 
-_BATCH = 16
-
 
 def main() -> None:
     job = Job.given()
@@ -17,8 +15,8 @@ def main() -> None:
     def translate(lines: list[str]) -> list[str]:
         order = sorted(lines, key=lambda line: len(tokenizer.encode(line)))
         found: dict[str, str] = {}
-        for start in range(0, len(order), _BATCH):
-            part = order[start : start + _BATCH]
+        for start in range(0, len(order), job.sentences):
+            part = order[start : start + job.sentences]
             batch = tokenizer([PREFIX + line for line in part], padding=True, return_tensors="pt")
             ids = model.generate(**batch, num_beams=4, do_sample=False, max_new_tokens=256)
             found.update(zip(part, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))

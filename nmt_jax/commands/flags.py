@@ -94,7 +94,7 @@ def add_model(parser: Parser, required: bool = True, all_steps: bool = False) ->
 
 
 def add_batch_size(parser: Parser) -> None:
-    parser.add_argument("--batch_size", type=int, metavar="N", help="sentences at a time; it changes only the speed")
+    parser.add_argument("--batch_size", type=int, metavar="N", help="sentences at a time, for speed or memory")
 
 
 def add_decoding(parser: Parser) -> None:

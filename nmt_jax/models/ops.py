@@ -79,7 +79,7 @@ matmul.defvjp(_matmul_forward, _matmul_backward)
 def int8_matmul(
     x: Float[Array, "tokens in"], weight: Int[Array, "out in"], scale: Float[Array, " out"]
 ) -> Float[Array, "tokens out"]:
-    """`x @ (weight * scale).T` in integers. Each token has its own scale, so its batch does not affect it."""
+    """`x @ (weight * scale).T` in integers. Each token has its own scale, which no other token affects."""
     x_scale = jnp.maximum(jnp.abs(x).max(axis=-1, keepdims=True), 1e-12) / 127
     rounded = jnp.round(x / x_scale).astype(jnp.int8)
     return jnp.einsum("ti,oi->to", rounded, weight, preferred_element_type=jnp.int32) * x_scale * scale

@@ -20,7 +20,8 @@ from nmt_jax.models.positions import distance_classes, sinusoids
 from nmt_jax.models.recall import Pages
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
 
-_MOST_UNROLLED = 12  # A deeper stack is a loop, which compiles sooner but first copies its weights into one array.
+# A deeper stack trains as a loop, which compiles sooner. It copies the weights into one array, so decoding never does.
+_MOST_UNROLLED = 12
 
 
 class Cache(NamedTuple):
@@ -104,7 +105,7 @@ class Stack(nnx.Module):
             # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
             return jax.checkpoint(functools.partial(function, layer, own))(*values), None
 
-        if len(self.layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, self.layers))) == 1:
+        if noise and len(self.layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, self.layers))) == 1:
             stacked = jax.tree.map(lambda *weights: jnp.stack(weights), *self.layers)
             return lax.scan(through, values, (jnp.arange(len(self.layers)), stacked))[0]
         for numbered in enumerate(self.layers):

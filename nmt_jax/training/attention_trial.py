@@ -29,6 +29,8 @@ class Trial(NamedTuple):
 
 def choose(config: ModelConfig, batch: Batch) -> str:
     """`batch` has the rows that one device takes at a time."""
+    if config.attention == "fused" and not config.can_fuse:
+        log.warning("Attention: plain, for model.attention=fused needs bfloat16, and positions that are not relative.")
     if config.attention != "auto" or meshes.platform() == "cpu" or not config.can_fuse:
         return config.attention
     try:

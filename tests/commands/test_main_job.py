@@ -78,3 +78,15 @@ def test_read_and_help_do_not_load_jax(tmp_path):
     assert "dropped 1" in err
     for name in ("train", "translate", "evaluate", "score", "export", "config"):
         assert name in helpers.process(name, "--help", command=command).out
+
+
+def test_a_cached_program_that_was_cut_short_is_made_again(trained, tmp_path):
+    def translate():
+        environment = {**os.environ, "NMT_JAX_CACHE": str(tmp_path)}
+        return helpers.process("translate", f"--model={trained}", text="The cat sees the dog.\n", env=environment)
+
+    first = translate()
+    largest = max((tmp_path / "compiled").iterdir(), key=lambda file: file.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:1000])
+    assert translate() == first
+    assert largest.stat().st_size > 1000

@@ -85,6 +85,23 @@ def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch)
         np.testing.assert_allclose(outcomes(DEEPER.updated({"model.remat": remat}), *sizes), expected, rtol=1e-4)
 
 
+def test_decoding_makes_no_copy_of_a_deep_encoder():
+    def scratch_bytes(layers):
+        config = CONFIG.updated({"model.encoder_layers": layers, "model.ffn_width": 4096})
+        network = Tuning(config, 41, SPECIAL).network
+        backend = JaxBackend(network, SPECIAL, config.decode, make_mesh(1))
+        backend.weights = {name: jax.ShapeDtypeStruct(shape, "float32") for name, shape in network.shapes.items()}
+        return backend.lower_search(16, Decoding(1, 1.0, batch_size=1)).compile().memory_analysis().temp_size_in_bytes
+
+    assert scratch_bytes(transformer._MOST_UNROLLED + 1) < 2 * scratch_bytes(2)
+
+
+def test_fused_attention_that_cannot_be_had_is_reported(caplog):
+    config = NARROW.updated({"model.attention": "fused", "model.dtype": "float32"})
+    attention_trial.choose(config.model, BATCHES.at(0))
+    assert "Attention: plain" in caplog.text
+
+
 def test_pages_and_rows_that_take_turns_give_the_translations_of_a_plain_batch(monkeypatch):
     def translations():
         backend = JaxBackend(network, SPECIAL, CONFIG.decode, make_mesh(1))
