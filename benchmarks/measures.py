@@ -20,6 +20,7 @@ _DTYPE = "bfloat16" if has_bfloat16() else "float32"  # The faster for each syst
 _SMALL = {"pieces": 4000, "encoder_layers": 3, "decoder_layers": 2, "width": 128, "ffn_width": 512, "dropout": 0}
 _SOCKEYE = {**_SMALL, "dtype": "float32", "batch_tokens": 512, "rate": 0.002}
 _EOLE = {**_SMALL, "dtype": _DTYPE, "batch_tokens": 1024, "rate": 0.003, "modern": True, "ffn_width": 384}
+_OUR_PRECISIONS = dict.fromkeys(["float32", _DTYPE, "int8"])
 _THREADINGS = {f"{workers} × {cores() // workers} threads": workers for workers in sorted({1, cores()})}
 
 MEASURES = {
@@ -35,7 +36,7 @@ MEASURES = {
     "decoding": Measure(
         3,
         [
-            *(Entry(f"nmt-jax {dtype}", "our_decoding", {"dtype": dtype}) for dtype in ("float32", "bfloat16", "int8")),
+            *(Entry(f"nmt-jax {dtype}", "our_decoding", {"dtype": dtype}) for dtype in _OUR_PRECISIONS),
             *(
                 Entry(f"CTranslate2 {dtype}, {name}", "ctranslate2", {"dtype": dtype, "workers": workers})
                 for dtype in ("float32", "int8")
@@ -62,8 +63,6 @@ MEASURES = {
             Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 5}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 5}),
             Entry("nmt-jax", "our_training", {"minutes": 2}),
-            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1, "batch_tokens": 768}),
-            Entry("nmt-jax", "our_training", {"minutes": 10}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1, "weight_decay": 0.1}),
         ],
     ),
