@@ -63,6 +63,7 @@ MEASURES = {
             Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 5}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 5}),
             Entry("nmt-jax", "our_training", {"minutes": 2}),
+            Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1, "batch_tokens": 768}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1, "weight_decay": 0.1}),
         ],
     ),

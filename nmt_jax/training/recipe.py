@@ -13,7 +13,7 @@ import numpy as np
 
 from nmt_jax.config.schema import LIMITS, Settings
 
-_OPERATIONS_A_SECOND = {"cpu": 5e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
+_OPERATIONS_A_SECOND = {"cpu": 6e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
 _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
@@ -44,6 +44,7 @@ class Size(NamedTuple):
 _SIZES = (
     Size(64, 2, 1, 192, 2),
     Size(96, 2, 2, 256, 3),
+    Size(128, 3, 2, 256, 4),
     Size(128, 3, 2, 384, 4),
     Size(192, 4, 2, 512, 6),
     Size(256, 4, 3, 768, 4),
