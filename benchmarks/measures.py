@@ -67,5 +67,5 @@ MEASURES = {
             Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1, "weight_decay": 0.1}),
         ],
     ),
-    "long": Measure(1, [Entry("nmt-jax", "our_training", {"minutes": 88, "flags": ["--config=multi30k:long"]})]),
+    "long": Measure(1, [Entry("nmt-jax", "our_training", {"minutes": 75, "flags": ["--config=multi30k:long"]})]),
 }

@@ -3,7 +3,7 @@
     nmt-jax train --config=multi30k
 
 On 2 cores of a 2.0 GHz Xeon it takes 13 minutes, and scores 37.8 BLEU on the 2016 Flickr test set.
-`multi30k:long` trains a larger model for 88 minutes. It has not been tuned or run in full.
+`multi30k:long` trains a larger model for 75 minutes. It has not been tuned or run in full.
 """
 
 import ml_collections
@@ -31,7 +31,7 @@ def get_config(variant: str = "short") -> ml_collections.ConfigDict:
         config.train.epochs = 5
     else:
         config.data.batch_tokens, config.vocab.size = 2048, 6000
-        config.model.update(encoder_layers=4, decoder_layers=3, width=192, ffn_width=512, heads=6, dropout=0.3)
-        config.optimizer.learning_rate = 0.004
-        config.train.update(minutes=88, patience=0)
+        config.model.update(encoder_layers=4, decoder_layers=4, width=160, ffn_width=384, heads=5, dropout=0.3)
+        config.optimizer.learning_rate = 0.005
+        config.train.update(minutes=75, patience=0)
     return config
