@@ -2,8 +2,7 @@
 
     nmt-jax train --config=multi30k
 
-On 2 cores of a 2.0 GHz Xeon it takes 13 minutes, and scores 37.8 BLEU on the 2016 Flickr test set.
-`multi30k:long` trains a larger model for 75 minutes. It has not been tuned or run in full.
+It takes 5 epochs. `multi30k:long` trains a larger model for 75 minutes. docs/benchmarks.md has the scores of both.
 """
 
 import ml_collections
