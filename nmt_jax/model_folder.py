@@ -24,7 +24,15 @@ from nmt_jax.vocab import KINDS, Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
-_STORED_KEYS = ("model.", "decode.", "origin.", "data.source_lang", "data.target_lang", "data.max_length")
+_STORED_KEYS: tuple[str, ...] = (
+    "model.",
+    "decode.",
+    "origin.",
+    "data.source_lang",
+    "data.target_lang",
+    "data.max_length",
+)
+_STORED_KEYS += ("vocab.kind", "vocab.shared")
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 
 

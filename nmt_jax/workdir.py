@@ -34,7 +34,7 @@ class Workdir:
         self.packing = self.prepared / "packing"
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / "model"
-        self.start = self.path / "start"  # The model that fine-tuning began with, if some of it is frozen.
+        self.start = self.path / "start"  # A parent of which some is frozen, or the tables made of word vectors.
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"

@@ -58,13 +58,33 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class VocabConfig:
+    kind: Literal["bpe", "unigram", "word", "character", "byte"] = key(
+        "bpe", "What a token is. The first two are SentencePiece's subwords. Only `word` loses text."
+    )
     size: int = key(
         16000,
-        "Pieces in the joint vocabulary. A size that does not fit the corpus is corrected.",
+        "The most tokens in a vocabulary. A size that does not fit the corpus is corrected.",
         recipe=True,
         least=1,
         below=10**6,
     )
+    min_count: int = key(1, "How often a `word` or a `character` must occur to get a token.", least=1)
+    shared: bool = key(True, "One vocabulary and one embedding table for both sides, unless the target's is described.")
+    target_size: int = key(0, "Gives the target its own vocabulary, of at most this size. 0 is unset.", below=10**6)
+    file: str = key("", "An existing vocabulary: a SentencePiece `.model`, a Sockeye `.json` or a Marian `.yml`.")
+    target_file: str = key("", "Gives the target its own vocabulary, from such a file.")
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared and not (self.target_size or self.target_file)
+
+    @property
+    def is_learnt(self) -> bool:
+        return not (self.file or self.target_file)
+
+    def __post_init__(self) -> None:
+        if self.min_count > 1 and self.kind not in ("word", "character"):
+            raise UserError(f"vocab.min_count does not apply to vocab.kind={self.kind}. Use word or character.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +112,7 @@ class ModelConfig:
     gated: bool = key(True, "Multiply the activation by a second projection, as SwiGLU does.")
     biases: bool = key(False, "Add a bias after each projection.")
     tied_output: bool = key(True, "Use the embedding table as the output projection.")
+    source_vocab: int = key(0, "Rows in the source's own embedding table. The vocabulary sets it; 0 is a shared one.")
     output_bias: bool = key(False, "Add a bias to the logits.")
     remat: bool = key(False, "Compute each layer again in the backward pass, to save memory in training.")
     attention: Literal["auto", "plain", "fused"] = key(
@@ -130,6 +151,15 @@ class InitConfig:
         below=1025,
     )
     related_lang: str = key("", "A language of the parent, from which the token of a new language starts.")
+    vectors: str = key("", "GloVe or fastText text vectors, from which the source's or the shared embeddings start.")
+    target_vectors: str = key("", "The same for the target, which then has its own vocabulary.")
+    fixed_vectors: bool = key(False, "Do not train the embedding tables that start from vectors.")
+
+    def __post_init__(self) -> None:
+        if self.model and (self.vectors or self.target_vectors):
+            raise UserError("A parent model brings its own embeddings. Give either --init or word vectors.")
+        if self.fixed_vectors and not (self.vectors or self.target_vectors):
+            raise UserError("init.fixed_vectors has no vectors to fix. Set init.vectors or init.target_vectors.")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Keeps prepared data across runs. A list of corpora has one slot, with a folder for each size of vocabulary."""
+"""Keeps prepared data across runs. A list of corpora has one slot, with a folder for each vocabulary."""
 
 import contextlib
 import hashlib

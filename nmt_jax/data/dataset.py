@@ -59,6 +59,7 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(sequences.lengths.sum()) for side, sequences in train.items()},
         "vocab_size": store.vocab.size,
+        **({"source_vocab_size": store.vocab.source_size} if store.vocab.source_size else {}),
         **({"coverage": manifest.coverage} if manifest.coverage else {}),
         **manifest.fingerprints(),
     }
@@ -75,11 +76,16 @@ def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[st
         shown = " ".join(token if token.isprintable() else ascii(token) for token in added[:_TOKENS_SHOWN])
         log.info("Tokens added to the vocabulary (%d): %s%s", len(added), shown, " …" * (len(added) > _TOKENS_SHOWN))
     for side in SIDES:
-        rates = (f"{100 * count['unknown'] / max(1, count['tokens']):.3g}%" for count in (before[side], after[side]))
-        log.info("Unknown tokens in the %s: %s before, %s after.", side, *rates)
+        rates = [f"{100 * count['unknown'] / max(1, count['tokens']):.3g}%" for count in (before[side], after[side])]
+        if after[side]["unknown"] and not added:
+            log.warning(
+                "Unknown tokens in the %s: %d, or %s. Their text is lost.", side, after[side]["unknown"], rates[1]
+            )
+        else:
+            log.info("Unknown tokens in the %s: %s before, %s after.", side, *rates)
         if changed := after[side]["normalised_lines"]:
             log.warning(
-                "The parent's tokenizer normalises %d of %d %s lines. It rewrites characters such as ½, … and ².",
+                "The given tokenizer normalises %d of %d %s lines. It rewrites characters such as ½, … and ².",
                 *(changed, after[side]["lines"], side),
             )
 

@@ -5,49 +5,43 @@ import concurrent.futures
 import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from etils import epath
 
+from nmt_jax.config.schema import VocabConfig
 from nmt_jax.data import store
 from nmt_jax.data.texts import Chunk, Texts, text_key
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import SIDES, Example
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.vocab.pieces import train_pieces
+from nmt_jax.vocab.learning import learn
 
 log = logging.getLogger(__name__)
 
-_VOCAB_PAIRS = 500_000  # More pairs than this hardly change the pieces.
-_VOCAB_BYTES = 40_000_000  # Of the target side. The trainer needs many times its text in memory.
 _SHARD_BYTES = 2**26
 _CHUNKS_AT_ONCE = 3  # The vocabulary spreads a chunk over all cores, while Python works on the others.
 
 
 def encode(
     texts: Texts,
-    vocab: Vocabulary | int,
+    vocab: Vocabulary | VocabConfig,
     held_out: int,
     stamp: str,
     folder: epath.Path,
     given_dev: Sequence[Example] = (),
 ) -> store.Store:
-    """Learns the vocabulary if `vocab` is a size, and else extends it to spell `texts` and `given_dev`.
+    """Learns the vocabulary if `vocab` is a config, and else extends it to spell `texts` and `given_dev`.
 
     Up to `held_out` pairs are marked as the validation set.
     """
     texts.require(1)
     dev = texts.hold_out(held_out) if held_out else []
-    size = vocab if isinstance(vocab, int) else vocab.size
-    parent, coverage = "", dict[str, Any]()
-    if isinstance(vocab, int):
-        most = max(1, min(_VOCAB_PAIRS, texts.pairs * _VOCAB_BYTES // texts.target_bytes))
-        log.info("Learning a vocabulary from %s pairs.", f"{min(most, texts.pairs - len(dev)):,}")
-        vocab = train_pieces(texts.sample(most), size)
+    if isinstance(vocab, VocabConfig):
+        asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts)
     else:
-        parent = store.fingerprint(vocab.to_bytes())
-        vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
+        asked, parent = {"size": vocab.size}, store.fingerprint(vocab.to_bytes())
+    vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
     names: dict[str, int] = {}
     checksums = [store.write_shard(folder, number, shard) for number, shard in enumerate(_shards(texts, vocab, names))]
     manifest = store.Manifest(
@@ -60,7 +54,7 @@ def encode(
         warnings=texts.warnings,
         vocab_kind=vocab.kind,
         vocab_fingerprint=store.fingerprint(vocab.to_bytes()),
-        vocab_size_asked=size,
+        vocab_asked=asked,
         checksums=checksums,
         parent_vocab=parent,
         coverage=coverage,

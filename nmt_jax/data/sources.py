@@ -8,7 +8,7 @@ from typing import Any
 from etils import epath
 
 from nmt_jax import files
-from nmt_jax.config.schema import DataConfig
+from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import ReadOptions, tfds
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, stamps
@@ -21,10 +21,10 @@ from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
 
-SizeRule = Callable[[int], int]  # The size of vocabulary for a number of bytes of target text.
+VocabRule = Callable[[int], VocabConfig]  # What to learn from a number of bytes of target text.
 
 
-def obtain(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epath.Path] = ()) -> Store:
+def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = ()) -> Store:
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config.train)
     given = {name: Store.open(files.path(name)) for name in config.train if is_store(name)}
@@ -44,7 +44,7 @@ def obtain(config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epat
 def _for_parent(config: DataConfig, given: Mapping[str, Store], vocab: Vocabulary) -> Store | None:
     """The only corpus, if it was prepared for this parent. Other folders are read as text, if they have kept it all."""
     for name, found in given.items():
-        fits = found.manifest.parent_vocab == fingerprint(vocab.to_bytes())
+        fits = (found.manifest.parent_vocab or found.manifest.vocab_fingerprint) == fingerprint(vocab.to_bytes())
         if fits and len(config.train) == 1:
             return found
         if found.manifest.coverage and not fits:
@@ -97,7 +97,7 @@ def _described(names: Sequence[str], corpora: Sequence[tuple[str, int]], text: s
 
 
 def _from_text(
-    config: DataConfig, vocab: Vocabulary | SizeRule, also: Sequence[epath.Path], dev: Sequence[Example]
+    config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path], dev: Sequence[Example]
 ) -> Store:
     for name in config.train:
         if name.startswith(tfds.PREFIX) and stamps.any_lost([name]):
@@ -106,8 +106,10 @@ def _from_text(
 
     def fits(manifest: Manifest) -> bool:
         has_dev = bool(config.dev) or manifest.dev_tally is None
-        own = has_dev and not manifest.parent_vocab
-        return own and callable(vocab) and manifest.vocab_size_asked == vocab(manifest.target_bytes)
+        if not has_dev or manifest.parent_vocab or not callable(vocab):
+            return False
+        asked = vocab(manifest.target_bytes)
+        return asked.is_learnt and manifest.vocab_asked == dataclasses.asdict(asked)  # A file may have changed.
 
     with cache.slot(config.train, stamp if callable(vocab) else "") as slot:
         if found := slot.find(fits, also):
@@ -116,7 +118,7 @@ def _from_text(
             return found.changed(excluded=[], settings={})
         with _read(config) as texts:
             chosen = vocab(texts.target_bytes) if callable(vocab) else vocab
-            folder = slot.new_folder(str(chosen if isinstance(chosen, int) else chosen.size))
+            folder = slot.new_folder(fingerprint(repr(chosen).encode()))
             return encode(texts, chosen, held_out, stamp, folder, dev)
 
 

@@ -50,10 +50,10 @@ class Manifest:
     warnings: list[str]
     vocab_kind: str
     vocab_fingerprint: str
-    vocab_size_asked: int
+    vocab_asked: dict[str, Any]  # The fields of a `VocabConfig`.
     checksums: list[dict[str, int]]  # Of each shard's arrays.
     parent_vocab: str = ""  # The fingerprint of the vocabulary that this one was extended from.
-    coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What that one lacked.
+    coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What a vocabulary that loses text lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
     aside_stamp: str = ""  # Of the files of the next three.
     excluded: list[int] = dataclasses.field(default_factory=list)  # Keys of sources.

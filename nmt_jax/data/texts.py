@@ -9,7 +9,7 @@ import logging.handlers
 import marshal
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from nmt_jax.records import SIDES, Example
 log = logging.getLogger(__name__)
 
 _CHUNK_PAIRS, _CHUNK_BYTES = 20_000, 2**23
+_VOCAB_PAIRS = 500_000  # More pairs than this hardly change the pieces.
+_VOCAB_BYTES = 40_000_000  # Of the target side. The trainer needs many times its text in memory.
 _REPORT_EVERY = 1_000_000
 Row = tuple[str, str, str, int]  # Source, target, file and line.
 
@@ -71,11 +73,17 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             yield Chunk(rows, keys[start : start + len(rows)], self._held_out[start : start + len(rows)])
             start += len(rows)
 
-    def sample(self, most: int) -> list[str]:
-        """Both sides of up to `most` pairs, spread evenly, and none of them held out."""
+    def lines(self, sides: Sequence[str], most: int | None = None) -> Iterator[str]:
+        """Those sides of up to `most` pairs, spread evenly, and none of them held out."""
+        most, places = most or self.pairs, list(map(SIDES.index, sides))
         rows = itertools.chain.from_iterable(itertools.compress(chunk.rows, ~chunk.held_out) for chunk in self.chunks())
         chosen = (number * most % self.pairs < most for number in itertools.count())
-        return [text for row in itertools.compress(rows, chosen) for text in row[:2]]
+        return (row[:2][place] for row in itertools.compress(rows, chosen) for place in places)
+
+    def sample(self, sides: Sequence[str]) -> list[str]:
+        most = max(1, min(_VOCAB_PAIRS, self.pairs * _VOCAB_BYTES // self.target_bytes))
+        log.info("Learning a vocabulary from %s pairs.", f"{min(most, self.pairs - self._held_out.sum()):,}")
+        return list(self.lines(sides, most))
 
     def hold_out(self, most: int) -> list[Example]:
         """Picks by the source's hash, so that a source which occurs twice is not on both sides of the split."""

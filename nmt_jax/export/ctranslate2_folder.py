@@ -16,7 +16,7 @@ from nmt_jax.export import ctranslate2_spec, tokenizer
 from nmt_jax.export.balancing import balanced
 from nmt_jax.inference import precision
 from nmt_jax.inference.backend import length_limit
-from nmt_jax.inference.ctranslate2_backend import FORMAT_VERSION, MANIFEST, OWN_FILES, PATIENCE, library
+from nmt_jax.inference.ctranslate2_backend import FORMAT_VERSION, MANIFEST, OWN_FILES, PATIENCE, library, own_files
 from nmt_jax.model_folder import StoredModel
 
 FILES = (MANIFEST, *OWN_FILES, *tokenizer.FILES)
@@ -37,7 +37,9 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
     with tempfile.TemporaryDirectory() as local:  # CTranslate2 can write neither to a bucket nor atomically.
         spec.save(local)
         folder.mkdir(parents=True, exist_ok=True)
-        for name in OWN_FILES:
+        for name in set(OWN_FILES) - set(own_files(model)):  # CTranslate2 would read those of an earlier export.
+            (folder / name).unlink(missing_ok=True)
+        for name in own_files(model):
             with Path(local, name).open("rb") as source, files.replacing(folder / name) as copy:
                 checksums[name] = hashlib.file_digest(source, "sha256").hexdigest()
                 source.seek(0)

@@ -22,7 +22,7 @@ _CHOICES = {
 }
 _ANY_VALUE = {
     *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
-    *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias"),
+    *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias", "source_vocab"),
     *("dropout", "dtype", "remat", "attention"),  # They act only in training.
 }
 _REMEDY = "Export it with --format=jax or --format=model."
@@ -58,7 +58,8 @@ def convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -
     }
     encoder = specs.TransformerEncoderSpec(model.encoder_layers, **shared)
     decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared)
-    encoder.embeddings[0].weight = decoder.embeddings.weight = weights["embedding.matrix"]
+    decoder.embeddings.weight = weights["embedding.matrix"]
+    encoder.embeddings[0].weight = weights.pop("source_embedding.matrix", decoder.embeddings.weight)
     _linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
     weights.pop("embedding.matrix", None)
     if model.positions in ("sinusoidal", "fairseq"):
@@ -70,9 +71,10 @@ def convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -
         raise UserError(f"A CTranslate2 export has no place for this model's weight {min(weights)}. {_REMEDY}")
 
     spec, tokens, special = specs.TransformerSpec(encoder, decoder), list(vocab.spelling().tokens), vocab.special
-    if len(set(tokens)) < len(tokens):
+    source_tokens = list(vocab.spelling().source_tokens) or tokens
+    if any(len(set(side)) < len(side) for side in (source_tokens, tokens)):
         raise UserError(f"Two of this model's tokens have one text, by which CTranslate2 would know both. {_REMEDY}")
-    spec.register_source_vocabulary(tokens)
+    spec.register_source_vocabulary(source_tokens)
     spec.register_target_vocabulary(tokens)
     spec.config.layer_norm_epsilon = model.norm_epsilon
     spec.config.bos_token = spec.config.decoder_start_token = tokens[special.start]

@@ -35,27 +35,27 @@ def read_weights(file: Path) -> dict[str, jax.Array]:
 
 
 class Tokenizer:
-    """SentencePiece cuts the text into pieces, and their places in `tokens` are their ids."""
+    """SentencePiece cuts the text into pieces, or white space cuts it into words. Their places are their ids."""
 
-    def __init__(self, folder: Path, about: dict[str, Any], tokens: list[str]) -> None:
+    def __init__(self, folder: Path, about: dict[str, Any], tokens: dict[str, list[str]]) -> None:
         self.source, self.target = (
-            sentencepiece.SentencePieceProcessor(model_proto=(folder / about[name]).read_bytes())
+            about[name] and sentencepiece.SentencePieceProcessor(model_proto=(folder / about[name]).read_bytes())
             for name in ("source_model", "target_model")
         )
-        ids = {token: index for index, token in enumerate(tokens)}
-        self.tokens, self.silent, self.tidy = tokens, set(about["silent"]), about["tidy_spaces"]
+        ids = {token: index for index, token in enumerate(tokens["source"])}
+        self.tokens, self.silent, self.tidy = tokens["target"], set(about["silent"]), about["tidy_spaces"]
         self.text_ids = {token: index for token, index in ids.items() if token not in self.silent}
         self.end, self.unknown = ids[about["end"]], ids.get(about["unknown"], -1)
         self.prefix = [ids[token] for token in about["source_prefix"]]
 
     def encode(self, text: str) -> list[int]:
         """Without the end id."""
-        pieces = self.source.encode(text, out_type=str)
+        pieces = self.source.encode(text, out_type=str) if self.source else text.split()
         return [*self.prefix, *(self.text_ids.get(piece, self.unknown) for piece in pieces)]
 
     def decode(self, ids: list[int]) -> str:
         pieces = [self.tokens[index] for index in ids[: ids.index(self.end)] if self.tokens[index] not in self.silent]
-        text = self.target.decode_pieces(pieces) if pieces else ""
+        text = self.target.decode_pieces(pieces) if self.target and pieces else " ".join(pieces)
         return text.replace("\u2581", " ").strip() if self.tidy else text
 
 

@@ -13,8 +13,11 @@ FILES = _SOURCE, _TARGET = "source.spm", "target.spm"
 def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
     """Returns the entry for the export's manifest. It names tokens by their text."""
     spelling, special = vocab.spelling(), vocab.special
-    files.write_bytes(folder / _SOURCE, spelling.source_model)
-    files.write_bytes(folder / _TARGET, spelling.target_model)
+    for name, model in zip(FILES, (spelling.source_model, spelling.target_model), strict=True):
+        if model:
+            files.write_bytes(folder / name, model)
+        else:
+            (folder / name).unlink(missing_ok=True)
     single = {"end": special.end, "unknown": special.unknown}
     lists = {
         "source_prefix": spelling.source_lead,
@@ -23,8 +26,8 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
         "silent": spelling.silent,
     }
     return {
-        "source_model": _SOURCE,
-        "target_model": _TARGET,
+        "source_model": _SOURCE if spelling.source_model else None,
+        "target_model": _TARGET if spelling.target_model else None,
         **{name: None if index is None else spelling.tokens[index] for name, index in single.items()},
         **{name: [spelling.tokens[index] for index in ids] for name, ids in lists.items()},
         "tidy_spaces": spelling.tidy_spaces,

@@ -16,10 +16,12 @@ from nmt_jax.inference import precision
 from nmt_jax.inference.backend import Backend, Candidate, Decoding, Ids, length_limit
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.processor import cores
+from nmt_jax.records import SIDES, SOURCE, TARGET
 
 FORMAT_VERSION = 1
 MANIFEST = "ctranslate2.json"
-OWN_FILES = ("model.bin", "config.json", "shared_vocabulary.json")  # What CTranslate2 reads.
+# What CTranslate2 reads. An export has either the shared vocabulary or the other two.
+OWN_FILES = ("model.bin", "config.json", *(f"{side}_vocabulary.json" for side in ("shared", *SIDES)))
 # CTranslate2 stops once this many beams' worth of hypotheses have ended. At 1, it often stops before our search would.
 PATIENCE = 1.5
 _HYPOTHESES_A_WORKER = {"cpu": 128, "cuda": 512}
@@ -30,6 +32,12 @@ _BARRED = -1e9  # A beam wider than the choices is filled with hypotheses that s
 
 def is_export(folder: epath.Path) -> bool:
     return (folder / MANIFEST).exists()
+
+
+def own_files(model: StoredModel) -> tuple[str, ...]:
+    spelling = model.vocab.spelling()
+    apart = spelling.source_tokens and spelling.source_tokens != spelling.tokens
+    return (*OWN_FILES[:2], *(OWN_FILES[3:] if apart else OWN_FILES[2:3]))
 
 
 def step_of(folder: epath.Path) -> int:
@@ -59,7 +67,7 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None) -> Backend:
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
     with model_folder.reading(folder / MANIFEST):
-        dtype, checksums = dtype or manifest["dtype"], {name: manifest["sha256"][name] for name in OWN_FILES}
+        dtype, checksums = dtype or manifest["dtype"], {name: manifest["sha256"][name] for name in own_files(model)}
     gpus = ctranslate2.get_cuda_device_count()  # No run has had one.
     device = "cuda" if gpus else "cpu"
     offered = [name for name in precision.DTYPES if name in ctranslate2.get_supported_compute_types(device)]
@@ -79,8 +87,9 @@ class CTranslate2Backend:
 
     def __init__(self, translator: Any, model: StoredModel) -> None:
         self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode
-        self._tokens = model.vocab.spelling().tokens
-        self._ids = {token: index for index, token in enumerate(self._tokens)}
+        spelling = model.vocab.spelling()
+        self._tokens = {SOURCE: spelling.source_tokens or spelling.tokens, TARGET: spelling.tokens}
+        self._ids = {token: index for index, token in enumerate(spelling.tokens)}
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
         """CTranslate2 has one length limit for a batch, so a sentence that passes its own is searched again with it."""
@@ -108,7 +117,7 @@ class CTranslate2Backend:
         running: dict[int, Any] = {}
         for batch in self._plan(range(len(sources)), lengths, Decoding(_SCORED_AS_BEAM, 0, batch_size=batch_size)):
             results = self._translator.score_batch(
-                [self._spelt(sources[at]) for at in batch],
+                [self._spelt(sources[at], SOURCE) for at in batch],
                 [self._spelt(targets[at][:-1]) for at in batch],  # It adds the end token.
                 max_input_length=0,
                 asynchronous=True,
@@ -120,7 +129,7 @@ class CTranslate2Backend:
         forced = self._spelt(self._special.forced)
         ended = math.ceil(PATIENCE * decoding.beam) if decoding.beam > 1 else 1
         return self._translator.translate_batch(
-            list(map(self._spelt, sources)),
+            [self._spelt(source, SOURCE) for source in sources],
             [forced] * len(sources) if forced else None,
             beam_size=decoding.beam,
             patience=ended / decoding.beam,
@@ -163,8 +172,8 @@ class CTranslate2Backend:
             yield order[first : first + rows]
             first += rows
 
-    def _spelt(self, ids: Ids) -> list[str]:
-        return [self._tokens[index] for index in ids]
+    def _spelt(self, ids: Ids, side: str = TARGET) -> list[str]:
+        return [self._tokens[side][index] for index in ids]
 
 
 def _manifest(folder: epath.Path) -> dict[str, Any]:

@@ -30,6 +30,9 @@ class Engine:
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
         self._language_tokens = tuple(self.vocab.spelling().languages.values())
+        self._unknown = "it has words or characters that the model does not know."
+        if self.vocab.kind == "imported":
+            self._unknown = "it has characters that the model does not know. `train --init` can add them."
 
     def translate(
         self, windows: Iterable[Sequence[str]], decoding: Decoding, as_is: bool
@@ -93,7 +96,7 @@ class Engine:
             if text.startswith(self._language_tokens):
                 notices.add(number, "it begins with a language token, which is read as text. Use --target_lang.")
             if self.vocab.special.unknown in ids:
-                notices.add(number, "it has characters that the model does not know. `train --init` can add them.")
+                notices.add(number, self._unknown)
             if len(ids) > LONGEST_SOURCE:
                 notices.add(number, f"cut to its first {LONGEST_SOURCE} tokens, the most that a model takes whole.")
             encoded.append(ids[: min(len(ids), LONGEST_SOURCE) - 1] + ids[-1:])

@@ -123,6 +123,9 @@ class Transformer(nnx.Module):
         self.config, self.start_id, self.dtype = config, special.start, dtype
         vocab, embed = ("vocab", vocab_size), ("embed", config.width)
         self.embedding = Linear(vocab, embed, dtype=dtype, bias=config.output_bias and config.tied_output)
+        self.source_embedding = (
+            Linear(("vocab", config.source_vocab), embed, dtype=dtype) if config.source_vocab else None
+        )
         self.encoder = Stack(config, dtype, decoder=False)
         self.decoder = Stack(config, dtype, decoder=True)
         self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype, bias=config.output_bias)
@@ -181,7 +184,7 @@ class Transformer(nnx.Module):
         return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
 
     def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
-        x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise)
+        x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise, self.source_embedding)
         own, order = self._look(source, source, noise), self.encoder.order_of_rows(source)
         (x,) = self.encoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)
         return self.encoder.close(x)
@@ -194,8 +197,10 @@ class Transformer(nnx.Module):
         visible = fused.visibility(segments[0], segments[1], causal)
         return lambda queries, memory, bias: ops.attend(queries, *memory, visible, bias, self.dtype)
 
-    def _embed(self, tokens: Any, positions: Any, longest: int, noise: Noise | None) -> Array:
-        x = self.embedding.rows(tokens) * self.config.width**0.5
+    def _embed(
+        self, tokens: Any, positions: Any, longest: int, noise: Noise | None, table: Linear | None = None
+    ) -> Array:
+        x = (self.embedding if table is None else table).rows(tokens) * self.config.width**0.5
         if self.config.positions in ("sinusoidal", "fairseq"):
             x += jnp.asarray(sinusoids(self.config, longest))[positions]
         return ops.dropout(x, self.config.dropout, noise)

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from nmt_jax import model_folder
 from nmt_jax.config.schema import Settings
 from nmt_jax.errors import NewerFormat, UserError
-from nmt_jax.training import preparing
+from nmt_jax.models.network import Weights
+from nmt_jax.training import embeddings, preparing
 from nmt_jax.training.lock import Lock
 from nmt_jax.training.logbook import Logbook
 from nmt_jax.training.mirror import Mirror
@@ -35,6 +36,7 @@ def open_run(
     resumes = not overwrite and (workdir.steps() or model_folder.is_model(workdir.model))
     prepared = preparing.resume(given, workdir) if resumes else preparing.begin(given, [workdir.prepared])
     tuning = check(prepared)
+    start = {} if resumes else _start(prepared, tuning)
     lock.claim()
     if resumes:
         _update_decoding(prepared, workdir)
@@ -43,13 +45,20 @@ def open_run(
             log.info("The run in %s stopped before its first checkpoint, so it starts again.", workdir.path)
         workdir.clear()
         prepared.save_data(workdir)
-        if prepared.parent and tuning.frozen:
-            vocab = prepared.dataset.vocab
-            start = model_folder.StoredModel(prepared.config, vocab, prepared.parent.weights(vocab), 0)
-            model_folder.save(workdir.start, start)
+        if start:
+            model_folder.save(
+                workdir.start, model_folder.StoredModel(prepared.config, prepared.dataset.vocab, start, 0)
+            )
     mirror.open()
     logbook.write_to(mirror.local.log)
     return prepared, mirror
+
+
+def _start(prepared: Prepared, tuning: Tuning) -> Weights:
+    """The first weights, where the workdir must keep them."""
+    if prepared.parent:
+        return prepared.parent.weights(prepared.dataset.vocab) if tuning.frozen else {}
+    return embeddings.first_tables(prepared.config, prepared.dataset.vocab)
 
 
 def whole_model(workdir: Workdir) -> model_folder.StoredModel | None:

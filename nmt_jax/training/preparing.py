@@ -10,7 +10,7 @@ from etils import epath
 
 from nmt_jax import files, model_folder, runtime
 from nmt_jax.config.loading import from_record, override, to_record
-from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, nest
+from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
@@ -18,7 +18,7 @@ from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
-from nmt_jax.training import recipe
+from nmt_jax.training import embeddings, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.tuning import Tuning
 from nmt_jax.workdir import Workdir
@@ -84,7 +84,7 @@ def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
     ):
         raise UserError(f"--output={folder} holds other files. Give a new or empty folder.")
     store, given, _ = _obtain(given, [folder])
-    dataset = _complete(store, _of(given, "data.")).dataset
+    dataset = _complete(store, _of(given, "data.", "vocab.")).dataset
     of_data = _of(given, "data.", "init.model", "init.related_lang")
     kept = {name: value for name, value in of_data.items() if name not in (*_CORPORA, "data.batch_tokens")}
     store.changed(settings=kept).save(folder)
@@ -98,9 +98,9 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
     folders = {name: Manifest.read(files.path(name)) for name in corpora if is_store(name)}
     defaults: dict[str, Any] = {}
     for name, manifest in folders.items():
-        settled = {"vocab.size": manifest.vocab_size_asked, **_of(manifest.settings, "data.source_", "data.target_")}
-        if given.get("init.model") or manifest.parent_vocab:
-            del settled["vocab.size"]
+        settled = _of(manifest.settings, "data.source_", "data.target_")
+        if not (given.get("init.model") or manifest.parent_vocab):
+            settled |= {f"vocab.{key}": value for key, value in manifest.vocab_asked.items()}
         if len(corpora) == 1 and not (manifest.dev_tally or given.get("data.dev")):
             settled["data.held_out"] = manifest.settings.get("data.held_out", KEYS["data.held_out"].default)
         if changed := _changes(settled, given, ()):
@@ -108,22 +108,25 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
         mixing = () if len(corpora) == 1 else ("data.weights", "data.temperature")  # They are of its own corpora.
         defaults |= settled | {key: value for key, value in manifest.settings.items() if key not in mixing}
     given = {**defaults, **given}
+    Config().updated(_of(given, "init."))  # Refuses what cannot be combined before any data is read.
     if parent := Parent.open(given):
         settings = parent.inherited(given)
         store = sources.obtain(Config().updated(_of(settings, "data.")).data, parent.vocabulary(settings))
         ratio = recipe.choose_lengths(pair_lengths(store.sequences()))["decode.length_ratio"]
         return store, {**settings, "decode.length_ratio": max(ratio, settings["decode.length_ratio"]), **given}, parent
 
-    def vocab_size(target_bytes: int) -> int:
-        return (
-            given.get("vocab.size") or Config().updated(recipe.choose(given, _circumstances(target_bytes))).vocab.size
-        )
+    given = embeddings.with_vectors(given)
 
-    return sources.obtain(Config().updated(_of(given, "data.")).data, vocab_size, earlier), given, None
+    def vocab(target_bytes: int) -> VocabConfig:
+        chosen = given if "vocab.size" in given else recipe.choose(given, _circumstances(target_bytes))
+        return Config().updated(_of(chosen, "vocab.")).vocab
+
+    return sources.obtain(Config().updated(_of(given, "data.")).data, vocab, earlier), given, None
 
 
 def _complete(store: Store, settings: Settings) -> Prepared:
-    config = Config().updated({**recipe.choose_lengths(pair_lengths(store.sequences())), **settings})
+    lengths = recipe.choose_lengths(pair_lengths(store.sequences()), settings.get("vocab.kind", ""))
+    config = Config().updated({**lengths, **settings, "model.source_vocab": store.vocab.source_size})
     return Prepared(config, store, make_dataset(store, config.data), _limits(config.settings()), planned=False)
 
 
@@ -136,7 +139,9 @@ def resolve(given: Settings) -> dict[str, Any]:
     """The record of the config that a new run would have. The data is read only if the recipe needs it."""
     chosen = {name for name, key in KEYS.items() if key.recipe and (given.get("init.model") or name[:5] != "init.")}
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
-    settled = given.get("init.model") or any(map(is_store, given.get("data.train", ())))
+    settled = given.get("init.model") or not Config().updated(_of(given, "vocab.")).vocab.is_shared
+    settled = settled or given.get("init.vectors") or given.get("init.target_vectors")
+    settled = settled or any(map(is_store, given.get("data.train", ())))
     if chosen <= settings.keys() and _limits(given) and not settled:
         return to_record(Config().updated(settings))
     if given.get("data.train"):
@@ -187,7 +192,7 @@ def _own_data(config: Config, workdir: Workdir) -> Store:
     except UserError as error:
         log.warning("%s It is being made again.", str(error).rpartition(". ")[0] + ".")
     parent = Parent.open(config.settings())
-    vocab = parent.vocabulary(config.settings()) if parent else lambda _: config.vocab.size
+    vocab = parent.vocabulary(config.settings()) if parent else lambda _: config.vocab
     store, record = sources.obtain(config.data, vocab), files.read_json(workdir.data)
     for name, now in store.manifest.fingerprints().items():
         if now != record.get(name):

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nmt_jax.config.schema import LIMITS, Settings
+from nmt_jax.config.schema import LIMITS, LONGEST_SOURCE, Settings
 
 _OPERATIONS_A_SECOND = {"cpu": 6e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
 _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
+_SPELT_OUT = ("character", "byte")  # These kinds of vocabulary have about one byte a token.
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
@@ -66,7 +67,7 @@ class Circumstances:
 def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     """`given`, completed with all that can be chosen before the text is encoded."""
     kind = at.device_kind if at.device_kind in _OPERATIONS_A_SECOND else "gpu"
-    corpus = max(1.0, at.target_bytes / _BYTES_A_TOKEN)
+    corpus = max(1.0, at.target_bytes / (1 if given.get("vocab.kind") in _SPELT_OUT else _BYTES_A_TOKEN))
     operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
     operations *= 2 if at.bfloat16 else 1
     chosen, tokens = (_from_parent if at.parent_weights else _from_nothing)(
@@ -108,7 +109,7 @@ def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[
         nearest = min(_SIZES, key=lambda other: abs(other.width - width))
         heads = max(count for count in range(1, nearest.heads + 1) if count == 1 or width % (2 * count) == 0)
         size = nearest._replace(width=width, ffn_width=3 * width, heads=heads)
-    vocab_size = given.get("vocab.size", _vocab_size(corpus, width))
+    vocab_size = given.get("vocab.size", _vocab_size(corpus, width) * (3 if given.get("vocab.kind") == "word" else 1))
     tokens, batch = budget.spend(given, size.weights(vocab_size), epochs=40)
     return {
         **{f"model.{name}": value for name, value in size._asdict().items()},
@@ -140,7 +141,7 @@ def dtype(bfloat16: bool) -> str:
     return "bfloat16" if bfloat16 else "float32"
 
 
-def choose_lengths(lengths: np.ndarray) -> dict[str, Any]:
+def choose_lengths(lengths: np.ndarray, vocab_kind: str = "") -> dict[str, Any]:
     """`lengths` holds the source and target tokens of each pair.
 
     The longest pair sets the length of every row, so the longest thousandth is left out.
@@ -148,7 +149,7 @@ def choose_lengths(lengths: np.ndarray) -> dict[str, Any]:
     longest = np.quantile(lengths.max(axis=1), 0.999, method="higher")
     ratio = np.quantile((lengths[:, 1] - 5) / lengths[:, 0], 0.99)
     return {
-        "data.max_length": int(np.clip(longest, 64, 256)),
+        "data.max_length": int(np.clip(longest, 64, LONGEST_SOURCE if vocab_kind in _SPELT_OUT else 256)),
         "decode.length_ratio": float(np.clip(math.ceil(2 * ratio) / 2, 1.5, 16)),
     }
 

@@ -20,7 +20,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import weights_at
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Weights
-from nmt_jax.training import attention_trial, planning
+from nmt_jax.training import attention_trial, embeddings, planning
 from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.interrupts import Interrupts
@@ -116,7 +116,7 @@ def _tuning_and_mesh(prepared: Prepared) -> tuple[Tuning, Mesh]:
 
 def _parent_weights(prepared: Prepared, workdir: Workdir, tuning: Tuning, begins: bool) -> Weights:
     """A run that goes on needs nothing from outside its workdir."""
-    if tuning.frozen:
+    if tuning.frozen or (begins and embeddings.tables(prepared.config)):
         return model_folder.load(workdir.start).weights
     parent = begins and (prepared.parent or Parent.open(prepared.config.settings()))
     return parent.weights(prepared.dataset.vocab) if parent else {}

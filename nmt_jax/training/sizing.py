@@ -56,12 +56,14 @@ def config_without_data(given: Settings) -> Config:
             f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each as in "
             f"--config.{missing[0]}=VALUE, or give a --config that does, such as wmt:big or a run's config.json."
         )
-    return Config().updated({"model.dtype": recipe.dtype(bfloat16=True), **given})
+    config = Config().updated({"model.dtype": recipe.dtype(bfloat16=True), **given})
+    own_source = not config.vocab.is_shared or config.init.target_vectors
+    return config.updated({"model.source_vocab": config.model.source_vocab or (config.vocab.size if own_source else 0)})
 
 
 def measure(config: Config, devices: Sequence[Any]) -> Needs:
     """For a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`."""
-    tuning = Tuning(config, config.vocab.size, _SPECIAL)
+    tuning = Tuning(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
     network, mesh = tuning.network, tuning.mesh(config, devices)
     rows, lengths = batch_shape(np.full((1, 2), config.data.max_length), config.data.batch_tokens)
     parts = meshes.batch_shards(mesh) * config.train.accumulate

@@ -14,6 +14,7 @@ from nmt_jax.mesh import make_mesh
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.records import SpecialIds
+from nmt_jax.training import embeddings
 
 
 class Tuning:
@@ -23,6 +24,7 @@ class Tuning:
         """The last `added` tokens are new, so their rows are trained even in a frozen table."""
         network = Network(config.model, vocab_size, special, config.model.dtype)
         self.frozen = _matching(config.init.freeze, list(network.shapes))
+        self.frozen += [name for name in embeddings.tables(config) if config.init.fixed_vectors]
         if config.init.lora_rank:
             ranks = {name: config.init.lora_rank for name in network.layer_matrices if name not in self.frozen}
             self.frozen = list(network.shapes)

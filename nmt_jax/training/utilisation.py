@@ -26,7 +26,9 @@ def real_flops(config: ModelConfig, tuning: Tuning, batch: Batch) -> Array:
     """Of a step's matrix products, without padding, masked scores, recomputation or the optimizer."""
     a_token = dict.fromkeys((SOURCE, TARGET), 0.0)
     for name, shape in tuning.network.shapes.items():
-        looked_up = name.endswith("relative_bias") or (name.startswith("embedding") and not config.tied_output)
+        looked_up = name.endswith(("relative_bias", "source_embedding.matrix")) or (
+            name.startswith("embedding") and not config.tied_output
+        )
         if len(shape) == 2 and not looked_up:
             of_source = name.startswith("encoder") or ".cross_attention.key" in name or ".cross_attention.value" in name
             a_token[SOURCE if of_source else TARGET] += (6 if name in tuning.shapes else 4) * math.prod(shape)

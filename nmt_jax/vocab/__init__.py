@@ -5,7 +5,14 @@ from collections.abc import Callable
 from nmt_jax.vocab.base import Spelling, Vocabulary
 from nmt_jax.vocab.imported import Imported
 from nmt_jax.vocab.pieces import Pieces
+from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.words import Words
 
 __all__ = ["KINDS", "Spelling", "Vocabulary"]
 
-KINDS: dict[str, Callable[[bytes], Vocabulary]] = {Pieces.kind: Pieces, Imported.kind: Imported.from_bytes}
+KINDS: dict[str, Callable[[bytes], Vocabulary]] = {
+    Pieces.kind: Pieces,
+    Words.kind: Words.from_bytes,
+    Imported.kind: Imported.from_bytes,
+    Sides.kind: lambda content: Sides.from_bytes(content, KINDS),
+}

@@ -13,24 +13,29 @@ Sample = Callable[[], Iterable[tuple[str, Sequence[str]]]]  # Each call gives al
 class Spelling:
     """A vocabulary in the terms of plain SentencePiece, for use without nmt-jax."""
 
-    source_model: bytes
-    target_model: bytes
+    source_model: bytes | None  # None if the tokens are the words between white space.
+    target_model: bytes | None
     tokens: Sequence[str]  # By id. A piece that is not among them is the unknown token.
     silent: Sequence[int]  # These stand for no text.
     source_lead: Sequence[int] = ()  # These go before the pieces of each source.
     languages: Mapping[str, str] = dataclasses.field(default_factory=dict)  # The token of each language's code.
     marks: str = "none"  # Where those tokens go, as in `Cues`.
     tidy_spaces: bool = False  # Whether decoding turns any space mark that is left into a space, and trims the ends.
+    source_tokens: Sequence[str] = ()  # If the source has ids of its own.
 
 
 class Vocabulary(Protocol):
-    """One that we train is lossless: decoding the ids of a text gives that text. Others count what they lose."""
+    """One of subwords, characters or bytes that we train gives back the very text. Others count what they lose."""
 
     @property
     def kind(self) -> str: ...
 
     @property
     def size(self) -> int: ...
+
+    @property
+    def source_size(self) -> int:
+        """0 if the source shares the target's ids."""
 
     @property
     def special(self) -> SpecialIds: ...
@@ -52,7 +57,7 @@ class Vocabulary(Protocol):
         """As `directed`, but it adds a token for each language that it lacks. `origins` then holds only those."""
 
     def extended(self, sample: Sample) -> tuple["Vocabulary", dict[str, Any]]:
-        """Able to spell all of `sample`, and a record of what it lacked."""
+        """Grown to spell all of `sample` if it can grow, and a record of what it lacked before and after."""
 
     def spelling(self) -> Spelling: ...
 

@@ -14,6 +14,7 @@ from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
 from nmt_jax.vocab.base import Sample, Spelling, line_ends
 from nmt_jax.vocab.characters import Alphabet
 from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.pieces import model_type
 
 _SPACE = "\u2581"
 
@@ -23,6 +24,7 @@ class Imported:
     """Implements `Vocabulary`. It normalises text as its publisher did, and has an unknown token."""
 
     kind: ClassVar[str] = "imported"
+    source_size: ClassVar[int] = 0
 
     models: tuple[bytes, ...]  # One for both sides, or the source's and the target's.
     tokens: tuple[str, ...]
@@ -175,9 +177,7 @@ class Imported:
 
 def _with_characters(model: bytes, characters: Sequence[str]) -> bytes:
     """They get the lowest score, so text that had no unknown character is cut as before."""
-    from sentencepiece import sentencepiece_model_pb2
-
-    proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
+    proto = model_type().FromString(model)
     lowest = min(piece.score for piece in proto.pieces)
     for character in characters:
         proto.pieces.add(piece=character, score=lowest)

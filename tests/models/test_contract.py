@@ -12,7 +12,7 @@ from nmt_jax.records import SpecialIds
 
 SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
 CLASSIC = {"norm": "layer", "norm_first": False, "positions": "sinusoidal", "activation": "relu", "gated": False}
-T5 = {"positions": "relative", "relative_buckets": 4, "relative_distance": 3, "head_size": 6}
+T5 = {"positions": "relative", "relative_buckets": 4, "relative_distance": 3, "head_size": 6, "source_vocab": 10}
 PAIRS = {"source": [[5, 6, 7, 1], [8, 1], [9, 4, 1]], "target": [[3, 4, 1], [5, 6, 7, 8, 1], [9, 1]]}
 
 

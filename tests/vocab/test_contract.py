@@ -5,15 +5,26 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from nmt_jax.vocab import KINDS
-from nmt_jax.vocab.pieces import train_pieces
+from nmt_jax.vocab.pieces import single_characters, train_pieces
+from nmt_jax.vocab.sides import Sides
 from tests import helpers
 
 TEXTS = [text for pair in helpers.pairs(200, seed=1) for text in pair]
 
 
-@pytest.fixture(scope="module")
-def vocab():
-    trained = train_pieces([*TEXTS, "a </s> b ▁ c <unk>"] * 2, 400)
+MAKERS = {
+    "bpe": train_pieces,
+    "unigram": lambda texts, size: train_pieces(texts, size, "unigram"),
+    "character": single_characters,
+    "byte": lambda texts, size: single_characters([], size),
+    "sides": lambda texts, size: Sides(train_pieces(texts, size), train_pieces(texts, size)),
+}
+
+
+@pytest.fixture(scope="module", params=MAKERS)
+def vocab(request):
+    trained = MAKERS[request.param]([*TEXTS, "a </s> b ▁ c <unk>\ufdd0\0\t"] * 2, 400)
+    assert trained.lossless
     return KINDS[trained.kind](trained.to_bytes())
 
 
@@ -34,6 +45,7 @@ def test_search_can_never_write_a_line_end(vocab):
 
 @pytest.mark.parametrize("texts", [TEXTS[:20], ["a"], ["".join(map(chr, range(0x4E00, 0x5200)))], ["x" * 100_000]])
 @pytest.mark.parametrize("size", [1, 32000])
-def test_any_size_works_on_any_corpus(texts, size):
-    vocab = train_pieces(texts, size)
+@pytest.mark.parametrize("kind", ["bpe", "unigram", "character"])
+def test_any_size_works_on_any_corpus(texts, size, kind):
+    vocab = MAKERS[kind](texts, size)
     assert [vocab.decode(ids) for ids in vocab.encode(texts)] == texts

@@ -1,0 +1,43 @@
+"""Makes the vocabulary that a config asks for."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from nmt_jax.config.schema import VocabConfig
+from nmt_jax.errors import UserError
+from nmt_jax.records import SIDES, SOURCE, TARGET
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.existing import read_vocabulary
+from nmt_jax.vocab.pieces import Pieces, single_characters, train_pieces
+from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.words import Words, train_words
+
+
+class Text(Protocol):
+    def lines(self, sides: Sequence[str]) -> Iterator[str]:
+        """All that may be learnt from."""
+
+    def sample(self, sides: Sequence[str]) -> list[str]:
+        """As many of those as subwords need."""
+
+
+def learn(config: VocabConfig, text: Text) -> Vocabulary:
+    if config.is_shared:
+        return _of_sides(config, config.file, config.size, text, SIDES)
+    return Sides(
+        _of_sides(config, config.file, config.size, text, [SOURCE]),
+        _of_sides(config, config.target_file, config.target_size or config.size, text, [TARGET]),
+    )
+
+
+def _of_sides(config: VocabConfig, file: str, size: int, text: Text, sides: Sequence[str]) -> Pieces | Words:
+    if file:
+        return read_vocabulary(file, sides[0])
+    if config.kind == "word":
+        words = train_words(text.lines(sides), size, config.min_count)
+        if not words.size > 3:
+            raise UserError(f"No word occurs vocab.min_count={config.min_count} times. Lower it.")
+        return words
+    if config.kind in ("character", "byte"):
+        return single_characters(text.lines(sides) if config.kind == "character" else (), size, config.min_count)
+    return train_pieces(text.sample(sides), size, config.kind)

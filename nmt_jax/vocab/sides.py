@@ -1,0 +1,43 @@
+"""A vocabulary for each side."""
+
+import base64
+import dataclasses
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from nmt_jax.records import SIDES, SOURCE, TARGET
+from nmt_jax.vocab.base import Spelling
+from nmt_jax.vocab.own import Own
+from nmt_jax.vocab.pieces import Pieces
+from nmt_jax.vocab.words import Words
+
+
+class Sides(Own):
+    """Implements `Vocabulary`."""
+
+    kind = "sides"
+
+    def __init__(self, source: Pieces | Words, target: Pieces | Words) -> None:
+        self.of = {SOURCE: source, TARGET: target}
+        self.size, self.source_size, self.special = target.size, source.size, target.special
+        self.lossless = source.lossless and target.lossless
+
+    def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
+        return self.of[side].encode(texts)
+
+    def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
+        return self.of[side].decode(ids)
+
+    def spelling(self) -> Spelling:
+        source, target = (self.of[side].spelling() for side in SIDES)
+        return dataclasses.replace(target, source_model=source.source_model, source_tokens=source.tokens)
+
+    def to_bytes(self) -> bytes:
+        parts = {side: [vocab.kind, base64.b64encode(vocab.to_bytes()).decode()] for side, vocab in self.of.items()}
+        return json.dumps(parts).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, kinds: Mapping[str, Callable[[bytes], Any]]) -> "Sides":
+        parts = json.loads(content)
+        return cls(*(kinds[kind](base64.b64decode(text)) for kind, text in (parts[side] for side in SIDES)))
