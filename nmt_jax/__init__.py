@@ -8,16 +8,19 @@ if TYPE_CHECKING:
     from nmt_jax.config.loading import default_config
     from nmt_jax.errors import UserError
     from nmt_jax.inference.translator import Translation, Translator
+    from nmt_jax.problems import Problem, register
 
-__all__ = ["TrainResult", "Translation", "Translator", "UserError", "default_config", "train"]
+__all__ = ["Problem", "TrainResult", "Translation", "Translator", "UserError", "default_config", "register", "train"]
 
 # Imported on first use, so that a command which needs no JAX starts at once.
 _HOMES = {
+    "Problem": "problems",
     "TrainResult": "api",
     "Translation": "inference.translator",
     "Translator": "inference.translator",
     "UserError": "errors",
     "default_config": "config.loading",
+    "register": "problems",
     "train": "api",
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, hosts, languages
+from nmt_jax import files, hosts, languages, problems
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import named_languages
@@ -30,8 +30,12 @@ class TrainResult:
     workdir: str  # `Translator(workdir)` opens the best model.
     steps: int
     best_step: int
-    dev_bleu: float  # Of the best model, with greedy search.
+    dev_scores: Mapping[str, float]  # Of the best model, with greedy search, by each of `train.metrics`.
     dev_loss: float
+
+    @property
+    def dev_bleu(self) -> float | None:
+        return self.dev_scores.get("bleu")
 
 
 def train(
@@ -80,7 +84,7 @@ def train_with(settings: Settings, workdir: str, overwrite: bool, started: float
     from nmt_jax.training.run import run
 
     progress = run(settings, Workdir(workdir), overwrite, started)
-    return TrainResult(workdir, progress.step, progress.best_step, progress.best_bleu, progress.best_loss)
+    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
 
 
 def data_settings(train: Sequence[str], dev: Any, source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
@@ -97,6 +101,7 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
         if "data.exclude" in settings:
             settings["data.exclude"] = tuple(name for name in settings["data.exclude"] if not is_published(name))
     settings = override(settings, overrides)
+    settings = override(problems.settings_of(settings), settings)
     if sides := named_languages((*overrides.get("data.train", ()), "")[0]):
         settings |= {"data.source_lang": sides[0], "data.target_lang": sides[1]}
     _check_one_direction([*settings.get("data.train", ()), settings.get("data.dev", "")])
@@ -114,12 +119,14 @@ def _check_one_direction(corpora: Sequence[str]) -> None:
 
 
 def default_workdir(config: str | None, settings: Settings) -> str:
-    """`runs/NAME`, after the config or else the first corpus."""
+    """`runs/NAME`, after the config, the problem or else the first corpus."""
     if config:
         file, variant = split_variant(config)
         return str(PurePath("runs", "-".join(filter(None, [PurePath(file).stem, variant]))))
     corpus = (*settings.get("data.train", ()), "")[0].split(",")[0]
-    corpus = re.split("[:/]", corpus)[1] if corpus.startswith("tfds:") else corpus
+    corpus = re.split("[:/]", corpus)[1] if corpus.startswith(("tfds:", problems.PREFIX)) else corpus
+    if corpus == settings.get("problem.name") and "init.model" not in settings:
+        return str(PurePath("runs", corpus))
     pair = [settings.get("data.source_lang"), settings.get("data.target_lang")]
     parent = PurePath(settings.get("init.model", "").removeprefix("hf:")).name
     return str(PurePath("runs", "-".join(filter(None, [files.plain_name(corpus).stem, *pair, parent[:40]])) or "run"))

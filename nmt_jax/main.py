@@ -28,6 +28,7 @@ COMMANDS = {
     "compile": "Compile for a TPU slice without one, and report the memory that it needs.",
     "read": "Show the pairs of a corpus as they are read.",
     "config": "Print the complete config that `train` would use.",
+    "problems": "List the tasks that are known by name.",
 }
 
 

@@ -32,7 +32,7 @@ _STORED_KEYS: tuple[str, ...] = (
     "data.target_lang",
     "data.max_length",
 )
-_STORED_KEYS += ("vocab.kind", "vocab.shared")
+_STORED_KEYS += ("vocab.kind", "vocab.shared", "train.metrics")
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 
 

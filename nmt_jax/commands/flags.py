@@ -4,16 +4,17 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from nmt_jax import hosts
+from nmt_jax.config.loading import load_settings
 from nmt_jax.config.schema import KEYS, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.records import Direction
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
-CORPUS += "; or a prepared folder, or tfds:NAME:SPLIT"
+CORPUS += "; or a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
@@ -53,6 +54,18 @@ class Parser(argparse.ArgumentParser):
         if keys and "--config" in self._option_string_actions:
             return f" Did you mean --config.{keys[0]}?"
         return suggest(flag, self._option_string_actions)
+
+
+def add_problems(parser: Parser) -> None:
+    parser.add_argument("--config", metavar="FILE|NAME", help="a config that registers problems")
+
+
+def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
+    """Runs --config, and returns what it and the flags set of the keys `takes`."""
+    for name in flags.overrides.keys() - set(takes):
+        raise UserError(f"--config.{name} has no effect on this command. Leave it out.")
+    settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
+    return {name: settings[name] for name in takes if name in settings}
 
 
 def add_reading(parser: Parser) -> None:

@@ -11,9 +11,11 @@ from nmt_jax.data.store import open_any
 def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help=shared.CORPUS)
     shared.add_reading(parser)
+    shared.add_problems(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
+    shared.load_problems(flags)
     tally = Tally()
     for example in tally.usable(open_any(flags.corpus, shared.read_options(flags))):
         print(json_line({"source": example.source, "target": example.target}))

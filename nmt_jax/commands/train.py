@@ -7,6 +7,7 @@ from typing import Any
 from nmt_jax import api
 from nmt_jax.commands import flags as shared
 from nmt_jax.config.loading import checked
+from nmt_jax.metrics import described
 
 
 def add_settings(parser: shared.Parser) -> None:
@@ -41,5 +42,6 @@ def run(flags: argparse.Namespace) -> None:
     workdir = flags.workdir or api.default_workdir(flags.config, given)
     shared.join_hosts(flags)
     result = api.train_with(given, workdir, flags.overwrite, flags.started)
-    print(f"The best model is that of step {result.best_step}, with validation BLEU {result.dev_bleu:.1f}. To use it:")
+    scores = described(result.dev_scores)
+    print(f"The best model is that of step {result.best_step}, with validation {scores}. To use it:")
     print(f"  nmt-jax translate --model={shlex.quote(workdir)}")

@@ -15,11 +15,18 @@ Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
 LIMITS = ("train.steps", "train.epochs", "train.minutes")
 LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
+METRICS = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "accuracy"}  # With their titles.
 
 
 def key(default: Any, doc: str, *, recipe: bool = False, least: float = 0, below: float = math.inf) -> Any:
     """Declares a key. With `recipe`, the automatic recipe chooses its value unless the user does."""
     return dataclasses.field(default=default, metadata={"doc": doc, "recipe": recipe, "least": least, "below": below})
+
+
+@dataclasses.dataclass(frozen=True)
+class ProblemConfig:
+    name: str = key("", "A task of `nmt-jax problems`. Add `_rev` to swap its sides, or `_copy` to copy its source.")
+    path: str = key("", "A folder that holds the problem's files, in place of its own address.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +50,7 @@ class DataConfig:
         least=2,
         below=LONGEST_SOURCE + 1,
     )
+    cut_long: bool = key(False, "Cut the training pairs that pass `data.max_length`, instead of dropping them.")
     max_ratio: float = key(
         0.0, "Drop training pairs whose longer side has more than this many times the other's tokens. 0 keeps them."
     )
@@ -198,6 +206,9 @@ class TrainConfig:
     )
     epochs: float = key(0.0, "Stop after this many passes over the data. 0 is no limit.")
     minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
+    metrics: tuple[str, ...] = key(
+        ("bleu",), "Validation scores, among `bleu`, `chrf` and `accuracy` (of whole lines). The first picks the best."
+    )
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     accumulate: int = key(
@@ -215,6 +226,15 @@ class TrainConfig:
     )
     checkpoint_minutes: float = key(0.0, "Also save at the first logged step after this many minutes. 0 is unset.")
     keep_checkpoints: int = key(3, "How many of the newest checkpoints to keep, besides the best.", least=1)
+
+    @property
+    def metric_names(self) -> list[str]:
+        return ",".join(self.metrics).lower().replace(",", " ").split()
+
+    def __post_init__(self) -> None:
+        for name in self.metric_names or [""]:
+            if name not in METRICS:
+                raise UserError(f"train.metrics has {name!r}, but it takes some of {', '.join(METRICS)}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -239,6 +259,7 @@ class MeshConfig:
 @dataclasses.dataclass(frozen=True)
 class Config:
     seed: int = key(0, "Fixes the initial weights, the order of the data and dropout.", below=2**31)
+    problem: ProblemConfig = ProblemConfig()
     data: DataConfig = DataConfig()
     vocab: VocabConfig = VocabConfig()
     model: ModelConfig = ModelConfig()

@@ -48,13 +48,20 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     if not kept.any():
         raise UserError("The filters leave no pair to train on. The lines above name the keys to change.")
     train = {side: sequences.select(kept) for side, sequences in pairs.items()}
+    cut = kept & (np.maximum(*(pairs[side].lengths for side in SIDES)) > config.max_length)
+    if cut.any():
+        first = store.place(int(cut.argmax()))
+        log.warning(
+            "Training data: cut %d pairs to %d tokens; the first is at %s.", cut.sum(), config.max_length, first
+        )
+        train = {side: sequences.cut(config.max_length) for side, sequences in train.items()}
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
     parts = [Part(*part) for part in zip(sizes, _shares(names, sizes, config), strict=True)]
     dev, examples, dev_tally = _validation_pairs(store, examples)
     record = {
         "format_version": FORMAT_VERSION,
-        "train": {**tally.record(), "held_out": int(held_out.sum())},
+        "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": int(cut.sum())} if cut.any() else {})},
         "dev": dev_tally.record(),
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(sequences.lengths.sum()) for side, sequences in train.items()},
@@ -107,8 +114,9 @@ def _filters(
         repeats = np.ones(len(sources), bool)
         repeats[np.unique(sources * np.uint64(3) + store.column("target_key"), return_index=True)[1]] = False
         yield "duplicate", repeats
-    _require_one_within(longer[kept], config.max_length, "Training data")
-    yield "too_long", longer > config.max_length
+    if not config.cut_long:
+        _require_one_within(longer[kept], config.max_length, "Training data")
+        yield "too_long", longer > config.max_length
     if config.max_ratio:
         yield "length_ratio", longer > config.max_ratio * shorter
 

@@ -9,7 +9,7 @@ from etils import epath
 
 from nmt_jax import files
 from nmt_jax.config.schema import DataConfig, VocabConfig
-from nmt_jax.corpora import ReadOptions, tfds
+from nmt_jax.corpora import ReadOptions
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, stamps
 from nmt_jax.data.encoding import encode
@@ -100,8 +100,8 @@ def _from_text(
     config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path], dev: Sequence[Example]
 ) -> Store:
     for name in config.train:
-        if name.startswith(tfds.PREFIX) and stamps.any_lost([name]):
-            next(iter(open_any(name, _options(config))), None)  # Builds the set, which then has a stamp.
+        if stamps.is_published(name) and stamps.any_lost([name]):
+            next(iter(open_any(name, _options(config))), None)  # Builds a TFDS set, which then has a stamp.
     held_out, stamp = 0 if config.dev else config.held_out, _train_stamp(config)
 
     def fits(manifest: Manifest) -> bool:

@@ -3,39 +3,51 @@
 import hashlib
 import importlib.metadata
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from etils import epath
 
-from nmt_jax import files
+from nmt_jax import files, problems
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import tfds
 
 
 def is_published(name: str) -> bool:
     """Whether a corpus is fetched by its name."""
-    return files.is_url(name) or name.startswith(tfds.PREFIX)
+    return files.is_url(name) or name.startswith((tfds.PREFIX, problems.PREFIX))
 
 
 def stamp(names: Iterable[str], config: DataConfig) -> str:
     """Changes whenever what `names` give when read as `config` says may change.
 
-    It is "" for a pipe or a lost file. A URL is downloaded once, and so never changes.
+    It is "" for a pipe, a generator or a lost file. A URL is downloaded once, and so never changes.
     """
     names = list(names)
+    behind = list(_behind(names))
+    if not all(isinstance(name, str) for name in behind):
+        return ""
     marks = [_mark(file) for file in _files(names)]
     reading = config.source_lang, config.target_lang, config.encoding
-    about = names, marks, reading, importlib.metadata.version("nmt-jax")
+    about = names, behind, marks, reading, importlib.metadata.version("nmt-jax")
     return hashlib.sha256(repr(about).encode()).hexdigest()[:16] if all(marks) else ""
 
 
-def any_lost(names: Iterable[str]) -> bool:
-    return not all(file.exists() for file in _files(names))
+def any_lost(names: Sequence[str]) -> bool:
+    return None in _behind(names) or not all(file.exists() for file in _files(names))
+
+
+def _behind(names: Iterable[str]) -> Iterator[object]:
+    """The corpora, with those that a problem reads in its place. One that is not registered gives None."""
+    for name in names:
+        if not name.startswith(problems.PREFIX):
+            yield name
+        else:
+            yield from split.sources() if (split := problems.Split.named(name)).is_known else [None]
 
 
 def _files(names: Iterable[str]) -> Iterator[epath.Path]:
-    for name in names:
+    for name in (name for name in _behind(names) if isinstance(name, str)):
         if name.startswith(tfds.PREFIX):
             yield from tfds.descriptions(name)
         elif not files.is_url(name) and (whole := files.path(name)).exists():

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nmt_jax import files
+from nmt_jax import files, problems
 from nmt_jax.corpora import Corpus, ReadOptions, open_corpus
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.tokens import Sequences
@@ -147,7 +147,9 @@ def is_store(name: str) -> bool:
 
 
 def open_any(name: str, options: ReadOptions) -> Corpus:
-    """Opens a CORPUS, which may be a prepared folder."""
+    """Opens a CORPUS, which may be a prepared folder or a problem's split."""
+    if name.startswith(problems.PREFIX):
+        return problems.Split.named(name, options.encoding)
     return Store.open(files.path(name)) if is_store(name) else open_corpus(name, options)
 
 

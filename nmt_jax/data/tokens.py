@@ -33,6 +33,10 @@ class Sequences:
     def select(self, which: np.ndarray | slice) -> "Sequences":
         return Sequences(self.shards, self.starts[which], self.lengths[which])
 
+    def cut(self, most: int) -> "Sequences":
+        """A longer sequence loses its end token too, so that a model does not learn to stop there."""
+        return Sequences(self.shards, self.starts, np.minimum(self.lengths, most))
+
     def take(self, chosen: np.ndarray | slice) -> list[np.ndarray]:
         offsets, starts = np.cumsum([0, *map(len, self.shards)]), self.starts[chosen]
         shards = np.searchsorted(offsets, starts, side="right") - 1

@@ -8,7 +8,7 @@ from nmt_jax.data.store import open_any
 from nmt_jax.errors import UserError
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import examples_from_lead
-from nmt_jax.metrics.overlap import Overlap
+from nmt_jax.metrics.judge import Judge
 
 
 class Evaluation:
@@ -29,11 +29,13 @@ class Evaluation:
                 notices.add(example.line, "the test set has no reference, so any translation lowers BLEU.")
         notices.close()
         self.sources = [example.source for example in self._all]
-        self._overlap = Overlap([example.references for example in self._all], options.target_lang)
+        self._judge = Judge([example.references for example in self._all], options.target_lang)
 
-    def scores(self, hypotheses: Sequence[str]) -> dict[str, float | str]:
-        """`hypotheses` holds one translation for each of `sources`."""
-        return {**self._overlap.scores(hypotheses), "sentences": sum(self._has_text)}
+    def scores(self, hypotheses: Sequence[str], metrics: Sequence[str] = ()) -> dict[str, float | str]:
+        """`hypotheses` holds one translation for each of `sources`. BLEU and chrF come with any `metrics`."""
+        scores = self._judge.overlap.scores(hypotheses)
+        others = self._judge.scores(hypotheses, [name for name in metrics if name not in scores])
+        return {**scores, **others, "sentences": sum(self._has_text)}
 
     def read_hypotheses(self, name: str) -> list[str]:
         """The file may have a line for each blank line of the test set, or for none."""

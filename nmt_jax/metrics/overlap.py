@@ -39,10 +39,13 @@ class Overlap:
     def bleu(self, hypotheses: Sequence[str]) -> float:
         return self._bleu.corpus_score(hypotheses, None).score
 
+    def chrf(self, hypotheses: Sequence[str]) -> float:
+        return self._chrf.corpus_score(hypotheses, None).score
+
     def scores(self, hypotheses: Sequence[str]) -> dict[str, float | str]:
         return {
             "bleu": self.bleu(hypotheses),
-            "chrf": self._chrf.corpus_score(hypotheses, None).score,
+            "chrf": self.chrf(hypotheses),
             "signature": str(self._bleu.get_signature()),
             "chrf_signature": str(self._chrf.get_signature()),
         }

@@ -125,9 +125,9 @@ class Loop:
         found = self.validate(self.stepper.whole(state.average))
         if not math.isfinite(found.loss):
             raise self._diverged("the validation loss is not finite")
-        if self.progress.consider(found.bleu, found.loss):
+        if self.progress.consider(found.scores, found.loss):
             self.save_best(state.average, self.progress.step)
-        return {"dev/loss": found.loss, "dev/bleu": found.bleu}
+        return {"dev/loss": found.loss, **{f"dev/{name}": score for name, score in found.scores.items()}}
 
     def _diverged(self, sign: str) -> UserError:
         return UserError(

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # Keys that do not change what is learnt. The corpora may move, for their content is compared.
 _CORPORA = ("data.train", "data.dev", "data.exclude", "data.encoding")
 _FREE = ("mesh.", "decode.", "train.patience", "train.log_", "train.eval_", "train.checkpoint_", "train.keep_")
-_FREE_KEYS = ("train.accumulate", "model.remat", "model.attention", *_CORPORA, *LIMITS)
+_FREE_KEYS = ("train.accumulate", "model.remat", "model.attention", "problem.path", *_CORPORA, *LIMITS)
 _PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 

@@ -9,17 +9,18 @@ class Progress:
 
     step: int = 0
     best_step: int = 0
-    best_bleu: float = 0.0
+    best_scores: dict[str, float] = dataclasses.field(default_factory=dict)
     best_loss: float = 0.0
     stale: int = 0  # Validations since the best.
     skipped: int = 0  # Steps whose loss or gradient was not finite.
     skipped_in_a_row: int = 0
 
-    def consider(self, bleu: float, loss: float) -> bool:
-        """Takes the validation of the present step, and says whether it is the best. The loss breaks a tie."""
-        best = not self.best_step or (bleu, -loss) > (self.best_bleu, -self.best_loss)
+    def consider(self, scores: dict[str, float], loss: float) -> bool:
+        """Takes this step's validation, and says whether it is the best by the first score, then the loss."""
+        first = next(iter(scores))
+        best = not self.best_step or (scores[first], -loss) > (self.best_scores[first], -self.best_loss)
         if best:
-            self.best_step, self.best_bleu, self.best_loss = self.step, bleu, loss
+            self.best_step, self.best_scores, self.best_loss = self.step, scores, loss
         self.stale = 0 if best else self.stale + 1
         return best
 

@@ -13,6 +13,7 @@ from tensorboardX import event_file_writer, summary
 from tensorboardX.proto import event_pb2
 
 from nmt_jax import files
+from nmt_jax.metrics import described
 from nmt_jax.training.mirror import Mirror
 from nmt_jax.workdir import Workdir
 
@@ -52,9 +53,9 @@ class Reports:
         if "train/utilisation" in values:
             line += f", {values['train/utilisation']:.0%} of peak FLOP/s"
         self._bar.set_postfix_str(line, refresh=False)
-        if "dev/bleu" in values:
-            line += f"; validation loss {values['dev/loss']:.2f}, BLEU {values['dev/bleu']:.1f}"
-        if "dev/bleu" in values or (self._bar.disable and time.monotonic() > self._last_line + _QUIET_SECONDS):
+        if "dev/loss" in values:
+            line += f"; validation loss {values['dev/loss']:.2f}, {described(values, 'dev/')}"
+        if "dev/loss" in values or (self._bar.disable and time.monotonic() > self._last_line + _QUIET_SECONDS):
             log.info("Step %d of %d, epoch %.1f: %s", step, self._steps, values["epoch"], line)
             self._last_line = time.monotonic()
 

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from nmt_jax import hosts, model_folder
 from nmt_jax import mesh as meshes
-from nmt_jax.config.schema import Config, Settings
+from nmt_jax.config.schema import METRICS, Config, Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import weights_at
@@ -180,4 +180,6 @@ def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, 
         level = logging.WARNING if 4 * empty > batches.rows else logging.INFO
         even = batches.padded_rows * target
         log.log(level, f"{empty} empty rows even out the devices' shares. data.batch_tokens={even} would fill them.")
-    log.info(f"Validation: greedy search, BLEU with the {validator.tokeniser} tokeniser. Compiling.")
+    titles = METRICS | {"bleu": f"BLEU with the {validator.tokeniser} tokeniser"}
+    metrics = ", ".join(titles[name] for name in prepared.config.train.metric_names)
+    log.info(f"Validation: greedy search, {metrics}. Compiling.")

@@ -1,4 +1,4 @@
-"""The loss and the greedy BLEU of a model on the validation set."""
+"""The loss and the scores of greedy search, of a model on the validation set."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.metrics.overlap import Overlap
+from nmt_jax.metrics.judge import Judge
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.training.feed import Feed
@@ -24,7 +24,7 @@ from nmt_jax.training.step import summed_over_rows
 
 class Validation(NamedTuple):
     loss: float  # For a target token, with no label smoothing.
-    bleu: float
+    scores: dict[str, float]  # In the order of `train.metrics`.
 
 
 class Validator:
@@ -33,7 +33,8 @@ class Validator:
     def __init__(self, config: Config, network: Network, dataset: Dataset, mesh: Mesh) -> None:
         self._vocab = dataset.vocab
         self._sources = [ids.tolist() for ids in dataset.dev[SOURCE].take(slice(None))]
-        self._overlap = Overlap([example.references for example in dataset.dev_examples], config.data.target_lang)
+        self._metrics = config.train.metric_names
+        self._judge = Judge([example.references for example in dataset.dev_examples], config.data.target_lang)
         batches = Batches(
             dataset.dev, config.data.batch_tokens // config.train.accumulate or 1, 0, meshes.batch_shards(mesh)
         )
@@ -47,7 +48,7 @@ class Validator:
         self._decoding = Decoding(beam=1, length_penalty=config.decode.length_penalty)
         self.tokens = int(dataset.dev[TARGET].lengths.sum())
         self.seconds: list[float] = []  # What each validation took.
-        self.tokeniser = self._overlap.tokeniser
+        self.tokeniser = self._judge.overlap.tokeniser
 
     def __call__(self, weights: Weights) -> Validation:
         start = time.monotonic()
@@ -55,9 +56,9 @@ class Validator:
         loss = sum(float(self._losses(weights, batch).plain) for batch in self._batches) / self.tokens
         found = self._backend.search(self._sources, self._decoding)
         translations = [self._vocab.decode(candidates[0].ids) if candidates else "" for candidates in found]
-        bleu = self._overlap.bleu(translations)
+        scores = self._judge.scores(translations, self._metrics)
         self.seconds.append(time.monotonic() - start)
-        return Validation(loss, bleu)
+        return Validation(loss, scores)
 
     def compile(self, weights: Weights) -> None:
         """`weights` may be abstract."""

@@ -95,7 +95,7 @@ def test_a_timed_run_ends_on_time_and_its_config_repeats_it(train, tmp_path, mon
 
 def test_early_stopping_keeps_the_best_and_counts_across_a_resume(train, tmp_path, monkeypatch):
     scores = iter([9, 5, 5, 5, 5, 5, 5])
-    monkeypatch.setattr(validation.Validator, "__call__", lambda *_: validation.Validation(1.0, next(scores)))
+    monkeypatch.setattr(validation.Validator, "__call__", lambda *_: validation.Validation(1.0, {"bleu": next(scores)}))
     settings = {**SHORT, "train.steps": 100, "train.patience": 4}
     with monkeypatch.context() as patch:
         fail_at(patch, 20, KeyboardInterrupt())
