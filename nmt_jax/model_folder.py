@@ -24,15 +24,17 @@ from nmt_jax.vocab import KINDS, Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
-_STORED_KEYS: tuple[str, ...] = (
+_STORED_KEYS = (
     "model.",
     "decode.",
     "origin.",
     "data.source_lang",
     "data.target_lang",
     "data.max_length",
+    "vocab.kind",
+    "vocab.shared",
+    "train.metrics",
 )
-_STORED_KEYS += ("vocab.kind", "vocab.shared", "train.metrics")
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 
 

@@ -6,6 +6,7 @@ Both hold named streams, so that factors and further sources are more names and 
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
+
+
+def is_text(value: object) -> bool:
+    """Half of a surrogate pair fits in a string, but cannot be written."""
+    return isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

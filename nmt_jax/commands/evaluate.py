@@ -53,8 +53,8 @@ def _test_split(model: str | None, given: dict[str, Any]) -> str:
     if model and (workdir := Workdir(model)).holds_run():
         saved = from_record(files.read_json(workdir.config))[0]
         given = {**saved, **given} if given.get("problem.name") in (None, saved.get("problem.name")) else given
-    for corpus in problems.corpora_of(given, "test") if given.get("problem.name") else ():
-        return corpus
+    if given.get("problem.name") and (corpora := problems.corpora_of(given, "test")):
+        return corpora[0]
     raise UserError("There is no test set. Give --test=SOURCE,REFERENCE, or a problem that has one.")
 
 

@@ -62,8 +62,8 @@ def add_problems(parser: Parser) -> None:
 
 def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
     """Runs --config, and returns what it and the flags set of the keys `takes`."""
-    for name in flags.overrides.keys() - set(takes):
-        raise UserError(f"--config.{name} has no effect on this command. Leave it out.")
+    if idle := flags.overrides.keys() - set(takes):
+        raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
     settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
     return {name: settings[name] for name in takes if name in settings}
 

@@ -1,14 +1,11 @@
 """Pairs that a user's function yields."""
 
 import dataclasses
-import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, Example
-
-_NOT_TEXT = re.compile("[\ud800-\udfff]")
+from nmt_jax.records import SIDES, Example, is_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Generated:
     def __iter__(self) -> Iterator[Example]:
         for number, pair in enumerate(self._pairs(), 1):
             is_pair = isinstance(pair, list | tuple) and len(pair) == 2
-            if not (is_pair and all(isinstance(text, str) and not _NOT_TEXT.search(text) for text in pair)):
+            if not (is_pair and all(map(is_text, pair))):
                 raise UserError(f"{self.name}, pair {number}: it is {pair!r:.80}. Yield two strings at a time.")
             texts = (text.rstrip("\r\n") for text in pair)  # So that the lines of an open file will do.
             yield Example(dict(zip(SIDES, texts, strict=True)), self.name, number)

@@ -48,12 +48,7 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     if not kept.any():
         raise UserError("The filters leave no pair to train on. The lines above name the keys to change.")
     train = {side: sequences.select(kept) for side, sequences in pairs.items()}
-    cut = kept & (np.maximum(*(pairs[side].lengths for side in SIDES)) > config.max_length)
-    if cut.any():
-        first = store.place(int(cut.argmax()))
-        log.warning(
-            "Training data: cut %d pairs to %d tokens; the first is at %s.", cut.sum(), config.max_length, first
-        )
+    if cut := _report_cut(store, pairs, kept, config.max_length) if config.cut_long else 0:
         train = {side: sequences.cut(config.max_length) for side, sequences in train.items()}
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
@@ -61,7 +56,7 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     dev, examples, dev_tally = _validation_pairs(store, examples)
     record = {
         "format_version": FORMAT_VERSION,
-        "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": int(cut.sum())} if cut.any() else {})},
+        "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": cut} if cut else {})},
         "dev": dev_tally.record(),
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(sequences.lengths.sum()) for side, sequences in train.items()},
@@ -76,6 +71,15 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     for name, part in zip(names, parts, strict=True) if mixes else ():
         log.info("%s: %d pairs, which are %.1f%% of each epoch.", name, part.pairs, 100 * part.share)
     return Dataset(store.vocab, train, parts if mixes else [], dev, examples, record)
+
+
+def _report_cut(store: Store, pairs: dict[str, Sequences], kept: np.ndarray, most: int) -> int:
+    """Returns how many of the `kept` pairs are too long."""
+    long = kept & (pair_lengths(pairs).max(axis=1) > most)
+    if count := int(long.sum()):
+        first = store.place(int(long.argmax()))
+        log.warning("Training data: cut %d pairs to %d tokens; the first is at %s.", count, most, first)
+    return count
 
 
 def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]], added: list[str]) -> None:

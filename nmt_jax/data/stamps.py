@@ -3,7 +3,7 @@
 import hashlib
 import importlib.metadata
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from etils import epath
@@ -27,14 +27,15 @@ def stamp(names: Iterable[str], config: DataConfig) -> str:
     behind = list(_behind(names))
     if not all(isinstance(name, str) for name in behind):
         return ""
-    marks = [_mark(file) for file in _files(names)]
+    marks = [_mark(file) for file in _files(behind)]
     reading = config.source_lang, config.target_lang, config.encoding
     about = names, behind, marks, reading, importlib.metadata.version("nmt-jax")
     return hashlib.sha256(repr(about).encode()).hexdigest()[:16] if all(marks) else ""
 
 
-def any_lost(names: Sequence[str]) -> bool:
-    return None in _behind(names) or not all(file.exists() for file in _files(names))
+def any_lost(names: Iterable[str]) -> bool:
+    behind = list(_behind(names))
+    return None in behind or not all(file.exists() for file in _files(behind))
 
 
 def _behind(names: Iterable[str]) -> Iterator[object]:
@@ -46,8 +47,8 @@ def _behind(names: Iterable[str]) -> Iterator[object]:
             yield from split.sources() if (split := problems.Split.named(name)).is_known else [None]
 
 
-def _files(names: Iterable[str]) -> Iterator[epath.Path]:
-    for name in (name for name in _behind(names) if isinstance(name, str)):
+def _files(behind: Iterable[object]) -> Iterator[epath.Path]:
+    for name in (name for name in behind if isinstance(name, str)):
         if name.startswith(tfds.PREFIX):
             yield from tfds.descriptions(name)
         elif not files.is_url(name) and (whole := files.path(name)).exists():

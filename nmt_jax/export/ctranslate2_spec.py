@@ -70,8 +70,8 @@ def convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -
     if weights:
         raise UserError(f"A CTranslate2 export has no place for this model's weight {min(weights)}. {_REMEDY}")
 
-    spec, tokens, special = specs.TransformerSpec(encoder, decoder), list(vocab.spelling().tokens), vocab.special
-    source_tokens = list(vocab.spelling().source_tokens) or tokens
+    spec, special = specs.TransformerSpec(encoder, decoder), vocab.special
+    source_tokens, tokens = map(list, vocab.spelling().tokens_by_side.values())
     if any(len(set(side)) < len(side) for side in (source_tokens, tokens)):
         raise UserError(f"Two of this model's tokens have one text, by which CTranslate2 would know both. {_REMEDY}")
     spec.register_source_vocabulary(source_tokens)

@@ -12,7 +12,6 @@ from nmt_jax.inference import programs
 from nmt_jax.inference.opening import network_of
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models.network import Weights
-from nmt_jax.records import SOURCE, TARGET
 
 FORMAT_VERSION = 1
 _MANIFEST, _SCRIPT, _TOKENS = "export.json", "translate.py", "tokens.json"
@@ -45,8 +44,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
         exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
         files.write_bytes(folder / name, bytes(exported.serialize()))
     files.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
-    spelling = model.vocab.spelling()
-    files.write_json(folder / _TOKENS, {SOURCE: spelling.source_tokens or spelling.tokens, TARGET: spelling.tokens})
+    files.write_json(folder / _TOKENS, model.vocab.spelling().tokens_by_side)
     manifest = {
         "format_version": FORMAT_VERSION,
         "jax_version": jax.__version__,

@@ -16,12 +16,13 @@ from nmt_jax.inference import precision
 from nmt_jax.inference.backend import Backend, Candidate, Decoding, Ids, length_limit
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.processor import cores
-from nmt_jax.records import SIDES, SOURCE, TARGET
+from nmt_jax.records import SOURCE, TARGET
 
 FORMAT_VERSION = 1
 MANIFEST = "ctranslate2.json"
-# What CTranslate2 reads. An export has either the shared vocabulary or the other two.
-OWN_FILES = ("model.bin", "config.json", *(f"{side}_vocabulary.json" for side in ("shared", *SIDES)))
+_MODEL_FILES = ("model.bin", "config.json")
+_ONE_VOCABULARY, _TWO_VOCABULARIES = ("shared_vocabulary.json",), ("source_vocabulary.json", "target_vocabulary.json")
+OWN_FILES = (*_MODEL_FILES, *_ONE_VOCABULARY, *_TWO_VOCABULARIES)  # All that CTranslate2 may read.
 # CTranslate2 stops once this many beams' worth of hypotheses have ended. At 1, it often stops before our search would.
 PATIENCE = 1.5
 _HYPOTHESES_A_WORKER = {"cpu": 128, "cuda": 512}
@@ -35,9 +36,8 @@ def is_export(folder: epath.Path) -> bool:
 
 
 def own_files(model: StoredModel) -> tuple[str, ...]:
-    spelling = model.vocab.spelling()
-    apart = spelling.source_tokens and spelling.source_tokens != spelling.tokens
-    return (*OWN_FILES[:2], *(OWN_FILES[3:] if apart else OWN_FILES[2:3]))
+    tokens = model.vocab.spelling().tokens_by_side
+    return _MODEL_FILES + (_ONE_VOCABULARY if tokens[SOURCE] == tokens[TARGET] else _TWO_VOCABULARIES)
 
 
 def step_of(folder: epath.Path) -> int:
@@ -87,9 +87,8 @@ class CTranslate2Backend:
 
     def __init__(self, translator: Any, model: StoredModel) -> None:
         self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode
-        spelling = model.vocab.spelling()
-        self._tokens = {SOURCE: spelling.source_tokens or spelling.tokens, TARGET: spelling.tokens}
-        self._ids = {token: index for index, token in enumerate(spelling.tokens)}
+        self._tokens = model.vocab.spelling().tokens_by_side
+        self._ids = {token: index for index, token in enumerate(self._tokens[TARGET])}
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
         """CTranslate2 has one length limit for a batch, so a sentence that passes its own is searched again with it."""

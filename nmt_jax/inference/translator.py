@@ -13,7 +13,7 @@ from nmt_jax.inference.backend import Decoding, Ids, check_batch, checked_like, 
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.opening import Running, start
 from nmt_jax.inference.windows import in_windows
-from nmt_jax.records import SIDES, SOURCE, Direction
+from nmt_jax.records import SIDES, SOURCE, Direction, is_text
 
 _ADDRESS = re.compile(r"\b(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w")
 
@@ -184,6 +184,6 @@ def _texts(lines: Iterable[str]) -> Iterator[str]:
     if isinstance(lines, str) or not isinstance(lines, Iterable):
         raise UserError(f'Give a list of lines, such as ["Hello."], and not {lines!r:.80}.')
     for number, line in enumerate(lines, 1):
-        if not isinstance(line, str) or re.search("[\ud800-\udfff]", line):
+        if not is_text(line):
             raise UserError(f"Line {number} is {line!r:.80}, which is not text. Give a string for each line.")
         yield line.rstrip("\r\n")

@@ -8,6 +8,7 @@ import sentencepiece
 
 from nmt_jax.errors import UserError
 from nmt_jax.pretrained.repository import Repository
+from nmt_jax.vocab.pieces import model_type
 
 
 class Tokenizer(NamedTuple):
@@ -65,11 +66,9 @@ def with_added(tokenizer: Tokenizer, repository: Repository) -> Tokenizer:
 
 def tokenizer_json(repository: Repository) -> Tokenizer | None:
     """`transformers` now saves only this file. It holds all that the SentencePiece model did, in another form."""
-    from sentencepiece import sentencepiece_model_pb2
-
     if not (stated := repository.json("tokenizer.json", optional=True)):
         return None
-    proto, model = sentencepiece_model_pb2.ModelProto(), stated["model"]  # type: ignore[attr-defined]
+    proto, model = model_type()(), stated["model"]
     if isinstance(model["vocab"], list):
         scores = dict(model["vocab"])
         ids = {piece: index for index, (piece, _) in enumerate(model["vocab"])}
@@ -102,10 +101,8 @@ def _rules(repository: Repository, normalizer: Mapping[str, Any] | None) -> byte
 
 def _with_tokens(tokenizer: Tokenizer, added: Iterable[Mapping[str, Any]]) -> Tokenizer:
     """An added token that is not special is matched whole wherever the text has it."""
-    from sentencepiece import sentencepiece_model_pb2
-
     added = [token for token in added if token["content"] not in tokenizer.ids]
-    proto = sentencepiece_model_pb2.ModelProto.FromString(tokenizer.model)  # type: ignore[attr-defined]
+    proto = model_type().FromString(tokenizer.model)
     known = {piece.piece for piece in proto.pieces}
     for token in added:
         if not token["special"] and token["content"] not in known:

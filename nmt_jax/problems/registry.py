@@ -1,9 +1,9 @@
 """What a problem is, and those that are known by name."""
 
 import dataclasses
-import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,7 +76,7 @@ def register(problem: Problem) -> Problem:
     """Makes `problem` known by its name, in place of any earlier one."""
     if not isinstance(problem, Problem):
         raise UserError(f"register takes a Problem, and not {problem!r:.80}.")
-    caller = Path(inspect.stack(0)[1].filename)
+    caller = Path(sys._getframe(1).f_code.co_filename)  # `inspect.stack` would look up the source of every frame.
     here = caller.resolve().parent if caller.is_file() else Path.cwd()
     _KNOWN[problem.name] = dataclasses.replace(problem, folder=within(here, problem.folder or ""))
     return _KNOWN[problem.name]

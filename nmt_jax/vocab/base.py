@@ -23,6 +23,10 @@ class Spelling:
     tidy_spaces: bool = False  # Whether decoding turns any space mark that is left into a space, and trims the ends.
     source_tokens: Sequence[str] = ()  # If the source has ids of its own.
 
+    @property
+    def tokens_by_side(self) -> dict[str, Sequence[str]]:
+        return {SOURCE: self.source_tokens or self.tokens, TARGET: self.tokens}
+
 
 class Vocabulary(Protocol):
     """One of subwords, characters or bytes that we train gives back the very text. Others count what they lose."""

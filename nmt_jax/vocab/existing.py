@@ -9,7 +9,7 @@ import yaml
 from nmt_jax import files
 from nmt_jax.errors import UserError
 from nmt_jax.vocab import KINDS
-from nmt_jax.vocab.pieces import Pieces, model_type
+from nmt_jax.vocab.pieces import Pieces, model_type, special_pieces
 from nmt_jax.vocab.sides import Sides
 from nmt_jax.vocab.words import Words
 
@@ -55,7 +55,7 @@ def _renumbered(content: bytes) -> bytes:
     """SentencePiece cuts text by its pieces' scores, so their places are free to change."""
     model = model_type()
     proto, piece = model.FromString(content), model.SentencePiece
-    first = {"<pad>": piece.CONTROL, "</s>": piece.CONTROL, "<unk>": piece.UNKNOWN}
+    first = special_pieces()
     kept = [old for old in proto.pieces if old.type not in first.values() and old.piece not in first]
     if not kept:
         raise ValueError("no pieces")

@@ -97,8 +97,7 @@ def single_characters(texts: Iterable[str], most: int, least_count: int = 1) -> 
     proto.trainer_spec.model_type, proto.trainer_spec.byte_fallback = proto.trainer_spec.CHAR, True
     proto.normalizer_spec.ParseFromString(_rules(_ESCAPES, spaces=True).serialized_normalizer_spec())
     proto.normalizer_spec.add_dummy_prefix = False
-    fixed = {"<pad>": kinds.CONTROL, "</s>": kinds.CONTROL, "<unk>": kinds.UNKNOWN}
-    fixed |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    fixed = special_pieces() | {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
     characters = commonest(counts, most, least_count)
     for text, kind in (fixed | dict.fromkeys(["\u2581", *characters], kinds.NORMAL)).items():
         proto.pieces.add(piece=text, score=0, type=kind)
@@ -111,6 +110,12 @@ def model_type() -> Any:
     from sentencepiece import sentencepiece_model_pb2
 
     return sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
+
+
+def special_pieces() -> dict[str, int]:
+    """The text and the type of `PAD`, `END` and `UNKNOWN`, in that order."""
+    kinds = model_type().SentencePiece
+    return {"<pad>": kinds.CONTROL, "</s>": kinds.CONTROL, "<unk>": kinds.UNKNOWN}
 
 
 def _unescaping(proto: Any) -> Pieces:
