@@ -45,7 +45,8 @@ class Tokenizer:
         ids = {token: index for index, token in enumerate(tokens["source"])}
         self.tokens, self.silent, self.tidy = tokens["target"], set(about["silent"]), about["tidy_spaces"]
         self.text_ids = {token: index for token, index in ids.items() if token not in self.silent}
-        self.end, self.unknown = ids[about["end"]], ids.get(about["unknown"], -1)
+        target_ids = {token: index for index, token in enumerate(self.tokens)}  # The sides share these two ids.
+        self.end, self.unknown = target_ids[about["end"]], target_ids.get(about["unknown"], -1)
         self.prefix = [ids[token] for token in about["source_prefix"]]
 
     def encode(self, text: str) -> list[int]:

@@ -9,6 +9,8 @@ import nmt_jax
 from nmt_jax.export import export, jax_functions, standalone
 from nmt_jax.inference.opening import directed
 from nmt_jax.records import Direction
+from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.words import train_words
 from tests import helpers
 from tests.export import random_models
 from tests.pretrained import published
@@ -88,3 +90,13 @@ def test_an_export_replaces_nothing_else(cli, trained, place):
 def test_another_programs_model_is_not_replaced(cli, trained, tmp_path):
     (tmp_path / "model.json").write_text('{"format": "layers-model"}')
     assert "not an earlier export" in cli("export", f"--model={trained}", f"--output={tmp_path}", status=2).err
+
+
+def test_sides_of_different_kinds_translate_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
+    monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))
+    vocab = Sides(random_models.own_vocab(), train_words([target for _, target in random_models.PAIRS], 50))
+    folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "ɓ </s>"]
+    export(random_models.model(vocab, source_vocab=vocab.source_size), folder, "jax")
+    expected = nmt_jax.Translator(folder).translate(lines, as_is=True)
+    assert standalone.ExportedModel(tmp_path / "exported").translate(lines) == expected
