@@ -9,16 +9,12 @@ import ml_collections
 
 from nmt_jax import UserError, default_config
 
-_DATA = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
-
 
 def get_config(variant: str = "short") -> ml_collections.ConfigDict:
     if variant not in ("short", "long"):
         raise UserError(f"there is no variant {variant}. Write multi30k or multi30k:long.")
     config = default_config()
-    config.data.train = [f"{_DATA}/train.en.gz,{_DATA}/train.de.gz"]
-    config.data.dev = f"{_DATA}/val.en.gz,{_DATA}/val.de.gz"
-    config.data.source_lang, config.data.target_lang = "en", "de"
+    config.problem.name = "multi30k_en_de"
 
     # The captions are short and plain, so a small model with short rows learns them soonest.
     config.data.batch_tokens, config.data.max_length = 1024, 64

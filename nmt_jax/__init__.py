@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from nmt_jax.api import TrainResult, train
     from nmt_jax.config.loading import default_config
     from nmt_jax.errors import UserError
-    from nmt_jax.inference.translator import Translation, Translator
+    from nmt_jax.inference.engine import Translation
+    from nmt_jax.inference.translator import Translator
     from nmt_jax.problems import Problem, register
 
 __all__ = ["Problem", "TrainResult", "Translation", "Translator", "UserError", "default_config", "register", "train"]
@@ -16,7 +17,7 @@ __all__ = ["Problem", "TrainResult", "Translation", "Translator", "UserError", "
 _HOMES = {
     "Problem": "problems",
     "TrainResult": "api",
-    "Translation": "inference.translator",
+    "Translation": "inference.engine",
     "Translator": "inference.translator",
     "UserError": "errors",
     "default_config": "config.loading",

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax import files, hosts, languages, problems
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import named_languages
+from nmt_jax.corpora import split_direction
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
+from nmt_jax.problems.examples import direction_of
 from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def train(
     config: "Name | Mapping[str, Any] | ml_collections.ConfigDict | None" = None,
     *,
     train: Name | Sequence[Name] | None = None,
-    dev: Name | None = None,
+    dev: Name | Sequence[Name] | None = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
     workdir: Name | None = None,
@@ -52,8 +53,8 @@ def train(
 ) -> TrainResult:
     """Trains a model as `nmt-jax train` does, or goes on with the run in `workdir`.
 
-    `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train` is a corpus or a
-    list of them, each written as on the command line: `"a.en,a.de"`. `init` is a model to fine-tune.
+    `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train` and `dev` are a
+    corpus or a list of them, each written as on the command line: `"a.en,a.de"`. `init` is a model to fine-tune.
     """
     started = time.monotonic()
     name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
@@ -62,8 +63,7 @@ def train(
     if not isinstance(values, Mapping):
         raise UserError(f"config is {config!r:.80}. Give a file, a shipped name, a dict or a ConfigDict.")
     overrides = stated(values)
-    corpora = [train] if isinstance(train, str | os.PathLike) else train or []
-    data = data_settings([_corpus(corpus) for corpus in corpora], dev and _corpus(dev), source_lang, target_lang)
+    data = data_settings(_corpora(train), _corpora(dev), source_lang, target_lang)
     parent = checked({"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix})
     settings = gather(name, {**overrides, **data, **parent})
     from nmt_jax import runtime
@@ -73,10 +73,12 @@ def train(
     return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
 
 
-def _corpus(name: object) -> str:
-    if not isinstance(name, str | os.PathLike):
-        raise UserError(f'{name!r:.80} names no corpus. Give one file, or two in one string: "a.en,a.de".')
-    return os.fspath(name)
+def _corpora(given: Any) -> list[str]:
+    names = given if isinstance(given, list | tuple) else [given] if given else []
+    for name in names:
+        if not isinstance(name, str | os.PathLike):
+            raise UserError(f'{name!r:.80} names no corpus. Give one file, or two in one string: "a.en,a.de".')
+    return [os.fspath(name) for name in names]
 
 
 def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:
@@ -87,33 +89,54 @@ def train_with(settings: Settings, workdir: str, overwrite: bool, started: float
     return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
 
 
-def data_settings(train: Sequence[str], dev: Any, source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
-    values = {"train": list(train) or None, "dev": dev, "source_lang": source_lang, "target_lang": target_lang}
-    return checked({"data": values})
+def data_settings(train: list[str], dev: list[str], source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
+    return checked(
+        {"data": {"train": train or None, "dev": dev or None, "source_lang": source_lang, "target_lang": target_lang}}
+    )
 
 
 def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
-    """The settings of a config under `overrides`. Files named like `a.en,a.de` state the languages."""
+    """The settings of a config under `overrides`. Corpora named like `a.en,a.de` state the languages."""
     settings = load_settings(config) if config else {}
     if "data.train" in overrides:  # What the config would fetch belongs to its own corpus.
-        if is_published(settings.get("data.dev", "")):
-            del settings["data.dev"]
-        if "data.exclude" in settings:
-            settings["data.exclude"] = tuple(name for name in settings["data.exclude"] if not is_published(name))
+        settings.pop("data.directions", None)
+        for name in {"data.dev", "data.exclude"} & settings.keys():
+            if own := tuple(corpus for corpus in settings.pop(name) if not is_published(corpus)):
+                settings[name] = own
     settings = override(settings, overrides)
     settings = override(problems.settings_of(settings), settings)
-    if sides := named_languages((*overrides.get("data.train", ()), "")[0]):
-        settings |= {"data.source_lang": sides[0], "data.target_lang": sides[1]}
-    _check_one_direction([*settings.get("data.train", ()), settings.get("data.dev", "")])
+    if settings.get("data.task", "translation") == "translation":
+        settings |= _languages(settings, overrides if "data.train" in overrides else settings)
     return {**settings, **overrides}
 
 
+def _languages(settings: Settings, stated: Settings) -> dict[str, Any]:
+    """Corpora in several directions make a multilingual model, unless `stated` names both languages."""
+    corpora, keys = settings.get("data.train", ()), ("data.source_lang", "data.target_lang")
+    pairs = [problems.languages_of(corpus) for corpus in corpora]
+    directions = sorted({direction_of(pair) for pair in pairs if pair})
+    if len(directions) > 1 and not all(map(stated.get, keys)):
+        sides = [set(codes) for codes in zip(*(direction.split(":") for direction in directions), strict=True)]
+        for key, codes in zip(keys, sides, strict=True):
+            if stated.get(key) and codes != {languages.standard(stated[key])}:
+                raise UserError(
+                    f"{key} is {stated[key]}, but the corpora are for {', '.join(directions)}. Leave it out for a "
+                    "multilingual model, or give both --source_lang and --target_lang to read them as one direction."
+                )
+        log.info("The model is multilingual: %s.", ", ".join(directions))
+        shared = {key: codes.pop() if len(codes) == 1 else "" for key, codes in zip(keys, sides, strict=True)}
+        return {**shared, "data.directions": tuple(directions)}
+    _check_one_direction([*corpora, *settings.get("data.dev", ())])
+    renamed = stated is not settings or not any(map(settings.get, keys))
+    return dict(zip(keys, pairs[0], strict=True)) if pairs and pairs[0] and renamed else {}
+
+
 def _check_one_direction(corpora: Sequence[str]) -> None:
-    named = [(corpus, sides) for corpus in corpora if (sides := named_languages(corpus))]
+    named = [(corpus, sides) for corpus in corpora if (sides := problems.languages_of(corpus))]
     for corpus, sides in named[1:]:
         if not all(map(languages.same, sides, named[0][1])):
             log.warning(
-                "%s is named for %s to %s, but a run has one direction, so it is taken for %s to %s as %s is.",
+                "%s is named for %s to %s, but this run has one direction, so it is taken for %s to %s as %s is.",
                 *(corpus, *sides, *named[0][1], named[0][0]),
             )
 
@@ -123,7 +146,7 @@ def default_workdir(config: str | None, settings: Settings) -> str:
     if config:
         file, variant = split_variant(config)
         return str(PurePath("runs", "-".join(filter(None, [PurePath(file).stem, variant]))))
-    corpus = (*settings.get("data.train", ()), "")[0].split(",")[0]
+    corpus = split_direction((*settings.get("data.train", ()), "")[0])[1].split(",")[0]
     corpus = re.split("[:/]", corpus)[1] if corpus.startswith(("tfds:", problems.PREFIX)) else corpus
     if corpus == settings.get("problem.name") and "init.model" not in settings:
         return str(PurePath("runs", corpus))

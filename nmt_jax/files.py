@@ -156,13 +156,20 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
     outer, member = split_member(name)
     if not member and _file_name(name).name.lower().endswith(_ARCHIVES):
         raise UserError(f"{name} is an archive. Name the file inside it, as in {name}#FILE.")
+    with contextlib.ExitStack() as stack:
+        stream: Any = stack.enter_context(open_archive(outer))
+        if member:
+            stream = stack.enter_context(_open_member(stack, stream, outer, member))
+        if decompress := _COMPRESSIONS.get(_file_name(name).suffix.lower()):
+            stream = stack.enter_context(decompress(stream))
+        yield stream
+
+
+@contextlib.contextmanager
+def open_archive(name: str) -> Iterator[IO[bytes]]:
+    """The bytes of a path or a URL as they are. What goes wrong in unpacking them is blamed on the file."""
     try:
-        with contextlib.ExitStack() as stack:
-            stream: Any = stack.enter_context(_open_file(outer))
-            if member:
-                stream = stack.enter_context(_open_member(stack, stream, outer, member))
-            if decompress := _COMPRESSIONS.get(_file_name(name).suffix.lower()):
-                stream = stack.enter_context(decompress(stream))
+        with _open_file(name) as stream:
             yield stream
     except _DAMAGED as error:
         raise UserError(f"Could not read {name}: {error}. Check that it is whole and is what its name says.") from None

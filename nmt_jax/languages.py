@@ -21,6 +21,11 @@ def primary(code: str) -> str:
     return "" if language in _NOT_LANGUAGES else language
 
 
+def standard(code: str) -> str:
+    """One spelling for `de`, `DE`, `deu` and `deu_Latn`."""
+    return langcodes.standardize_tag(code) if primary(code) else code
+
+
 def same(first: str, second: str) -> bool:
     """Whether two codes name one language, whatever their region or script."""
     return first.lower() == second.lower() or primary(first) == primary(second) != ""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
+GLUE = 0  # In a tagger's source, this id stands between the tokens of one word.
 
 
 def is_text(value: object) -> bool:
@@ -26,20 +27,29 @@ def is_text(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Example:
-    """The texts of one line of a corpus. Streams after the target are further references."""
+    """The texts of one line of a corpus. Streams after the target are further references.
+
+    A language model's example has only a target. Labels and tags are a target too, and a tab parts a pair of texts.
+    """
 
     streams: Mapping[str, str]
     file: str
     line: int
     fault: str = ""  # Set by a reader that cannot tell which text is which.
+    direction: str = ""  # Such as `en:de`, in a multilingual run.
 
     @property
     def source(self) -> str:
-        return self.streams[SOURCE]
+        return self.streams.get(SOURCE, "")
 
     @property
     def target(self) -> str:
         return self.streams[TARGET]
+
+    @property
+    def lead(self) -> str:
+        """The text that must not be in two splits."""
+        return self.source or self.target
 
     @property
     def references(self) -> list[str]:
@@ -52,7 +62,7 @@ class Example:
     @property
     def unusable(self) -> str:
         """Why this is no pair, or "" if it is one."""
-        return self.fault or ("" if self.source.strip() and self.target.strip() else "empty_side")
+        return self.fault or ("" if self.streams.get(SOURCE, "-").strip() and self.target.strip() else "empty_side")
 
 
 class Stream(NamedTuple):
@@ -82,6 +92,12 @@ class Direction(NamedTuple):
     source_lang: str = ""
     target_lang: str = ""
     prefix: str | None = None
+
+    @classmethod
+    def parse(cls, pair: str) -> Direction:
+        """From `en:de`."""
+        source, _, target = pair.partition(":")
+        return cls(source, target)
 
     def over(self, other: Direction) -> Direction:
         prefix = other.prefix if self.prefix is None else self.prefix

@@ -2,11 +2,12 @@
 
 import argparse
 
+from nmt_jax import problems
 from nmt_jax.commands import flags as shared
-from nmt_jax.corpora import named_languages
 from nmt_jax.errors import UserError
 from nmt_jax.inference import opening
-from nmt_jax.inference.translator import Engine
+from nmt_jax.inference.engine import Engine
+from nmt_jax.inference.tasks import engine_for
 from nmt_jax.records import Direction
 
 
@@ -19,5 +20,5 @@ def join_hosts(flags: argparse.Namespace) -> None:
 
 def open_engine(flags: argparse.Namespace, step: int | None, corpus: str = "") -> Engine:
     """If the model has no languages of its own, it takes those that the files of `corpus` are named for."""
-    guess = Direction(*named_languages(corpus))
-    return Engine(opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess))
+    guess = Direction(*problems.languages_of(corpus))
+    return engine_for(opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess))

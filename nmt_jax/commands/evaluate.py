@@ -1,30 +1,40 @@
 """`nmt-jax evaluate`."""
 
 import argparse
+import dataclasses
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nmt_jax import files, hosts, problems
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
 from nmt_jax.config.loading import from_record
 from nmt_jax.config.schema import METRICS, Config
-from nmt_jax.corpora import named_languages
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.evaluation import Evaluation
 from nmt_jax.inference.windows import in_windows
+from nmt_jax.problems import tasks
 from nmt_jax.workdir import Workdir
+
+if TYPE_CHECKING:
+    from nmt_jax.inference.engine import Engine
+
+Row = dict[str, Any]
 
 
 def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser, required=False, all_steps=True)
     parser.add_argument("--hypotheses", metavar="FILE", help="translations to score, in place of a model's")
     parser.add_argument(
-        "--test", metavar="CORPUS", help=f"SOURCE,REF1,REF2 or {shared.CORPUS} (default: the problem's)"
+        "--test",
+        action="append",
+        metavar="CORPUS",
+        help=f"SOURCE,REF1,REF2 or {shared.CORPUS}; repeatable (default: the problem's)",
     )
     shared.add_problems(parser)
-    parser.add_argument("--json", action="store_true", help="print a JSON object for each checkpoint")
+    parser.add_argument("--json", action="store_true", help="print a JSON object for each checkpoint and test set")
     shared.add_reading(parser)
     shared.add_decoding(parser)
     shared.add_hosts(parser)
@@ -33,49 +43,87 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     if bool(flags.model) == bool(flags.hypotheses):
         raise UserError("Give either --model, to translate the test set, or --hypotheses, a file of translations.")
-    given = shared.load_problems(flags, ("problem.name", "problem.path", "train.metrics"))
-    flags.test = flags.test or _test_split(flags.model, given)
-    of_problem = problems.settings_of(given) if given.get("problem.name") else {}
-    metrics = Config().updated({**of_problem, **given}).train.metric_names
-    rows = _of_model(flags, metrics) if flags.model else _of_hypotheses(flags, metrics)
-    for number, row in enumerate(rows):
-        if flags.json:
+    given = shared.load_problems(flags, (*shared.READING_KEYS, "problem.path", "train.metrics"))
+    tests = [one for name in flags.test or _test_split(flags.model, given) for one in _each_direction(name)]
+    rows = _of_model(flags, tests, given) if flags.model else _of_hypotheses(flags, tests, given)
+    if flags.json:
+        for row in rows:
             print(json_line(row), flush=True)
-            continue
-        titles = {name: f"{title:>6}" for name, title in METRICS.items() if name in row}
-        if number == 0:
-            print(f"BLEU: {row['signature']}\nchrF: {row['chrf_signature']}\n\n{'step':>8}", *titles.values())
-        print(f"{row['step'] or '-':>8}", *(f"{row[name]:{len(titles[name])}.1f}" for name in titles), flush=True)
+    else:
+        _print_table(rows, len(tests))
 
 
-def _test_split(model: str | None, given: dict[str, Any]) -> str:
+def _print_table(rows: Iterator[Row], tests: int) -> None:
+    first = list(itertools.islice(rows, tests))
+    titles = {name: f"{title:>6}" for name, title in METRICS.items() if name in first[0]}
+    if "signature" in first[0]:
+        for title, key in (("BLEU", "signature"), ("chrF", "chrf_signature")):
+            print(*(f"{title}: {text}" for text in dict.fromkeys(row[key] for row in first)), sep="\n")
+        print()
+    print(f"{'step':>8}", *titles.values(), *[" test"] * (tests > 1))
+    for row in itertools.chain(first, rows):
+        scores = (f"{row[name]:{len(title)}.1f}" for name, title in titles.items())
+        name = [" " + "  ".join(row[key] for key in ("direction", "test") if key in row)] * (tests > 1)
+        print(f"{row['step'] or '-':>8}", *scores, *name, flush=True)
+
+
+def _test_split(model: str | None, given: dict[str, Any]) -> list[str]:
     """That of the problem that is given, or else of the one that the workdir was trained on."""
     if model and (workdir := Workdir(model)).holds_run():
         saved = from_record(files.read_json(workdir.config))[0]
         given = {**saved, **given} if given.get("problem.name") in (None, saved.get("problem.name")) else given
     if given.get("problem.name") and (corpora := problems.corpora_of(given, "test")):
-        return corpora[0]
+        return corpora
     raise UserError("There is no test set. Give --test=SOURCE,REFERENCE, or a problem that has one.")
 
 
-def _of_hypotheses(flags: argparse.Namespace, metrics: list[str]) -> Iterator[dict[str, Any]]:
-    evaluation = Evaluation(flags.test, shared.read_options(flags, *named_languages(flags.test)))
-    yield {**evaluation.scores(evaluation.read_hypotheses(flags.hypotheses), metrics), "step": None}
+def _each_direction(name: str) -> list[str]:
+    return (name.startswith(problems.PREFIX) and problems.Split.named(name).each()) or [name]
 
 
-def _of_model(flags: argparse.Namespace, metrics: list[str]) -> Iterator[dict[str, Any]]:
+def _of_hypotheses(flags: argparse.Namespace, tests: list[str], given: dict[str, Any]) -> Iterator[Row]:
+    if len(tests) > 1:
+        raise UserError(
+            f"--hypotheses is for one test set, and there are {len(tests)}. Give one, as in --test={tests[0]}."
+        )
+    if tests[0].startswith(problems.PREFIX):
+        given = {**given, "problem.name": problems.Split.named(tests[0]).problem}
+    config = shared.with_problem(given)
+    if config.data.task == "language_model":
+        raise UserError("A language model's perplexity needs the model itself. Give --model, and not --hypotheses.")
+    named = dict(zip(("data.source_lang", "data.target_lang"), problems.languages_of(tests[0]), strict=False))
+    evaluation = Evaluation(tests[0], shared.read_options(flags, config.updated(named).data))
+    yield {**evaluation.scores(evaluation.read_hypotheses(flags.hypotheses), config.train.metric_names), "step": None}
+
+
+def _of_model(flags: argparse.Namespace, tests: list[str], given: dict[str, Any]) -> Iterator[Row]:
     from nmt_jax.commands import engines
 
     engines.join_hosts(flags)
-    evaluation = None
+    evaluations: dict[str, Evaluation] = {}
     steps: list[Any] = hosts.from_lead(Workdir(flags.model).steps) if flags.step == "all" else [flags.step]
-    for step in steps or [None]:
-        engine = engines.open_engine(flags, step, flags.test)
-        data = engine.config.data
-        evaluation = evaluation or Evaluation(
-            flags.test, shared.read_options(flags, data.source_lang, data.target_lang)
-        )
-        decoding = Decoding.choose(engine.config.decode, flags.beam, flags.length_penalty, 1, flags.batch_size)
-        windows = engine.translate(in_windows(evaluation.sources), decoding, flags.as_is)
-        translations = [found[0].text for window in windows for _, found in window]
-        yield {**evaluation.scores(translations, metrics + engine.config.train.metric_names), "step": engine.step}
+    for step, test in itertools.product(steps or [None], tests):
+        engine = engines.open_engine(flags, step, test)
+        data, metrics = engine.config.data, engine.config.train.metric_names
+        for key, own in (("data.task", data.task), ("data.tokenizer", data.tokenizer)):
+            if flags.overrides.get(key, own) != own:
+                raise UserError(f"The model has {key}={own}, and keeps it. Leave out --config.{key}.")
+        if "train.metrics" in given:
+            metrics += Config().updated({"train.metrics": given["train.metrics"]}).train.metric_names
+            tasks.check_metrics(data.task, metrics)
+        if test not in evaluations:
+            evaluations[test] = Evaluation(test, shared.read_options(flags, data))
+        direction = {"direction": f"{data.source_lang}-{data.target_lang}"} if data.directions else {}
+        yield {**_scores(flags, engine, evaluations[test], metrics), "step": engine.step, "test": test, **direction}
+
+
+def _scores(flags: argparse.Namespace, engine: "Engine", evaluation: Evaluation, metrics: list[str]) -> Row:
+    from nmt_jax.inference.tasks import Continuer
+
+    if isinstance(engine, Continuer):
+        lines = [references[0] for references in evaluation.references]
+        return {**engine.perplexities(lines, flags.batch_size), "sentences": len(lines)}
+    defaults = dataclasses.replace(engine.config.decode, temperature=0.0)
+    decoding = Decoding.choose(defaults, flags.beam, flags.length_penalty, 1, flags.batch_size)
+    windows = engine.translate(in_windows(evaluation.sources), decoding, flags.as_is or engine.config.data.has_labels)
+    return evaluation.scores([found[0].text for window in windows for _, found in window], metrics)

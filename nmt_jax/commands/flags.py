@@ -8,14 +8,16 @@ from typing import Any, NoReturn
 
 from nmt_jax import hosts
 from nmt_jax.config.loading import load_settings
-from nmt_jax.config.schema import KEYS, find_key
+from nmt_jax.config.schema import KEYS, Config, DataConfig, Settings, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.problems import registry, tasks
 from nmt_jax.records import Direction
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
 CORPUS += "; or a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
+READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer")
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
 
@@ -57,7 +59,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_problems(parser: Parser) -> None:
-    parser.add_argument("--config", metavar="FILE|NAME", help="a config that registers problems")
+    parser.add_argument("--config", metavar="FILE|NAME", help="a config that registers problems and their tokenizers")
 
 
 def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
@@ -66,6 +68,13 @@ def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[
         raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
     settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
     return {name: settings[name] for name in takes if name in settings}
+
+
+def with_problem(given: Settings) -> Config:
+    """`given` over the settings of its problem and of its task."""
+    own = registry.defaults(registry.require(given["problem.name"]).problem) if given.get("problem.name") else {}
+    reading = {name: value for name, value in own.items() if name in (*READING_KEYS, "train.metrics")}
+    return Config().updated(tasks.settled({**reading, **given}))
 
 
 def add_reading(parser: Parser) -> None:
@@ -90,8 +99,16 @@ def add_encoding(parser: Parser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of files with no byte-order mark (default: utf-8)")
 
 
-def read_options(flags: argparse.Namespace, source_lang: str = "", target_lang: str = "") -> ReadOptions:
-    return ReadOptions(flags.source_lang or source_lang, flags.target_lang or target_lang, flags.encoding or "utf-8")
+def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
+    """The flags, over what a model or a config says."""
+    return ReadOptions(
+        flags.source_lang or data.source_lang,
+        flags.target_lang or data.target_lang,
+        flags.encoding or "utf-8",
+        data.task,
+        flags.overrides.get("data.fields", data.fields),
+        data.tokenizer,
+    )
 
 
 def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
@@ -115,6 +132,18 @@ def add_decoding(parser: Parser) -> None:
     parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
     add_batch_size(parser)
     parser.add_argument("--as_is", action="store_true", help="give each line to the model whole, unsplit")
+
+
+def add_sampling(parser: Parser) -> None:
+    group = parser.add_argument_group(
+        "sampling", "It replaces the search. A language model samples unless given --beam."
+    )
+    group.add_argument("--temperature", type=float, metavar="X", help="lower is more predictable (default: 1)")
+    group.add_argument("--top_k", type=int, metavar="N", help="draw among the N likeliest tokens")
+    group.add_argument(
+        "--top_p", type=float, metavar="X", help="draw among the likeliest that together have this share"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="another gives other samples (default: 0)")
 
 
 def add_hosts(parser: Parser) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from nmt_jax import problems
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
 from nmt_jax.corpora.tally import Tally
@@ -15,8 +16,10 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    shared.load_problems(flags)
-    tally = Tally()
-    for example in tally.usable(open_any(flags.corpus, shared.read_options(flags))):
+    given = shared.load_problems(flags, shared.READING_KEYS)
+    if flags.corpus.startswith(problems.PREFIX):
+        given = {**flags.overrides, "problem.name": problems.Split.named(flags.corpus).problem}
+    tally, options = Tally(), shared.read_options(flags, shared.with_problem(given).data)
+    for example in tally.usable(open_any(flags.corpus, options)):
         print(json_line({"source": example.source, "target": example.target}))
     tally.report(flags.corpus)

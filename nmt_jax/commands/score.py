@@ -13,6 +13,7 @@ def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser)
     parser.add_argument("--input", required=True, metavar="CORPUS", help=shared.CORPUS)
     shared.add_reading(parser)
+    shared.add_problems(parser)
     shared.add_batch_size(parser)
     shared.add_hosts(parser)
 
@@ -20,9 +21,10 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.commands import engines
 
+    shared.load_problems(flags, ["data.fields"])
     engines.join_hosts(flags)
     engine = engines.open_engine(flags, flags.step, flags.input)
-    options = shared.read_options(flags, engine.config.data.source_lang, engine.config.data.target_lang)
+    options = shared.read_options(flags, engine.config.data)
     windows, again = itertools.tee(examples_from_lead(lambda: open_any(flags.input, options)))
     scored = engine.score(([(pair.source, pair.target) for pair in window] for window in again), flags.batch_size)
     notices = Notices()

@@ -4,16 +4,25 @@ import argparse
 import shlex
 from typing import Any
 
-from nmt_jax import api
+from nmt_jax import api, files
 from nmt_jax.commands import flags as shared
-from nmt_jax.config.loading import checked
+from nmt_jax.config.loading import checked, from_record
+from nmt_jax.config.schema import Config
 from nmt_jax.metrics import described
+from nmt_jax.problems import tokenizers
+from nmt_jax.workdir import Workdir
 
 
 def add_settings(parser: shared.Parser) -> None:
     parser.add_argument("--config", metavar="FILE|NAME[:VARIANT]", help="a .py or .json file, or a shipped config")
     parser.add_argument("--train", action="append", default=[], metavar="CORPUS", help=f"{shared.CORPUS}; repeatable")
-    parser.add_argument("--dev", metavar="CORPUS", help="the validation set (default: held out from the training data)")
+    parser.add_argument(
+        "--dev",
+        action="append",
+        default=[],
+        metavar="CORPUS",
+        help="the validation set (default: held out); repeatable",
+    )
     parser.add_argument(
         "--init", metavar="MODEL", help="a model to fine-tune: a workdir, a model folder, or hf:NAME_OR_FOLDER"
     )
@@ -44,4 +53,9 @@ def run(flags: argparse.Namespace) -> None:
     result = api.train_with(given, workdir, flags.overwrite, flags.started)
     scores = described(result.dev_scores)
     print(f"The best model is that of step {result.best_step}, with validation {scores}. To use it:")
-    print(f"  nmt-jax translate --model={shlex.quote(workdir)}")
+    data = Config().updated(from_record(files.read_json(Workdir(workdir).config))[0]).data
+    needed = (
+        [f"--target_lang={data.directions[0].partition(':')[2]}"] if data.directions and not data.target_lang else []
+    )
+    needed += [f"--config={flags.config or 'FILE'}"] * (data.tokenizer not in tokenizers.BUILT_IN)
+    print(" ", shlex.join(["nmt-jax", "translate", f"--model={workdir}", *needed]))

@@ -18,7 +18,7 @@ from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.windows import as_they_come, in_windows
 
 if TYPE_CHECKING:
-    from nmt_jax.inference.translator import Translation
+    from nmt_jax.inference.engine import Translation
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,24 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
     shared.add_reading(parser)
     shared.add_decoding(parser)
-    parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line; implies --as_is")
+    parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line, which is not split")
     parser.add_argument("--format", choices=("text", "jsonl"), default="text", help="jsonl adds sources and scores")
+    shared.add_problems(parser)
+    shared.add_sampling(parser)
     shared.add_hosts(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.commands import engines
 
+    shared.load_problems(flags)
     engines.join_hosts(flags)
     hosts.from_lead(lambda: _refuse_same_file(flags.input, flags.output))
     engine = engines.open_engine(flags, flags.step)
-    decoding = Decoding.choose(engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size)
+    sampling = {name: getattr(flags, name) for name in ("temperature", "top_k", "top_p", "seed")}
+    decoding = Decoding.choose(
+        engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size, **sampling
+    )
     windows = hosts.stream_from_lead(lambda: _windows(flags.input, flags.encoding or "utf-8"))
     first = list(itertools.islice(windows, 1))  # An input that cannot be read leaves the output as it was.
     with contextlib.ExitStack() as stack:
@@ -73,7 +79,8 @@ def _lines(number: int, source: str, found: "list[Translation]", n_best: int, fo
             yield translation.text
         else:
             fields = {"source": source, "translation": translation.text, "score": round(translation.score, 6)}
-            yield json_line({"line": number, "rank": rank + 1, **fields})
+            words = {"words": translation.words} if translation.words else {}
+            yield json_line({"line": number, "rank": rank + 1, **fields, **words})
 
 
 def _refuse_same_file(source: str, output: str) -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import numbers
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from nmt_jax.errors import UserError, suggest
@@ -15,7 +15,16 @@ Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
 LIMITS = ("train.steps", "train.epochs", "train.minutes")
 LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
-METRICS = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "accuracy"}  # With their titles.
+_WITHOUT_COMMAS = ("data.fields", "data.directions")
+METRICS = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "accuracy", "f1": "F1"}  # With their titles.
+PERPLEXITIES = {"perplexity": "perplexity", "word_perplexity": "word perplexity"}  # Lower is better.
+METRICS |= PERPLEXITIES
+Task = Literal["translation", "language_model", "classification", "tagging"]
+
+
+def listed(texts: Sequence[str]) -> tuple[str, ...]:
+    """The items of a list that may have been typed as one text, with commas."""
+    return tuple(filter(None, (part.strip() for text in texts for part in text.split(","))))
 
 
 def key(default: Any, doc: str, *, recipe: bool = False, least: float = 0, below: float = math.inf) -> Any:
@@ -32,25 +41,40 @@ class ProblemConfig:
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
     train: tuple[str, ...] = key((), "The training corpora. `--train` sets it.")
-    dev: str = key("", "The validation corpus. `--dev` sets it. If empty, some training pairs are held out.")
+    dev: tuple[str, ...] = key((), "The validation corpora. `--dev` sets it. If empty, training pairs are held out.")
+    task: Task = key("translation", "What the model learns. It sets how corpora are read, and other keys' defaults.")
+    fields: tuple[str, ...] = key(
+        (), "A table's text columns, then its label or tags, by name or number: `premise,hypothesis,label` or `1,-1`."
+    )
+    tokenizer: str = key(
+        "", "Splits text into words, in a task other than translation: `words`, `lower_words` or a problem's name."
+    )
     source_lang: str = key(
         "", "The source language, as a tag such as `en`. It picks columns that are named by language."
     )
     target_lang: str = key("", "The target language. It also picks BLEU's tokeniser.")
+    directions: tuple[str, ...] = key((), "The pairs of a multilingual model, such as `en:de`. The corpora set it.")
     prefix: str = key(
         AUTOMATIC, "What an imported model reads before each source. `auto` is the parent's, or follows the languages."
     )
     encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
-    batch_tokens: int = key(4096, "Target tokens in a step, over all devices.", recipe=True, least=1, below=2**24)
+    batch_tokens: int = key(
+        4096,
+        "Target tokens in a step, over all devices. A classifier counts the source's.",
+        recipe=True,
+        least=1,
+        below=2**24,
+    )
     max_length: int = key(
         256,
-        "Training pairs with more tokens on a side are dropped and counted.",
+        "Training pairs with more tokens on a side are dropped and counted. A language model's text is split.",
         recipe=True,
         least=2,
         below=LONGEST_SOURCE + 1,
     )
     cut_long: bool = key(False, "Cut the training pairs that pass `data.max_length`, instead of dropping them.")
+    join_lines: bool = key(False, "A language model reads its lines as one running text, and not each by itself.")
     max_ratio: float = key(
         0.0, "Drop training pairs whose longer side has more than this many times the other's tokens. 0 keeps them."
     )
@@ -62,6 +86,10 @@ class DataConfig:
     temperature: float = key(
         1.0, "With no `data.weights`, a corpus's share follows its size to the power of 1 over this.", least=0.1
     )
+
+    @property
+    def has_labels(self) -> bool:
+        return self.task in ("classification", "tagging")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +126,7 @@ class VocabConfig:
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
     name: Literal["transformer"] = key("transformer", "The architecture.")
-    encoder_layers: int = key(6, "Layers in the encoder.", recipe=True, least=1)
+    encoder_layers: int = key(6, "Layers in the encoder. 0 is a decoder-only model.", recipe=True)
     decoder_layers: int = key(3, "Layers in the decoder.", recipe=True, least=1)
     width: int = key(512, "Size of the embeddings and of each layer's input.", recipe=True, least=2)
     ffn_width: int = key(2048, "Inner size of the feed-forward blocks.", recipe=True, least=1)
@@ -121,6 +149,8 @@ class ModelConfig:
     biases: bool = key(False, "Add a bias after each projection.")
     tied_output: bool = key(True, "Use the embedding table as the output projection.")
     source_vocab: int = key(0, "Rows in the source's own embedding table. The vocabulary sets it; 0 is a shared one.")
+    prepend_input: bool = key(False, "The decoder reads the source, and learns to predict it, before the target.")
+    writes: Literal["text", "label", "tags"] = key("text", "What the model writes. `data.task` sets it.")
     output_bias: bool = key(False, "Add a bias to the logits.")
     remat: bool = key(False, "Compute each layer again in the backward pass, to save memory in training.")
     attention: Literal["auto", "plain", "fused"] = key(
@@ -207,7 +237,7 @@ class TrainConfig:
     epochs: float = key(0.0, "Stop after this many passes over the data. 0 is no limit.")
     minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
     metrics: tuple[str, ...] = key(
-        ("bleu",), "Validation scores, among `bleu`, `chrf` and `accuracy` (of whole lines). The first picks the best."
+        ("bleu",), "Validation scores, among those of the [task](problems.md#tasks). The first picks the best model."
     )
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
@@ -245,7 +275,13 @@ class DecodeConfig:
     )
     length_offset: float = key(0.0, "That length is (offset + tokens) / (offset + 1). Wu and others (2016) use 5.")
     length_ratio: float = key(
-        2.0, "A translation ends after this many tokens for each source token, plus 10.", recipe=True, below=100
+        2.0, "A translation ends after this many tokens for each source token, plus the margin.", recipe=True, below=100
+    )
+    length_margin: int = key(
+        10, "That margin. It is the most that a language model adds to a prompt.", least=2, below=4097
+    )
+    temperature: float = key(
+        0.0, "Above 0, the model samples at this temperature, unless a beam is asked for.", below=100
     )
 
 
@@ -269,6 +305,11 @@ class Config:
     train: TrainConfig = TrainConfig()
     decode: DecodeConfig = DecodeConfig()
     mesh: MeshConfig = MeshConfig()
+
+    @property
+    def has_source_table(self) -> bool:
+        """Whether the source has its own vocabulary and embeddings."""
+        return bool(not self.vocab.is_shared or self.init.target_vectors or self.data.has_labels)
 
     def settings(self) -> dict[str, Any]:
         return flatten(dataclasses.asdict(self))
@@ -330,6 +371,8 @@ class Key:
         else:
             value = (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
             fits = isinstance(value, tuple) and all(isinstance(item, str) for item in value)
+            value = tuple(filter(None, value)) if fits else value
+            value = listed(value) if fits and self.name in _WITHOUT_COMMAS else value
         if not fits:
             raise UserError(f"{self.name} is {value!r}, but it takes {self.expects}.")
         return value

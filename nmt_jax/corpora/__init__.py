@@ -1,6 +1,7 @@
 """Readers of parallel text, one file a format."""
 
 import logging
+import re
 from collections.abc import Callable
 
 from nmt_jax import files, languages
@@ -11,10 +12,11 @@ from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tsv import Tsv
 from nmt_jax.errors import UserError
 
-__all__ = ["Corpus", "ReadOptions", "named_languages", "open_corpus"]
+__all__ = ["Corpus", "ReadOptions", "named_languages", "open_corpus", "split_direction"]
 
 log = logging.getLogger(__name__)
 
+_TAG = r"[A-Za-z]{2,3}(?:[-_][A-Za-z\d]{2,8})*"
 _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".tsv": Tsv,
     ".tab": Tsv,
@@ -48,7 +50,15 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
         )
 
 
+def split_direction(name: str) -> tuple[tuple[str, ...], str]:
+    """The languages of `en:de:CORPUS`, if it states any, and the corpus."""
+    parts = re.fullmatch(rf"({_TAG}):({_TAG}):(.+)", name)
+    return ((parts[1], parts[2]), parts[3]) if parts else ((), name)
+
+
 def named_languages(name: str) -> tuple[str, ...]:
-    """The languages of files that are named like `a.en,a.de`, or nothing."""
+    """The languages of a corpus that is named like `a.en,a.de` or `en:de:a.tsv`, or nothing."""
+    if stated := split_direction(name)[0]:
+        return stated
     codes = tuple(files.plain_name(part.strip()).suffix[1:] for part in name.split(",")[:2])
     return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()

@@ -1,9 +1,10 @@
 """What every corpus format offers, and what it is told."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
+from nmt_jax.config.schema import DataConfig
 from nmt_jax.records import Example
 
 
@@ -12,6 +13,24 @@ class ReadOptions:
     source_lang: str = ""
     target_lang: str = ""
     encoding: str = "utf-8"
+    task: str = ""  # A problem's split knows its own. Any other corpus is then read for translation.
+    fields: tuple[str, ...] = ()
+    tokenizer: str = ""
+    multilingual: bool = False  # Whether each example needs its direction.
+
+    @classmethod
+    def of(cls, data: DataConfig) -> "ReadOptions":
+        languages = data.source_lang, data.target_lang
+        return cls(*languages, data.encoding, data.task, data.fields, data.tokenizer, bool(data.directions))
+
+
+class Record(NamedTuple):
+    """The declared fields of one row. A list is a text that is split into words already."""
+
+    cells: Sequence[str | list[str]]
+    file: str
+    line: int
+    fault: str = ""
 
 
 class Corpus(Protocol):

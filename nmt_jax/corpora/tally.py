@@ -12,6 +12,10 @@ log = logging.getLogger(__name__)
 _REASONS = {
     "empty_side": "an empty side",
     "extra_tab": "more tabs than the other rows",
+    "extra_cell": "more cells than the other rows",
+    "missing_cell": "too few columns",
+    "no_label": "no agreed label",
+    "tag_count": "a number of tags that is not the number of words",
     "too_long": "a side that is too long (see data.max_length)",
     "length_ratio": "sides too unlike in length (see data.max_ratio)",
     "duplicate": "the same text as an earlier pair (see data.drop_duplicates)",

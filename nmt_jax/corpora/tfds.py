@@ -13,7 +13,7 @@ import struct
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,7 +22,7 @@ import filelock
 from etils import epath
 
 from nmt_jax import files
-from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.corpora.base import ReadOptions, Record
 from nmt_jax.corpora.columns import find_columns
 from nmt_jax.errors import UserError, first_cause, suggest
 from nmt_jax.records import SOURCE, TARGET, Example
@@ -44,6 +44,15 @@ class Tfds:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
+        for number, (source, target) in enumerate(self._rows(self._sides), 1):
+            yield Example({SOURCE: source, TARGET: target}, self.name, number)
+
+    def records(self, fields: Sequence[str]) -> Iterator[Record]:
+        """Each field is a single text or a class, which is given by its name."""
+        rows = self._rows(functools.partial(self._declared, fields))
+        return (Record(cells, self.name, number) for number, cells in enumerate(rows, 1))
+
+    def _rows(self, choose: Callable[[Any], Sequence[str]]) -> Iterator[list[str]]:
         if not (parts := _NAME.fullmatch(self.name)):
             raise UserError(
                 f"{self.name}: write tfds:NAME[/CONFIG][:VERSION]:SPLIT, as in tfds:wmt14_translate/de-en:train[:1%]."
@@ -52,19 +61,30 @@ class Tfds:
         root = _root()
         with _adapted():
             builder = _find(data_set, root)
-            source, target = self._sides(builder.info.features)  # Before a download that may take an hour.
+            keys = choose(builder.info.features)  # Before a download that may take an hour.
             if not _is_built(builder, root):
                 builder = _build(data_set, root)
             shards = self._shards(builder.info.splits, split)
         parse = _module("proto").tf_example_pb2.Example.FromString
-        number = 0
+        classes = _classes(builder.info.features)
         for shard in shards:
             with _blaming(f"Could not read {shard.filename}", f"Delete {builder.data_dir} and build it again."):
                 for record in _records(shard):
-                    number += 1
                     found = parse(record).features.feature
-                    texts = found[source].bytes_list.value[0].decode(), found[target].bytes_list.value[0].decode()
-                    yield Example({SOURCE: texts[0], TARGET: texts[1]}, self.name, number)
+                    yield [
+                        classes[key].get(found[key].int64_list.value[0], "")
+                        if key in classes
+                        else found[key].bytes_list.value[0].decode()
+                        for key in keys
+                    ]
+
+    def _declared(self, fields: Sequence[str], features: Any) -> Sequence[str]:
+        offered = [*_text_keys(features), *_classes(features)]
+        if missing := [field for field in fields if field not in offered]:
+            raise UserError(
+                f"{self.name} has no text or class {missing[0]}. Set data.fields to some of {', '.join(offered)}."
+            )
+        return fields
 
     def _sides(self, features: Any) -> tuple[str, str]:
         keys = list(_text_keys(features))
@@ -107,6 +127,13 @@ def _text_keys(feature: Any, key: str = "") -> Iterator[str]:
             yield from _text_keys(feature[name], f"{key}/{name}" if key else name)
     elif isinstance(feature, kinds.Tensor) and feature.shape == () and feature.np_dtype in (object, str):
         yield key
+
+
+def _classes(features: Any) -> dict[str, dict[int, str]]:
+    """The names of each class feature's values. An example that has no label has -1."""
+    kinds = _module("core.features")
+    named = features.items() if isinstance(features, kinds.FeaturesDict) else ()
+    return {key: dict(enumerate(one.names)) for key, one in named if isinstance(one, kinds.ClassLabel)}
 
 
 def _find(data_set: str, root: epath.Path) -> Any:

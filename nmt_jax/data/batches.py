@@ -14,12 +14,16 @@ from nmt_jax.records import SIDES, Batch
 _SHORTEST_ROW = 64  # Shorter rows fill less well on both sides, and fit vector units worse.
 
 
-def batch_shape(lengths: np.ndarray, batch_tokens: int) -> tuple[int, tuple[int, int]]:
+def batch_shape(lengths: np.ndarray, batch_tokens: int, labels: bool = False) -> tuple[int, tuple[int, int]]:
     """The rows of a batch, and their source and target lengths.
 
     Attention costs the square of a row's length, so rows are as short as the longest pair allows. The two sides are
-    in the proportion of the corpus, so that both fill up.
+    in the proportion of the corpus, so that both fill up. With `labels` as targets, the source has the `batch_tokens`,
+    and the target has room for a row of short sources.
     """
+    if labels:
+        rows, (target, source) = batch_shape(lengths[:, ::-1], batch_tokens)
+        return rows, (source, 2 * math.ceil(0.7 * target + 1))
     ratio = lengths[:, 0].mean() / lengths[:, 1].mean()
     longest_source, longest_target = lengths.max(axis=0)
     needed = max(longest_target, math.ceil(longest_source / ratio), min(_SHORTEST_ROW, batch_tokens))
@@ -40,11 +44,13 @@ class Batches:
         shards: int = 1,
         parts: Sequence[Part] = (),
         memory: Memory | None = None,
+        labels: bool = False,
     ) -> None:
         """With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each."""
         lengths = pair_lengths(pairs)
         self._pairs = pairs
-        self.rows, self.row_lengths = batch_shape(lengths, batch_tokens)
+        self.rows, self.row_lengths = batch_shape(lengths, batch_tokens, labels)
+        self.lengths = {side: length for side, length in zip(SIDES, self.row_lengths, strict=True) if side in pairs}
         self.padded_rows = -(-self.rows // shards) * shards
         self._mixture = Mixture(lengths, parts or [Part(len(lengths), 1)], self.row_lengths, seed, memory)
         self.steps_per_epoch, self.fill = self._mixture.rows_per_epoch / self.rows, self._mixture.fill
@@ -68,6 +74,4 @@ class Batches:
         rows = self._mixture.between(start, stop)
         rows = rows._replace(counts=np.pad(rows.counts, (0, self.padded_rows - len(rows.counts))))
         rows = rows if mine is None else rows.select(mine)
-        return {
-            side: self._pairs[side].in_rows(*rows, length) for side, length in zip(SIDES, self.row_lengths, strict=True)
-        }
+        return {side: self._pairs[side].in_rows(*rows, length) for side, length in self.lengths.items()}

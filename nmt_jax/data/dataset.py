@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from nmt_jax.config.schema import LONGEST_SOURCE, DataConfig
+from nmt_jax.config.schema import LONGEST_SOURCE, Config, DataConfig
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data.rows import Part
-from nmt_jax.data.store import Store
+from nmt_jax.data.store import PAIRS, Store
 from nmt_jax.data.texts import text_key
-from nmt_jax.data.tokens import Sequences, pair_lengths
+from nmt_jax.data.tokens import Sequences, as_read, pair_lengths
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import SIDES, SOURCE, TARGET, Example
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.multilingual import Directed
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,13 @@ class Dataset:
     train: dict[str, Sequences]
     parts: list[Part]  # Empty if the corpora are simply shuffled together.
     dev: dict[str, Sequences]
+    dev_sources: list[list[int]]  # What search starts from, for each of the examples.
     dev_examples: list[Example]
     record: dict[str, Any]  # What data.json holds.
 
 
-def make_dataset(store: Store, config: DataConfig) -> Dataset:
-    manifest, pairs = store.manifest, store.sequences()
+def make_dataset(store: Store, whole: Config) -> Dataset:
+    manifest, pairs, config = store.manifest, store.sequences(), whole.data
     examples = [Example(**fields) for fields in manifest.dev]
     held_out = store.column("held_out") & (manifest.dev_tally is None)
     if manifest.dev_tally is None:
@@ -53,7 +55,9 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
     parts = [Part(*part) for part in zip(sizes, _shares(names, sizes, config), strict=True)]
-    dev, examples, dev_tally = _validation_pairs(store, examples)
+    dev, examples, dev_tally = _validation_pairs(store, examples, config)
+    if config.has_labels:
+        _check_labels(store, dev[TARGET], examples)
     record = {
         "format_version": FORMAT_VERSION,
         "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": cut} if cut else {})},
@@ -70,7 +74,37 @@ def make_dataset(store: Store, config: DataConfig) -> Dataset:
     mixes = len(parts) > 1 and (config.weights or config.temperature != 1)
     for name, part in zip(names, parts, strict=True) if mixes else ():
         log.info("%s: %d pairs, which are %.1f%% of each epoch.", name, part.pairs, 100 * part.share)
-    return Dataset(store.vocab, train, parts if mixes else [], dev, examples, record)
+    if mixes and config.task == "language_model":
+        train, parts = _in_chunks(train[TARGET], parts, whole)
+    else:
+        train = as_read(train, whole)
+    sources = [ids.tolist() for ids in dev[SOURCE].take(slice(None))] if SOURCE in dev else []
+    return Dataset(store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, examples, record)
+
+
+def _in_chunks(text: Sequences, parts: list[Part], config: Config) -> tuple[dict[str, Sequences], list[Part]]:
+    """Each part of a language model's text is split by itself, so that it keeps its share."""
+    places = np.split(np.arange(len(text)), np.cumsum([part.pairs for part in parts])[:-1])
+    chunks = [as_read({TARGET: text.select(own)}, config)[TARGET] if len(own) else text.select(own) for own in places]
+    starts, lengths = map(np.concatenate, zip(*((own.starts, own.lengths) for own in chunks), strict=True))
+    counted = [part._replace(pairs=len(own)) for part, own in zip(parts, chunks, strict=True)]
+    return {TARGET: Sequences(text.shards, starts, lengths)}, counted
+
+
+def _check_labels(store: Store, dev: Sequences, examples: list[Example]) -> None:
+    unknown, before = store.vocab.special.unknown, 0
+    for shard in store.shards:
+        if (lacking := shard[TARGET] == unknown).any():
+            place = store.place(
+                before + int(np.searchsorted(np.cumsum(shard[PAIRS][TARGET]), lacking.argmax(), "right"))
+            )
+            raise UserError(f"{place} has a label that --init or the prepared folder lacks. Train a new model for it.")
+        before += len(shard[PAIRS])
+    if new := [example for example, ids in zip(examples, dev.take(slice(None)), strict=True) if unknown in ids]:
+        log.warning(
+            "Validation data: %d examples have a label that the training data lacks; the first is at %s.",
+            *(len(new), new[0].place),
+        )
 
 
 def _report_cut(store: Store, pairs: dict[str, Sequences], kept: np.ndarray, most: int) -> int:
@@ -92,7 +126,7 @@ def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[st
             log.warning(
                 "Unknown tokens in the %s: %d, or %s. Their text is lost.", side, after[side]["unknown"], rates[1]
             )
-        else:
+        elif before[side]["unknown"] or added:
             log.info("Unknown tokens in the %s: %s before, %s after.", side, *rates)
         if changed := after[side]["normalised_lines"]:
             log.warning(
@@ -107,7 +141,7 @@ def _filters(
     """Each reason, and the pairs that fail by it. A pair counts under the first that it fails."""
     sources, longer, shorter = store.column("source_key"), np.maximum(*lengths.T), np.minimum(*lengths.T)
     if config.drop_dev_overlap and store.manifest.dev_tally is not None:
-        in_dev = _among(sources, [text_key(example.source) for example in dev])
+        in_dev = _among(sources, [text_key(example.lead) for example in dev])
         if 2 * in_dev.sum() < len(in_dev):
             yield "dev_overlap", in_dev
         else:
@@ -118,7 +152,7 @@ def _filters(
         repeats = np.ones(len(sources), bool)
         repeats[np.unique(sources * np.uint64(3) + store.column("target_key"), return_index=True)[1]] = False
         yield "duplicate", repeats
-    if not config.cut_long:
+    if not config.cut_long and config.task != "language_model":
         _require_one_within(longer[kept], config.max_length, "Training data")
         yield "too_long", longer > config.max_length
     if config.max_ratio:
@@ -146,11 +180,19 @@ def _shares(names: list[str], sizes: list[int], config: DataConfig) -> list[floa
     return [weight / sum(weights) for weight in weights]
 
 
-def _validation_pairs(store: Store, examples: list[Example]) -> tuple[dict[str, Sequences], list[Example], Tally]:
-    """Validation keeps every pair that a model can take whole."""
+def _validation_pairs(
+    store: Store, examples: list[Example], config: DataConfig
+) -> tuple[dict[str, Sequences], list[Example], Tally]:
+    """Validation keeps every pair that a model can take whole, and all that it splits or cuts when in use."""
     tally = Tally.from_record(store.manifest.dev_tally or {**Tally().record(), "read": len(examples)})
-    pairs = {side: Sequences.of(store.vocab.encode([pair.streams[side] for pair in examples], side)) for side in SIDES}
-    longer = pair_lengths(pairs).max(axis=1)
+    vocabs, directions = Directed(store.vocab), [pair.direction for pair in examples]
+    pairs = {
+        side: Sequences.of(vocabs.encode([pair.streams[side] for pair in examples], directions, side))
+        for side in store.sides
+    }
+    if config.task == "classification":
+        pairs[SOURCE] = pairs[SOURCE].cut(config.max_length)
+    longer = pair_lengths(pairs).max(axis=1) * (config.task != "language_model")
     _require_one_within(longer, LONGEST_SOURCE, "Validation data")
     fits = longer <= LONGEST_SOURCE
     for index in np.flatnonzero(~fits):

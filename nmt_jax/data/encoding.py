@@ -16,8 +16,11 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import SIDES, Example
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.learning import learn
+from nmt_jax.vocab.multilingual import Directed
 
 log = logging.getLogger(__name__)
+
+Origins = dict[tuple[str, str], int]  # A number for each file and direction.
 
 _SHARD_BYTES = 2**26
 _CHUNKS_AT_ONCE = 3  # The vocabulary spreads a chunk over all cores, while Python works on the others.
@@ -38,18 +41,20 @@ def encode(
     texts.require(1)
     dev = texts.hold_out(held_out) if held_out else []
     if isinstance(vocab, VocabConfig):
-        asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts)
+        asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts, texts.config)
     else:
         asked, parent = {"size": vocab.size}, store.fingerprint(vocab.to_bytes())
     vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
-    names: dict[str, int] = {}
+    names: Origins = {}
     checksums = [store.write_shard(folder, number, shard) for number, shard in enumerate(_shards(texts, vocab, names))]
     manifest = store.Manifest(
         fingerprint=texts.fingerprint,
         stamp=stamp,
         target_bytes=texts.target_bytes,
         corpora=texts.corpora,
-        files=list(names),
+        files=[file for file, _ in names],
+        directions=[direction for _, direction in names if direction],
+        task=texts.config.task,
         tally=texts.tally.record(),
         warnings=texts.warnings,
         vocab_kind=vocab.kind,
@@ -66,11 +71,11 @@ def encode(
 
 def _sides(texts: Texts, dev: Sequence[Example]) -> Iterator[tuple[str, Sequence[str]]]:
     for chunk in texts.chunks():
-        yield from zip(SIDES, zip(*chunk.rows, strict=True), strict=False)
-    yield from ((side, [pair.streams[side] for pair in dev]) for side in SIDES)
+        yield from ((side, [row[:2][SIDES.index(side)] for row in chunk.rows]) for side in texts.sides)
+    yield from ((side, [pair.streams[side] for pair in dev]) for side in texts.sides)
 
 
-def _shards(texts: Texts, vocab: Vocabulary, names: dict[str, int]) -> Iterator[dict[str, np.ndarray]]:
+def _shards(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator[dict[str, np.ndarray]]:
     parts, done = [], 0
     for part in _encoded_chunks(texts, vocab, names):
         parts.append(part)
@@ -82,23 +87,24 @@ def _shards(texts: Texts, vocab: Vocabulary, names: dict[str, int]) -> Iterator[
                 log.info("Encoded %s of %s pairs.", f"{done:,}", f"{texts.pairs:,}")
 
 
-def _encoded_chunks(texts: Texts, vocab: Vocabulary, names: dict[str, int]) -> Iterator[dict[str, np.ndarray]]:
-    """`names` gains a number for each file."""
+def _encoded_chunks(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator[dict[str, np.ndarray]]:
+    """`names` gains a number for each origin."""
+    vocabs = Directed(vocab)
     running: collections.deque[concurrent.futures.Future[dict[str, np.ndarray]]] = collections.deque()
     with concurrent.futures.ThreadPoolExecutor(_CHUNKS_AT_ONCE) as pool:
         for chunk in texts.chunks():
-            numbers = [names.setdefault(row[2], len(names)) for row in chunk.rows]
-            running.append(pool.submit(_encoded, chunk, numbers, vocab))
+            numbers = [names.setdefault((row[2], row[4]), len(names)) for row in chunk.rows]
+            running.append(pool.submit(_encoded, chunk, numbers, vocabs, texts.sides))
             if len(running) == _CHUNKS_AT_ONCE:
                 yield running.popleft().result()
         yield from (job.result() for job in running)
 
 
-def _encoded(chunk: Chunk, file_numbers: list[int], vocab: Vocabulary) -> dict[str, np.ndarray]:
-    sources, targets, _, lines = zip(*chunk.rows, strict=True)
+def _encoded(chunk: Chunk, file_numbers: list[int], vocabs: Directed, sides: Sequence[str]) -> dict[str, np.ndarray]:
+    sources, targets, _, lines, directions = zip(*chunk.rows, strict=True)
     pairs, arrays = np.zeros(len(lines), store.PAIR), {}
     for side, texts in zip(SIDES, (sources, targets), strict=True):
-        encoded = Sequences.of(vocab.encode(texts, side))
+        encoded = Sequences.of(vocabs.encode(texts, directions, side) if side in sides else [()] * len(texts))
         arrays[side], pairs[side] = encoded.shards[0], encoded.lengths
     pairs["source_key"], pairs["target_key"] = chunk.source_keys, np.fromiter(map(text_key, targets), np.uint64)
     pairs["file"], pairs["line"], pairs["held_out"] = file_numbers, lines, chunk.held_out

@@ -26,7 +26,7 @@ VocabRule = Callable[[int], VocabConfig]  # What to learn from a number of bytes
 
 def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = ()) -> Store:
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
-    _check_names(config.train)
+    _check_names(config)
     given = {name: Store.open(files.path(name)) for name in config.train if is_store(name)}
     aside = _read_aside(config, [found.manifest for found in given.values()])
     dev = [Example(**fields) for fields in aside.get("dev", ())]
@@ -101,7 +101,7 @@ def _from_text(
 ) -> Store:
     for name in config.train:
         if stamps.is_published(name) and stamps.any_lost([name]):
-            next(iter(open_any(name, _options(config))), None)  # Builds a TFDS set, which then has a stamp.
+            next(iter(open_any(name, ReadOptions.of(config))), None)  # Builds a TFDS set, which then has a stamp.
     held_out, stamp = 0 if config.dev else config.held_out, _train_stamp(config)
 
     def fits(manifest: Manifest) -> bool:
@@ -127,16 +127,12 @@ def _train_stamp(config: DataConfig) -> str:
     return stamp and f"{stamp}-{0 if config.dev else config.held_out}"
 
 
-def _options(config: DataConfig) -> ReadOptions:
-    return ReadOptions(config.source_lang, config.target_lang, config.encoding)
-
-
 def _read(config: DataConfig) -> Texts:
-    return Texts((name, open_any(name, _options(config))) for name in config.train)
+    return Texts(((name, open_any(name, ReadOptions.of(config))) for name in config.train), config)
 
 
 def _aside_names(config: DataConfig) -> tuple[str, ...]:
-    return tuple(filter(None, [config.dev, *config.exclude]))
+    return (*config.dev, *config.exclude)
 
 
 def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, Any]:
@@ -148,23 +144,25 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
         if folder.dev_tally or len(config.train) == 1:
             fields |= {"dev": folder.dev, "dev_tally": folder.dev_tally}
     if config.dev:
-        tally = Tally()
-        fields["dev"] = [dataclasses.asdict(pair) for pair in tally.usable(open_any(config.dev, _options(config)))]
+        tally, fields["dev"] = Tally(), []
+        for name in config.dev:
+            if not (pairs := list(tally.usable(open_any(name, ReadOptions.of(config))))):
+                tally.report("Validation data")
+                raise UserError(f"{name} has no pair with two non-empty sides. Give another --dev, or none.")
+            fields["dev"] += map(dataclasses.asdict, pairs)
         fields["dev_tally"] = tally.record()
-        if not fields["dev"]:
-            raise UserError(f"{config.dev} has no pair with two non-empty sides. Give another --dev, or none.")
     if config.exclude:
-        tests = (open_any(name, _options(config)) for name in config.exclude)
-        fields["excluded"] = sorted({text_key(pair.source) for test in tests for pair in test})
+        tests = (open_any(name, ReadOptions.of(config)) for name in config.exclude)
+        fields["excluded"] = sorted({text_key(pair.lead) for test in tests for pair in test})
     return {**fields, "aside_stamp": stamps.stamp(_aside_names(config), config)}
 
 
-def _check_names(names: Sequence[str]) -> None:
-    if not names:
+def _check_names(config: DataConfig) -> None:
+    if not config.train:
         raise UserError(
             "There is no training data. Give --train=SOURCE,TARGET, --train=FILE.tsv or --config=NAME. "
             "`nmt-jax --help` lists the commands."
         )
-    for name in names:
+    for name in config.train if config.task == "translation" else ():
         if name.count(",") > 1 and not stamps.is_published(name) and not files.path(name).exists():
             raise UserError(f"--train={name}: training takes one source and one target. For more, repeat --train.")

@@ -10,26 +10,37 @@ from etils import epath
 
 from nmt_jax import files, problems
 from nmt_jax.config.schema import DataConfig
-from nmt_jax.corpora import tfds
+from nmt_jax.corpora import ReadOptions, split_direction, tfds
+from nmt_jax.problems import registry, tokenizers
 
 
 def is_published(name: str) -> bool:
     """Whether a corpus is fetched by its name."""
+    name = _bare(name)
     return files.is_url(name) or name.startswith((tfds.PREFIX, problems.PREFIX))
 
 
 def stamp(names: Iterable[str], config: DataConfig) -> str:
     """Changes whenever what `names` give when read as `config` says may change.
 
-    It is "" for a pipe, a generator or a lost file. A URL is downloaded once, and so never changes.
+    It is "" for a pipe, a generator, a user's tokenizer or a lost file. A URL is downloaded once, so it stays.
     """
     names = list(names)
     behind = list(_behind(names))
-    if not all(isinstance(name, str) for name in behind):
+    if not all(isinstance(name, str) for name in behind) or config.tokenizer not in tokenizers.BUILT_IN:
         return ""
     marks = [_mark(file) for file in _files(behind)]
-    reading = config.source_lang, config.target_lang, config.encoding
-    about = names, behind, marks, reading, importlib.metadata.version("nmt-jax")
+    known = [problems.Split.named(name) for name in map(_bare, names) if name.startswith(problems.PREFIX)]
+    layouts = [(registry.defaults(registry.require(split.problem).problem), split.parts()) for split in known]
+    about = (
+        names,
+        behind,
+        marks,
+        ReadOptions.of(config),
+        config.directions,
+        layouts,
+        importlib.metadata.version("nmt-jax"),
+    )
     return hashlib.sha256(repr(about).encode()).hexdigest()[:16] if all(marks) else ""
 
 
@@ -40,11 +51,17 @@ def any_lost(names: Iterable[str]) -> bool:
 
 def _behind(names: Iterable[str]) -> Iterator[object]:
     """The corpora, with those that a problem reads in its place. One that is not registered gives None."""
-    for name in names:
+    for name in map(_bare, names):
         if not name.startswith(problems.PREFIX):
             yield name
+        elif (split := problems.Split.named(name)).is_known:
+            yield from (part.source for part in split.parts())
         else:
-            yield from split.sources() if (split := problems.Split.named(name)).is_known else [None]
+            yield None
+
+
+def _bare(name: str) -> str:
+    return split_direction(name)[1]
 
 
 def _files(behind: Iterable[object]) -> Iterator[epath.Path]:
@@ -52,7 +69,7 @@ def _files(behind: Iterable[object]) -> Iterator[epath.Path]:
         if name.startswith(tfds.PREFIX):
             yield from tfds.descriptions(name)
         elif not files.is_url(name) and (whole := files.path(name)).exists():
-            yield whole / "prepared.json" if whole.is_dir() else whole
+            yield whole / "prepared.json" if (whole / "shards").is_dir() else whole
         else:
             parts = (part.strip() for part in name.split(","))
             yield from (files.path(files.split_member(part)[0]) for part in parts if not files.is_url(part))

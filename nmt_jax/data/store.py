@@ -16,12 +16,14 @@ import numpy as np
 from etils import epath
 
 from nmt_jax import files, problems
-from nmt_jax.corpora import Corpus, ReadOptions, open_corpus
+from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction
 from nmt_jax.data.stamps import is_published
-from nmt_jax.data.tokens import Sequences
+from nmt_jax.data.tokens import Sequences, sides_of
 from nmt_jax.errors import UserError, check_format
+from nmt_jax.problems import examples
 from nmt_jax.records import SIDES, Example
 from nmt_jax.vocab import KINDS, Vocabulary
+from nmt_jax.vocab.multilingual import Directed
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, SHARDS = "prepared.json", "vocab.model", "shards"
@@ -52,6 +54,8 @@ class Manifest:
     vocab_fingerprint: str
     vocab_asked: dict[str, Any]  # The fields of a `VocabConfig`.
     checksums: list[dict[str, int]]  # Of each shard's arrays.
+    directions: list[str] = dataclasses.field(default_factory=list)  # Of each of `files`, for a multilingual model.
+    task: str = "translation"
     parent_vocab: str = ""  # The fingerprint of the vocabulary that this one was extended from.
     coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What a vocabulary that loses text lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
@@ -125,17 +129,25 @@ class Store:
         return np.concatenate([shard[PAIRS][name] for shard in self.shards])
 
     def sequences(self) -> dict[str, Sequences]:
-        return {side: Sequences.end_to_end([shard[side] for shard in self.shards], self.column(side)) for side in SIDES}
+        shards = self.shards
+        return {side: Sequences.end_to_end([one[side] for one in shards], self.column(side)) for side in self.sides}
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return sides_of(self.manifest.task)
 
     def place(self, pair: int) -> str:
         return f"{self.manifest.files[self.column('file')[pair]]}:{self.column('line')[pair]}"
 
     def __iter__(self) -> Iterator[Example]:
+        vocabs, names = Directed(self.vocab), self.manifest.files
+        directions = self.manifest.directions or [""] * len(names)
         for shard in self.shards:
-            sides = [np.split(shard[side], np.cumsum(shard[PAIRS][side])[:-1]) for side in SIDES]
+            sides = [np.split(shard[side], np.cumsum(shard[PAIRS][side])[:-1]) for side in self.sides]
             for *ids, (file, line) in zip(*sides, shard[PAIRS][["file", "line"]].tolist(), strict=True):
-                texts = (self.vocab.decode(part.tolist(), side) for part, side in zip(ids, SIDES, strict=True))
-                yield Example(dict(zip(SIDES, texts, strict=True)), self.manifest.files[file], line)
+                decode = vocabs[directions[file]].decode
+                texts = {side: decode(part.tolist(), side) for part, side in zip(ids, self.sides, strict=True)}
+                yield Example(texts, names[file], line, direction=directions[file])
 
 
 def is_store(name: str) -> bool:
@@ -147,10 +159,20 @@ def is_store(name: str) -> bool:
 
 
 def open_any(name: str, options: ReadOptions) -> Corpus:
-    """Opens a CORPUS, which may be a prepared folder or a problem's split."""
+    """Opens a CORPUS, which may be a prepared folder or a problem's split, and may state its direction."""
+    stated, name = split_direction(name)
+    pair = stated or (options.multilingual and named_languages(name)) or (options.source_lang, options.target_lang)
+    options = dataclasses.replace(options, source_lang=pair[0], target_lang=pair[1])
+    corpus: Corpus
     if name.startswith(problems.PREFIX):
-        return problems.Split.named(name, options.encoding)
-    return Store.open(files.path(name)) if is_store(name) else open_corpus(name, options)
+        corpus = problems.Split.named(name, options)
+    elif is_store(name):
+        corpus = found = Store.open(files.path(name))
+        if options.task not in ("", found.manifest.task):
+            raise UserError(f"{name} was prepared for {found.manifest.task}, and not {options.task}. Give another.")
+    else:
+        corpus = examples.open_examples(name, options)
+    return examples.directed(corpus, name, pair) if options.multilingual else corpus
 
 
 def fingerprint(content: bytes) -> str:

@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
 from nmt_jax.corpora.tally import Tally
+from nmt_jax.data.tokens import sides_of
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, Example
 
@@ -25,7 +27,7 @@ _CHUNK_PAIRS, _CHUNK_BYTES = 20_000, 2**23
 _VOCAB_PAIRS = 500_000  # More pairs than this hardly change the pieces.
 _VOCAB_BYTES = 40_000_000  # Of the target side. The trainer needs many times its text in memory.
 _REPORT_EVERY = 1_000_000
-Row = tuple[str, str, str, int]  # Source, target, file and line.
+Row = tuple[str, str, str, int, str]  # Source, target, file, line and direction.
 
 
 def text_key(text: str) -> int:
@@ -42,8 +44,9 @@ class Chunk(NamedTuple):
 class Texts(contextlib.AbstractContextManager["Texts"]):
     """Reads each corpus a single time, so that it may be a pipe."""
 
-    def __init__(self, corpora: Iterable[tuple[str, Corpus]]) -> None:
-        self.tally, self.target_bytes = Tally(), 0
+    def __init__(self, corpora: Iterable[tuple[str, Corpus]], config: DataConfig) -> None:
+        self.config, self.sides, self.tally = config, sides_of(config.task), Tally()
+        self.target_bytes = 0  # How much there is to learn from. Where targets are labels, it counts the sources.
         self.corpora: list[tuple[str, int]] = []  # Each one's name and pairs.
         self._spool, self._digest, self._keys = tempfile.TemporaryFile(), hashlib.sha256(), array.array("Q")  # noqa: SIM115
         with _warnings_of_readers() as warnings:
@@ -60,6 +63,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
 
     def require(self, pairs: int) -> None:
         if self.pairs < pairs:
+            self.tally.report("Training data")
             raise UserError(
                 f"{', '.join(name for name, _ in self.corpora)}: {self.pairs} of {self.tally.read} lines are pairs "
                 "with two non-empty sides, which is too few to train on. `nmt-jax read` shows how a corpus is read."
@@ -80,6 +84,10 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         chosen = (number * most % self.pairs < most for number in itertools.count())
         return (row[:2][place] for row in itertools.compress(rows, chosen) for place in places)
 
+    def targets(self) -> Iterator[str]:
+        """Those that are held out too."""
+        return (row[1] for chunk in self.chunks() for row in chunk.rows)
+
     def sample(self, sides: Sequence[str]) -> list[str]:
         most = max(1, min(_VOCAB_PAIRS, self.pairs * _VOCAB_BYTES // self.target_bytes))
         log.info("Learning a vocabulary from %s pairs.", f"{min(most, self.pairs - self._held_out.sum()):,}")
@@ -93,21 +101,21 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         if not self._held_out.any():
             self._held_out[np.argsort(keys, kind="stable")[:count]] = True
         return [
-            Example(dict(zip(SIDES, (source, target), strict=True)), file, line)
+            Example({side: texts[SIDES.index(side)] for side in self.sides}, file, line, direction=direction)
             for chunk in self.chunks()
-            for source, target, file, line in itertools.compress(chunk.rows, chunk.held_out)
+            for *texts, file, line, direction in itertools.compress(chunk.rows, chunk.held_out)
         ]
 
     def _read(self, corpus: Corpus) -> None:
         chunk: list[Row] = []
-        size = 0
+        size, has_labels = 0, self.config.has_labels
         for pair in self.tally.usable(corpus):
             source, target = pair.source, pair.target
-            both = b"%b\xff%b\xff" % (source.encode(), encoded := target.encode())
+            both = b"%b\xff%b\xff%b" % (first := source.encode(), second := target.encode(), pair.direction.encode())
             self._digest.update(both)
-            self._keys.append(text_key(source))
-            self.target_bytes += len(encoded)
-            chunk.append((source, target, pair.file, pair.line))
+            self._keys.append(text_key(source or target))
+            self.target_bytes += len(first if has_labels else second)
+            chunk.append((source, target, pair.file, pair.line, pair.direction))
             size += len(both)
             if len(chunk) == _CHUNK_PAIRS or size > _CHUNK_BYTES:
                 marshal.dump(marshal.dumps(chunk), self._spool)

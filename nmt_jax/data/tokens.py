@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nmt_jax.records import SIDES, Stream
+from nmt_jax.config.schema import Config
+from nmt_jax.records import SIDES, SOURCE, TARGET, Stream
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +38,21 @@ class Sequences:
         """A longer sequence loses its end token too, so that a model does not learn to stop there."""
         return Sequences(self.shards, self.starts, np.minimum(self.lengths, most))
 
+    def joined(self) -> "Sequences":
+        """Those that lie side by side in a shard become one."""
+        follows = self.starts[1:] == (self.starts + self.lengths)[:-1]
+        follows &= ~np.isin(self.starts[1:], np.cumsum(list(map(len, self.shards))))
+        first = np.flatnonzero(np.concatenate([[True], ~follows]))
+        return Sequences(self.shards, self.starts[first], np.add.reduceat(self.lengths, first))
+
+    def in_chunks(self, most: int) -> "Sequences":
+        """A longer sequence is split into equal parts, so that each token has as much before it as it can."""
+        counts = -(-self.lengths // most)
+        number = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        starts, lengths, parts = (np.repeat(values, counts) for values in (self.starts, self.lengths, counts))
+        first, last = ((number + step) * lengths // parts for step in (0, 1))
+        return Sequences(self.shards, starts + first, (last - first).astype(np.int32))
+
     def take(self, chosen: np.ndarray | slice) -> list[np.ndarray]:
         offsets, starts = np.cumsum([0, *map(len, self.shards)]), self.starts[chosen]
         shards = np.searchsorted(offsets, starts, side="right") - 1
@@ -59,6 +75,36 @@ class Sequences:
         return Stream(*stream.reshape(3, len(counts), length))
 
 
+@dataclasses.dataclass(frozen=True)
+class Prepended(Sequences):
+    """Each sequence is one of `first`, then one of `second`. It can be taken and put in rows, and no more."""
+
+    first: Sequences
+    second: Sequences
+
+    @classmethod
+    def to(cls, second: Sequences, first: Sequences) -> "Prepended":
+        return cls((), first.starts, first.lengths + second.lengths, first, second)
+
+    def take(self, chosen: np.ndarray | slice) -> list[np.ndarray]:
+        return list(map(np.concatenate, zip(self.first.take(chosen), self.second.take(chosen), strict=True)))
+
+
+def sides_of(task: str) -> tuple[str, ...]:
+    return (TARGET,) if task == "language_model" else SIDES
+
+
 def pair_lengths(pairs: Mapping[str, Sequences]) -> np.ndarray:
-    """[pairs, 2]: the tokens of each source and target."""
-    return np.stack([pairs[side].lengths for side in SIDES], axis=1)
+    """[pairs, 2]: the tokens of each source and target. If there is no source, the target counts as both."""
+    return np.stack([pairs.get(side, pairs[TARGET]).lengths for side in SIDES], axis=1)
+
+
+def as_read(pairs: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
+    """The streams that a model reads of some examples."""
+    streams = dict(pairs)
+    if config.data.task == "language_model":
+        text = pairs[TARGET].joined() if config.data.join_lines else pairs[TARGET]
+        streams[TARGET] = text.in_chunks(config.data.max_length)
+    if config.model.prepend_input:
+        streams[TARGET] = Prepended.to(pairs[TARGET], pairs[SOURCE])
+    return streams if config.model.encoder_layers else {TARGET: streams[TARGET]}

@@ -34,6 +34,11 @@ FORMATS = {
 
 def export(model: StoredModel, folder: epath.Path, form: str, dtype: str | None = None) -> None:
     """`folder` must be new, empty or an earlier export. With no `dtype`, the weights stay as they are stored."""
+    task = model.config.data.task
+    if form != "model" and task != "translation":
+        raise UserError(
+            f"--format={form} is for translation, and this model has data.task={task}. Give --format=model."
+        )
     earlier = files.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab")
     if folder.exists() and not earlier and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as --output.")

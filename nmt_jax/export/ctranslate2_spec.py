@@ -18,6 +18,8 @@ _CHOICES = {
     "name": ("transformer",),
     "norm": ("rms", "layer"),
     "positions": ("rotary", "sinusoidal", "fairseq", "relative"),
+    "prepend_input": (False,),
+    "writes": ("text",),
     "activation": tuple(_ACTIVATIONS),
 }
 _ANY_VALUE = {

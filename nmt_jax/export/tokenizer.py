@@ -5,6 +5,7 @@ from typing import Any
 from etils import epath
 
 from nmt_jax import files
+from nmt_jax.records import SOURCE
 from nmt_jax.vocab import Vocabulary
 
 FILES = _SOURCE, _TARGET = "source.spm", "target.spm"
@@ -18,9 +19,9 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
             files.write_bytes(folder / name, model)
         else:
             (folder / name).unlink(missing_ok=True)
+    source_tokens = spelling.tokens_by_side[SOURCE]
     single = {"end": special.end, "unknown": special.unknown}
     lists = {
-        "source_prefix": spelling.source_lead,
         "target_prefix": special.forced,
         "suppressed": special.never,
         "silent": spelling.silent,
@@ -30,6 +31,8 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
         "target_model": _TARGET if spelling.target_model else None,
         **{name: None if index is None else spelling.tokens[index] for name, index in single.items()},
         **{name: [spelling.tokens[index] for index in ids] for name, ids in lists.items()},
+        "source_prefix": [source_tokens[index] for index in spelling.source_lead],
+        "source_end": source_tokens[special.end],
         "tidy_spaces": spelling.tidy_spaces,
         "language_marks": spelling.marks,
         "languages": dict(spelling.languages),

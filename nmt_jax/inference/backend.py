@@ -12,6 +12,12 @@ Ids = Sequence[int]
 MOST_BATCH_SIZE = 4096
 
 
+class Sampling(NamedTuple):
+    temperature: float
+    top_k: int  # 0 is all tokens.
+    top_p: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Decoding:
     """How to search."""
@@ -20,6 +26,9 @@ class Decoding:
     length_penalty: float
     n_best: int = 1
     batch_size: int | None = None  # Sentences. None leaves it to the backend.
+    sampling: Sampling | None = None  # With it, `n_best` is the number of samples, and there is no beam.
+    seed: int = 0
+    drawn: int = 0  # The sources before these, so that each has random numbers of its own however they are grouped.
 
     @classmethod
     def choose(
@@ -29,16 +38,37 @@ class Decoding:
         length_penalty: float | None = None,
         n_best: int = 1,
         batch_size: int | None = None,
+        *,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
     ) -> "Decoding":
         """Checks a user's choices, and takes the model's defaults for those left out."""
         n_best = checked_like("n_best", n_best, "decode.beam")
+        penalty = defaults.length_penalty if length_penalty is None else length_penalty
+        penalty, batch_size = checked_like("length_penalty", penalty, "decode.length_penalty"), check_batch(batch_size)
+        asked = (temperature, top_k, top_p) != (None, None, None)
+        if asked and beam not in (None, 1):
+            raise UserError("Sampling has no beam. Give either beam, or temperature, top_k and top_p.")
+        if asked or (defaults.temperature and beam is None):
+            sampling = Sampling(
+                checked_like(
+                    "temperature",
+                    (defaults.temperature or 1) if temperature is None else temperature,
+                    "decode.temperature",
+                    least=0.01,
+                ),
+                checked_like("top_k", top_k or 0, "vocab.size", least=0),
+                checked_like("top_p", 1 if top_p is None else top_p, "optimizer.decay", least=0.01),
+            )
+            return cls(1, penalty, n_best, batch_size, sampling, checked_like("seed", seed or 0, "seed"))
+        if seed is not None:
+            raise UserError("A search draws nothing, so it has no seed. To sample, give temperature too, and no beam.")
         beam = max(defaults.beam, n_best) if beam is None else checked_like("beam", beam, "decode.beam")
         if n_best > beam:
             raise UserError(f"n_best is {n_best}, but a beam of {beam} finds no more than {beam}. Raise beam.")
-        penalty = defaults.length_penalty if length_penalty is None else length_penalty
-        return cls(
-            beam, checked_like("length_penalty", penalty, "decode.length_penalty"), n_best, check_batch(batch_size)
-        )
+        return cls(beam, penalty, n_best, batch_size)
 
 
 def check_batch(batch_size: int | None) -> int | None:
@@ -59,7 +89,7 @@ class Candidate(NamedTuple):
 
 def length_limit(source_tokens: int, config: DecodeConfig) -> int:
     """The most tokens in a translation. Both counts include the end token."""
-    return math.floor(config.length_ratio * source_tokens) + 10
+    return math.floor(config.length_ratio * source_tokens) + config.length_margin
 
 
 class Backend(Protocol):

@@ -92,6 +92,10 @@ class CTranslate2Backend:
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
         """CTranslate2 has one length limit for a batch, so a sentence that passes its own is searched again with it."""
+        if decoding.sampling:
+            raise UserError(
+                "A CTranslate2 export does not sample here. Give --beam, or the model that it was made from."
+            )
         longest = [length_limit(len(source), self._config) - 1 for source in sources]
         lengths, found = list(map(len, sources)), {}
 

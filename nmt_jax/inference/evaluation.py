@@ -1,9 +1,11 @@
 """A test set, and the scores of translations of it."""
 
+import itertools
 from collections.abc import Sequence
 
 from nmt_jax import files
 from nmt_jax.corpora import ReadOptions
+from nmt_jax.corpora.tally import Tally
 from nmt_jax.data.store import open_any
 from nmt_jax.errors import UserError
 from nmt_jax.inference.notices import Notices
@@ -12,28 +14,47 @@ from nmt_jax.metrics.judge import Judge
 
 
 class Evaluation:
-    """Scores every line, as sacreBLEU does with the same files."""
+    """Translation scores every line, as sacreBLEU does with the same files. Other tasks score the usable examples."""
 
     def __init__(self, corpus: str, options: ReadOptions) -> None:
         self._name, self._options = corpus, options
         self._all = [pair for window in examples_from_lead(lambda: open_any(corpus, options)) for pair in window]
+        self._translates = options.task in ("", "translation")
+        self._has_text = self._check_pairs() if self._translates else self._count_usable()
+        if all(example.unusable for example in self._all):
+            raise UserError(f"{corpus} has no pair with two non-empty sides. Give another --test.")
+        self._scored = [has_text or self._translates for has_text in self._has_text]
+        self.sources = [example.source * scored for example, scored in zip(self._all, self._scored, strict=True)]
+        self.references = [example.references for example in itertools.compress(self._all, self._scored)]
+        self._judge = Judge(self.references, options.target_lang, options.task)
+
+    def _count_usable(self) -> list[bool]:
+        tally = Tally()
+        list(
+            tally.usable(
+                example for example in self._all if example.fault or any(map(str.strip, example.streams.values()))
+            )
+        )
+        if tally.dropped:
+            tally.report(self._name)
+        return [not example.unusable for example in self._all]
+
+    def _check_pairs(self) -> list[bool]:
         for example in self._all:
             if example.fault:
                 raise UserError(f"{example.place}: this row has more tabs than the others. Correct or remove it.")
-        self._has_text = [any(text.strip() for text in example.streams.values()) for example in self._all]
-        if all(example.unusable for example in self._all):
-            raise UserError(f"{corpus} has no pair with two non-empty sides. Give another --test.")
         notices = Notices()
         for example in self._all:
             if example.source.strip() and not any(text.strip() for text in example.references):
                 notices.add(example.line, "the test set has no reference, so any translation lowers BLEU.")
         notices.close()
-        self.sources = [example.source for example in self._all]
-        self._judge = Judge([example.references for example in self._all], options.target_lang)
+        return [any(text.strip() for text in example.streams.values()) for example in self._all]
 
     def scores(self, hypotheses: Sequence[str], metrics: Sequence[str] = ()) -> dict[str, float | str]:
-        """`hypotheses` holds one translation for each of `sources`. BLEU and chrF come with any `metrics`."""
-        scores = self._judge.overlap.scores(hypotheses)
+        """`hypotheses` holds one translation for each of `sources`. The task's usual scores come with `metrics`."""
+        hypotheses = list(itertools.compress(hypotheses, self._scored))
+        judge = self._judge
+        scores = judge.overlap.scores(hypotheses) if self._translates else judge.scores(hypotheses, ["accuracy", "f1"])
         others = self._judge.scores(hypotheses, [name for name in metrics if name not in scores])
         return {**scores, **others, "sentences": sum(self._has_text)}
 

@@ -2,7 +2,9 @@
 
 import bisect
 import concurrent.futures
+import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +17,7 @@ from nmt_jax import mesh as meshes
 from nmt_jax import runtime
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.inference import programs
-from nmt_jax.inference.backend import MOST_BATCH_SIZE, Candidate, Decoding, Ids, length_limit
+from nmt_jax.inference.backend import MOST_BATCH_SIZE, Candidate, Decoding, Ids, Sampling, length_limit
 from nmt_jax.models.network import Model, Network, Weights
 from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, SpecialIds, Stream
@@ -54,6 +56,11 @@ class JaxBackend:
         self._score = self._by_rows(lambda model, pair: programs.score(model, special, *pair))
 
     def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
+        if decoding.sampling and (count := decoding.n_best) > 1:
+            single = dataclasses.replace(decoding, n_best=1, drawn=decoding.drawn * count)
+            found = self.search([source for source in sources for _ in range(count)], single)
+            samples = (itertools.chain(*found[at : at + count]) for at in range(0, len(found), count))
+            return [sorted(own, key=lambda one: -one.score) for own in samples]
         return [
             [
                 Candidate(ids[: ids.index(self._special.end)], score)
@@ -102,9 +109,12 @@ class JaxBackend:
         """One place for the arguments, so that what is compiled ahead is what later runs."""
         shared = self.weights, np.float32(decoding.length_penalty)
         rows = self.batch_rows(decoding.batch_size, decoding.beam)
-        return self._searches(decoding.beam, decoding.n_best), shared, [sources], (rows, self._turns)
+        sides = [sources]
+        if decoding.sampling:
+            sides.append([(decoding.seed, (decoding.drawn + at) % 2**31) for at in range(len(sources))])
+        return self._searches(decoding.beam, decoding.n_best, decoding.sampling), shared, sides, (rows, self._turns)
 
-    def _make_search(self, beam: int, n_best: int) -> Callable[..., Any]:
+    def _make_search(self, beam: int, n_best: int, sampling: Sampling | None) -> Callable[..., Any]:
         def search(model: Model, sides: list[programs.Padded], penalty: jax.Array) -> Any:
             places = len(sides[0][0])
             rows = places // self._turns if places >= self._turns > 1 else None
@@ -117,6 +127,7 @@ class JaxBackend:
                 n_best=n_best,
                 length_penalty=penalty,
                 rows=rows,
+                sampling=sampling and (sampling, sides[1][0][:, :2]),
             )
 
         return self._by_rows(search)

@@ -6,6 +6,7 @@ import functools
 import importlib
 import logging
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from etils import epath
@@ -104,6 +105,8 @@ def directed(model: StoredModel, direction: Direction, guess: Direction | None =
         if not asked and languages.differ(known, named):
             log.warning("A file is named for %s where the model has %s. To choose, give %s.", named, known, flag)
     direction = direction.over(own).over(guess or own)
+    if data.directions:
+        direction = _among(data.directions, direction)
     vocab = model.vocab.directed(direction)
     changed = vocab.encode([""]) != model.vocab.encode([""]) or vocab.special != model.vocab.special
     told = (changed and vocab.spelling().marks != "target", changed)
@@ -112,6 +115,18 @@ def directed(model: StoredModel, direction: Direction, guess: Direction | None =
             log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
     settings = {"data.source_lang": direction.source_lang, "data.target_lang": direction.target_lang}
     return dataclasses.replace(model, config=model.config.updated(settings), vocab=vocab)
+
+
+def _among(trained: Sequence[str], asked: Direction) -> Direction:
+    """A multilingual model needs the target language. The source's follows from it, if only one was trained."""
+    pairs = list(map(Direction.parse, trained))
+    if not asked.target_lang:
+        targets = ", ".join(dict.fromkeys(pair.target_lang for pair in pairs))
+        raise UserError(f"This model writes several languages. Choose with --target_lang, from {targets}.")
+    sources = [pair.source_lang for pair in pairs if languages.same(pair.target_lang, asked.target_lang)]
+    if sources and asked.source_lang and not any(languages.same(asked.source_lang, code) for code in sources):
+        log.warning("The model was not trained on %s to %s, but on %s.", *asked[:2], ", ".join(trained))
+    return asked.over(Direction(sources[0] if len(sources) == 1 else ""))
 
 
 def network_of(model: StoredModel) -> "Network":

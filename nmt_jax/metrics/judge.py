@@ -1,5 +1,6 @@
-"""Any of the metrics, by name."""
+"""The metrics that compare outputs with references, by name."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from nmt_jax.metrics import matches
@@ -9,13 +10,21 @@ from nmt_jax.metrics.overlap import Overlap
 class Judge:
     """`references[i]` holds the references of sentence i. Every score is from 0 to 100, and higher is better."""
 
-    def __init__(self, references: Sequence[Sequence[str]], language: str = "") -> None:
-        self.overlap = Overlap(references, language)
+    def __init__(self, references: Sequence[Sequence[str]], language: str = "", task: str = "translation") -> None:
+        self._references, self._language, first = references, language, [own[0] for own in references]
         self._metrics: dict[str, Callable[[Sequence[str]], float]] = {
-            "bleu": self.overlap.bleu,
-            "chrf": self.overlap.chrf,
-            "accuracy": lambda hypotheses: matches.accuracy(hypotheses, references),
+            "bleu": lambda found: self.overlap.bleu(found),
+            "chrf": lambda found: self.overlap.chrf(found),
+            "accuracy": lambda found: matches.accuracy(found, references),
+            "f1": lambda found: matches.macro_f1([" ".join(label.split()) for label in found], first),
         }
+        if task == "tagging":
+            self._metrics["accuracy"] = lambda found: matches.tag_accuracy(found, first)
+            self._metrics["f1"] = lambda found: matches.tag_f1(found, first)
+
+    @functools.cached_property
+    def overlap(self) -> Overlap:
+        return Overlap(self._references, self._language)
 
     def scores(self, hypotheses: Sequence[str], names: Sequence[str]) -> dict[str, float]:
         return {name: self._metrics[name](hypotheses) for name in names}

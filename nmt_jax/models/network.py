@@ -20,6 +20,8 @@ Weights: TypeAlias = dict[str, Any]  # Arrays by dotted name, on the host or on 
 class Model(Protocol):
     """What training and search need of an architecture. A packed batch's logits are `output(features(batch))`."""
 
+    config: ModelConfig
+
     @property
     def output(self) -> Linear:
         """The projection onto the vocabulary. It stands apart so that the loss can fuse it with the softmax."""

@@ -1,4 +1,4 @@
-"""The encoder-decoder Transformer."""
+"""The Transformer: a decoder, and an encoder unless that has no layers."""
 
 import functools
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from nmt_jax.models.layers import FeedForward, Linear, Norm, weight
 from nmt_jax.models.ops import Noise
 from nmt_jax.models.positions import distance_classes, sinusoids
 from nmt_jax.models.recall import Pages
+from nmt_jax.models.words import word_means
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
 
 # A deeper stack trains as a loop, which compiles sooner. It copies the weights into one array, so decoding never does.
@@ -35,6 +36,7 @@ class Cache(NamedTuple):
     source_visible: Bool[Array, "batch 1 source"]
     past: list[Pages]
     ancestors: Bool[Array, "batch beams slots"]
+    words: Float[Array, "batch source embed"] | None  # A tagger reads the word that it is to tag.
 
 
 class Layer(nnx.Module):
@@ -43,7 +45,7 @@ class Layer(nnx.Module):
     def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
         self.config = config
         self.self_norm, self.self_attention = Norm(config), Attention(config, dtype)
-        if decoder:
+        if decoder and config.encoder_layers:
             self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
         self.ffn_norm, self.ffn = Norm(config), FeedForward(config, dtype)
 
@@ -126,7 +128,7 @@ class Transformer(nnx.Module):
         self.source_embedding = (
             Linear(("vocab", config.source_vocab), embed, dtype=dtype) if config.source_vocab else None
         )
-        self.encoder = Stack(config, dtype, decoder=False)
+        self.encoder = Stack(config, dtype, decoder=False) if config.encoder_layers else None
         self.decoder = Stack(config, dtype, decoder=True)
         self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype, bias=config.output_bias)
 
@@ -135,11 +137,17 @@ class Transformer(nnx.Module):
         return self.embedding if self.untied is None else self.untied
 
     def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
-        source, target = batch[SOURCE], batch[TARGET]
-        encoded = self._encode(source, noise)
+        target = batch[TARGET]
+        encoded = None if self.encoder is None else self._encode(batch[SOURCE], noise)
         previous = jnp.where(target.positions == 0, self.start_id, jnp.roll(target.tokens, 1, axis=1))
         x, order = self._embed(previous, target.positions, previous.shape[1], noise), self.decoder.order_of_rows(target)
-        own, other = self._look(target, target, noise, causal=True), self._look(target, source, noise)
+        own = self._look(target, target, noise, causal=True)
+        if encoded is None:
+            (x,) = self.decoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)
+            return self.decoder.close(x)
+        if self.config.writes == "tags":
+            x += word_means(encoded, batch[SOURCE], target)
+        other = self._look(target, batch[SOURCE], noise)
 
         def decode(layer: Layer, noise: Noise | None, x: Array, encoded: Array) -> tuple[Array, Array]:
             memory = layer.cross_attention.remember(encoded)
@@ -148,14 +156,19 @@ class Transformer(nnx.Module):
         return self.decoder.close(self.decoder.run(decode, noise, x, encoded)[0])
 
     def start(self, batch: Batch, beams: int, length: int) -> Cache:
-        source = batch[SOURCE]
-        encoded = self._encode(source, None)
-        empty = Pages.empty(encoded.shape[0], self.config.heads, self.config.head_width, beams, length, self.dtype)
+        source, memories, words = batch[SOURCE], [], None
+        if self.encoder is not None:
+            encoded = self._encode(source, None)
+            memories = [Pages.of(layer.cross_attention.remember(encoded), self.dtype) for layer in self.decoder.layers]
+            words = word_means(encoded, source, source) if self.config.writes == "tags" else None
+        rows = source.tokens.shape[0]
+        empty = Pages.empty(rows, self.config.heads, self.config.head_width, beams, length, self.dtype)
         return Cache(
-            source=[Pages.of(layer.cross_attention.remember(encoded), self.dtype) for layer in self.decoder.layers],
+            source=memories,
             source_visible=jnp.asarray(source.segments)[:, None, :] > 0,
             past=[empty for _ in self.decoder.layers],
-            ancestors=jnp.zeros((encoded.shape[0], beams, empty.slots), bool),
+            ancestors=jnp.zeros((rows, beams, empty.slots), bool),
+            words=words,
         )
 
     def step(
@@ -173,17 +186,20 @@ class Transformer(nnx.Module):
             return memory.attend(queries, cache.source_visible, bias)
 
         x = self._embed(tokens, position[:, None], slots // beams, None)
+        if cache.words is not None:
+            x += jnp.take_along_axis(cache.words, position[:, None, None], axis=1, mode="clip")
         order = self.decoder.order(position[:, None], slots // beams, jnp.arange(slots) // beams - position[:, None])
         if order.bias is not None:  # Each row's beams are at one position.
             order = Order(bias=order.bias.swapaxes(0, 1)[:, :, None])
-        for layer, source in zip(self.decoder.layers, cache.source, strict=True):
-            x = layer(x, own, order, source=(source, other))
+        for number, layer in enumerate(self.decoder.layers):
+            x = layer(x, own, order, source=(cache.source[number], other) if cache.source else None)
         return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)
 
     def follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
         return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
 
     def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
+        assert self.encoder is not None
         x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise, self.source_embedding)
         own, order = self._look(source, source, noise), self.encoder.order_of_rows(source)
         (x,) = self.encoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)

@@ -1,33 +1,117 @@
 """Public data sets."""
 
-from nmt_jax.problems.registry import Problem
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from nmt_jax.corpora.base import Record
+from nmt_jax.problems import layouts
+from nmt_jax.problems.registry import SPLITS, Problem
 
 _MULTI30K = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+_IWSLT = "https://huggingface.co/datasets/IWSLT/iwslt2017/resolve/main/data/2017-01-trnted/texts"
 _TARGETS = {"de": "German", "fr": "French", "cs": "Czech"}
+_CAPTIONS = "29,000 image captions, for non-commercial use."
+_UNTRIED = "Never run on the full data."
 
 
-def _from_english(name: str, target: str, splits: list[str], about: str, folder: str | None = None) -> Problem:
-    train, dev, test = splits
-    return Problem(
-        f"{name}_en_{target}",
-        train=train,
-        dev=dev,
-        test=test,
-        source_lang="en",
-        target_lang=target,
-        folder=folder,
-        description=f"English to {_TARGETS[target]}. {about}",
-    )
+@dataclasses.dataclass(frozen=True)
+class Published(Problem):
+    reader: Callable[[str], Iterator[Record]] | None = None  # For a layout that is no CORPUS.
+
+
+def _problem(name: str, about: str, splits: Sequence[Any], **fields: Any) -> Published:
+    return Published(name, **dict(zip(SPLITS, splits, strict=True)), description=about, **fields)
+
+
+def _captions(*languages: str) -> list[str]:
+    return [",".join(f"{name}.{code}.gz" for code in languages) for name in ("train", "val", "test_2016_flickr")]
 
 
 def _multi30k(target: str) -> Problem:
-    splits = [f"{name}.en.gz,{name}.{target}.gz" for name in ("train", "val", "test_2016_flickr")]
-    return _from_english("multi30k", target, splits, "29,000 image captions, for non-commercial use.", _MULTI30K)
+    about, languages = f"English to {_TARGETS[target]}. {_CAPTIONS}", {"source_lang": "en", "target_lang": target}
+    return _problem(f"multi30k_en_{target}", about, _captions("en", target), folder=_MULTI30K, **languages)
 
 
 def _wmt14(target: str) -> Problem:
     splits = [f"tfds:wmt14_translate/{target}-en:{split}" for split in ("train", "validation", "test")]
-    return _from_english("wmt14", target, splits, "WMT 2014, through TFDS. Never run on the full data.")
+    about = f"English to {_TARGETS[target]}. WMT 2014, through TFDS. {_UNTRIED}"
+    return _problem(f"wmt14_en_{target}", about, splits, source_lang="en", target_lang=target)
 
 
-PROBLEMS = [make(target) for make in (_multi30k, _wmt14) for target in _TARGETS]
+def _iwslt17(source: str) -> Problem:
+    pair = f"{source}-en"
+    names = [f"train.tags.{pair}.{{}}", *(f"IWSLT17.TED.{split}.{pair}.{{}}.xml" for split in ("dev2010", "tst2015"))]
+    archive = f"{_IWSLT}/{source}/en/{pair}.zip#{pair}"
+    splits = [",".join(f"{archive}/{name.format(code)}" for code in (source, "en")) for name in names]
+    about = f"{_TARGETS[source]} to English. TED talks of IWSLT 2017, for non-commercial use. {_UNTRIED}"
+    return _problem(f"iwslt17_{source}_en", about, splits, source_lang=source, target_lang="en", reader=layouts.iwslt)
+
+
+def _classes(name: str, about: str, address: str, parts: Sequence[str | None], **fields: Any) -> Problem:
+    splits = [part and address.format(part) for part in parts]
+    return _problem(name, f"{about} {_UNTRIED}", splits, task="classification", **fields)
+
+
+PROBLEMS = [
+    *(make(target) for make in (_multi30k, _wmt14) for target in _TARGETS),
+    *map(_iwslt17, ("de", "fr")),
+    _problem(
+        "multi30k_en_many",
+        f"English to German, French and Czech in one model. {_CAPTIONS}",
+        list(zip(*(_captions("en", target) for target in _TARGETS), strict=True)),
+        folder=_MULTI30K,
+    ),
+    _problem(
+        "multi30k_lm",
+        f"A language model of English. {_CAPTIONS}",
+        _captions("en"),
+        task="language_model",
+        folder=_MULTI30K,
+    ),
+    _problem(
+        "wikitext2",
+        f"A language model of Wikipedia articles, with 33,000 words. {_UNTRIED}",
+        [
+            f"https://wikitext.smerity.com/wikitext-2-v1.zip#wikitext-2/wiki.{split}.tokens"
+            for split in ("train", "valid", "test")
+        ],
+        task="language_model",
+        settings={"vocab.kind": "word", "vocab.size": 34_000, "data.join_lines": True, "data.drop_dev_overlap": False},
+    ),
+    _classes(
+        "sst",
+        "The sentiment of a sentence about a film, in five classes.",
+        "https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip#trees/{}.txt",
+        SPLITS,
+        reader=layouts.treebank,
+    ),
+    _classes(
+        "sst2",
+        "The same in two classes, from GLUE. Its test split is GLUE's dev, for the real one has no labels.",
+        "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip#SST-2/{}.tsv",
+        ("train", None, "dev"),
+        fields=("sentence", "label"),
+    ),
+    _classes(
+        "imdb",
+        "Whether a film's review is negative or positive.",
+        "https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz#aclImdb/{}",
+        ("train", None, "test"),
+        reader=layouts.imdb,
+    ),
+    _classes(
+        "trec",
+        "What a question asks for, in six classes.",
+        "https://cogcomp.seas.upenn.edu/Data/QA/QC/{}.label",
+        ("train_5500", None, "TREC_10"),
+        reader=layouts.trec,
+    ),
+    _classes(
+        "snli",
+        "Whether one sentence entails another, contradicts it or is neutral.",
+        "https://nlp.stanford.edu/projects/snli/snli_1.0.zip#snli_1.0/snli_1.0_{}.jsonl",
+        SPLITS,
+        reader=layouts.snli,
+    ),
+]

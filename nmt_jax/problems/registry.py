@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config
+from nmt_jax.corpora import split_direction
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.problems import tasks
 
 SPLITS = ("train", "dev", "test")
-Source = str | os.PathLike[str] | Callable[[], Iterable[Sequence[str]]]
+Source = str | os.PathLike[str] | Callable[[], Iterable[Any]]
+Sources = Source | Sequence[Source] | Mapping[str, Source]
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """A task. Each split is a CORPUS, or a function that yields pairs of texts. `train` may be a list of those.
+    """A task. Each split is a CORPUS, a function that yields examples, a list of those, or a dict by direction.
 
     With no `dev`, some training pairs are held out. Relative paths start from `folder`, which is by default that of the
     file that registers the problem. `settings` holds defaults for config keys, such as `{"vocab.kind": "word"}`.
@@ -26,9 +29,12 @@ class Problem:
 
     name: str
     _: dataclasses.KW_ONLY
-    train: Source | Sequence[Source]
-    dev: Source | None = None
-    test: Source | None = None
+    train: Sources
+    dev: Sources | None = None
+    test: Sources | None = None
+    task: str = "translation"
+    fields: Sequence[str | int] = ()
+    tokenizer: str | Callable[[str], Iterable[str]] = ""
     source_lang: str = ""
     target_lang: str = ""
     metrics: Sequence[str] | None = None
@@ -41,15 +47,31 @@ class Problem:
             raise UserError(f"{self.name!r:.80} cannot name a problem. Use letters, digits, _, - and full stops.")
         for split in SPLITS:
             given = getattr(self, split)
-            several = isinstance(given, list | tuple)
-            usable = all(callable(one) or isinstance(one, str | os.PathLike) for one in sources(self, split))
-            if not usable or (several and split != "train") or (not given and split == "train"):
+            usable = all(callable(one) or isinstance(one, str | os.PathLike) for _, one in sources(self, split))
+            if not usable or (not given and split == "train"):
                 raise UserError(
                     f'The {split} of {self.name} is {given!r:.80}. Give a corpus, such as "a.en,a.de", '
                     "or a function that yields pairs, without calling it."
                 )
-        checked({**self.settings, "data.source_lang": self.source_lang, "data.target_lang": self.target_lang})
+            for direction in given if isinstance(given, Mapping) else ():
+                if not split_direction(f"{direction}:-")[0]:
+                    raise UserError(f'The {split} of {self.name} has the key {direction!r:.40}. Write "en:de".')
+        tasks.settled(defaults(self))
         Config().updated(checked({"train.metrics": self.metrics}))
+
+
+def defaults(problem: Problem) -> dict[str, Any]:
+    """The settings that a problem states."""
+    fields = problem.fields
+    own = {
+        "data.source_lang": problem.source_lang,
+        "data.target_lang": problem.target_lang,
+        "data.task": None if problem.task == "translation" else problem.task,
+        "data.fields": list(map(str, fields)) if isinstance(fields, list | tuple) else fields,
+        "data.tokenizer": problem.name if callable(problem.tokenizer) else problem.tokenizer,
+        "train.metrics": problem.metrics,
+    }
+    return {**checked(problem.settings), **checked({name: value or None for name, value in own.items()})}
 
 
 class Variant(NamedTuple):
@@ -67,9 +89,12 @@ class Variant(NamedTuple):
 _KNOWN: dict[str, Problem] = {}
 
 
-def sources(problem: Problem, split: str) -> Sequence[Source]:
+def sources(problem: Problem, split: str) -> list[tuple[str, Source]]:
+    """Each with its direction, if the split is a dict."""
     given = getattr(problem, split)
-    return given if isinstance(given, list | tuple) else [given] if given else []
+    if isinstance(given, Mapping):
+        return list(given.items())
+    return [("", one) for one in (given if isinstance(given, list | tuple) else [given] if given else [])]
 
 
 def register(problem: Problem) -> Problem:
@@ -102,6 +127,8 @@ def find(name: str) -> Variant | None:
 
 def require(name: str) -> Variant:
     if variant := find(name):
+        if any(variant[1:]) and (task := defaults(variant.problem).get("data.task", "translation")) != "translation":
+            raise UserError(f"{name}: a suffix acts on translation, and this is {task}. Leave the suffix out.")
         return variant
     raise UserError(
         f"There is no problem {name}.{suggest(name, _KNOWN)} `nmt-jax problems` lists them. "

@@ -1,22 +1,31 @@
 """A problem's splits as corpora, and the settings that name them."""
 
 import dataclasses
+import logging
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from nmt_jax import files
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import ReadOptions, open_corpus, tfds
-from nmt_jax.corpora.generated import Generated
+from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
+from nmt_jax.corpora.generated import Generator, generated
 from nmt_jax.errors import UserError
-from nmt_jax.problems import registry
+from nmt_jax.problems import examples, registry
+from nmt_jax.problems.published import Published
 from nmt_jax.records import SIDES, Example
+
+log = logging.getLogger(__name__)
 
 PREFIX = "problem:"
 _NAME = re.compile(rf"{PREFIX}([^:]+):({'|'.join(registry.SPLITS)})(?:/([1-9]\d{{0,5}}))?(?::(.+))?")
+
+
+class Part(NamedTuple):
+    source: str | Generator  # A CORPUS has whole paths.
+    languages: tuple[str, ...]  # Before any suffix acts. One that is not known is "".
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,41 +36,70 @@ class Split:
     split: str
     number: str | None
     folder: str | None
-    encoding: str = "utf-8"
+    options: ReadOptions
 
     @classmethod
-    def named(cls, name: str, encoding: str = "utf-8") -> "Split":
+    def named(cls, name: str, options: ReadOptions | None = None) -> "Split":
         if not (parts := _NAME.fullmatch(name)):
             raise UserError(f"{name}: write {PREFIX}NAME:SPLIT, with a split of train, dev or test.")
-        return cls(parts[1], parts[2], parts[3], parts[4], encoding)
+        return cls(parts[1], parts[2], parts[3], parts[4], options or ReadOptions())
 
     @property
     def is_known(self) -> bool:
         return bool(registry.find(self.problem))
 
-    def sources(self) -> list[registry.Source]:
-        """Each is a CORPUS with whole paths, or a generator."""
+    def each(self) -> list[str]:
+        """The name of each of its corpora."""
+        count = len(registry.sources(registry.require(self.problem).problem, self.split))
+        numbers = [self.number] if self.number or count == 1 else range(1, count + 1)
+        folder = f":{self.folder}" if self.folder else ""
+        return [f"{PREFIX}{self.problem}:{self.split}{f'/{number}' if number else ''}{folder}" for number in numbers]
+
+    def parts(self) -> list[Part]:
         problem = registry.require(self.problem).problem
         found = registry.sources(problem, self.split)
         found = found[int(self.number) - 1 : int(self.number)] if self.number else found
         if not found:
             raise UserError(f"The problem {problem.name} has no such {self.split} corpus. Give another.")
-        if self.folder and any(map(callable, found)):
-            raise UserError(f"The problem {problem.name} is generated, so it has no files. Leave out problem.path.")
-        return [one if callable(one) else self._placed(os.fspath(one), problem) for one in found]
+        return [self._part(direction, source, problem) for direction, source in found]
 
     def __iter__(self) -> Iterator[Example]:
         variant = registry.require(self.problem)
-        options = ReadOptions(variant.problem.source_lang, variant.problem.target_lang, self.encoding)
-        for one in self.sources():
-            place = f"{PREFIX}{self.problem}:{self.split}"
-            examples = Generated(one, place) if callable(one) else open_corpus(os.fspath(one), options)
+        for part in self.parts():
+            found = self._open(part, variant.problem)
+            if self.options.multilingual and all(part.languages):
+                found = examples.directed(found, self.problem, variant.sides(*part.languages))
             if not (variant.reverses or variant.copies):
-                yield from examples
+                yield from found
                 continue
-            for example in examples:
+            for example in found:
                 streams = dict(zip(SIDES, variant.sides(example.source, example.target), strict=True))
                 yield dataclasses.replace(example, streams=streams)
+
+    def _open(self, part: Part, problem: registry.Problem) -> Corpus:
+        """The problem knows its fields. A run or a model may have another tokenizer."""
+        own, asked = registry.defaults(problem), self.options
+        task = own.get("data.task", "translation")
+        if asked.task not in ("", task):
+            raise UserError(f"The problem {problem.name} is for {task}, and not for {asked.task}. Give another corpus.")
+        tokenizer = asked.tokenizer if asked.task else own.get("data.tokenizer", "")
+        source, target = part.languages
+        options = ReadOptions(source, target, asked.encoding, task, own.get("data.fields", ()), tokenizer)
+        if callable(part.source):
+            return examples.of_records(generated(part.source, f"{PREFIX}{self.problem}:{self.split}", task), options)
+        if isinstance(problem, Published) and problem.reader:
+            return examples.of_records(problem.reader(part.source), options)
+        return examples.open_examples(part.source, options)
+
+    def _part(self, direction: str, source: registry.Source, problem: registry.Problem) -> Part:
+        stated, own = tuple(direction.split(":")) if direction else (), (problem.source_lang, problem.target_lang)
+        if callable(source):
+            if self.folder:
+                raise UserError(f"The problem {problem.name} is generated, so it has no files. Leave out problem.path.")
+            return Part(source, stated or own)
+        first, corpus = split_direction(os.fspath(source))
+        named = () if all(own) else named_languages(corpus)
+        return Part(self._placed(corpus, problem), stated or first or named or own)
 
     def _placed(self, corpus: str, problem: registry.Problem) -> str:
         """A folder stands in for an address by holding its file, and for a TFDS split by holding aligned files."""
@@ -71,16 +109,34 @@ class Split:
             corpus = f"{self.split}.{problem.source_lang},{self.split}.{problem.target_lang}"
         parts = [part.strip() for part in corpus.split(",")]
         if self.folder:
-            parts = [re.sub(r"^[^#]*/", "", part) if files.is_url(part) else part for part in parts]
-        return ",".join(registry.within(self.folder or problem.folder or ".", part) for part in parts)
+            return ",".join(_in_folder(self.folder, part) for part in parts)
+        return ",".join(registry.within(problem.folder or ".", part) for part in parts)
+
+
+def _in_folder(folder: str, name: str) -> str:
+    """An archive may have been unpacked into the folder, or may be the folder."""
+    name = re.sub(r"^[^#]*/", "", name) if files.is_url(name) else name
+    archive, member = files.split_member(name)
+    if member and not files.is_url(folder) and not files.path(registry.within(folder, archive)).exists():
+        for unpacked in (registry.within(folder, inner) for inner in (member, member.partition("/")[2] or member)):
+            if files.path(unpacked).exists():
+                return unpacked
+    return registry.within(folder, name)
 
 
 def corpora_of(settings: Settings, split: str) -> list[str]:
     """The names of a split's corpora, for the problem of `settings`."""
-    name, folder = settings["problem.name"], settings.get("problem.path")
-    count = len(registry.sources(registry.require(name).problem, split))
-    numbers = [f"/{number + 1}" if count > 1 else "" for number in range(count)]
-    return [f"{PREFIX}{name}:{split}{number}{f':{folder}' if folder else ''}" for number in numbers]
+    return Split(settings["problem.name"], split, None, settings.get("problem.path"), ReadOptions()).each()
+
+
+def languages_of(corpus: str) -> tuple[str, ...]:
+    """Those that the name of a corpus states, or nothing."""
+    if not corpus.startswith(PREFIX):
+        return named_languages(corpus)
+    if not (split := Split.named(corpus)).is_known:
+        return ()
+    pairs = {registry.require(split.problem).sides(*part.languages) for part in split.parts()}
+    return pair if len(pairs) == 1 and all(pair := pairs.pop()) else ()
 
 
 def settings_of(given: Settings) -> dict[str, Any]:
@@ -90,15 +146,18 @@ def settings_of(given: Settings) -> dict[str, Any]:
             raise UserError("problem.path is the folder of a problem's files. Set problem.name too.")
         return {}
     problem, *transforms = variant = registry.require(name)
-    source, target = variant.sides(problem.source_lang, problem.target_lang)
-    values: dict[str, Any] = {
-        "data.source_lang": source or None,
-        "data.target_lang": target or None,
-        "train.metrics": problem.metrics,
-    }
-    values = {**checked(problem.settings), **checked(values)}
+    values = registry.defaults(problem)
+    sides = variant.sides(*(values.pop(key, "") for key in ("data.source_lang", "data.target_lang")))
+    values |= {"data.source_lang": sides[0] or None, "data.target_lang": sides[1] or None}
     if not given.get("data.train"):
-        values |= {"data.train": corpora_of(given, "train"), "data.dev": (*corpora_of(given, "dev"), None)[0]}
-    elif any(transforms) and not all(corpus.startswith(PREFIX) for corpus in given["data.train"]):
-        raise UserError(f"The suffix of {name} acts on the problem's own corpora. Give problem.path, and not --train.")
+        values |= {"data.train": corpora_of(given, "train"), "data.dev": corpora_of(given, "dev") or None}
+        if given.get("data.fields", own := values.get("data.fields", ())) != own:
+            raise UserError(f"The problem {name} has its own fields. Leave out data.fields, or give --train.")
+    elif not all(corpus.startswith(PREFIX) for corpus in given["data.train"]):
+        if any(transforms):
+            raise UserError(
+                f"The suffix of {name} acts on the problem's own corpora. Give problem.path, and not --train."
+            )
+        if given.get("problem.path"):
+            log.warning("--train replaces the problem's training data, so problem.path serves only its test split.")
     return checked(values)

@@ -21,6 +21,7 @@ from nmt_jax.workdir import Workdir
 log = logging.getLogger(__name__)
 
 _OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat", "model.attention")
+_OF_THE_TASK = ("data.task", "data.tokenizer", "data.fields", "data.join_lines")
 _NEED_A_PARENT = ("init.freeze", "init.lora_rank", "init.related_lang", "data.prefix")
 
 
@@ -40,9 +41,14 @@ class Parent:
     def inherited(self, given: Settings) -> dict[str, Any]:
         """`given`, with the parent's settings for the keys that it leaves out. Those of its structure cannot change."""
         own = {**self.model.config.settings(), "vocab.size": self.model.vocab.size}
-        kept = ("model.", "vocab.", "decode.", "origin.", "data.source_lang", "data.target_lang")
+        kept = ("model.", "vocab.", "decode.", "origin.", "data.source_lang", "data.target_lang", *_OF_THE_TASK)
         own = {key: value for key, value in own.items() if key.startswith(kept) and key not in _OF_THE_RUN}
-        fixed = [key for key in own if key.startswith(("model.", "vocab.")) or (key.startswith("origin.") and own[key])]
+        fixed = [
+            key
+            for key in own
+            if key.startswith(("model.", "vocab.", "data.task", "data.tokenizer"))
+            or (key.startswith("origin.") and own[key])
+        ]
         if given.get("vocab.size") == own["vocab.size"] - len(self.model.vocab.origins):  # Before it added tokens.
             given = {**given, "vocab.size": own["vocab.size"]}
         if wrong := [key for key in fixed if given.get(key, own[key]) != own[key]]:
@@ -54,10 +60,14 @@ class Parent:
         prefix = settings.get("data.prefix", AUTOMATIC)
         languages = settings["data.source_lang"], settings["data.target_lang"]
         direction = Direction(*languages, None if prefix == AUTOMATIC else prefix)
+        related = settings.get("init.related_lang", "")
+        if several := settings.get("data.directions"):
+            directions = (Direction.parse(pair)._replace(prefix=direction.prefix) for pair in several)
+            return self.model.vocab.with_languages(*directions, related=related)
         own = self.model.config.data.source_lang, self.model.config.data.target_lang
         if all(own) and all(map(same, own, languages[::-1])) and not same(*own):
             log.warning("The parent translates %s to %s, and this run goes the other way.", *own)
-        return self.model.vocab.with_languages(direction, settings.get("init.related_lang", ""))
+        return self.model.vocab.with_languages(direction, related=related)
 
     def weights(self, vocab: Vocabulary) -> Weights:
         """With a row for each token that `vocab` adds."""

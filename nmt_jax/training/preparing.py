@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from nmt_jax import files, model_folder, runtime
-from nmt_jax.config.loading import from_record, override, to_record
+from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
 from nmt_jax.data.batches import Batches
@@ -18,6 +18,7 @@ from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
+from nmt_jax.problems import tasks
 from nmt_jax.training import embeddings, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.tuning import Tuning
@@ -52,7 +53,8 @@ class Prepared:
 
     def batches(self, workdir: Workdir, shards: int) -> Batches:
         data, seed = self.config.data, self.config.seed if self.config.data.shuffle else None
-        return Batches(self.dataset.train, data.batch_tokens, seed, shards, self.dataset.parts, workdir.remembered)
+        dataset, labels = self.dataset, self.config.model.writes == "label"
+        return Batches(dataset.train, data.batch_tokens, seed, shards, dataset.parts, workdir.remembered, labels)
 
     def message(self) -> dict[str, Any]:
         """What another host needs, beside the workdir, to have the same."""
@@ -62,7 +64,7 @@ class Prepared:
     def from_message(cls, message: dict[str, Any], workdir: Workdir) -> "Prepared":
         settings, asked = from_record(message["config"])
         config, store = Config().updated(settings), Store.open(workdir.prepared)
-        return cls(config, store, make_dataset(store, config.data), asked or {}, message["planned"])
+        return cls(config, store, make_dataset(store, config), asked or {}, message["planned"])
 
 
 def begin(given: Settings, earlier: Sequence[epath.Path] = ()) -> Prepared:
@@ -84,7 +86,7 @@ def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
     ):
         raise UserError(f"--output={folder} holds other files. Give a new or empty folder.")
     store, given, _ = _obtain(given, [folder])
-    dataset = _complete(store, _of(given, "data.", "vocab.")).dataset
+    dataset = _complete(store, _of(given, "data.", "vocab.", "model.encoder_layers", "model.prepend")).dataset
     of_data = _of(given, "data.", "init.model", "init.related_lang")
     kept = {name: value for name, value in of_data.items() if name not in (*_CORPORA, "data.batch_tokens")}
     store.changed(settings=kept).save(folder)
@@ -98,7 +100,8 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
     folders = {name: Manifest.read(files.path(name)) for name in corpora if is_store(name)}
     defaults: dict[str, Any] = {}
     for name, manifest in folders.items():
-        settled = _of(manifest.settings, "data.source_", "data.target_")
+        settled = _of(manifest.settings, "data.source_", "data.target_", "data.directions", "data.tokenizer")
+        settled = checked(settled) | {"data.task": manifest.task}
         if not (given.get("init.model") or manifest.parent_vocab):
             settled |= {f"vocab.{key}": value for key, value in manifest.vocab_asked.items()}
         if len(corpora) == 1 and not (manifest.dev_tally or given.get("data.dev")):
@@ -106,16 +109,18 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
         if changed := _changes(settled, given, ()):
             raise UserError(f"{name} was prepared with other settings: {changed}. Run `nmt-jax prepare` again.")
         mixing = () if len(corpora) == 1 else ("data.weights", "data.temperature")  # They are of its own corpora.
-        defaults |= settled | {key: value for key, value in manifest.settings.items() if key not in mixing}
+        defaults |= settled | {key: value for key, value in checked(manifest.settings).items() if key not in mixing}
     given = {**defaults, **given}
     Config().updated(_of(given, "init."))  # Refuses what cannot be combined before any data is read.
     if parent := Parent.open(given):
-        settings = parent.inherited(given)
+        settings = tasks.settled(parent.inherited(given))
         store = sources.obtain(Config().updated(_of(settings, "data.")).data, parent.vocabulary(settings))
         ratio = recipe.choose_lengths(pair_lengths(store.sequences()))["decode.length_ratio"]
-        return store, {**settings, "decode.length_ratio": max(ratio, settings["decode.length_ratio"]), **given}, parent
+        if settings["data.task"] == "translation":
+            settings["decode.length_ratio"] = max(ratio, settings["decode.length_ratio"])
+        return store, {**settings, **given}, parent
 
-    given = embeddings.with_vectors(given)
+    given = tasks.settled(embeddings.with_vectors(given))
 
     def vocab(target_bytes: int) -> VocabConfig:
         chosen = given if "vocab.size" in given else recipe.choose(given, _circumstances(target_bytes))
@@ -127,7 +132,7 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
 def _complete(store: Store, settings: Settings) -> Prepared:
     lengths = recipe.choose_lengths(pair_lengths(store.sequences()), settings.get("vocab.kind", ""))
     config = Config().updated({**lengths, **settings, "model.source_vocab": store.vocab.source_size})
-    return Prepared(config, store, make_dataset(store, config.data), _limits(config.settings()), planned=False)
+    return Prepared(config, store, make_dataset(store, config), _limits(config.settings()), planned=False)
 
 
 def _circumstances(target_bytes: int, parent: Parent | None = None) -> recipe.Circumstances:
@@ -139,20 +144,21 @@ def resolve(given: Settings) -> dict[str, Any]:
     """The record of the config that a new run would have. The data is read only if the recipe needs it."""
     chosen = {name for name, key in KEYS.items() if key.recipe and (given.get("init.model") or name[:5] != "init.")}
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
-    settled = given.get("init.model") or not Config().updated(_of(given, "vocab.")).vocab.is_shared
-    settled = settled or given.get("init.vectors") or given.get("init.target_vectors")
+    settled = given.get("init.model") or Config().updated(_of(given, "vocab.", "init.", "data.task")).has_source_table
+    settled = settled or given.get("init.vectors")
     settled = settled or any(map(is_store, given.get("data.train", ())))
     if chosen <= settings.keys() and _limits(given) and not settled:
-        return to_record(Config().updated(settings))
+        return to_record(Config().updated(tasks.settled(settings)))
     if given.get("data.train"):
         prepared = begin(given)
         Tuning(prepared.config, prepared.dataset.vocab.size, prepared.dataset.vocab.special)  # Checks `init.freeze`.
         return to_record(prepared.config)
     if parent := Parent.open(given):
         given = {**recipe.FINE_TUNING, **parent.inherited(given)}
-    checked = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
+    given = tasks.settled(given)
+    config = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
     unknown = {**dict.fromkeys(chosen), **dict.fromkeys(LIMITS), **given}  # With no data, the recipe cannot choose.
-    return {**to_record(checked), **nest({**checked.settings(), **unknown})}
+    return {**to_record(config), **nest({**config.settings(), **unknown})}
 
 
 def resume(given: Settings, workdir: Workdir) -> Prepared:
@@ -173,14 +179,12 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     kept = {name: value for name, value in given.items() if not (planned and name in LIMITS)}
     if not planned:
         saved["train.eval_every"] = 0
-    config = Config().updated(override(saved, kept))
+    config = Config().updated(tasks.settled(override(saved, kept)))
     show_origin(config.origin)
     store = _own_data(config, workdir)
     if changed := sources.difference(config.data, Config().updated(saved).data, store.manifest):
         raise UserError(f"{workdir.path} holds a run on other data: {changed}. {_AFRESH}")
-    return Prepared(
-        config, store, make_dataset(store, config.data), (asked or {}) if planned else _limits(given), planned
-    )
+    return Prepared(config, store, make_dataset(store, config), (asked or {}) if planned else _limits(given), planned)
 
 
 def _own_data(config: Config, workdir: Workdir) -> Store:

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from nmt_jax.config.schema import PERPLEXITIES
+
 
 @dataclasses.dataclass
 class Progress:
@@ -18,7 +20,8 @@ class Progress:
     def consider(self, scores: dict[str, float], loss: float) -> bool:
         """Takes this step's validation, and says whether it is the best by the first score, then the loss."""
         first = next(iter(scores))
-        best = not self.best_step or (scores[first], -loss) > (self.best_scores[first], -self.best_loss)
+        sign = -1 if first in PERPLEXITIES else 1
+        best = not self.best_step or (sign * scores[first], -loss) > (sign * self.best_scores[first], -self.best_loss)
         if best:
             self.best_step, self.best_scores, self.best_loss = self.step, scores, loss
         self.stale = 0 if best else self.stale + 1

@@ -18,6 +18,7 @@ _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
 _SPELT_OUT = ("character", "byte")  # These kinds of vocabulary have about one byte a token.
+_EPOCHS = {"language_model": 12, "classification": 8, "tagging": 12}  # They overfit sooner than translation does.
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
@@ -109,8 +110,10 @@ def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[
         nearest = min(_SIZES, key=lambda other: abs(other.width - width))
         heads = max(count for count in range(1, nearest.heads + 1) if count == 1 or width % (2 * count) == 0)
         size = nearest._replace(width=width, ffn_width=3 * width, heads=heads)
+    if given.get("model.encoder_layers") == 0:
+        size = size._replace(encoder_layers=0, decoder_layers=size.encoder_layers + size.decoder_layers - 1)
     vocab_size = given.get("vocab.size", _vocab_size(corpus, width) * (3 if given.get("vocab.kind") == "word" else 1))
-    tokens, batch = budget.spend(given, size.weights(vocab_size), epochs=40)
+    tokens, batch = budget.spend(given, size.weights(vocab_size), _EPOCHS.get(given.get("data.task", ""), 40))
     return {
         **{f"model.{name}": value for name, value in size._asdict().items()},
         "vocab.size": vocab_size,

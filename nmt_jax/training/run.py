@@ -174,12 +174,14 @@ def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, 
         log.info(f"Fine-tuning {init.model}: {trained:,} of the weights are trained{adapters}.")
     split = " × ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
     log.info(f"Devices: {mesh.size} x {jax.devices()[0].device_kind} on {hosts.count()} host(s), as {split}.")
-    source, target = batches.row_lengths
-    log.info(f"Batches: {batches.rows} rows of {source}+{target} tokens, {batches.fill:.1%} filled.")
+    lengths = "+".join(map(str, batches.lengths.values()))
+    log.info(f"Batches: {batches.rows} rows of {lengths} tokens, {batches.fill:.1%} filled.")
     if empty := batches.padded_rows - batches.rows:
         level = logging.WARNING if 4 * empty > batches.rows else logging.INFO
-        even = batches.padded_rows * target
+        even = batches.padded_rows * batches.row_lengths[model.writes != "label"]
         log.log(level, f"{empty} empty rows even out the devices' shares. data.batch_tokens={even} would fill them.")
-    titles = METRICS | {"bleu": f"BLEU with the {validator.tokeniser} tokeniser"}
-    metrics = ", ".join(titles[name] for name in prepared.config.train.metric_names)
-    log.info(f"Validation: greedy search, {metrics}. Compiling.")
+    titles = [
+        f"BLEU with the {' or '.join(validator.tokenisers)} tokeniser" if name == "bleu" else METRICS[name]
+        for name in prepared.config.train.metric_names
+    ]
+    log.info(f"Validation: {'greedy search, ' * bool(prepared.dataset.dev_sources)}{', '.join(titles)}. Compiling.")

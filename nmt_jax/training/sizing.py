@@ -16,6 +16,7 @@ from nmt_jax.data.batches import batch_shape
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
+from nmt_jax.problems import tasks
 from nmt_jax.records import SIDES, SpecialIds, Stream
 from nmt_jax.training import recipe
 from nmt_jax.training.parents import Parent
@@ -51,21 +52,29 @@ def config_without_data(given: Settings) -> Config:
     """The config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
     if parent := Parent.open(given):
         given = {**recipe.FINE_TUNING, **parent.inherited(given)}
+    given = tasks.settled(given)
     if missing := [name for name in _FROM_DATA if name not in given]:
         raise UserError(
             f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each as in "
             f"--config.{missing[0]}=VALUE, or give a --config that does, such as wmt:big or a run's config.json."
         )
     config = Config().updated({"model.dtype": recipe.dtype(bfloat16=True), **given})
-    own_source = not config.vocab.is_shared or config.init.target_vectors
-    return config.updated({"model.source_vocab": config.model.source_vocab or (config.vocab.size if own_source else 0)})
+    if config.data.has_labels:
+        raise UserError(
+            f"`compile` reads no data, so it cannot size data.task={config.data.task}, whose labels it lacks."
+        )
+    return config.updated(
+        {"model.source_vocab": config.model.source_vocab or config.vocab.size * config.has_source_table}
+    )
 
 
 def measure(config: Config, devices: Sequence[Any]) -> Needs:
     """For a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`."""
     tuning = Tuning(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
     network, mesh = tuning.network, tuning.mesh(config, devices)
-    rows, lengths = batch_shape(np.full((1, 2), config.data.max_length), config.data.batch_tokens)
+    rows, lengths = batch_shape(
+        config.data.max_length * np.array([[1, 1 + config.model.prepend_input]]), config.data.batch_tokens
+    )
     parts = meshes.batch_shards(mesh) * config.train.accumulate
     padding = -rows % parts
 

@@ -32,12 +32,14 @@ def real_flops(config: ModelConfig, tuning: Tuning, batch: Batch) -> Array:
         if len(shape) == 2 and not looked_up:
             of_source = name.startswith("encoder") or ".cross_attention.key" in name or ".cross_attention.value" in name
             a_token[SOURCE if of_source else TARGET] += (6 if name in tuning.shapes else 4) * math.prod(shape)
-    source, target = (jnp.asarray(batch[side].segments) for side in (SOURCE, TARGET))
+    target = jnp.asarray(batch[TARGET].segments)
 
     def pairs(queries: Array, keys: Array, causal: bool = False) -> Array:
         return (visibility(queries, keys, causal) & (queries > 0)[..., None]).sum(dtype=jnp.float32)
 
-    seen = config.encoder_layers * pairs(source, source)
-    seen += config.decoder_layers * (pairs(target, target, causal=True) + pairs(target, source))
-    products = sum(flops * (batch[side].segments > 0).sum(dtype=jnp.float32) for side, flops in a_token.items())
+    seen = config.decoder_layers * pairs(target, target, causal=True)
+    if config.encoder_layers:
+        source = jnp.asarray(batch[SOURCE].segments)
+        seen += config.encoder_layers * pairs(source, source) + config.decoder_layers * pairs(target, source)
+    products = sum(a_token[side] * (rows.segments > 0).sum(dtype=jnp.float32) for side, rows in batch.items())
     return products + 12.0 * config.heads * config.head_width * seen

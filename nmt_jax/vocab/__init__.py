@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from nmt_jax.vocab.base import Spelling, Vocabulary
 from nmt_jax.vocab.imported import Imported
+from nmt_jax.vocab.labels import Labels
+from nmt_jax.vocab.multilingual import Multilingual
 from nmt_jax.vocab.pieces import Pieces
 from nmt_jax.vocab.sides import Sides
 from nmt_jax.vocab.words import Words
@@ -15,4 +17,6 @@ KINDS: dict[str, Callable[[bytes], Vocabulary]] = {
     Words.kind: Words.from_bytes,
     Imported.kind: Imported.from_bytes,
     Sides.kind: lambda content: Sides.from_bytes(content, KINDS),
+    Labels.kind: lambda content: Labels.from_bytes(content, KINDS),
+    Multilingual.kind: lambda content: Multilingual.from_bytes(content, KINDS),
 }

@@ -1,11 +1,13 @@
 """What every kind of vocabulary offers."""
 
+import base64
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
 
+Kinds = Mapping[str, Callable[[bytes], Any]]  # What rebuilds each kind of vocabulary.
 Sample = Callable[[], Iterable[tuple[str, Sequence[str]]]]  # Each call gives all of a text again, as (side, lines).
 
 
@@ -57,8 +59,8 @@ class Vocabulary(Protocol):
     def directed(self, direction: Direction) -> "Vocabulary":
         """Ready for `direction`. Raises UserError if the model needs a language that is missing, or that it lacks."""
 
-    def with_languages(self, direction: Direction, related: str = "") -> "Vocabulary":
-        """As `directed`, but it adds a token for each language that it lacks. `origins` then holds only those."""
+    def with_languages(self, *directions: Direction, related: str = "") -> "Vocabulary":
+        """With a token for each language that it lacks, which `origins` then holds alone. Given one, it is directed."""
 
     def extended(self, sample: Sample) -> tuple["Vocabulary", dict[str, Any]]:
         """Grown to spell all of `sample` if it can grow, and a record of what it lacked before and after."""
@@ -67,6 +69,15 @@ class Vocabulary(Protocol):
 
     def to_bytes(self) -> bytes:
         """What `KINDS[kind]` rebuilds it from."""
+
+
+def packed(vocab: Vocabulary) -> list[str]:
+    """As a part of another vocabulary's JSON."""
+    return [vocab.kind, base64.b64encode(vocab.to_bytes()).decode()]
+
+
+def unpacked(part: Sequence[str], kinds: Kinds) -> Any:
+    return kinds[part[0]](base64.b64decode(part[1]))
 
 
 def line_ends(tokens: Sequence[str]) -> list[int]:

@@ -1,7 +1,8 @@
-"""How an imported model is told which languages to translate between."""
+"""How a model is told which languages to translate between."""
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from typing import Literal
 
 from nmt_jax import languages
@@ -53,11 +54,11 @@ class Cues:
         hint = f" It has {', '.join(near)}." if near else self._suggest(tag)
         raise UserError(f"{flag}={tag}: the model has no token for this language.{hint} `train --init` can add one.")
 
-    def new_languages(self, direction: Direction, related: str) -> dict[str, list[str]]:
+    def new_languages(self, directions: Sequence[Direction], related: str) -> dict[str, list[str]]:
         """A code for each language that lacks one, with the codes that its token should start from."""
-        new = {}
-        for flag, tag in self.needed(direction).items():
-            if tag and not languages.offered_for(tag, self.codes):
+        new: dict[str, list[str]] = {}
+        for flag, tag in (item for direction in directions for item in self.needed(direction).items()):
+            if tag and not languages.offered_for(tag, [*self.codes, *new]):
                 code = languages.code_like(tag, self.codes)
                 if not code:
                     raise UserError(

@@ -9,6 +9,7 @@ import yaml
 from nmt_jax import files
 from nmt_jax.errors import UserError
 from nmt_jax.vocab import KINDS
+from nmt_jax.vocab.base import unpacked
 from nmt_jax.vocab.pieces import Pieces, model_type, special_pieces
 from nmt_jax.vocab.sides import Sides
 from nmt_jax.vocab.words import Words
@@ -45,9 +46,10 @@ def _of_model(name: str, content: bytes, side: str) -> Pieces | Words:
     with contextlib.suppress(DecodeError, RuntimeError, OSError, ValueError, KeyError, TypeError):
         if not content.startswith(b"{"):
             return Pieces(_renumbered(content))
-        return (
-            Words.from_bytes(content) if "words" in json.loads(content) else Sides.from_bytes(content, KINDS).of[side]
-        )
+        if "words" in (parts := json.loads(content)):
+            return Words.from_bytes(content)
+        inner = unpacked(parts.get("plain") or parts[side], KINDS)
+        return inner.of[side] if isinstance(inner, Sides) else inner
     raise UserError(f"{name} is no SentencePiece model, or is damaged. {_WANTED}")
 
 

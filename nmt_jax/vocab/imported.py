@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import sentencepiece
 
+from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
 from nmt_jax.vocab.base import Sample, Spelling, line_ends
 from nmt_jax.vocab.characters import Alphabet
@@ -58,17 +59,22 @@ class Imported:
         self.cues.report(direction)
         return self if direction == self.direction else dataclasses.replace(self, direction=direction)
 
-    def with_languages(self, direction: Direction, related: str = "") -> "Imported":
-        cues, direction = self.cues, self.cues.redirected(direction, self.direction or Direction())
-        new = cues.new_languages(direction, related)
+    def with_languages(self, *directions: Direction, related: str = "") -> "Imported":
+        cues, (direction, *others) = self.cues, directions
+        if others and direction.prefix:
+            raise UserError("A multilingual run makes each direction's prefix from its languages. Leave out --prefix.")
+        if cues.marks == "none" and not cues.instruction and len({one.target_lang for one in directions}) > 1:
+            raise UserError("This parent cannot be told which language to write. Train one target language at a time.")
+        direction = cues.redirected(direction, self.direction or Direction())
+        new = cues.new_languages([direction, *others], related)
         origins = {cues.token(code): [self._id(cues.token(other)) for other in like] for code, like in new.items()}
         grown = dataclasses.replace(
             dataclasses.replace(self, origins=())._with_tokens(origins),
             silent=(*self.silent, *range(self.size, self.size + len(new))),
             cues=dataclasses.replace(cues, codes=(*cues.codes, *new), instructed=()),
-            direction=direction,
+            direction=None if others else direction,
         )
-        return grown.directed(direction)
+        return grown if others else grown.directed(direction)
 
     def extended(self, sample: Sample) -> tuple["Imported", dict[str, Any]]:
         """A new character can change how the text around it is cut, so it looks again until nothing is missing."""

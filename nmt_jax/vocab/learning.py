@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from nmt_jax.config.schema import VocabConfig
+from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, SOURCE, TARGET
+from nmt_jax.records import SIDES, SOURCE, TARGET, Direction
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.existing import read_vocabulary
+from nmt_jax.vocab.labels import find_labels
 from nmt_jax.vocab.pieces import Pieces, single_characters, train_pieces
 from nmt_jax.vocab.sides import Sides
 from nmt_jax.vocab.words import Words, train_words
@@ -17,11 +18,24 @@ class Text(Protocol):
     def lines(self, sides: Sequence[str]) -> Iterator[str]:
         """All that may be learnt from."""
 
+    def targets(self) -> Iterator[str]:
+        """With those that are held out."""
+
     def sample(self, sides: Sequence[str]) -> list[str]:
         """As many of those as subwords need."""
 
 
-def learn(config: VocabConfig, text: Text) -> Vocabulary:
+def learn(config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
+    if data.task == "language_model":
+        return _of_sides(config, config.file, config.size, text, [TARGET])
+    if data.has_labels:
+        source = _of_sides(config, config.file, config.size, text, [SOURCE])
+        return find_labels(source, text.lines([SOURCE]), text.targets(), tags=data.task == "tagging")
+    vocab = _of_pairs(config, text)
+    return vocab.with_languages(*map(Direction.parse, data.directions)) if data.directions else vocab
+
+
+def _of_pairs(config: VocabConfig, text: Text) -> Vocabulary:
     if config.is_shared:
         return _of_sides(config, config.file, config.size, text, SIDES)
     return Sides(

@@ -7,12 +7,13 @@ from typing import Any, Self
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
 from nmt_jax.vocab.base import Sample
+from nmt_jax.vocab.multilingual import Multilingual
 
 PAD, END, UNKNOWN = 0, 1, 2
 
 
 class Own(abc.ABC):
-    """It has no language tokens, and never grows. Both sides have the three ids above."""
+    """It never grows, but by language tokens. Both sides have the three ids above."""
 
     origins = ()
     source_size = 0
@@ -30,8 +31,9 @@ class Own(abc.ABC):
             raise UserError("--prefix is for imported models, such as T5, and this one is not. Leave it out.")
         return self
 
-    def with_languages(self, direction: Direction, related: str = "") -> Self:
-        return self.directed(direction)
+    def with_languages(self, *directions: Direction, related: str = "") -> Any:
+        plain = self.directed(directions[0])
+        return Multilingual(plain).with_languages(*directions, related=related) if directions[1:] else plain
 
     def extended(self, sample: Sample) -> tuple[Self, dict[str, Any]]:
         if self.lossless:

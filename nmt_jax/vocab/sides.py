@@ -1,13 +1,11 @@
 """A vocabulary for each side."""
 
-import base64
 import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from nmt_jax.records import SIDES, SOURCE, TARGET
-from nmt_jax.vocab.base import Spelling
+from nmt_jax.vocab.base import Kinds, Spelling, packed, unpacked
 from nmt_jax.vocab.own import Own
 from nmt_jax.vocab.pieces import Pieces
 from nmt_jax.vocab.words import Words
@@ -34,10 +32,9 @@ class Sides(Own):
         return dataclasses.replace(target, source_model=source.source_model, source_tokens=source.tokens)
 
     def to_bytes(self) -> bytes:
-        parts = {side: [vocab.kind, base64.b64encode(vocab.to_bytes()).decode()] for side, vocab in self.of.items()}
-        return json.dumps(parts).encode()
+        return json.dumps({side: packed(vocab) for side, vocab in self.of.items()}).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes, kinds: Mapping[str, Callable[[bytes], Any]]) -> "Sides":
+    def from_bytes(cls, content: bytes, kinds: Kinds) -> "Sides":
         parts = json.loads(content)
-        return cls(*(kinds[kind](base64.b64decode(text)) for kind, text in (parts[side] for side in SIDES)))
+        return cls(*(unpacked(parts[side], kinds) for side in SIDES))

@@ -107,7 +107,7 @@ def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path, monkeypa
 
 def test_long_pairs_are_cut_and_counted(tmp_path):
     corpus = str(helpers.write_lines(tmp_path / "a.tsv", ["abcdefgh\txy", "ab\tx", "a\tstuvwxyz"]))
-    given = {"data.train": (corpus,), "data.dev": corpus, "vocab.kind": "byte", "data.max_length": 4}
+    given = {"data.train": (corpus,), "data.dev": (corpus,), "vocab.kind": "byte", "data.max_length": 4}
     dropped, cut = (preparing.begin({**given, "data.cut_long": cuts}).dataset for cuts in (False, True))
     assert (dropped.record["train"]["dropped"], cut.record["train"]["cut"]) == ({"too_long": 2}, 2)
     assert [cut.vocab.decode(ids) for ids in cut.train["target"].take(slice(None))] == ["xy", "x", "stuv"]
@@ -140,7 +140,7 @@ def test_a_faulty_generator_is_named(cli, config, tmp_path, line, cause):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"train": iter([])}, {"train": []}, {"dev": ["a", "b"]}, {"name": "a:b"}, {"metrics": ["x"]}]
+    "fields", [{"train": iter([])}, {"train": []}, {"dev": {"de": "b"}}, {"name": "a:b"}, {"metrics": ["x"]}]
 )
 def test_a_faulty_definition_is_refused(fields):
     with pytest.raises(UserError):

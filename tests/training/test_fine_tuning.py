@@ -159,7 +159,7 @@ def test_two_hosts_fine_tune_as_one_does(task, nllb, cli, tmp_path, rank):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        (["--train={0}/train.es,{0}/train.en"], "is named for es to en, but a run has one direction"),
+        (["--dev={0}/dev.es,{0}/dev.en"], "is named for es to en, but this run has one direction"),
         (["--config.init.related_lang=xx"], "init.related_lang=xx has no effect"),
         (["--target_lang=apd"], "gets the new token apd_Arab, which starts from arb_Arab."),
         (["--init={1}", "--source_lang=es", "--target_lang=en"], "this run goes the other way"),

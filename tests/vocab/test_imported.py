@@ -42,7 +42,7 @@ def test_lines_that_normalisation_changes_are_counted(vocab):
 
 def test_a_new_language_starts_from_its_relatives_or_from_the_one_named(vocab):
     def like(tag, related=""):
-        grown = vocab.with_languages(Direction("en", tag), related)
+        grown = vocab.with_languages(Direction("en", tag), related=related)
         assert grown.special.forced == (vocab.size,)
         return grown.tokens[-1], [vocab.tokens[index] for index in grown.origins[0]]
 

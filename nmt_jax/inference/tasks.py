@@ -1,0 +1,114 @@
+"""The engines of models that do not translate."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from nmt_jax.data.tokens import Sequences, as_read
+from nmt_jax.inference.backend import Candidate, Decoding, Ids, check_batch
+from nmt_jax.inference.engine import Engine, Translation
+from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.opening import Running
+from nmt_jax.metrics.perplexity import perplexities
+from nmt_jax.problems import tokenizers
+from nmt_jax.records import TARGET
+from nmt_jax.vocab.labels import Labels
+
+_NOTHING = [Translation("", 0.0)]
+
+
+class _Tokenizing(Engine):
+    """With `as_is`, the lines have passed the model's tokenizer already."""
+
+    def tokenized(self, line: str) -> str:
+        name = self.config.data.tokenizer
+        return "\t".join(" ".join(tokenizers.find(name)(part)) for part in line.split("\t")) if name else line
+
+    def as_examples(self, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
+        labels = self.config.data.has_labels
+        return ((self.tokenized(source), target if labels else self.tokenized(target)) for source, target in pairs)
+
+    def _window(
+        self, lines: Sequence[str], first: int, decoding: Decoding, as_is: bool, notices: Notices
+    ) -> list[list[Translation]]:
+        texts = dict(enumerate(lines if as_is else map(self.tokenized, lines), first))
+        found = self._outputs(texts, decoding, notices)
+        return [found.get(number, _NOTHING) for number in texts]
+
+    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+        raise NotImplementedError
+
+
+class Continuer(_Tokenizing):
+    """A language model: it completes each line, which may be empty."""
+
+    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+        prompts = [text.rstrip() for text in texts.values()]
+        encoded = self._encode(prompts, list(texts), notices)
+        found = {}
+        for number, prompt, ids, candidates in zip(texts, prompts, encoded, self._run(encoded, decoding), strict=True):
+            self._check(number, ids, candidates[0], notices)
+            known = len(self.vocab.decode(ids[:-1]))  # The prompt comes back as it was given.
+            found[number] = [
+                Translation(prompt + self.vocab.decode([*ids[:-1], *new])[known:], score) for new, score in candidates
+            ]
+        return found
+
+    def perplexities(self, lines: Sequence[str], batch_size: int | None) -> dict[str, float]:
+        """The lines are split or joined as in training."""
+        text = Sequences.of(self._encode(lines, range(1, len(lines) + 1), notices := Notices(), TARGET, most=None))
+        notices.close()
+        chunks = [ids.tolist() for ids in as_read({TARGET: text}, self.config)[TARGET].take(slice(None))]
+        scores = self._backend.score([[self.vocab.special.end]] * len(chunks), chunks, check_batch(batch_size))
+        return perplexities(-math.fsum(scores), int(text.lengths.sum()), lines)
+
+
+class Classifier(_Tokenizing):
+    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+        assert isinstance(self.vocab, Labels)
+        texts, most = {number: text for number, text in texts.items() if text.strip()}, self.config.data.max_length
+        sources = self._encode(list(texts.values()), list(texts), notices, most=None)
+        for (number, text), ids in zip(texts.items(), sources, strict=True):
+            if self.vocab.pairs and "\t" not in text.strip():
+                notices.add(number, "the model takes two texts with a tab between them, and this is one.")
+            if len(ids) > most:
+                notices.add(number, f"the model reads only its first {most} tokens (see data.max_length).")
+        found = self._run([ids[:most] for ids in sources], decoding)
+        return {number: self._texts(candidates) for number, candidates in zip(texts, found, strict=True)}
+
+
+class Tagger(_Tokenizing):
+    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+        assert isinstance(self.vocab, Labels)
+        words = {number: text.split() for number, text in texts.items() if text.strip()}
+        spelt = self.vocab.words(set(itertools.chain(*words.values())))
+        parts = {number: list(self._parts([spelt[word] for word in own])) for number, own in words.items()}
+        found, results = iter(self._run(list(itertools.chain(*parts.values())), decoding)), {}
+        for number, own in parts.items():
+            each = [next(found) for _ in own]
+            if len(own) > 1:
+                notices.add(
+                    number,
+                    f"it has more than the model's {self.config.data.max_length} tokens, and is tagged in parts.",
+                )
+                best = [candidates[0] for candidates in each]
+                each = [[Candidate([tag for part in best for tag in part.ids], sum(part.score for part in best))]]
+            tokens = tuple(words[number])
+            results[number] = [dataclasses.replace(one, words=tokens) for one in self._texts(each[0])]
+        return results
+
+    def _parts(self, words: Sequence[list[int]]) -> Iterator[Ids]:
+        """Sources of whole words. A word that fills a source alone is cut."""
+        most, part = self.config.data.max_length, list[int]()
+        for ids in words:
+            if part and len(part) + len(ids) >= most:
+                yield [*part, self.vocab.special.end]
+                part = []
+            part += ids[: most - 1 - most % 2]  # An odd count, so that it does not end in glue.
+        yield [*part, self.vocab.special.end]
+
+
+def engine_for(model: Running) -> Engine:
+    engines = {"translation": Engine, "language_model": Continuer, "classification": Classifier, "tagging": Tagger}
+    return engines[model.config.data.task](model)

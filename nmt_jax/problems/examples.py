@@ -1,0 +1,59 @@
+"""Makes the examples of a task from a corpus."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+from nmt_jax import languages
+from nmt_jax.corpora import Corpus, ReadOptions, open_corpus
+from nmt_jax.corpora.base import Record
+from nmt_jax.corpora.fields import read_records
+from nmt_jax.errors import UserError
+from nmt_jax.problems import tokenizers
+from nmt_jax.records import SIDES, SOURCE, TARGET, Example
+
+
+def open_examples(name: str, options: ReadOptions) -> Corpus:
+    if options.task in ("", "translation"):
+        return open_corpus(name, options)
+    return of_records(read_records(name, options), options)
+
+
+def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Example]:
+    tokenize = tokenizers.find(options.tokenizer)
+
+    def words(cell: str | list[str]) -> list[str]:
+        return tokenize(cell) if isinstance(cell, str) else tokenizers.whole_words(cell)
+
+    def text(cell: str | list[str]) -> str:
+        return cell.replace("\n", " ") if isinstance(cell, str) and not options.tokenizer else " ".join(words(cell))
+
+    for (*texts, last), file, line, fault in records:
+        if options.task == "language_model":
+            streams = {TARGET: text(last)}
+        elif options.task == "classification":
+            if isinstance(last, list):
+                raise UserError(f"{file}, line {line}: the label is a list. Give each text one label.")
+            parts = [text(cell).replace("\t", " ").strip() for cell in texts]
+            streams = {SOURCE: "\t".join(parts) if all(parts) else "", TARGET: " ".join(last.split())}
+        elif options.task == "tagging":
+            source, tags = words(texts[0]), last.split() if isinstance(last, str) else tokenizers.whole_words(last)
+            if source and tags and (len(source) != len(tags) or "" in source or "" in tags):
+                fault = fault or "tag_count"
+            streams = {SOURCE: " ".join(source), TARGET: " ".join(tags)}
+        else:
+            streams = dict(zip(SIDES, map(str, (*texts, last)), strict=True))
+        yield Example(streams, file, line, fault)
+
+
+def direction_of(pair: Sequence[str]) -> str:
+    """`en:de`, however the two are spelt."""
+    return ":".join(map(languages.standard, pair))
+
+
+def directed(corpus: Corpus, name: str, pair: Sequence[str]) -> Iterator[Example]:
+    """Gives the languages `pair` to each example that has none."""
+    direction = direction_of(pair) if all(pair) else ""
+    for example in corpus:
+        if not (example.direction or direction):
+            raise UserError(f"{name}: a multilingual model needs its languages. Write them first, as in en:de:{name}.")
+        yield example if example.direction else dataclasses.replace(example, direction=direction)

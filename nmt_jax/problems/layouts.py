@@ -1,0 +1,81 @@
+"""Readers of the published sets that have a layout of their own."""
+
+import html
+import itertools
+import re
+import tarfile
+from collections.abc import Iterator
+
+from nmt_jax import files
+from nmt_jax.corpora.base import Record
+from nmt_jax.corpora.fields import jsonl
+from nmt_jax.errors import UserError
+
+_SENTIMENTS = ("very negative", "negative", "neutral", "positive", "very positive")
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")"}
+_OPINIONS = {"neg": "negative", "pos": "positive"}
+
+
+def iwslt(corpus: str) -> Iterator[Record]:
+    """Training text has a tag on each line about a talk. The other splits have each sentence in a `seg`."""
+
+    def sentences(name: str) -> Iterator[tuple[int, str]]:
+        for number, line in enumerate(files.read_lines(name), 1):
+            if segment := re.fullmatch(r"\s*<seg\b[^>]*>(.*)</seg>\s*", line):
+                yield number, html.unescape(segment[1]).strip()
+            elif not (name.endswith(".xml") or re.match(r"\s*</?\w+[ >]", line)):
+                yield number, line.strip()
+
+    source, target = corpus.split(",")
+    for first, second in itertools.zip_longest(sentences(source), sentences(target)):
+        if first and second:
+            yield Record([first[1], second[1]], source, first[0])
+        elif (first or second)[1]:
+            raise UserError(f"{source} and {target} have different numbers of sentences. Fetch both again.")
+
+
+def treebank(name: str) -> Iterator[Record]:
+    """SST has a tree a line, as in `(3 (2 It) (4 works))`. Its root has the sentence's label."""
+    for number, line in enumerate(files.read_lines(name), 1):
+        root = re.match(r"\s*\(([0-4]) ", line)
+        if not root and line.strip():
+            raise UserError(f"{name}, line {number}: this is no sentiment tree. Give the files of SST's trees.")
+        words = (_BRACKETS.get(word, word) for word in re.findall(r"\([0-4] ([^()]+)\)", line))
+        yield Record([" ".join(words), _SENTIMENTS[int(root[1])] if root else ""], name, number)
+
+
+def trec(name: str) -> Iterator[Record]:
+    """A line is `CLASS:subclass question`. One byte of the training file is Latin-1."""
+    with files.open_bytes(name) as stream:
+        for number, line in enumerate(stream, 1):
+            label, _, question = line.decode("latin-1").strip().partition(" ")
+            if label and ":" not in label:
+                raise UserError(f"{name}, line {number}: it starts with no class, such as NUM:date. Give TREC's file.")
+            yield Record([question, label.partition(":")[0]], name, number)
+
+
+def snli(name: str) -> Iterator[Record]:
+    for record in jsonl.read(name, ("sentence1", "sentence2", "gold_label"), "utf-8"):
+        yield record._replace(fault="no_label") if record.cells[-1] == "-" else record
+
+
+def imdb(name: str) -> Iterator[Record]:
+    """`name` is a split's folder, in the archive or unpacked. It has a file a review, under `neg` and `pos`."""
+    reviews = sorted(_reviews(*files.split_member(name)))
+    if not reviews:
+        raise UserError(f"{name} has no reviews in folders named neg and pos. Give aclImdb_v1.tar.gz, or its content.")
+    for number, (path, content) in enumerate(reviews, 1):
+        text = re.sub(r"(<br />)+", " ", content.decode(errors="replace"))
+        yield Record([text, _OPINIONS[path.partition("/")[0]]], name, number)
+
+
+def _reviews(outer: str, split: str) -> Iterator[tuple[str, bytes]]:
+    if not split:
+        for opinion in _OPINIONS:
+            yield from ((f"{opinion}/{at.name}", at.read_bytes()) for at in files.path(outer).glob(f"{opinion}/*.txt"))
+        return
+    with files.open_archive(outer) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
+        for entry in archive:
+            path = entry.name.removeprefix("./").removeprefix(f"{split}/")
+            if re.fullmatch(r"(neg|pos)/[^/]+\.txt", path) and (content := archive.extractfile(entry)):
+                yield path, content.read()
