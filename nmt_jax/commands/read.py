@@ -1,6 +1,7 @@
 """`nmt-jax read`."""
 
 import argparse
+import dataclasses
 
 from nmt_jax import problems
 from nmt_jax.commands import flags as shared
@@ -20,6 +21,8 @@ def run(flags: argparse.Namespace) -> None:
     if flags.corpus.startswith(problems.PREFIX):
         given = {**flags.overrides, "problem.name": problems.Split.named(flags.corpus).problem}
     tally, options = Tally(), shared.read_options(flags, shared.with_problem(given).data)
+    if not given.keys() & {"data.task", "problem.name"}:  # A prepared folder knows its own.
+        options = dataclasses.replace(options, task="")
     for example in tally.usable(open_any(flags.corpus, options)):
         print(json_line({"source": example.source, "target": example.target}))
     tally.report(flags.corpus)

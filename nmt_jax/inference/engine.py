@@ -26,6 +26,8 @@ class Translation:
 class Engine:
     """Translates windows of lines with one model. `Translator` is its public face."""
 
+    _output = "translation"
+
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
         self._language_tokens = tuple(self.vocab.spelling().languages.values())
@@ -136,9 +138,9 @@ class Engine:
     def _check(self, number: int, source: Ids, best: Candidate, notices: Notices) -> None:
         if len(best.ids) + 1 >= length_limit(len(source), self.config.decode):
             key = "decode.length_ratio" if self.config.decode.length_ratio else "decode.length_margin"
-            notices.add(number, f"the translation was stopped at its length limit (see {key}).")
+            notices.add(number, f"the {self._output} was stopped at its length limit (see {key}).")
         if self.vocab.special.unknown in best.ids:
-            notices.add(number, "the translation has a gap, where the model wrote its token for unknown text.")
+            notices.add(number, f"the {self._output} has a gap, where the model wrote its token for unknown text.")
 
     def _texts(self, candidates: Sequence[Candidate]) -> list[Translation]:
         return [Translation(self.vocab.decode(ids), score) for ids, score in candidates]

@@ -41,9 +41,10 @@ def search(
     if model.config.writes != "text":
         words = (word_numbers(stream) * stream.segments).max(axis=1)
         scorer = Counted(scorer, special, words if model.config.writes == "tags" else jnp.ones_like(words))
+    shortest = int(bool(model.config.encoder_layers or model.config.prepend_input))  # A prompt may be complete.
     if sampling:
         how, seeds = sampling
-        scorer = Sampled(scorer, special, seeds, own_limits, how.temperature, how.top_k, how.top_p)
+        scorer = Sampled(scorer, special, seeds, own_limits, shortest, *how)
     return beam_search(
         scorer,
         own_limits,
@@ -54,6 +55,7 @@ def search(
         n_best=n_best,
         length_penalty=length_penalty,
         length_offset=config.length_offset,
+        shortest=shortest,
     )
 
 

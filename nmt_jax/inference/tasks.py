@@ -43,9 +43,14 @@ class _Tokenizing(Engine):
 class Continuer(_Tokenizing):
     """A language model: it completes each line, which may be empty."""
 
+    _output = "text"
+
     def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
         prompts = [text.rstrip() for text in texts.values()]
-        encoded = self._encode(prompts, list(texts), notices)
+        encoded, most = self._encode(prompts, list(texts), notices, most=None), self.config.data.max_length
+        for number in (number for number, ids in zip(texts, encoded, strict=True) if len(ids) > most):
+            notices.add(number, f"the model reads only its last {most} tokens (see data.max_length).")
+        encoded = [ids[-most:] for ids in encoded]
         found = {}
         for number, prompt, ids, candidates in zip(texts, prompts, encoded, self._run(encoded, decoding), strict=True):
             self._check(number, ids, candidates[0], notices)

@@ -23,7 +23,7 @@ def iwslt(corpus: str) -> Iterator[Record]:
         for number, line in enumerate(files.read_lines(name), 1):
             if segment := re.fullmatch(r"\s*<seg\b[^>]*>(.*)</seg>\s*", line):
                 yield number, html.unescape(segment[1]).strip()
-            elif not (name.endswith(".xml") or re.match(r"\s*</?\w+[ >]", line)):
+            elif not (name.endswith(".xml") or re.match(r"\s*</?[a-z]+[ >]", line)):
                 yield number, line.strip()
 
     source, target = corpus.split(",")

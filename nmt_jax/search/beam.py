@@ -45,11 +45,12 @@ def beam_search(
     n_best: int = 1,
     length_penalty: float | Array = 1.0,
     length_offset: float = 0.0,
+    shortest: int = 1,
 ) -> Hypotheses:
     """Finds the `n_best` translations of each sentence.
 
-    A translation has the forced tokens, which cost nothing, at least one more, and its end token. In all it has at most
-    its sentence's entry of `all_limits`, none of which exceeds `length`. Limits of 0, at the end, mark padding.
+    A translation has the forced tokens, which cost nothing, at least `shortest` more, and its end token. In all it has
+    at most its sentence's entry of `all_limits`, none of which exceeds `length`. Limits of 0, at the end, mark padding.
     A sentence stops changing as soon as it is done, so that the rest of its batch cannot affect it.
 
     With `rows`, only that many are translated at a time, and the next takes the row of one that is done.
@@ -75,7 +76,9 @@ def beam_search(
         position, size, limits = search.position[:, None], search.position + 1, all_limits[search.sentence]
         log_probs, state = scorer.step(search.state, search.latest, search.position)
         # At most one candidate a beam ends here, so twice the beam leaves a whole beam that goes on.
-        totals, parents, tokens = _candidates(log_probs, search.alive.scores, special, position, size >= limits)
+        totals, parents, tokens = _candidates(
+            log_probs, search.alive.scores, special, position, size >= limits, shortest
+        )
         ends = tokens == special.end
 
         # A hypothesis finishes only if its end token earns it a place in the beam.
@@ -139,13 +142,14 @@ def _candidates(
     special: SpecialIds,
     position: Int[Array, "#batch 1"],
     must_end: Bool[Array, " batch"],
+    shortest: int,
 ) -> tuple[Array, Array, Array]:
     """The totals, parents and tokens of the best continuations that are allowed, two for each beam."""
     rows, beams = scores.shape
     # Each hypothesis may favour its end and every token that is barred.
     totals, parents, tokens = _shortlist(log_probs, scores, beams * (3 + len(special.never)))
     barred = (tokens[..., None] == jnp.array(special.never, int)).any(-1)
-    barred |= (tokens == special.end) & (position <= len(special.forced))
+    barred |= (tokens == special.end) & (position < len(special.forced) + shortest)
 
     # A forced token, or the end at the limit, is a hypothesis's only candidate.
     is_forced = position < len(special.forced)

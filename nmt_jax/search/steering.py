@@ -80,12 +80,14 @@ class Sampled(_Wrapper):
 
     seeds: Int[Array, "sentences 2"]
     limits: Int[Array, " sentences"]  # There, search takes the end token.
+    shortest: int  # As search has it.
     temperature: float
     top_k: int  # 0 is all.
     top_p: float
 
     def steer(self, log_probs: LogProbs, sentences: Array, position: Array) -> LogProbs:
-        logits = self.among_allowed(log_probs, position > len(self.special.forced))[:, 0] / self.temperature
+        may_end = position >= len(self.special.forced) + self.shortest
+        logits = self.among_allowed(log_probs, may_end)[:, 0] / self.temperature
         if 0 < self.top_k < logits.shape[-1]:
             logits = jnp.where(logits < lax.top_k(logits, self.top_k)[0].min(-1, keepdims=True), -jnp.inf, logits)
         if self.top_p < 1:

@@ -45,6 +45,29 @@ class ToyPairs(tfds.core.GeneratorBasedBuilder):
             yield number, {"id": str(number), "translation": pair} if self.builder_config.name == "nested" else pair
 
 
+class ToyReviews(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {"text": tfds.features.Text(), "label": tfds.features.ClassLabel(names=["neg", "pos"])}
+        return tfds.core.DatasetInfo(
+            builder=self, features=tfds.features.FeaturesDict(features), disable_shuffling=True
+        )
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self):
+        return enumerate([{"text": "Fine", "label": 1}, {"text": "Unrated", "label": -1}])
+
+
+def test_a_class_is_read_by_its_name(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    done = cli("read", "tfds:toy_reviews:train", "--config.data.task=classification")
+    assert json.loads(done.out) == {"source": "Fine", "target": "pos"}
+    assert "dropped 1" in done.err
+
+
 def read(name, source="en", target="de"):
     return [(example.source, example.target) for example in open_corpus(name, ReadOptions(source, target))]
 

@@ -13,12 +13,15 @@ from nmt_jax.records import SpecialIds
 SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 2}
 CLASSIC = {"norm": "layer", "norm_first": False, "positions": "sinusoidal", "activation": "relu", "gated": False}
 T5 = {"positions": "relative", "relative_buckets": 4, "relative_distance": 3, "head_size": 6, "source_vocab": 10}
-PAIRS = {"source": [[5, 6, 7, 1], [8, 1], [9, 4, 1]], "target": [[3, 4, 1], [5, 6, 7, 8, 1], [9, 1]]}
+PAIRS = {"source": [[5, 0, 7, 1], [8, 0, 3, 2, 4, 5, 1], [9, 4, 1]], "target": [[3, 4, 1], [5, 6, 7, 8, 1], [9, 1]]}
 
 
-@pytest.fixture(scope="module", params=[{}, {**CLASSIC, "biases": True, "tied_output": False, "output_bias": True}, T5])
+OPTIONS = [{}, {**CLASSIC, "biases": True, "tied_output": False, "output_bias": True}, T5]
+
+
+@pytest.fixture(scope="module", params=[*OPTIONS, {"encoder_layers": 0}, {"writes": "tags"}])
 def model(request):
-    network = Network(ModelConfig(**SIZES, **request.param), 11, SpecialIds(1, 1, (0,)), "float32")
+    network = Network(ModelConfig(**{**SIZES, **request.param}), 11, SpecialIds(1, 1, (0,)), "float32")
     rng = np.random.default_rng(0)
     return network.bind({name: jnp.asarray(rng.normal(0, 0.5, shape), "f4") for name, shape in network.shapes.items()})
 
@@ -33,15 +36,15 @@ def logits(model, rows, length):
 
 
 def test_packed_equals_unpacked(model):
-    alone = logits(model, [[0], [1], [2]], 6)
+    alone = logits(model, [[0], [1], [2]], 7)
     expected = np.concatenate([alone[index, : len(PAIRS["target"][index])] for index in (2, 0, 1)])
-    np.testing.assert_allclose(logits(model, [[2, 0, 1]], 12)[0, :10], expected, atol=1e-4)
+    np.testing.assert_allclose(logits(model, [[2, 0, 1]], 15)[0, :10], expected, atol=1e-4)
 
 
 def test_stepwise_equals_teacher_forced(model):
     """The true prefix hops between two beams, and the other beam is fed noise."""
-    expected = logits(model, [[1]], 6)[0]
-    state = jax.jit(lambda batch: model.start(batch, 2, 7))(batch([[1]], 6))
+    expected = logits(model, [[1]], 7)[0]
+    state = jax.jit(lambda batch: model.start(batch, 2, 7))(batch([[1]], 7))
     step = jax.jit(lambda *arguments: model.step(*arguments))
     for position, token in enumerate([1, *PAIRS["target"][1][:-1]]):
         beam = position % 2

@@ -1,0 +1,23 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmt_jax.data.tokens import Sequences
+
+
+@given(st.lists(st.tuples(st.integers(1, 20), st.booleans()), min_size=2), st.integers(1, 9), st.booleans())
+def test_chunks_hold_every_kept_token_once_and_in_order(lines, most, joins):
+    lengths, kept = (
+        np.array([length for length, _ in lines], np.int32),
+        np.array([True] + [keep for _, keep in lines[1:]]),
+    )
+    shards = np.split(np.arange(lengths.sum()), [lengths[: len(lengths) // 2].sum()])
+    text = Sequences.end_to_end(shards, lengths).select(kept)
+    chunks = (text.joined() if joins else text).in_chunks(most).take(slice(None))
+    assert np.concatenate(chunks).tolist() == np.concatenate(text.take(slice(None))).tolist()
+    assert all(0 < len(chunk) <= most for chunk in chunks)
+
+
+def test_running_text_crosses_line_ends():
+    text = Sequences.of([[1, 2], [3], [4, 5, 6]])
+    assert [ids.tolist() for ids in text.joined().in_chunks(4).take(slice(None))] == [[1, 2, 3], [4, 5, 6]]

@@ -1,0 +1,114 @@
+"""What each task sets, refuses and prepares, with no training."""
+
+import json
+
+import pytest
+
+from nmt_jax import api
+from nmt_jax.config.loading import shipped_configs
+from nmt_jax.problems import registry, tasks
+from nmt_jax.records import Direction
+from nmt_jax.training import preparing
+from nmt_jax.vocab import KINDS
+from tests import helpers
+
+
+def begin(**settings):
+    return preparing.begin(api.gather(None, {name.replace("__", "."): value for name, value in settings.items()}))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("data.task=tagging data.cut_long=true", "data.cut_long=true does not work with data.task=tagging"),
+        ("data.task=language_model model.encoder_layers=2", "model.encoder_layers=2 does not work"),
+        ("data.task=language_model train.metrics=bleu", "takes some of perplexity, word_perplexity"),
+        ("data.task=classification model.encoder_layers=0", "needs an encoder"),
+        ("data.task=classification data.fields=a", "takes 2 or 3"),
+        ("data.tokenizer=words", "data.tokenizer=words does not work with data.task=translation"),
+        ("model.encoder_layers=0", "Set model.prepend_input=true"),
+        ("model.prepend_input=true vocab.shared=false", "one vocabulary"),
+        ("problem.name=snli_rev", "a suffix acts on translation"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(cli, flags, cause):
+    assert cause in cli("config", *(f"--config.{flag}" for flag in flags.split()), status=2).err
+
+
+def test_every_example_config_is_complete(monkeypatch):
+    monkeypatch.setattr(registry, "_KNOWN", dict(registry._KNOWN))
+    found = {name: tasks.settled(api.gather(name, {})) for name in shipped_configs()}
+    assert {name for name in tasks.KINDS if found.get(name, {}).get("data.task") == name} == set(tasks.KINDS) - {
+        "translation"
+    }
+    assert found["multilingual"]["data.directions"] == ("en:cs", "en:de", "en:fr")
+    assert api.gather(None, {"problem.name": "multi30k_en_many_rev"})["data.target_lang"] == "en"
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_each_source_names_its_target_and_prepared_data_remembers(cli, tmp_path, shared):
+    table = helpers.write_lines(tmp_path / "a.tsv", ["en\tde\tfr", "One\tEins\tUn", "<to fr> Two\tZwei\tDeux"])
+    corpora = [f"--{flag}=en:{code}:{table}" for flag in ("train", "dev") for code in ("de", "fr")]
+    cli(
+        "prepare",
+        *corpora,
+        "--config.vocab.kind=word",
+        f"--config.vocab.shared={shared}",
+        f"--output={tmp_path / 'out'}",
+    )
+    found = begin(data__train=(str(tmp_path / "out"),))
+    vocab, sources = found.dataset.vocab, found.dataset.train["source"].take(slice(None))
+    tokens = vocab.spelling().tokens_by_side["source"]
+    assert [tokens[ids[0]] for ids in sources] == ["<to de>"] * 2 + ["<to fr>"] * 2
+    assert [(one.source, one.target, one.direction) for one in found.store][-1] == ("<to fr> Two", "Deux", "en:fr")
+    assert found.config.data.directions == ("en:de", "en:fr")
+    again = KINDS[vocab.kind](vocab.to_bytes()).directed(Direction("", "fra"))
+    assert again.encode(["One"]) == [sources[2].tolist()]
+
+
+def test_an_imported_parent_gets_each_directions_tokens(nllb, task):
+    corpora = helpers.corpus(task, "dev"), f"es:qaa:{task / 'dev.es'},{task / 'dev.en'}"
+    found = begin(init__model=f"hf:{nllb}", data__train=corpora, data__dev=corpora)
+    tokens, pairs = found.dataset.vocab.spelling().tokens, found.dataset.train
+    leads = [[tokens[ids[0]] for ids in pairs[side].take(slice(None))] for side in ("source", "target")]
+    assert set(zip(*leads, strict=True)) == {("eng_Latn", "spa_Latn"), ("spa_Latn", "qaa_Latn")}
+
+
+def test_a_corpus_with_no_direction_is_named(cli, task, tmp_path):
+    corpora = [
+        helpers.corpus(task, "dev"),
+        f"{task / 'dev.es'},{task / 'dev.en'}",
+        helpers.write_lines(tmp_path / "a.tsv", ["a\tb"]),
+    ]
+    flags = [f"--train={corpus}" for corpus in corpora]
+    assert "a.tsv: a multilingual model needs its languages" in cli("config", *flags, status=2).err
+    one = json.loads(cli("config", *flags, "--source_lang=en", "--target_lang=es").out)
+    assert one["data"]["directions"] == []
+
+
+def test_a_language_model_drops_no_long_line_and_keeps_its_mixture(tmp_path):
+    corpora = tuple(
+        str(helpers.write_lines(tmp_path / name, lines)) for name, lines in {"a": ["x" * 99], "b": "yz"}.items()
+    )
+    given = {"data__task": "language_model", "vocab__kind": "byte", "data__max_length": 10, "data__weights": (1.0, 3.0)}
+    dataset = begin(data__train=corpora, data__dev=corpora[:1], data__drop_dev_overlap=False, **given).dataset
+    assert list(dataset.train) == ["target"]
+    assert dataset.train["target"].lengths.tolist() == [10] * 10 + [2, 2]
+    assert dataset.parts == [(10, 0.25), (2, 0.75)]
+
+
+def test_the_input_is_prepended_to_the_target(tmp_path):
+    corpus = (str(helpers.write_lines(tmp_path / "a.tsv", ["a b\tc", "b\ta c"])),)
+    dataset = begin(data__train=corpus, data__dev=corpus, vocab__kind="word", model__prepend_input=True).dataset
+    assert [ids.tolist() for ids in dataset.train["target"].take(slice(None))] == [[3, 4, 1, 5, 1], [4, 1, 3, 5, 1]]
+
+
+@pytest.mark.parametrize(
+    ("task", "rows"), [("tagging", "words,tags\nab c,X Y\nc,Y"), ("classification", "1,2,3\nab,c d,X Y\nc,c,Y")]
+)
+def test_prepared_labels_read_back(cli, tmp_path, task, rows):
+    (table := tmp_path / "a.csv").write_text(rows)
+    flags = [f"--config.data.task={task}", *["--config.data.fields=1,2,3"] * (task == "classification")]
+    cli("prepare", f"--train={table}", *flags, "--config.vocab.kind=byte", f"--output={tmp_path / 'out'}")
+    assert cli("read", tmp_path / "out").out == cli("read", table, *flags).out
+    assert begin(data__train=(str(tmp_path / "out"),)).config.data.task == task
