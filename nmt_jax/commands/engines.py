@@ -21,4 +21,6 @@ def join_hosts(flags: argparse.Namespace) -> None:
 def open_engine(flags: argparse.Namespace, step: int | None, corpus: str = "") -> Engine:
     """If the model has no languages of its own, it takes those that the files of `corpus` are named for."""
     guess = Direction(*problems.languages_of(corpus))
-    return engine_for(opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess))
+    return engine_for(
+        opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess, vars(flags).get("max_tokens"))
+    )

@@ -44,7 +44,7 @@ def run(flags: argparse.Namespace) -> None:
     if bool(flags.model) == bool(flags.hypotheses):
         raise UserError("Give either --model, to translate the test set, or --hypotheses, a file of translations.")
     given = shared.load_problems(flags, (*shared.READING_KEYS, "problem.path", "train.metrics"))
-    tests = [one for name in flags.test or _test_split(flags.model, given) for one in _each_direction(name)]
+    tests = [one for name in flags.test or _test_split(flags, given) for one in _each_direction(name)]
     rows = _of_model(flags, tests, given) if flags.model else _of_hypotheses(flags, tests, given)
     if flags.json:
         for row in rows:
@@ -67,11 +67,12 @@ def _print_table(rows: Iterator[Row], tests: int) -> None:
         print(f"{row['step'] or '-':>8}", *scores, *name, flush=True)
 
 
-def _test_split(model: str | None, given: dict[str, Any]) -> list[str]:
-    """That of the problem that is given, or else of the one that the workdir was trained on."""
-    if model and (workdir := Workdir(model)).holds_run():
+def _test_split(flags: argparse.Namespace, given: dict[str, Any]) -> list[str]:
+    """That of the problem that a flag names, or that the workdir was trained on, or that `--config` names."""
+    if flags.model and (workdir := Workdir(flags.model)).holds_run():
         saved = from_record(files.read_json(workdir.config))[0]
-        given = {**saved, **given} if given.get("problem.name") in (None, saved.get("problem.name")) else given
+        if (own := saved.get("problem.name")) and flags.overrides.get("problem.name", own) == own:
+            given = {**saved, **(given if given.get("problem.name", own) == own else flags.overrides)}
     if given.get("problem.name") and (corpora := problems.corpora_of(given, "test")):
         return corpora
     raise UserError("There is no test set. Give --test=SOURCE,REFERENCE, or a problem that has one.")
@@ -113,6 +114,8 @@ def _of_model(flags: argparse.Namespace, tests: list[str], given: dict[str, Any]
             tasks.check_metrics(data.task, metrics)
         if test not in evaluations:
             evaluations[test] = Evaluation(test, shared.read_options(flags, data))
+            if data.has_labels:
+                evaluations[test].check_labels(engine.vocab.spelling().tokens)
         direction = {"direction": f"{data.source_lang}-{data.target_lang}"} if data.directions else {}
         yield {**_scores(flags, engine, evaluations[test], metrics), "step": engine.step, "test": test, **direction}
 

@@ -19,5 +19,5 @@ def run(flags: argparse.Namespace) -> None:
 
     dataset = write_prepared(given, files.path(flags.output))
     pairs = sum(corpus["pairs"] for corpus in dataset.record["corpora"])
-    print(f"Prepared {pairs:,} training pairs and a vocabulary of {dataset.vocab.size:,} pieces. To use them:")
+    print(f"Prepared {pairs:,} training pairs and a vocabulary of {pieces:,} pieces. To use them:")
     print(f"  nmt-jax train --train={shlex.quote(flags.output)}")

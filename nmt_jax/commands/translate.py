@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,12 @@ from typing import TYPE_CHECKING
 from nmt_jax import files, hosts
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
+from nmt_jax.config.schema import DataConfig
+from nmt_jax.corpora.fields import read_records
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.windows import as_they_come, in_windows
+from nmt_jax.problems.tokenizers import whole_words
 
 if TYPE_CHECKING:
     from nmt_jax.inference.engine import Translation
@@ -29,6 +33,7 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
     shared.add_reading(parser)
     shared.add_decoding(parser)
+    parser.add_argument("--max_tokens", type=int, metavar="N", help="the most to write (default: the model's limit)")
     parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line, which is not split")
     parser.add_argument("--format", choices=("text", "jsonl"), default="text", help="jsonl adds sources and scores")
     shared.add_problems(parser)
@@ -39,7 +44,7 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.commands import engines
 
-    shared.load_problems(flags)
+    shared.load_problems(flags, ["data.fields"])
     engines.join_hosts(flags)
     hosts.from_lead(lambda: _refuse_same_file(flags.input, flags.output))
     engine = engines.open_engine(flags, flags.step)
@@ -47,7 +52,7 @@ def run(flags: argparse.Namespace) -> None:
     decoding = Decoding.choose(
         engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size, **sampling
     )
-    windows = hosts.stream_from_lead(lambda: _windows(flags.input, flags.encoding or "utf-8"))
+    windows = hosts.stream_from_lead(lambda: _input(flags, engine.config.data))
     first = list(itertools.islice(windows, 1))  # An input that cannot be read leaves the output as it was.
     with contextlib.ExitStack() as stack:
         to_file = flags.output != "-" and hosts.leads()
@@ -59,6 +64,22 @@ def run(flags: argparse.Namespace) -> None:
             for (source, found), number in zip(window, numbers, strict=False):
                 output.writelines(f"{line}\n" for line in _lines(number, source, found, decoding.n_best, flags.format))
             output.flush()
+
+
+def _input(flags: argparse.Namespace, data: DataConfig) -> Iterator[list[str]]:
+    """With `--config.data.fields`, each row of a table is a line."""
+    if "data.fields" not in flags.overrides:
+        if data.has_labels and files.plain_name(flags.input).suffix in (".csv", ".jsonl"):
+            log.warning("Each whole line is read as a text. To read a column, add --config.data.fields=NAME.")
+        return _windows(flags.input, flags.encoding or "utf-8")
+    if data.task == "translation" or flags.input == "-":
+        raise UserError("data.fields picks the columns of an --input file, in a task other than translation.")
+    rows = read_records(flags.input, shared.read_options(flags, data))
+    return in_windows("\t".join(map(_one_line, row.cells)) for row in rows)
+
+
+def _one_line(cell: str | list[str]) -> str:
+    return re.sub(r"[\t\r\n]", " ", cell) if isinstance(cell, str) else " ".join(whole_words(cell))
 
 
 def _windows(name: str, encoding: str) -> Iterator[list[str]]:

@@ -46,7 +46,7 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
     with files.open_bytes(name):
         raise UserError(
             f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
-            f"or one file that ends in {', '.join(_FORMATS)}."
+            f"or one file that ends in {', '.join(_FORMATS)}. If this is not for translation, set data.task."
         )
 
 

@@ -20,14 +20,15 @@ _WANTED = {
 def generated(function: Generator, name: str, task: str) -> Iterator[Record]:
     counts, wanted = _WANTED[task]
     for number, row in enumerate(_rows(function, name), 1):
-        cells = [_cell(cell, task) for cell in (row if isinstance(row, list | tuple) else [row])]
+        alone = not isinstance(row, list | tuple) or (task == "language_model" and len(row) != 1)
+        cells = [_cell(cell.tolist() if hasattr(cell, "tolist") else cell, task) for cell in ([row] if alone else row)]
         if len(cells) not in counts or None in cells:
-            raise UserError(f"{name}, pair {number}: it is {row!r:.80}. Yield {wanted} at a time.")
+            raise UserError(f"{name}, example {number}: it is {row!r:.80}. Yield {wanted} at a time.")
         yield Record([cell or "" for cell in cells], name, number)
 
 
 def _cell(value: Any, task: str) -> str | list[str] | None:
-    if isinstance(value, Sequence) and not isinstance(value, str) and task == "tagging":
+    if isinstance(value, Sequence) and not isinstance(value, str) and task != "translation":
         return list(map(str, value)) if all(is_text(item) or isinstance(item, int) for item in value) else None
     if isinstance(value, int) and task == "classification":
         return str(value)

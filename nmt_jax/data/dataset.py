@@ -51,7 +51,7 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         raise UserError("The filters leave no pair to train on. The lines above name the keys to change.")
     train = {side: sequences.select(kept) for side, sequences in pairs.items()}
     if cut := _report_cut(store, pairs, kept, config.max_length) if config.cut_long else 0:
-        train = {side: sequences.cut(config.max_length) for side, sequences in train.items()}
+        train = {side: own.cut(config.max_length, store.vocab.special.end) for side, own in train.items()}
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
     parts = [Part(*part) for part in zip(sizes, _shares(names, sizes, config), strict=True)]
@@ -191,7 +191,7 @@ def _validation_pairs(
         for side in store.sides
     }
     if config.task == "classification":
-        pairs[SOURCE] = pairs[SOURCE].cut(config.max_length)
+        pairs[SOURCE] = pairs[SOURCE].cut(config.max_length, store.vocab.special.end)
     longer = pair_lengths(pairs).max(axis=1) * (config.task != "language_model")
     _require_one_within(longer, LONGEST_SOURCE, "Validation data")
     fits = longer <= LONGEST_SOURCE

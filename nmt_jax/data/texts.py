@@ -66,7 +66,8 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             self.tally.report("Training data")
             raise UserError(
                 f"{', '.join(name for name, _ in self.corpora)}: {self.pairs} of {self.tally.read} lines are pairs "
-                "with two non-empty sides, which is too few to train on. `nmt-jax read` shows how a corpus is read."
+                f"with two non-empty sides, which is too few to train on{' without --dev' * (self.pairs > 0)}. "
+                "`nmt-jax read` shows how a corpus is read."
             )
 
     def chunks(self) -> Iterator[Chunk]:

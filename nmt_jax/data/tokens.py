@@ -34,9 +34,16 @@ class Sequences:
     def select(self, which: np.ndarray | slice) -> "Sequences":
         return Sequences(self.shards, self.starts[which], self.lengths[which])
 
-    def cut(self, most: int) -> "Sequences":
-        """A longer sequence loses its end token too, so that a model does not learn to stop there."""
-        return Sequences(self.shards, self.starts, np.minimum(self.lengths, most))
+    def cut(self, most: int, end: int) -> "Sequences":
+        """A longer text loses its end token too, so that a model does not learn to stop there.
+
+        A pair of texts keeps what is nearest to the `end` between them, and the longer loses first.
+        """
+        starts, long = self.starts.copy(), np.flatnonzero(self.lengths > most)
+        for at, ids in zip(long, self.take(long), strict=True):
+            first = int((ids == end).argmax()) + 1
+            starts[at] += max(0, first - max(most // 2, most - (len(ids) - first))) * (first < len(ids))
+        return Sequences(self.shards, starts, np.minimum(self.lengths, most))
 
     def joined(self) -> "Sequences":
         """Those that lie side by side in a shard become one."""

@@ -51,6 +51,8 @@ class Decoding:
         asked = (temperature, top_k, top_p) != (None, None, None)
         if asked and beam not in (None, 1):
             raise UserError("Sampling has no beam. Give either beam, or temperature, top_k and top_p.")
+        if temperature == 0:
+            return cls.choose(defaults, 1, penalty, n_best, batch_size)
         if asked or (defaults.temperature and beam is None):
             sampling = Sampling(
                 checked_like(

@@ -27,6 +27,7 @@ class Engine:
     """Translates windows of lines with one model. `Translator` is its public face."""
 
     _output = "translation"
+    _longest_scored: int | None = LONGEST_SOURCE
 
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
@@ -60,10 +61,15 @@ class Engine:
         for pairs in windows:
             numbers = range(first, first + len(pairs))
             sides = zip(zip(*pairs, strict=True), SIDES, strict=True)
-            sources, targets = (self._encode(texts, numbers, notices, side) for texts, side in sides)
-            yield self._backend.score(sources, targets, check_batch(batch_size))
+            sources, targets = (
+                self._encode(texts, numbers, notices, side, self._longest_scored) for texts, side in sides
+            )
+            yield self._scores(sources, targets, check_batch(batch_size))
             first += len(pairs)
         notices.close()
+
+    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None) -> list[float]:
+        return self._backend.score(sources, targets, batch_size)
 
     def _window(
         self, lines: Sequence[str], first: int, decoding: Decoding, as_is: bool, notices: Notices
@@ -113,7 +119,8 @@ class Engine:
             if text.startswith(self._language_tokens):
                 notices.add(number, "it begins with a language token, which is read as text. Use --target_lang.")
             if self.vocab.special.unknown in ids:
-                notices.add(number, self._unknown)
+                is_label = side != SOURCE and self.config.data.has_labels
+                notices.add(number, "it has a label that the model does not know." if is_label else self._unknown)
             if most and len(ids) > most:
                 notices.add(number, f"cut to its first {most} tokens, the most that a model takes whole.")
                 ids = ids[: most - 1] + ids[-1:]
@@ -137,7 +144,7 @@ class Engine:
 
     def _check(self, number: int, source: Ids, best: Candidate, notices: Notices) -> None:
         if len(best.ids) + 1 >= length_limit(len(source), self.config.decode):
-            key = "decode.length_ratio" if self.config.decode.length_ratio else "decode.length_margin"
+            key = "decode.length_ratio" if self.config.decode.length_ratio else "--max_tokens"
             notices.add(number, f"the {self._output} was stopped at its length limit (see {key}).")
         if self.vocab.special.unknown in best.ids:
             notices.add(number, f"the {self._output} has a gap, where the model wrote its token for unknown text.")

@@ -1,6 +1,7 @@
 """A test set, and the scores of translations of it."""
 
 import itertools
+import logging
 from collections.abc import Sequence
 
 from nmt_jax import files
@@ -11,6 +12,8 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import examples_from_lead
 from nmt_jax.metrics.judge import Judge
+
+log = logging.getLogger(__name__)
 
 
 class Evaluation:
@@ -54,9 +57,32 @@ class Evaluation:
         """`hypotheses` holds one translation for each of `sources`. The task's usual scores come with `metrics`."""
         hypotheses = list(itertools.compress(hypotheses, self._scored))
         judge = self._judge
+        if not self._translates:
+            self._check_outputs(hypotheses)
         scores = judge.overlap.scores(hypotheses) if self._translates else judge.scores(hypotheses, ["accuracy", "f1"])
         others = self._judge.scores(hypotheses, [name for name in metrics if name not in scores])
         return {**scores, **others, "sentences": sum(self._has_text)}
+
+    def check_labels(self, known: Sequence[str]) -> None:
+        notices, offered = Notices(), set(known)
+        for example in itertools.compress(self._all, self._scored):
+            if not offered.issuperset(self._labels(example.target)):
+                notices.add(example.line, "the test set has a label that the model does not know.")
+        notices.close()
+
+    def _labels(self, line: str) -> list[str]:
+        return line.split() if self._options.task == "tagging" else [" ".join(line.split())]
+
+    def _check_outputs(self, hypotheses: Sequence[str]) -> None:
+        notices, found, wanted = Notices(), set[str](), set[str]()
+        for example, line in zip(itertools.compress(self._all, self._scored), hypotheses, strict=True):
+            found.update(given := self._labels(line))
+            wanted.update(right := self._labels(example.target))
+            if len(given) != len(right):
+                notices.add(example.line, "the output for this sentence of the test set has not one tag for each word.")
+        notices.close()
+        if not found & wanted:
+            log.warning("No output is a label of %s, which has %s.", self._name, ", ".join(sorted(wanted)[:10]))
 
     def read_hypotheses(self, name: str) -> list[str]:
         """The file may have a line for each blank line of the test set, or for none."""

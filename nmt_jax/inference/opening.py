@@ -15,7 +15,7 @@ from nmt_jax import files, hosts, languages, model_folder, pretrained
 from nmt_jax.config.schema import Config, ModelConfig, OriginConfig
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.inference import ctranslate2_backend, precision
-from nmt_jax.inference.backend import Backend
+from nmt_jax.inference.backend import Backend, checked_like
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models import deltas
 from nmt_jax.records import Direction, SpecialIds
@@ -42,7 +42,12 @@ def needs_jax(name: str) -> bool:
 
 
 def start(
-    name: str, step: int | None, dtype: str | None, direction: Direction, guess: Direction | None = None
+    name: str,
+    step: int | None,
+    dtype: str | None,
+    direction: Direction,
+    guess: Direction | None = None,
+    max_tokens: int | None = None,
 ) -> Running:
     """Every host calls it. `guess` has the languages to take if neither `direction` nor the model has any."""
     if needs_jax(name):
@@ -51,15 +56,25 @@ def start(
             raise UserError(
                 f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket."
             )
-        model = directed(model, direction, guess)
+        model = _limited(directed(model, direction, guess), max_tokens)
         return Running(model.config, model.vocab, model.step, _jax_backend(model))
     folder = files.path(name)
     model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
     if step not in (None, model.step):
         raise _only_one_step(name, model.step)
     show_origin(model.config.origin)
-    model = directed(model, direction, guess)
+    model = _limited(directed(model, direction, guess), max_tokens)
     return Running(model.config, model.vocab, model.step, ctranslate2_backend.start(folder, model, dtype))
+
+
+def _limited(model: StoredModel, max_tokens: int | None) -> StoredModel:
+    if max_tokens is None:
+        return model
+    if model.config.data.has_labels:
+        raise UserError("max_tokens does not apply to a model that writes labels. Leave it out.")
+    margin = checked_like("max_tokens", max_tokens, "decode.length_margin", least=1, below=4096) + 1  # For the end.
+    limit = {"decode.length_ratio": 0, "decode.length_margin": margin + len(model.vocab.special.forced)}
+    return dataclasses.replace(model, config=model.config.updated(limit))
 
 
 def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None = None) -> StoredModel:

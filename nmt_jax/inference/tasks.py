@@ -43,7 +43,7 @@ class _Tokenizing(Engine):
 class Continuer(_Tokenizing):
     """A language model: it completes each line, which may be empty."""
 
-    _output = "text"
+    _output, _longest_scored = "text", None
 
     def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
         prompts = [text.rstrip() for text in texts.values()]
@@ -60,11 +60,21 @@ class Continuer(_Tokenizing):
             ]
         return found
 
+    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None) -> list[float]:
+        """A long text is split as in training. Its prompt goes before the first chunk."""
+        most, end = self.config.data.max_length, [self.vocab.special.end]
+        chunks, counts = _lists(Sequences.of(targets).in_chunks(most)), [-(-len(ids) // most) for ids in targets]
+        prompts = [
+            end if at else ids[-most:] for ids, count in zip(sources, counts, strict=True) for at in range(count)
+        ]
+        scores = iter(self._backend.score(prompts, chunks, batch_size))
+        return [math.fsum(itertools.islice(scores, count)) for count in counts]
+
     def perplexities(self, lines: Sequence[str], batch_size: int | None) -> dict[str, float]:
         """The lines are split or joined as in training."""
         text = Sequences.of(self._encode(lines, range(1, len(lines) + 1), notices := Notices(), TARGET, most=None))
         notices.close()
-        chunks = [ids.tolist() for ids in as_read({TARGET: text}, self.config)[TARGET].take(slice(None))]
+        chunks = _lists(as_read({TARGET: text}, self.config)[TARGET])
         scores = self._backend.score([[self.vocab.special.end]] * len(chunks), chunks, check_batch(batch_size))
         return perplexities(-math.fsum(scores), int(text.lengths.sum()), lines)
 
@@ -78,8 +88,8 @@ class Classifier(_Tokenizing):
             if self.vocab.pairs and "\t" not in text.strip():
                 notices.add(number, "the model takes two texts with a tab between them, and this is one.")
             if len(ids) > most:
-                notices.add(number, f"the model reads only its first {most} tokens (see data.max_length).")
-        found = self._run([ids[:most] for ids in sources], decoding)
+                notices.add(number, f"the model reads only {most} of its tokens (see data.max_length).")
+        found = self._run(_lists(Sequences.of(sources).cut(most, self.vocab.special.end)), decoding)
         return {number: self._texts(candidates) for number, candidates in zip(texts, found, strict=True)}
 
 
@@ -112,6 +122,10 @@ class Tagger(_Tokenizing):
                 part = []
             part += ids[: most - 1 - most % 2]  # An odd count, so that it does not end in glue.
         yield [*part, self.vocab.special.end]
+
+
+def _lists(sequences: Sequences) -> list[Ids]:
+    return [ids.tolist() for ids in sequences.take(slice(None))]
 
 
 def engine_for(model: Running) -> Engine:

@@ -21,6 +21,7 @@ class Translator:
     stored. The languages and `prefix` tell an imported or a multilingual model what to translate.
 
     A language model completes each line, a classifier gives its label, and a tagger gives a tag for each word.
+    `max_tokens` replaces the model's limit on the length of what it writes.
     """
 
     def __init__(
@@ -32,12 +33,13 @@ class Translator:
         source_lang: str | None = None,
         target_lang: str | None = None,
         prefix: str | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         step = None if step is None else checked_like("step", step, "train.steps")
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
             checked_like(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
-        self._engine = engine_for(start(os.fspath(model), step, dtype, direction))
+        self._engine = engine_for(start(os.fspath(model), step, dtype, direction, max_tokens=max_tokens))
 
     def translate(
         self,
@@ -91,7 +93,7 @@ class Translator:
         return self._translate(lines, decoding, as_is=False, whole=True)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
-        """The natural logarithm of each target's probability, given its source."""
+        """The natural logarithm of each target's probability, given its source. A language model's is its prompt, or empty."""
         sources, targets = list(_texts(sources)), list(_texts(targets))
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources but {len(targets)} targets. Give one of each a pair.")

@@ -37,7 +37,7 @@ class Pages(NamedTuple):
     def written(self, new: Memory, slot: Int[Array, " #batch"]) -> "Pages":
         def write(row: Array | int, pages: Pages) -> Pages:
             page, place = jnp.divmod(slot[row], self.keys.shape[-1])
-            keys, values = added if len(slot) == 1 else (lax.dynamic_slice_in_dim(x, row, 1) for x in added)
+            keys, values = added if slot.shape[0] == 1 else (lax.dynamic_slice_in_dim(x, row, 1) for x in added)
             return Pages(
                 lax.dynamic_update_slice(pages.keys, keys, (row, page, 0, 0, place)),
                 lax.dynamic_update_slice(pages.values, values, (row, page, 0, place, 0)),
@@ -45,7 +45,7 @@ class Pages(NamedTuple):
 
         dtype = ops.from_bits(self.keys).dtype
         added = [ops.as_bits(x.astype(dtype))[:, None] for x in (new.keys.mT, new.values)]
-        return write(0, self) if len(slot) == 1 else lax.fori_loop(0, len(slot), write, self)
+        return write(0, self) if slot.shape[0] == 1 else lax.fori_loop(0, slot.shape[0], write, self)
 
     def attend(
         self, query: Array, visible: Bool[Array, "batch beams slots"], bias: Array | None, last: Array | int = 0

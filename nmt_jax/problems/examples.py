@@ -22,7 +22,10 @@ def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Exam
     tokenize = tokenizers.find(options.tokenizer)
 
     def words(cell: str | list[str]) -> list[str]:
-        return tokenize(cell) if isinstance(cell, str) else tokenizers.whole_words(cell)
+        if isinstance(cell, str):
+            return tokenize(cell)
+        whole = tokenizers.whole_words(cell)  # A tokenizer may still respell each, as it will when the model is used.
+        return ["".join(tokenize(word)) or word for word in whole] if options.tokenizer else whole
 
     def text(cell: str | list[str]) -> str:
         return cell.replace("\n", " ") if isinstance(cell, str) and not options.tokenizer else " ".join(words(cell))

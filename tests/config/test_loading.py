@@ -16,7 +16,7 @@ def test_a_shipped_config_resolves_offline_and_reads_back(cli, name, tmp_path, m
     printed = cli("config", f"--config={name}").out
     (tmp_path / "config.json").write_text(printed)
     assert cli("config", f"--config={tmp_path / 'config.json'}").out == printed
-    assert json.loads(printed)["data"]["train"][0].startswith(("https://", "tfds:"))
+    assert json.loads(printed)["data"]["train"][0].startswith(("https://", "tfds:", "problem:"))
 
 
 def test_the_recipe_fills_in_what_is_left_out(cli, task):

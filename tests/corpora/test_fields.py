@@ -38,6 +38,7 @@ def read(tmp_path, name, content, task, fields="", tokenizer=""):
         ("a.tsv", 'Good, "very" good\t1\tvery positive\n\nSchön; nie wieder\t2\tnegative\n', "1,-1"),
         ("a.tsv", 'sentence\tlabel\nGood, "very" good\tvery positive\nSchön; nie wieder\tnegative\n', "1,2"),
         ("a.txt", '"text"\t"label"\n"Good, ""very"" good"\t"very positive"\n"Schön; nie wieder"\t"negative"\n', ""),
+        ("a.tsv", 'text\tlabel\n"Good, ""very"" good"\tvery positive\n"Schön; nie\nwieder"\tnegative\n', ""),
         ("a.jsonl", "\n\n".join(json.dumps({"Label": label, "text": text}) for text, label in ROWS), ""),
     ],
 )
@@ -71,6 +72,11 @@ def universal(number, word, tag):
             "",
         ),
         ("a.tsv", "words\ttags\nEU rejects #1\tB-ORG O O\n# Peter\tO B-PER\n", ""),
+        ("a.csv", "word,tag\nEU,B-ORG\nrejects,O\n#1,O\n,\n#,O\nPeter,B-PER\n", "word,tag"),
+        ("a.csv", "Sentence #,W,T\nS: 1,EU,B-ORG\n,rejects,O\n,#1,O\nS: 2,#,O\n,Peter,B-PER\n", "w,t"),
+        ("a.tsv", "sent_id\twords\ttags\n1\tEU\tB-ORG\n1\trejects\tO\n1\t#1\tO\n2\t#\tO\n2\tPeter\tB-PER\n", ""),
+        ("a.csv", "words;tags\n['EU', 'rejects', '#1'];['B-ORG', 'O', 'O']\n['#' 'Peter'];['O' 'B-PER']\n", ""),
+        ("a.txt", "# newdoc\n# id = 1\nEU B-ORG\nrejects O\n#1 O\n\n# id2\n# O\nPeter B-PER\n", ""),
         ("a.csv", "tags,words\nB-ORG O O,EU rejects #1\nO B-PER,# Peter\n", ""),
         ("a.jsonl", "\n".join(json.dumps({"tokens": a.split(), "ner": b.split()}) for a, b in TAGGED), "tokens,ner"),
     ],
@@ -92,10 +98,26 @@ def test_rows_that_do_not_fit_have_a_reason(tmp_path):
     assert read(tmp_path, "a.jsonl", lines, "tagging") == [("New_York 1", "0 1"), "tag_count"]
 
 
-def test_a_tokenizer_splits_text_but_not_lists(tmp_path):
+def test_a_tokenizer_splits_text_and_only_respells_lists(tmp_path):
     lines = '{"words": "Don\'t pay 3.50, Jo-Ann!你好", "tags": "a b c d e f g h"}\n{"words": ["A,"], "tags": ["a"]}'
     found = read(tmp_path, "a.jsonl", lines, "tagging", tokenizer="lower_words")
-    assert [words for words, _ in found] == ["don't pay 3.50 , jo-ann ! 你 好", "A,"]
+    assert [words for words, _ in found] == ["don't pay 3.50 , jo-ann ! 你 好", "a,"]
+
+
+def test_commas_in_every_text_are_not_the_separator(tmp_path):
+    for name, separator in (("a.tsv", "\t"), ("a.csv", ";")):
+        assert read(tmp_path, name, f"a, b{separator}x\nc, d{separator}y", "classification", "1,2") == [
+            ("a, b", "x"),
+            ("c, d", "y"),
+        ]
+
+
+def test_a_doubtful_layout_is_named(tmp_path, caplog):
+    read(tmp_path, "a.csv", "review,stars\na,1\nb,1\n", "classification", "1,2")
+    assert "line 1 is read as an example" in caplog.text
+    with pytest.raises(UserError, match="nothing parts its sentences"):
+        read(tmp_path, "a.csv", "words,tags\na,X\nb,Y\n", "tagging")
+    assert read(tmp_path, "a.tsv", "words\ttags\na\tX\n\nb\tX\nc d\tX Y\n", "tagging")[-1] == ("c d", "X Y")
 
 
 def test_a_language_model_reads_lines_or_a_column(tmp_path):

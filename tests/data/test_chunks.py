@@ -21,3 +21,11 @@ def test_chunks_hold_every_kept_token_once_and_in_order(lines, most, joins):
 def test_running_text_crosses_line_ends():
     text = Sequences.of([[1, 2], [3], [4, 5, 6]])
     assert [ids.tolist() for ids in text.joined().in_chunks(4).take(slice(None))] == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_cutting_a_pair_keeps_some_of_both_texts():
+    texts = Sequences.of(
+        [[2, 3, 4, 5, 6, 7, 1], [2, 3, 4, 5, 1, 9, 1], [2, 1, 5, 6, 7, 8, 1], [2, 3, 4, 1, 6, 7, 8, 1], [2, 1]]
+    )
+    found = [ids.tolist() for ids in texts.cut(5, end=1).take(slice(None))]
+    assert found == [[2, 3, 4, 5, 6], [4, 5, 1, 9, 1], [2, 1, 5, 6, 7], [4, 1, 6, 7, 8], [2, 1]]

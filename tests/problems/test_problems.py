@@ -132,7 +132,7 @@ def test_mistakes_are_named(cli, arguments, cause):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("1 / 0", "mine.py, line 6: ZeroDivisionError"), ("yield 1, 2", "pair 2: it is (1, 2)")]
+    ("line", "cause"), [("1 / 0", "mine.py, line 6: ZeroDivisionError"), ("yield 1, 2", "example 2: it is (1, 2)")]
 )
 def test_a_faulty_generator_is_named(cli, config, tmp_path, line, cause):
     (tmp_path / "mine.py").write_text(CONFIG.format(line), "utf-8")

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -31,6 +32,10 @@ def evaluated(cli, workdir, *flags):
 def translated(cli, workdir, lines, *flags):
     file = helpers.write_lines(workdir / "input", lines)
     return cli("translate", f"--model={workdir}", f"--input={file}", *flags).out.split("\n")[:-1]
+
+
+def standalone(folder, lines):
+    return helpers.process(folder / "translate.py", command=[sys.executable], text="\n".join(lines)).out.splitlines()
 
 
 def test_one_model_writes_the_language_that_is_asked_for(cli, task, tmp_path):
@@ -73,6 +78,13 @@ def test_a_language_model_reaches_the_entropy_of_its_text(cli, tmp_path):
     assert texts[0] == texts[1] != texts[2]
     assert {f"wolf {verb} wolf" for verb in helpers.VERBS} <= set(texts[0] + texts[2])
     assert len(texts[0][-1].split()) == 3
+    assert translated(cli, run, ["wolf sees", "cat sees cat"], "--temperature=0") == ["wolf sees wolf", "cat sees cat"]
+    assert len(translated(cli, run, ["wolf"], "--max_tokens=1")[0].split()) == 2
+    long = helpers.write_lines(tmp_path / "long", ["wolf sees " * 600])
+    score = float(cli("score", f"--model={run}", f"--input={long}").out)
+    assert math.exp(-score / 1201) == pytest.approx(
+        evaluated(cli, run, f"--test={long}")[0]["word_perplexity"], rel=1e-3
+    )
 
 
 def test_a_classifier_of_pairs_with_its_own_tokenizer(cli, tmp_path, monkeypatch):
@@ -97,6 +109,9 @@ def test_a_classifier_of_pairs_with_its_own_tokenizer(cli, tmp_path, monkeypatch
     labels = translated(cli, run, lines, config)
     assert labels[:2] == ["the first", ""]
     assert set(labels[2:]) <= {"the first", "the second", "neither"}
+    output, table = f"{tmp_path / 'labels'}", f"--input={tmp_path / 'test.csv'}"
+    cli("translate", f"--model={run}", table, "--config.data.fields=a,b", f"--output={output}")
+    assert json.loads(cli("evaluate", f"--hypotheses={output}", config, "--json").out)["f1"] == found["f1"]
     ranked = Translator(run).n_best(lines[:1], 3)[0]
     assert sum(math.exp(one.score) for one in ranked) == pytest.approx(1, abs=1e-4)
     del registry._KNOWN["agree"]
@@ -134,6 +149,29 @@ def test_a_decoder_that_reads_its_input_translates(cli, task, tmp_path, layers):
     flags = {"model.prepend_input": True, "model.encoder_layers": layers, "model.decoder_layers": 2, "train.steps": 700}
     cli("train", *helpers.task_flags(task), *helpers.flags_of(flags), f"--workdir={tmp_path / 'run'}")
     assert evaluated(cli, tmp_path / "run", f"--test={helpers.corpus(task, 'test')}")[0]["bleu"] > 80
+    lines, export = (
+        helpers.read_lines(task / "test.en")[:5],
+        [f"--model={tmp_path / 'run'}", f"--output={tmp_path / 'out'}"],
+    )
+    assert "model.prepend_input=True" in cli("export", *export, "--format=ctranslate2", status=2).err
+    cli("export", *export)
+    assert standalone(tmp_path / "out", lines) == translated(cli, tmp_path / "run", lines, "--as_is")
+
+
+@pytest.mark.full
+def test_a_model_of_one_pair_gains_a_direction_and_exports(cli, task, trained, tmp_path):
+    run, lines = tmp_path / "run", helpers.read_lines(task / "test.es")[:5]
+    back = {split: f"{task / split}.es,{task / split}.en" for split in ("train", "test")}
+    data = [f"--train={helpers.corpus(task, 'train')}", f"--train={back['train']}"]
+    flags = helpers.flags_of({"train.steps": 800, "optimizer.learning_rate": 0.03, "data.batch_tokens": 384})
+    cli("train", f"--init={trained}", *data, *flags, f"--workdir={run}")
+    rows = evaluated(cli, run, f"--test={helpers.corpus(task, 'test')}", f"--test={back['test']}")
+    assert [(row["direction"], row["bleu"] > 60) for row in rows] == [("en-es", True), ("es-en", True)]
+    expected = translated(cli, run, lines, "--target_lang=en", "--as_is")
+    cli("export", f"--model={run}", f"--output={tmp_path / 'ct2'}", "--format=ctranslate2")
+    assert translated(cli, tmp_path / "ct2", lines, "--target_lang=en") == expected
+    cli("export", f"--model={run}", f"--output={tmp_path / 'jax'}", "--target_lang=en")
+    assert standalone(tmp_path / "jax", lines) == expected
 
 
 @pytest.mark.full

@@ -112,3 +112,10 @@ def test_prepared_labels_read_back(cli, tmp_path, task, rows):
     cli("prepare", f"--train={table}", *flags, "--config.vocab.kind=byte", f"--output={tmp_path / 'out'}")
     assert cli("read", tmp_path / "out").out == cli("read", table, *flags).out
     assert begin(data__train=(str(tmp_path / "out"),)).config.data.task == task
+
+
+def test_outputs_that_cannot_be_right_are_named(cli, tmp_path):
+    test, found = helpers.write_lines(tmp_path / "a", ["a X", "b Y"]), helpers.write_lines(tmp_path / "b", ["x"])
+    done = cli("evaluate", f"--hypotheses={found}", f"--test={test}", "--config.data.task=tagging")
+    assert "has not one tag for each word" in done.err
+    assert "No output is a label" in done.err

@@ -77,6 +77,7 @@ def test_the_step_lowers_to_the_kernel_of_a_tpu_and_without_the_layouts_of_a_cpu
     assert "LayoutConstraint" not in program
 
 
+@pytest.mark.full
 def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch):
     expected = outcomes(DEEPER, 1)
     monkeypatch.setattr(transformer, "_MOST_UNROLLED", 1)

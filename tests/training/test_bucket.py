@@ -39,6 +39,7 @@ def records_in(bucket):
     return map(json.loads, bucket.objects["run/metrics.jsonl"].splitlines())
 
 
+@pytest.mark.full
 def test_a_run_survives_a_kill_in_a_save_and_the_loss_of_every_disk(task, bucket, tmp_path, cli):
     disk = shutil.copytree(task, tmp_path / "disk")
     flags = [*helpers.task_flags(disk), *helpers.flags_of(SETTINGS)]

@@ -26,6 +26,7 @@ def stored(folder):
     return model_folder.load(epath.Path(folder))
 
 
+@pytest.mark.full
 def test_words_on_each_side_are_learnt_when_sharded_and_exported(cli, task, tmp_path, monkeypatch):
     run, settings = tmp_path / "run", {"vocab.kind": "word", "vocab.shared": False, "mesh.fsdp": 2, "train.steps": 300}
     train(cli, task, run, settings)

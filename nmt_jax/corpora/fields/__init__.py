@@ -6,7 +6,7 @@ from nmt_jax import files
 from nmt_jax.corpora import tfds
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import ReadOptions, Record
-from nmt_jax.corpora.fields import conll, jsonl, tables
+from nmt_jax.corpora.fields import conll, jsonl, sentences, tables
 from nmt_jax.errors import UserError
 
 _USUAL = {"language_model": ("text",), "classification": ("text", "label"), "tagging": ("words", "tags")}
@@ -22,16 +22,13 @@ def read_records(name: str, options: ReadOptions) -> Iterator[Record]:
         return _aligned(name, options)
     if suffix in _JSON:
         return jsonl.read(name, fields, options.encoding)
-    if options.task == "tagging" and not (suffix in _TABLES and _is_table(name, options.encoding)):
+    if options.task == "tagging":
+        if suffix == ".csv" or (suffix in _TABLES and not conll.has_word_rows(name, options.encoding)):
+            return sentences.read(name, fields, options.encoding)
         return conll.read(name, options.fields, options.encoding)
     if options.task == "language_model" and suffix not in _TABLES and not options.fields:
         return (Record([line], name, number) for number, line in enumerate(files.read_lines(name, options.encoding), 1))
     return tables.read(name, fields, options.encoding)
-
-
-def _is_table(name: str, encoding: str) -> bool:
-    """Whether a row is a sentence. A `.tsv` file may also have a word a row."""
-    return files.plain_name(name).suffix == ".csv" or not conll.has_word_rows(name, encoding)
 
 
 def _aligned(name: str, options: ReadOptions) -> Iterator[Record]:

@@ -18,9 +18,10 @@ _Line = tuple[int, list[str]]
 
 
 def has_word_rows(name: str, encoding: str) -> bool:
-    """Whether a tab-separated file has hardly a row in which two cells hold several words each."""
-    lines = [line for line in itertools.islice(files.read_lines(name, encoding), _SAMPLE) if line.strip()]
-    return 4 * sum(sum(" " in cell.strip() for cell in line.split("\t")) > 1 for line in lines) < len(lines)
+    """Whether a tab-separated file has blank lines, and no row that has several words and as many tags."""
+    lines = list(itertools.islice(files.read_lines(name, encoding), _SAMPLE))
+    counts = ([count for cell in line.split("\t") if (count := len(cell.split())) > 1] for line in lines)
+    return "" in map(str.strip, lines) and all(len(set(own)) == len(own) for own in counts)
 
 
 def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
@@ -38,8 +39,17 @@ def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
     width = max(set(widths), key=widths.count)
     universal = width == len(_UNIVERSAL) and all(re.fullmatch(r"[\d.-]+", cells[0]) for _, cells in sample[1:])
     start, columns = _columns(name, fields, next(line for line in sample if len(line[1]) == width), universal)
+    tags = {cells[columns[-1]] for _, cells in sample if len(cells) == width} | {"#"}
+
+    def is_heading(line: _Line) -> bool:
+        """A comment before a sentence may have as many cells as a word."""
+        cells = line[1]
+        return not tabbed and cells[0] == "#" and (len(cells) != width or cells[columns[-1]] not in tags)
+
     for has_cells, group in itertools.groupby(itertools.islice(lines, start, None), lambda line: bool(line[1])):
-        if has_cells and (words := [line for line in group if _is_word(line[1], width, tabbed, universal)]):
+        if has_cells and (
+            words := [line for line in itertools.dropwhile(is_heading, group) if _is_word(line[1], width, universal)]
+        ):
             yield _sentence(name, words, columns, width)
 
 
@@ -67,12 +77,11 @@ def _columns(name: str, fields: Sequence[str], first: _Line, universal: bool) ->
     return 0, columns
 
 
-def _is_word(cells: list[str], width: int, tabbed: bool, universal: bool) -> bool:
+def _is_word(cells: list[str], width: int, universal: bool) -> bool:
     """It is not if it is a comment, a document's start, or CoNLL-U's line for a contraction or an empty node."""
     if universal:
         return not re.fullmatch(r"#.*|\d+[.-]\d+", cells[0])
-    comment = cells[0].startswith("#") and (len(cells) != width or (not tabbed and cells[0] == "#" and "=" in cells))
-    return not comment and cells[0] != "-DOCSTART-"
+    return not (cells[0].startswith("#") and len(cells) != width) and cells[0] != "-DOCSTART-"
 
 
 def _sentence(name: str, words: list[_Line], columns: list[int], width: int) -> Record:

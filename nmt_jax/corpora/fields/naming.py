@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_TITLES = {"text", "sentence", "label", "class", "category", "word", "token", "tag"}
+_TITLES = {"text", "sentence", "label", "class", "category", "word", "token", "tag", "sentiment", "topic"}
 
 
 def by_number(fields: Sequence[str]) -> list[int] | None:
@@ -27,7 +27,9 @@ def by_name(fields: Sequence[str], header: Sequence[str]) -> list[int] | None:
 
 def are_titles(cells: Sequence[str]) -> bool:
     """Whether the cells of numbered fields are plainly a header."""
-    return _plain(cells[-1]).rstrip("s") in _TITLES and all(len(cell.split()) < 3 for cell in cells)
+    return bool({_plain(cells[-1]), _plain(cells[-1]).removesuffix("s")} & _TITLES) and all(
+        len(cell.split()) < 3 for cell in cells
+    )
 
 
 def fit(columns: Sequence[int], width: int) -> bool:

@@ -1,9 +1,10 @@
-"""CSV and TSV with an example a row. A TSV cell is literal text, unless the file quotes its header."""
+"""CSV and TSV with an example a row. A TSV cell is literal text, unless the file plainly quotes its cells."""
 
 import collections
 import csv
 import itertools
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from nmt_jax import files
@@ -13,37 +14,56 @@ from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_SAMPLE = 50  # The lines from which the layout is read.
+_ESCAPED = re.compile(r'(?:^|\t)"[^"\t]*+(?:""[^"\t]*+)++"(?:\t|$)')  # A quoted cell with doubled quotes in it.
+_SAMPLE = 200  # The lines from which the layout is read.
 _Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 
 
-def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
+def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Iterator[Record]:
+    """With `also`, the first cell is that of a column whose header matches it, or is empty if there is none."""
     lines = files.read_lines(name, encoding)
     head = list(itertools.islice(lines, _SAMPLE))
     if not any(line.strip() for line in head):
-        return
+        return iter(())
     is_csv = files.plain_name(name).suffix == ".csv"
-    separators = ",;\t|" if is_csv else "\t,;|"
+    separators = "\t" if not is_csv and any("\t" in line for line in head) else ";|\t," if is_csv else ";|,\t"
     if columns := naming.by_number(fields):
-        separator, width = _commonest_layout(head, separators)
+        start, header, (separator, width) = 0, [], _commonest_layout(head, separators)
         if not naming.fit(columns, width):
             raise UserError(f"{name} has {width} column(s), which does not fit data.fields={','.join(fields)}.")
-        start, quoted = 0, separator != "\t"
     else:
-        start, separator, columns, width = _header(name, head, fields, separators)
-        quoted = separator != "\t" or head[start - 1].startswith('"')
-    rows = _rows(name, itertools.chain(head[start:], lines), start, separator, quoted or is_csv)
-    may_be_header = not start
-    for number, cells in rows:
+        start, separator, columns, header = _header(name, head, fields, separators)
+        width = len(header)
+    quoted = is_csv or separator != "\t" or (start and head[start - 1][0] == '"') or any(map(_ESCAPED.search, head))
+    rows = _rows(name, itertools.chain(head[start:], lines), start, separator, bool(quoted))
+    extra = [at for at, title in enumerate(header) if also and re.fullmatch(also, title) and at not in columns]
+
+    def record(number: int, cells: list[str]) -> Record:
         fault = "extra_cell" if any(cell.strip() for cell in cells[width:]) else ""
         cells = (cells + [""] * width)[:width]
-        chosen = [cells[at] for at in columns]
-        if may_be_header and all(map(str.strip, chosen)):
-            may_be_header = False
-            if naming.are_titles(chosen):
-                log.info("%s, line %d is a header.", name, number)
-                continue
-        yield Record(chosen, name, number, fault)
+        lead = [cells[extra[0]].strip() if extra else ""] if also else []
+        return Record([*lead, *(cells[at] for at in columns)], name, number, fault)
+
+    records = itertools.starmap(record, rows)
+    return records if start else _without_header(records, len(columns))
+
+
+def _without_header(records: Iterator[Record], fields: int) -> Iterator[Record]:
+    """A table whose fields are numbered may still have one."""
+    head = list(itertools.islice(records, _SAMPLE))
+    full = [(row, cells) for row in head if all(cells := [str(cell).strip() for cell in row.cells[-fields:]])]
+    labels = collections.Counter(cells[-1] for _, cells in full)
+    for first, cells in full[:1]:
+        if naming.are_titles(cells):
+            log.info("%s, line %d is a header.", first.file, first.line)
+            head.remove(first)
+        elif fields > 1 and labels[cells[-1]] == 1 and list(labels.values()).count(1) == 1 < len(labels):
+            log.warning(
+                "%s, line %d is read as an example, but no row near it has the label %.40s. If it is a header, "
+                "give data.fields by name.",
+                *(first.file, first.line, cells[-1]),
+            )
+    yield from itertools.chain(head, records)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -55,21 +75,24 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _commonest_layout(head: list[str], separators: str) -> tuple[str, int]:
-    """The separator that gives the most rows one width, and that width."""
+    """The separator that gives the most rows one width, and that width. In a tie the first wins, as text lacks it."""
     layouts = collections.Counter(
         (separator, width)
         for separator in separators
         for line in head
         if (width := len(line.rstrip().split("\t") if separator == "\t" else _cells(line, separator))) > 1
     )
-    return max(layouts, key=layouts.__getitem__, default=(separators[0], 1))
+    return max(layouts, key=layouts.__getitem__, default=(separators[-1], 1))
 
 
-def _header(name: str, head: list[str], fields: Sequence[str], separators: str) -> tuple[int, str, list[int], int]:
-    """Its line, its separator, the index of each field, and its width."""
-    for (number, line), separator in itertools.product(enumerate(head, 1), separators):
-        if columns := naming.by_name(fields, cells := _cells(line, separator)):
-            return number, separator, columns, len(cells)
+def _header(
+    name: str, head: list[str], fields: Sequence[str], separators: str
+) -> tuple[int, str, list[int], list[str]]:
+    """Its line, its separator, the index of each field, and its cells."""
+    for number, line in enumerate(head, 1):
+        for separator in sorted(separators, key=lambda one: (-line.count(one), one != separators[-1])):
+            if columns := naming.by_name(fields, cells := _cells(line, separator)):
+                return number, separator, columns, cells
     separator, width = _commonest_layout(head, separators)
     first = next((cells for line in head if len(cells := _cells(line, separator)) == width), head[:1])
     raise UserError(
