@@ -18,6 +18,7 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.training.preparing import write_prepared
 
     dataset = write_prepared(given, files.path(flags.output))
+    pieces = dataset.vocab.source_size or dataset.vocab.size
     pairs = sum(corpus["pairs"] for corpus in dataset.record["corpora"])
     print(f"Prepared {pairs:,} training pairs and a vocabulary of {pieces:,} pieces. To use them:")
     print(f"  nmt-jax train --train={shlex.quote(flags.output)}")

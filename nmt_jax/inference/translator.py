@@ -93,7 +93,7 @@ class Translator:
         return self._translate(lines, decoding, as_is=False, whole=True)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
-        """The natural logarithm of each target's probability, given its source. A language model's is its prompt, or empty."""
+        """The natural logarithm of each target's probability, given its source. A language model's is a prompt."""
         sources, targets = list(_texts(sources)), list(_texts(targets))
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources but {len(targets)} targets. Give one of each a pair.")

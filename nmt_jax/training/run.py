@@ -167,7 +167,7 @@ def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, 
     weights, trained = (sum(map(math.prod, part.shapes.values())) for part in (tuning.network, tuning))
     log.info(
         f"Model: {model.encoder_layers}+{model.decoder_layers} layers of width {model.width}, "
-        f"{prepared.dataset.vocab.source_size or prepared.dataset.vocab.size:,} pieces, {weights:,} weights, {model.dtype}."
+        f"{model.source_vocab or prepared.dataset.vocab.size:,} pieces, {weights:,} weights, {model.dtype}."
     )
     if init.model:
         adapters = f", by LoRA of rank {init.lora_rank}" if init.lora_rank else ""

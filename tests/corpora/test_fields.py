@@ -55,6 +55,7 @@ def universal(number, word, tag):
     [
         ("a.txt", "-DOCSTART- -X- O\n\nEU NNP B-ORG\nrejects VBZ O\n#1 CD O\n\n\n# SYM O\nPeter  NNP B-PER", ""),
         ("a.tsv", "word\ttag\r\nEU\tB-ORG\r\nrejects\tO\r\n#1\tO\r\n\t\r\n#\tO\r\nPeter\tB-PER\r\n", ""),
+        ("a.tsv", '"EU"\t"B-ORG"\n"rejects"\t"O"\n"#1"\t"O"\n""\t""\n"#"\t"O"\n"Peter"\t"B-PER"\n', ""),
         ("a.conll", "ner form\nB-ORG EU\nO rejects\nO #1\n\nO #\nB-PER Peter\n", "form,ner"),
         (
             "a.conllu",

@@ -21,7 +21,8 @@ def has_word_rows(name: str, encoding: str) -> bool:
     """Whether a tab-separated file has blank lines, and no row that has several words and as many tags."""
     lines = list(itertools.islice(files.read_lines(name, encoding), _SAMPLE))
     counts = ([count for cell in line.split("\t") if (count := len(cell.split())) > 1] for line in lines)
-    return "" in map(str.strip, lines) and all(len(set(own)) == len(own) for own in counts)
+    is_parted = any("\t" in line for line in lines) and any(not line.strip('" \t') for line in lines)
+    return is_parted and all(len(set(own)) == len(own) for own in counts)
 
 
 def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
@@ -56,7 +57,12 @@ def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
 def _cells(line: str, tabbed: bool) -> list[str]:
     if not line.strip():
         return []
-    return [cell.strip() for cell in line.rstrip().split("\t")] if tabbed else re.split(r"[ \t]+", line.strip(" \t"))
+    if not tabbed:
+        return re.split(r"[ \t]+", line.strip(" \t"))
+    cells = [cell.strip() for cell in line.rstrip().split("\t")]
+    if all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):  # No tag is in quotes of its own.
+        cells = [cell[1:-1].replace('""', '"') for cell in cells]
+    return cells if any(cells) else []
 
 
 def _columns(name: str, fields: Sequence[str], first: _Line, universal: bool) -> tuple[int, list[int]]:

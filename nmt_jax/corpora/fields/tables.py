@@ -28,7 +28,7 @@ def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Ite
     is_csv = files.plain_name(name).suffix == ".csv"
     separators = "\t" if not is_csv and any("\t" in line for line in head) else ";|\t," if is_csv else ";|,\t"
     if columns := naming.by_number(fields):
-        start, header, (separator, width) = 0, [], _commonest_layout(head, separators)
+        start, header, (separator, width) = 0, list[str](), _commonest_layout(head, separators)
         if not naming.fit(columns, width):
             raise UserError(f"{name} has {width} column(s), which does not fit data.fields={','.join(fields)}.")
     else:
