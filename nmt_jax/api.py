@@ -31,7 +31,7 @@ class TrainResult:
     workdir: str  # `Translator(workdir)` opens the best model.
     steps: int
     best_step: int
-    dev_scores: Mapping[str, float]  # Of the best model, with greedy search, by each of `train.metrics`.
+    dev_scores: Mapping[str, float]  # Of the best model, by each of `train.metrics`.
     dev_loss: float
 
     @property
@@ -68,7 +68,7 @@ def train(
     settings = gather(name, {**overrides, **data, **parent})
     from nmt_jax import runtime
 
-    runtime.prepare()
+    runtime.prepare(settings.get("mesh.devices", ()))
     hosts.join()
     return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
 

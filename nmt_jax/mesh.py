@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 AXES = ("data", "fsdp", "tensor")
 BATCH_AXES = ("data", "fsdp")
 _RULES = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
-_ACTIVATION_RULES = {**_RULES, "embed": None, "rows": BATCH_AXES}
+_ACTIVATION_RULES = {**_RULES, "embed": None, "rows": BATCH_AXES, "values": None, "factor": None}
 # What a program may use of a chip, in GiB. A device that is only compiled for cannot be asked.
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
@@ -71,6 +71,21 @@ def make_mesh(
     # `jax.make_mesh` refuses GPUs of several nodes, and on most TPUs any size that is not a side of the slice.
     grid = mesh_utils.create_device_mesh(shape, used, allow_split_physical_axes=True)
     return Mesh(grid, AXES, axis_types=(AxisType.Auto,) * 3)
+
+
+def chosen_devices(names: Sequence[str]) -> list[Any]:
+    """Those of `mesh.devices`. A GPU keeps its number even if `runtime.prepare` has hidden the others."""
+    if not names:
+        return jax.devices()
+    if [name.lower() for name in names] == ["cpu"]:
+        return jax.devices("cpu")
+    if jax.process_count() > 1:
+        raise UserError("Devices cannot be chosen by number across hosts. Set CUDA_VISIBLE_DEVICES on each instead.")
+    known = {str(one.local_hardware_id if one.platform == "gpu" else one.id): one for one in jax.devices()}
+    if unknown := [name for name in names if name not in known]:
+        kind = jax.devices()[0].device_kind
+        raise UserError(f"There is no device {unknown[0]}. Give cpu, or some of {','.join(known)} ({kind}).")
+    return [known[name] for name in dict.fromkeys(names)]
 
 
 def _refusal(asked: tuple[int, int, int], model: tuple[int, int, int], working: list[tuple[int, int, int]]) -> str:
@@ -187,4 +202,4 @@ def gathered(weight: jax.Array, axes: tuple[str, ...]) -> jax.Array:
     """A weight split over `tensor` alone. In one move, the compiler would go by way of a whole copy on each device."""
     if not is_partitioning():
         return weight
-    return split(jax.lax.with_sharding_constraint(weight, PartitionSpec(*(_RULES[axis] for axis in axes))), *axes)
+    return split(jax.lax.with_sharding_constraint(weight, PartitionSpec(*(_RULES.get(axis) for axis in axes))), *axes)

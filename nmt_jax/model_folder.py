@@ -37,7 +37,7 @@ _STORED_KEYS = (
     "data.directions",
     "data.join_lines",
     "vocab.kind",
-    "vocab.shared",
+    "vocab.shared",  # And `vocab.shared_factors`.
     "train.metrics",
 )
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}

@@ -18,6 +18,7 @@ SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
 GLUE = 0  # In a tagger's source, this id stands between the tokens of one word.
+NO_VALUE, UNKNOWN_VALUE, FIRST_VALUE = range(3)  # The ids of a factor. A token that is in no word has no value.
 
 
 def is_text(value: object) -> bool:
@@ -27,7 +28,7 @@ def is_text(value: object) -> bool:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Example:
-    """The texts of one line of a corpus. Streams after the target are further references.
+    """The texts of one line of a corpus. `target2` and so on are further references, and `streams.py` has the rest.
 
     A language model's example has only a target. Labels and tags are a target too, and a tab parts a pair of texts.
     """
@@ -53,7 +54,7 @@ class Example:
 
     @property
     def references(self) -> list[str]:
-        return [text for name, text in self.streams.items() if name.startswith(TARGET)]
+        return [text for name, text in self.streams.items() if name.rstrip("0123456789") == TARGET]
 
     @property
     def place(self) -> str:
@@ -66,7 +67,10 @@ class Example:
 
 
 class Stream(NamedTuple):
-    """Rows of token ids in which several examples lie end to end. Each array is [rows, length]."""
+    """Rows of token ids in which several examples lie end to end. Each array is [rows, length].
+
+    An alignment has the target's segments and positions. Its tokens are [rows, target, source], and 1 for a link.
+    """
 
     tokens: np.ndarray | jax.Array
     segments: np.ndarray | jax.Array  # 1 for a row's first example, 2 for its second, and 0 for padding.

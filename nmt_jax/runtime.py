@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,15 @@ _MOST_CORES_AN_ARENA = 16
 _A_WEEK = 7 * 24 * 3600
 
 
-def prepare() -> None:
-    """Call before JAX first runs anything. Whatever the user has set in JAX stays as it is."""
+def prepare(devices: Sequence[str] = ()) -> None:
+    """Call before JAX first runs anything. Whatever the user has set in JAX stays as it is.
+
+    JAX then takes no memory on a GPU that is not among `devices`, if those are given.
+    """
+    if [name.lower() for name in devices] == ["cpu"] and not jax.config.values["jax_platforms"]:
+        jax.config.update("jax_platforms", "cpu")
+    elif devices and all(map(str.isdecimal, devices)) and jax.config.values.get("jax_cuda_visible_devices") == "all":
+        jax.config.update("jax_cuda_visible_devices", ",".join(devices))
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = files.cache_folder() / "compiled"
         with contextlib.suppress(OSError):  # A read-only home costs compile time and no more.

@@ -34,11 +34,16 @@ class Workdir:
         self.packing = self.prepared / "packing"
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / "model"
+        self.best = self.path / "best"  # A model folder for each metric but the first.
         self.start = self.path / "start"  # A parent of which some is frozen, or the tables made of word vectors.
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
         self.lock = self.path / "train.lock"
+
+    def models(self) -> list[epath.Path]:
+        """The folder of the best model by each metric."""
+        return [self.model, *(sorted(self.best.iterdir()) if self.best.is_dir() else ())]
 
     def holds_run(self) -> bool:
         return self._is_ours() and self.config.exists()
@@ -149,7 +154,8 @@ class Workdir:
         return weights
 
     def _results(self) -> tuple[epath.Path, ...]:
-        return self.config, self.checkpoints, self.model, self.start, self.tensorboard, self.metrics, self.packing
+        models = self.model, self.best, self.start
+        return self.config, self.checkpoints, *models, self.tensorboard, self.metrics, self.packing
 
     def _is_ours(self) -> bool:
         """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""

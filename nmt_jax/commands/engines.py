@@ -12,15 +12,18 @@ from nmt_jax.records import Direction
 
 
 def join_hosts(flags: argparse.Namespace) -> None:
-    if opening.needs_jax(flags.model):
-        shared.join_hosts(flags)
+    if all(map(opening.needs_jax, flags.model)):
+        shared.join_hosts(flags, flags.devices)
     elif flags.coordinator_address or (flags.num_processes or 1) > 1:
-        raise UserError(f"{flags.model} is a CTranslate2 export, which runs on one host. Give each a part of the text.")
+        raise UserError(
+            f"{flags.model[0]} is a CTranslate2 export, which runs on one host. Give each a part of the text."
+        )
 
 
-def open_engine(flags: argparse.Namespace, step: int | None, corpus: str = "") -> Engine:
+def open_engine(flags: argparse.Namespace, step: opening.Step, corpus: str = "") -> Engine:
     """If the model has no languages of its own, it takes those that the files of `corpus` are named for."""
-    guess = Direction(*problems.languages_of(corpus))
+    guess, given = Direction(*problems.languages_of(corpus)), vars(flags)
+    options = opening.Options(*map(given.get, opening.Options._fields))  # type: ignore[arg-type]
     return engine_for(
-        opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess, vars(flags).get("max_tokens"))
+        opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess, given.get("max_tokens"), options)
     )

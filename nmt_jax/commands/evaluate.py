@@ -10,7 +10,7 @@ from nmt_jax import files, hosts, problems
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
 from nmt_jax.config.loading import from_record
-from nmt_jax.config.schema import METRICS, Config
+from nmt_jax.config.schema import METRICS, OUTPUT_METRICS, Config
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.evaluation import Evaluation
@@ -37,6 +37,7 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print a JSON object for each checkpoint and test set")
     shared.add_reading(parser)
     shared.add_decoding(parser)
+    shared.add_ensemble(parser)
     shared.add_hosts(parser)
 
 
@@ -69,7 +70,7 @@ def _print_table(rows: Iterator[Row], tests: int) -> None:
 
 def _test_split(flags: argparse.Namespace, given: dict[str, Any]) -> list[str]:
     """That of the problem that a flag names, or that the workdir was trained on, or that `--config` names."""
-    if flags.model and (workdir := Workdir(flags.model)).holds_run():
+    if flags.model and (workdir := Workdir(flags.model[0])).holds_run():
         saved = from_record(files.read_json(workdir.config))[0]
         if (own := saved.get("problem.name")) and flags.overrides.get("problem.name", own) == own:
             given = {**saved, **(given if given.get("problem.name", own) == own else flags.overrides)}
@@ -94,7 +95,12 @@ def _of_hypotheses(flags: argparse.Namespace, tests: list[str], given: dict[str,
         raise UserError("A language model's perplexity needs the model itself. Give --model, and not --hypotheses.")
     named = dict(zip(("data.source_lang", "data.target_lang"), problems.languages_of(tests[0]), strict=False))
     evaluation = Evaluation(tests[0], shared.read_options(flags, config.updated(named).data))
-    yield {**evaluation.scores(evaluation.read_hypotheses(flags.hypotheses), config.train.metric_names), "step": None}
+    yield {
+        **evaluation.scores(
+            evaluation.read_hypotheses(flags.hypotheses), _of_outputs(flags, config.train.metric_names)
+        ),
+        "step": None,
+    }
 
 
 def _of_model(flags: argparse.Namespace, tests: list[str], given: dict[str, Any]) -> Iterator[Row]:
@@ -102,7 +108,7 @@ def _of_model(flags: argparse.Namespace, tests: list[str], given: dict[str, Any]
 
     engines.join_hosts(flags)
     evaluations: dict[str, Evaluation] = {}
-    steps: list[Any] = hosts.from_lead(Workdir(flags.model).steps) if flags.step == "all" else [flags.step]
+    steps: list[Any] = hosts.from_lead(Workdir(flags.model[0]).steps) if flags.step == "all" else [flags.step]
     for step, test in itertools.product(steps or [None], tests):
         engine = engines.open_engine(flags, step, test)
         data, metrics = engine.config.data, engine.config.train.metric_names
@@ -128,5 +134,14 @@ def _scores(flags: argparse.Namespace, engine: "Engine", evaluation: Evaluation,
         return {**engine.perplexities(lines, flags.batch_size), "sentences": len(lines)}
     defaults = dataclasses.replace(engine.config.decode, temperature=0.0)
     decoding = Decoding.choose(defaults, flags.beam, flags.length_penalty, 1, flags.batch_size)
+    decoding = decoding.steered(flags.unknown, flags.no_repeat_ngram)
     windows = engine.translate(in_windows(evaluation.sources), decoding, flags.as_is or engine.config.data.has_labels)
-    return evaluation.scores([found[0].text for window in windows for _, found in window], metrics)
+    return evaluation.scores([found[0].text for window in windows for _, found in window], _of_outputs(flags, metrics))
+
+
+def _of_outputs(flags: argparse.Namespace, metrics: list[str]) -> list[str]:
+    """A model or a config may name others, which only validation computes."""
+    asked = Config().updated({"train.metrics": flags.overrides.get("train.metrics", "bleu")}).train.metric_names
+    if others := [name for name in asked if name not in OUTPUT_METRICS]:
+        raise UserError(f"`evaluate` scores outputs, and {others[0]} is for validation. `score` gives probabilities.")
+    return [name for name in metrics if name in OUTPUT_METRICS]

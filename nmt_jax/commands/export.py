@@ -29,13 +29,14 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.inference.opening import directed, open_model
 
     folder = files.path(flags.output)
-    model = open_model(flags.model, flags.step)
+    model = open_model(flags.model[0], flags.step, average=flags.average)
     if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
         model = directed(model, direction)
-    run_around = Workdir(folder.resolve().parent)
-    if folder.resolve() == files.path(flags.model).resolve() or (
-        run_around.holds_run() and folder.resolve() == run_around.model
-    ):
+    runs_around = (run for run in map(Workdir, folder.resolve().parents[:2]) if run.holds_run())
+    if folder.resolve() in [
+        files.path(flags.model[0]).resolve(),
+        *(own for run in runs_around for own in run.models()),
+    ]:
         raise UserError(f"--output={flags.output} would replace a trained model. Give another folder.")
     export(model, folder, flags.format, flags.dtype)
     log.info("Exported the model of step %d to %s.", model.step, folder)

@@ -1,6 +1,7 @@
 """The parser, and the flags that commands share."""
 
 import argparse
+import dataclasses
 import os
 import sys
 from collections.abc import Sequence
@@ -11,10 +12,12 @@ from nmt_jax.config.loading import load_settings
 from nmt_jax.config.schema import KEYS, Config, DataConfig, Settings, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.inference.backend import MIXINGS, UNKNOWNS
 from nmt_jax.problems import registry, tasks
 from nmt_jax.records import Direction
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
+CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
 CORPUS += "; or a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
 READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer")
@@ -47,8 +50,8 @@ class Parser(argparse.ArgumentParser):
                 rest.append(flag + equals + value)
             else:
                 rest.append(argument)
-        if sum(argument.partition("=")[0] == "--model" for argument in rest) > 1:
-            raise UserError("--model is given more than once. Give one model.")
+        if "--weights" not in known and sum(argument.partition("=")[0] == "--model" for argument in rest) > 1:
+            raise UserError("--model is given more than once, and this command takes no ensemble. Give one model.")
         return self.parse_args(rest, into)
 
     def _hint(self, flag: str) -> str:
@@ -112,15 +115,29 @@ def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
 
 
 def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
-    parser.add_argument("--model", required=required, help=MODEL)
+    """`flags.model` is a list."""
+    parser.add_argument("--model", action="append", required=required, help=MODEL)
     add_prefix(parser)
     parser.add_argument(
         "--step",
-        type=(lambda text: text if text == "all" else _step(text)) if all_steps else _step,
-        metavar="N|all" if all_steps else "N",
-        help="a checkpoint of the workdir (default: the best model)",
+        type=(lambda text: text if text == "all" else _steps(text)) if all_steps else _steps,
+        metavar="N[,N]|all" if all_steps else "N[,N]",
+        help="a checkpoint of the workdir, or several to average (default: the best model)",
     )
+    parser.add_argument("--average", type=int, metavar="N", help="average the N newest checkpoints, up to --step")
     parser.add_argument("--dtype", choices=("float32", "bfloat16", "int8"), help="of the weights (default: as stored)")
+
+
+def add_ensemble(parser: Parser) -> None:
+    group = parser.add_argument_group("ensembles", "Repeat --model, with models that share a vocabulary.")
+    weights = dataclasses.replace(KEYS["data.weights"], name="--weights").parse
+    group.add_argument("--weights", type=weights, metavar="X,X", help="of each model (default: equal)")
+    group.add_argument(
+        "--ensemble",
+        choices=MIXINGS,
+        default=MIXINGS[0],
+        help="average probabilities (the default) or their logarithms",
+    )
 
 
 def add_batch_size(parser: Parser) -> None:
@@ -132,6 +149,10 @@ def add_decoding(parser: Parser) -> None:
     parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
     add_batch_size(parser)
     parser.add_argument("--as_is", action="store_true", help="give each line to the model whole, unsplit")
+    parser.add_argument("--unknown", choices=UNKNOWNS, help="the token for unknown text (default: only with words)")
+    parser.add_argument("--no_repeat_ngram", type=int, metavar="N", help="write no run of N tokens twice in a sentence")
+    parser.add_argument("--shortlist", metavar="FILE", help="a lexical table that narrows the search, for speed")
+    parser.add_argument("--shortlist_size", type=int, metavar="N", help="candidates a source token (default: 16)")
 
 
 def add_sampling(parser: Parser) -> None:
@@ -147,17 +168,19 @@ def add_sampling(parser: Parser) -> None:
 
 
 def add_hosts(parser: Parser) -> None:
+    devices = KEYS["mesh.devices"].parse
+    parser.add_argument("--devices", type=devices, default=(), metavar="N,N|cpu", help="which to use (default: all)")
     group = parser.add_argument_group("several hosts", "Those of a TPU pod or a Slurm step need none of these.")
     group.add_argument("--coordinator_address", metavar="HOST:PORT", help="a free port of process 0")
     group.add_argument("--num_processes", type=int, metavar="N", help="1 keeps this process apart from any others")
     group.add_argument("--process_id", type=int, metavar="N", help="from 0")
 
 
-def join_hosts(flags: argparse.Namespace) -> None:
+def join_hosts(flags: argparse.Namespace, devices: Sequence[str]) -> None:
     """From here on, only the lead prints results."""
     from nmt_jax import runtime
 
-    runtime.prepare()
+    runtime.prepare(devices)
     hosts.join(flags.coordinator_address, flags.num_processes, flags.process_id)
     mine = {name: value for name, value in vars(flags).items() if name not in _OF_ONE_HOST}
     first, *others = hosts.gathered(mine)
@@ -173,7 +196,8 @@ def join_hosts(flags: argparse.Namespace) -> None:
         os.dup2(2, 1)
 
 
-def _step(text: str) -> int:
-    if not text.isdecimal():
+def _steps(text: str) -> int | list[int]:
+    steps = [part.strip() for part in text.split(",")]
+    if not all(map(str.isdecimal, steps)):
         raise argparse.ArgumentTypeError(f"{text!r} is not the number of a step")
-    return int(text)
+    return list(map(int, steps)) if steps[1:] else int(text)

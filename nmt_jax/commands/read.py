@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from nmt_jax import problems
+from nmt_jax import problems, streams
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
 from nmt_jax.corpora.tally import Tally
@@ -24,5 +24,5 @@ def run(flags: argparse.Namespace) -> None:
     if not given.keys() & {"data.task", "problem.name"}:  # A prepared folder knows its own.
         options = dataclasses.replace(options, task="")
     for example in tally.usable(open_any(flags.corpus, options)):
-        print(json_line({"source": example.source, "target": example.target}))
+        print(json_line({"source": example.source, "target": example.target, **streams.beside_pair(example.streams)}))
     tally.report(flags.corpus)

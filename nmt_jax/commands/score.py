@@ -7,6 +7,7 @@ from nmt_jax.commands import flags as shared
 from nmt_jax.data.store import open_any
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import examples_from_lead
+from nmt_jax.records import SIDES
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -15,6 +16,7 @@ def add_flags(parser: shared.Parser) -> None:
     shared.add_reading(parser)
     shared.add_problems(parser)
     shared.add_batch_size(parser)
+    shared.add_ensemble(parser)
     shared.add_hosts(parser)
 
 
@@ -26,7 +28,13 @@ def run(flags: argparse.Namespace) -> None:
     engine = engines.open_engine(flags, flags.step, flags.input)
     options = shared.read_options(flags, engine.config.data)
     windows, again = itertools.tee(examples_from_lead(lambda: open_any(flags.input, options)))
-    scored = engine.score(([(pair.source, pair.target) for pair in window] for window in again), flags.batch_size)
+    scored = engine.score(
+        (
+            [(pair.streams if pair.streams.keys() > {*SIDES} else pair.source, pair.target) for pair in window]
+            for window in again
+        ),
+        flags.batch_size,
+    )
     notices = Notices()
     for window in windows:
         scores = zip(window, next(scored), strict=True)

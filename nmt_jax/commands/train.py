@@ -43,19 +43,23 @@ def add_flags(parser: shared.Parser) -> None:
 def settings(flags: argparse.Namespace) -> dict[str, Any]:
     data = api.data_settings(flags.train, flags.dev, flags.source_lang, flags.target_lang)
     others = checked({"data.encoding": flags.encoding or None, "data.prefix": flags.prefix, "init.model": flags.init})
+    others |= checked({"mesh.devices": vars(flags).get("devices") or None})
     return api.gather(flags.config, {**flags.overrides, **data, **others})
 
 
 def run(flags: argparse.Namespace) -> None:
     given = settings(flags)
     workdir = flags.workdir or api.default_workdir(flags.config, given)
-    shared.join_hosts(flags)
+    shared.join_hosts(flags, given.get("mesh.devices", ()))
     result = api.train_with(given, workdir, flags.overwrite, flags.started)
     scores = described(result.dev_scores)
     print(f"The best model is that of step {result.best_step}, with validation {scores}. To use it:")
-    data = Config().updated(from_record(files.read_json(Workdir(workdir).config))[0]).data
+    config = Config().updated(from_record(files.read_json(Workdir(workdir).config))[0])
+    data = config.data
     needed = (
         [f"--target_lang={data.directions[0].partition(':')[2]}"] if data.directions and not data.target_lang else []
     )
     needed += [f"--config={flags.config or 'FILE'}"] * (data.tokenizer not in tokenizers.BUILT_IN)
+    if others := config.model.other_inputs:
+        needed.append(",".join(["--input=FILE", *(f"{name}=FILE" for name in others)]))
     print(" ", shlex.join(["nmt-jax", "translate", f"--model={workdir}", *needed]))

@@ -6,19 +6,33 @@ import math
 import numbers
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from nmt_jax import streams
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.records import SIDES, SOURCE
 
 Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
 
 LIMITS = ("train.steps", "train.epochs", "train.minutes")
 LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
-_WITHOUT_COMMAS = ("data.fields", "data.directions")
-METRICS = {"bleu": "BLEU", "chrf": "chrF", "accuracy": "accuracy", "f1": "F1"}  # With their titles.
-PERPLEXITIES = {"perplexity": "perplexity", "word_perplexity": "word perplexity"}  # Lower is better.
-METRICS |= PERPLEXITIES
+_WITHOUT_COMMAS = (
+    "data.fields",
+    "data.directions",
+    "mesh.devices",
+    *(f"model.{side}_factor_combine" for side in SIDES),
+)
+# Each with its title. The first kind compares outputs with references, and the second needs the model's probabilities.
+OUTPUT_METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
+OUTPUT_METRICS |= {"accuracy": "accuracy", "f1": "F1"}
+MODEL_METRICS = {"cross_entropy": "cross-entropy", "perplexity": "perplexity", "word_perplexity": "word perplexity"}
+MODEL_METRICS |= {"token_accuracy": "token accuracy", "top5_accuracy": "top-5 accuracy"}
+COMMAND = "command"
+METRICS = {**OUTPUT_METRICS, **MODEL_METRICS, COMMAND: "own score"}
+LOWER_IS_BETTER = ("ter", "cross_entropy", "perplexity", "word_perplexity")
+_NUMBER_LISTS = {tuple[int, ...]: int, tuple[float, ...]: float}
+_COMBINATIONS = ("sum", "average", "concat")
 Task = Literal["translation", "language_model", "classification", "tagging"]
 
 
@@ -66,6 +80,14 @@ class DataConfig:
         least=1,
         below=2**24,
     )
+    batch_sentences: int = key(
+        0, "Above 0, a step has this many pairs, unpacked, in place of `data.batch_tokens`.", below=2**20
+    )
+    fit_memory: float = key(
+        0.0,
+        "Above 0, `data.batch_tokens` becomes the largest whose step fits in this share of a device's memory.",
+        below=1.0001,
+    )
     max_length: int = key(
         256,
         "Training pairs with more tokens on a side are dropped and counted. A language model's text is split.",
@@ -91,6 +113,10 @@ class DataConfig:
     def has_labels(self) -> bool:
         return self.task in ("classification", "tagging")
 
+    def __post_init__(self) -> None:
+        if self.batch_sentences and self.fit_memory:
+            raise UserError("data.batch_sentences and data.fit_memory both size the batch. Set only one.")
+
 
 @dataclasses.dataclass(frozen=True)
 class VocabConfig:
@@ -109,6 +135,9 @@ class VocabConfig:
     target_size: int = key(0, "Gives the target its own vocabulary, of at most this size. 0 is unset.", below=10**6)
     file: str = key("", "An existing vocabulary: a SentencePiece `.model`, a Sockeye `.json` or a Marian `.yml`.")
     target_file: str = key("", "Gives the target its own vocabulary, from such a file.")
+    shared_factors: str = key(
+        "", "The factors that take the words' tokens and embeddings, such as `source_factor1,target_factor2`."
+    )
 
     @property
     def is_shared(self) -> bool:
@@ -123,9 +152,15 @@ class VocabConfig:
             raise UserError(f"vocab.min_count does not apply to vocab.kind={self.kind}. Use word or character.")
 
 
+class Factor(NamedTuple):
+    size: int  # 0 if it shares the words' table.
+    combine: str
+    width: int
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
-    name: Literal["transformer"] = key("transformer", "The architecture.")
+    name: Literal["transformer", "rnn"] = key("transformer", "The architecture.")
     encoder_layers: int = key(6, "Layers in the encoder. 0 is a decoder-only model.", recipe=True)
     decoder_layers: int = key(3, "Layers in the decoder.", recipe=True, least=1)
     width: int = key(512, "Size of the embeddings and of each layer's input.", recipe=True, least=2)
@@ -156,10 +191,72 @@ class ModelConfig:
     attention: Literal["auto", "plain", "fused"] = key(
         "auto", "The kernel for training on a GPU or TPU. `auto` tries both there, and the run records its choice."
     )
+    source_word_dropout: float = key(0.0, "The share of source tokens whose whole embedding is dropped.", below=1)
+    target_word_dropout: float = key(0.0, "The same for the target tokens that the decoder reads.", below=1)
+    cell: Literal["gru", "lstm"] = key("gru", "An RNN's cell.")
+    bidirectional: bool = key(True, "Each layer of an RNN's encoder reads both ways, with half of the width for each.")
+    skip: bool = key(True, "Add an RNN layer's input to its output, but in the decoder's first.")
+    cell_norm: bool = key(True, "Layer normalisation inside an RNN's cells.")
+    recurrent_dropout: float = key(0.0, "Dropout on an RNN's state, with one mask for a whole sentence.", below=1)
+    sources: int = key(1, "How many sources there are, each with an encoder. The data sets it.", least=1, below=100)
+    source_factors: tuple[int, ...] = key((), "Rows in each source factor's table. The data sets it; 0 is the words'.")
+    source_factor_combine: tuple[str, ...] = key(
+        ("sum",), "How a factor joins its word: `sum`, `average` or `concat`. Give one for all factors, or one each."
+    )
+    source_factor_widths: tuple[int, ...] = key(
+        (),
+        "Their embeddings' sizes, likewise. Only `concat` can differ from the width: its default is an eighth.",
+        least=1,
+    )
+    target_factors: tuple[int, ...] = key((), "As for the source.")
+    target_factor_combine: tuple[str, ...] = key(("sum",), "As for the source.")
+    target_factor_widths: tuple[int, ...] = key((), "As for the source.", least=1)
+    alignment_weight: float = key(
+        0.0, "The weight of the loss that makes one head follow the data's alignment. With one, the default is 0.1."
+    )
 
     @property
     def can_fuse(self) -> bool:
-        return self.dtype == "bfloat16" and self.positions != "relative"
+        return self.name == "transformer" and self.dtype == "bfloat16" and self.positions != "relative"
+
+    @property
+    def source_streams(self) -> list[str]:
+        return streams.numbered(SOURCE, self.sources)
+
+    @property
+    def other_inputs(self) -> list[str]:
+        """The streams that the model reads beside the first source."""
+        return self.source_streams[1:] + self.factor_streams(SOURCE)
+
+    def factor_streams(self, side: str) -> list[str]:
+        return streams.numbered(f"{side}_factor", len(getattr(self, f"{side}_factors")))
+
+    def factors(self, side: str) -> list[Factor]:
+        """Raises UserError if the keys of that side's factors do not fit each other."""
+        sizes, name = getattr(self, f"{side}_factors"), f"model.{side}_factor"
+
+        def each(ending: str, unset: tuple[Any, ...]) -> tuple[Any, ...]:
+            values = getattr(self, f"{side}_factor_{ending}") or unset
+            if len(values) != len(sizes) and not (len(values) == 1 and (sizes or values == unset)):
+                raise UserError(
+                    f"{name}_{ending} has {len(values)} value(s), but the data has {len(sizes)} {side} factor(s). "
+                    f"Give one for all or one for each, and each factor's file as in a.en,a.de,{side}_factor=a.pos."
+                )
+            return values * len(sizes) if len(values) == 1 else values
+
+        found: list[Factor] = []
+        for size, way, width in zip(sizes, each("combine", ("sum",)), each("widths", (0,)), strict=True):
+            if way not in _COMBINATIONS:
+                raise UserError(f"{name}_combine has {way!r}, but it takes {' or '.join(_COMBINATIONS)}.")
+            is_free = way == "concat" and size
+            if width not in (0, self.width) and not is_free:
+                cause = f"is combined by {way}" if size else "shares the words' embeddings"
+                raise UserError(
+                    f"{name}_widths has {width} for {side}_factor{len(found) + 1}, which {cause}, and so must have "
+                    f"model.width={self.width}. Give that, or leave the widths out."
+                )
+            found.append(Factor(size, way, width or (max(4, self.width // 8) if is_free else self.width)))
+        return found
 
     @property
     def head_width(self) -> int:
@@ -209,7 +306,7 @@ class OriginConfig:
 
 @dataclasses.dataclass(frozen=True)
 class OptimizerConfig:
-    name: Literal["muon", "adamw"] = key(
+    name: Literal["muon", "adamw", "adam", "adafactor", "adagrad", "sgd"] = key(
         "muon", "`muon` trains the layers' matrices by Muon, and the rest by AdamW at three times the rate."
     )
     learning_rate: float = key(
@@ -218,13 +315,17 @@ class OptimizerConfig:
     relative: bool = key(
         False, "Multiply each weight's rate by its size in the parent, so that one rate suits any `init.model`."
     )
-    schedule: Literal["linear", "inverse_sqrt"] = key(
-        "linear", "After the warm-up, `linear` holds the rate and then lowers it to zero; `inverse_sqrt` never ends."
+    momentum: float = key(0.9, "The decay of the mean gradient in SGD, Adam and Muon.", below=1)
+    variance_decay: float = key(0.98, "The decay of the mean squared gradient in Adam.", below=1)
+    schedule: Literal["linear", "cosine", "inverse_sqrt", "plateau"] = key(
+        "linear", "How the rate [falls](training.md#schedules) after the warm-up."
     )
+    plateau_patience: int = key(3, "A `plateau` rate falls after this many validations with no better model.", least=1)
+    plateau_factor: float = key(0.5, "What it is then multiplied by.", below=1)
     warmup: float = key(0.05, "The share of the steps in which the rate rises from zero.", below=1)
     warmup_steps: int = key(0, "Replaces `optimizer.warmup`, unless it is 0. A timed run records its own here.")
     decay: float = key(0.7, "The share of the steps, at the end, in which a `linear` rate falls to zero.", below=1.0001)
-    weight_decay: float = key(0.1, "Decoupled weight decay on matrices.", recipe=True)
+    weight_decay: float = key(0.1, "Decoupled weight decay on matrices. `adam` has none.", recipe=True)
     clip_norm: float = key(1.0, "The largest global norm of a gradient. 0 is no clipping.")
     average: float = key(0.05, "The span of the weights' moving average, as a share of the steps. 0 is none.", below=1)
 
@@ -237,10 +338,17 @@ class TrainConfig:
     epochs: float = key(0.0, "Stop after this many passes over the data. 0 is no limit.")
     minutes: float = key(0.0, "Wall time for the whole command. 0 is no limit.")
     metrics: tuple[str, ...] = key(
-        ("bleu",), "Validation scores, among those of the [task](problems.md#tasks). The first picks the best model."
+        ("bleu",), "The [validation scores](training.md#validation). Early stopping and `model/` follow the first."
+    )
+    validation_command: str = key("", "A program that scores a file of translations, for the metric `command`.")
+    validation_beam: int = key(1, "The beam in validation.", least=1, below=257)
+    validation_length_penalty: float = key(
+        -1.0, "The length penalty in validation. Below 0, it is `decode.length_penalty`.", least=-1, below=10
     )
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
+    r_drop: float = key(0.0, "R-Drop's alpha: the weight of the divergence between two passes with different dropout.")
+    factor_weight: float = key(1.0, "The weight of each target factor's loss.")
     accumulate: int = key(
         1,
         "Take each batch in this many parts, to save memory. The batch and the update stay the same.",
@@ -259,7 +367,7 @@ class TrainConfig:
 
     @property
     def metric_names(self) -> list[str]:
-        return ",".join(self.metrics).lower().replace(",", " ").split()
+        return list(dict.fromkeys(",".join(self.metrics).lower().replace(",", " ").split()))
 
     def __post_init__(self) -> None:
         for name in self.metric_names or [""]:
@@ -290,6 +398,7 @@ class MeshConfig:
     data: int = key(0, "Devices that share each batch. 0 is all that are left.")
     fsdp: int = key(0, "Devices that share each batch and each weight. 0 is as few as let the weights fit.")
     tensor: int = key(1, "Devices that share each layer's heads and feed-forward units.", least=1)
+    devices: tuple[str, ...] = key((), "The devices to use, by number as in `0,2`, or `cpu`. `--devices` sets it.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -351,9 +460,9 @@ class Key:
             if self.type is int:
                 return f"{kind} from {self.least} to {self.below - 1}"
             return f"{kind} from {self.least} to {'below ' * (self.below % 1 == 0)}{int(self.below)}"
-        return {bool: "true or false", str: "text"}.get(self.type) or (
-            "a list of texts" if self.type == tuple[str, ...] else f"a list of numbers, each at least {self.least}"
-        )
+        if self.type in _NUMBER_LISTS:
+            return f"a list of {'whole ' * (_NUMBER_LISTS[self.type] is int)}numbers, each at least {self.least}"
+        return {bool: "true or false", str: "text"}.get(self.type, "a list of texts")
 
     def check(self, value: Any) -> Any:
         """Returns `value` as the key's type, or raises UserError."""
@@ -365,10 +474,13 @@ class Key:
             value = self.type(value) if fits else value
         elif self.type in (bool, str):
             fits = isinstance(value, self.type)
-        elif self.type == tuple[float, ...]:
-            fits = isinstance(value, list | tuple)
-            value = tuple(map(dataclasses.replace(self, type=float).check, value)) if fits else value
+        elif self.type in _NUMBER_LISTS:
+            value = (value,) if isinstance(value, numbers.Real) else value
+            fits, one = isinstance(value, list | tuple), dataclasses.replace(self, type=_NUMBER_LISTS[self.type])
+            value = tuple(map(one.check, value)) if fits else value
         else:
+            if self.name == "mesh.devices":  # Their numbers are names.
+                value = list(map(str, value if isinstance(value, list | tuple) else [value]))
             value = (value,) if isinstance(value, str) else tuple(value) if isinstance(value, list) else value
             fits = isinstance(value, tuple) and all(isinstance(item, str) for item in value)
             value = tuple(filter(None, value)) if fits else value
@@ -384,7 +496,7 @@ class Key:
         with contextlib.suppress(ValueError):
             if self.type in (int, float):
                 return self.check(int(text) if text.isdecimal() else float(text))
-            if self.type == tuple[float, ...]:
+            if self.type in _NUMBER_LISTS:
                 return self.check([float(item) for item in text.strip("[]() ").replace(",", " ").split()])
         return self.check(text)
 

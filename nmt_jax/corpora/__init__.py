@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 
-from nmt_jax import files, languages
+from nmt_jax import files, languages, streams
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
 from nmt_jax.corpora.jsonl import JsonLines
@@ -12,7 +12,7 @@ from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tsv import Tsv
 from nmt_jax.errors import UserError
 
-__all__ = ["Corpus", "ReadOptions", "named_languages", "open_corpus", "split_direction"]
+__all__ = ["Corpus", "ReadOptions", "is_several_files", "named_languages", "open_corpus", "split_direction"]
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +28,25 @@ _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
 
 
 def open_corpus(name: str, options: ReadOptions) -> Corpus:
-    """Opens `SOURCE,TARGET`, `SOURCE,REF1,REF2`, `tfds:NAME:SPLIT`, or one file whose suffix names its format."""
+    """Opens `SOURCE,TARGET`, `SOURCE,REF1,REF2`, `tfds:NAME:SPLIT`, or one file whose suffix names its format.
+
+    Aligned files may be followed by further streams, each as `,ROLE=FILE`.
+    """
     if name.startswith(PREFIX):
         return Tfds(name, options)
-    if "," in name and (files.is_url(name) or not files.path(name).exists()):
-        parts = [part.strip() for part in name.split(",")]
-        if not all(parts):
+    if is_several_files(name):
+        plain, others = streams.split_roles(name)
+        parts = [part.strip() for part in plain.split(",")]
+        if not all([*parts, *others.values()]):
             raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
+        if len(parts) == 1:
+            raise UserError(f"{name}: {min(others)} goes with line-aligned files. Give SOURCE,TARGET before it.")
         if all(files.plain_name(part).suffix in (".tsv", ".jsonl") for part in parts):
             raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
         named, wanted = named_languages(name), (options.target_lang, options.source_lang)
         if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
             log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
-        return Aligned(parts, options)
+        return Aligned(parts, options, others)
     if reader := _FORMATS.get(files.plain_name(name).suffix):
         return reader(name, options)
     with files.open_bytes(name):
@@ -48,6 +54,10 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
             f"or one file that ends in {', '.join(_FORMATS)}. If this is not for translation, set data.task."
         )
+
+
+def is_several_files(name: str) -> bool:
+    return "," in name and (files.is_url(name) or not files.path(name).exists())
 
 
 def split_direction(name: str) -> tuple[tuple[str, ...], str]:
@@ -60,5 +70,5 @@ def named_languages(name: str) -> tuple[str, ...]:
     """The languages of a corpus that is named like `a.en,a.de` or `en:de:a.tsv`, or nothing."""
     if stated := split_direction(name)[0]:
         return stated
-    codes = tuple(files.plain_name(part.strip()).suffix[1:] for part in name.split(",")[:2])
+    codes = tuple(files.plain_name(part.strip()).suffix[1:] for part in streams.split_roles(name)[0].split(",")[:2])
     return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()

@@ -2,9 +2,9 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from nmt_jax import files
+from nmt_jax import files, streams
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
@@ -12,26 +12,33 @@ from nmt_jax.records import SOURCE, TARGET, Example
 
 @dataclasses.dataclass(frozen=True)
 class Aligned:
-    """A source file, a target file and any further references."""
+    """A source file, a target file and any further references. `others` has the file of each further stream."""
 
     names: list[str]
     options: ReadOptions
+    others: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Example]:
-        streams = [SOURCE, TARGET, *(f"{TARGET}{number}" for number in range(2, len(self.names)))]
-        rows = itertools.zip_longest(*(files.read_lines(name, self.options.encoding) for name in self.names))
+        sides = [SOURCE, TARGET, *(f"{TARGET}{number}" for number in range(2, len(self.names)))][: len(self.names)]
+        keys, names = [*sides, *self.others], [*self.names, *self.others.values()]
+        rows = itertools.zip_longest(*(files.read_lines(name, self.options.encoding) for name in names))
         for number, row in enumerate(rows, 1):
             if None in row:
-                self._check_tail(itertools.chain([row], rows), number - 1)
+                _check_tail(names, itertools.chain([row], rows), number - 1)
                 return
-            yield Example(dict(zip(streams, row, strict=True)), self.names[0], number)
+            texts = dict(zip(keys, row, strict=True))
+            for key in self.others:
+                if cause := streams.fault(texts, key):
+                    raise UserError(f"{self.others[key]}, line {number}: {cause}")
+            yield Example(texts, names[0], number)
 
-    def _check_tail(self, rows: Iterator[tuple[str | None, ...]], shared: int) -> None:
-        """One file has ended. The others may go on with blank lines alone, which editors add."""
-        counts, has_text = [shared] * len(self.names), False
-        for row in rows:
-            counts = [count + (line is not None) for count, line in zip(counts, row, strict=True)]
-            has_text = has_text or any(line and line.strip() for line in row)
-        if has_text:
-            sizes = " but ".join(f"{name} has {count} lines" for name, count in zip(self.names, counts, strict=True))
-            raise UserError(f"{sizes}. Aligned files need the same number of lines: find the missing or split line.")
+
+def _check_tail(names: list[str], rows: Iterator[tuple[str | None, ...]], shared: int) -> None:
+    """One file has ended. The others may go on with blank lines alone, which editors add."""
+    counts, has_text = [shared] * len(names), False
+    for row in rows:
+        counts = [count + (line is not None) for count, line in zip(counts, row, strict=True)]
+        has_text = has_text or any(line and line.strip() for line in row)
+    if has_text:
+        sizes = " but ".join(f"{name} has {count} lines" for name, count in zip(names, counts, strict=True))
+        raise UserError(f"{sizes}. Aligned files need the same number of lines: find the missing or split line.")

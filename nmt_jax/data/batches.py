@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import grain
 import numpy as np
 
+from nmt_jax import streams
 from nmt_jax.data.packing import Memory
 from nmt_jax.data.rows import Mixture, Part
-from nmt_jax.data.tokens import Sequences, pair_lengths
-from nmt_jax.records import SIDES, Batch
+from nmt_jax.data.tokens import Sequences, links_in_rows, pair_lengths
+from nmt_jax.records import SIDES, SOURCE, TARGET, Batch
 
 _SHORTEST_ROW = 64  # Shorter rows fill less well on both sides, and fit vector units worse.
 
@@ -45,14 +46,22 @@ class Batches:
         parts: Sequence[Part] = (),
         memory: Memory | None = None,
         labels: bool = False,
+        sentences: int = 0,
     ) -> None:
-        """With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each."""
+        """With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each.
+
+        With `sentences`, a batch has that many rows, of one pair each.
+        """
         lengths = pair_lengths(pairs)
         self._pairs = pairs
         self.rows, self.row_lengths = batch_shape(lengths, batch_tokens, labels)
+        if sentences:
+            self.rows, self.row_lengths = sentences, (int(lengths[:, 0].max()), int(lengths[:, 1].max()))
         self.lengths = {side: length for side, length in zip(SIDES, self.row_lengths, strict=True) if side in pairs}
         self.padded_rows = -(-self.rows // shards) * shards
-        self._mixture = Mixture(lengths, parts or [Part(len(lengths), 1)], self.row_lengths, seed, memory)
+        self._mixture = Mixture(
+            lengths, parts or [Part(len(lengths), 1)], self.row_lengths, seed, memory, not sentences
+        )
         self.steps_per_epoch, self.fill = self._mixture.rows_per_epoch / self.rows, self._mixture.fill
 
     def at(self, step: int, mine: np.ndarray | None = None) -> Batch:
@@ -74,4 +83,8 @@ class Batches:
         rows = self._mixture.between(start, stop)
         rows = rows._replace(counts=np.pad(rows.counts, (0, self.padded_rows - len(rows.counts))))
         rows = rows if mine is None else rows.select(mine)
-        return {side: self._pairs[side].in_rows(*rows, length) for side, length in self.lengths.items()}
+        names = (name for name in self._pairs if name != streams.ALIGNMENT)
+        batch = {name: self._pairs[name].in_rows(*rows, self.lengths[streams.side_of(name)]) for name in names}
+        if links := self._pairs.get(streams.ALIGNMENT):
+            batch[streams.ALIGNMENT] = links_in_rows(links.take(rows.pairs), batch[SOURCE], batch[TARGET])
+        return batch

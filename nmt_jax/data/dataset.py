@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from nmt_jax import streams
 from nmt_jax.config.schema import LONGEST_SOURCE, Config, DataConfig
 from nmt_jax.corpora.tally import Tally
+from nmt_jax.data.others import encode_others
 from nmt_jax.data.rows import Part
 from nmt_jax.data.store import PAIRS, Store
 from nmt_jax.data.texts import text_key
 from nmt_jax.data.tokens import Sequences, as_read, pair_lengths
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, SOURCE, TARGET, Example
+from nmt_jax.records import SIDES, SOURCE, TARGET, UNKNOWN_VALUE, Example
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.multilingual import Directed
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,7 @@ class Dataset:
     parts: list[Part]  # Empty if the corpora are simply shuffled together.
     dev: dict[str, Sequences]
     dev_sources: list[list[int]]  # What search starts from, for each of the examples.
+    dev_others: dict[str, list[list[int]]]  # And the further sources and factors that it reads.
     dev_examples: list[Example]
     record: dict[str, Any]  # What data.json holds.
 
@@ -51,19 +55,21 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         raise UserError("The filters leave no pair to train on. The lines above name the keys to change.")
     train = {side: sequences.select(kept) for side, sequences in pairs.items()}
     if cut := _report_cut(store, pairs, kept, config.max_length) if config.cut_long else 0:
-        train = {side: own.cut(config.max_length, store.vocab.special.end) for side, own in train.items()}
+        train |= {side: train[side].cut(config.max_length, store.vocab.special.end) for side in store.sides}
+        train |= {name: train[name].shortened(config.max_length) for name in _needed(store)}
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
     parts = [Part(*part) for part in zip(sizes, _shares(names, sizes, config), strict=True)]
     dev, examples, dev_tally = _validation_pairs(store, examples, config)
     if config.has_labels:
         _check_labels(store, dev[TARGET], examples)
+    _report_unknown_values(store, dev, examples)
     record = {
         "format_version": FORMAT_VERSION,
         "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": cut} if cut else {})},
         "dev": dev_tally.record(),
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
-        "tokens": {side: int(sequences.lengths.sum()) for side, sequences in train.items()},
+        "tokens": {side: int(train[side].lengths.sum()) for side in store.sides},
         "vocab_size": store.vocab.size,
         **({"source_vocab_size": store.vocab.source_size} if store.vocab.source_size else {}),
         **({"coverage": manifest.coverage} if manifest.coverage else {}),
@@ -78,8 +84,26 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         train, parts = _in_chunks(train[TARGET], parts, whole)
     else:
         train = as_read(train, whole)
-    sources = [ids.tolist() for ids in dev[SOURCE].take(slice(None))] if SOURCE in dev else []
-    return Dataset(store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, examples, record)
+    read = {name: [ids.tolist() for ids in dev[name].take(slice(None))] for name in dev if name.startswith(SOURCE)}
+    sources = read.pop(SOURCE, [])
+    return Dataset(store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, read, examples, record)
+
+
+def _needed(store: Store) -> list[str]:
+    """The streams that every pair must have beside its sides."""
+    return [name for name in store.manifest.others if name != streams.ALIGNMENT]
+
+
+def _report_unknown_values(store: Store, dev: dict[str, Sequences], examples: list[Example]) -> None:
+    for name in (name for name, values in factors_of(store.vocab).items() if values):
+        if count := sum(int((shard[name] == UNKNOWN_VALUE).sum()) for shard in store.shards):
+            log.warning("Training data: %d tokens have a value of %s that --init lacks.", count, name)
+        each = zip(examples, dev[name].take(slice(None)), strict=True)
+        if new := [example for example, ids in each if UNKNOWN_VALUE in ids]:
+            log.warning(
+                "Validation data: %d pairs have a value of %s that the training data lacks; the first is at %s.",
+                *(len(new), name, new[0].place),
+            )
 
 
 def _in_chunks(text: Sequences, parts: list[Part], config: Config) -> tuple[dict[str, Sequences], list[Part]]:
@@ -190,6 +214,10 @@ def _validation_pairs(
         side: Sequences.of(vocabs.encode([pair.streams[side] for pair in examples], directions, side))
         for side in store.sides
     }
+    for pair in {pair.file: pair for pair in examples}.values():
+        others = streams.beside_pair(pair.streams)
+        streams.require(others, _needed(store), f"--dev={pair.file}", "the training data", [streams.ALIGNMENT])
+    pairs |= encode_others(vocabs, [pair.streams for pair in examples], directions, _needed(store))
     if config.task == "classification":
         pairs[SOURCE] = pairs[SOURCE].cut(config.max_length, store.vocab.special.end)
     longer = pair_lengths(pairs).max(axis=1) * (config.task != "language_model")

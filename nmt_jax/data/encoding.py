@@ -9,12 +9,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from etils import epath
 
+from nmt_jax import streams
 from nmt_jax.config.schema import VocabConfig
 from nmt_jax.data import store
-from nmt_jax.data.texts import Chunk, Texts, text_key
+from nmt_jax.data.others import encode_others
+from nmt_jax.data.texts import Chunk, Texts, text_key, texts_of
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import SIDES, SOURCE, Example
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.learning import learn
 from nmt_jax.vocab.multilingual import Directed
 
@@ -44,6 +47,7 @@ def encode(
         asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts, texts.config)
     else:
         asked, parent = {"size": vocab.size}, store.fingerprint(vocab.to_bytes())
+        streams.require(texts.factors, factors_of(vocab), texts.corpora[0][0], "--init or the prepared folder")
     vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
     names: Origins = {}
     checksums = [store.write_shard(folder, number, shard) for number, shard in enumerate(_shards(texts, vocab, names))]
@@ -55,6 +59,7 @@ def encode(
         files=[file for file, _ in names],
         directions=[direction for _, direction in names if direction],
         task=texts.config.task,
+        others=texts.others,
         tally=texts.tally.record(),
         warnings=texts.warnings,
         vocab_kind=vocab.kind,
@@ -72,6 +77,7 @@ def encode(
 def _sides(texts: Texts, dev: Sequence[Example]) -> Iterator[tuple[str, Sequence[str]]]:
     for chunk in texts.chunks():
         yield from ((side, [row[:2][SIDES.index(side)] for row in chunk.rows]) for side in texts.sides)
+        yield from ((SOURCE, [row[5][name] for row in chunk.rows]) for name in texts.sources)
     yield from ((side, [pair.streams[side] for pair in dev]) for side in texts.sides)
 
 
@@ -94,18 +100,23 @@ def _encoded_chunks(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator
     with concurrent.futures.ThreadPoolExecutor(_CHUNKS_AT_ONCE) as pool:
         for chunk in texts.chunks():
             numbers = [names.setdefault((row[2], row[4]), len(names)) for row in chunk.rows]
-            running.append(pool.submit(_encoded, chunk, numbers, vocabs, texts.sides))
+            running.append(pool.submit(_encoded, chunk, numbers, vocabs, texts.sides, texts.others))
             if len(running) == _CHUNKS_AT_ONCE:
                 yield running.popleft().result()
         yield from (job.result() for job in running)
 
 
-def _encoded(chunk: Chunk, file_numbers: list[int], vocabs: Directed, sides: Sequence[str]) -> dict[str, np.ndarray]:
-    sources, targets, _, lines, directions = zip(*chunk.rows, strict=True)
+def _encoded(
+    chunk: Chunk, file_numbers: list[int], vocabs: Directed, sides: Sequence[str], others: Sequence[str]
+) -> dict[str, np.ndarray]:
+    sources, targets, _, lines, directions, _ = zip(*chunk.rows, strict=True)
     pairs, arrays = np.zeros(len(lines), store.PAIR), {}
     for side, texts in zip(SIDES, (sources, targets), strict=True):
         encoded = Sequences.of(vocabs.encode(texts, directions, side) if side in sides else [()] * len(texts))
         arrays[side], pairs[side] = encoded.shards[0], encoded.lengths
+    rows = list(map(texts_of, chunk.rows)) if others else []
+    for name, encoded in encode_others(vocabs, rows, directions, others).items():
+        arrays[name], arrays[name + store.LENGTHS] = encoded.shards[0], encoded.lengths
     pairs["source_key"], pairs["target_key"] = chunk.source_keys, np.fromiter(map(text_key, targets), np.uint64)
     pairs["file"], pairs["line"], pairs["held_out"] = file_numbers, lines, chunk.held_out
     return {**arrays, store.PAIRS: pairs}

@@ -45,10 +45,14 @@ class _Epochs:
         row_lengths: tuple[int, int],
         seed: list[int] | None,
         memory: Memory | None,
+        packs: bool,
     ) -> None:
         self._first, self._seed, self.pairs, self.tokens = first, seed, len(lengths), int(lengths.sum())
-        self._packing = None if seed is None else plan_packing(lengths, row_lengths, memory)
-        self._starts = self._packing.row_starts if self._packing else plan_in_order(lengths, row_lengths)
+        self._packing = plan_packing(lengths, row_lengths, memory) if packs and seed is not None else None
+        if self._packing:
+            self._starts = self._packing.row_starts
+        else:
+            self._starts = plan_in_order(lengths, row_lengths) if packs else np.arange(self.pairs + 1)
         self.rows = len(self._starts) - 1
         self._epoch = functools.lru_cache(maxsize=2)(self._draw)
 
@@ -61,10 +65,11 @@ class _Epochs:
         return found
 
     def _draw(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
-        if self._packing is None:
+        if self._seed is None:
             return np.arange(self.rows), self._first + np.arange(self.pairs)
-        rng = np.random.default_rng([*(self._seed or ()), epoch])
-        return rng.permutation(self.rows), self._first + self._packing.fill(rng)
+        rng = np.random.default_rng([*self._seed, epoch])
+        order = rng.permutation(self.rows)
+        return order, self._first + (self._packing.fill(rng) if self._packing else np.arange(self.pairs))
 
 
 class Mixture:
@@ -77,13 +82,16 @@ class Mixture:
         row_lengths: tuple[int, int],
         seed: int | None,
         memory: Memory | None,
+        packs: bool = True,
     ) -> None:
-        """With no `seed`, pairs keep their order."""
+        """With no `seed`, pairs keep their order. Unless it `packs`, each has a row to itself."""
         self._parts, rows, first = [], [], 0
         for number, part in enumerate(parts):
             if part.share:
                 seeds = None if seed is None else [seed, number] if number else [seed]
-                self._parts.append(_Epochs(lengths[first : first + part.pairs], first, row_lengths, seeds, memory))
+                self._parts.append(
+                    _Epochs(lengths[first : first + part.pairs], first, row_lengths, seeds, memory, packs)
+                )
                 rows.append(Fraction(part.share) * len(lengths) / part.pairs * self._parts[-1].rows)
             first += part.pairs
         self._of_the_rest = [count / sum(rows[index:]) for index, count in enumerate(rows)]

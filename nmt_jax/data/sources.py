@@ -7,9 +7,9 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files
+from nmt_jax import files, streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
-from nmt_jax.corpora import ReadOptions
+from nmt_jax.corpora import ReadOptions, is_several_files
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, stamps
 from nmt_jax.data.encoding import encode
@@ -28,6 +28,12 @@ def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epa
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config)
     given = {name: Store.open(files.path(name)) for name in config.train if is_store(name)}
+    for name, found in given.items():
+        as_it_is = len(config.train) == 1 and (callable(vocab) or _for_parent(config, given, vocab))
+        if found.manifest.others and not as_it_is:
+            raise UserError(
+                f"{name} has {found.manifest.others[0]}, so it serves only alone. Give its corpora instead."
+            )
     aside = _read_aside(config, [found.manifest for found in given.values()])
     dev = [Example(**fields) for fields in aside.get("dev", ())]
     if not callable(vocab):
@@ -164,5 +170,8 @@ def _check_names(config: DataConfig) -> None:
             "`nmt-jax --help` lists the commands."
         )
     for name in config.train if config.task == "translation" else ():
-        if name.count(",") > 1 and not stamps.is_published(name) and not files.path(name).exists():
-            raise UserError(f"--train={name}: training takes one source and one target. For more, repeat --train.")
+        if not stamps.is_published(name) and is_several_files(name) and streams.split_roles(name)[0].count(",") > 1:
+            raise UserError(
+                f"--train={name}: training takes one source and one target. For more corpora, repeat --train. "
+                "Name any other file by its role, as in a.en,a.de,source2=a.fr."
+            )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from etils import epath
 
-from nmt_jax import files, problems
+from nmt_jax import files, problems, streams
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import ReadOptions, split_direction, tfds
 from nmt_jax.problems import registry, tokenizers
@@ -71,7 +71,8 @@ def _files(behind: Iterable[object]) -> Iterator[epath.Path]:
         elif not files.is_url(name) and (whole := files.path(name)).exists():
             yield whole / "prepared.json" if (whole / "shards").is_dir() else whole
         else:
-            parts = (part.strip() for part in name.split(","))
+            plain, others = streams.split_roles(name)
+            parts = [*map(str.strip, plain.split(",")), *others.values()]
             yield from (files.path(files.split_member(part)[0]) for part in parts if not files.is_url(part))
 
 

@@ -16,18 +16,19 @@ import numpy as np
 from etils import epath
 
 from nmt_jax import files, problems
-from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction
+from nmt_jax.corpora import Corpus, ReadOptions, is_several_files, named_languages, split_direction
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.tokens import Sequences, sides_of
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.problems import examples
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import Example
 from nmt_jax.vocab import KINDS, Vocabulary
 from nmt_jax.vocab.multilingual import Directed
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, SHARDS = "prepared.json", "vocab.model", "shards"
 PAIRS = "pairs"  # Beside the ids of each side, a shard has a record of this type for each pair.
+LENGTHS = "_lengths"  # Each other stream has its ids, and under its name with this ending, their count for each pair.
 PAIR = np.dtype(
     [
         ("source", "<i4"),  # Tokens.
@@ -56,6 +57,7 @@ class Manifest:
     checksums: list[dict[str, int]]  # Of each shard's arrays.
     directions: list[str] = dataclasses.field(default_factory=list)  # Of each of `files`, for a multilingual model.
     task: str = "translation"
+    others: list[str] = dataclasses.field(default_factory=list)  # The streams beside the source and the target.
     parent_vocab: str = ""  # The fingerprint of the vocabulary that this one was extended from.
     coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What a vocabulary that loses text lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
@@ -106,7 +108,7 @@ class Store:
                 )
             shards: list[dict[str, np.ndarray]] = [{} for _ in manifest.checksums]
             for number, expected in enumerate(manifest.checksums):
-                for name in (*SIDES, PAIRS):
+                for name in expected:
                     shards[number][name] = array = _mapped(file := _shard_file(folder, number, name, expected[name]))
                     if zlib.crc32(array.data) != expected[name]:
                         raise ValueError("its checksum is wrong")
@@ -129,8 +131,9 @@ class Store:
         return np.concatenate([shard[PAIRS][name] for shard in self.shards])
 
     def sequences(self) -> dict[str, Sequences]:
-        shards = self.shards
-        return {side: Sequences.end_to_end([one[side] for one in shards], self.column(side)) for side in self.sides}
+        lengths = {side: self.column(side) for side in self.sides}
+        lengths |= {name: np.concatenate([one[name + LENGTHS] for one in self.shards]) for name in self.manifest.others}
+        return {name: Sequences.end_to_end([one[name] for one in self.shards], own) for name, own in lengths.items()}
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -152,7 +155,7 @@ class Store:
 
 def is_store(name: str) -> bool:
     """Whether `name` is a prepared folder, whole or not."""
-    if is_published(name):
+    if is_published(name) or is_several_files(name):
         return False
     folder = files.path(name)
     return files.is_json_with(folder / MANIFEST, "vocab_fingerprint", "checksums") or any(_shard_files(folder))

@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nmt_jax import streams
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data.tokens import sides_of
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import SIDES, SOURCE, Example
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +28,17 @@ _CHUNK_PAIRS, _CHUNK_BYTES = 20_000, 2**23
 _VOCAB_PAIRS = 500_000  # More pairs than this hardly change the pieces.
 _VOCAB_BYTES = 40_000_000  # Of the target side. The trainer needs many times its text in memory.
 _REPORT_EVERY = 1_000_000
-Row = tuple[str, str, str, int, str]  # Source, target, file, line and direction.
+Row = tuple[str, str, str, int, str, dict[str, str]]  # Source, target, file, line, direction and other streams.
+_NO_OTHERS: dict[str, str] = {}
 
 
 def text_key(text: str) -> int:
     """64 bits that stand for a text, whatever space is around it."""
     return int.from_bytes(hashlib.blake2b(text.strip().encode(), digest_size=8).digest())
+
+
+def texts_of(row: Row, sides: Sequence[str] = SIDES) -> dict[str, str]:
+    return {side: row[:2][SIDES.index(side)] for side in sides} | row[5]
 
 
 class Chunk(NamedTuple):
@@ -48,6 +54,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         self.config, self.sides, self.tally = config, sides_of(config.task), Tally()
         self.target_bytes = 0  # How much there is to learn from. Where targets are labels, it counts the sources.
         self.corpora: list[tuple[str, int]] = []  # Each one's name and pairs.
+        self.others: list[str] = []  # The streams beside the sides. Only an alignment may be in some corpora alone.
         self._spool, self._digest, self._keys = tempfile.TemporaryFile(), hashlib.sha256(), array.array("Q")  # noqa: SIM115
         with _warnings_of_readers() as warnings:
             for name, corpus in corpora:
@@ -57,6 +64,8 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         self.warnings = [record.getMessage() for record in warnings]
         self.pairs, self.fingerprint = len(self._keys), self._digest.hexdigest()
         self._held_out = np.zeros(self.pairs, bool)
+        self.sources = [name for name in self.others if streams.role_of(name) == SOURCE]
+        self.factors = [name for name in self.others if name not in (*self.sources, streams.ALIGNMENT)]
 
     def __exit__(self, *_: object) -> None:
         self._spool.close()
@@ -79,11 +88,16 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             start += len(rows)
 
     def lines(self, sides: Sequence[str], most: int | None = None) -> Iterator[str]:
-        """Those sides of up to `most` pairs, spread evenly, and none of them held out."""
-        most, places = most or self.pairs, list(map(SIDES.index, sides))
+        """Those streams of up to `most` pairs, spread evenly, and none of them held out."""
+        most, places = most or self.pairs, [SIDES.index(side) if side in SIDES else side for side in sides]
         rows = itertools.chain.from_iterable(itertools.compress(chunk.rows, ~chunk.held_out) for chunk in self.chunks())
         chosen = (number * most % self.pairs < most for number in itertools.count())
-        return (row[:2][place] for row in itertools.compress(rows, chosen) for place in places)
+        kept = itertools.compress(rows, chosen)
+        return (row[5][place] if isinstance(place, str) else row[:2][place] for row in kept for place in places)
+
+    def stream(self, name: str) -> Iterator[str]:
+        """Those that are held out too."""
+        return (row[5][name] for chunk in self.chunks() for row in chunk.rows)
 
     def targets(self) -> Iterator[str]:
         """Those that are held out too."""
@@ -102,9 +116,9 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         if not self._held_out.any():
             self._held_out[np.argsort(keys, kind="stable")[:count]] = True
         return [
-            Example({side: texts[SIDES.index(side)] for side in self.sides}, file, line, direction=direction)
+            Example(texts_of(row, self.sides), row[2], row[3], direction=row[4])
             for chunk in self.chunks()
-            for *texts, file, line, direction in itertools.compress(chunk.rows, chunk.held_out)
+            for row in itertools.compress(chunk.rows, chunk.held_out)
         ]
 
     def _read(self, corpus: Corpus) -> None:
@@ -113,10 +127,15 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         for pair in self.tally.usable(corpus):
             source, target = pair.source, pair.target
             both = b"%b\xff%b\xff%b" % (first := source.encode(), second := target.encode(), pair.direction.encode())
+            others = streams.beside_pair(pair.streams) if len(pair.streams) > 2 else _NO_OTHERS
+            if others:
+                both += repr(others).encode()
+            if not chunk:
+                self._note_streams(pair, others)
             self._digest.update(both)
             self._keys.append(text_key(source or target))
             self.target_bytes += len(first if has_labels else second)
-            chunk.append((source, target, pair.file, pair.line, pair.direction))
+            chunk.append((source, target, pair.file, pair.line, pair.direction, others))
             size += len(both)
             if len(chunk) == _CHUNK_PAIRS or size > _CHUNK_BYTES:
                 marshal.dump(marshal.dumps(chunk), self._spool)
@@ -125,6 +144,14 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
                 log.info("Read %s pairs.", f"{len(self._keys):,}")
         if chunk:
             marshal.dump(marshal.dumps(chunk), self._spool)
+
+    def _note_streams(self, pair: Example, others: dict[str, str]) -> None:
+        if streams.TARGET_PREFIX in others:
+            raise UserError(f"{pair.file}: {streams.TARGET_PREFIX} is for translating. Leave it out of --train.")
+        if self._keys:
+            needed = [name for name in self.others if name != streams.ALIGNMENT]
+            streams.require(others, needed, pair.file, "an earlier training corpus", [streams.ALIGNMENT])
+        self.others = sorted({*self.others, *others})
 
 
 @contextlib.contextmanager

@@ -1,11 +1,13 @@
 """Encoded examples, stored compactly, and their arrangement in rows."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from nmt_jax import streams
 from nmt_jax.config.schema import Config
 from nmt_jax.records import SIDES, SOURCE, TARGET, Stream
 
@@ -44,6 +46,9 @@ class Sequences:
             first = int((ids == end).argmax()) + 1
             starts[at] += max(0, first - max(most // 2, most - (len(ids) - first))) * (first < len(ids))
         return Sequences(self.shards, starts, np.minimum(self.lengths, most))
+
+    def shortened(self, most: int) -> "Sequences":
+        return Sequences(self.shards, self.starts, np.minimum(self.lengths, most))
 
     def joined(self) -> "Sequences":
         """Those that lie side by side in a shard become one."""
@@ -97,21 +102,39 @@ class Prepended(Sequences):
         return list(map(np.concatenate, zip(self.first.take(chosen), self.second.take(chosen), strict=True)))
 
 
+def links_in_rows(links: Sequence[np.ndarray], source: Stream, target: Stream) -> Stream:
+    """`links` has the alignment of each example of those rows. Those to a token that was cut are left out."""
+    dense = np.zeros((*target.tokens.shape, source.tokens.shape[1]), np.int8)
+    places = []
+    for segments, positions in (map(np.asarray, stream[1:]) for stream in (source, target)):
+        rows, starts = np.nonzero((positions == 0) & (segments > 0))
+        places.append((starts, (segments[rows] == segments[rows, starts][:, None]).sum(axis=1)))
+    if links:
+        owners, both = np.repeat(np.arange(len(links)), [len(own) // 2 for own in links]), np.concatenate(links)
+        inside = (both[::2] < places[0][1][owners]) & (both[1::2] < places[1][1][owners])
+        columns, lines = ((starts[owners] + both[side::2])[inside] for side, (starts, _) in enumerate(places))
+        dense[rows[owners][inside], lines, columns] = 1
+    return target._replace(tokens=dense)
+
+
 def sides_of(task: str) -> tuple[str, ...]:
     return (TARGET,) if task == "language_model" else SIDES
 
 
 def pair_lengths(pairs: Mapping[str, Sequences]) -> np.ndarray:
-    """[pairs, 2]: the tokens of each source and target. If there is no source, the target counts as both."""
-    return np.stack([pairs.get(side, pairs[TARGET]).lengths for side in SIDES], axis=1)
+    """[pairs, 2]: the tokens of each source and target. The longest source counts, or with none, the target."""
+    sources = [own.lengths for name, own in pairs.items() if streams.role_of(name) == SOURCE]
+    return np.stack([functools.reduce(np.maximum, sources or [pairs[TARGET].lengths]), pairs[TARGET].lengths], axis=1)
 
 
 def as_read(pairs: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
     """The streams that a model reads of some examples."""
-    streams = dict(pairs)
+    read = dict(pairs)
+    if not config.model.alignment_weight:
+        read.pop(streams.ALIGNMENT, None)
     if config.data.task == "language_model":
         text = pairs[TARGET].joined() if config.data.join_lines else pairs[TARGET]
-        streams[TARGET] = text.in_chunks(config.data.max_length)
+        read[TARGET] = text.in_chunks(config.data.max_length)
     if config.model.prepend_input:
-        streams[TARGET] = Prepended.to(pairs[TARGET], pairs[SOURCE])
-    return streams if config.model.encoder_layers else {TARGET: streams[TARGET]}
+        read[TARGET] = Prepended.to(pairs[TARGET], pairs[SOURCE])
+    return read if config.model.encoder_layers else {TARGET: read[TARGET]}

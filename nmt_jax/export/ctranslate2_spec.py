@@ -14,18 +14,24 @@ from nmt_jax.vocab import Vocabulary
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
 # A key or a choice that is added to the schema is refused until it is handled here.
-_CHOICES = {
+_CHOICES: dict[str, tuple[Any, ...]] = {
     "name": ("transformer",),
     "norm": ("rms", "layer"),
     "positions": ("rotary", "sinusoidal", "fairseq", "relative"),
     "prepend_input": (False,),
     "writes": ("text",),
     "activation": tuple(_ACTIVATIONS),
+    "sources": (1,),
+    "source_factors": ((),),
+    "target_factors": ((),),
 }
 _ANY_VALUE = {
     *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
     *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias", "source_vocab"),
     *("dropout", "dtype", "remat", "attention"),  # They act only in training.
+    *("source_word_dropout", "target_word_dropout", "alignment_weight"),
+    *("cell", "bidirectional", "skip", "cell_norm", "recurrent_dropout"),  # What they describe is refused above.
+    *("source_factor_combine", "source_factor_widths", "target_factor_combine", "target_factor_widths"),
 }
 _REMEDY = "Export it with --format=jax or --format=model."
 

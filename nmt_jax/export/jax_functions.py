@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from etils import epath
 
 from nmt_jax import files, model_folder
+from nmt_jax.errors import UserError
 from nmt_jax.export import tokenizer
 from nmt_jax.inference import programs
 from nmt_jax.inference.opening import network_of
@@ -22,6 +23,8 @@ _PLATFORMS = ("cpu", "cuda", "tpu")
 
 def save(folder: epath.Path, model: StoredModel) -> None:
     network, decode = network_of(model), model.config.decode
+    if others := model.config.model.other_inputs:
+        raise UserError(f"This model reads {others[0]}, and --format=jax takes one plain source. Give --format=model.")
 
     @jax.jit
     def search(weights: Weights, tokens: jax.Array, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -2,13 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from nmt_jax.config.schema import KEYS, DecodeConfig
 from nmt_jax.errors import UserError
+from nmt_jax.records import SpecialIds
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Ids = Sequence[int]
+Others = Mapping[str, Sequence[Ids]]  # The streams beside the source and the target, with a row for each sentence.
+NO_OTHERS: Others = MappingProxyType({})
+ANY_OPENER = -1  # In a prefix, any token that begins a word, or the end.
+UNKNOWNS, MIXINGS = ("allow", "forbid"), ("linear", "log_linear")
 MOST_BATCH_SIZE = 4096
 
 
@@ -29,6 +38,23 @@ class Decoding:
     sampling: Sampling | None = None  # With it, `n_best` is the number of samples, and there is no beam.
     seed: int = 0
     drawn: int = 0  # The sources before these, so that each has random numbers of its own however they are grouped.
+    unknown: str | None = None  # One of `UNKNOWNS`. None leaves it to the vocabulary.
+    no_repeat: int = 0  # No run of this many tokens comes twice.
+    explains: bool = False  # Whether alignments and target factors are wanted.
+
+    def steered(self, unknown: str | None, no_repeat_ngram: int | None, explains: bool = False) -> "Decoding":
+        """Checks a user's further choices."""
+        if unknown not in (None, *UNKNOWNS):
+            raise UserError(f"unknown is {unknown!r}, but it takes {' or '.join(UNKNOWNS)}.")
+        size = checked_like("no_repeat_ngram", no_repeat_ngram or 0, "decode.beam", least=0, below=33)
+        return dataclasses.replace(self, unknown=unknown, no_repeat=size, explains=explains)
+
+    def special(self, own: SpecialIds) -> SpecialIds:
+        """A vocabulary's `own`, as this search takes them."""
+        if self.unknown is None or own.unknown is None:
+            return own
+        others = tuple(token for token in own.never if token != own.unknown)
+        return own._replace(never=others + (own.unknown,) * (self.unknown == "forbid"))
 
     @classmethod
     def choose(
@@ -89,6 +115,13 @@ class Candidate(NamedTuple):
     score: float  # The log-probability, divided by the length to the power of the length penalty.
 
 
+class Explanation(NamedTuple):
+    """Of each token of a target. The arrays may go on past its end."""
+
+    attention: "np.ndarray"  # [target, source]
+    factors: Mapping[str, Ids]
+
+
 def length_limit(source_tokens: int, config: DecodeConfig) -> int:
     """The most tokens in a translation. Both counts include the end token."""
     return math.floor(config.length_ratio * source_tokens) + config.length_margin
@@ -97,8 +130,17 @@ def length_limit(source_tokens: int, config: DecodeConfig) -> int:
 class Backend(Protocol):
     """Sequences close with the end id and hold at most `LONGEST_SOURCE` tokens. Results keep their order."""
 
-    def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
+    explains: bool
+
+    def search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
         """Up to `decoding.n_best` translations of each source, best first."""
 
-    def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
+    def score(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None, others: Others = NO_OTHERS
+    ) -> list[float]:
         """The natural logarithm of each target's probability."""
+
+    def explain(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None, others: Others
+    ) -> Iterable[Explanation]:
+        """Only if it `explains`."""

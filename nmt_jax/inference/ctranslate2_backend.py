@@ -13,7 +13,7 @@ from nmt_jax import files, model_folder
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.inference import precision
-from nmt_jax.inference.backend import Backend, Candidate, Decoding, Ids, length_limit
+from nmt_jax.inference.backend import NO_OTHERS, Backend, Candidate, Decoding, Explanation, Ids, Others, length_limit
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, TARGET
@@ -62,36 +62,51 @@ def check_search(config: DecodeConfig) -> None:
         )
 
 
-def start(folder: epath.Path, model: StoredModel, dtype: str | None) -> Backend:
+def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = ()) -> Backend:
     """`model` has the config and the directed vocabulary, and no weights."""
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
     with model_folder.reading(folder / MANIFEST):
         dtype, checksums = dtype or manifest["dtype"], {name: manifest["sha256"][name] for name in own_files(model)}
-    gpus = ctranslate2.get_cuda_device_count()  # No run has had one.
+    gpus = _gpus(ctranslate2.get_cuda_device_count(), devices)  # No run has had one.
     device = "cuda" if gpus else "cpu"
     offered = [name for name in precision.DTYPES if name in ctranslate2.get_supported_compute_types(device)]
     if dtype not in offered:
         raise UserError(f"dtype is {dtype!r}, but CTranslate2 on this {device} takes {' or '.join(offered)}.")
     contents = {name: _verified(folder / name, checksum) for name, checksum in checksums.items()}
     # On a CPU, the workers share the weights, and many of one thread are faster than one of many.
-    workers = {"device_index": list(range(gpus))} if gpus else {"inter_threads": cores(), "intra_threads": 1}
+    workers = {"device_index": gpus} if gpus else {"inter_threads": cores(), "intra_threads": 1}
     translator = ctranslate2.Translator(
         os.fspath(folder), device, compute_type=dtype, files=contents if files.in_bucket(folder) else None, **workers
     )
     return CTranslate2Backend(translator, model)
 
 
+def _gpus(count: int, names: Sequence[str]) -> list[int]:
+    known = list(map(str, range(count)))
+    if [name.lower() for name in names] == ["cpu"]:
+        return []
+    if unknown := [name for name in names if name not in known]:
+        raise UserError(
+            f"There is no GPU {unknown[0]}: CTranslate2 finds {count}. Give --devices=cpu, or leave it out."
+        )
+    return list(map(int, names or known))
+
+
 class CTranslate2Backend:
     """Implements `Backend`."""
+
+    explains = False
 
     def __init__(self, translator: Any, model: StoredModel) -> None:
         self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode
         self._tokens = model.vocab.spelling().tokens_by_side
         self._ids = {token: index for index, token in enumerate(self._tokens[TARGET])}
 
-    def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
+    def search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
         """CTranslate2 has one length limit for a batch, so a sentence that passes its own is searched again with it."""
+        if others:
+            raise UserError(f"A CTranslate2 export takes no {min(others)} here. Give the model that it was made from.")
         if decoding.sampling:
             raise UserError(
                 "A CTranslate2 export does not sample here. Give --beam, or the model that it was made from."
@@ -115,7 +130,9 @@ class CTranslate2Backend:
         self._close_cut(found, sources, longest, decoding)
         return [sorted(found[at], key=lambda one: -one.score)[: decoding.n_best] for at in range(len(sources))]
 
-    def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
+    def score(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None, others: Others = NO_OTHERS
+    ) -> list[float]:
         lengths = [max(map(len, pair)) for pair in zip(sources, targets, strict=True)]
         running: dict[int, Any] = {}
         for batch in self._plan(range(len(sources)), lengths, Decoding(_SCORED_AS_BEAM, 0, batch_size=batch_size)):
@@ -128,6 +145,11 @@ class CTranslate2Backend:
             running |= dict(zip(batch, results, strict=True))
         return [math.fsum(running[at].result().log_probs[len(self._special.forced) :]) for at in range(len(sources))]
 
+    def explain(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None, others: Others
+    ) -> Iterable[Explanation]:
+        raise UserError("A CTranslate2 export gives no alignments here. Give the model that it was made from.")
+
     def _submit(self, sources: Sequence[Ids], longest: int, decoding: Decoding) -> list[Any]:
         forced = self._spelt(self._special.forced)
         ended = math.ceil(PATIENCE * decoding.beam) if decoding.beam > 1 else 1
@@ -138,7 +160,8 @@ class CTranslate2Backend:
             patience=ended / decoding.beam,
             num_hypotheses=ended,  # The longest of them tells how far the search went.
             length_penalty=decoding.length_penalty,
-            suppress_sequences=[[token] for token in self._spelt(self._special.never)],
+            suppress_sequences=[[token] for token in self._spelt(decoding.special(self._special).never)],
+            no_repeat_ngram_size=decoding.no_repeat,
             max_input_length=0,
             min_decoding_length=len(forced) + 1,
             max_decoding_length=longest,

@@ -1,17 +1,18 @@
 """Text in, text out."""
 
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nmt_jax.config.schema import LONGEST_SOURCE
 from nmt_jax.errors import UserError
-from nmt_jax.inference import segmenting
-from nmt_jax.inference.backend import Candidate, Decoding, Ids, check_batch, length_limit
+from nmt_jax.inference import explaining, segmenting
+from nmt_jax.inference.backend import NO_OTHERS, Candidate, Decoding, Ids, Others, check_batch, length_limit
+from nmt_jax.inference.inputs import Input, Inputs, Line
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.opening import Running
-from nmt_jax.records import SIDES, SOURCE
+from nmt_jax.records import SOURCE, TARGET
+from nmt_jax.streams import TARGET_PREFIX
 
 _ADDRESS = re.compile(r"\b(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w")
 
@@ -21,6 +22,9 @@ class Translation:
     text: str
     score: float  # The log-probability over the length penalty. A line that was split has the mean of its parts.
     words: tuple[str, ...] = ()  # Those that a tagger has tagged.
+    log_probability: float = 0.0
+    alignment: explaining.Links | None = None  # If it was asked for: pairs of a source word and a target word.
+    factors: explaining.Values = ()  # Likewise: for each target factor, the value of each word.
 
 
 class Engine:
@@ -32,78 +36,90 @@ class Engine:
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
         self._language_tokens = tuple(self.vocab.spelling().languages.values())
-        self._drawn = 0
+        self._drawn, self._inputs = 0, Inputs(self.config, self.vocab)
         self._unknown = "it has words or characters that the model does not know."
         if self.vocab.kind == "imported":
             self._unknown = "it has characters that the model does not know. `train --init` can add them."
 
-    def translate(
-        self, windows: Iterable[Sequence[str]], decoding: Decoding, as_is: bool, whole: bool = False
-    ) -> Iterator[list[tuple[str, list[Translation]]]]:
-        """Yields each window's lines with their translations, best first. Every line has at least one.
+    @property
+    def can_explain(self) -> bool:
+        """Whether it gives alignments and factors."""
+        attends = self.config.data.task == "translation" and not self.config.model.prepend_input
+        return attends and self._backend.explains
 
-        With `whole`, or with several translations a line, no line is split into sentences.
+    def translate(
+        self, windows: Iterable[Sequence[Input]], decoding: Decoding, as_is: bool, whole: bool = False
+    ) -> Iterator[list[tuple[str, list[Translation]]]]:
+        """Yields each window's sources with their translations, best first. Every line has at least one.
+
+        No line is split into sentences with `whole`, with several translations a line, or if it has other streams.
         """
+        if decoding.explains and not self.can_explain:
+            raise UserError("Alignments and factors need a translation model with no prepended input, run by JAX.")
+        if decoding.no_repeat and self.config.data.has_labels:
+            raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
         notices, first, self._drawn = Notices(), 1, 0
         as_is = as_is or (self.config.data.task == "translation" and (whole or decoding.n_best > 1))
-        for lines in windows:
-            found = self._window(lines, first, decoding, as_is, notices)
-            yield list(zip(lines, found, strict=True))
+        for window in windows:
+            lines = [self._inputs.line(number, given) for number, given in enumerate(window, first)]
+            found = self._window(lines, decoding, as_is, notices)
+            yield [(line.text, translations) for line, translations in zip(lines, found, strict=True)]
             first += len(lines)
         notices.close()
 
-    def as_examples(self, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
+    def as_examples(self, pairs: Iterable[tuple[Input, str]]) -> Iterable[tuple[Input, str]]:
         """Raw pairs, as a corpus would be read for this model."""
         return pairs
 
-    def score(self, windows: Iterable[Sequence[tuple[str, str]]], batch_size: int | None) -> Iterator[list[float]]:
+    def score(self, windows: Iterable[Sequence[tuple[Input, str]]], batch_size: int | None) -> Iterator[list[float]]:
         notices, first = Notices(), 1
         for pairs in windows:
-            numbers = range(first, first + len(pairs))
-            sides = zip(zip(*pairs, strict=True), SIDES, strict=True)
-            sources, targets = (
-                self._encode(texts, numbers, notices, side, self._longest_scored) for texts, side in sides
-            )
-            yield self._scores(sources, targets, check_batch(batch_size))
+            numbers, texts = range(first, first + len(pairs)), [target for _, target in pairs]
+            given = (source if isinstance(source, str) else {**source, TARGET: target} for source, target in pairs)
+            lines = [self._inputs.line(*own, of_pair=True) for own in zip(numbers, given, strict=True)]
+            sources = self._encode([line.text for line in lines], numbers, notices, SOURCE, self._longest_scored)
+            targets = self._encode(texts, numbers, notices, TARGET, self._longest_scored)
+            yield self._scores(sources, targets, check_batch(batch_size), self._inputs.encode(lines, notices, texts))
             first += len(pairs)
         notices.close()
 
-    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None) -> list[float]:
-        return self._backend.score(sources, targets, batch_size)
+    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None, others: Others) -> list[float]:
+        return self._backend.score(sources, targets, batch_size, others)
 
     def _window(
-        self, lines: Sequence[str], first: int, decoding: Decoding, as_is: bool, notices: Notices
+        self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices
     ) -> list[list[Translation]]:
-        parts = {
-            number: [line] if as_is else self._split(line, number, notices)
-            for number, line in enumerate(lines, first)
-            if line.strip() and (as_is or any(map(str.isalnum, line)))
-        }
-        numbers = [number for number, texts in parts.items() for _ in texts]
-        texts = [text if as_is else text.strip() for text in itertools.chain(*parts.values())]
-        found = iter(self._search(self._encode(texts, numbers, notices), numbers, decoding, notices))
-        results = []
-        for number, line in enumerate(lines, first):
-            if number not in parts:
-                translations = [Translation(line if line.strip() else "", 0.0)]  # It has nothing to translate.
-            elif as_is:
+        parts = {line.number: self._split(line, as_is, notices) for line in lines}
+        stripped = [
+            line if as_is or line.others else line._replace(text=text.strip())
+            for line in lines
+            for text in parts[line.number]
+        ]
+        found, results = iter(self._search(stripped, decoding, notices)), []
+        for number, line, others in lines:
+            if not parts[number]:
+                translations = [_copied(line, decoding)]
+            elif as_is or others:
                 translations = next(found)
             else:
-                best = [next(found)[0] for _ in parts[number]]
-                text = segmenting.join(parts[number], [part.text.strip() for part in best])
-                translations = [Translation(text, sum(part.score for part in best) / len(best))]
+                translations = [_joined(parts[number], [next(found)[0] for _ in parts[number]])]
             if any(address not in translations[0].text for address in _ADDRESS.findall(line)):
                 notices.add(number, "a web or mail address did not come through unchanged.")
             results.append(translations)
         return results
 
-    def _split(self, line: str, number: int, notices: Notices) -> list[str]:
+    def _split(self, line: Line, as_is: bool, notices: Notices) -> list[str]:
+        """What goes to the model, which is nothing if the line has nothing to translate."""
+        if as_is or line.others:
+            return [line.text] if line.text.strip() else []
+        if not any(map(str.isalnum, line.text)):
+            return []
         most = self.config.data.max_length
         parts = segmenting.split(
-            line, lambda text: len(self.vocab.encode([text])[0]) <= most, self.config.data.source_lang
+            line.text, lambda text: len(self.vocab.encode([text])[0]) <= most, self.config.data.source_lang
         )
         if parts.forced:
-            notices.add(number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
+            notices.add(line.number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
         return parts.texts
 
     def _encode(
@@ -127,27 +143,76 @@ class Engine:
             encoded.append(ids)
         return encoded
 
-    def _search(
-        self, sources: Sequence[Ids], numbers: Sequence[int], decoding: Decoding, notices: Notices
-    ) -> list[list[Translation]]:
-        found = self._run(sources, decoding)
-        for number, source, (best, *_) in zip(numbers, sources, found, strict=True):
-            self._check(number, source, best, notices)
-        return list(map(self._texts, found))
+    def _search(self, lines: Sequence[Line], decoding: Decoding, notices: Notices) -> list[list[Translation]]:
+        sources = self._encode([line.text for line in lines], [line.number for line in lines], notices)
+        others = self._inputs.encode(lines, notices)
+        found, results = self._run(sources, decoding, others), []
+        for at, (line, candidates) in enumerate(zip(lines, found, strict=True)):
+            longest = max([sources[at], *(others[name][at] for name in self.config.model.source_streams[1:])], key=len)
+            given = len(others[TARGET_PREFIX][at]) if TARGET_PREFIX in others else 0
+            self._check(line.number, longest, candidates[0].ids[given:], notices)
+            results.append(
+                [self._written(self._inputs.with_prefix(line, one.ids), one, decoding) for one in candidates]
+            )
+        if decoding.explains:
+            self._explain(lines, sources, others, found, results, decoding.batch_size)
+        return results
 
-    def _run(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
-        found = self._backend.search(sources, dataclasses.replace(decoding, drawn=self._drawn))
+    def _explain(
+        self,
+        lines: Sequence[Line],
+        sources: Sequence[Ids],
+        others: Others,
+        found: Sequence[Sequence[Candidate]],
+        results: list[list[Translation]],
+        batch_size: int | None,
+    ) -> None:
+        """Adds the alignment and the factors to each of `results`."""
+        places = [(at, rank) for at, candidates in enumerate(found) for rank in range(len(candidates))]
+        targets = [[*found[at][rank].ids[: LONGEST_SOURCE - 1], self.vocab.special.end] for at, rank in places]
+        inputs: Mapping[str, list[Ids]] = {
+            name: [others[name][at] for at, _ in places] for name in self.config.model.other_inputs if places
+        }
+        told = self._backend.explain([sources[at] for at, _ in places], targets, batch_size, inputs)
+        for (at, rank), target, own in zip(places, targets, told, strict=True):
+            texts = lines[at].text, results[at][rank].text
+            links, values = explaining.of_words(self._inputs.annotator, texts, (sources[at], target), own)
+            results[at][rank] = dataclasses.replace(results[at][rank], alignment=links, factors=values)
+
+    def _run(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
+        found = self._backend.search(sources, dataclasses.replace(decoding, drawn=self._drawn), others)
         self._drawn += len(sources)
         if not all(found):
             raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
         return found
 
-    def _check(self, number: int, source: Ids, best: Candidate, notices: Notices) -> None:
-        if len(best.ids) + 1 >= length_limit(len(source), self.config.decode):
+    def _check(self, number: int, source: Ids, written: Ids, notices: Notices) -> None:
+        if len(written) + 1 >= length_limit(len(source), self.config.decode):
             key = "decode.length_ratio" if self.config.decode.length_ratio else "--max_tokens"
             notices.add(number, f"the {self._output} was stopped at its length limit (see {key}).")
-        if self.vocab.special.unknown in best.ids:
+        if self.vocab.special.unknown in written:
             notices.add(number, f"the {self._output} has a gap, where the model wrote its token for unknown text.")
 
-    def _texts(self, candidates: Sequence[Candidate]) -> list[Translation]:
-        return [Translation(self.vocab.decode(ids), score) for ids, score in candidates]
+    def _written(self, text: str, candidate: Candidate, decoding: Decoding) -> Translation:
+        offset = self.config.decode.length_offset
+        divisor = ((offset + len(candidate.ids) + 1) / (offset + 1)) ** decoding.length_penalty
+        return Translation(text, candidate.score, log_probability=candidate.score * divisor)
+
+    def _texts(self, candidates: Sequence[Candidate], decoding: Decoding) -> list[Translation]:
+        return [self._written(self.vocab.decode(one.ids), one, decoding) for one in candidates]
+
+
+def _copied(line: str, decoding: Decoding) -> Translation:
+    links = tuple((word, word) for word in range(len(line.split()))) if decoding.explains else None
+    return Translation(line if line.strip() else "", 0.0, alignment=links)
+
+
+def _joined(sources: Sequence[str], parts: Sequence[Translation]) -> Translation:
+    text = segmenting.join(sources, [part.text.strip() for part in parts])
+    score, total = sum(part.score for part in parts) / len(parts), sum(part.log_probability for part in parts)
+    if parts[0].alignment is None:
+        return Translation(text, score, log_probability=total)
+    each = [
+        (source, part.text, part.alignment or (), part.factors) for source, part in zip(sources, parts, strict=True)
+    ]
+    return Translation(text, score, (), total, *explaining.joined(("".join(sources), text), each))

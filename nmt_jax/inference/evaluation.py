@@ -4,11 +4,12 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from nmt_jax import files
+from nmt_jax import files, streams
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data.store import open_any
 from nmt_jax.errors import UserError
+from nmt_jax.inference.inputs import Input
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import examples_from_lead
 from nmt_jax.metrics.judge import Judge
@@ -27,7 +28,10 @@ class Evaluation:
         if all(example.unusable for example in self._all):
             raise UserError(f"{corpus} has no pair with two non-empty sides. Give another --test.")
         self._scored = [has_text or self._translates for has_text in self._has_text]
-        self.sources = [example.source * scored for example, scored in zip(self._all, self._scored, strict=True)]
+        self.sources: list[Input] = [
+            example.streams if streams.beside_pair(example.streams) else example.source * scored
+            for example, scored in zip(self._all, self._scored, strict=True)
+        ]
         self.references = [example.references for example in itertools.compress(self._all, self._scored)]
         self._judge = Judge(self.references, options.target_lang, options.task)
 

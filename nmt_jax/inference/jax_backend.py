@@ -6,8 +6,8 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,10 +17,24 @@ from nmt_jax import mesh as meshes
 from nmt_jax import runtime
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.inference import programs
-from nmt_jax.inference.backend import MOST_BATCH_SIZE, Candidate, Decoding, Ids, Sampling, length_limit
-from nmt_jax.models.network import Model, Network, Weights
+from nmt_jax.inference.backend import (
+    MOST_BATCH_SIZE,
+    NO_OTHERS,
+    Candidate,
+    Decoding,
+    Explanation,
+    Ids,
+    Others,
+    length_limit,
+)
+from nmt_jax.inference.programs import SEEDS, SHORTLIST
+from nmt_jax.inference.shortlist import Shortlist
+from nmt_jax.models.network import Network, Weights
 from nmt_jax.processor import cores
-from nmt_jax.records import SOURCE, SpecialIds, Stream
+from nmt_jax.records import SOURCE, TARGET, SpecialIds, Stream
+from nmt_jax.search import narrowing
+from nmt_jax.search.ensemble import Mixing
+from nmt_jax.streams import TARGET_PREFIX
 
 _HYPOTHESES_A_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
 _TURNS_ON_A_CPU = 32  # The sentences that a row may take in one call. An accelerator would stall to encode each.
@@ -28,6 +42,16 @@ _SCORED_AS_BEAM = 4  # A pair to score takes about the memory of a beam this wid
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 _CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
 _Size = tuple[int, int]  # The rows of a batch, and the sentences that each may take in turn.
+_EXPLAINED_AT_ONCE = 512  # Each sentence's attention comes to the host.
+
+
+class Extras(NamedTuple):
+    """What a search may have beside its first model."""
+
+    partners: Sequence[tuple[Network, Weights]] = ()  # The rest of an ensemble, with its weights whole on each device.
+    mixing: Mixing = Mixing()
+    shortlist: Shortlist | None = None
+    openers: Callable[[], Sequence[bool]] = list  # Whether each token begins a word.
 
 
 class JaxBackend:
@@ -40,6 +64,7 @@ class JaxBackend:
     """
 
     weights: Weights
+    explains = True
 
     def __init__(
         self,
@@ -48,17 +73,25 @@ class JaxBackend:
         config: DecodeConfig,
         mesh: Mesh,
         buckets: Sequence[int] = programs.BUCKETS,
+        extras: Extras | None = None,
     ) -> None:
+        self._extras = extras or Extras()
         self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
         self._rows = NamedSharding(mesh, PartitionSpec(meshes.AXES))
         self._turns = _TURNS_ON_A_CPU if runtime.device_kind(mesh) == "cpu" else 1
         self._searches, self._cache_bytes = functools.cache(self._make_search), functools.cache(self._measure_cache)
-        self._score = self._by_rows(lambda model, pair: programs.score(model, special, *pair))
+        self._score, self._explain = (
+            self._by_rows(lambda team, rows, run=run: run(team, special, rows[SOURCE], rows[TARGET], rows))
+            for run in (programs.score, programs.explain)
+        )
 
-    def search(self, sources: Sequence[Ids], decoding: Decoding) -> list[list[Candidate]]:
+    def search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
         if decoding.sampling and (count := decoding.n_best) > 1:
             single = dataclasses.replace(decoding, n_best=1, drawn=decoding.drawn * count)
-            found = self.search([source for source in sources for _ in range(count)], single)
+            repeated = {
+                name: [ids for ids in own for _ in range(count)] for name, own in {SOURCE: sources, **others}.items()
+            }
+            found = self.search(repeated.pop(SOURCE), single, repeated)
             samples = (itertools.chain(*found[at : at + count]) for at in range(0, len(found), count))
             return [sorted(own, key=lambda one: -one.score) for own in samples]
         return [
@@ -67,23 +100,35 @@ class JaxBackend:
                 for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True)
                 if score > -np.inf
             ]
-            for tokens, scores in self._run(*self._search_call(sources, decoding))
+            for tokens, scores in self._run(*self._search_call(sources, decoding, others))
         ]
 
-    def score(self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None) -> list[float]:
-        rows = self.batch_rows(batch_size, _SCORED_AS_BEAM)
-        return [float(score) for (score,) in self._run(self._score, (self.weights,), [sources, targets], (rows, 1))]
+    def score(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None, others: Others = NO_OTHERS
+    ) -> list[float]:
+        sides, rows = {SOURCE: sources, TARGET: targets, **others}, self.batch_rows(batch_size, _SCORED_AS_BEAM)
+        return [float(score) for (score,) in self._run(self._score, (self._all_weights,), sides, (rows, 1))]
 
-    def compile_search(self, sources: Sequence[Ids], decoding: Decoding) -> None:
+    def explain(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None, others: Others
+    ) -> Iterable[Explanation]:
+        sides, rows = {SOURCE: sources, TARGET: targets, **others}, self.batch_rows(batch_size, _SCORED_AS_BEAM)
+        names = self._network.config.factor_streams(TARGET)
+        for start in range(0, len(sources), _EXPLAINED_AT_ONCE):
+            part = {name: own[start : start + _EXPLAINED_AT_ONCE] for name, own in sides.items()}
+            for attention, *factors in self._run(self._explain, (self._all_weights,), part, (rows, 1)):
+                yield Explanation(attention, {name: ids.tolist() for name, ids in zip(names, factors, strict=True)})
+
+    def compile_search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> None:
         """Compiles what `search` would need. The weights may be abstract."""
-        self._batches(*self._search_call(sources, decoding))
+        self._batches(*self._search_call(sources, decoding, others))
 
     def lower_search(self, length: int, decoding: Decoding) -> jax.stages.Lowered:
         """The search of a full batch of sources of `length` tokens, with nothing put on a device."""
-        function, shared, _, size = self._search_call([], decoding)
+        function, shared, _, size = self._search_call([], decoding, NO_OTHERS)
         _, shape = next(self._plan([length] * (size[0] + 2 * self._mesh.size), *size))
         source = tuple(jax.ShapeDtypeStruct(size, np.int32, sharding=self._rows) for size in (shape, shape[:1]))
-        return function.lower(shared, [source])
+        return function.lower(shared, dict.fromkeys([SOURCE, *self._network.config.other_inputs], source))
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
         if batch_size:
@@ -94,40 +139,63 @@ class JaxBackend:
         # On a pod, full batches would put a whole test set on the first few devices.
         return max(1, min(a_device, MOST_BATCH_SIZE // self._mesh.size)) * self._mesh.size
 
+    @property
+    def _networks(self) -> list[Network]:
+        return [self._network, *(network for network, _ in self._extras.partners)]
+
+    @property
+    def _all_weights(self) -> list[Weights]:
+        return [self.weights, *(weights for _, weights in self._extras.partners)]
+
     def _measure_cache(self, beam: int) -> int:
         """The bytes of decoding state for one sentence of a full batch."""
 
-        def start(weights: Weights, row: jax.Array) -> Any:
+        def start(each: list[Weights], row: jax.Array) -> Any:
             length = length_limit(_FULL_BATCH_LENGTH, self._config)
-            return self._network.bind(weights).start({SOURCE: Stream(row, row, row)}, beam, length)
+            batch = dict.fromkeys([SOURCE, *self._network.config.other_inputs], Stream(row, row, row))
+            return [model.start(batch, beam, length) for model in map(Network.bind, self._networks, each)]
 
-        weights = {name: jax.ShapeDtypeStruct(weight.shape, weight.dtype) for name, weight in self.weights.items()}
+        weights = jax.tree.map(lambda weight: jax.ShapeDtypeStruct(weight.shape, weight.dtype), self._all_weights)
         state = jax.eval_shape(start, weights, np.zeros((1, _FULL_BATCH_LENGTH), np.int32))
         return sum(math.prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(state))
 
-    def _search_call(self, sources: Sequence[Ids], decoding: Decoding) -> tuple[Any, Any, list[Sequence[Ids]], _Size]:
+    def _search_call(
+        self, sources: Sequence[Ids], decoding: Decoding, others: Others
+    ) -> tuple[Any, Any, Others, _Size]:
         """One place for the arguments, so that what is compiled ahead is what later runs."""
-        shared = self.weights, np.float32(decoding.length_penalty)
+        shared = self._all_weights, np.float32(decoding.length_penalty)
         rows = self.batch_rows(decoding.batch_size, decoding.beam)
-        sides = [sources]
+        sides = {SOURCE: sources, **others}
         if decoding.sampling:
-            sides.append([(decoding.seed, (decoding.drawn + at) % 2**31) for at in range(len(sources))])
-        return self._searches(decoding.beam, decoding.n_best, decoding.sampling), shared, sides, (rows, self._turns)
+            sides[SEEDS] = [(decoding.seed, (decoding.drawn + at) % 2**31) for at in range(len(sources))]
+        if self._extras.shortlist:
+            sides[SHORTLIST] = list(self._lists(self._extras.shortlist, decoding.special(self._special), sides))
+        compiled = dataclasses.replace(decoding, length_penalty=0, batch_size=None, seed=0, drawn=0, explains=False)
+        return self._searches(compiled), shared, sides, (rows, self._turns)
 
-    def _make_search(self, beam: int, n_best: int, sampling: Sampling | None) -> Callable[..., Any]:
-        def search(model: Model, sides: list[programs.Padded], penalty: jax.Array) -> Any:
-            places = len(sides[0][0])
-            rows = places // self._turns if places >= self._turns > 1 else None
+    def _lists(self, shortlist: Shortlist, special: SpecialIds, sides: Others) -> Iterator[Any]:
+        """A sentence's list depends on it alone. It holds its prefix."""
+        for at, source in enumerate(sides[SOURCE]):
+            prefix = [token for token in sides[TARGET_PREFIX][at] if token >= 0] if TARGET_PREFIX in sides else []
+            first = list(dict.fromkeys([*narrowing.leading(special), *prefix]))
+            yield shortlist.choose(source, first, special.never, shortlist.size(max(len(source), len(prefix))))
+
+    def _make_search(self, decoding: Decoding) -> Callable[..., Any]:
+        def search(team: programs.Team, sides: programs.Others, penalty: jax.Array) -> Any:
+            places = len(sides[SOURCE][0])
             return programs.search(
-                model,
-                self._special,
+                team,
+                decoding.special(self._special),
                 self._config,
-                sides[0],
-                beam=beam,
-                n_best=n_best,
+                sides[SOURCE],
+                sides,
+                beam=decoding.beam,
+                n_best=decoding.n_best,
                 length_penalty=penalty,
-                rows=rows,
-                sampling=sampling and (sampling, sides[1][0][:, :2]),
+                rows=places // self._turns if places >= self._turns > 1 else None,
+                sampling=decoding.sampling,
+                no_repeat=decoding.no_repeat,
+                openers=np.array(self._extras.openers()) if TARGET_PREFIX in sides else None,
             )
 
         return self._by_rows(search)
@@ -140,34 +208,43 @@ class JaxBackend:
             jax.shard_map, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
         )
         def on_device(shared: tuple[Any, ...], rows: Any) -> Any:
-            return function(network.bind(shared[0]), rows, *shared[1:])
+            team = programs.Team(list(map(Network.bind, self._networks, shared[0])), self._extras.mixing)
+            return function(team, rows, *shared[1:])
 
         def run(shared: tuple[Any, ...], rows: Any) -> Any:
-            weights = shared[0]
+            weights, *partners = shared[0]
             if meshes.splits_weights(mesh):  # Rounded while they are still split, they take half of the room.
                 stored = meshes.weight_shardings(mesh, network.axes, network.shapes)
                 weights = jax.lax.with_sharding_constraint(network.rounded(weights), stored)
-            return on_device((weights, *shared[1:]), rows)
+            return on_device(([weights, *partners], *shared[1:]), rows)
 
         results = meshes.replicated(mesh) if mesh.is_multi_process else None
         return jax.jit(run, out_shardings=results, compiler_options=runtime.compiler_options(mesh))
 
     def _batches(
-        self, function: Any, shared: Any, sides: list[Sequence[Ids]], size: _Size
-    ) -> list[tuple[dict[int, int], list[programs.Padded]]]:
+        self, function: Any, shared: Any, sides: Others, size: _Size
+    ) -> list[tuple[dict[int, int], programs.Others]]:
         """Each batch's arrays, and the sentence in each of their rows. Their shapes are compiled side by side."""
-        batches = [
-            (chosen, [self._place(_pad({row: side[index] for row, index in chosen.items()}, shape)) for side in sides])
-            for chosen, shape in self._plan([max(map(len, row)) for row in zip(*sides, strict=True)], *size)
+
+        def arrays(name: str, chosen: dict[int, int], rows: int, length: int) -> programs.Padded:
+            length = shortlist.size(length) if name == SHORTLIST and (shortlist := self._extras.shortlist) else length
+            return self._place(_pad({row: sides[name][index] for row, index in chosen.items()}, (rows, length)))
+
+        lengths = [
+            max(map(len, row)) for row in zip(*(sides[name] for name in sides if name != SHORTLIST), strict=True)
         ]
-        one_of_each_shape = {arrays[0][0].shape: arrays for _, arrays in batches}
+        batches: list[tuple[dict[int, int], programs.Others]] = [
+            (chosen, {name: arrays(name, chosen, *shape) for name in sides})
+            for chosen, shape in self._plan(lengths, *size)
+        ]
+        one_of_each_shape = {arrays[SOURCE][0].shape: arrays for _, arrays in batches}
         with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
             list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
         return batches
 
-    def _run(self, function: Any, shared: Any, sides: list[Sequence[Ids]], size: _Size) -> list[tuple[np.ndarray, ...]]:
+    def _run(self, function: Any, shared: Any, sides: Others, size: _Size) -> list[tuple[np.ndarray, ...]]:
         batches = self._batches(function, shared, sides, size)
-        results: list[Any] = [None] * len(sides[0])
+        results: list[Any] = [None] * len(sides[SOURCE])
         running = [(chosen, function(shared, arrays)) for chosen, arrays in batches]
         for chosen, outputs in running:
             outputs = jax.device_get(jax.tree.leaves(outputs))

@@ -6,20 +6,22 @@ import functools
 import importlib
 import logging
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from etils import epath
 
 from nmt_jax import files, hosts, languages, model_folder, pretrained
 from nmt_jax.config.schema import Config, ModelConfig, OriginConfig
+from nmt_jax.data import lexicon
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.inference import ctranslate2_backend, precision
-from nmt_jax.inference.backend import Backend, checked_like
+from nmt_jax.inference import ctranslate2_backend, precision, shortlist, teams
+from nmt_jax.inference.backend import MIXINGS, Backend, checked_like
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models import deltas
-from nmt_jax.records import Direction, SpecialIds
+from nmt_jax.records import TARGET, Direction, SpecialIds
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.annotating import Annotator
 from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
@@ -37,34 +39,74 @@ class Running(NamedTuple):
     backend: Backend
 
 
+Step = int | Sequence[int] | None  # Of several checkpoints, the mean of the weights is taken.
+
+
+class Options(NamedTuple):
+    """A user's further choices in opening a model."""
+
+    average: int | None = None  # The mean of this many checkpoints: the newest, or those up to the step.
+    weights: Sequence[float] | None = None  # Of an ensemble's models.
+    ensemble: str = MIXINGS[0]
+    shortlist: str | None = None
+    shortlist_size: int | None = None
+    devices: Sequence[str] = ()
+
+
 def needs_jax(name: str) -> bool:
     return name.startswith(pretrained.PREFIX) or not ctranslate2_backend.is_export(files.path(name))
 
 
 def start(
-    name: str,
-    step: int | None,
+    model: str | Sequence[str],
+    step: Step,
     dtype: str | None,
     direction: Direction,
     guess: Direction | None = None,
     max_tokens: int | None = None,
+    options: Options = Options(),  # noqa: B008
 ) -> Running:
-    """Every host calls it. `guess` has the languages to take if neither `direction` nor the model has any."""
-    if needs_jax(name):
-        model = hosts.on_each(lambda: open_model(name, step, dtype))
-        if hosts.count() > 1 and len(set(hosts.gathered(model_folder.checksum(model.weights)))) > 1:
-            raise UserError(
-                f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket."
-            )
-        model = _limited(directed(model, direction, guess), max_tokens)
-        return Running(model.config, model.vocab, model.step, _jax_backend(model))
-    folder = files.path(name)
-    model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
-    if step not in (None, model.step):
-        raise _only_one_step(name, model.step)
-    show_origin(model.config.origin)
-    model = _limited(directed(model, direction, guess), max_tokens)
-    return Running(model.config, model.vocab, model.step, ctranslate2_backend.start(folder, model, dtype))
+    """Every host calls it. `guess` has the languages to take if neither `direction` nor the model has any.
+
+    Several models make an ensemble, which has the settings of the first.
+    """
+    names = [model] if isinstance(model, str) else model
+    shares = teams.shares(options.weights, len(names))
+    if options.ensemble not in MIXINGS:
+        raise UserError(f"ensemble is {options.ensemble!r}, but it takes {' or '.join(MIXINGS)}.")
+    if options.shortlist_size is not None and not options.shortlist:
+        raise UserError("shortlist_size has no shortlist to size. Give its table too.")
+    if exports := [name for name in names if not needs_jax(name)]:
+        if names[1:] or options.shortlist or options.average:
+            asked = "an ensemble" if names[1:] else "a shortlist" if options.shortlist else "an average"
+            raise UserError(f"{exports[0]} is a CTranslate2 export, and {asked} needs the model that it was made from.")
+        folder = files.path(exports[0])
+        only = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
+        if step not in (None, only.step):
+            raise _only_one_step(exports[0], only.step)
+        show_origin(only.config.origin)
+        only = _limited(directed(only, direction, guess), max_tokens)
+        return Running(
+            only.config, only.vocab, only.step, ctranslate2_backend.start(folder, only, dtype, options.devices)
+        )
+    models = [
+        _limited(directed(_on_all_hosts(name, step, dtype, options), direction, guess), max_tokens) for name in names
+    ]
+    teams.check_alike(names, models)
+    return Running(models[0].config, models[0].vocab, models[0].step, _jax_backend(models, shares, options))
+
+
+def _on_all_hosts(name: str, step: Step, dtype: str | None, options: Options) -> StoredModel:
+    model = hosts.on_each(lambda: open_model(name, step, dtype, options.average))
+    if hosts.count() > 1 and len(set(hosts.gathered(model_folder.checksum(model.weights)))) > 1:
+        raise UserError(f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket.")
+    return model
+
+
+def check_shortlist(config: Config) -> None:
+    if config.data.task != "translation" or config.model.prepend_input:
+        cause = "model.prepend_input" if config.model.prepend_input else f"data.task={config.data.task}"
+        raise UserError(f"A shortlist does not work with {cause}, which this model has.")
 
 
 def _limited(model: StoredModel, max_tokens: int | None) -> StoredModel:
@@ -77,7 +119,9 @@ def _limited(model: StoredModel, max_tokens: int | None) -> StoredModel:
     return dataclasses.replace(model, config=model.config.updated(limit))
 
 
-def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None = None) -> StoredModel:
+def open_model(
+    name: epath.PathLike, step: Step = None, dtype: str | None = None, average: int | None = None
+) -> StoredModel:
     """A workdir gives its best model, or that of checkpoint `step`. With no `dtype`, the weights stay as stored."""
     if not needs_jax(name := str(name)):
         raise UserError(f"{name} is a CTranslate2 export, which only translates. Give the model that it was made from.")
@@ -86,15 +130,41 @@ def open_model(name: epath.PathLike, step: int | None = None, dtype: str | None 
         model = pretrained.load(name)
     else:
         model = _load(workdir.path if model_folder.is_model(workdir.path) else _best_of(workdir))
-    if step is not None and step != model.step:
+    if average is not None or step not in (None, model.step):
         if not workdir.holds_run():
             raise _only_one_step(name, model.step)
-        model = dataclasses.replace(model, weights=weights_at(workdir, step), step=step)
+        steps = _steps(workdir, step, average)
+        model = dataclasses.replace(model, weights=_mean(weights_at(workdir, one) for one in steps), step=steps[-1])
     shapes = {key: weight.shape for key, weight in model.weights.items()}
     if wrong := sorted(shapes.items() ^ network_of(model).shapes.items()):
         raise UserError(f"{name}: its weights do not fit its config, at {wrong[0][0]}. Copy or export the model again.")
     show_origin(model.config.origin)
     return model if dtype is None else dataclasses.replace(model, weights=precision.convert(model.weights, dtype))
+
+
+def _steps(workdir: Workdir, step: Step, average: int | None) -> list[int]:
+    steps = [step] if isinstance(step, int) else sorted(set(step or ()))
+    if average is not None:
+        count, kept = checked_like("average", average, "train.keep_checkpoints"), workdir.steps()
+        if steps[1:]:
+            raise UserError("average and a list of steps both choose checkpoints. Give only one.")
+        steps = [one for one in kept if not steps or one <= steps[0]][-count:]
+        if len(steps) < count:
+            raise UserError(
+                f"{workdir.path} has the checkpoints {kept}, too few for average={count}. "
+                "Lower it, or raise train.keep_checkpoints for the next run."
+            )
+    if steps[1:]:
+        log.info("Averaging the checkpoints of steps %s.", ", ".join(map(str, steps)))
+    return steps
+
+
+def _mean(each: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """It holds two models at a time."""
+    mean: dict[str, Any] = {}
+    for count, weights in enumerate(each, 1):
+        mean = {name: own if count == 1 else mean[name] + (own - mean[name]) / count for name, own in weights.items()}
+    return mean
 
 
 def _load(folder: epath.Path) -> StoredModel:
@@ -155,15 +225,27 @@ def _network(config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: s
     return Network(config, vocab_size, special, dtype)
 
 
-def _jax_backend(model: StoredModel) -> Backend:
+def _jax_backend(models: Sequence[StoredModel], shares: tuple[float, ...], options: Options) -> Backend:
     from nmt_jax import mesh as meshes
     from nmt_jax import runtime
-    from nmt_jax.inference.jax_backend import JaxBackend
+    from nmt_jax.inference.jax_backend import Extras, JaxBackend
+    from nmt_jax.search.ensemble import Mixing
 
-    runtime.prepare()
-    mesh = meshes.make_mesh()
-    backend = JaxBackend(network_of(model), model.vocab.special, model.config.decode, mesh)
-    backend.weights = {name: meshes.placed(weight, meshes.replicated(mesh)) for name, weight in model.weights.items()}
+    runtime.prepare(options.devices)
+    mesh, first, chosen = meshes.make_mesh(devices=meshes.chosen_devices(options.devices)), models[0], None
+    if table := options.shortlist:
+        check_shortlist(first.config)
+        size = shortlist.SIZE if options.shortlist_size is None else options.shortlist_size
+        size = checked_like("shortlist_size", size, "vocab.size")
+        chosen = shortlist.Shortlist(hosts.on_each(lambda: lexicon.read(table, first.vocab)), first.vocab, size)
+    (network, weights), *partners = (
+        (network_of(model), {name: meshes.placed(own, meshes.replicated(mesh)) for name, own in model.weights.items()})
+        for model in models
+    )
+    mixing = Mixing(shares, geometric=options.ensemble == "log_linear")
+    extras = Extras(partners, mixing, chosen, lambda: Annotator(first.vocab).openers[TARGET])
+    backend = JaxBackend(network, first.vocab.special, first.config.decode, mesh, extras=extras)
+    backend.weights = weights
     return backend
 
 

@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from nmt_jax.data.tokens import Sequences, as_read
-from nmt_jax.inference.backend import Candidate, Decoding, Ids, check_batch
+from nmt_jax.inference.backend import Candidate, Decoding, Ids, Others, check_batch
 from nmt_jax.inference.engine import Engine, Translation
+from nmt_jax.inference.inputs import Input, Line
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.opening import Running
 from nmt_jax.metrics.perplexity import perplexities
@@ -25,14 +26,15 @@ class _Tokenizing(Engine):
         name = self.config.data.tokenizer
         return "\t".join(" ".join(tokenizers.find(name)(part)) for part in line.split("\t")) if name else line
 
-    def as_examples(self, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str]]:
-        labels = self.config.data.has_labels
-        return ((self.tokenized(source), target if labels else self.tokenized(target)) for source, target in pairs)
+    def as_examples(self, pairs: Iterable[tuple[Input, str]]) -> Iterable[tuple[Input, str]]:
+        for number, (source, target) in enumerate(pairs, 1):
+            text = self.tokenized(self._inputs.line(number, source).text)
+            yield text, target if self.config.data.has_labels else self.tokenized(target)
 
     def _window(
-        self, lines: Sequence[str], first: int, decoding: Decoding, as_is: bool, notices: Notices
+        self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices
     ) -> list[list[Translation]]:
-        texts = dict(enumerate(lines if as_is else map(self.tokenized, lines), first))
+        texts = {line.number: line.text if as_is else self.tokenized(line.text) for line in lines}
         found = self._outputs(texts, decoding, notices)
         return [found.get(number, _NOTHING) for number in texts]
 
@@ -53,14 +55,15 @@ class Continuer(_Tokenizing):
         encoded = [ids[-most:] for ids in encoded]
         found = {}
         for number, prompt, ids, candidates in zip(texts, prompts, encoded, self._run(encoded, decoding), strict=True):
-            self._check(number, ids, candidates[0], notices)
+            self._check(number, ids, candidates[0].ids, notices)
             known = len(self.vocab.decode(ids[:-1]))  # The prompt comes back as it was given.
             found[number] = [
-                Translation(prompt + self.vocab.decode([*ids[:-1], *new])[known:], score) for new, score in candidates
+                self._written(prompt + self.vocab.decode([*ids[:-1], *one.ids])[known:], one, decoding)
+                for one in candidates
             ]
         return found
 
-    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None) -> list[float]:
+    def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None, others: Others) -> list[float]:
         """A long text is split as in training. Its prompt goes before the first chunk."""
         most, end = self.config.data.max_length, [self.vocab.special.end]
         chunks, counts = _lists(Sequences.of(targets).in_chunks(most)), [-(-len(ids) // most) for ids in targets]
@@ -90,7 +93,7 @@ class Classifier(_Tokenizing):
             if len(ids) > most:
                 notices.add(number, f"the model reads only {most} of its tokens (see data.max_length).")
         found = self._run(_lists(Sequences.of(sources).cut(most, self.vocab.special.end)), decoding)
-        return {number: self._texts(candidates) for number, candidates in zip(texts, found, strict=True)}
+        return {number: self._texts(candidates, decoding) for number, candidates in zip(texts, found, strict=True)}
 
 
 class Tagger(_Tokenizing):
@@ -110,7 +113,7 @@ class Tagger(_Tokenizing):
                 best = [candidates[0] for candidates in each]
                 each = [[Candidate([tag for part in best for tag in part.ids], sum(part.score for part in best))]]
             tokens = tuple(words[number])
-            results[number] = [dataclasses.replace(one, words=tokens) for one in self._texts(each[0])]
+            results[number] = [dataclasses.replace(one, words=tokens) for one in self._texts(each[0], decoding)]
         return results
 
     def _parts(self, words: Sequence[list[int]]) -> Iterator[Ids]:

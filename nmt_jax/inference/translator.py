@@ -2,15 +2,19 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding, checked_like
 from nmt_jax.inference.engine import Translation
-from nmt_jax.inference.opening import start
+from nmt_jax.inference.inputs import Input
+from nmt_jax.inference.opening import Options, start
 from nmt_jax.inference.tasks import engine_for
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.records import Direction, is_text
+
+Name = str | os.PathLike[str]
 
 
 class Translator:
@@ -22,54 +26,84 @@ class Translator:
 
     A language model completes each line, a classifier gives its label, and a tagger gives a tag for each word.
     `max_tokens` replaces the model's limit on the length of what it writes.
+
+    A list of models is an ensemble, with `weights`, whose probabilities mix in a `linear` or a `log_linear` way.
+    A list of steps, or the `average` of the newest so many, takes the mean of those checkpoints.
+
+    A line is a text, or a dict of `source` and any of `source2`, `source_factor1`, `target_prefix` and their like.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
+        model: Name | Sequence[Name],
         *,
-        step: int | None = None,
+        step: int | Sequence[int] | None = None,
         dtype: str | None = None,
         source_lang: str | None = None,
         target_lang: str | None = None,
         prefix: str | None = None,
         max_tokens: int | None = None,
+        average: int | None = None,
+        weights: Sequence[float] | None = None,
+        ensemble: str = "linear",
+        shortlist: Name | None = None,
+        shortlist_size: int | None = None,
+        devices: Sequence[int] | str = (),
     ) -> None:
-        step = None if step is None else checked_like("step", step, "train.steps")
+        if isinstance(step, list | tuple):
+            step = [checked_like("step", one, "train.steps") for one in step] or None
+        elif step is not None:
+            step = checked_like("step", step, "train.steps")
+        names = [model] if isinstance(model, str | os.PathLike) else model
+        if not (isinstance(names, list | tuple) and names and all(isinstance(one, str | os.PathLike) for one in names)):
+            raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
+        table, chosen = (
+            os.fspath(shortlist) if shortlist else None,
+            checked_like("mesh.devices", devices, "mesh.devices"),
+        )
+        options = Options(average, weights, ensemble, table, shortlist_size, chosen)
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
             checked_like(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
-        self._engine = engine_for(start(os.fspath(model), step, dtype, direction, max_tokens=max_tokens))
+        self._engine = engine_for(start(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options))
 
     def translate(
         self,
-        lines: Iterable[str],
+        lines: Iterable[Input],
         *,
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
         as_is: bool = False,
+        unknown: str | None = None,
+        no_repeat_ngram: int = 0,
     ) -> list[str]:
         """One translation for each line. Lines are split into sentences first, unless `as_is` is set."""
         decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, 1, batch_size)
-        return [translations[0].text for translations in self._translate(lines, decoding, as_is)]
+        return [
+            translations[0].text
+            for translations in self._translate(lines, decoding.steered(unknown, no_repeat_ngram), as_is)
+        ]
 
     def n_best(
         self,
-        lines: Iterable[str],
+        lines: Iterable[Input],
         n: int,
         *,
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        unknown: str | None = None,
+        no_repeat_ngram: int = 0,
+        align: bool = False,
     ) -> list[list[Translation]]:
-        """Up to `n` translations of each whole line, best first."""
+        """Up to `n` translations of each whole line, best first. With `align`, they have alignments and factors."""
         decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, n, batch_size)
-        return self._translate(lines, decoding, as_is=False, whole=True)
+        return self._translate(lines, decoding.steered(unknown, no_repeat_ngram, align), as_is=False, whole=True)
 
     def sample(
         self,
-        lines: Iterable[str],
+        lines: Iterable[Input],
         n: int = 1,
         *,
         temperature: float = 1.0,
@@ -77,6 +111,9 @@ class Translator:
         top_p: float = 1.0,
         seed: int = 0,
         batch_size: int | None = None,
+        unknown: str | None = None,
+        no_repeat_ngram: int = 0,
+        align: bool = False,
     ) -> list[list[Translation]]:
         """`n` random outputs for each whole line, best first. The same lines and `seed` give the same again."""
         decoding = Decoding.choose(
@@ -90,28 +127,33 @@ class Translator:
             top_p=top_p,
             seed=seed,
         )
-        return self._translate(lines, decoding, as_is=False, whole=True)
+        return self._translate(lines, decoding.steered(unknown, no_repeat_ngram, align), as_is=False, whole=True)
 
-    def score(self, sources: Iterable[str], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
+    def score(self, sources: Iterable[Input], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
         """The natural logarithm of each target's probability, given its source. A language model's is a prompt."""
         sources, targets = list(_texts(sources)), list(_texts(targets))
+        if not all(map(is_text, targets)):
+            raise UserError("A target is not text. Give a string for each, and its factors in its source's dict.")
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} sources but {len(targets)} targets. Give one of each a pair.")
         windows = in_windows(self._engine.as_examples(zip(sources, targets, strict=True)))
         return list(itertools.chain.from_iterable(self._engine.score(windows, batch_size)))
 
     def _translate(
-        self, lines: Iterable[str], decoding: Decoding, as_is: bool, whole: bool = False
+        self, lines: Iterable[Input], decoding: Decoding, as_is: bool, whole: bool = False
     ) -> list[list[Translation]]:
         windows = self._engine.translate(in_windows(_texts(lines)), decoding, as_is, whole)
         return [translations for window in windows for _, translations in window]
 
 
-def _texts(lines: Iterable[str]) -> Iterator[str]:
+def _texts(lines: Iterable[Any]) -> Iterator[Any]:
     """The lines without their line ends, so that an open file will do."""
-    if isinstance(lines, str) or not isinstance(lines, Iterable):
+    if isinstance(lines, str | Mapping) or not isinstance(lines, Iterable):
         raise UserError(f'Give a list of lines, such as ["Hello."], and not {lines!r:.80}.')
     for number, line in enumerate(lines, 1):
+        if isinstance(line, Mapping):
+            yield {name: text.rstrip("\r\n") if is_text(text) else text for name, text in line.items()}
+            continue
         if not is_text(line):
             raise UserError(f"Line {number} is {line!r:.80}, which is not text. Give a string for each line.")
         yield line.rstrip("\r\n")

@@ -31,7 +31,7 @@ def examples_from_lead(corpus: Callable[[], Iterable[Example]]) -> Iterator[list
     return ([Example(**fields) for fields in window] for window in windows)
 
 
-def as_they_come(lines: Iterable[str]) -> Iterator[list[str]]:
+def as_they_come(lines: Iterable[T]) -> Iterator[list[T]]:
     """Windows that never wait for a line that has not been written. Lines before an error are yielded first."""
     waiting: queue.Queue[Any] = queue.Queue(maxsize=64)
 
@@ -44,16 +44,16 @@ def as_they_come(lines: Iterable[str]) -> Iterator[list[str]]:
             waiting.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    window: list[str] = []
+    window: list[Any] = []
     size = 0
     while True:
         try:
             item = waiting.get(timeout=_PAUSE if window else None)
         except queue.Empty:
             item = queue.Empty
-        if isinstance(item, str):
+        if isinstance(item, str | dict):
             window.append(item)
-            size += len(item)
+            size += len(item if isinstance(item, str) else repr(item))
             if len(window) < _ITEMS and size < _CHARACTERS:
                 continue
         if window:

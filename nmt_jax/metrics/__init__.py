@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nmt_jax.config.schema import METRICS
+from nmt_jax.config.schema import COMMAND, METRICS
 
 
 def described(values: Mapping[str, float], prefix: str = "") -> str:
@@ -13,6 +13,7 @@ def described(values: Mapping[str, float], prefix: str = "") -> str:
             pairs = {
                 key[len(prefix) : -len(name) - 1]: score for key, score in values.items() if key.endswith(f"/{name}")
             }
-            parts = ", ".join(f"{pair} {score:.1f}" for pair, score in pairs.items() if pair)
-            found.append(f"{title} {values[prefix + name]:.1f}{f' ({parts})' if parts else ''}")
+            form = {"cross_entropy": ".3f", COMMAND: ".4g"}.get(name, ".1f")
+            parts = ", ".join(f"{pair} {score:{form}}" for pair, score in pairs.items() if pair)
+            found.append(f"{title} {values[prefix + name]:{form}}{f' ({parts})' if parts else ''}")
     return ", ".join(found)

@@ -1,4 +1,4 @@
-"""BLEU and chrF, as sacreBLEU computes them."""
+"""BLEU, chrF and TER, as sacreBLEU computes them."""
 
 import functools
 from collections.abc import Sequence
@@ -41,6 +41,16 @@ class Overlap:
 
     def chrf(self, hypotheses: Sequence[str]) -> float:
         return self._chrf.corpus_score(hypotheses, None).score
+
+    def ter(self, hypotheses: Sequence[str]) -> float:
+        """In a script with no spaces, it edits the tokens that BLEU counts."""
+        spaced = str if self.tokeniser == "13a" else self._bleu.tokenizer
+        references = [list(map(spaced, stream)) for stream in self._references]
+        return sacrebleu.TER().corpus_score(list(map(spaced, hypotheses)), references).score
+
+    def words(self, text: str) -> list[str]:
+        """As BLEU counts them."""
+        return self._bleu.tokenizer(text).split()
 
     def scores(self, hypotheses: Sequence[str]) -> dict[str, float | str]:
         return {

@@ -25,6 +25,11 @@ def weight(axes: dict[str, int], *, mean: float = 0.0, deviation: float = 0.0, d
     return nnx.Param(shape, axes=tuple(axes), mean=mean, deviation=deviation)
 
 
+def is_table(axes: tuple[str, ...]) -> bool:
+    """Whether a matrix has a row for each token, or for each value of a factor."""
+    return axes[0] in ("vocab", "values")
+
+
 class Adapter(nnx.Module):
     """LoRA: a change `up @ down` to a matrix, which starts as no change."""
 

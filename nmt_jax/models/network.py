@@ -9,8 +9,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models.layers import Adapter, Linear
+from nmt_jax.models.base import Reading, State
+from nmt_jax.models.layers import Adapter, Linear, is_table
 from nmt_jax.models.ops import Noise
+from nmt_jax.models.rnn import Rnn
 from nmt_jax.models.transformer import Transformer
 from nmt_jax.records import Batch, SpecialIds
 
@@ -29,7 +31,13 @@ class Model(Protocol):
     def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
         """What predicts each target token from the source and the tokens before it. `noise` turns dropout on."""
 
-    def start(self, batch: Batch, beams: int, length: int) -> Any:
+    def read(self, batch: Batch, noise: Noise | None = None, *, aligns: bool = False) -> Reading:
+        """The features and, if it `aligns`, the attention that serves as each target token's alignment."""
+
+    def factor_outputs(self, features: Array) -> list[tuple[Array, Linear]]:
+        """For each target factor, what gives its logits: the second applied to the first. They are one place late."""
+
+    def start(self, batch: Batch, beams: int, length: int) -> State:
         """Reads one source a row, and returns the state in which `beams` hypotheses of up to `length` tokens grow."""
 
     def step(
@@ -37,11 +45,14 @@ class Model(Protocol):
     ) -> tuple[Float[Array, "batch beams vocab"], Any]:
         """Takes each hypothesis's latest token, and returns the logits of its token at `position`."""
 
+    def advance(self, state: Any, tokens: Array, position: Array, /) -> tuple[Float[Array, "batch beams embed"], State]:
+        """As `step`, but with the features in place of the logits."""
+
     def follow(self, state: Any, parents: Int[Array, "batch beams"], /) -> Any:
         """Makes each hypothesis the continuation of its parent."""
 
 
-_ARCHITECTURES = {"transformer": Transformer}
+_ARCHITECTURES = {"transformer": Transformer, "rnn": Rnn}
 
 
 class Network:
@@ -56,7 +67,7 @@ class Network:
         ranks: Mapping[str, int] | None = None,
     ) -> None:
         """Each matrix that `ranks` names gets an adapter of that rank."""
-        self.dtype = dtype
+        self.config, self.dtype = config, dtype
         model = _ARCHITECTURES[config.name](config, vocab_size, special, dtype)
         for path, module in list(nnx.iter_modules(model)) if ranks else ():
             if ranks and (rank := ranks.get(".".join(map(str, (*path, "matrix"))))):
@@ -68,9 +79,7 @@ class Network:
         self._declared = {".".join(map(str, path)): declared for path, declared in nnx.to_flat_state(state)}
         self.shapes = {name: declared.get_raw_value().shape for name, declared in self._declared.items()}
         self.axes: dict[str, tuple[str, ...]] = {name: declared.axes for name, declared in self._declared.items()}
-        self.layer_matrices = [
-            name for name in self.axes if name.endswith(".matrix") and "vocab" not in self.axes[name]
-        ]
+        self.layer_matrices = [name for name in self.axes if name.endswith(".matrix") and not is_table(self.axes[name])]
 
     def initial_weights(self, seed: int | Array) -> Weights:
         noise = Noise(seed)

@@ -1,7 +1,7 @@
 """The Transformer: a decoder, and an encoder unless that has no layers."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,8 @@ from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import fused, ops
 from nmt_jax.models.attention import UNORDERED, Attention, Look, Memory, Order
-from nmt_jax.models.layers import FeedForward, Linear, Norm, weight
+from nmt_jax.models.base import EncoderDecoder, Reading
+from nmt_jax.models.layers import FeedForward, Norm, weight
 from nmt_jax.models.ops import Noise
 from nmt_jax.models.positions import distance_classes, sinusoids
 from nmt_jax.models.recall import Pages
@@ -23,6 +24,7 @@ from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
 
 # A deeper stack trains as a loop, which compiles sooner. It copies the weights into one array, so decoding never does.
 _MOST_UNROLLED = 12
+_FURTHER_SOURCES = 1000  # Their dropout is of the branches from this one on, which no layer has.
 
 
 class Cache(NamedTuple):
@@ -32,22 +34,36 @@ class Cache(NamedTuple):
     sees the slots of its own ancestors, so reordering beams moves a mask and no keys or values.
     """
 
-    source: list[Pages]
-    source_visible: Bool[Array, "batch 1 source"]
+    sources: list[list[Pages]]  # For each layer, of each source.
+    visible: list[Bool[Array, "batch 1 source"]]
     past: list[Pages]
     ancestors: Bool[Array, "batch beams slots"]
     words: Float[Array, "batch source embed"] | None  # A tagger reads the word that it is to tag.
 
 
+class FurtherSource(nnx.Module):
+    def __init__(self, config: ModelConfig, dtype: str) -> None:
+        self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
+
+
 class Layer(nnx.Module):
-    """Self-attention, then attention to the source if this is a decoder's layer, then a feed-forward block."""
+    """Self-attention, then attention to each source if this is a decoder's layer, then a feed-forward block."""
 
     def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
         self.config = config
         self.self_norm, self.self_attention = Norm(config), Attention(config, dtype)
         if decoder and config.encoder_layers:
             self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
+        self.further = nnx.List([FurtherSource(config, dtype) for _ in range(decoder * (config.sources - 1))])
         self.ffn_norm, self.ffn = Norm(config), FeedForward(config, dtype)
+
+    @property
+    def readers(self) -> list[Any]:
+        """What has the attention to each source."""
+        return [self, *self.further]
+
+    def remember(self, encoded: Sequence[Array]) -> list[Memory]:
+        return [own.cross_attention.remember(x) for own, x in zip(self.readers, encoded, strict=False)]
 
     def __call__(
         self,
@@ -55,7 +71,7 @@ class Layer(nnx.Module):
         look: Look,
         order: Order,
         *,
-        source: tuple[Memory | Pages, Look] | None = None,
+        sources: Sequence[tuple[Memory | Pages, Look]] = (),
         noise: Noise | None = None,
     ) -> Float[Array, "batch length embed"]:
         def block(x: Array, norm: Norm, function: Callable[[Array], Array]) -> Array:
@@ -64,8 +80,8 @@ class Layer(nnx.Module):
 
         attention = self.self_attention
         x = block(x, self.self_norm, lambda x: attention(x, attention.remember(x, order), look, order))
-        if source is not None:
-            x = block(x, self.cross_norm, lambda x: self.cross_attention(x, *source))
+        for own, (memory, other) in zip(self.readers, sources, strict=False):
+            x = block(x, own.cross_norm, functools.partial(own.cross_attention, memory=memory, look=other))
         return block(x, self.ffn_norm, self.ffn)
 
 
@@ -94,10 +110,11 @@ class Stack(nnx.Module):
         places = jnp.arange(rows.tokens.shape[1])
         return self.order(rows.positions, len(places), places - places[:, None])
 
-    def run(self, function: Callable[..., tuple[Array, ...]], noise: Noise | None, *values: Array) -> tuple[Array, ...]:
-        """Passes `values` through `function(layer, noise, *values)` for each layer."""
+    def run(self, function: Callable[..., Any], noise: Noise | None, *values: Any, part: slice = slice(None)) -> Any:
+        """Passes `values` through `function(layer, noise, *values)` for each layer of `part`."""
+        numbers, layers = list(range(len(self.layers)))[part], list(self.layers)[part]
 
-        def through(values: tuple[Array, ...], numbered: tuple[Any, Layer]) -> tuple[tuple[Array, ...], None]:
+        def through(values: Any, numbered: tuple[Any, Layer]) -> tuple[Any, None]:
             number, layer = numbered
             own = noise and noise.branch(2 * number + self.causal)
             if not self.config.remat:
@@ -107,10 +124,10 @@ class Stack(nnx.Module):
             # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
             return jax.checkpoint(functools.partial(function, layer, own))(*values), None
 
-        if noise and len(self.layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, self.layers))) == 1:
-            stacked = jax.tree.map(lambda *weights: jnp.stack(weights), *self.layers)
-            return lax.scan(through, values, (jnp.arange(len(self.layers)), stacked))[0]
-        for numbered in enumerate(self.layers):
+        if noise and len(layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, layers))) == 1:
+            stacked = jax.tree.map(lambda *weights: jnp.stack(weights), *layers)
+            return lax.scan(through, values, (jnp.array(numbers), stacked))[0]
+        for numbered in zip(numbers, layers, strict=True):
             values, _ = through(values, numbered)
         return values
 
@@ -118,62 +135,55 @@ class Stack(nnx.Module):
         return x if self.norm is None else self.norm(x)
 
 
-class Transformer(nnx.Module):
-    """Implements `models.Model`."""
-
+class Transformer(EncoderDecoder):
     def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
-        self.config, self.start_id, self.dtype = config, special.start, dtype
-        vocab, embed = ("vocab", vocab_size), ("embed", config.width)
-        self.embedding = Linear(vocab, embed, dtype=dtype, bias=config.output_bias and config.tied_output)
-        self.source_embedding = (
-            Linear(("vocab", config.source_vocab), embed, dtype=dtype) if config.source_vocab else None
-        )
+        super().__init__(config, vocab_size, special, dtype)
         self.encoder = Stack(config, dtype, decoder=False) if config.encoder_layers else None
+        self.encoders = nnx.List([Stack(config, dtype, decoder=False) for _ in range(config.sources - 1)])
         self.decoder = Stack(config, dtype, decoder=True)
-        self.untied = None if config.tied_output else Linear(vocab, embed, dtype=dtype, bias=config.output_bias)
 
-    @property
-    def output(self) -> Linear:
-        return self.embedding if self.untied is None else self.untied
-
-    def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
-        target = batch[TARGET]
-        encoded = None if self.encoder is None else self._encode(batch[SOURCE], noise)
-        previous = jnp.where(target.positions == 0, self.start_id, jnp.roll(target.tokens, 1, axis=1))
-        x, order = self._embed(previous, target.positions, previous.shape[1], noise), self.decoder.order_of_rows(target)
-        own = self._look(target, target, noise, causal=True)
-        if encoded is None:
-            (x,) = self.decoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)
-            return self.decoder.close(x)
+    def _read(self, batch: Batch, noise: Noise | None, aligns: bool) -> Reading:
+        target, encoded = batch[TARGET], self._encode(batch, noise)
+        x = self._placed(self._target(batch, noise), target.positions, target.tokens.shape[1], noise)
+        order, own = self.decoder.order_of_rows(target), self._look(target, target, noise, causal=True)
         if self.config.writes == "tags":
-            x += word_means(encoded, batch[SOURCE], target)
-        other = self._look(target, batch[SOURCE], noise)
+            x += word_means(encoded[0], batch[SOURCE], target)
+        others = [self._look(target, batch[name], noise) for name in self.config.source_streams[: len(encoded)]]
 
-        def decode(layer: Layer, noise: Noise | None, x: Array, encoded: Array) -> tuple[Array, Array]:
-            memory = layer.cross_attention.remember(encoded)
-            return layer(x, own, order, source=(memory, other), noise=noise), encoded
+        def decode(layer: Layer, noise: Noise | None, x: Array, encoded: Any, looks: Sequence[Look] = others) -> Any:
+            sources = list(zip(layer.remember(encoded), looks, strict=True))
+            return layer(x, own, order, sources=sources, noise=noise), encoded
 
-        return self.decoder.close(self.decoder.run(decode, noise, x, encoded)[0])
+        def decode_and_align(layer: Layer, noise: Noise | None, x: Array, encoded: Any) -> tuple[Array, Array]:
+            found = []
 
-    def start(self, batch: Batch, beams: int, length: int) -> Cache:
-        source, memories, words = batch[SOURCE], [], None
-        if self.encoder is not None:
-            encoded = self._encode(source, None)
-            memories = [Pages.of(layer.cross_attention.remember(encoded), self.dtype) for layer in self.decoder.layers]
-            words = word_means(encoded, source, source) if self.config.writes == "tags" else None
+            def watched(queries: Array, memory: Memory, bias: Array | None) -> Array:
+                found.append(self._alignment(queries, memory, target, batch[SOURCE]))
+                return others[0](queries, memory, bias)
+
+            return decode(layer, noise, x, encoded, [watched, *others[1:]])[0], found[0]
+
+        if not aligns:
+            return Reading(self.decoder.close(self.decoder.run(decode, noise, x, encoded)[0]))
+        at = max(0, self.config.decoder_layers - 2)  # The last layer but one follows the source best.
+        x, _ = self.decoder.run(decode, noise, x, encoded, part=slice(at))
+        x, attention = self.decoder.run(decode_and_align, noise, x, encoded, part=slice(at, at + 1))
+        x, _ = self.decoder.run(decode, noise, x, encoded, part=slice(at + 1, None))
+        return Reading(self.decoder.close(x), attention)
+
+    def _start(self, batch: Batch, beams: int, length: int) -> Cache:
+        source, encoded = batch[SOURCE], self._encode(batch, None)
         rows = source.tokens.shape[0]
         empty = Pages.empty(rows, self.config.heads, self.config.head_width, beams, length, self.dtype)
         return Cache(
-            source=memories,
-            source_visible=jnp.asarray(source.segments)[:, None, :] > 0,
+            sources=[[Pages.of(own, self.dtype) for own in layer.remember(encoded)] for layer in self.decoder.layers],
+            visible=[jnp.asarray(batch[name].segments)[:, None, :] > 0 for name in self.config.source_streams],
             past=[empty for _ in self.decoder.layers],
             ancestors=jnp.zeros((rows, beams, empty.slots), bool),
-            words=words,
+            words=word_means(encoded[0], source, source) if self.config.writes == "tags" else None,
         )
 
-    def step(
-        self, cache: Cache, tokens: Int[Array, "batch beams"], position: Int[Array, " #batch"]
-    ) -> tuple[Float[Array, "batch beams vocab"], Cache]:
+    def _advance(self, cache: Cache, x: Array, position: Int[Array, " #batch"]) -> tuple[Array, Cache]:
         _, beams, slots = cache.ancestors.shape
         ancestors = cache.ancestors | (jnp.arange(slots) == (position[:, None] * beams + jnp.arange(beams))[..., None])
         past: list[Pages] = []
@@ -182,28 +192,44 @@ class Transformer(nnx.Module):
             past.append(cache.past[len(past)].written(new, position * beams))
             return past[-1].attend(queries, ancestors, bias, position.max() * beams)
 
-        def other(queries: Array, memory: Pages, bias: Array | None) -> Array:
-            return memory.attend(queries, cache.source_visible, bias)
+        def other(visible: Array, queries: Array, memory: Pages, bias: Array | None) -> Array:
+            return memory.attend(queries, visible, bias)
 
-        x = self._embed(tokens, position[:, None], slots // beams, None)
+        x = self._placed(x, position[:, None], slots // beams, None)
         if cache.words is not None:
             x += jnp.take_along_axis(cache.words, position[:, None, None], axis=1, mode="clip")
         order = self.decoder.order(position[:, None], slots // beams, jnp.arange(slots) // beams - position[:, None])
         if order.bias is not None:  # Each row's beams are at one position.
             order = Order(bias=order.bias.swapaxes(0, 1)[:, :, None])
-        for number, layer in enumerate(self.decoder.layers):
-            x = layer(x, own, order, source=(cache.source[number], other) if cache.source else None)
-        return self.output(self.decoder.close(x)), cache._replace(past=past, ancestors=ancestors)
+        others = [functools.partial(other, visible) for visible in cache.visible]
+        for layer, memories in zip(self.decoder.layers, cache.sources, strict=True):
+            x = layer(x, own, order, sources=list(zip(memories, others, strict=False)))
+        return self.decoder.close(x), cache._replace(past=past, ancestors=ancestors)
 
-    def follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
+    def _follow(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
         return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
 
-    def _encode(self, source: Stream, noise: Noise | None) -> Float[Array, "rows length embed"]:
-        assert self.encoder is not None
-        x = self._embed(source.tokens, source.positions, source.tokens.shape[1], noise, self.source_embedding)
-        own, order = self._look(source, source, noise), self.encoder.order_of_rows(source)
-        (x,) = self.encoder.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)
-        return self.encoder.close(x)
+    def _encode(self, batch: Batch, noise: Noise | None) -> list[Float[Array, "rows length embed"]]:
+        """Each source, or nothing if there is no encoder."""
+
+        def encode(stack: Stack, name: str, noise: Noise | None) -> Array:
+            source = batch[name]
+            x = self._placed(self._source(batch, name, noise), source.positions, source.tokens.shape[1], noise)
+            own, order = self._look(source, source, noise), stack.order_of_rows(source)
+            return stack.close(stack.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)[0])
+
+        if self.encoder is None:
+            return []
+        noises = [noise, *(noise and noise.branch(_FURTHER_SOURCES + at) for at in range(len(self.encoders)))]
+        return list(map(encode, (self.encoder, *self.encoders), self.config.source_streams, noises))
+
+    def _alignment(self, queries: Array, memory: Memory, target: Stream, source: Stream) -> Array:
+        """The attention of the head that training guides, or else the mean of all."""
+        heads = slice(1 if self.config.alignment_weight else None)
+        visible = fused.visibility(jnp.asarray(target.segments), jnp.asarray(source.segments), False)[:, None]
+        return jax.nn.softmax(
+            jnp.where(visible, ops.dot(queries[:, heads], memory.keys[:, heads], 1), ops.HIDDEN)
+        ).mean(1)
 
     def _look(self, queries: Stream, keys: Stream, noise: Noise | None, *, causal: bool = False) -> Look:
         """The fused kernel was chosen for the batches of training, which alone have noise."""
@@ -213,10 +239,7 @@ class Transformer(nnx.Module):
         visible = fused.visibility(segments[0], segments[1], causal)
         return lambda queries, memory, bias: ops.attend(queries, *memory, visible, bias, self.dtype)
 
-    def _embed(
-        self, tokens: Any, positions: Any, longest: int, noise: Noise | None, table: Linear | None = None
-    ) -> Array:
-        x = (self.embedding if table is None else table).rows(tokens) * self.config.width**0.5
+    def _placed(self, x: Array, positions: Any, longest: int, noise: Noise | None) -> Array:
         if self.config.positions in ("sinusoidal", "fairseq"):
             x += jnp.asarray(sinusoids(self.config, longest))[positions]
         return ops.dropout(x, self.config.dropout, noise)

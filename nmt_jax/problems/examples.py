@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax import languages
+from nmt_jax import languages, streams
 from nmt_jax.corpora import Corpus, ReadOptions, open_corpus
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import read_records
@@ -15,6 +15,8 @@ from nmt_jax.records import SIDES, SOURCE, TARGET, Example
 def open_examples(name: str, options: ReadOptions) -> Corpus:
     if options.task in ("", "translation"):
         return open_corpus(name, options)
+    if others := streams.split_roles(name)[1]:
+        raise UserError(f"{name}: {min(others)} is for translation, and not for data.task={options.task}.")
     return of_records(read_records(name, options), options)
 
 
@@ -32,20 +34,20 @@ def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Exam
 
     for (*texts, last), file, line, fault in records:
         if options.task == "language_model":
-            streams = {TARGET: text(last)}
+            found = {TARGET: text(last)}
         elif options.task == "classification":
             if isinstance(last, list):
                 raise UserError(f"{file}, line {line}: the label is a list. Give each text one label.")
             parts = [text(cell).replace("\t", " ").strip() for cell in texts]
-            streams = {SOURCE: "\t".join(parts) if all(parts) else "", TARGET: " ".join(last.split())}
+            found = {SOURCE: "\t".join(parts) if all(parts) else "", TARGET: " ".join(last.split())}
         elif options.task == "tagging":
             source, tags = words(texts[0]), last.split() if isinstance(last, str) else tokenizers.whole_words(last)
             if source and tags and (len(source) != len(tags) or "" in source or "" in tags):
                 fault = fault or "tag_count"
-            streams = {SOURCE: " ".join(source), TARGET: " ".join(tags)}
+            found = {SOURCE: " ".join(source), TARGET: " ".join(tags)}
         else:
-            streams = dict(zip(SIDES, map(str, (*texts, last)), strict=True))
-        yield Example(streams, file, line, fault)
+            found = dict(zip(SIDES, map(str, (*texts, last)), strict=True))
+        yield Example(found, file, line, fault)
 
 
 def direction_of(pair: Sequence[str]) -> str:

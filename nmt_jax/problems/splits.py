@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from nmt_jax import files
+from nmt_jax import files, streams
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
@@ -73,8 +73,10 @@ class Split:
                 yield from found
                 continue
             for example in found:
-                streams = dict(zip(SIDES, variant.sides(example.source, example.target), strict=True))
-                yield dataclasses.replace(example, streams=streams)
+                if others := streams.beside_pair(example.streams):
+                    raise UserError(f"The suffix of {self.problem} cannot act on its {min(others)}. Leave it out.")
+                sides = dict(zip(SIDES, variant.sides(example.source, example.target), strict=True))
+                yield dataclasses.replace(example, streams=sides)
 
     def _open(self, part: Part, problem: registry.Problem) -> Corpus:
         """The problem knows its fields. A run or a model may have another tokenizer."""
@@ -107,10 +109,13 @@ class Split:
             if not self.folder:
                 return corpus
             corpus = f"{self.split}.{problem.source_lang},{self.split}.{problem.target_lang}"
-        parts = [part.strip() for part in corpus.split(",")]
-        if self.folder:
-            return ",".join(_in_folder(self.folder, part) for part in parts)
-        return ",".join(registry.within(problem.folder or ".", part) for part in parts)
+
+        def placed(file: str) -> str:
+            return _in_folder(self.folder, file) if self.folder else registry.within(problem.folder or ".", file)
+
+        plain, others = streams.split_roles(corpus)
+        parts = [placed(part.strip()) for part in plain.split(",")]
+        return ",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())])
 
 
 def _in_folder(folder: str, name: str) -> str:

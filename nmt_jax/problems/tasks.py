@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from nmt_jax.config.schema import KEYS, PERPLEXITIES, Config, Settings
+from nmt_jax.config.schema import COMMAND, KEYS, Config, Settings
 from nmt_jax.errors import UserError
 
 
@@ -25,27 +25,33 @@ _LABELS = {
     **{"decode.length_penalty": 0.0, "decode.length_margin": 2},
 }
 _READER = {"train.metrics": ("accuracy", "f1"), "train.label_smoothing": 0.0, "model.decoder_layers": 1}
+_PERPLEXITIES = ("perplexity", "word_perplexity")
+_OF_TOKENS = ("cross_entropy", "token_accuracy", "top5_accuracy")
+_OF_LABELS = ("accuracy", "f1", "cross_entropy", COMMAND)
 KINDS = {
     "translation": Kind(
-        ("bleu", "chrf", "accuracy"), (), {}, _unset("model.writes", "data.tokenizer", "data.join_lines")
+        ("bleu", "chrf", "ter", "rouge2", "rougel", "accuracy", *_PERPLEXITIES, *_OF_TOKENS, COMMAND),
+        (),
+        {},
+        _unset("model.writes", "data.tokenizer", "data.join_lines"),
     ),
     "language_model": Kind(
-        tuple(PERPLEXITIES),
+        (*_PERPLEXITIES, *_OF_TOKENS),
         (1,),
         {
-            **{"train.metrics": tuple(PERPLEXITIES), "train.label_smoothing": 0.0},
+            **{"train.metrics": _PERPLEXITIES, "train.label_smoothing": 0.0},
             **{"decode.length_ratio": 0.0, "decode.length_margin": 128, "decode.temperature": 1.0},
         },
         {**_OF_TRANSLATION, **_ONE_TABLE, **_unset("model.writes", "data.cut_long"), "model.encoder_layers": 0},
     ),
     "classification": Kind(
-        ("accuracy", "f1"),
+        _OF_LABELS,
         (2, 3),
         {**_READER, "data.cut_long": True, "decode.beam": 1},
         {**_LABELS, "model.writes": "label", "decode.length_ratio": 0.0},
     ),
     "tagging": Kind(
-        ("accuracy", "f1"),
+        _OF_LABELS,
         (2,),
         _READER,
         {**_LABELS, **_unset("data.cut_long"), "model.writes": "tags", "decode.length_ratio": 1.0},

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.records import SpecialIds
 from nmt_jax.search.scorer import Scorer
@@ -103,3 +103,47 @@ class Sampled(_Wrapper):
         drawn = jax.vmap(draw)(self.seeds[sentences], position, logits)
         drawn = jnp.where(position + 1 >= self.limits[sentences], self.special.end, drawn)
         return jnp.where(jnp.arange(logits.shape[-1]) == drawn[:, None, None], log_probs, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class Prefixed(_Wrapper):
+    """Each output begins with its prefix, and pays for it. A negative id there stands for any of `openers`."""
+
+    prefixes: Int[Array, "sentences length"]
+    lengths: Int[Array, " sentences"]
+    openers: Bool[Array, "#sentences vocab"]
+
+    def steer(self, log_probs: LogProbs, sentences: Array, position: Array) -> LogProbs:
+        wanted = self.prefixes.at[sentences, position].get(mode="clip")[:, None]
+        openers = self.openers.at[sentences].get(mode="clip")
+        allowed = jnp.where(wanted < 0, openers, jnp.arange(log_probs.shape[-1]) == wanted)
+        return jnp.where((allowed | (position >= self.lengths[sentences])[:, None])[:, None], log_probs, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class Unrepeated:
+    """No run of `size` tokens comes twice in an output, unless it ends among the `given` first tokens."""
+
+    inner: Scorer
+    size: int
+    given: Int[Array, " sentences"]
+
+    def start(self, sentences: Array, beams: int, length: int) -> Any:
+        history = jnp.full((sentences.shape[0], beams, length), -1, jnp.int32)
+        return self.given[sentences], history, self.inner.start(sentences, beams, length)
+
+    def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
+        given, history, inner = state
+        log_probs, inner = self.inner.step(inner, tokens, position)
+        (rows, beams, length), now = history.shape, jnp.broadcast_to(position, given.shape)[:, None, None]
+        places = jnp.arange(length)
+        history = jnp.where(places == now - 1, tokens[..., None], history)
+        repeats = (places >= self.size - 1) & (places < now) & (now >= given[:, None, None])  # Of the token there.
+        for back in range(1, self.size):
+            repeats &= jnp.roll(history, back, axis=2) == jnp.take_along_axis(history, now - back, axis=2, mode="clip")
+        barred = jnp.where(repeats, history, log_probs.shape[-1])
+        where = jnp.arange(rows)[:, None, None], jnp.arange(beams)[:, None], barred
+        return log_probs.at[where].set(-jnp.inf, mode="drop"), (given, history, inner)
+
+    def follow(self, state: Any, parents: Array) -> Any:
+        return state[0], jnp.take_along_axis(state[1], parents[..., None], axis=1), self.inner.follow(state[2], parents)

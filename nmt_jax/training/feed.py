@@ -33,7 +33,7 @@ class Feed:
     def _placed(self, batch: Batch) -> Batch:
         def place(rows: np.ndarray) -> jax.Array:
             return jax.make_array_from_process_local_data(
-                self._sharding, rows, (self._batches.padded_rows, rows.shape[1])
+                self._sharding, rows, (self._batches.padded_rows, *rows.shape[1:])
             )
 
         return batch if self._mine is None else jax.tree.map(place, batch)

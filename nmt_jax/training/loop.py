@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -16,10 +16,10 @@ from nmt_jax.models.network import Weights
 from nmt_jax.training.checkpoints import Checkpoints
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.interrupts import Interrupts
-from nmt_jax.training.optimizers import learning_rate
 from nmt_jax.training.planning import Plan
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.reports import Reports, Silence
+from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import Outcome, State, Stepper
 from nmt_jax.training.validation import Validator
 
@@ -36,7 +36,7 @@ class Loop:
     validate: Validator
     checkpoints: Checkpoints
     reports: Reports | Silence
-    save_best: Callable[[Weights, int], None]
+    save_best: Callable[[Weights, int, Sequence[str]], None]  # With the metrics by which it is the best.
     progress: Progress
     interrupts: Interrupts
 
@@ -47,7 +47,8 @@ class Loop:
         since = time.monotonic()
         with contextlib.closing(self.feed.from_step(progress.step)) as batches:
             while progress.step < self.plan.config.train.steps:
-                rate = learning_rate(self.plan.config.optimizer, progress.step, self.plan.config.train.steps)
+                planned = self.plan.config
+                rate = learning_rate(planned.optimizer, progress.step, planned.train.steps, progress.plateaus)
                 state, outcome = self.stepper.step(state, next(batches), np.int32(progress.step), np.float32(rate))
                 jax.block_until_ready(outcomes[-1:])  # The host stays one step ahead of the devices, and no more.
                 if outcomes and self._due(self.plan.config.train.log_every):  # Told late, so that no device waits.
@@ -125,8 +126,9 @@ class Loop:
         found = self.validate(self.stepper.whole(state.average))
         if not math.isfinite(found.loss):
             raise self._diverged("the validation loss is not finite")
-        if self.progress.consider(found.scores, found.loss):
-            self.save_best(state.average, self.progress.step)
+        names, plateau = self.plan.config.train.metric_names, self.plan.config.optimizer.plateau_patience
+        if improved := self.progress.consider(names, found.scores, found.loss, plateau):
+            self.save_best(state.average, self.progress.step, improved)
         return {"dev/loss": found.loss, **{f"dev/{name}": score for name, score in found.scores.items()}}
 
     def _diverged(self, sign: str) -> UserError:

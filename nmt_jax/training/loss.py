@@ -1,35 +1,99 @@
-"""Cross-entropy with label smoothing."""
+"""Cross-entropy with label smoothing, and what training may add to it."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax import mesh as meshes
+from nmt_jax.config.schema import TrainConfig
 from nmt_jax.models import ops
+from nmt_jax.models.base import Reading, delayed
+from nmt_jax.models.layers import Linear
 from nmt_jax.models.network import Model
-from nmt_jax.records import TARGET, Batch
+from nmt_jax.records import NO_VALUE, TARGET, Batch
+from nmt_jax.streams import ALIGNMENT
+
+_SECOND_PASS = 2000  # A branch of the noise that no model takes.
 
 
 class Losses(NamedTuple):
     """Sums over a batch's target tokens."""
 
-    smoothed: Float[Array, ""]
+    smoothed: Float[Array, ""]  # With all that is added to it, this is what training lowers.
     plain: Float[Array, ""]
     tokens: Float[Array, ""]
 
 
 def batch_losses(model: Model, batch: Batch, smoothing: float = 0.0, noise: ops.Noise | None = None) -> Losses:
+    return _of_tokens(model, batch, model.features(batch, noise), smoothing)
+
+
+def training_losses(model: Model, batch: Batch, config: TrainConfig, noise: ops.Noise) -> Losses:
+    """R-Drop (Liang and others, 2021) takes the mean of two passes, and adds their divergence from each other."""
+
+    def one_pass(noise: ops.Noise) -> tuple[Losses, Array]:
+        reading = model.read(batch, noise, aligns=ALIGNMENT in batch)
+        losses = _of_tokens(model, batch, reading.features, config.label_smoothing)
+        added = config.factor_weight * _of_factors(model, batch, reading.features)
+        added += model.config.alignment_weight * _of_alignment(batch, reading)
+        return losses._replace(smoothed=losses.smoothed + added), reading.features
+
+    losses, features = one_pass(noise)
+    if not config.r_drop:
+        return losses
+    others, other_features = one_pass(noise.branch(_SECOND_PASS))
+    first, second = model.output(features), model.output(other_features)
+    both_ways = ((jax.nn.softmax(first) - jax.nn.softmax(second)) * (first - second)).sum(-1)
+    mean = jax.tree.map(lambda one, other: (one + other) / 2, losses, others)
+    return mean._replace(smoothed=mean.smoothed + config.r_drop / 4 * (both_ways * (batch[TARGET].segments > 0)).sum())
+
+
+def hits(model: Model, batch: Batch) -> Int[Array, " 2"]:
+    """How many target tokens are the model's first choice, and how many are among its first five."""
+    logits, target = model.output(model.features(batch)), batch[TARGET]
+    better = (logits > jnp.take_along_axis(logits, jnp.asarray(target.tokens)[..., None], axis=-1)).sum(-1)
+    return jnp.stack([((better < most) & (target.segments > 0)).sum() for most in (1, 5)])
+
+
+def _of_tokens(model: Model, batch: Batch, features: Array, smoothing: float) -> Losses:
+    target = batch[TARGET]
+    return _cross_entropy(
+        features, model.output, jnp.asarray(target.tokens), jnp.asarray(target.segments) > 0, smoothing
+    )
+
+
+def _of_factors(model: Model, batch: Batch, features: Array) -> Array | float:
+    total: Array | float = 0.0
+    for name, (own, output) in zip(model.config.factor_streams(TARGET), model.factor_outputs(features), strict=True):
+        values = delayed(batch[name], 1, NO_VALUE)
+        total += _cross_entropy(own, output, values, values != NO_VALUE, 0.0).plain
+    return total
+
+
+def _of_alignment(batch: Batch, reading: Reading) -> Array | float:
+    """The cross-entropy of each aligned token's attention, with equal shares for its links."""
+    if reading.attention is None:
+        return 0.0
+    links = jnp.asarray(batch[ALIGNMENT].tokens, jnp.float32)
+    return -(links / jnp.maximum(1, links.sum(-1, keepdims=True)) * jnp.log(reading.attention + 1e-9)).sum()
+
+
+def _cross_entropy(
+    features: Float[Array, "rows length embed"],
+    output: Linear,
+    wanted: Int[Array, "rows length"],
+    counts: Bool[Array, "rows length"],
+    smoothing: float,
+) -> Losses:
     """Only the softmax's denominator needs every logit: the right token's and the mean are each one dot product."""
-    features = model.features(batch, noise)
-    features = features.reshape(-1, features.shape[-1])
-    table = model.output.table()
-    if model.output.bias is not None:  # It acts as one more column of the table.
-        table = jnp.concatenate([table, model.output.bias[...][:, None]], axis=1)
+    features, table, real = features.reshape(-1, features.shape[-1]), output.table(), jnp.ravel(counts)
+    if output.bias is not None:  # It acts as one more column of the table.
+        table = jnp.concatenate([table, output.bias[...][:, None]], axis=1)
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
-    real = jnp.ravel(batch[TARGET].segments) > 0
-    log_total = ops.log_partition(features, table, real, model.output.dtype)
+    log_total = ops.log_partition(features, table, real, output.dtype)
     features *= real[:, None]
-    plain = log_total - (features * meshes.split(table[jnp.ravel(batch[TARGET].tokens)], "rows")).sum()
+    plain = log_total - (features * meshes.split(table[jnp.ravel(wanted)], "rows")).sum()
     uniform = log_total - (features.sum(0) * table.mean(0)).sum()
     return Losses((1 - smoothing) * plain + smoothing * uniform, plain, real.sum(dtype=jnp.float32))

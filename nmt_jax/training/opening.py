@@ -5,6 +5,8 @@ import dataclasses
 import logging
 from collections.abc import Callable
 
+from etils import epath
+
 from nmt_jax import model_folder
 from nmt_jax.config.schema import Settings
 from nmt_jax.errors import NewerFormat, UserError
@@ -61,9 +63,9 @@ def _start(prepared: Prepared, tuning: Tuning) -> Weights:
     return embeddings.first_tables(prepared.config, prepared.dataset.vocab)
 
 
-def whole_model(workdir: Workdir) -> model_folder.StoredModel | None:
+def whole_model(folder: epath.Path) -> model_folder.StoredModel | None:
     try:
-        return model_folder.load(workdir.model)
+        return model_folder.load(folder)
     except NewerFormat:
         raise
     except UserError:
@@ -71,10 +73,13 @@ def whole_model(workdir: Workdir) -> model_folder.StoredModel | None:
 
 
 def _update_decoding(prepared: Prepared, workdir: Workdir) -> None:
-    """New `decode` settings reach the best model even if no better one follows."""
-    model = whole_model(workdir)
-    if model and model.config.decode != prepared.config.decode:
-        model_folder.save(workdir.model, dataclasses.replace(model, config=prepared.config))
+    """New `decode` settings reach the best models even if no better one follows."""
+    changed = False
+    for folder in reversed(workdir.models()):
+        if (model := whole_model(folder)) and model.config.decode != prepared.config.decode:
+            model_folder.save(folder, dataclasses.replace(model, config=prepared.config))
+            changed = True
+    if changed:
         if prepared.planned:
             prepared.save_config(workdir, prepared.config)
         log.info("The model in %s now has the new decode settings.", workdir.path)

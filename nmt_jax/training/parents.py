@@ -20,7 +20,14 @@ from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
-_OF_THE_RUN = ("model.dropout", "model.dtype", "model.remat", "model.attention")
+_OF_THE_RUN: tuple[str, ...] = (
+    "model.dropout",
+    "model.dtype",
+    "model.remat",
+    "model.attention",
+    "model.alignment_weight",
+)
+_OF_THE_RUN += ("model.source_word_dropout", "model.target_word_dropout", "model.recurrent_dropout")
 _OF_THE_TASK = ("data.task", "data.tokenizer", "data.fields", "data.join_lines")
 _NEED_A_PARENT = ("init.freeze", "init.lora_rank", "init.related_lang", "data.prefix")
 
@@ -81,7 +88,7 @@ class Parent:
 def refuse_own_workdir(given: Settings, workdir: Workdir) -> None:
     if name := given.get("init.model"):
         parent = files.absolute(files.path(name))
-        if parent in map(files.absolute, (workdir.path, workdir.model, workdir.start)):
+        if parent in map(files.absolute, (workdir.path, *workdir.models(), workdir.start)):
             raise UserError(f"A run in {workdir.path} would replace --init={name}. Give another --workdir.")
 
 

@@ -13,6 +13,7 @@ from nmt_jax import hosts
 from nmt_jax.config.schema import Config
 from nmt_jax.models.network import Weights
 from nmt_jax.training.feed import Feed
+from nmt_jax.training.schedules import share_before_falling
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.validation import Validator
 
@@ -66,7 +67,7 @@ class Plan:
     def review(self, done: int) -> int:
         """The steps that the run should now have. The lead calls this after each step."""
         train = self.config.train
-        held = 1 - self.config.optimizer.decay if self.config.optimizer.schedule == "linear" else 1
+        held = share_before_falling(self.config.optimizer, train.steps)
         if self._deadline == math.inf or done > held * train.steps - 1:
             return train.steps
         clock = time.monotonic() - sum(self._validator.seconds)

@@ -8,18 +8,18 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, model_folder, runtime
+from nmt_jax import files, model_folder, runtime, streams
 from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
+from nmt_jax.data.others import model_settings
 from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
-from nmt_jax.problems import tasks
-from nmt_jax.training import embeddings, recipe
+from nmt_jax.training import embeddings, options, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.tuning import Tuning
 from nmt_jax.workdir import Workdir
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 # Keys that do not change what is learnt. The corpora may move, for their content is compared.
 _CORPORA = ("data.train", "data.dev", "data.exclude", "data.encoding")
 _FREE = ("mesh.", "decode.", "train.patience", "train.log_", "train.eval_", "train.checkpoint_", "train.keep_")
-_FREE_KEYS = ("train.accumulate", "model.remat", "model.attention", "problem.path", *_CORPORA, *LIMITS)
+_FREE_KEYS = ("train.accumulate", "train.validation_command", "model.remat", "model.attention", "problem.path")
 _PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 
@@ -53,8 +53,8 @@ class Prepared:
 
     def batches(self, workdir: Workdir, shards: int) -> Batches:
         data, seed = self.config.data, self.config.seed if self.config.data.shuffle else None
-        dataset, labels = self.dataset, self.config.model.writes == "label"
-        return Batches(dataset.train, data.batch_tokens, seed, shards, dataset.parts, workdir.remembered, labels)
+        pairs, parts, labels = self.dataset.train, self.dataset.parts, self.config.model.writes == "label"
+        return Batches(pairs, data.batch_tokens, seed, shards, parts, workdir.remembered, labels, data.batch_sentences)
 
     def message(self) -> dict[str, Any]:
         """What another host needs, beside the workdir, to have the same."""
@@ -113,14 +113,14 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
     given = {**defaults, **given}
     Config().updated(_of(given, "init."))  # Refuses what cannot be combined before any data is read.
     if parent := Parent.open(given):
-        settings = tasks.settled(parent.inherited(given))
+        settings = options.settled(parent.inherited(given))
         store = sources.obtain(Config().updated(_of(settings, "data.")).data, parent.vocabulary(settings))
         ratio = recipe.choose_lengths(pair_lengths(store.sequences()))["decode.length_ratio"]
         if settings["data.task"] == "translation":
             settings["decode.length_ratio"] = max(ratio, settings["decode.length_ratio"])
         return store, {**settings, **given}, parent
 
-    given = tasks.settled(embeddings.with_vectors(given))
+    given = options.settled(embeddings.with_vectors(given))
 
     def vocab(target_bytes: int) -> VocabConfig:
         chosen = given if "vocab.size" in given else recipe.choose(given, _circumstances(target_bytes))
@@ -131,7 +131,11 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
 
 def _complete(store: Store, settings: Settings) -> Prepared:
     lengths = recipe.choose_lengths(pair_lengths(store.sequences()), settings.get("vocab.kind", ""))
-    config = Config().updated({**lengths, **settings, "model.source_vocab": store.vocab.source_size})
+    of_data = {"model.source_vocab": store.vocab.source_size} | model_settings(
+        store.vocab, store.manifest.others, settings
+    )
+    config = Config().updated({**lengths, **settings, **of_data})
+    options.check_streams(config)
     return Prepared(config, store, make_dataset(store, config), _limits(config.settings()), planned=False)
 
 
@@ -146,16 +150,16 @@ def resolve(given: Settings) -> dict[str, Any]:
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
     settled = given.get("init.model") or Config().updated(_of(given, "vocab.", "init.", "data.task")).has_source_table
     settled = settled or given.get("init.vectors")
-    settled = settled or any(map(is_store, given.get("data.train", ())))
+    settled = settled or any(is_store(name) or streams.split_roles(name)[1] for name in given.get("data.train", ()))
     if chosen <= settings.keys() and _limits(given) and not settled:
-        return to_record(Config().updated(tasks.settled(settings)))
+        return to_record(Config().updated(options.settled(settings)))
     if given.get("data.train"):
         prepared = begin(given)
         Tuning(prepared.config, prepared.dataset.vocab.size, prepared.dataset.vocab.special)  # Checks `init.freeze`.
         return to_record(prepared.config)
     if parent := Parent.open(given):
         given = {**recipe.FINE_TUNING, **parent.inherited(given)}
-    given = tasks.settled(given)
+    given = options.settled(given)
     config = Config().updated(recipe.choose(given, recipe.Circumstances(1, "cpu", False)))
     unknown = {**dict.fromkeys(chosen), **dict.fromkeys(LIMITS), **given}  # With no data, the recipe cannot choose.
     return {**to_record(config), **nest({**config.settings(), **unknown})}
@@ -168,7 +172,9 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     except UserError as error:
         raise UserError(f"The run in {workdir.path} cannot go on: {error} {_AFRESH}") from None
     given = {name: value for name, value in given.items() if value or name not in _PLANNED}
-    if changed := _changes(saved, given, (*_FREE, *_FREE_KEYS)):
+    if saved.get("data.fit_memory"):
+        given.pop("data.batch_tokens", None)
+    if changed := _changes(saved, given, (*_FREE, *_FREE_KEYS, *_CORPORA, *LIMITS)):
         raise UserError(f"{workdir.path} holds a run with other settings: {changed}. {_AFRESH}")
     planned = _limits(given) in ({}, asked)
     # A run that died between its first model and its first checkpoint will make the same model again.
@@ -179,7 +185,7 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     kept = {name: value for name, value in given.items() if not (planned and name in LIMITS)}
     if not planned:
         saved["train.eval_every"] = 0
-    config = Config().updated(tasks.settled(override(saved, kept)))
+    config = Config().updated(options.settled(override(saved, kept)))
     show_origin(config.origin)
     store = _own_data(config, workdir)
     if changed := sources.difference(config.data, Config().updated(saved).data, store.manifest):

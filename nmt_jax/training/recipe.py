@@ -22,6 +22,8 @@ _EPOCHS = {"language_model": 12, "classification": 8, "tagging": 12}  # They ove
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
+# An optimizer's rate, as a multiple of AdamW's. Those that are listed get no weight decay, which would follow the rate.
+_RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
 FINE_TUNING = {
     "optimizer.name": "adamw",
     "optimizer.relative": True,
@@ -74,6 +76,11 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     chosen, tokens = (_from_parent if at.parent_weights else _from_nothing)(
         given, at, _Budget(corpus, operations, kind)
     )
+    if factor := _RATE_FACTORS.get(given.get("optimizer.name", "")):
+        rate = float(f"{factor * chosen['optimizer.learning_rate']:.2g}")
+        chosen |= {"optimizer.learning_rate": rate, "optimizer.weight_decay": 0.0}
+    if given.get("train.r_drop"):
+        chosen["model.dropout"] = max(0.1, chosen["model.dropout"])
     chosen |= {"model.dtype": dtype(at.bfloat16), **given}
     if any(given.get(limit) for limit in LIMITS):
         return chosen
@@ -112,6 +119,8 @@ def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[
         size = nearest._replace(width=width, ffn_width=3 * width, heads=heads)
     if given.get("model.encoder_layers") == 0:
         size = size._replace(encoder_layers=0, decoder_layers=size.encoder_layers + size.decoder_layers - 1)
+    if given.get("model.name") == "rnn":
+        size = size._replace(encoder_layers=-(-size.encoder_layers // 3), decoder_layers=-(-size.decoder_layers // 2))
     vocab_size = given.get("vocab.size", _vocab_size(corpus, width) * (3 if given.get("vocab.kind") == "word" else 1))
     tokens, batch = budget.spend(given, size.weights(vocab_size), _EPOCHS.get(given.get("data.task", ""), 40))
     return {

@@ -6,9 +6,11 @@ import dataclasses
 import functools
 import logging
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
+from etils import epath
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
@@ -20,7 +22,8 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import weights_at
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Weights
-from nmt_jax.training import attention_trial, embeddings, planning
+from nmt_jax.records import SIDES
+from nmt_jax.training import attention_trial, embeddings, fitting, planning
 from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.interrupts import Interrupts
@@ -43,6 +46,7 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
     """Trains, or goes on with the run in `workdir`. `train.minutes` counts from `started`, on the monotonic clock."""
     with contextlib.ExitStack() as stack:
         prepared, mirror = _open(given, workdir, overwrite, stack)
+        prepared = _with_batch(prepared, workdir)
         parts = meshes.batch_shards(_tuning_and_mesh(prepared)[1]) * prepared.config.train.accumulate
         batches = prepared.batches(workdir, parts)
         prepared = _with_attention(prepared, batches, parts)
@@ -54,7 +58,7 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
 
         interrupts, held = Interrupts(), stack.enter_context(contextlib.ExitStack())  # Held until the last save ends.
         state, progress = restore_newest(workdir, stepper.abstract_state)
-        if progress.best_step and not hosts.from_lead(lambda: bool(whole_model(workdir))):
+        if progress.best_step and not hosts.from_lead(lambda: bool(whole_model(workdir.model))):
             _mend_model(prepared, workdir, progress.best_step)
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train)))
         if progress.out_of_patience(config.train.patience) or (
@@ -102,6 +106,14 @@ def _open(
     return hosts.on_each(lambda: opened[0] if opened else (Prepared.from_message(message, workdir), None))
 
 
+def _with_batch(prepared: Prepared, workdir: Workdir) -> Prepared:
+    """A run that has begun keeps its batch, wherever it goes on."""
+    if not prepared.config.data.fit_memory or prepared.planned or hosts.from_lead(workdir.steps):
+        return prepared
+    tokens = fitting.largest_batch(prepared.config, prepared.dataset, *_tuning_and_mesh(prepared))
+    return dataclasses.replace(prepared, config=prepared.config.updated({"data.batch_tokens": tokens}))
+
+
 def _with_attention(prepared: Prepared, batches: Batches, parts: int) -> Prepared:
     rows = np.arange(batches.padded_rows // parts)
     chosen = hosts.from_lead(lambda: attention_trial.choose(prepared.config.model, batches.at(0, rows)))
@@ -139,12 +151,15 @@ def _save_config(prepared: Prepared, workdir: Workdir, config: Config) -> None:
     hosts.from_lead(lambda: prepared.save_config(workdir, config))
 
 
-def _save_best(prepared: Prepared, workdir: Workdir, frozen: Weights, trained: Weights, step: int) -> None:
+def _save_best(
+    prepared: Prepared, workdir: Workdir, frozen: Weights, trained: Weights, step: int, metrics: Sequence[str]
+) -> None:
     """Gathers one weight at a time, for a device may not have room for all."""
     fetch = jax.device_get if hosts.count() == 1 else functools.partial(multihost_utils.process_allgather, tiled=True)
-    _save_model(
-        prepared, workdir, deltas.merged(frozen, {name: fetch(trained[name]) for name in sorted(trained)}), step
-    )
+    weights = deltas.merged(frozen, {name: fetch(trained[name]) for name in sorted(trained)})
+    for metric in metrics:
+        is_first = metric == prepared.config.train.metric_names[0]
+        _save_model(prepared, workdir.model if is_first else workdir.best / metric, weights, step)
 
 
 def _mend_model(prepared: Prepared, workdir: Workdir, step: int) -> None:
@@ -154,34 +169,40 @@ def _mend_model(prepared: Prepared, workdir: Workdir, step: int) -> None:
     except UserError:
         log.warning("That checkpoint cannot be read either. Use the others with --step.")
         return
-    _save_model(prepared, workdir, weights, step)
+    _save_model(prepared, workdir.model, weights, step)
 
 
-def _save_model(prepared: Prepared, workdir: Workdir, weights: Weights, step: int) -> None:
+def _save_model(prepared: Prepared, folder: epath.Path, weights: Weights, step: int) -> None:
     model = model_folder.StoredModel(prepared.config, prepared.dataset.vocab, weights, step)
-    hosts.from_lead(lambda: model_folder.save(workdir.model, model))
+    hosts.from_lead(lambda: model_folder.save(folder, model))
 
 
 def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, validator: Validator) -> None:
     model, init = prepared.config.model, prepared.config.init
+    cell = f"{model.cell.upper()} " * (model.name == "rnn")
     weights, trained = (sum(map(math.prod, part.shapes.values())) for part in (tuning.network, tuning))
     log.info(
-        f"Model: {model.encoder_layers}+{model.decoder_layers} layers of width {model.width}, "
+        f"Model: {model.encoder_layers}+{model.decoder_layers} {cell}layers of width {model.width}, "
         f"{model.source_vocab or prepared.dataset.vocab.size:,} pieces, {weights:,} weights, {model.dtype}."
     )
+    if others := sorted(prepared.dataset.train.keys() - set(SIDES)):
+        log.info("Further streams: %s.", ", ".join(others))
     if init.model:
         adapters = f", by LoRA of rank {init.lora_rank}" if init.lora_rank else ""
         log.info(f"Fine-tuning {init.model}: {trained:,} of the weights are trained{adapters}.")
     split = " × ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
-    log.info(f"Devices: {mesh.size} x {jax.devices()[0].device_kind} on {hosts.count()} host(s), as {split}.")
+    log.info(f"Devices: {mesh.size} x {mesh.devices.flat[0].device_kind} on {hosts.count()} host(s), as {split}.")
     lengths = "+".join(map(str, batches.lengths.values()))
     log.info(f"Batches: {batches.rows} rows of {lengths} tokens, {batches.fill:.1%} filled.")
     if empty := batches.padded_rows - batches.rows:
         level = logging.WARNING if 4 * empty > batches.rows else logging.INFO
-        even = batches.padded_rows * batches.row_lengths[model.writes != "label"]
-        log.log(level, f"{empty} empty rows even out the devices' shares. data.batch_tokens={even} would fill them.")
+        even = f"data.batch_tokens={batches.padded_rows * batches.row_lengths[model.writes != 'label']}"
+        even = f"data.batch_sentences={batches.padded_rows}" if prepared.config.data.batch_sentences else even
+        log.log(level, f"{empty} empty rows even out the devices' shares. {even} would fill them.")
     titles = [
         f"BLEU with the {' or '.join(validator.tokenisers)} tokeniser" if name == "bleu" else METRICS[name]
         for name in prepared.config.train.metric_names
     ]
-    log.info(f"Validation: {'greedy search, ' * bool(prepared.dataset.dev_sources)}{', '.join(titles)}. Compiling.")
+    beam = prepared.config.train.validation_beam
+    search = (f"a beam of {beam}, " if beam > 1 else "greedy search, ") * validator.searches
+    log.info(f"Validation: {search}{', '.join(titles)}. Compiling.")

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from nmt_jax import mesh as meshes
-from nmt_jax.config.schema import Config, Settings
+from nmt_jax import streams
+from nmt_jax.config.schema import Config, ModelConfig, Settings
 from nmt_jax.data.batches import batch_shape
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.problems import tasks
-from nmt_jax.records import SIDES, SpecialIds, Stream
-from nmt_jax.training import recipe
+from nmt_jax.records import SIDES, TARGET, SpecialIds, Stream
+from nmt_jax.training import options, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.tuning import Tuning
@@ -52,7 +52,7 @@ def config_without_data(given: Settings) -> Config:
     """The config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
     if parent := Parent.open(given):
         given = {**recipe.FINE_TUNING, **parent.inherited(given)}
-    given = tasks.settled(given)
+    given = options.settled(given)
     if missing := [name for name in _FROM_DATA if name not in given]:
         raise UserError(
             f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each as in "
@@ -63,6 +63,14 @@ def config_without_data(given: Settings) -> Config:
         raise UserError(
             f"`compile` reads no data, so it cannot size data.task={config.data.task}, whose labels it lacks."
         )
+    if config.data.fit_memory:
+        raise UserError("`compile` sizes one batch. Give data.batch_tokens in place of data.fit_memory.")
+    known = [*config.model.other_inputs, *config.model.factor_streams(TARGET)]
+    known += [streams.ALIGNMENT] * ("model.alignment_weight" in given)
+    if unknown := [
+        name for corpus in config.data.train for name in streams.split_roles(corpus)[1] if name not in known
+    ]:
+        raise UserError(f"`compile` reads no data, so it cannot size {unknown[0]}. Give what `nmt-jax config` prints.")
     return config.updated(
         {"model.source_vocab": config.model.source_vocab or config.vocab.size * config.has_source_table}
     )
@@ -72,19 +80,20 @@ def measure(config: Config, devices: Sequence[Any]) -> Needs:
     """For a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`."""
     tuning = Tuning(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
     network, mesh = tuning.network, tuning.mesh(config, devices)
-    rows, lengths = batch_shape(
-        config.data.max_length * np.array([[1, 1 + config.model.prepend_input]]), config.data.batch_tokens
-    )
+    longest = config.data.max_length * np.array([[1, 1 + config.model.prepend_input]])
+    rows, lengths = batch_shape(longest, config.data.batch_tokens)
+    if config.data.batch_sentences:
+        rows, lengths = config.data.batch_sentences, (int(longest[0, 0]), int(longest[0, 1]))
     parts = meshes.batch_shards(mesh) * config.train.accumulate
     padding = -rows % parts
 
     log.info("Compiling the train step for %d × %s.", mesh.size, devices[0].device_kind)
     stepper = Stepper(config, tuning, mesh)
-    step, state = _peak_bytes(_lower_step(stepper, rows + padding, lengths)), stepper.abstract_state
+    step, state = peak_bytes(lower_step(stepper, config.model, rows + padding, lengths)), stepper.abstract_state
     log.info("Compiling the beam search.")
     backend = JaxBackend(network, _SPECIAL, config.decode, mesh)
     backend.weights = stepper.abstract_weights
-    search = _peak_bytes(backend.lower_search(config.data.max_length, Decoding.choose(config.decode)))
+    search = peak_bytes(backend.lower_search(config.data.max_length, Decoding.choose(config.decode)))
     search += _stored_bytes((state.weights, state.optimizer))
 
     memory, advice = meshes.device_memory(devices[0]), []
@@ -120,9 +129,15 @@ def measure(config: Config, devices: Sequence[Any]) -> Needs:
     )
 
 
-def _lower_step(stepper: Stepper, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
+def lower_step(stepper: Stepper, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
     arrays: list[Any] = [jax.ShapeDtypeStruct((rows, length), np.int32) for length in lengths]
-    batch = {side: Stream(array, array, array) for side, array in zip(SIDES, arrays, strict=True)}
+    sides = {side: Stream(array, array, array) for side, array in zip(SIDES, arrays, strict=True)}
+    batch = {
+        name: sides[streams.side_of(name)] for name in (*SIDES, *model.other_inputs, *model.factor_streams(TARGET))
+    }
+    if model.alignment_weight:
+        links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
+        batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
     return stepper.trace_step(batch).lower()
 
 
@@ -130,11 +145,11 @@ def _flops(config: Config, tuning: Tuning, rows: int, lengths: tuple[int, int]) 
     """Counted for one device and a whole batch, because XLA counts one device's share, and a loop's body once."""
     alone = meshes.make_mesh(devices=jax.local_devices(backend="cpu")[:1])
     stepper = Stepper(config.updated({"train.accumulate": 1}), tuning, alone)
-    costs: Any = _lower_step(stepper, rows, lengths).cost_analysis()
+    costs: Any = lower_step(stepper, config.model, rows, lengths).cost_analysis()
     return int(costs["flops"])
 
 
-def _peak_bytes(program: jax.stages.Lowered) -> float:
+def peak_bytes(program: jax.stages.Lowered) -> float:
     try:
         used: Any = program.compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:  # The TPU compiler refuses a program that does not fit.

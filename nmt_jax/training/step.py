@@ -16,7 +16,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.models.network import Weights
 from nmt_jax.models.ops import Noise
 from nmt_jax.records import Batch
-from nmt_jax.training.loss import Losses, batch_losses
+from nmt_jax.training.loss import Losses, training_losses
 from nmt_jax.training.optimizers import Moments, Optimizer
 from nmt_jax.training.tuning import Tuning
 from nmt_jax.training.utilisation import peak_flops, real_flops
@@ -86,7 +86,12 @@ class Stepper:
         self._frozen: Weights = {name: self.abstract_weights[name] for name in tuning.frozen}
         self._optimizer = Optimizer(config.optimizer, tuning.axes, by_name, config.model.dtype)
         shapes = jax.eval_shape(self._first_state, {}, self._frozen)
-        shardings = jax.tree.map_with_path(lambda path, _: by_name.get(getattr(path[-1], "key", ""), whole), shapes)
+
+        def sharding(path: Any, array: jax.ShapeDtypeStruct) -> Any:
+            name = getattr(path[-1], "key", "")
+            return by_name[name] if tuning.shapes.get(name) == array.shape else whole
+
+        shardings = jax.tree.map_with_path(sharding, shapes)
         self.abstract_state: State = jax.tree.map(lambda shape, on: shape.update(sharding=on), shapes, shardings)
         self._start = jax.jit(self._first_state, out_shardings=shardings)
         self._step = jax.jit(
@@ -129,7 +134,7 @@ class Stepper:
         def objective(weights: Weights) -> tuple[Array, Losses]:
             model = self._tuning.network.bind(self._tuning.whole(shared.frozen, weights))
             noise = Noise(self._config.seed, shared.step, shard=shard)
-            losses = batch_losses(model, batch, self._config.train.label_smoothing, noise)
+            losses = training_losses(model, batch, self._config.train, noise)
             return losses.smoothed, losses
 
         gradients, losses = jax.grad(objective, has_aux=True)(shared.weights)
@@ -146,7 +151,7 @@ class Stepper:
         def add(total: Any, part: tuple[Array, Batch]) -> tuple[Any, None]:
             return optax.tree.add(total, self._gradients(shared, part[1], shard * count + part[0])), None
 
-        parts = jax.tree.map(lambda rows: meshes.split(rows.reshape(count, -1, rows.shape[1]), None, "rows"), batch)
+        parts = jax.tree.map(lambda rows: meshes.split(rows.reshape(count, -1, *rows.shape[1:]), None, "rows"), batch)
         nothing = optax.tree.zeros_like(shared.weights), Losses(*jnp.zeros(3))
         return jax.lax.scan(add, nothing, (jnp.arange(count), parts))[0]
 

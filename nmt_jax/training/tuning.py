@@ -1,6 +1,5 @@
 """Which weights a run trains: all, those that are not frozen, or adapters."""
 
-import dataclasses
 import fnmatch
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from jax.sharding import Mesh
 
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.mesh import make_mesh
+from nmt_jax.mesh import chosen_devices, make_mesh
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.records import SpecialIds
@@ -40,7 +39,11 @@ class Tuning:
             raise UserError("init.freeze leaves nothing to train. Give fewer patterns.")
 
     def mesh(self, config: Config, devices: Sequence[Any] | None = None) -> Mesh:
-        sizes, shapes, heads = dataclasses.astuple(config.mesh), self.network.shapes, config.model.heads
+        sizes, devices = (
+            (config.mesh.data, config.mesh.fsdp, config.mesh.tensor),
+            devices or chosen_devices(config.mesh.devices),
+        )
+        shapes, heads = self.network.shapes, config.model.heads
         return make_mesh(*sizes, network_shapes=shapes, frozen=self.frozen, heads=heads, devices=devices)
 
     def trained_of(self, model: Weights) -> Weights:

@@ -26,20 +26,25 @@ def real_flops(config: ModelConfig, tuning: Tuning, batch: Batch) -> Array:
     """Of a step's matrix products, without padding, masked scores, recomputation or the optimizer."""
     a_token = dict.fromkeys((SOURCE, TARGET), 0.0)
     for name, shape in tuning.network.shapes.items():
-        looked_up = name.endswith(("relative_bias", "source_embedding.matrix")) or (
+        looked_up = name.endswith(("relative_bias", "source_embedding.matrix", ".own.matrix")) or (
             name.startswith("embedding") and not config.tied_output
         )
         if len(shape) == 2 and not looked_up:
-            of_source = name.startswith("encoder") or ".cross_attention.key" in name or ".cross_attention.value" in name
+            of_source = (
+                name.startswith(("encoder", SOURCE))
+                or ".cross_attention.key" in name
+                or ".cross_attention.value" in name
+            )
             a_token[SOURCE if of_source else TARGET] += (6 if name in tuning.shapes else 4) * math.prod(shape)
     target = jnp.asarray(batch[TARGET].segments)
 
     def pairs(queries: Array, keys: Array, causal: bool = False) -> Array:
         return (visibility(queries, keys, causal) & (queries > 0)[..., None]).sum(dtype=jnp.float32)
 
-    seen = config.decoder_layers * pairs(target, target, causal=True)
-    if config.encoder_layers:
-        source = jnp.asarray(batch[SOURCE].segments)
-        seen += config.encoder_layers * pairs(source, source) + config.decoder_layers * pairs(target, source)
-    products = sum(a_token[side] * (rows.segments > 0).sum(dtype=jnp.float32) for side, rows in batch.items())
-    return products + 12.0 * config.heads * config.head_width * seen
+    is_rnn = config.name == "rnn"
+    seen = 0 if is_rnn else config.decoder_layers * pairs(target, target, causal=True)
+    for source in (jnp.asarray(batch[name].segments) for name in config.source_streams if config.encoder_layers):
+        seen += pairs(target, source) * (1 if is_rnn else config.decoder_layers)
+        seen += 0 if is_rnn else config.encoder_layers * pairs(source, source)
+    products = sum(own * (batch[side].segments > 0).sum(dtype=jnp.float32) for side, own in a_token.items() if own)
+    return jnp.asarray(products + 12.0 * config.heads * config.head_width * seen)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from nmt_jax.vocab.base import Spelling, Vocabulary
+from nmt_jax.vocab.factored import Factored
 from nmt_jax.vocab.imported import Imported
 from nmt_jax.vocab.labels import Labels
 from nmt_jax.vocab.multilingual import Multilingual
@@ -19,4 +20,5 @@ KINDS: dict[str, Callable[[bytes], Vocabulary]] = {
     Sides.kind: lambda content: Sides.from_bytes(content, KINDS),
     Labels.kind: lambda content: Labels.from_bytes(content, KINDS),
     Multilingual.kind: lambda content: Multilingual.from_bytes(content, KINDS),
+    Factored.kind: lambda content: Factored.from_bytes(content, KINDS),
 }

@@ -9,7 +9,7 @@ from nmt_jax.config.loading import load_settings, shipped_configs
 from nmt_jax.config.schema import Config
 from nmt_jax.models.network import Network
 from nmt_jax.records import SpecialIds
-from nmt_jax.training.optimizers import learning_rate
+from nmt_jax.training.schedules import learning_rate
 from tests import helpers
 
 VARIANTS = ["base", "big", "paper", "3b"]

@@ -16,7 +16,8 @@ from nmt_jax.models.network import Network
 from nmt_jax.records import SpecialIds
 from nmt_jax.training.loss import batch_losses
 from nmt_jax.training.muon import orthogonalised
-from nmt_jax.training.optimizers import Optimizer, learning_rate
+from nmt_jax.training.optimizers import Optimizer
+from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.tuning import Tuning
 from tests import helpers

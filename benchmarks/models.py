@@ -1,0 +1,78 @@
+"""The figures of docs/models.md and docs/decoding.md: `python -m benchmarks.models MULTI30K OUTPUT`, on an idle machine.
+
+MULTI30K holds `train.en.gz` and its like. A run that is already in OUTPUT is kept.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from pathlib import Path
+
+import sacrebleu
+
+import nmt_jax
+from benchmarks.tasks import report, run
+from nmt_jax import files
+
+TEST, ROUNDS = "test_2016_flickr", 5
+_TIMED = ("--config.train.minutes=3", "--config.vocab.size=4000")  # One vocabulary, so that they can be an ensemble.
+RUNS = {
+    "transformer": _TIMED,
+    "rnn": (*_TIMED, "--config.model.name=rnn"),
+    "two_sources": _TIMED,
+    "second_seed": (*_TIMED, "--config.seed=1"),
+    "large_vocabulary": ("--config=multi30k", "--config.vocab.size=32000"),
+}
+
+
+def corpus(folder: Path, split: str, name: str) -> str:
+    return f"{folder}/{split}.en.gz,{folder}/{split}.de.gz" + f",source2={folder}/{split}.fr.gz" * (
+        name == "two_sources"
+    )
+
+
+def time_shortlist(multi30k: Path, workdir: Path, split: str = TEST) -> None:
+    """The two take turns, after a round that compiles. A time covers all from text to text, the lists' choice too."""
+    run("shortlist", f"--model={workdir}", f"--output={workdir / 'lex.s2t'}")
+    sources, references = (list(files.read_lines(f"{multi30k}/{split}.{code}.gz")) for code in ("en", "de"))
+    systems = {
+        "whole": nmt_jax.Translator(workdir),
+        "shortlist": nmt_jax.Translator(workdir, shortlist=workdir / "lex.s2t"),
+    }
+    for beam in (4, 1):
+        found = {name: system.translate(sources, beam=beam) for name, system in systems.items()}
+        seconds: dict[str, list[float]] = {name: [] for name in systems}
+        for name in list(systems) * ROUNDS:
+            start = time.perf_counter()
+            systems[name].translate(sources, beam=beam)
+            seconds[name].append(time.perf_counter() - start)
+        for name in systems:
+            bleu, speed = (
+                sacrebleu.corpus_bleu(found[name], [references]).score,
+                len(sources) / statistics.median(seconds[name]),
+            )
+            print(json.dumps({"run": name, "beam": beam, "bleu": bleu, "sentences_per_s": speed}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("multi30k", "output"):
+        parser.add_argument(name, type=Path)
+    flags = parser.parse_args()
+    for name, own in RUNS.items():
+        train, dev, test = (corpus(flags.multi30k, split, name) for split in ("train", "val", TEST))
+        run("train", f"--train={train}", f"--dev={dev}", *own, f"--workdir={flags.output / name}")
+        report(flags.output / name, f"--test={test}")
+    for partner in ("second_seed", "rnn"):
+        print(f"With {partner}:")
+        report(
+            flags.output / "transformer",
+            f"--model={flags.output / partner}",
+            f"--test={corpus(flags.multi30k, TEST, '')}",
+        )
+    time_shortlist(flags.multi30k, flags.output / "large_vocabulary")
+
+
+if __name__ == "__main__":
+    main()

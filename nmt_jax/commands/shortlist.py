@@ -1,0 +1,27 @@
+"""`nmt-jax shortlist`."""
+
+import argparse
+import logging
+
+from nmt_jax import files
+from nmt_jax.commands import flags as shared
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(parser: shared.Parser) -> None:
+    parser.add_argument("--model", required=True, help=shared.MODEL)
+    parser.add_argument(
+        "--train", action="append", default=[], metavar="CORPUS", help="repeatable (default: the workdir's data)"
+    )
+    parser.add_argument("--output", required=True, metavar="FILE", help="the table, in Marian's format; may end in .gz")
+    shared.add_reading(parser)
+    shared.add_prefix(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    from nmt_jax.inference.tables import write_table
+
+    files.check_writable(files.path(flags.output).parent, "--output")
+    count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), flags.encoding or "utf-8")
+    log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

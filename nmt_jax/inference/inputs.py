@@ -1,0 +1,115 @@
+"""What may go with a line to translate: further sources, factors, and the start of its translation."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from nmt_jax import streams
+from nmt_jax.config.schema import LONGEST_SOURCE, Config
+from nmt_jax.errors import UserError
+from nmt_jax.inference.backend import ANY_OPENER, Ids
+from nmt_jax.inference.notices import Notices
+from nmt_jax.records import SOURCE, TARGET, is_text
+from nmt_jax.streams import TARGET_PREFIX
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.annotating import Annotator
+
+Input = str | Mapping[str, str]  # A source, or streams by name.
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    others: Mapping[str, str]
+
+
+@dataclasses.dataclass
+class Inputs:
+    config: Config
+    vocab: Vocabulary
+
+    @functools.cached_property
+    def annotator(self) -> Annotator:
+        return Annotator(self.vocab)
+
+    def line(self, number: int, given: Input, of_pair: bool = False) -> Line:
+        """Checks what a user gave. The streams `of_pair` may have a target's too."""
+        model, found = self.config.model, {SOURCE: given} if isinstance(given, str) else _named(number, given)
+        if not found or (found.keys() == {SOURCE} and not (model.other_inputs and found[SOURCE].strip())):
+            return Line(number, found.get(SOURCE, ""), dict.fromkeys(model.other_inputs, ""))
+        optional = (
+            model.factor_streams(TARGET) if of_pair else [TARGET_PREFIX] * (self.config.data.task == "translation")
+        )
+        needed = [SOURCE, *model.other_inputs]
+        if missing := [name for name in needed if name not in found]:
+            raise UserError(
+                f"Line {number} lacks {missing[0]}, which the model reads. Add ,{missing[0]}=FILE to the input's "
+                "files, or give each line as an object with that key."
+            )
+        ignored = (TARGET, streams.ALIGNMENT, streams.TARGET_FACTOR)
+        if idle := [
+            name for name in found if name not in (*needed, *optional) and streams.role_of(name) not in ignored
+        ]:
+            raise UserError(f"Line {number} has {idle[0]}, which this model or command does not take. Leave it out.")
+        others = {name: found[name] for name in (*needed[1:], *optional) if name in found}
+        for name in others:
+            if cause := streams.fault(found, name):
+                raise UserError(f"Line {number}: {cause}")
+        if not others.get(TARGET_PREFIX, "").strip():
+            others.pop(TARGET_PREFIX, None)
+        return Line(number, found[SOURCE], others)
+
+    def encode(self, lines: Sequence[Line], notices: Notices, targets: Sequence[str] = ()) -> dict[str, list[Ids]]:
+        """The ids of the streams beside the source. Each is cut as its side is."""
+        names = {name for line in lines for name in line.others}
+        if not names:
+            return {}
+        factors = self.config.model.factor_streams(TARGET)
+        if not all(name in line.others for line in lines for name in factors):
+            names -= set(factors)  # The model then reads its own.
+        rows = [{SOURCE: line.text, **line.others} for line in lines]
+        rows = [{**row, TARGET: target} for row, target in zip(rows, targets, strict=True)] if targets else rows
+        encoded = self.annotator.encode(rows, sorted(names - {TARGET_PREFIX}))
+        for name, each in encoded.items():
+            for at, (line, ids) in enumerate(zip(lines, each, strict=True)):
+                if self.annotator.has_unknown(name, ids):
+                    notices.add(line.number, f"its {name} has something that the model does not know.")
+                if len(ids) > LONGEST_SOURCE:
+                    notices.add(
+                        line.number, f"its {name} is cut to {LONGEST_SOURCE} tokens, the most that a model takes."
+                    )
+                    each[at] = [*ids[: LONGEST_SOURCE - 1], ids[-1]]
+        if TARGET_PREFIX in names:
+            encoded[TARGET_PREFIX] = [self._prefix(line) for line in lines]
+        return encoded
+
+    def with_prefix(self, line: Line, ids: Ids) -> str:
+        """The text of a translation. Its prefix comes back as it was given, even if the vocabulary cannot spell it."""
+        if not (prefix := line.others.get(TARGET_PREFIX, "").rstrip()):
+            return self.vocab.decode(ids)
+        known = self.vocab.decode([index for index in self._prefix(line) if index != ANY_OPENER])
+        return prefix + self.vocab.decode(ids)[len(known) :]
+
+    def _prefix(self, line: Line) -> Ids:
+        """A space at its end closes its last word."""
+        if not (text := line.others.get(TARGET_PREFIX, "")):
+            return []
+        special, (encoded,) = self.vocab.special, self.vocab.encode([text.rstrip()], TARGET)
+        if len(encoded) > LONGEST_SOURCE:
+            raise UserError(f"Line {line.number}: its prefix has more than {LONGEST_SOURCE - 1} tokens. Shorten it.")
+        lead, barred = len(special.forced), {*special.never, special.unknown}
+        ids = [*encoded[:lead], *(index for index in encoded[lead:-1] if index not in barred)]
+        return ids + [ANY_OPENER] * text[-1].isspace()
+
+
+def _named(number: int, given: Mapping[str, str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for key, text in given.items():
+        if not is_text(text):
+            raise UserError(f"Line {number}: its {key} is {text!r:.80}, which is not text. Give a string.")
+        try:
+            found[key if streams.role_of(str(key)) == TARGET else streams.named(str(key), found)] = text
+        except UserError as error:
+            raise UserError(f"Line {number}: {error}") from None
+    return found

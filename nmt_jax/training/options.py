@@ -1,0 +1,51 @@
+"""Refuses, by name, the options of a model or of its training that cannot work together."""
+
+from typing import Any
+
+from nmt_jax.config.schema import COMMAND, KEYS, Config, Settings, listed
+from nmt_jax.errors import UserError
+from nmt_jax.problems import tasks
+from nmt_jax.records import SIDES, TARGET
+
+_OF_ARCHITECTURE = {
+    "transformer": (
+        *("norm_first", "positions", "relative_buckets", "relative_distance", "activation", "gated", "biases"),
+        *("attention", "prepend_input"),
+    ),
+    "rnn": ("cell", "bidirectional", "skip", "cell_norm", "recurrent_dropout"),
+}
+_DROPOUTS = ("model.dropout", "model.recurrent_dropout", "model.source_word_dropout", "model.target_word_dropout")
+
+
+def settled(given: Settings) -> dict[str, Any]:
+    """`given` with the settings of its task. It needs no data."""
+    settings = tasks.settled(given)
+
+    def value(name: str) -> Any:
+        return settings.get(name, KEYS[name].default)
+
+    architecture = value("model.name")
+    if architecture == "rnn" and value("data.task") in ("language_model", "tagging"):
+        raise UserError(f"model.name=rnn does not work with data.task={value('data.task')}. Leave it out.")
+    for owner, names in _OF_ARCHITECTURE.items():
+        for name in (f"model.{name}" for name in names if owner != architecture):
+            if value(name) != KEYS[name].default:
+                raise UserError(f"{name} is for model.name={owner}, and this is {architecture}. Change one of them.")
+    if value("train.r_drop") and not any(map(value, _DROPOUTS)):
+        raise UserError("train.r_drop compares two passes with dropout, and there is none. Raise model.dropout.")
+    if (COMMAND in ",".join(listed(value("train.metrics"))).lower()) != bool(value("train.validation_command")):
+        raise UserError(f"train.validation_command gives the metric {COMMAND}. Set it, and add that to train.metrics.")
+    for name in ("optimizer.plateau_patience", "optimizer.plateau_factor"):
+        if value(name) != KEYS[name].default and value("optimizer.schedule") != "plateau":
+            raise UserError(f"{name} is for optimizer.schedule=plateau. Set that too.")
+    return settings
+
+
+def check_streams(config: Config) -> None:
+    """`config` has what the data settles."""
+    model = config.model
+    for side in SIDES:
+        model.factors(side)
+    others = [*model.other_inputs, *model.factor_streams(TARGET), *["alignment"] * bool(model.alignment_weight)]
+    if others and model.prepend_input:
+        raise UserError(f"model.prepend_input does not work with {others[0]}. Leave out one of them.")

@@ -1,0 +1,129 @@
+"""Further streams are read, checked, laid along tokens and packed."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmt_jax.data.batches import Batches
+from nmt_jax.data.tokens import Sequences
+from nmt_jax.inference import explaining
+from nmt_jax.vocab.annotating import Annotator
+from nmt_jax.vocab.factored import Factored
+from nmt_jax.vocab.pieces import single_characters, train_pieces
+from tests import helpers
+from tests.streams.task import ALL, INPUTS, files, flags
+
+PIECES = train_pieces(["abc abd cab", "ab ab é"] * 5, 275)
+VOCABULARIES = [PIECES, single_characters(["abc"], 9)]
+
+
+@given(st.text("abcdé字 \t\xa0\u3000", max_size=20), st.sampled_from(VOCABULARIES))
+def test_the_tokens_of_each_word_spell_it(text, vocab):
+    (ids,) = vocab.encode([text])
+    numbers = Annotator(vocab).words(text, ids, "source")
+    spelt = [
+        vocab.decode([index for index, own in zip(ids, numbers, strict=True) if own == word]) for word in range(20)
+    ]
+    found = ["".join(own.replace("\ufffd", "").split()) for own in spelt]
+    assert found == [*text.split(), *[""] * 20][:20]
+
+
+def test_factors_and_links_follow_subwords():
+    vocab = Factored(single_characters(["abc"], 9), {"source_factor1": ["X", "Y"], "source_factor2": []})
+    row = {"source": "ab c", "target": "c a", "source_factor1": "Y Z", "source_factor2": "c ab", "alignment": "0-1 1-0"}
+    found = {name: ids for name, (ids,) in Annotator(vocab).encode([row], list(row)[2:]).items()}
+    assert found["source_factor1"] == [3, 3, 1, 1, 0]  # A space belongs to the next word, and Z is unknown.
+    assert vocab.decode(found["source_factor2"][:-1]) == "ccab"
+    links = set(zip(found["alignment"][::2], found["alignment"][1::2], strict=True))
+    assert links == {*itertools.product([0, 1], [1, 2]), *itertools.product([2, 3], [0])}
+
+
+@pytest.mark.parametrize("sentences", [0, 6])
+def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
+    rng = np.random.default_rng(0)
+    lengths = dict(zip(("source", "source2", "target"), rng.integers(1, 12, (3, 50)), strict=True))
+    pairs = {name: Sequences.of([[at + 1] * size for at, size in enumerate(own)]) for name, own in lengths.items()}
+    links = [rng.integers(0, 12, (rng.integers(4), 2)) for _ in range(50)]  # Some are past a cut.
+    pairs["alignment"], seen = Sequences.of([own.ravel() for own in links]), []
+    for batch in Batches(pairs, 128, 0, 4, sentences=sentences).once():
+        assert not sentences or (batch["target"].segments.max() == 1 and len(batch["target"].tokens) == 8)
+        for row, tokens in enumerate(batch["target"].tokens):
+            expected = np.zeros_like(batch["alignment"].tokens[row])
+            for at in np.unique(tokens[tokens > 0]) - 1:
+                places = {name: np.flatnonzero(batch[name].tokens[row] == at + 1) for name in lengths}
+                assert all(len(places[name]) == lengths[name][at] for name in lengths)
+                assert len({batch[name].segments[row, own[0]] for name, own in places.items()}) == 1
+                for source, target in links[at]:
+                    expected[places["target"][target : target + 1], places["source"][source : source + 1]] = 1
+                seen.append(at)
+            np.testing.assert_array_equal(batch["alignment"].tokens[row], expected)
+    assert sorted(seen) == list(range(50))
+
+
+def test_the_parts_of_a_line_keep_their_words():
+    parts = [("A b. ", "甲 乙。", ((0, 1), (1, 0)), (("p", "q"),)), ("C d", "丙 丁", ((0, 0), (1, 1)), (("r", "s"),))]
+    links, values = explaining.joined(("A b. C d", "甲 乙。丙 丁"), parts)
+    assert (links, values) == (((0, 1), (1, 0), (2, 1), (3, 2)), (("p", "r", "s"),))
+
+
+def test_read_shows_each_stream(cli, rich):
+    first = json.loads(cli("read", files(rich, "dev")).out.splitlines()[0])
+    assert list(first) == ["source", "target", "alignment", "source2", "source_factor1", "target_factor1"]
+    assert first["source2"] == helpers.read_lines(rich / "dev.verb")[0]
+
+
+@pytest.mark.parametrize(
+    ("flag", "roles", "cause"),
+    [
+        ("--train", {**ALL, "source_factor": "verb"}, "train.verb, line 1: source_factor1 has 2 values"),
+        ("--dev", {**ALL, "target_factor": "verb"}, "dev.verb, line 1: target_factor1 has 2 values"),
+        ("--dev", INPUTS, "lacks target_factor1"),
+        ("--dev", {**ALL, "source_factor2": "number"}, "has source_factor2"),
+        ("--train", {**ALL, "alignment": "pos"}, "is no link"),
+        ("--train", {**ALL, "source_factor3": "number"}, "no source_factor2"),
+        ("--train", {"source_factors": "number"}, "Did you mean source_factor?"),
+        ("--train", {**ALL, "target_prefix": "es"}, "is for translating"),
+    ],
+)
+def test_streams_that_do_not_fit_are_refused_before_training(cli, rich, tmp_path, flag, roles, cause):
+    given = [own for own in flags(rich) if not own.startswith(flag)] + [f"{flag}={files(rich, flag[2:], roles)}"]
+    assert cause in cli("train", *given, f"--workdir={tmp_path / 'run'}", status=2).err
+    assert not (tmp_path / "run" / "data.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"model.source_factor_widths": 8}, "combined by sum, and so must have model.width=32"),
+        ({"model.target_factor_combine": "sum,concat"}, "has 2 value(s), but the data has 1 target factor(s)"),
+        ({"model.source_factor_combine": "product"}, "sum or average or concat"),
+        ({"vocab.shared_factors": "source_factor2"}, "the data has source_factor1, target_factor1"),
+        ({"vocab.shared_factors": "target_factor1", "vocab.kind": "byte"}, "a model predicts one"),
+        ({"model.prepend_input": True}, "does not work with source2"),
+        ({"model.sources": 3}, "the training data makes it 2"),
+        ({"model.cell": "lstm"}, "model.cell is for model.name=rnn"),
+        ({"model.name": "rnn", "model.positions": "relative"}, "model.positions is for model.name=transformer"),
+        ({"train.r_drop": 5, "model.dropout": 0}, "there is none"),
+        ({"train.metrics": "command"}, "train.validation_command"),
+    ],
+)
+def test_settings_that_do_not_fit_are_refused_by_name(cli, rich, settings, cause):
+    assert cause in cli("config", *flags(rich, **settings), status=2).err
+
+
+def test_a_link_outside_its_pair_is_refused(cli, tmp_path):
+    for name, line in {"en": "a b", "es": "c", "align": "0-0 1-1"}.items():
+        helpers.write_lines(tmp_path / f"a.{name}", [line])
+    assert "a.align, line 1: the link 1-1" in cli("read", files(tmp_path, "a", {"alignment": "align"}), status=2).err
+
+
+def test_a_prepared_folder_keeps_its_streams(cli, rich, tmp_path):
+    cli("prepare", *flags(rich), f"--output={tmp_path / 'data'}")
+    model = json.loads(cli("config", f"--train={tmp_path / 'data'}").out)["model"]
+    assert [model[key] for key in ("sources", "source_factors", "target_factors")] == [2, [5], [5]]
+    assert model["alignment_weight"] == 0.1
+    assert "serves only alone" in cli("config", *[f"--train={tmp_path / 'data'}"] * 2, status=2).err
