@@ -1,6 +1,6 @@
-"""The figures of docs/models.md and docs/decoding.md: `python -m benchmarks.models MULTI30K OUTPUT`, on an idle machine.
+"""The figures of docs/models.md and docs/decoding.md: `python -m benchmarks.models MULTI30K OUTPUT`.
 
-MULTI30K holds `train.en.gz` and its like. A run that is already in OUTPUT is kept.
+It needs an idle machine. MULTI30K holds `train.en.gz` and its like. A run that is already in OUTPUT is kept.
 """
 
 import argparse
@@ -16,12 +16,12 @@ from benchmarks.tasks import report, run
 from nmt_jax import files
 
 TEST, ROUNDS = "test_2016_flickr", 5
-_TIMED = ("--config.train.minutes=3", "--config.vocab.size=4000")  # One vocabulary, so that they can be an ensemble.
+_SHORT = ("--config=multi30k", "--config.train.epochs=3")
 RUNS = {
-    "transformer": _TIMED,
-    "rnn": (*_TIMED, "--config.model.name=rnn"),
-    "two_sources": _TIMED,
-    "second_seed": (*_TIMED, "--config.seed=1"),
+    "transformer": _SHORT,
+    "rnn": (*_SHORT, "--config.model.name=rnn", "--config.model.encoder_layers=2", "--config.model.decoder_layers=1"),
+    "two_sources": _SHORT,
+    "second_seed": (*_SHORT, "--config.seed=1"),
     "large_vocabulary": ("--config=multi30k", "--config.vocab.size=32000"),
 }
 

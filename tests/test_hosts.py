@@ -64,9 +64,8 @@ def logged(run):
     return (run / "metrics.jsonl").read_bytes().count(b"\n") if (run / "metrics.jsonl").exists() else 0
 
 
-@pytest.mark.parametrize(
-    ("host", "number"), [(1, signal.SIGTERM), pytest.param(0, signal.SIGINT, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("host", "number"), [(1, signal.SIGTERM), (0, signal.SIGINT)])
 def test_a_signal_to_one_host_makes_both_save_one_step(task, tmp_path, host, number):
     run, endless = tmp_path / "run", {"train.steps": 10**6, "train.eval_every": 10**6}
     with helpers.hosts(*flags(task, run, **endless), folder=tmp_path) as children:
@@ -76,7 +75,8 @@ def test_a_signal_to_one_host_makes_both_save_one_step(task, tmp_path, host, num
     assert Workdir(run).steps()[-1] == column(run, "step")[-1]
 
 
-@pytest.mark.parametrize("victim", [1, pytest.param(0, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("victim", [1, 0])
 def test_when_one_host_is_killed_the_other_exits_with_an_error(task, tmp_path, victim):
     run, endless = tmp_path / "run", {"train.steps": 10**6, "train.eval_every": 10**6}
     with helpers.hosts(*flags(task, run, **endless), folder=tmp_path) as children:

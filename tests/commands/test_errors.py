@@ -32,7 +32,7 @@ MISTAKES = {
     "translate --model={model} --input=a.en --step=7": "It has [100, 200, 300]",
     "evaluate --test=a.en,a.de": "either --model",
     "evaluate --test=a.en,a.de --hypotheses=short.de": "short.de has 1 lines but a.en,a.de has 2",
-    "translate --model=a --model=b": "more than once",
+    "export --model=a --model=b --output=c": "more than once",
     "train --train=a.en,a.de,a.de": "one source and one target",
     "read empty.tsv,empty.tsv": "repeat --train",
     "read a.en,a.de --encoding=hex": "no known encoding",

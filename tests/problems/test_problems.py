@@ -93,6 +93,7 @@ def test_hypotheses_are_scored_on_the_test_split(cli, config, tmp_path):
     assert accuracy(["a  b", "", "", "c"], [["x", "a b"], ["", ""], ["y", ""], ["c", ""]]) == pytest.approx(200 / 3)
 
 
+@pytest.mark.full
 def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path, monkeypatch):
     sizes = {**helpers.TINY, "model.width": 64, "model.dropout": 0, "optimizer.learning_rate": 0.01}
     flags = ["--config.problem.name=reverse", *helpers.flags_of(sizes)]

@@ -23,7 +23,7 @@ def assert_finds_the_best(scorer, table, allowed=lambda row, ids: True):
     options = {"length": 6, "beams": 243, "n_best": 5, "rows": 2, "length_penalty": 2.0}
     tokens, scores = jax.jit(lambda: beam_search(scorer, jnp.full(3, 6), SPECIAL, **options))()
     for row in range(3):
-        ranked = sorted(((log_prob(table[row], ids) / len(ids) ** 2, ids) for ids in EVERY if allowed(row, ids)))[::-1]
+        ranked = sorted((log_prob(table[row], ids) / len(ids) ** 2, ids) for ids in EVERY if allowed(row, ids))[::-1]
         assert [ids[: ids.index(1) + 1] for ids in tokens[row].tolist()] == [ids for _, ids in ranked[:5]]
         np.testing.assert_allclose(scores[row], [score for score, _ in ranked[:5]], rtol=1e-4)
 

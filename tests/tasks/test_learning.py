@@ -87,6 +87,7 @@ def test_a_language_model_reaches_the_entropy_of_its_text(cli, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_a_classifier_of_pairs_with_its_own_tokenizer(cli, tmp_path, monkeypatch):
     rng, run, config = random.Random(0), tmp_path / "run", f"--config={tmp_path / 'agree.py'}"
     monkeypatch.setattr(registry, "_KNOWN", dict(registry._KNOWN))

@@ -30,6 +30,7 @@ def changed(before, after):
     return {name for name in before if not np.array_equal(before[name], after[name][: before[name].shape[0]])}
 
 
+@pytest.mark.full
 def test_an_imported_model_learns_a_new_language_and_its_letters(task, nllb, cli, tmp_path):
     settings = {"train.steps": 900, "train.eval_every": 900, "optimizer.learning_rate": 0.06}
     log = cli(*flags(task, f"hf:{nllb}", tmp_path, **settings), "--target_lang=lad-Latn").err

@@ -5,6 +5,7 @@ import os
 import sys
 
 import numpy as np
+import pytest
 
 from tests import helpers
 
@@ -34,6 +35,7 @@ def test_muon_is_the_same_with_more_devices_than_matrices():
     helpers.process(command=[sys.executable, "-c", MUON], env={**os.environ, **EIGHT})
 
 
+@pytest.mark.full
 def test_every_mesh_has_the_losses_of_one_device_and_resumes_on_another(task, tmp_path):
     def run(name, mesh, steps):
         settings = {"data.train": helpers.corpus(task, "train"), "data.dev": helpers.corpus(task, "dev")}

@@ -91,6 +91,7 @@ def cosine(model, word, vector):
     return row @ vector / np.linalg.norm(row) / np.linalg.norm(vector)
 
 
+@pytest.mark.full
 def test_fixed_vectors_stay_and_a_resume_needs_their_file_no_more(cli, task, tmp_path, glove):
     run, (file, rows) = tmp_path / "run", glove
     settings = {"vocab.kind": "word", "vocab.shared": False, "init.vectors": file, "init.fixed_vectors": True}
