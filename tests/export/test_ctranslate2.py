@@ -96,6 +96,21 @@ def test_an_export_without_languages_takes_them_later(multilingual, cli):
     assert "needs --source_lang and --target_lang" in cli("translate", f"--model={multilingual[1]}", status=2).err
 
 
+@pytest.mark.parametrize("unknown", ["allow", "forbid"])
+def test_unknown_tokens_and_repeats_are_barred_as_we_bar_them(unknown, tmp_path):
+    model = random_models.model(random_models.multilingual_vocab(), output_bias=True, tied_output=False)
+    model.weights["untied.bias"][model.vocab.special.unknown] = 6
+    model_folder.save(epath.Path(tmp_path / "model"), model)
+    theirs = exported(model, tmp_path / "exported")
+    ours = opening.start(str(tmp_path / "model"), None, None, Direction("en", "es")).backend
+    sources, decoding = random_models.sequences(model.vocab, [4, 6]), Decoding(1, 1.0).steered(unknown, 2)
+    found, expected = ([best.ids for (best,) in own.search(sources, decoding)] for own in (theirs, ours))
+    assert found == expected
+    for ids in found:
+        assert (model.vocab.special.unknown in ids) == (unknown == "allow")
+        assert len(set(itertools.pairwise(ids))) == len(ids) - 1
+
+
 @pytest.mark.parametrize(("beam", "penalty"), [(1, 1.0), (3, 1.0), (4, 0.0), (100, 0.6)])
 def test_search_keeps_our_rules_in_any_batch(multilingual, beam, penalty):
     config, vocab, _, backend = opening.start(str(multilingual[1]), None, None, Direction("en", "es"))
