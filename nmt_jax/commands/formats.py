@@ -1,5 +1,6 @@
 """The ways in which `translate` writes its results."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +17,11 @@ def lines(form: str, number: int, source: str, found: "Sequence[Translation]", n
     """`n_best` lines, of which the last is repeated if there are fewer translations. A Moses list repeats none."""
     for rank in range(len(found) if form == "moses" else n_best):
         one = found[min(rank, len(found) - 1)]
+        text = re.sub(r"\r?\n", " ", one.text)  # A JSON string may hold line breaks.
         if form == "text":
-            yield one.text
+            yield text
         elif form == "moses":
-            text = one.text.replace("|", _BAR)
-            yield f"{number - 1} ||| {text} ||| F0= {one.log_probability:.6f} ||| {one.score:.6f}"
+            yield f"{number - 1} ||| {text.replace('|', _BAR)} ||| F0= {one.log_probability:.6f} ||| {one.score:.6f}"
         elif form == "factors":
             words = zip(one.text.split(), *one.factors, strict=True)
             yield " ".join("|".join(part.replace("|", _BAR) for part in word) for word in words)

@@ -5,6 +5,8 @@ import logging
 
 from nmt_jax import files
 from nmt_jax.commands import flags as shared
+from nmt_jax.commands.overwriting import refuse_overwriting
+from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,9 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.inference.tables import write_table
 
+    if flags.output == "-":
+        raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")
+    refuse_overwriting(flags.output, *flags.train)
     files.check_writable(files.path(flags.output).parent, "--output")
     count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), flags.encoding or "utf-8")
     log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

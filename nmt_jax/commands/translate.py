@@ -15,6 +15,7 @@ from typing import Any
 from nmt_jax import files, hosts, streams
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands import formats
+from nmt_jax.commands.overwriting import refuse_overwriting
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import ReadOptions, is_several_files
 from nmt_jax.corpora.aligned import Aligned
@@ -62,7 +63,7 @@ def run(flags: argparse.Namespace) -> None:
 
     shared.load_problems(flags, ["data.fields"])
     engines.join_hosts(flags)
-    hosts.from_lead(lambda: _refuse_same_file(flags.input, flags.output))
+    hosts.from_lead(lambda: refuse_overwriting(flags.output, flags.input, flags.shortlist or ""))
     engine = engines.open_engine(flags, flags.step)
     if flags.format == "factors" and not engine.config.model.target_factors:
         raise UserError("--format=factors needs a model that was trained with a target_factor, and this one was not.")
@@ -90,7 +91,8 @@ def run(flags: argparse.Namespace) -> None:
 
 def _prefixed(line: Any, prefix: str) -> dict[str, str]:
     """A line's own prefix wins."""
-    return {streams.TARGET_PREFIX: prefix, **({SOURCE: line} if isinstance(line, str) else line)}
+    given = {SOURCE: line} if isinstance(line, str) else line
+    return {**given, streams.TARGET_PREFIX: given.get(streams.TARGET_PREFIX) or prefix} if given else given
 
 
 def _input(flags: argparse.Namespace, data: DataConfig) -> Iterator[list[Any]]:
@@ -110,7 +112,9 @@ def _one_line(cell: str | list[str]) -> str:
 
 
 def _windows(given: str, encoding: str, form: str) -> Iterator[list[Any]]:
-    name, others = _files(given)
+    name, others = streams.split_roles(given) if is_several_files(given) else (given, {})
+    if is_several_files(name) and all(files.path(part).exists() for part in name.split(",")):
+        raise UserError(f"--input={given} is several files. Give each after the first its role, as in ,source2=FILE.")
     lines: Iterable[Any]
     if others:
         if name == "-" or form != "text":
@@ -128,23 +132,9 @@ def _windows(given: str, encoding: str, form: str) -> Iterator[list[Any]]:
     return in_windows(lines) if name != "-" and Path(name).is_file() else as_they_come(lines)
 
 
-def _files(given: str) -> tuple[str, dict[str, str]]:
-    return streams.split_roles(given) if is_several_files(given) else (given, {})
-
-
 def _object(line: str, number: int, name: str) -> dict[str, Any]:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(found := json.loads(line.strip() or "{}"), dict):
             return found
     place = "standard input" if name == "-" else name
     raise UserError(f'{place}, line {number}: this is no JSON object. Write each line as {{"source": "Text."}}.')
-
-
-def _refuse_same_file(given: str, output: str) -> None:
-    first, others = _files(given)
-    for source in (first, *others.values()):
-        with contextlib.suppress(OSError):
-            read = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).expanduser().stat()
-            written = Path(output).expanduser()
-            if output != "-" and written.is_file() and os.path.samestat(read, written.stat()):
-                raise UserError(f"--output={output} is the input, which would be lost. Give another file.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,6 +58,9 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
     if cut := _report_cut(store, pairs, kept, config.max_length) if config.cut_long else 0:
         train |= {side: train[side].cut(config.max_length, store.vocab.special.end) for side in store.sides}
         train |= {name: train[name].shortened(config.max_length) for name in _needed(store)}
+    for name in manifest.others:
+        if train[name].lengths.max() <= 1:  # A source has its end token, and a link has two places.
+            log.warning("Training data: every line of %s is empty, so it teaches nothing. Check its file.", name)
     names, ends = [name for name, _ in manifest.corpora], np.cumsum([size for _, size in manifest.corpora])
     sizes = [int(part.sum()) for part in np.split(kept, ends[:-1])]
     parts = [Part(*part) for part in zip(sizes, _shares(names, sizes, config), strict=True)]
@@ -173,8 +177,11 @@ def _filters(
     if store.manifest.excluded:
         yield "test_overlap", _among(sources, store.manifest.excluded)
     if config.drop_duplicates:
-        repeats = np.ones(len(sources), bool)
-        repeats[np.unique(sources * np.uint64(3) + store.column("target_key"), return_index=True)[1]] = False
+        repeats, keys = np.ones(len(sources), bool), sources * np.uint64(3) + store.column("target_key")
+        for name in _needed(store):
+            each = store.sequences()[name].take(slice(None))
+            keys = keys * np.uint64(5) + np.fromiter((zlib.crc32(ids.astype("<u4").data) for ids in each), np.uint64)
+        repeats[np.unique(keys, return_index=True)[1]] = False
         yield "duplicate", repeats
     if not config.cut_long and config.task != "language_model":
         _require_one_within(longer[kept], config.max_length, "Training data")

@@ -92,6 +92,8 @@ def write(name: str, lexicon: Lexicon, vocab: Vocabulary) -> int:
 
 def read(name: str, vocab: Vocabulary) -> Lexicon:
     """Marian's table, or fast_align's, which has the source first and logarithms. It may be of tokens or of words."""
+    if files.plain_name(name).suffix == ".bin":
+        raise UserError(f"{name} is a binary shortlist. Give the text table that it was made from, such as lex.s2t.")
     names, columns, values = dict[str, int](), (array.array("i"), array.array("i")), array.array("f")
     for number, line in enumerate(files.read_lines(name), 1):
         if cells := [cell for cell in line.replace("\t", " ").split(" ") if cell]:
@@ -106,8 +108,11 @@ def read(name: str, vocab: Vocabulary) -> Lexicon:
             columns[0].append(names.setdefault(first, len(names)))
             columns[1].append(names.setdefault(second, len(names)))
     odds, (targets, sources) = np.nan_to_num(np.asarray(values)), map(np.asarray, columns)
+    nulls = [names[null] for null in _NULL_NAMES if null in names]
     if (odds < 0).any():
         odds, sources, targets = np.exp(np.minimum(odds, 0)), targets, sources
+    if np.isin(targets, nulls).any() and not np.isin(sources, nulls).any():  # Only a source can be empty.
+        sources, targets = targets, sources
     spelt = _spellings(list(names), vocab)
     found = _expanded(_expanded(Lexicon(sources, targets, odds), SOURCE, spelt[SOURCE]), TARGET, spelt[TARGET])
     known = (spelt[SOURCE].lengths[sources] > 0) & (spelt[TARGET].lengths[targets] > 0)

@@ -67,7 +67,7 @@ class Sequences:
 
     def take(self, chosen: np.ndarray | slice) -> list[np.ndarray]:
         offsets, starts = np.cumsum([0, *map(len, self.shards)]), self.starts[chosen]
-        shards = np.searchsorted(offsets, starts, side="right") - 1
+        shards = np.searchsorted(offsets[:-1], starts, side="right") - 1  # An empty one may start at the very end.
         starts = starts - offsets[shards]
         spans = zip(shards.tolist(), starts.tolist(), (starts + self.lengths[chosen]).tolist(), strict=True)
         return [self.shards[shard][start:end] for shard, start, end in spans]

@@ -61,7 +61,7 @@ class Engine:
         notices, first, self._drawn = Notices(), 1, 0
         as_is = as_is or (self.config.data.task == "translation" and (whole or decoding.n_best > 1))
         for window in windows:
-            lines = [self._inputs.line(number, given) for number, given in enumerate(window, first)]
+            lines = [self._inputs.line(number, given, notices) for number, given in enumerate(window, first)]
             found = self._window(lines, decoding, as_is, notices)
             yield [(line.text, translations) for line, translations in zip(lines, found, strict=True)]
             first += len(lines)
@@ -76,7 +76,7 @@ class Engine:
         for pairs in windows:
             numbers, texts = range(first, first + len(pairs)), [target for _, target in pairs]
             given = (source if isinstance(source, str) else {**source, TARGET: target} for source, target in pairs)
-            lines = [self._inputs.line(*own, of_pair=True) for own in zip(numbers, given, strict=True)]
+            lines = [self._inputs.line(*own, notices, of_pair=True) for own in zip(numbers, given, strict=True)]
             sources = self._encode([line.text for line in lines], numbers, notices, SOURCE, self._longest_scored)
             targets = self._encode(texts, numbers, notices, TARGET, self._longest_scored)
             yield self._scores(sources, targets, check_batch(batch_size), self._inputs.encode(lines, notices, texts))
@@ -110,14 +110,18 @@ class Engine:
 
     def _split(self, line: Line, as_is: bool, notices: Notices) -> list[str]:
         """What goes to the model, which is nothing if the line has nothing to translate."""
-        if as_is or line.others:
+        if as_is or not line.text.strip():
             return [line.text] if line.text.strip() else []
-        if not any(map(str.isalnum, line.text)):
+        if not (line.others or any(map(str.isalnum, line.text))):
             return []
         most = self.config.data.max_length
         parts = segmenting.split(
             line.text, lambda text: len(self.vocab.encode([text])[0]) <= most, self.config.data.source_lang
         )
+        if line.others:
+            if parts.texts[1:]:
+                notices.add(line.number, f"it is not split into sentences, for it has a {min(line.others)}.")
+            return [line.text]
         if parts.forced:
             notices.add(line.number, f"a sentence has more than the model's {most} tokens, and is translated in parts.")
         return parts.texts

@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nmt_jax import streams
 from nmt_jax.config.schema import LONGEST_SOURCE, Config
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, suggest
 from nmt_jax.inference.backend import ANY_OPENER, Ids
 from nmt_jax.inference.notices import Notices
 from nmt_jax.records import SOURCE, TARGET, is_text
@@ -33,11 +33,13 @@ class Inputs:
     def annotator(self) -> Annotator:
         return Annotator(self.vocab)
 
-    def line(self, number: int, given: Input, of_pair: bool = False) -> Line:
+    def line(self, number: int, given: Input, notices: Notices, of_pair: bool = False) -> Line:
         """Checks what a user gave. The streams `of_pair` may have a target's too."""
-        model, found = self.config.model, {SOURCE: given} if isinstance(given, str) else _named(number, given)
-        if not found or (found.keys() == {SOURCE} and not (model.other_inputs and found[SOURCE].strip())):
-            return Line(number, found.get(SOURCE, ""), dict.fromkeys(model.other_inputs, ""))
+        model = self.config.model
+        found = {SOURCE: given} if isinstance(given, str) else _named(number, given or {SOURCE: ""}, notices)
+        blank = not any(text.strip() for name, text in found.items() if name != TARGET_PREFIX)
+        if blank or (len(found) == 1 and not model.other_inputs):
+            return Line(number, found[SOURCE], dict.fromkeys(model.other_inputs, ""))
         optional = (
             model.factor_streams(TARGET) if of_pair else [TARGET_PREFIX] * (self.config.data.task == "translation")
         )
@@ -56,6 +58,8 @@ class Inputs:
         for name in others:
             if cause := streams.fault(found, name):
                 raise UserError(f"Line {number}: {cause}")
+        if not (of_pair or found[SOURCE].strip()):
+            notices.add(number, "its first source is empty, so its translation is too.")
         if not others.get(TARGET_PREFIX, "").strip():
             others.pop(TARGET_PREFIX, None)
         return Line(number, found[SOURCE], others)
@@ -103,13 +107,26 @@ class Inputs:
         return ids + [ANY_OPENER] * text[-1].isspace()
 
 
-def _named(number: int, given: Mapping[str, str]) -> dict[str, str]:
+def _named(number: int, given: Mapping[str, Any], notices: Notices) -> dict[str, str]:
+    """A factor may be a list of its values. Sockeye's `text` and `factors` are read too."""
+    items = [(str(key), value) for key, value in given.items() if value is not None]
+    if SOURCE not in given and "text" in given:
+        factors = given["factors"] if isinstance(given.get("factors"), list) else []
+        items = [(SOURCE if key == "text" else key, value) for key, value in items if key != "factors" or not factors]
+        items += [(streams.SOURCE_FACTOR, own) for own in factors]
     found: dict[str, str] = {}
-    for key, text in given.items():
+    for key, text in items:
+        if (role := streams.role_of(key)) not in (TARGET, *streams.ROLES):
+            notices.add(number, f"its key {key!r:.40} is not read.{suggest(key, streams.ROLES)}")
+            continue
+        if role.endswith("_factor") and isinstance(text, list | tuple) and all(map(is_text, text)):
+            text = " ".join(text)
         if not is_text(text):
             raise UserError(f"Line {number}: its {key} is {text!r:.80}, which is not text. Give a string.")
         try:
-            found[key if streams.role_of(str(key)) == TARGET else streams.named(str(key), found)] = text
+            found[key if role == TARGET else streams.named(key, found)] = text
         except UserError as error:
             raise UserError(f"Line {number}: {error}") from None
+    if SOURCE not in found:
+        raise UserError(f'Line {number} has no {SOURCE}. Write each line as {{"{SOURCE}": "Text."}}.')
     return found

@@ -175,6 +175,7 @@ class JaxBackend:
 
     def _lists(self, shortlist: Shortlist, special: SpecialIds, sides: Others) -> Iterator[Any]:
         """A sentence's list depends on it alone. It holds its prefix."""
+        shortlist.check(sides[SOURCE])
         for at, source in enumerate(sides[SOURCE]):
             prefix = [token for token in sides[TARGET_PREFIX][at] if token >= 0] if TARGET_PREFIX in sides else []
             first = list(dict.fromkeys([*narrowing.leading(special), *prefix]))

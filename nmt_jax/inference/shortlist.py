@@ -1,5 +1,6 @@
 """Chooses, for each sentence, the few tokens that its translation may use."""
 
+import logging
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from nmt_jax.data.lexicon import NULL, Lexicon
 from nmt_jax.vocab import Vocabulary
 
+log = logging.getLogger(__name__)
+
 SIZE = 16  # Candidates for each source token, by default.
 _COMMON = 256  # And for each sentence.
 _COPY = 0.05  # How likely a token is taken to stand for itself, as a name does.
+_ENOUGH_TO_JUDGE = 30  # Different tokens.
 
 
 class Shortlist:
@@ -17,6 +21,7 @@ class Shortlist:
 
     def __init__(self, lexicon: Lexicon, vocab: Vocabulary, size: int = SIZE) -> None:
         self._a_token, self._vocab_size, sources = size, vocab.size, vocab.source_size or vocab.size
+        self._columns: list[np.ndarray] = [np.unique(column) for column in lexicon[: 1 if vocab.source_size else 2]]
         if not vocab.source_size:
             same = np.arange(vocab.size)
             lexicon = Lexicon(*map(np.append, lexicon, (same, same, np.full(vocab.size, _COPY))))
@@ -28,6 +33,18 @@ class Shortlist:
         weights = np.where(lexicon.sources == NULL, 1.0, 1 / sources)
         self._prior = np.bincount(lexicon.targets, lexicon.odds * weights, vocab.size)
         self._commonest = np.argsort(-self._prior, kind="stable")
+
+    def check(self, sources: Sequence[Sequence[int]]) -> None:
+        """Warns, by the first text that is long enough, of a table that would ruin its translation."""
+        tokens = list({token for source in sources for token in source[:-1]}) if self._columns else []
+        if len(tokens) >= _ENOUGH_TO_JUDGE:
+            shares, self._columns = [np.isin(tokens, column).mean() for column in self._columns], []
+            if shares[0] < max(0.5, *shares):
+                cause = "the other direction" if max(shares) > shares[0] else "another vocabulary or language"
+                log.warning(
+                    f"The shortlist has only {shares[0]:.0%} of this text's tokens as sources, so translations will "
+                    f"suffer. It may be for {cause}. Make one with `nmt-jax shortlist`."
+                )
 
     def size(self, source_tokens: int) -> int:
         return min(self._vocab_size, _COMMON + self._a_token * source_tokens)

@@ -27,9 +27,11 @@ class _Tokenizing(Engine):
         return "\t".join(" ".join(tokenizers.find(name)(part)) for part in line.split("\t")) if name else line
 
     def as_examples(self, pairs: Iterable[tuple[Input, str]]) -> Iterable[tuple[Input, str]]:
+        notices = Notices()
         for number, (source, target) in enumerate(pairs, 1):
-            text = self.tokenized(self._inputs.line(number, source).text)
+            text = self.tokenized(self._inputs.line(number, source, notices).text)
             yield text, target if self.config.data.has_labels else self.tokenized(target)
+        notices.close()
 
     def _window(
         self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices

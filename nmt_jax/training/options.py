@@ -38,6 +38,8 @@ def settled(given: Settings) -> dict[str, Any]:
     for name in ("optimizer.plateau_patience", "optimizer.plateau_factor"):
         if value(name) != KEYS[name].default and value("optimizer.schedule") != "plateau":
             raise UserError(f"{name} is for optimizer.schedule=plateau. Set that too.")
+    if value("optimizer.schedule") == "plateau" and 0 < value("train.patience") <= value("optimizer.plateau_patience"):
+        raise UserError("train.patience would stop the run before its rate falls. Raise it above plateau_patience.")
     return settings
 
 

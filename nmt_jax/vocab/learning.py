@@ -34,7 +34,7 @@ class Text(Protocol):
 
 
 def learn(config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
-    shared = listed([config.shared_factors])
+    shared = [name if name[-1:].isdecimal() else f"{name}1" for name in listed([config.shared_factors])]
     if absent := [name for name in shared if name not in text.factors]:
         raise UserError(
             f"vocab.shared_factors names {absent[0]}, but the data has {', '.join(text.factors) or 'no factor'}."

@@ -39,6 +39,7 @@ def test_it_learns_the_dictionary_and_reads_what_it_wrote(tmp_path, monkeypatch)
     "text",
     [
         "▁gato ▁cat 0.5\n▁el NULL 0.25\n",
+        "▁cat ▁gato 0.5\nNULL ▁el 0.25\n",
         "\ufeffgato  cat 0.5 \r\n\r\nel NULL 0.25",
         f"cat\tgato\t{math.log(0.5)}\n<eps>\tel\t{math.log(0.25)}\n",
     ],
@@ -65,3 +66,12 @@ def test_a_list_has_the_likeliest_tokens_once():
         *map(np.array, ([7, 7, 8, 8, 9, -1], [20, 21, 21, 22, 23, 24], [0.6, 0.4, 0.4, 0.5, 1, 0.3]))
     )
     assert Shortlist(table, VOCAB).choose([7, 8, 1], [1, 22], [20], 4).tolist() == [1, 22, 21, 24]
+
+
+@pytest.mark.parametrize(("first", "cause"), [(10, ""), (100, "other direction"), (200, "another vocabulary")])
+def test_a_table_that_does_not_fit_the_text_is_pointed_out_once(first, cause, caplog):
+    shortlist = Shortlist(lexicon.Lexicon(np.arange(10, 60), np.arange(100, 150), np.ones(50)), VOCAB)
+    for _ in range(2):
+        shortlist.check([[*range(first, first + 40), 1]])
+    assert len(caplog.messages) == bool(cause)
+    assert cause in caplog.text

@@ -119,3 +119,16 @@ def test_an_input_file_is_never_the_output(cli, trained, task, tmp_path):
     prefixes = shutil.copy(task / "test.es", tmp_path)
     flags = f"--input={task / 'test.en'},target_prefix={prefixes}", f"--output={prefixes}"
     assert "is the input" in cli("translate", f"--model={trained}", *flags, status=2).err
+    flags = f"--input={task / 'test.en'}", f"--shortlist={prefixes}", f"--output={prefixes}"
+    assert "is the input" in cli("translate", f"--model={trained}", *flags, status=2).err
+    flags = f"--train=en:es:{task / 'test.en'},{prefixes}", f"--output={prefixes}"
+    assert "is the input" in cli("shortlist", f"--model={trained}", *flags, status=2).err
+
+
+def test_each_object_gives_one_line(translate):
+    objects = [{"source": f"{CAT[0]}\r\n{CAT[0]}"}, {"source": "*\n*"}, {}, {"text": CAT[0], "id": 4}]
+    lines = [json.dumps(own) if own else "" for own in objects]
+    assert translate(lines, "--input_format=jsonl").out.splitlines() == [f"{CAT[1]} {CAT[1]}", "* *", "", CAT[1]]
+    found = translate(lines, "--input_format=jsonl", "--target_prefix=El\ngato")
+    assert [line[:7] for line in found.out.splitlines()] == ["El gato", "El gato", "", "El gato"]
+    assert "Line 1: it is not split" in found.err

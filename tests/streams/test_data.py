@@ -8,9 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nmt_jax.config.schema import Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference import explaining
+from nmt_jax.inference.inputs import Inputs
+from nmt_jax.inference.notices import Notices
 from nmt_jax.vocab.annotating import Annotator
 from nmt_jax.vocab.factored import Factored
 from nmt_jax.vocab.pieces import single_characters, train_pieces
@@ -48,6 +51,7 @@ def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
     lengths = dict(zip(("source", "source2", "target"), rng.integers(1, 12, (3, 50)), strict=True))
     pairs = {name: Sequences.of([[at + 1] * size for at, size in enumerate(own)]) for name, own in lengths.items()}
     links = [rng.integers(0, 12, (rng.integers(4), 2)) for _ in range(50)]  # Some are past a cut.
+    links[-2:] = [links[0][:0]] * 2
     pairs["alignment"], seen = Sequences.of([own.ravel() for own in links]), []
     for batch in Batches(pairs, 128, 0, 4, sentences=sentences).once():
         assert not sentences or (batch["target"].segments.max() == 1 and len(batch["target"].tokens) == 8)
@@ -102,17 +106,61 @@ def test_streams_that_do_not_fit_are_refused_before_training(cli, rich, tmp_path
         ({"model.target_factor_combine": "sum,concat"}, "has 2 value(s), but the data has 1 target factor(s)"),
         ({"model.source_factor_combine": "product"}, "sum or average or concat"),
         ({"vocab.shared_factors": "source_factor2"}, "the data has source_factor1, target_factor1"),
-        ({"vocab.shared_factors": "target_factor1", "vocab.kind": "byte"}, "a model predicts one"),
+        ({"vocab.shared_factors": "target_factor", "vocab.kind": "byte"}, "a model predicts one"),
         ({"model.prepend_input": True}, "does not work with source2"),
         ({"model.sources": 3}, "the training data makes it 2"),
         ({"model.cell": "lstm"}, "model.cell is for model.name=rnn"),
         ({"model.name": "rnn", "model.positions": "relative"}, "model.positions is for model.name=transformer"),
         ({"train.r_drop": 5, "model.dropout": 0}, "there is none"),
+        ({"optimizer.schedule": "plateau", "train.patience": 3}, "before its rate falls"),
         ({"train.metrics": "command"}, "train.validation_command"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused_by_name(cli, rich, settings, cause):
     assert cause in cli("config", *flags(rich, **settings), status=2).err
+
+
+@given(st.lists(st.lists(st.lists(st.integers(0, 300), max_size=2), max_size=3), min_size=1, max_size=3))
+def test_empty_sequences_and_shards_may_stand_anywhere(shards):
+    parts = list(map(Sequences.of, shards))
+    whole = Sequences.end_to_end([part.shards[0] for part in parts], np.concatenate([part.lengths for part in parts]))
+    assert [ids.tolist() for ids in whole.take(slice(None))] == [ids for shard in shards for ids in shard]
+
+
+def test_a_duplicate_repeats_every_source_and_an_empty_stream_is_pointed_out(cli, rich, tmp_path):
+    for name, lines in {"en": "aaab", "es": "cccd", "fr": "xyxx", "align": [""] * 4}.items():
+        helpers.write_lines(tmp_path / f"a.{name}", lines)
+    given = f"--train={files(tmp_path, 'a', {'source2': 'fr', 'alignment': 'align'})}"
+    log = cli(
+        "config", given, f"--dev={files(rich, 'dev', {'source2': 'verb'})}", "--config.data.drop_duplicates=true"
+    ).err
+    assert (
+        f"dropped 1 with the same text as an earlier pair (see data.drop_duplicates); the first is at {tmp_path}" in log
+    )
+    assert "a.en:3" in log
+    assert "every line of alignment is empty" in log
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"source": "a b", "source_factor": "X Y", "id": 7, "target_prefix": None},
+        {"source": "a b", "source_factor1": ["X", "Y"], "factors": [["Z"]]},
+        {"text": "a b", "factors": ["X Y"]},
+    ],
+)
+def test_a_line_is_read_as_users_write_it(given, caplog):
+    inputs = Inputs(Config().updated({"model.source_factors": [5]}), PIECES)
+    assert inputs.line(1, given, Notices()) == (1, "a b", {"source_factor1": "X Y"})
+    assert ("is not read" in caplog.text) == ("source" in given)
+
+
+def test_an_empty_first_source_is_pointed_out_and_a_blank_line_needs_no_streams(caplog):
+    inputs = Inputs(Config().updated({"model.sources": 2}), PIECES)
+    for line in ("", {}, {"source": "", "target_prefix": "a"}, {"source": "", "source2": "a"}):
+        assert not caplog.text
+        assert inputs.line(1, line, Notices()).text == ""
+    assert "first source is empty" in caplog.text
 
 
 def test_a_link_outside_its_pair_is_refused(cli, tmp_path):
