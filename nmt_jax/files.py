@@ -273,10 +273,11 @@ def replacing(file: epath.Path) -> Iterator[IO[bytes]]:
     try:
         with partial.open("wb") as stream:
             yield stream
-    except OSError as error:
+    except BaseException as error:
         if partial != file:
             partial.unlink(missing_ok=True)
-        error.filename = error.filename or os.fspath(file)
+        if isinstance(error, OSError):
+            error.filename = error.filename or os.fspath(file)
         raise
     if partial != file:
         partial.replace(file)

@@ -11,6 +11,7 @@ from langcodes.data_dicts import MACROLANGUAGES
 _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "tab", "csv", "tok", "bpe", "raw", "out"})
 # The members that stand for a macrolanguage in FLORES-200 but not in CLDR, and codes of M2M-100's and OPUS-MT's own.
 _ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso", "pob": "pt-BR"}
+_PARTS = {"Kore": "Hang"}  # FLORES-200 names Korean writing by its alphabet.
 
 
 def primary(code: str) -> str:
@@ -80,7 +81,7 @@ def offered_for(tag: str, offered: Sequence[str]) -> str | None:
         return exact[0] if exact else None
     wanted, writing = _usual(tag), script(tag)
     kin = [code for code in offered if _is_tag(code) and _usual(code).language == wanted.language]
-    fitting = [code for code in kin if _usual(code).script in (None, writing)]
+    fitting = [code for code in kin if _usual(code).script in (None, writing, _PARTS.get(writing))]
     if not fitting and len(kin) == 1 and not wanted.script:
         return kin[0]
 
@@ -115,7 +116,8 @@ def _spelt_as(wanted: str, offered: Sequence[str]) -> list[str]:
 
 
 def _is_tag(code: str) -> bool:
-    return bool(primary(_ALIASES.get(code, code))) or bool(re.fullmatch(r"(?i)q[a-t][a-z]([-_][a-z]{4})?", code))
+    """A code for private use is one, and so is any in the form of FLORES-200, which may be newer than our list."""
+    return bool(primary(_ALIASES.get(code, code)) or re.fullmatch(r"(?i)q[a-t][a-z]|[a-z]{3}[-_][a-z]{4}", code))
 
 
 @functools.cache

@@ -25,6 +25,7 @@ COMMANDS = {
     "score": "Print the log-probability of each pair under a model.",
     "export": "Write a model for use elsewhere.",
     "shortlist": "Learn the lexical table by which `translate --shortlist` goes faster.",
+    "build": "Train on the books that a Bible translation has, and draft the next.",
     "prepare": "Write the vocabulary and token shards of a corpus, for `train` to use.",
     "compile": "Compile for a TPU slice without one, and report the memory that it needs.",
     "read": "Show the pairs of a corpus as they are read.",

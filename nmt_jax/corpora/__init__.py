@@ -2,12 +2,14 @@
 
 import logging
 import re
+import zipfile
 from collections.abc import Callable
 
 from nmt_jax import files, languages, streams
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
 from nmt_jax.corpora.jsonl import JsonLines
+from nmt_jax.corpora.ranges import Ranges
 from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tsv import Tsv
 from nmt_jax.errors import UserError
@@ -43,10 +45,18 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             raise UserError(f"{name}: {min(others)} goes with line-aligned files. Give SOURCE,TARGET before it.")
         if all(files.plain_name(part).suffix in (".tsv", ".jsonl") for part in parts):
             raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
+        if any(projects := list(map(_is_project, parts))):
+            if len(parts) > 2 or others:
+                raise UserError(f"{name}: a Paratext project goes with one other side. Give SOURCE,TARGET alone.")
+            from nmt_jax.corpora.verses.pairs import Verses
+
+            return Verses(parts, projects, options)
         named, wanted = named_languages(name), (options.target_lang, options.source_lang)
         if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
             log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
-        return Aligned(parts, options, others)
+        return Aligned(parts, options, others) if others else Ranges(Aligned(parts, options))
+    if _is_project(name):
+        raise UserError(f"{name} is a Paratext project, which has one language. Give two, as SOURCE,TARGET.")
     if reader := _FORMATS.get(files.plain_name(name).suffix):
         return reader(name, options)
     with files.open_bytes(name):
@@ -54,6 +64,18 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
             f"or one file that ends in {', '.join(_FORMATS)}. If this is not for translation, set data.task."
         )
+
+
+def _is_project(name: str) -> bool:
+    if files.plain_name(name).suffix in (".usfm", ".sfm"):
+        raise UserError(f"{name} is a book of USFM. Give the folder of its Paratext project, which has Settings.xml.")
+    if files.plain_name(name).suffix == ".zip" and not files.split_member(name)[1]:
+        with files.open_archive(name) as stream:
+            names = zipfile.ZipFile(stream).namelist()
+    else:
+        is_folder = not files.is_url(name) and files.path(name).is_dir()
+        names = [file.name for file in files.path(name).iterdir()] if is_folder else []
+    return any(own.lower().endswith(("settings.xml", ".ssf")) for own in names)
 
 
 def is_several_files(name: str) -> bool:

@@ -14,6 +14,7 @@ _REASONS = {
     "extra_tab": "more tabs than the other rows",
     "extra_cell": "more cells than the other rows",
     "missing_cell": "too few columns",
+    "in_range": "<range>, whose text has joined the verse before it",
     "no_label": "no agreed label",
     "tag_count": "a number of tags that is not the number of words",
     "too_long": "a side that is too long (see data.max_length)",

@@ -48,7 +48,12 @@ class Engine:
         return attends and self._backend.explains
 
     def translate(
-        self, windows: Iterable[Sequence[Input]], decoding: Decoding, as_is: bool, whole: bool = False
+        self,
+        windows: Iterable[Sequence[Input]],
+        decoding: Decoding,
+        as_is: bool,
+        whole: bool = False,
+        notices: Notices | None = None,
     ) -> Iterator[list[tuple[str, list[Translation]]]]:
         """Yields each window's sources with their translations, best first. Every line has at least one.
 
@@ -58,7 +63,7 @@ class Engine:
             raise UserError("Alignments and factors need a translation model with no prepended input, run by JAX.")
         if decoding.no_repeat and self.config.data.has_labels:
             raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
-        notices, first, self._drawn = Notices(), 1, 0
+        notices, first, self._drawn = notices or Notices(), 1, 0
         as_is = as_is or (self.config.data.task == "translation" and (whole or decoding.n_best > 1))
         for window in windows:
             lines = [self._inputs.line(number, given, notices) for number, given in enumerate(window, first)]

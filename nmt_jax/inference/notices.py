@@ -2,6 +2,7 @@
 
 import collections
 import logging
+from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
@@ -9,7 +10,8 @@ _NAMED = 5
 
 
 class Notices:
-    def __init__(self) -> None:
+    def __init__(self, name: Callable[[int], str] = "Line {}".format) -> None:
+        self._name = name
         self._counts: collections.Counter[str] = collections.Counter()
         self._latest: dict[str, int] = {}
 
@@ -19,7 +21,7 @@ class Notices:
         self._latest[notice] = line
         self._counts[notice] += 1
         if self._counts[notice] <= _NAMED:
-            log.warning("Line %d: %s", line, notice)
+            log.warning("%s: %s", self._name(line), notice)
 
     def close(self) -> None:
         for notice, count in self._counts.items():

@@ -42,6 +42,9 @@ class Overlap:
     def chrf(self, hypotheses: Sequence[str]) -> float:
         return self._chrf.corpus_score(hypotheses, None).score
 
+    def chrf_plus_plus(self, hypotheses: Sequence[str]) -> float:
+        return sacrebleu.CHRF(word_order=2).corpus_score(hypotheses, self._references).score
+
     def ter(self, hypotheses: Sequence[str]) -> float:
         """In a script with no spaces, it edits the tokens that BLEU counts."""
         spaced = str if self.tokeniser == "13a" else self._bleu.tokenizer

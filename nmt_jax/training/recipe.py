@@ -66,10 +66,14 @@ class Circumstances:
     bfloat16: bool  # Whether the device multiplies faster in it.
     parent_weights: int = 0  # How many the model to fine-tune has.
 
+    @property
+    def kind(self) -> str:
+        return self.device_kind if self.device_kind in _OPERATIONS_A_SECOND else "gpu"
+
 
 def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     """`given`, completed with all that can be chosen before the text is encoded."""
-    kind = at.device_kind if at.device_kind in _OPERATIONS_A_SECOND else "gpu"
+    kind = at.kind
     corpus = max(1.0, at.target_bytes / (1 if given.get("vocab.kind") in _SPELT_OUT else _BYTES_A_TOKEN))
     operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
     operations *= 2 if at.bfloat16 else 1
@@ -147,6 +151,16 @@ def _from_parent(given: Settings, at: Circumstances, budget: _Budget) -> tuple[d
         "train.label_smoothing": 0.1 * repeats,
         "optimizer.learning_rate": rate,
     }, tokens
+
+
+def seconds(operations: float, at: Circumstances) -> float:
+    """A rough figure for a small machine."""
+    return operations / _OPERATIONS_A_SECOND[at.kind] / (2 if at.bfloat16 else 1)
+
+
+def tokens_in(size: int) -> float:
+    """In so many bytes of text."""
+    return size / _BYTES_A_TOKEN
 
 
 def dtype(bfloat16: bool) -> str:

@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import functools
 import json
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -18,6 +19,7 @@ from nmt_jax.vocab.cues import Cues
 from nmt_jax.vocab.pieces import model_type
 
 _SPACE = "\u2581"
+_NOT_KEPT = f" {_SPACE}\ufeff\ufffd"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -79,7 +81,8 @@ class Imported:
     def extended(self, sample: Sample) -> tuple["Imported", dict[str, Any]]:
         """A new character can change how the text around it is cut, so it looks again until nothing is missing."""
         before, missing = self._survey(sample)
-        grown, after = self, before
+        grown = self._keeping({character for side, texts in sample() if side == TARGET for character in "".join(texts)})
+        after, missing = (before, missing) if grown is self else grown._survey(sample)
         while (larger := grown._with_pieces(missing)) != grown:
             grown = larger
             after, missing = grown._survey(sample)
@@ -158,6 +161,20 @@ class Imported:
             normal = (self._cutters[side].normalize(text).replace(_SPACE, " ") for text in texts)
             counts[side]["normalised_lines"] += sum(a.split() != b.split() for a, b in zip(normal, texts, strict=True))
         return counts, missing
+
+    def _keeping(self, characters: set[str]) -> "Imported":
+        """The target's characters must come out as they went in. SentencePiece does not normalise a user's piece."""
+        cutter = self._cutters[TARGET]
+        printed = (one for one in characters - {*_NOT_KEPT} if unicodedata.category(one) not in ("Cc", "Zl", "Zp"))
+        changed = sorted(one for one in printed if one not in "".join(cutter.encode(f"0{one}0", out_type=str)))
+        if not changed:
+            return self
+        proto = model_type().FromString(self.models[-1])
+        own = {piece.piece: piece for piece in proto.pieces}
+        for character in changed:
+            piece = own.get(character) or proto.pieces.add(piece=character)
+            piece.type = piece.USER_DEFINED
+        return dataclasses.replace(self, models=(self.models[0], proto.SerializeToString()))
 
     def _with_pieces(self, missing: Mapping[str, set[str]]) -> "Imported":
         """A missing piece is a run of characters that SentencePiece lacks, or one of its own that has no id."""

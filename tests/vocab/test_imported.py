@@ -36,8 +36,16 @@ def test_after_extension_every_character_comes_back(vocab, text):
 
 
 def test_lines_that_normalisation_changes_are_counted(vocab):
-    _, coverage = vocab.extended(lambda: [("target", ["5 m²", "the  cat ", "wait…"])])
-    assert coverage["after"]["target"]["normalised_lines"] == 2
+    _, coverage = vocab.extended(lambda: [(side, ["5 m²", "the  cat ", "wait…"]) for side in SIDES])
+    assert [coverage["after"][side]["normalised_lines"] for side in SIDES] == [2, 0]
+
+
+@pytest.mark.parametrize("text", ["kʷaⁿ ŉ 5 m²…", "می\u200cخواهم", "น้ำ", "好，好！", "oui\u202f!\xa0x", "\u0958 ά"])
+def test_the_target_keeps_characters_that_the_publisher_would_normalise(vocab, text):
+    grown, _ = vocab.extended(lambda: [("target", [text])])
+    grown = KINDS[grown.kind](grown.to_bytes())
+    assert grown.decode(grown.encode([text], "target")[0]) == text
+    assert grown.encode(["cat…"]) == vocab.encode(["cat…"])
 
 
 def test_a_new_language_starts_from_its_relatives_or_from_the_one_named(vocab):

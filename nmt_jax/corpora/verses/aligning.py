@@ -1,0 +1,86 @@
+"""Pairs the passages of two texts by their places."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Collection, Iterable, Sequence
+
+from nmt_jax.corpora.verses.numbering import Renumbering, is_beyond
+from nmt_jax.corpora.verses.passages import Bible, Passage, Place
+
+log = logging.getLogger(__name__)
+
+Placed = tuple[Sequence[Place], Passage]  # With its places in the target's numbering.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Row:
+    """The fewest passages of both sides that cover the same places."""
+
+    places: Sequence[Place]
+    sources: Sequence[Passage]
+    targets: Sequence[Passage]
+
+    @property
+    def source(self) -> str:
+        return " ".join(passage.text for passage in self.sources if passage.text)
+
+    @property
+    def target(self) -> str:
+        return " ".join(passage.text for passage in self.targets if passage.text)
+
+    @property
+    def is_heading(self) -> bool:
+        return bool(self.places[0].heading)
+
+
+def align(sources: Iterable[Placed], targets: Iterable[Passage]) -> list[Row]:
+    """Passages that share a place are in one row, so ranges that overlap form a chain. Rows come in order."""
+    sources, targets = list(sources), list(targets)
+    leaders: dict[Place, Place] = {}
+
+    def leader(place: Place) -> Place:
+        while (above := leaders.setdefault(place, place)) != place:
+            leaders[place] = place = leaders[above]
+        return place
+
+    for places in (*(places for places, _ in sources), *(passage.places for passage in targets)):
+        for place in places:
+            leaders[leader(place)] = leader(places[0])
+    groups: dict[Place, tuple[list[Place], list[Passage], list[Passage]]] = collections.defaultdict(
+        lambda: ([], [], [])
+    )
+    for place in sorted(leaders):
+        groups[leader(place)][0].append(place)
+    for places, passage in sources:
+        groups[leader(places[0])][1].append(passage)
+    for passage in targets:
+        groups[leader(passage.places[0])][2].append(passage)
+    return sorted((Row(*group) for group in groups.values()), key=_order)
+
+
+def _order(row: Row) -> tuple[object, ...]:
+    return row.places[0][:3], row.is_heading, (row.sources or row.targets)[0].number
+
+
+def align_books(source: Bible, target: Bible, books: Collection[int] | None = None) -> list[Row]:
+    """The rows of the target's `books`, or of all. No other book is read."""
+    renumber = Renumbering(source.versification, target.versification)
+    behind = source.books if books is None else renumber.books_behind(books, source.books)
+    sources = [passage for book in behind for passage in source.passages(book)]
+    targets = [passage for book in (target.books if books is None else books) for passage in target.passages(book)]
+    if source.versification != target.versification:
+        _check_versification(source, sources)
+        _check_versification(target, targets)
+    rows = align(((renumber(passage.places), passage) for passage in sources), targets)
+    return [row for row in rows if books is None or any(place.book in books for place in row.places)]
+
+
+def _check_versification(bible: Bible, passages: Sequence[Passage]) -> None:
+    verses = (passage for passage in passages if passage.text and not passage.places[0].heading)
+    if beyond := [place for passage in verses for place in passage.places if is_beyond(place, bible.versification)]:
+        log.warning(
+            "%s has %d verse(s) that its versification (%s) lacks, first %s. If it is numbered in another way, "
+            "the verses around them are paired wrongly: correct the versification in the project's settings.",
+            *(bible.name, len(beyond), bible.versification.name.partition("-")[0], beyond[0]),
+        )

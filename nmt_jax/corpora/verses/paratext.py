@@ -1,0 +1,162 @@
+"""A Paratext project, in a folder or a zip."""
+
+import codecs
+import contextlib
+import io
+import logging
+import unicodedata
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import BinaryIO
+from xml.etree import ElementTree
+
+import webencodings
+from machine.corpora import ParatextProjectSettingsParserBase, ParatextProjectTermsParserBase
+from machine.corpora.zip_paratext_project_file_handler import ZipParatextProjectFileHandler
+from machine.scripture import book_id_to_number, book_number_to_id
+
+from nmt_jax import files
+from nmt_jax.corpora.verses.passages import Book, Passage
+from nmt_jax.corpora.verses.usfm import read_book
+from nmt_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LARGEST_FILE = 50 * 2**20  # Of those that are read.
+LARGEST_ZIP = 2**30  # Unpacked.
+_SETTINGS, _RENDERINGS = "settings.xml", "TermRenderings.xml"
+
+
+class Paratext:
+    """Implements `Bible`. Nothing is unpacked onto the disk, and a book is read when it is first needed."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self._files = name, _Files(name)
+        with _blaming(f"{name}: its Settings.xml, custom.vrs or stylesheet"):
+            self._settings = ParatextProjectSettingsParserBase(self._files).parse()
+        self.versification, self.normalisation = self._settings.versification, self._settings.normalization_form
+        named = [(book, file) for file in sorted(self._files.names) if (book := self._book_of(file))]
+        self._books = dict(sorted(named, key=lambda own: self.file_name(own[0]).casefold() == own[1].casefold()))
+        self._passages: dict[int, Sequence[Passage]] = {}
+        others = {file for file in self._files.names if file.lower().endswith(("sfm", ".ptx"))} - {
+            *self._books.values()
+        }
+        if others:
+            cause = f"{min(others)} is not named as its Settings.xml says, like {self.file_name(40)}"
+            if not self._books:
+                raise UserError(f"{name} has no books, for {cause}. Rename the files, or correct <Naming>.")
+            log.warning("%s: %d file(s) of USFM are not read: %s.", name, len(others), cause)
+
+    @property
+    def books(self) -> list[int]:
+        return sorted(self._books)
+
+    def passages(self, book: int) -> Sequence[Passage]:
+        if book not in self._passages:
+            self._passages[book] = self._parse(book).passages
+        return self._passages[book]
+
+    def read(self, book: int) -> Book:
+        with _silent(logging.getLogger(read_book.__module__), book in self._passages):
+            return self._parse(book)
+
+    def names(self) -> dict[str, list[str]]:
+        if not self._files.exists(_RENDERINGS):
+            return {}
+        settings = self._settings
+        if settings.biblical_terms_list_type == "Project" and not self._files.exists(settings.biblical_terms_file_name):
+            settings.biblical_terms_list_type, settings.biblical_terms_file_name = "Major", "BiblicalTerms.xml"
+        with _blaming(f"{self.name}: its {_RENDERINGS} or list of terms", "Correct it, or set use_key_terms to false."):
+            terms = ParatextProjectTermsParserBase(self._files, settings).parse([], use_term_glosses=False)
+        return {unicodedata.normalize("NFC", term.id): term.renderings for term in terms if term.category == "PN"}
+
+    def file_name(self, book: int) -> str:
+        return PureWindowsPath(self._settings.get_book_file_name(book_number_to_id(book))).name
+
+    def _book_of(self, file: str) -> int:
+        with contextlib.suppress(ValueError):
+            return book_id_to_number((self._settings.get_book_id(file) or "").upper())
+        return 0
+
+    def _parse(self, book: int) -> Book:
+        if book not in self._books:
+            return Book()
+        file, label = f"{self.name}{self._files.joint}{self._books[book]}", self._settings.encoding
+        try:
+            content = self._files.open(self._books[book]).read()
+            usfm = webencodings.decode(content, webencodings.Encoding(label, codecs.lookup(label)), "strict")[0]
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UserError(
+                f"{file}, line {line}: this is not {error.encoding} text, as Settings.xml says it is. "
+                "Save the file in that encoding, or correct <Encoding>."
+            ) from None
+        return read_book(usfm, file, book, self._settings.stylesheet)
+
+
+class _Files(ZipParatextProjectFileHandler):
+    """Those beside Settings.xml, in any letter case. A zip may hold them in a folder."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._folder = name, None if files.is_url(name) or not files.path(name).is_dir() else name
+        self.joint = "/" if self._folder else "#"
+        found = [file.name for file in files.path(name).iterdir() if file.is_file()] if self._folder else _listed(name)
+        paths = {PurePosixPath(file.replace("\\", "/")): file for file in found if "__MACOSX" not in file}
+        homes = {path.parent for path in paths if path.name.lower() == _SETTINGS or path.suffix.lower() == ".ssf"}
+        top = [home for home in homes if len(home.parts) == min(len(other.parts) for other in homes)]
+        if len(top) != 1:
+            cause = f"holds {len(top)} projects" if top else "has no Settings.xml"
+            raise UserError(f"{name} {cause}. Give the folder of one Paratext project, or a zip of it.")
+        self.names = {path.name: file for path, file in paths.items() if path.parent == top[0]}
+        self._by_lower = {own.lower(): file for own, file in self.names.items()}
+
+    def exists(self, file_name: str) -> bool:
+        return file_name.lower() in self._by_lower
+
+    def find(self, extension: str) -> str:
+        return next((own for own in self._by_lower if own.endswith(extension)), "")
+
+    def open(self, file_name: str) -> BinaryIO:
+        file = self._by_lower[file_name.lower()]
+        with (
+            files.open_archive(f"{self._name}/{file}" if self._folder else self._name) as stream,
+            _blaming(f"{self._name}: its {file}", "Make the zip again, with no password."),
+            stream if self._folder else zipfile.ZipFile(stream).open(file) as member,
+        ):
+            content = member.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise UserError(f"{self._name}: {file} is larger than the limit of {LARGEST_FILE >> 20} MB. Check it.")
+        return io.BytesIO(content)
+
+
+def _listed(name: str) -> list[str]:
+    with files.open_archive(name) as stream:
+        entries = zipfile.ZipFile(stream).infolist()
+    for path in (PureWindowsPath(entry.filename) for entry in entries):
+        if path.anchor or ".." in path.parts:
+            raise UserError(f"{name} holds the path {path.as_posix()!r}, which leaves its folder. Make the zip again.")
+    if (size := sum(entry.file_size for entry in entries)) > LARGEST_ZIP:
+        raise UserError(
+            f"{name} unpacks to {size >> 20:,} MB, and the limit is {LARGEST_ZIP >> 20:,} MB. "
+            "Leave out its pictures and recordings, or give the project's folder."
+        )
+    return [entry.filename for entry in entries if not entry.is_dir()]
+
+
+@contextlib.contextmanager
+def _blaming(what: str, remedy: str = "Correct it, or back the project up again in Paratext.") -> Iterator[None]:
+    try:
+        yield
+    except (ElementTree.ParseError, ValueError, LookupError, RuntimeError, AssertionError, FileNotFoundError) as error:
+        raise UserError(f"{what} cannot be read ({str(error).rstrip('.')[:200]}). {remedy}") from None
+
+
+@contextlib.contextmanager
+def _silent(logger: logging.Logger, is_silent: bool) -> Iterator[None]:
+    """A book that is read again has had its warnings."""
+    logger.disabled = is_silent
+    try:
+        yield
+    finally:
+        logger.disabled = False

@@ -1,0 +1,79 @@
+"""Texts that are known by their place, and what every format of scripture offers."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from machine.scripture import VerseRef, Versification, book_number_to_id
+
+Role = Literal["book", "chapter", "verse", "paragraph", "cell", "text", "aside", "note", "mark"]
+
+
+class Place(NamedTuple):
+    """A verse, or one of the headings that follow it. Those before a chapter's first verse follow verse 0."""
+
+    book: int
+    chapter: int
+    verse: int
+    heading: str = ""  # Its marker, and how many with that marker come before it here.
+
+    @classmethod
+    def of(cls, reference: VerseRef) -> "Place":
+        return cls(reference.book_num, reference.chapter_num, reference.verse_num)
+
+    def __str__(self) -> str:
+        return f"{book_number_to_id(self.book)} {self.chapter}:{self.verse}"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Passage:
+    """A verse, a range of verses or a heading. Any paragraph or table cell outside the verses counts as a heading."""
+
+    places: tuple[Place, ...]
+    text: str
+    file: str
+    line: int
+    number: int = 0  # Among those of its book.
+    path: str = ""  # A heading's, as Serval writes it after the verse: `/2:s`.
+    breaks: tuple[int, ...] = ()  # Where in the text a new paragraph, line of poetry or cell begins.
+
+
+class Piece(NamedTuple):
+    """A marker or a run of text in a book.
+
+    Notes, figures and their like are made of `aside`s, but for their prose, which is a `note`. A `mark` is any other
+    token that is neither text nor a character style, such as a milestone.
+    """
+
+    role: Role
+    usfm: str
+    marker: str = ""  # Or a chapter's number.
+    passage: int = -1  # The number of the passage that it lies in.
+    offset: int = 0  # In that passage's text.
+    styles: tuple[str, ...] = ()  # The character styles of a text, outermost first.
+    raw: str = ""  # The file's own characters, from here to the next piece.
+
+
+class Book(NamedTuple):
+    passages: Sequence[Passage] = ()
+    pieces: Sequence[Piece] = ()
+
+
+class Bible(Protocol):
+    """Books are known by their numbers. One that is not among `books` is empty."""
+
+    name: str
+    versification: Versification
+    normalisation: str  # NFC or NFD, if it states one.
+
+    @property
+    def books(self) -> Sequence[int]: ...
+
+    def passages(self, book: int) -> Sequence[Passage]: ...
+
+    def read(self, book: int) -> Book: ...
+
+    def names(self) -> dict[str, list[str]]:
+        """The renderings of each proper name."""
+
+    def file_name(self, book: int) -> str: ...

@@ -1,0 +1,1 @@
+"""The build job: selects and pairs rows, trains, pretranslates, and writes books."""

@@ -1,0 +1,143 @@
+"""No verse is lost, shifted or repeated, whatever the ranges and gaps."""
+
+import json
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from machine.corpora import ParatextTextCorpus
+from machine.scripture import Versification, book_id_to_number
+
+from nmt_jax.corpora.verses.aligning import align, align_books
+from nmt_jax.corpora.verses.ebible import Extract
+from nmt_jax.corpora.verses.numbering import Renumbering
+from nmt_jax.corpora.verses.paratext import Paratext
+from nmt_jax.corpora.verses.passages import Passage, Place
+from nmt_jax.scripture.selecting import mixed
+from tests import helpers
+from tests.scripture.projects import ENGLISH, ORIGINAL, SEPTUAGINT, VULGATE, project, shared
+
+MAL = book_id_to_number("MAL")
+# The same 24 verses. English starts a fourth chapter after 3:18.
+VERSES = {ORIGINAL: [Place(MAL, 3, n) for n in range(1, 25)]}
+VERSES[ENGLISH] = VERSES[ORIGINAL][:18] + [Place(MAL, 4, n) for n in range(1, 7)]
+STATES = st.lists(st.sampled_from(["text", "text", "range", "empty", "missing"]), min_size=24, max_size=24)
+NUMBERINGS = st.sampled_from([ORIGINAL, ENGLISH])
+
+
+def renumbering(source, target):
+    return Renumbering(Versification.get_builtin(source), Versification.get_builtin(target))
+
+
+def book(states, numbering, name):
+    """Each text lists its verses, as in "s3 s4". Also returns the sets of verses that are joined."""
+    groups = []
+    for at, state in enumerate(states):
+        if state == "range" and groups and groups[-1][1][-1] == at - 1:
+            groups[-1][1].append(at)
+        elif state != "missing":
+            groups.append((state != "empty", [at]))
+    return [
+        Passage(tuple(VERSES[numbering][at] for at in own), " ".join(f"{name}{at}" for at in own) * full, name, 1, n)
+        for n, (full, own) in enumerate(groups)
+    ], [set(own) for _, own in groups]
+
+
+def numbers(text):
+    return [int(word[1:]) for word in text.split()]
+
+
+def rows_of(source, numbering, target, target_numbering):
+    renumber = renumbering(numbering, target_numbering)
+    return align(((renumber(passage.places), passage) for passage in source), target)
+
+
+@given(STATES, NUMBERINGS, STATES, NUMBERINGS)
+def test_rows_are_the_smallest_sets_that_no_range_crosses(one, first, other, second):
+    (source, joined), (target, also) = book(one, first, "s"), book(other, second, "t")
+    expected = []
+    for group in joined + also:
+        expected = [own for own in expected if not own & group] + [group.union(*filter(group.__and__, expected))]
+    rows = rows_of(source, first, target, second)
+    assert [[VERSES[second].index(place) for place in row.places] for row in rows] == sorted(map(sorted, expected))
+    for side, passages in (("source", source), ("target", target)):
+        found = [(at, row) for row in rows for at in numbers(getattr(row, side))]
+        assert [at for at, _ in found] == [at for passage in passages for at in numbers(passage.text)]
+        assert all(VERSES[second][at] in row.places for at, row in found)
+
+
+@given(st.lists(st.tuples(STATES, NUMBERINGS), min_size=2, max_size=3), STATES, st.integers(0, 9))
+def test_mixed_sources_use_each_verse_once(sources, states, seed):
+    target = book(states, ENGLISH, "t")[0]
+    each = [rows_of(book(own, kind, "abc"[at])[0], kind, target, ENGLISH) for at, (own, kind) in enumerate(sources)]
+    rows = list(mixed(each, random.Random(seed)))
+    assert [at for row in rows for at in numbers(row.target)] == [at for own in target for at in numbers(own.text)]
+    used = [at for row in rows for at in numbers(row.source)]
+    assert used == sorted(set(used))
+    for row in rows:
+        assert len({word[0] for word in row.source.split()}) <= 1
+        assert {VERSES[ENGLISH][at] for at in numbers(f"{row.source} {row.target}")} <= set(row.places)
+        assert row.source or not any(own.source and own.places == row.places for rows in each for own in rows)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "reference", "expected"),
+    [
+        (ORIGINAL, ENGLISH, "MAL 3 19", ["MAL 4:1"]),
+        (ORIGINAL, ENGLISH, "PSA 3 1", ["PSA 3:0"]),
+        (ENGLISH, SEPTUAGINT, "PSA 23 1", ["PSA 22:1"]),
+        (ENGLISH, ORIGINAL, "PSA 51 0", ["PSA 51:1", "PSA 51:2"]),
+        (ENGLISH, ORIGINAL, "JON 1 17", ["JON 2:1"]),
+        (VULGATE, ORIGINAL, "DAN 13 1", ["SUS 1:1"]),
+    ],
+)
+def test_a_verse_is_found_in_another_versification(source, target, reference, expected):
+    name, chapter, verse = reference.split()
+    place = Place(book_id_to_number(name), int(chapter), int(verse))
+    assert list(map(str, renumbering(source, target)([place]))) == expected
+
+
+@pytest.mark.parametrize("name", ["eng-web-c", "fra_fob", "WEB-PT", "VBL-PT"])
+def test_passages_are_those_of_the_library(name):
+    ours, folder = Paratext(str(shared(f"paratext/{name}"))), shared(f"paratext/{name}")
+    found = {f"{own.places[0]}{own.path}": own.text for book in ours.books for own in ours.passages(book) if own.text}
+    rows = ParatextTextCorpus(folder, include_all_text=True).get_rows()
+    theirs = {str(row.ref): row.text for row in rows if row.text and not str(row.ref).endswith((":ide", ":rem"))}
+    assert {ref: text.split() for ref, text in found.items()} == {ref: text.split() for ref, text in theirs.items()}
+
+
+def test_an_extract_needs_no_list_of_ebibles_own_verses():
+    name, vref = str(shared("ebible/portft.txt.gz")), str(shared("ebible/vref.txt"))
+    listed, unlisted = Extract(name, vref), Extract(name)
+    assert all(listed.passages(book) == unlisted.passages(book) for book in range(1, 124))
+    rows = align_books(listed, Extract(str(shared("ebible/engbsb.txt.gz"))))
+    assert sum(len(row.places) - 1 for row in rows) == 57
+    assert not any("<range>" in row.source for row in rows)
+
+
+def pairs_read(output):
+    return [tuple(json.loads(line).values()) for line in output.out.splitlines()]
+
+
+def test_two_projects_are_a_corpus(cli, tmp_path):
+    source = project(tmp_path / "s", ORIGINAL, MAL="\\c 3\n\\s Head\n\\p\n\\v 17 a\n\\v 18-19 b\n\\v 20 c")
+    target = project(tmp_path / "t", MAL="\\c 3\n\\s Kopf\n\\p\n\\v 17 A\n\\v 18 B\n\\c 4\n\\p\n\\v 1 B2\n\\v 2")
+    output = cli("read", f"{source},{target}")
+    assert pairs_read(output) == [("a", "A"), ("b", "B B2")]
+    assert "dropped 1 with an empty side; the first is at " + str(source / "39MALP.SFM:7") in output.err
+    assert "Give two" in cli("read", source, status=2).err
+
+
+def test_the_ranges_of_two_extracts_are_joined(cli, tmp_path):
+    helpers.write_lines(tmp_path / "a.txt", ["a", "b", "<range>", "d", "", "f", "<range>"])
+    helpers.write_lines(tmp_path / "b.txt", ["A", "B", "C", "<range>", "E", "F", "<range>"])
+    output = cli("read", f"{tmp_path / 'a.txt'},{tmp_path / 'b.txt'}")
+    assert pairs_read(output) == [("a", "A"), ("b d", "B C"), ("f", "F")]
+    assert "dropped 3 with <range>" in output.err
+
+
+def test_a_wrong_versification_is_noticed(cli, tmp_path):
+    source = project(tmp_path / "s", ORIGINAL, MAL="\\c 4\n\\p\n\\v 2 a")
+    target = project(tmp_path / "t", MAL="\\c 4\n\\p\n\\v 2 A")
+    assert "versification (Original) lacks, first MAL 4:2" in cli("read", f"{source},{target}").err

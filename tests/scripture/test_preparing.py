@@ -1,0 +1,216 @@
+"""`build --prepare_only`."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import zipfile
+
+import pytest
+
+from nmt_jax import files
+from nmt_jax.corpora.verses import paratext
+from nmt_jax.scripture import flores
+from tests import helpers
+from tests.scripture.projects import ORIGINAL, job, pairs_in, project, records_in, shared
+
+SOURCE = (
+    "\\h Mateo\n\\ip Intro\n\\c 1\n\\s1 Uno\n\\p\n\\v 1 a\n\\v 2-3 bc\n\\v 4 d\n\\v 5 e\n\\c 2\n\\s1 Dos\n\\p\n\\v 1 f"
+)
+TARGET = "\\h Matthew\n\\c 1\n\\s One\n\\p\n\\v 1 A\n\\v 2 B\n\\v 3-4 CD\n\\v 5\n\\v 6 X\n\\c 2\n\\p\n\\v 1 F"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    source = project(tmp_path / "source", MAT=SOURCE, MRK="\\c 1\n\\p\n\\v 1 g")
+    return [source], [project(tmp_path / "target", MAT=TARGET)]
+
+
+@pytest.fixture
+def prepare(cli, tmp_path):
+    def run(*arguments, status=0, **named):
+        file = job(tmp_path, *arguments, **named) if arguments else tmp_path / "job.json"
+        return cli("build", file, f"--workdir={tmp_path / 'run'}", "--prepare_only", status=status)
+
+    return run
+
+
+def test_rows_are_selected_merged_and_counted(prepare, pair, tmp_path):
+    output = prepare(*pair, trainOnChapters={"MAT": [1]}, pretranslateAll=True)
+    assert pairs_in(tmp_path / "run") == [("a", "A"), ("bc d", "B CD"), ("e", ""), ("", "X")]
+    wanted = {"MAT 1:0/2:ip": "Intro", "MAT 1:5": "e", "MAT 2:0/1:s1": "Dos", "MAT 2:1": "f", "MRK 1:1": "g"}
+    assert records_in(tmp_path / "run") == [
+        {"corpusId": "c1", "textId": ref[:3], "refs": [ref], "translation": text} for ref, text in wanted.items()
+    ]
+    assert json.loads(output.out) == {
+        "Event": "BuildPreprocess",
+        "EngineId": "e1",
+        "BuildId": "b1",
+        "NumTrainRows": 2,
+        "NumPretranslateRows": 5,
+        "SourceLanguageResolved": "spa_Latn",
+        "TargetLanguageResolved": "eng_Latn",
+    }
+
+
+@pytest.mark.parametrize(
+    ("selection", "counts"),
+    [
+        ({}, (0, 0)),
+        ({"trainOnAll": True}, (3, 0)),
+        ({"trainOnTextIds": ["mat"], "pretranslateTextIds": ["MAT"]}, (3, 3)),
+        ({"trainOnChapters": {"MAT": []}, "pretranslateChapters": {"MRK": []}}, (3, 1)),
+        ({"TrainOnChapters": {"MAT": ["2-9"]}, "pretranslate_chapters": {"MAT": [1]}, "trainOnAll": None}, (1, 6)),
+    ],
+)
+def test_each_way_to_select(prepare, pair, selection, counts):
+    summary = json.loads(prepare(*pair, **selection).out)
+    assert (summary["NumTrainRows"], summary["NumPretranslateRows"]) == counts
+
+
+def test_references_are_the_targets(prepare, tmp_path):
+    source = project(tmp_path / "s", ORIGINAL, MAL="\\c 3\n\\p\n\\v 18-19 a\n\\v 20 b")
+    prepare([source], [project(tmp_path / "t")], pretranslateChapters={"MAL": [4]})
+    assert [own["refs"] for own in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 4:1"], ["MAL 4:2"]]
+
+
+def test_text_files_form_sources_and_pair_by_line_or_reference(prepare, tmp_path):
+    def text(name, text_id, lines):
+        return {"location": helpers.write_lines(tmp_path / name, lines).name, "format": "Text", "textId": text_id}
+
+    sources = [text("a", "one", ["a1", "", "a3"] * 9), text("b", "two", ["x\tbx", "", "y\tb y", "z\t"])]
+    sources.append(text("c", "one", ["c1", "c2", ""] * 9))
+    targets = [text("t", "one", ["T1", "T2", ""] * 9), text("u", "two", ["y\tY", "w\tW"]), text("v", "one", ["no"])]
+    output = prepare(sources, targets, trainOnAll=True, pretranslateTextIds=["two"])
+    found = pairs_in(tmp_path / "run")
+    assert set(found[:27:3]) == {("a1", "T1"), ("c1", "T1")}
+    assert set(found[1:27:3] + found[2:27:3]) == {("c2", "T2"), ("a3", "")}
+    assert found[27:] == [("bx", ""), ("b y", "Y"), ("", "W")]
+    assert [(own["textId"], own["refs"]) for own in records_in(tmp_path / "run")] == [("two", ["two:x"])]
+    assert "first target" in output.err
+    prepare()
+    assert pairs_in(tmp_path / "run") == found
+    prepare(sources, targets, {"seed": 7}, trainOnAll=True)
+    assert pairs_in(tmp_path / "run") != found
+
+
+def test_only_the_projects_own_renderings_of_proper_names_are_terms(prepare, tmp_path):
+    categories = {"abraham": "PN", "sarah": "PN", "love": "AT"}
+    listed = "".join(f'<Term Id="{id}"><Category>{kind}</Category></Term>' for id, kind in categories.items())
+    sides = []
+    for name, terms in {"s": ("Abrahán*||Abram (old)", "Sara", "amor"), "t": ("Abraham", "", "love")}.items():
+        settings = "<BiblicalTermsListSetting>Project:P:Own.xml</BiblicalTermsListSetting>"
+        sides.append([project(tmp_path / name, settings=settings, terms=dict(zip(categories, terms, strict=True)))])
+        (tmp_path / name / "Own.xml").write_text(f"<BiblicalTermsList>{listed}</BiblicalTermsList>")
+    assert json.loads(prepare(*sides).out)["NumTrainRows"] == 2
+    assert pairs_in(tmp_path / "run") == [("Abrahán", "Abraham"), ("Abram", "Abraham")]
+    assert json.loads(prepare(*sides, {"use_key_terms": False}).out)["NumTrainRows"] == 0
+
+
+def test_servals_own_projects(prepare):
+    sources, target = [shared(f"serval/pt-source{number}") for number in (1, 2)], shared("serval/pt-target1")
+    summary = json.loads(prepare(sources, [target], trainOnAll=True, pretranslateAll=True).out)
+    assert (summary["NumTrainRows"], summary["NumPretranslateRows"]) == (6, 12)
+
+
+@pytest.mark.parametrize(
+    "case",
+    "es=spa_Latn zh-TW=zho_Hant zh=zho_Hans cmn-Hant=zho_Hant ar=arb_Arab ms=zsm_Latn ko=kor_Hang ko-Kore=kor_Hang "  # noqa: SIM905
+    "ks-Deva=kas_Deva srp_Cyrl=srp_Cyrl sr-Latn=srp_Latn sw=swh_Latn fa=pes_Arab no=nob_Latn EN-us=eng_Latn "
+    "lad=lad_Hebr qaa-Ethi=qaa_Ethi qaa-x-own=qaa_Latn xyz=xyz_Latn tab-Cyrl=tab_Cyrl".split(),
+)
+def test_tags_resolve(case):
+    tag, code = case.split("=")
+    assert flores.resolve(tag) == code
+    assert flores.resolve(code) == code
+
+
+def test_with_no_pair_an_unknown_language_is_refused(prepare, pair, tmp_path):
+    assert "lad_Latn is not in FLORES-200" in prepare(*pair, languages=("es", "lad-Latn"), status=2).err
+    assert not (tmp_path / "run").exists()
+    prepare(*pair, languages=("es", "lad-Latn"), trainOnAll=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"trainOnChapter": {}}, "no key corpora[0].trainOnChapter. Did you mean trainOnChapters?"),
+        ({"trainOnAll": "yes"}, "corpora[0].trainOnAll is 'yes', but it takes true or false"),
+        ({"trainOnChapters": {"MAT": [0]}}, "takes a list of chapters"),
+        ({"pretranslateTextIds": ["Luke"]}, "no book. Did you mean LUK?"),
+        ({"languages": ("Spanish", "en")}, "Did you mean es?"),
+        ({"options": {"config": {"train.step": 5}}}, "Did you mean train.steps?"),
+        ({"options": {"notes": "strip"}}, "keep or translate or drop"),
+    ],
+)
+def test_a_mistake_in_the_job_is_named(prepare, pair, given, message):
+    assert message in prepare(*pair, **given, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("41MATP.SFM", b"\\id MAT\n\\c 1\n\\v In the", "41MATP.SFM, line 3: \\v is followed by 'In'"),
+        ("41MATP.SFM", b"\\id MAT\n\\c one", "41MATP.SFM, line 2: \\c is followed by 'one'"),
+        ("41MATP.SFM", b"\\id MAT\n\\c 1\n\\v 1 caf\xe9", "41MATP.SFM, line 3: this is not utf-8 text"),
+        ("41MATP.SFM", b"\\id MAT\n\\c 1\n\\v 1 " + b"\\+nd a " * 60, "more than 50 markers"),
+        ("Settings.xml", b"<ScriptureText>", "Settings.xml"),
+        ("custom.vrs", b"MAT one", "invalid chapter"),
+    ],
+)
+def test_a_damaged_project_is_named(prepare, pair, file, content, message):
+    (pair[0][0] / file).write_bytes(content)
+    assert message in prepare(*pair, trainOnAll=True, status=2).err
+
+
+@pytest.mark.parametrize("inner", ["", "Backup/"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_zip_gives_what_its_folder_does(prepare, pair, tmp_path, inner, encoding):
+    expected = prepare(*pair, trainOnAll=True, pretranslateAll=True).out, records_in(tmp_path / "run")
+    with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
+        for file in pair[0][0].iterdir():
+            archive.writestr(inner + file.name.lower(), file.read_text().replace("\n", "\r\n").encode(encoding))
+            archive.writestr(f"__MACOSX/{inner}._{file.name}", b"\0")
+    found = prepare(["source.zip"], pair[1], trainOnAll=True, pretranslateAll=True)
+    assert (found.out, records_in(tmp_path / "run")) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [*((name, "leaves its folder") for name in ("../a", "/tmp/a", "b\\..\\..\\a", "C:/a")), ("large", "the limit is")],
+)
+def test_an_unsafe_zip_is_refused(prepare, pair, tmp_path, monkeypatch, name, message):
+    monkeypatch.setattr(paratext, "LARGEST_ZIP", 2**20)
+    with zipfile.ZipFile(shutil.make_archive(tmp_path / "s", "zip", pair[0][0]), "a") as archive:
+        archive.writestr(name, bytes(2**20))
+    assert message in prepare(["s.zip"], pair[1], status=2).err
+
+
+def test_a_workdir_inside_a_project_is_refused(cli, pair, tmp_path):
+    output = cli("build", job(tmp_path, *pair), f"--workdir={pair[1][0] / 'run'}", status=2)
+    assert "would change its input" in output.err
+
+
+def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path, monkeypatch):
+    replacing, calls = files.replacing, []
+
+    def interrupted(file):
+        if calls.append(file) or len(calls) == 2:
+            raise KeyboardInterrupt
+        os.kill(os.getpid(), signal.SIGINT) if len(calls) == 4 else None
+        return replacing(file)
+
+    monkeypatch.setattr(files, "replacing", interrupted)
+    prepare(*pair, trainOnAll=True, status=130)
+    assert not list((tmp_path / "run").iterdir())
+    prepare(status=130)
+    assert sorted(os.listdir(tmp_path / "run")) == ["pretranslate.src.json", "train.src.txt", "train.trg.txt"]
+
+
+def test_preparing_imports_no_jax(pair, tmp_path):
+    check = "import sys; from nmt_jax.main import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    file = job(tmp_path, *pair, trainOnAll=True)
+    output = helpers.process("build", file, "--prepare_only", command=[sys.executable, "-c", check], cwd=tmp_path)
+    assert len(output.out.splitlines()) == 1
+    assert pairs_in(tmp_path / "runs" / "job")
