@@ -18,7 +18,7 @@ from nmt_jax.records import Direction
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
 CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
-CORPUS += "; or a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
+CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
 READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer")
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")

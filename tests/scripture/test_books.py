@@ -89,7 +89,8 @@ def test_all_that_the_target_has_is_kept(draft):
     )
     assert draft(source, target) == (
         "\\h own\n\\ip B\n\\c 1\n\\s own\n\\m\n\\v 1 own \\nd one\\nd*\\f + \\ft note\\f*\n\\q1 more~so\n\\v 2 two\n"
-        "\\v 3\n\\s1 F\n\\q1\n\\v 4 G\n\\q2 H\\f + \\ft check\\f*\n\\s2 only here\n\\q2\n\\v 5 I\n\\v 6 J\n\\p\n\\v 7 seven"
+        "\\v 3\n\\s1 F\n\\q1\n\\v 4 G\n\\q2 H\\f + \\ft check\\f*\n\\s2 only here\n"
+        "\\q2\n\\v 5 I\n\\v 6 J\n\\p\n\\v 7 seven"
     )
 
 

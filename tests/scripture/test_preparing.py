@@ -205,7 +205,11 @@ def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path
     prepare(*pair, trainOnAll=True, status=130)
     assert not list((tmp_path / "run").iterdir())
     prepare(status=130)
-    assert sorted(os.listdir(tmp_path / "run")) == ["pretranslate.src.json", "train.src.txt", "train.trg.txt"]
+    assert sorted(file.name for file in (tmp_path / "run").iterdir()) == [
+        "pretranslate.src.json",
+        "train.src.txt",
+        "train.trg.txt",
+    ]
 
 
 def test_preparing_imports_no_jax(pair, tmp_path):
