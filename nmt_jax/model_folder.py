@@ -6,6 +6,7 @@ The weights carry their own step and checksum, so a better model replaces a wors
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +14,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import safetensors
-import safetensors.numpy
 from etils import epath
 
 from nmt_jax import files
@@ -57,10 +57,27 @@ def is_model(folder: epath.Path) -> bool:
 
 def save(folder: epath.Path, model: StoredModel) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights = {name: np.ascontiguousarray(weight) for name, weight in model.weights.items()}
+    arrays = ((name, np.ascontiguousarray(weight)) for name, weight in sorted(model.weights.items()))
+    weights = dict(sorted(arrays, key=lambda own: -own[1].itemsize))  # So that each is aligned.
     about = json.dumps({"step": model.step, "sha256": checksum(weights)})
-    files.write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights, {"nmt-jax": about}))
+    with files.replacing(folder / WEIGHTS) as stream:
+        stream.write(_header(weights, about))
+        for weight in weights.values():
+            stream.write(np.ravel(weight).view(np.uint8).data)
     save_description(folder, model.config, model.vocab)
+
+
+def _header(weights: Mapping[str, np.ndarray], about: str) -> bytes:
+    """Of a safetensors file. The library writes to a stream only by way of two more copies of all the weights."""
+    ends = list(itertools.accumulate((weight.nbytes for weight in weights.values()), initial=0))
+    kinds = {np.dtype(dtype): kind for kind, dtype in _DTYPES.items()}
+    tensors = {
+        name: {"dtype": kinds[weight.dtype], "shape": weight.shape, "data_offsets": ends[at : at + 2]}
+        for at, (name, weight) in enumerate(weights.items())
+    }
+    header = json.dumps({"__metadata__": {"nmt-jax": about}, **tensors}).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header
 
 
 def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> None:

@@ -48,8 +48,8 @@ class Evaluation:
 
     def _check_pairs(self) -> list[bool]:
         for example in self._all:
-            if example.fault:
-                raise UserError(f"{example.place}: this row has more tabs than the others. Correct or remove it.")
+            if example.fault in ("extra_tab", "extra_cell"):
+                raise UserError(f"{example.place}: this row has more cells than the others. Correct or remove it.")
         notices = Notices()
         for example in self._all:
             if example.source.strip() and not any(text.strip() for text in example.references):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nmt_jax import api, files, runtime
+from nmt_jax.config.loading import from_record
 from nmt_jax.corpora.verses.passages import Passage
 from nmt_jax.errors import UserError
 from nmt_jax.inference import opening
@@ -61,6 +62,7 @@ class Build:
         if self._pairs:
             settings = api.gather(None, {**self._data(), **settings})
             api.train_with(settings, os.fspath(self.workdir.path), overwrite, started)
+            settings = from_record(files.read_json(self.workdir.config))[0]
         else:
             log.info("There is no pair to train on, so %s drafts as it is.", job.parent)
         model = os.fspath(self.workdir.path) if self._pairs else job.parent

@@ -31,6 +31,8 @@ SERVAL = {
 LONGEST_HOURS = 72
 _PADDED_LENGTH = 128  # Of a verse in a batch that is not packed.
 _USUAL_VOCABULARY = 50_000
+_MOST_ON_EACH_CORE = 1e8  # Each device needs room of its own. A larger model has one, whose work all cores share.
+_COMPILING_SECONDS = 4e-7  # For each weight, with reading and saving it.
 _BESIDES = 2 * 2**30  # The program, the compiler and the loss.
 _BYTES_A_WEIGHT = {"whole": 28, "lora": 14, "none": 10}
 _ELSEWHERE = "prepare here with --prepare_only, and run the same job on a machine with a GPU"
@@ -138,10 +140,11 @@ def fit(given: Settings, parent: Shape | None, amounts: Amounts, machine: Machin
 
 def _recipes(parent: Shape | None, amounts: Amounts, at: recipe.Circumstances) -> list[dict[str, Any]]:
     """The best first. A CPU takes the usual recipe, which has LoRA for a large parent."""
+    is_large = parent and at.kind == "cpu" and parent.weights > _MOST_ON_EACH_CORE
+    whole: dict[str, Any] = {"mesh.devices": ("0",)} if is_large else {}
     if not (parent and amounts.pairs):
-        return [{}]
-    whole: dict[str, Any] = {}
-    lora: dict[str, Any] = {"init.lora_rank": 16}
+        return [whole]
+    lora = {**whole, "init.lora_rank": 16}
     if at.kind != "cpu":
         absolute = ("optimizer.relative", "optimizer.learning_rate")  # Adapters need a higher rate.
         whole = {**SERVAL, "init.lora_rank": 0}
@@ -159,7 +162,7 @@ def _plan(settings: dict[str, Any], parent: Shape | None, amounts: Amounts, at: 
     batch = sentences * _PADDED_LENGTH or chosen["data.batch_tokens"]
     memory: float = _BESIDES + _BYTES_A_WEIGHT[way] * shape.weights
     drafting = 2 * shape.weights * 3 * chosen.get("decode.beam", 4) * recipe.tokens_in(amounts.bytes_to_draft)
-    seconds = 60 + recipe.seconds(drafting, at)
+    seconds = 60 + shape.weights * _COMPILING_SECONDS + recipe.seconds(drafting, at)
     if amounts.pairs:
         memory += shape.activations(batch / chosen.get("train.accumulate", 1))
         tokens = min(

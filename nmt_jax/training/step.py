@@ -103,7 +103,11 @@ class Stepper:
         )
 
     def freeze(self, model: Weights) -> None:
-        self._frozen = {name: meshes.placed(model[name], like.sharding) for name, like in self._frozen.items()}
+        """On a CPU, `model` is left with views of the frozen weights, so that they are in memory only once."""
+        for name, like in self._frozen.items():
+            self._frozen[name] = meshes.placed(model[name], like.sharding)
+            if runtime.device_kind(self._mesh) == "cpu" and like.sharding.is_fully_replicated:
+                model[name] = np.asarray(self._frozen[name].addressable_data(0))
 
     def start(self, parent: Weights | None = None) -> State:
         """The weights that `parent` lacks start at random."""
