@@ -210,7 +210,7 @@ def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") 
         if _UNDECODABLE in line or (number == 1 and "\0" in line):
             raise UserError(
                 f"{name}, line {number}: this is not {used.name} text. "
-                "Save the file as UTF-8, or name its encoding, as in --encoding=cp1252."
+                "Save the file as UTF-8. Most commands can also be told its encoding, as in --encoding=cp1252."
             )
         if len(line) > LONGEST_LINE:
             raise UserError(
@@ -243,7 +243,8 @@ def read_json(file: epath.Path) -> dict[str, Any]:
     try:
         value = json.loads(file.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise UserError(f"Could not read {file} as JSON: {error}. Correct it or restore it from a copy.") from None
+        remedy = "Write each \\ of a path as /" if "\\escape" in str(error) else "Correct it or restore it from a copy"
+        raise UserError(f"Could not read {file} as JSON: {error}. {remedy}.") from None
     if not isinstance(value, dict):
         raise UserError(f"{file} must hold a JSON object. Correct it or restore it from a copy.")
     return value

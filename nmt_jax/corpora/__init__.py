@@ -69,7 +69,7 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
 def _is_project(name: str) -> bool:
     if files.plain_name(name).suffix in (".usfm", ".sfm"):
         raise UserError(f"{name} is a book of USFM. Give the folder of its Paratext project, which has Settings.xml.")
-    if files.plain_name(name).suffix == ".zip" and not files.split_member(name)[1]:
+    if files.plain_name(name).suffix in (".zip", ".p8z") and not files.split_member(name)[1]:
         with files.open_archive(name) as stream:
             names = zipfile.ZipFile(stream).namelist()
     else:

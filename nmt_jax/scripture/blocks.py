@@ -40,6 +40,9 @@ def blocks_of(book: Book, number: int, renumber: Renumbering) -> list[Block]:
     blocks, reached, paragraph = list(_cut(book)), (number, 0, 0, GAP), "p"
     for previous, block in zip([None, *blocks], blocks, strict=False):
         first, block.previous = block.pieces[0], previous
+        if first.marker == "d" and not block.verse and (own := block.own) and not renumber(own[0].places)[0].heading:
+            block.verse = own[0]  # A psalm's title, which is a verse in the target.
+            block.pieces.insert(1, Piece("verse", ""))
         if block.verse:
             reached = max(reached, (*block.verse.places[0][:3], VERSE))
         elif first.role == "chapter":

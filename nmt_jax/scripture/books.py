@@ -22,10 +22,10 @@ def drafted_book(book: int, source: Bible, target: Bible, rows: Sequence[Row], f
     texts = {block: fill(block.pieces, block.passages) for block in new} | {block: _as_it_is(block) for block in old}
     drafted = {block for block in new if any(passage in fill.drafts for passage in block.own)}
     finished = {block.position[1] for block in old if block.own} - {block.position[1] for block in drafted}
-    beaten = _beaten(rows, fill)
-    _keep_notes(old, new, rows, beaten, texts)
-    new = [block for block in new if block.verse not in beaten and block.position[1] not in finished]
-    old = [block for block in old if block.verse not in beaten or block.position[1] in finished]
+    replaced, idle = _beaten(rows, fill)
+    _keep_contents(old, new, rows, replaced, texts)
+    new = [block for block in new if block.verse not in idle and block.position[1] not in finished]
+    old = list(_staying(old, replaced, finished))
     lines = list(_lines(_merged(old, new), texts))
     lines[:0] = [] if lines and lines[0].startswith("\\id ") else [f"\\id {book_number_to_id(book)}"]
     usfm = "".join(f"{line}\n" for line in lines if line)
@@ -42,25 +42,45 @@ def _as_it_is(block: Block) -> str:
     )
 
 
-def _beaten(rows: Sequence[Row], fill: Filler) -> set[Passage]:
-    """The verses that give way to the other side's. The target's do so only if they are empty."""
-    beaten: set[Passage] = set()
+def _beaten(rows: Sequence[Row], fill: Filler) -> tuple[set[Passage], set[Passage]]:
+    """The verses of the target, and those of the source, that give way. The target's do so only if they are empty."""
+    replaced, idle = set[Passage](), set[Passage]()
     for row in (row for row in rows if row.sources and row.targets):
-        is_drafted = any(passage in fill.drafts for passage in row.sources)
-        beaten.update(row.targets if is_drafted and not row.target else row.sources)
-    return beaten
+        if not row.target and (not row.source or any(passage in fill.drafts for passage in row.sources)):
+            replaced.update(row.targets)
+        else:
+            idle.update(row.sources)
+    return replaced, idle
 
 
-def _keep_notes(
-    old: Sequence[Block], new: Sequence[Block], rows: Sequence[Row], beaten: set[Passage], texts: dict[Block, str]
+def _staying(old: Sequence[Block], replaced: set[Passage], finished: set[int]) -> Iterator[Block]:
+    """A book that Paratext made from a model has the empty lines of each verse, which go with it."""
+    is_replaced = False
+    for block in old:
+        if block.verse or block.pieces[0].role == "chapter":
+            is_replaced = block.verse in replaced and block.position[1] not in finished
+        if not is_replaced or (block.says_something and not block.verse):
+            yield block
+
+
+def _keep_contents(
+    old: Sequence[Block], new: Sequence[Block], rows: Sequence[Row], replaced: set[Passage], texts: dict[Block, str]
 ) -> None:
-    """The target may have written a note in a verse that has no text yet."""
+    """A verse that has no text yet may have a note, a heading or a second number."""
     of_verse = {block.verse: block for block in reversed(new)}
     heirs = {own: of_verse.get(row.sources[-1]) for row in rows if row.sources for own in row.targets}
     for block in old:
-        if block.verse and block.verse in beaten and (heir := heirs[block.verse]):
-            at = next((at for at, piece in enumerate(block.pieces) if piece.role in ASIDES), len(block.pieces))
-            texts[heir] += _as_it_is(Block(block.pieces[at:], block.passages))
+        if block.verse and block.verse in replaced and block.says_something and (heir := heirs[block.verse]):
+            if heir.verse and not heir.verse.text:
+                texts[heir] = texts[block]
+                continue
+            inner = block.pieces[[piece.role for piece in block.pieces].index("verse") + 1 :]
+            count = next((at for at, piece in enumerate(inner) if piece.role not in ("mark", "text")), len(inner))
+            first, rest = (_as_it_is(Block(own, ())) for own in (inner[:count], inner[count:]))
+            if first not in texts[heir] and (marker := re.search(r"\\v \S+", texts[heir])):
+                texts[heir] = f"{texts[heir][: marker.end()]} {first}{texts[heir][marker.end() :]}"
+            if rest not in texts[heir]:
+                texts[heir] += "\n" * (inner[count].role not in ASIDES) + rest
 
 
 def _merged(old: Sequence[Block], new: Sequence[Block]) -> Iterator[Block]:

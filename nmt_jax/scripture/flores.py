@@ -2,6 +2,8 @@
 
 import re
 
+from langcodes.data_dicts import MACROLANGUAGES
+
 from nmt_jax import languages
 from nmt_jax.errors import UserError
 
@@ -24,6 +26,7 @@ tuk_Latn tum_Latn tur_Latn twi_Latn tzm_Tfng uig_Arab ukr_Cyrl umb_Latn urd_Arab
 wol_Latn xho_Latn ydd_Hebr yor_Latn yue_Hant zho_Hans zho_Hant zsm_Latn zul_Latn
 """
 CODES = tuple(_LISTED.split())
+_SCRIPTS = {"grc": "Grek", "hbo": "Hebr"}  # The Bible's own languages, for which the library guesses others.
 
 
 def resolve(tag: str) -> str:
@@ -35,4 +38,7 @@ def resolve(tag: str) -> str:
         raise UserError(
             f"{tag!r} is no language tag.{hint} Write it as es, zh-TW or spa_Latn. A language with no code is qaa."
         )
-    return code
+    own = tag[:3].lower()
+    if parts and own != code[:3] and MACROLANGUAGES.get(own, "") == MACROLANGUAGES.get(code[:3]):
+        return f"{own}_{languages.script(tag)}"  # It is a sister of that language, as quz is of quy.
+    return f"{own}_{_SCRIPTS[own]}" if own in _SCRIPTS and parts and not parts[2] else code

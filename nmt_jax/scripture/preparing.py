@@ -70,8 +70,8 @@ def prepare(job: Job, workdir: Workdir) -> Prepared:
         )
     to_translate = as_json([record(*own, own[1].row.source) for own in prepared.wanted])
     contents = {**as_files(TRAIN, [*rows, *terms]), TO_TRANSLATE: to_translate}
-    if write_together(workdir.path, contents):
-        (workdir.path / TRANSLATED).unlink(missing_ok=True)  # It answers the earlier files.
+    if TO_TRANSLATE in write_together(workdir.path, contents):
+        (workdir.path / TRANSLATED).unlink(missing_ok=True)  # It answers the earlier file.
     return prepared
 
 
@@ -90,8 +90,8 @@ def as_files(names: Iterable[str], pairs: Sequence[Pair]) -> dict[str, bytes]:
     }
 
 
-def write_together(folder: epath.Path, contents: Mapping[str, bytes]) -> bool:
-    """Writes all or none, and says whether any file has changed."""
+def write_together(folder: epath.Path, contents: Mapping[str, bytes]) -> list[str]:
+    """Writes all or none, and returns those that have changed."""
     changed = {name: own for name, own in contents.items() if not _holds(folder / name, own)}
     folder.mkdir(parents=True, exist_ok=True)
     with _signals_held(), contextlib.ExitStack() as stack:
@@ -99,7 +99,7 @@ def write_together(folder: epath.Path, contents: Mapping[str, bytes]) -> bool:
             stream = stack.enter_context(files.replacing(folder / name))
             stream.write(content)
             stream.flush()
-    return bool(changed)
+    return list(changed)
 
 
 def _holds(file: epath.Path, content: bytes) -> bool:

@@ -60,10 +60,10 @@ def select(corpus: Corpus, use_key_terms: bool, rng: random.Random) -> Selected:
     _check_names(corpus, found)
 
     def has(selection: Selection, row: Row) -> bool:
-        return any(selection.has(found.text_id(place), place.chapter) for place in row.places)
+        return any(selection.has(found.text_id(place), place.chapter) for place in _selectable(row))
 
     def wanted(row: Row) -> Wanted:
-        refs = [found.reference(place) + row.sources[0].path for place in row.places]
+        refs = [found.reference(place) + row.sources[0].path * row.is_heading for place in row.places]
         return Wanted(found.text_id(row.places[0]), refs, row)
 
     to_draft = (row for row in found.each[0] if row.source and has(corpus.pretranslate, row))
@@ -90,6 +90,12 @@ def mixed(each: Sequence[Sequence[Row]], rng: random.Random) -> Iterator[Row]:
             if row := rng.choice(with_text) if with_text else alone.get(place, free[0] if free else None):
                 used.update(row.places)
                 yield row
+
+
+def _selectable(row: Row) -> list[Place]:
+    """Those in the target. A verse that moves to another book can be selected by the source's too."""
+    moved = (place for passage in row.sources for place in passage.places if place.book != row.places[0].book)
+    return [*row.places, *moved]
 
 
 def _of_texts(corpus: Corpus, sources: Sequence[Sequence[File]], target: Sequence[File]) -> _Aligned:
@@ -141,7 +147,11 @@ def _check_names(corpus: Corpus, found: _Aligned) -> None:
         (corpus.pretranslate, found.each[:1], "draft"),
     ):
         known = {
-            (found.text_id(place), place.chapter) for rows in each for row in rows if row.source for place in row.places
+            (found.text_id(place), place.chapter)
+            for rows in each
+            for row in rows
+            if row.source
+            for place in _selectable(row)
         }
         names = {name for name, _ in known}
         missing = [name for name in selection.texts if name not in names]

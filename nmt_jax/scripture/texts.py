@@ -1,6 +1,7 @@
 """The `text` format: a row on each line, which a reference and a tab may lead."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 from nmt_jax import files
@@ -9,6 +10,9 @@ from nmt_jax.errors import UserError
 from nmt_jax.scripture.job import File
 
 log = logging.getLogger(__name__)
+
+_REFERENCE_ALONE = re.compile(r"(?:\S+ )?\S*\d\S*\t\s*")
+_FLAGS = re.compile(r"\t(?:(?:ss|ir|rs),?)+\s*$")  # Serval's third column, which says where sentences begin.
 
 
 class Texts:
@@ -30,9 +34,8 @@ class Texts:
         lines = list(files.read_lines(file.location))
         full = {number: line for number, line in enumerate(lines, 1) if line.strip()}
         plain = [number for number, line in full.items() if "\t" not in line.rstrip("\t") and len(line.split()) > 1]
-        is_keyed = 2 * sum("\t" in line.lstrip() for line in full.values()) >= max(1, len(full)) and any(
-            "\t" in line.strip() for line in full.values()
-        )
+        tabbed = [line for line in full.values() if "\t" in line.strip() or _REFERENCE_ALONE.fullmatch(line)]
+        is_keyed = 2 * len(tabbed) >= max(1, len(full))
         if is_keyed and plain:
             log.warning(
                 "%s: %d line(s) have no reference and tab, first line %d. Each is known by its number.",
@@ -49,7 +52,7 @@ class Texts:
                     f"{file.location}, line {number}: the reference {self.reference(place)} is that of line "
                     f"{found[place].line} too. Give each row its own."
                 )
-            found[place] = Passage((place,), text.strip(), file.location, number, number)
+            found[place] = Passage((place,), _FLAGS.sub("", text).strip(), file.location, number, number)
         return list(found.values())
 
     def _compare(self, file: File, is_keyed: bool, count: int) -> None:

@@ -89,6 +89,9 @@ def test_mixed_sources_use_each_verse_once(sources, states, seed):
         (ENGLISH, SEPTUAGINT, "PSA 23 1", ["PSA 22:1"]),
         (ENGLISH, ORIGINAL, "PSA 51 0", ["PSA 51:1", "PSA 51:2"]),
         (ENGLISH, ORIGINAL, "JON 1 17", ["JON 2:1"]),
+        (ENGLISH, VULGATE, "DAN 3 24", ["DAN 3:91"]),
+        (ENGLISH, VULGATE, "PSA 147 1", ["PSA 146:1"]),
+        (ENGLISH, SEPTUAGINT, "DAN 1 1", ["DAG 1:1"]),
         (VULGATE, ORIGINAL, "DAN 13 1", ["SUS 1:1"]),
     ],
 )

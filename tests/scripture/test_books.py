@@ -94,6 +94,23 @@ def test_all_that_the_target_has_is_kept(draft):
     )
 
 
+def test_a_book_of_markers_alone_is_filled_as_if_it_were_not_there(draft):
+    source = (
+        "\\h a\n\\c 1\n\\q1\n\\v 1 b\n\\q2 c\n\\s d\n\\q1 e\n\\q2 f\n\\b\n\\q1\n\\v 2 \\f + \\ft 0\\f*\n\\v 3 g\n\\q2 h"
+    )
+    assert draft(source, re.sub(r"(?m) (\\f .*|[a-h])$", "", source)) == upper(source)
+
+
+def test_a_verse_with_no_text_keeps_what_else_it_has(draft):
+    target = "\\c 1\n\\p\n\\v 1 \\vp 1b\\vp*\n\\s1 own\n\\p \\f + \\ft note\\f*\n\\v 2 two"
+    assert draft("\\c 1\n\\p\n\\v 1 a\n\\v 2 b", target) == target.replace("\\vp*", "\\vp* A")
+
+
+def test_a_project_that_is_its_own_source_loses_nothing(tmp_path):
+    both = project(tmp_path / "s", MAT="\\c 1\n\\p\n\\v 1 a")
+    assert drafted(both, both, "MAT") == (both / "41MATP.SFM").read_text()
+
+
 def test_a_chapter_that_is_not_selected_is_the_targets_or_empty(draft):
     source = "".join(f"\\c {chapter}\n\\s head\n\\p\n\\v 1 text\\f + \\ft note\\f*\n" for chapter in (1, 2, 3))
     assert draft(source, "\\c 1\n\\m\n\\v 1 done", chapters=[2], notes=None) == (
@@ -122,6 +139,12 @@ def test_a_chapter_that_is_not_selected_is_the_targets_or_empty(draft):
             (ORIGINAL, ENGLISH),
             "\\c 51\n\\s a\n\\q1\n\\v 1 b\n\\v 2 c\n\\v 3 d",
             "\\c 51\n\\s A\n\\d B\n\\d C\n\\q1\n\\v 1 D",
+        ),
+        (
+            "PSA",
+            (ENGLISH, ORIGINAL),
+            "\\c 51\n\\s a\n\\d b\n\\q1\n\\v 1 c",
+            "\\c 51\n\\s A\n\\d\n\\v 1-2 B\n\\q1\n\\v 3 C",
         ),
         ("PSA", (ENGLISH, VULGATE), "\\c 23\n\\s a\n\\q1\n\\v 2 b", "\\c 22\n\\s A\n\\q1\n\\v 2 B"),
     ],

@@ -13,7 +13,7 @@ from nmt_jax import files
 from nmt_jax.corpora.verses import paratext
 from nmt_jax.scripture import flores
 from tests import helpers
-from tests.scripture.projects import ORIGINAL, job, pairs_in, project, records_in, shared
+from tests.scripture.projects import ORIGINAL, SEPTUAGINT, job, pairs_in, project, records_in, shared
 
 SOURCE = (
     "\\h Mateo\n\\ip Intro\n\\c 1\n\\s1 Uno\n\\p\n\\v 1 a\n\\v 2-3 bc\n\\v 4 d\n\\v 5 e\n\\c 2\n\\s1 Dos\n\\p\n\\v 1 f"
@@ -75,6 +75,22 @@ def test_references_are_the_targets(prepare, tmp_path):
     assert [own["refs"] for own in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 4:1"], ["MAL 4:2"]]
 
 
+def test_a_book_that_the_target_has_elsewhere_is_drafted_whole(prepare, tmp_path):
+    source = project(tmp_path / "s", DAN="\\c 1\n\\p\n\\v 1 a\n\\v 2 b")
+    prepare([source], [project(tmp_path / "t", SEPTUAGINT)], pretranslateTextIds=["DAN"])
+    assert [own["refs"] for own in records_in(tmp_path / "run")] == [["DAG 1:1"], ["DAG 1:2"]]
+
+
+def test_references_with_no_text_are_not_text(prepare, tmp_path):
+    sides = {"s": ["1\ta\tss", "2\tb"], "t": ["1\t", "2\t"]}
+    files = [
+        [{"location": helpers.write_lines(tmp_path / name, own).name, "format": "text", "textId": "x"}]
+        for name, own in sides.items()
+    ]
+    prepare(*files, trainOnAll=True)
+    assert pairs_in(tmp_path / "run") == [("a", ""), ("b", "")]
+
+
 def test_text_files_form_sources_and_pair_by_line_or_reference(prepare, tmp_path):
     def text(name, text_id, lines):
         return {"location": helpers.write_lines(tmp_path / name, lines).name, "format": "Text", "textId": text_id}
@@ -118,7 +134,8 @@ def test_servals_own_projects(prepare):
     "case",
     "es=spa_Latn zh-TW=zho_Hant zh=zho_Hans cmn-Hant=zho_Hant ar=arb_Arab ms=zsm_Latn ko=kor_Hang ko-Kore=kor_Hang "  # noqa: SIM905
     "ks-Deva=kas_Deva srp_Cyrl=srp_Cyrl sr-Latn=srp_Latn sw=swh_Latn fa=pes_Arab no=nob_Latn EN-us=eng_Latn "
-    "lad=lad_Hebr qaa-Ethi=qaa_Ethi qaa-x-own=qaa_Latn xyz=xyz_Latn tab-Cyrl=tab_Cyrl".split(),
+    "lad=lad_Hebr qaa-Ethi=qaa_Ethi qaa-x-own=qaa_Latn xyz=xyz_Latn tab-Cyrl=tab_Cyrl "
+    "quz=quz_Latn qu=quy_Latn swc=swc_Latn grc=grc_Grek".split(),
 )
 def test_tags_resolve(case):
     tag, code = case.split("=")

@@ -64,8 +64,11 @@ def _order(row: Row) -> tuple[object, ...]:
 
 
 def align_books(source: Bible, target: Bible, books: Collection[int] | None = None) -> list[Row]:
-    """The rows of the target's `books`, or of all. No other book is read."""
+    """The rows that are in one of `books` on either side, or all. No other book is read."""
     renumber = Renumbering(source.versification, target.versification)
+    books = books and sorted(
+        {*books, *(other for own in books if own in source.books for other in renumber.reach(own))}
+    )
     behind = source.books if books is None else renumber.books_behind(books, source.books)
     sources = [passage for book in behind for passage in source.passages(book)]
     targets = [passage for book in (target.books if books is None else books) for passage in target.passages(book)]

@@ -28,7 +28,7 @@ class Renumbering:
     def __call__(self, places: Iterable[Place]) -> tuple[Place, ...]:
         if self.is_same:
             return tuple(places)
-        found = ([self.gap(place)] if place.heading else self._verses(place) for place in places)
+        found = (self._heading(place) if place.heading else self._verses(place) for place in places)
         return tuple(dict.fromkeys(place for own in found for place in own))
 
     def gap(self, place: Place) -> Place:
@@ -43,15 +43,40 @@ class Renumbering:
 
     def books_behind(self, books: Collection[int], offered: Iterable[int]) -> list[int]:
         """Those of the source's books that may have verses of the target's `books`, as Daniel has Susanna's."""
-        return [own for own in offered if own in books or not (self.is_same or self._reach(own).isdisjoint(books))]
+        return [own for own in offered if own in books or not self.reach(own).isdisjoint(books)]
 
-    def _reach(self, book: int) -> set[int]:
-        return {verse.to_versification(self._target).book_num for verse in _every_verse(book, self._source)}
+    def reach(self, book: int) -> set[int]:
+        """The target's books that have the verses of the source's `book`."""
+        return {self._last(Place.of(verse)).book for verse in _every_verse(book, self._source) if not self.is_same}
+
+    def _heading(self, place: Place) -> list[Place]:
+        """The title of a psalm may be a verse in the target."""
+        is_title = (place.book, place.verse, place.heading) == (_PSALMS, 0, "d 1")
+        verses = self._verses(place._replace(heading="")) if is_title else []
+        return [verse for verse in verses if verse.verse] or [self.gap(place)]
 
     def _verses(self, place: Place) -> list[Place]:
         """The library gives only the last, where the target has several verses for one."""
-        last = Place.of(VerseRef(*place[:3], self._source).to_versification(self._target))
-        return sorted({last, *self._origins_of(last.book).get(place, ())})
+        last = self._last(place)
+        return sorted({last, *(own for own in self._origins_of(last.book).get(place, ()) if own[:2] == last[:2])})
+
+    def _last(self, place: Place) -> Place:
+        """A verse stays in its book if it can. The Vulgate has Daniel twice, and the Septuagint only in Greek."""
+        own = VerseRef(*place[:3], self._source)
+        found = Place.of(own.to_versification(self._target))
+        if found.book != place.book and _has_book(self._target, place.book):
+            return self._origins_of(place.book).get(place, [found])[-1]
+        if (
+            found == place
+            and self._target.mappings.get_standard(plain := VerseRef(*place[:3], NULL_VERSIFICATION)) is None
+        ):
+            # The library keeps a number that the target has, even if the target says that the verse is elsewhere.
+            other = self._target.mappings.get_versification(plain)
+            if other is not None and self._source.mappings.get_standard(plain) is None:
+                is_here = _has_book(self._target, place.book)
+                if not is_here or (other.book_num == place.book == _PSALMS and other.chapter_num != place.chapter):
+                    return Place.of(other)
+        return found
 
     def _origins_of(self, book: int) -> dict[Place, list[Place]]:
         if book not in self._origins:
@@ -67,6 +92,10 @@ class Renumbering:
         if self._source.mappings.get_versification(VerseRef(*original[:3], NULL_VERSIFICATION)) is not None:
             return True
         return Place.of(other.to_versification(ORIGINAL_VERSIFICATION)) == original
+
+
+def _has_book(versification: Versification, book: int) -> bool:
+    return versification.get_last_chapter(book) > 1 or versification.get_last_verse(book, 1) > 1
 
 
 def _every_verse(book: int, versification: Versification) -> Iterator[VerseRef]:

@@ -65,11 +65,15 @@ class Paratext:
         if not self._files.exists(_RENDERINGS):
             return {}
         settings = self._settings
-        if settings.biblical_terms_list_type == "Project" and not self._files.exists(settings.biblical_terms_file_name):
+        if settings.biblical_terms_list_type != "Project" or not self._files.exists(settings.biblical_terms_file_name):
+            # Of Paratext's own lists, only this one says which terms are proper names.
             settings.biblical_terms_list_type, settings.biblical_terms_file_name = "Major", "BiblicalTerms.xml"
         with _blaming(f"{self.name}: its {_RENDERINGS} or list of terms", "Correct it, or set use_key_terms to false."):
             terms = ParatextProjectTermsParserBase(self._files, settings).parse([], use_term_glosses=False)
-        return {unicodedata.normalize("NFC", term.id): term.renderings for term in terms if term.category == "PN"}
+        named = (term for term in terms if term.category == "PN")
+        return {
+            unicodedata.normalize("NFC", term.id): [" ".join(own.split()) for own in term.renderings] for term in named
+        }
 
     def file_name(self, book: int) -> str:
         return PureWindowsPath(self._settings.get_book_file_name(book_number_to_id(book))).name

@@ -23,7 +23,7 @@ from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore")
+_UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore", "periph")
 _DEEPEST = 50  # Styles within styles.
 _OF_ONE_WORD = ("w", "rb", "wg", "wh", "wa", "jmp")  # These styles say something of the source's own word.
 _OF_PROSE = ("f", "fe", "ef", "ft", "fq", "fqa", "fk", "fl", "fp", "fig")
@@ -88,7 +88,7 @@ class _Reader:
         if self._in_aside or (was_aside and token.type == UsfmTokenType.END):
             if token.type == UsfmTokenType.NOTE and self._open is self._verse:
                 self._count(self._after, "")
-            is_text = token.type == UsfmTokenType.TEXT and not state.special_token
+            is_text = token.type == UsfmTokenType.TEXT and not state.special_token and "|" not in (token.text or "")
             self._add("note" if is_text and state.stack[-1].marker in _OF_PROSE else "aside", token)
         elif state.special_token:
             self._add("mark", token)
