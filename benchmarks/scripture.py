@@ -1,6 +1,6 @@
 """The build job from nothing: English to German on the eBible corpus, with the German of one Gospel taken away.
 
-    python -m benchmarks.scripture FOLDER [--book JHN] [--minutes 14] [--workdir DIR] [--config.KEY=VALUE ...]
+    python -m benchmarks.scripture FOLDER [--book JHN] [--minutes 13.5] [--workdir DIR] [--config.KEY=VALUE ...]
 
 FOLDER holds vref.txt, engwebp.txt.gz and deu1912.txt.gz. Nothing else should be running.
 Tune on the held-out verses that the job prints, and never on the Gospel.
@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--book", default="JHN")
-    parser.add_argument("--minutes", type=float, default=14, help="for training")
+    parser.add_argument("--minutes", type=float, default=13.5, help="for training")
     parser.add_argument("--workdir", type=Path, help="a new folder in which to keep the job and its results")
     flags, more = parser.parse_known_args()
     given = (flag.removeprefix("--config.").split("=", 1) for flag in more)
