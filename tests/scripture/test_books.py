@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from machine.scripture import book_id_to_number
 
 from nmt_jax.corpora.verses.aligning import align_books
+from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.scripture.books import drafted_book
 from nmt_jax.scripture.drafting import Draft, normal_form
 from nmt_jax.scripture.filling import Filler, as_text
 from nmt_jax.scripture.placing import Placer
+from tests.helpers import write_lines
 from tests.scripture.projects import ENGLISH, ORIGINAL, VULGATE, empty_lines, project, shared, structure
 
 
@@ -151,6 +153,17 @@ def test_a_chapter_that_is_not_selected_is_the_targets_or_empty(draft):
 )
 def test_the_draft_is_numbered_as_the_target_is(draft, book, numberings, source, expected):
     assert draft(source, book=book, numberings=numberings) == expected
+
+
+@pytest.mark.parametrize(("target", "second"), [(["", "", ""], "B"), (["", "own", "<range>"], "own")])
+def test_extracts_make_a_book_too(tmp_path, target, second):
+    source, target = (
+        Extract(str(write_lines(tmp_path / name, lines)), ["JHN 1:1", "JHN 1:2", "JHN 1:3"])
+        for name, lines in (("s", ["a", "b", "<range>"]), ("t", target))
+    )
+    rows = align_books(source, target)
+    fill = Filler({own: capitals(own.text) for row in rows for own in row.sources}, None, False)
+    assert drafted_book(43, source, target, rows, fill) == f"\\id JHN\n\\c 1\n\\p\n\\v 1 A\n\\v 2-3 {second}\n"
 
 
 def test_verses_move_to_the_book_that_the_target_has_them_in(tmp_path):

@@ -38,10 +38,11 @@ class Extract:
                 own[-1] = dataclasses.replace(own[-1], places=(*own[-1].places, place))
             else:
                 own.append(Passage((place,), "" if text == RANGE else text, name, number, len(own)))
+        self._books = {book: own for book, own in self._books.items() if any(passage.text for passage in own)}
 
     @property
     def books(self) -> list[int]:
-        return sorted(book for book, own in self._books.items() if any(passage.text for passage in own))
+        return sorted(self._books)
 
     def passages(self, book: int) -> Sequence[Passage]:
         return self._books.get(book, ())
