@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from nmt_jax.api import TrainResult, train
     from nmt_jax.config.loading import default_config
     from nmt_jax.errors import UserError
-    from nmt_jax.inference.engine import Translation
+    from nmt_jax.inference.results import Translation
     from nmt_jax.inference.translator import Translator
     from nmt_jax.problems import Problem, register
 
@@ -17,7 +17,7 @@ __all__ = ["Problem", "TrainResult", "Translation", "Translator", "UserError", "
 _HOMES = {
     "Problem": "problems",
     "TrainResult": "api",
-    "Translation": "inference.engine",
+    "Translation": "inference.results",
     "Translator": "inference.translator",
     "UserError": "errors",
     "default_config": "config.loading",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax import files, hosts, languages, problems
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import split_direction
+from nmt_jax.corpora import is_memory, split_direction
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
 from nmt_jax.problems.examples import direction_of
@@ -107,6 +107,8 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     settings = override(problems.settings_of(settings), settings)
     if settings.get("data.task", "translation") == "translation":
         settings |= _languages(settings, overrides if "data.train" in overrides else settings)
+        if any(map(is_memory, settings.get("data.train", ()))):
+            settings = {"data.memory": True, "data.placeholders": True, **settings}
     return {**settings, **overrides}
 
 

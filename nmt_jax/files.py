@@ -14,6 +14,7 @@ import logging
 import lzma
 import os
 import shutil
+import sys
 import tarfile
 import urllib.parse
 import urllib.request
@@ -30,12 +31,24 @@ from etils import epath
 
 from nmt_jax.errors import UserError, suggest
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 log = logging.getLogger(__name__)
 
 LONGEST_LINE = 1_000_000  # characters
-_COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+}
+_MOST_UNPACKED_A_BYTE, _ANY_UNPACKED = 800, 2**24  # Text unpacks to some 3 to 50 times its size.
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 
 def cache_folder() -> Path:
@@ -140,29 +153,83 @@ def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, m
     if archive.lower().endswith(".zip"):
         zipped = stack.enter_context(zipfile.ZipFile(stream))
         if member in (names := zipped.namelist()):
+            entry = zipped.getinfo(member)
+            if entry.flag_bits & 1:
+                raise UserError(f"{archive} has a password. Unpack it, and give the file.")
+            check_unpacked(archive, entry.file_size, entry.compress_size)
             return zipped.open(member)
     else:
         tar, names = stack.enter_context(tarfile.open(fileobj=stream)), []  # noqa: SIM115
-        for entry in tar:
-            if entry.name.removeprefix("./") == member and (found := tar.extractfile(entry)):
+        for own in tar:
+            if own.name.removeprefix("./") == member and (found := tar.extractfile(own)):
                 return found
-            names.append(entry.name)
+            names.append(own.name)
     raise UserError(f"{archive} holds no file {member}.{suggest(member, names) or ' Check the name after #.'}")
 
 
 @contextlib.contextmanager
 def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
     """Open a path, a URL or `ARCHIVE#MEMBER`, decompressed according to its suffix."""
-    outer, member = split_member(name)
+    outer, member = split_member(name := with_only_member(name))
     if not member and _file_name(name).name.lower().endswith(_ARCHIVES):
         raise UserError(f"{name} is an archive. Name the file inside it, as in {name}#FILE.")
     with contextlib.ExitStack() as stack:
         stream: Any = stack.enter_context(open_archive(outer))
+        packed, size = stream, stream.seek(0, os.SEEK_END) if stream.seekable() else 0
+        if size:
+            stream.seek(0)
         if member:
             stream = stack.enter_context(_open_member(stack, stream, outer, member))
         if decompress := _COMPRESSIONS.get(_file_name(name).suffix.lower()):
             stream = stack.enter_context(decompress(stream))
-        yield stream
+            if size and not member:
+                _look_ahead(stream, packed, name)
+        yield stream if stream is packed else io.BufferedReader(_Unpacked(stream, name, size), 1 << 16)
+
+
+def with_only_member(name: str) -> str:
+    """A zip of one file stands for that file."""
+    if split_member(name)[1] or _file_name(name).suffix.lower() != ".zip":
+        return name
+    with open_archive(name) as stream:
+        entries = [entry.filename for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
+    own = [entry for entry in entries if not entry.startswith("__MACOSX/") and PurePath(entry).name != ".DS_Store"]
+    return f"{name}#{own[0]}" if len(own) == 1 else name
+
+
+def check_unpacked(name: str, unpacked: int, packed: int) -> None:
+    if packed and unpacked > max(_ANY_UNPACKED, _MOST_UNPACKED_A_BYTE * packed):
+        raise UserError(
+            f"{name} unpacks to more than the limit of {_MOST_UNPACKED_A_BYTE} times its size. "
+            "If it really is text, unpack it first."
+        )
+
+
+def _look_ahead(stream: IO[bytes], packed: IO[bytes], name: str) -> None:
+    """Unpacks for as long as the file is unlike text, for parsing that much of it would take minutes."""
+    while stream.read(1 << 22) and 20 * packed.tell() < stream.tell() < 2**30:
+        check_unpacked(name, stream.tell(), packed.tell())
+    stream.seek(0)
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, stream: io.BufferedIOBase, name: str, size: int) -> None:
+        self._stream, self._name, self._size, self._at = stream, name, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return bool(self._size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = self._stream.seek(offset, whence)
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        self._at += (count := self._stream.readinto(buffer))
+        check_unpacked(self._name, self._at, self._size)
+        return count
 
 
 @contextlib.contextmanager
@@ -188,7 +255,7 @@ _UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the e
 codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-def _is_plainly_utf8(start: bytes) -> bool:
+def is_plainly_utf8(start: bytes) -> bool:
     text = start.rpartition(b"\n")[0].decode(errors="replace")
     return not text.isascii() and "\ufffd" not in text and "\0" not in text
 
@@ -200,7 +267,7 @@ def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") 
         first = codecs.BOM_UTF8 + first  # The decoder waits for three bytes, and an open pipe waits for its answer.
     chunks = itertools.chain([first], iter(lambda: stream.read1(1 << 16), b""))
     texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
-    if used.name != "utf-8" and _is_plainly_utf8(first):
+    if used.name != "utf-8" and is_plainly_utf8(first):
         raise UserError(
             f"{name} is UTF-8, but --encoding says {encoding}. Save every file as UTF-8, and leave that flag out."
         )
@@ -287,6 +354,13 @@ def replacing(file: epath.Path) -> Iterator[IO[bytes]]:
 def write_bytes(file: epath.Path, content: bytes) -> None:
     with replacing(file) as stream:
         stream.write(content)
+
+
+def write_packed(name: str, content: bytes) -> None:
+    """Compressed according to its suffix."""
+    (file := path(name)).parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as stream, _COMPRESSIONS.get(file.suffix.lower(), lambda own, _: own)(stream, "wb") as packed:
+        packed.write(content)
 
 
 def write_json(file: epath.Path, value: Any) -> None:

@@ -33,6 +33,7 @@ _STORED_KEYS = (
     "data.max_length",
     "data.task",
     "data.fields",
+    "data.placeholders",
     "data.tokenizer",
     "data.directions",
     "data.join_lines",

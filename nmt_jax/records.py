@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
 GLUE = 0  # In a tagger's source, this id stands between the tokens of one word.
+CLOSES_WORD, CLOSES = -1, -2  # One follows the tokens of each term to write. After the first, the word may not go on.
 NO_VALUE, UNKNOWN_VALUE, FIRST_VALUE = range(3)  # The ids of a factor. A token that is in no word has no value.
 
 
@@ -38,6 +39,7 @@ class Example:
     line: int
     fault: str = ""  # Set by a reader that cannot tell which text is which.
     direction: str = ""  # Such as `en:de`, in a multilingual run.
+    hidden: Sequence[str] = ()  # The placeholders for which the texts have `{0}`, `{1}` and so on, where that is known.
 
     @property
     def source(self) -> str:

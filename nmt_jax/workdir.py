@@ -37,6 +37,9 @@ class Workdir:
         self.best = self.path / "best"  # A model folder for each metric but the first.
         self.start = self.path / "start"  # A parent of which some is frozen, or the tables made of word vectors.
         self.metrics = self.path / "metrics.jsonl"
+        self.samples = self.path / "samples.jsonl"
+        self.report = self.path / "report.html"
+        self.test = self.path / "held_out_test.jsonl"  # Held out from a translation memory.
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
         self.lock = self.path / "train.lock"
@@ -155,7 +158,8 @@ class Workdir:
 
     def _results(self) -> tuple[epath.Path, ...]:
         models = self.model, self.best, self.start
-        return self.config, self.checkpoints, *models, self.tensorboard, self.metrics, self.packing
+        records = self.tensorboard, self.metrics, self.samples, self.report
+        return self.config, self.checkpoints, *models, *records, self.test, self.packing
 
     def _is_ours(self) -> bool:
         """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""

@@ -7,9 +7,11 @@ import random
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import portpicker
+import pytest
 
 COMMAND = [sys.executable, "-m", "nmt_jax.main"]
 NOUNS = {"cat": "gato", "dog": "perro", "bird": "pájaro", "child": "niño", "horse": "caballo", "wolf": "lobo"}
@@ -81,6 +83,13 @@ def process(*arguments, text="", status=0, command=COMMAND, **options):
     done = subprocess.run([*command, *map(str, arguments)], input=text.encode(), capture_output=True, **options)
     assert done.returncode == status, done.stderr.decode()
     return Output(done.stdout.decode(), done.stderr.decode())
+
+
+def shared(name):
+    file = Path(__file__).parents[2] / "shared" / "data" / name
+    if not file.exists():
+        pytest.skip(f"../shared/data/{name} is not here.")
+    return file
 
 
 def flags_of(settings):

@@ -20,10 +20,13 @@ def join_hosts(flags: argparse.Namespace) -> None:
         )
 
 
-def open_engine(flags: argparse.Namespace, step: opening.Step, corpus: str = "") -> Engine:
+def open_engine(flags: argparse.Namespace, step: opening.Step, corpus: str | Direction = "") -> Engine:
     """If the model has no languages of its own, it takes those that the files of `corpus` are named for."""
-    guess, given = Direction(*problems.languages_of(corpus)), vars(flags)
+    guess, given = Direction(*problems.languages_of(corpus)) if isinstance(corpus, str) else corpus, vars(flags)
     options = opening.Options(*map(given.get, opening.Options._fields))  # type: ignore[arg-type]
-    return engine_for(
+    engine = engine_for(
         opening.start(flags.model, step, flags.dtype, shared.direction(flags), guess, given.get("max_tokens"), options)
     )
+    if given.get("glossary"):
+        engine.use_glossary(flags.glossary)
+    return engine

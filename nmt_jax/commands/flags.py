@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from nmt_jax import hosts
-from nmt_jax.config.loading import load_settings
+from nmt_jax.config.loading import checked, load_settings
 from nmt_jax.config.schema import KEYS, Config, DataConfig, Settings, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
@@ -16,7 +16,8 @@ from nmt_jax.inference.backend import MIXINGS, UNKNOWNS
 from nmt_jax.problems import registry, tasks
 from nmt_jax.records import Direction
 
-CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV or JSONL file; each may be compressed or a URL"
+CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file"
+CORPUS += "; each may be compressed or a URL"
 CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
 CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
@@ -82,6 +83,9 @@ def with_problem(given: Settings) -> Config:
 
 def add_reading(parser: Parser) -> None:
     add_languages(parser)
+    parser.add_argument(
+        "--columns", metavar="SOURCE,TARGET", help="of a table, by title or number (default: by its header)"
+    )
     add_encoding(parser)
 
 
@@ -111,6 +115,7 @@ def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
         data.task,
         flags.overrides.get("data.fields", data.fields),
         data.tokenizer,
+        columns=Config().updated(checked({"data.columns": vars(flags).get("columns")})).data.columns,
     )
 
 
@@ -148,7 +153,12 @@ def add_decoding(parser: Parser) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy search (default: the model's, usually 4)")
     parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
     add_batch_size(parser)
-    parser.add_argument("--as_is", action="store_true", help="give each line to the model whole, unsplit")
+    parser.add_argument(
+        "--as_is", action="store_true", help="give each line to the model whole: no splitting, protecting or copying"
+    )
+    parser.add_argument(
+        "--glossary", metavar="FILE", help="terms and the translations that they must get, as in terms.tsv"
+    )
     parser.add_argument("--unknown", choices=UNKNOWNS, help="the token for unknown text (default: only with words)")
     parser.add_argument("--no_repeat_ngram", type=int, metavar="N", help="write no run of N tokens twice in a sentence")
     parser.add_argument("--shortlist", metavar="FILE", help="a lexical table that narrows the search, for speed")

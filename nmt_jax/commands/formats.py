@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax.commands.output import json_line
 
 if TYPE_CHECKING:
-    from nmt_jax.inference.engine import Translation
+    from nmt_jax.inference.results import Translation
 
 FORMATS = ("text", "jsonl", "moses", "factors")
 _BAR = "&#124;"  # As Moses writes it.

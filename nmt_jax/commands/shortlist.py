@@ -17,7 +17,8 @@ def add_flags(parser: shared.Parser) -> None:
         "--train", action="append", default=[], metavar="CORPUS", help="repeatable (default: the workdir's data)"
     )
     parser.add_argument("--output", required=True, metavar="FILE", help="the table, in Marian's format; may end in .gz")
-    shared.add_reading(parser)
+    shared.add_languages(parser)
+    shared.add_encoding(parser)
     shared.add_prefix(parser)
 
 

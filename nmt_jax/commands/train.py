@@ -24,6 +24,9 @@ def add_settings(parser: shared.Parser) -> None:
         help="the validation set (default: held out); repeatable",
     )
     parser.add_argument(
+        "--test", action="append", metavar="CORPUS", help="a test set to keep out of training; repeatable"
+    )
+    parser.add_argument(
         "--init", metavar="MODEL", help="a model to fine-tune: a workdir, a model folder, or hf:NAME_OR_FOLDER"
     )
     shared.add_reading(parser)
@@ -43,7 +46,10 @@ def add_flags(parser: shared.Parser) -> None:
 def settings(flags: argparse.Namespace) -> dict[str, Any]:
     data = api.data_settings(flags.train, flags.dev, flags.source_lang, flags.target_lang)
     others = checked({"data.encoding": flags.encoding or None, "data.prefix": flags.prefix, "init.model": flags.init})
-    others |= checked({"mesh.devices": vars(flags).get("devices") or None})
+    others |= checked(
+        {"mesh.devices": vars(flags).get("devices") or None}
+        | {"data.columns": flags.columns, "data.exclude": flags.test or None}
+    )
     return api.gather(flags.config, {**flags.overrides, **data, **others})
 
 
@@ -63,3 +69,5 @@ def run(flags: argparse.Namespace) -> None:
     if others := config.model.other_inputs:
         needed.append(",".join(["--input=FILE", *(f"{name}=FILE" for name in others)]))
     print(" ", shlex.join(["nmt-jax", "translate", f"--model={workdir}", *needed]))
+    if Workdir(workdir).test.exists() or flags.test:
+        print(" ", shlex.join(["nmt-jax", "evaluate", f"--model={workdir}"]))

@@ -17,7 +17,7 @@ from nmt_jax.commands import flags as shared
 from nmt_jax.commands import formats
 from nmt_jax.commands.overwriting import refuse_overwriting
 from nmt_jax.config.schema import DataConfig
-from nmt_jax.corpora import ReadOptions, is_several_files
+from nmt_jax.corpora import ReadOptions, is_several_files, wmt
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.fields import read_records
 from nmt_jax.errors import UserError
@@ -35,13 +35,15 @@ def add_flags(parser: shared.Parser) -> None:
         "--input",
         default="-",
         metavar="FILE",
-        help="lines of text; add ,source2=FILE, ,source_factor=FILE or ,target_prefix=FILE (default: standard input)",
+        help="lines of text, or a PO or XLIFF file to fill; "
+        "add ,source2=FILE, ,source_factor=FILE or ,target_prefix=FILE (default: standard input)",
     )
     parser.add_argument(
         "--input_format", choices=("text", "jsonl"), default="text", help="jsonl has an object of those streams a line"
     )
     parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
-    shared.add_reading(parser)
+    shared.add_languages(parser)
+    shared.add_encoding(parser)
     shared.add_decoding(parser)
     parser.add_argument("--target_prefix", metavar="TEXT", help="what each translation begins with")
     parser.add_argument("--max_tokens", type=int, metavar="N", help="the most to write (default: the model's limit)")
@@ -59,18 +61,30 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.commands import engines
+    from nmt_jax.commands import engines, filling
+    from nmt_jax.inference import catalogues
 
     shared.load_problems(flags, ["data.fields"])
     engines.join_hosts(flags)
-    hosts.from_lead(lambda: refuse_overwriting(flags.output, flags.input, flags.shortlist or ""))
-    engine = engines.open_engine(flags, flags.step)
+    hosts.from_lead(lambda: refuse_overwriting(flags.output, flags.input, flags.shortlist or "", flags.glossary or ""))
+    catalogue = None
+    if kind := catalogues.kind_of(flags.input):
+        filling.check_flags(flags)
+        catalogue = kind(flags.input, flags.encoding or "utf-8")
+    elif files.plain_name(flags.input).suffix in (".tmx", ".xlsx", ".parquet"):
+        raise UserError(
+            f"{flags.input} is a corpus. Give text, PO or XLIFF. `evaluate --test` translates and scores it."
+        )
+    engine = engines.open_engine(flags, flags.step, catalogue.direction if catalogue else "")
     if flags.format == "factors" and not engine.config.model.target_factors:
         raise UserError("--format=factors needs a model that was trained with a target_factor, and this one was not.")
     sampling = {name: getattr(flags, name) for name in ("temperature", "top_k", "top_p", "seed")}
     decoding = Decoding.choose(
         engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size, **sampling
     ).steered(flags.unknown, flags.no_repeat_ngram, flags.format in ("jsonl", "factors") and engine.can_explain)
+    if catalogue:
+        filling.fill(flags, catalogue, engine, decoding)
+        return
     windows = hosts.stream_from_lead(lambda: _input(flags, engine.config.data))
     if flags.target_prefix:
         windows = ([_prefixed(line, flags.target_prefix) for line in window] for window in windows)
@@ -121,7 +135,7 @@ def _windows(given: str, encoding: str, form: str) -> Iterator[list[Any]]:
             raise UserError(f"{min(others)}=FILE goes with a file of plain lines. In JSON Lines, make it a key.")
         lines = (example.streams for example in Aligned([name], ReadOptions(encoding=encoding), others))
     elif name != "-":
-        lines = files.read_lines(name, encoding)
+        lines = wmt.lines(name, encoding)
     else:
         if sys.stdin.isatty():
             log.info("Type a line and press Enter. End with %s.", "Ctrl-Z" if os.name == "nt" else "Ctrl-D")

@@ -19,6 +19,7 @@ LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
 _WITHOUT_COMMAS = (
     "data.fields",
+    "data.columns",
     "data.directions",
     "mesh.devices",
     *(f"model.{side}_factor_combine" for side in SIDES),
@@ -60,6 +61,10 @@ class DataConfig:
     fields: tuple[str, ...] = key(
         (), "A table's text columns, then its label or tags, by name or number: `premise,hypothesis,label` or `1,-1`."
     )
+    columns: tuple[str, ...] = key(
+        (),
+        "The source's and the target's column, by title or number: `English,German` or `2,1`. `--columns` sets it.",
+    )
     tokenizer: str = key(
         "", "Splits text into words, in a task other than translation: `words`, `lower_words` or a problem's name."
     )
@@ -73,6 +78,14 @@ class DataConfig:
     )
     encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
+    memory: bool = key(
+        False,
+        "Hold out sources together if they differ only in numbers, tags and case, and keep half of the held-out pairs "
+        "as a test set. It is on for TMX, XLIFF and PO.",
+    )
+    placeholders: bool = key(
+        False, "Train on `{0}`, `{1}` and so on in place of placeholders and tags. It is on for TMX, XLIFF and PO."
+    )
     batch_tokens: int = key(
         4096,
         "Target tokens in a step, over all devices. A classifier counts the source's.",
@@ -114,6 +127,8 @@ class DataConfig:
         return self.task in ("classification", "tagging")
 
     def __post_init__(self) -> None:
+        if self.columns and (len(self.columns) != 2 or len(set(self.columns)) != 2):
+            raise UserError(f"--columns is {','.join(self.columns)}, but it takes two, as in --columns=English,German.")
         if self.batch_sentences and self.fit_memory:
             raise UserError("data.batch_sentences and data.fit_memory both size the batch. Set only one.")
 

@@ -6,15 +6,27 @@ import zipfile
 from collections.abc import Callable
 
 from nmt_jax import files, languages, streams
+from nmt_jax.corpora import po, wmt, xliff, xml
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
 from nmt_jax.corpora.jsonl import JsonLines
+from nmt_jax.corpora.parquet import Parquet
 from nmt_jax.corpora.ranges import Ranges
+from nmt_jax.corpora.sheets import Workbook
 from nmt_jax.corpora.tfds import PREFIX, Tfds
-from nmt_jax.corpora.tsv import Tsv
+from nmt_jax.corpora.tmx import Tmx
+from nmt_jax.corpora.tsv import Csv, Tsv
 from nmt_jax.errors import UserError
 
-__all__ = ["Corpus", "ReadOptions", "is_several_files", "named_languages", "open_corpus", "split_direction"]
+__all__ = [
+    "Corpus",
+    "ReadOptions",
+    "is_memory",
+    "is_several_files",
+    "named_languages",
+    "open_corpus",
+    "split_direction",
+]
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +35,19 @@ _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".tsv": Tsv,
     ".tab": Tsv,
     ".txt": Tsv,
+    ".csv": Csv,
+    ".xlsx": Workbook,
+    ".xlsm": Workbook,
+    ".parquet": Parquet,
     ".jsonl": JsonLines,
     ".ndjson": JsonLines,
     ".json": JsonLines,
+    ".tmx": Tmx,
+    **dict.fromkeys(xliff.SUFFIXES, xliff.Xliff),
+    **dict.fromkeys(po.SUFFIXES, po.Po),
 }
+_BY_ROOT: dict[str, Callable[[str, ReadOptions], Corpus]] = {"tmx": Tmx, "xliff": xliff.Xliff, "dataset": wmt.WmtXml}
+_MEMORIES = (".tmx", *xliff.SUFFIXES, *po.SUFFIXES)
 
 
 def open_corpus(name: str, options: ReadOptions) -> Corpus:
@@ -43,7 +64,7 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
         if len(parts) == 1:
             raise UserError(f"{name}: {min(others)} goes with line-aligned files. Give SOURCE,TARGET before it.")
-        if all(files.plain_name(part).suffix in (".tsv", ".jsonl") for part in parts):
+        if all(files.plain_name(part).suffix in _FORMATS.keys() - {".txt", ".tab"} for part in parts):
             raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
         if any(projects := list(map(_is_project, parts))):
             if len(parts) > 2 or others:
@@ -54,16 +75,24 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
         named, wanted = named_languages(name), (options.target_lang, options.source_lang)
         if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
             log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
+        if not others and all(files.plain_name(part).suffix in wmt.SGML for part in parts):
+            return wmt.Sgml(parts, options)
         return Aligned(parts, options, others) if others else Ranges(Aligned(parts, options))
     if _is_project(name):
         raise UserError(f"{name} is a Paratext project, which has one language. Give two, as SOURCE,TARGET.")
-    if reader := _FORMATS.get(files.plain_name(name).suffix):
+    suffix = files.plain_name(name := files.with_only_member(name)).suffix
+    if reader := _BY_ROOT.get(xml.root_of(name)) if suffix == ".xml" else _FORMATS.get(suffix):
         return reader(name, options)
     with files.open_bytes(name):
         raise UserError(
             f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
             f"or one file that ends in {', '.join(_FORMATS)}. If this is not for translation, set data.task."
         )
+
+
+def is_memory(name: str) -> bool:
+    name = split_direction(name)[1]
+    return files.plain_name(name.lower().removesuffix(".zip")).suffix in _MEMORIES
 
 
 def _is_project(name: str) -> bool:

@@ -4,7 +4,8 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
 
-from nmt_jax import files, streams
+from nmt_jax import streams
+from nmt_jax.corpora import wmt
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
@@ -21,7 +22,7 @@ class Aligned:
     def __iter__(self) -> Iterator[Example]:
         sides = [SOURCE, TARGET, *(f"{TARGET}{number}" for number in range(2, len(self.names)))][: len(self.names)]
         keys, names = [*sides, *self.others], [*self.names, *self.others.values()]
-        rows = itertools.zip_longest(*(files.read_lines(name, self.options.encoding) for name in names))
+        rows = itertools.zip_longest(*(wmt.lines(name, self.options.encoding) for name in names))
         for number, row in enumerate(rows, 1):
             if None in row:
                 _check_tail(names, itertools.chain([row], rows), number - 1)

@@ -17,11 +17,14 @@ class ReadOptions:
     fields: tuple[str, ...] = ()
     tokenizer: str = ""
     multilingual: bool = False  # Whether each example needs its direction.
+    columns: tuple[str, ...] = ()  # The source's and the target's, by title or number.
 
     @classmethod
     def of(cls, data: DataConfig) -> "ReadOptions":
         languages = data.source_lang, data.target_lang
-        return cls(*languages, data.encoding, data.task, data.fields, data.tokenizer, bool(data.directions))
+        return cls(
+            *languages, data.encoding, data.task, data.fields, data.tokenizer, bool(data.directions), data.columns
+        )
 
 
 class Record(NamedTuple):

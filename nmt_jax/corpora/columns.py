@@ -1,10 +1,18 @@
 """Finds the source and the target among named columns or fields."""
 
+import dataclasses
 import functools
+import logging
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from nmt_jax import languages
+from nmt_jax import files, languages
+from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.records import SIDES, is_text
+
+log = logging.getLogger(__name__)
 
 _SOURCE = re.compile(r"(source|src|original)([ _-]?(text|sentence|segment))?", re.IGNORECASE)
 _TARGET = re.compile(r"(target|tgt|trg|translation|reference)([ _-]?(text|sentence|segment))?", re.IGNORECASE)
@@ -28,6 +36,9 @@ def language_columns(labels: tuple[str, ...]) -> list[int]:
 @functools.lru_cache(maxsize=256)
 def find_columns(labels: tuple[str, ...], options: ReadOptions) -> tuple[int, int] | None:
     """The source's and the target's index, by the languages asked for or by labels such as `source` and `tgt`."""
+    if options.columns:
+        named = naming.by_name(options.columns, labels)
+        return (named[0], named[1]) if named else None
     source, target = (_by_language(labels, code) for code in (options.source_lang, options.target_lang))
     if source is None or target is None:
         roles = [[i for i, label in enumerate(labels) if role.fullmatch(label.strip())] for role in (_SOURCE, _TARGET)]
@@ -46,3 +57,48 @@ def _by_language(labels: tuple[str, ...], wanted: str) -> int | None:
     codes = [languages.named_by(label.strip()) or label.strip() for label in labels]
     found = languages.pick(wanted, codes)
     return None if found is None else codes.index(found)
+
+
+@dataclasses.dataclass
+class Fields:
+    """Reads the sides of one file's records, whose fields have names. It raises ValueError for one that has none."""
+
+    name: str
+    options: ReadOptions
+
+    def __call__(self, record: Mapping[str, Any]) -> dict[str, str]:
+        record = _flat(record, bool(self.options.columns))
+        labels, options = tuple(record), self.options
+        if not (options.columns or options.source_lang or options.target_lang or find_columns(labels, options)):
+            self._take_in_order(labels)
+        return _texts(record, labels, self.options)
+
+    def _take_in_order(self, labels: tuple[str, ...]) -> None:
+        if len(named := [labels[at] for at in language_columns(labels)]) == 2:
+            log.warning("%s: reading %s into %s. For the other way, give --source_lang.", self.name, *named)
+            self.options = dataclasses.replace(self.options, columns=tuple(named))
+
+
+def _flat(record: Mapping[str, Any], with_outer: bool) -> Mapping[str, Any]:
+    inner = next(
+        (value for key, value in record.items() if key.lower() == "translation" and isinstance(value, dict)), None
+    )
+    if inner and with_outer:
+        inner = {**record, **inner, **{f"translation.{key}": value for key, value in inner.items()}}
+    return inner or record
+
+
+def _texts(record: Mapping[str, Any], labels: tuple[str, ...], options: ReadOptions) -> dict[str, str]:
+    if (columns := find_columns(labels, options)) is None:
+        raise ValueError(
+            f"it has no `{'` and `'.join(options.columns or SIDES)}`, but {', '.join(labels[:20]) or 'no fields'}. "
+            "If these are languages, name two with --source_lang and --target_lang. Otherwise, with --columns"
+        )
+    texts = {}
+    for side, label in zip(SIDES, (labels[index] for index in columns), strict=True):
+        texts[side] = "" if record[label] is None else record[label]
+        if not is_text(texts[side]):
+            raise ValueError(f"`{label}` is not text")
+        if len(texts[side]) > files.LONGEST_LINE:
+            raise ValueError(f"`{label}` is longer than the limit of {files.LONGEST_LINE:,} characters")
+    return texts

@@ -9,12 +9,18 @@ from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
 
-_REASONS = {
+REASONS = {
     "empty_side": "an empty side",
     "extra_tab": "more tabs than the other rows",
     "extra_cell": "more cells than the other rows",
     "missing_cell": "too few columns",
     "in_range": "<range>, whose text has joined the verse before it",
+    "repeated_header": "the header again",
+    "no_language": "not both of the languages",
+    "untranslated": "no translation",
+    "fuzzy": "a fuzzy translation, which is marked for review",
+    "obsolete": "an obsolete entry",
+    "not_translatable": 'translate="no"',
     "no_label": "no agreed label",
     "tag_count": "a number of tags that is not the number of words",
     "too_long": "a side that is too long (see data.max_length)",
@@ -23,6 +29,14 @@ _REASONS = {
     "dev_overlap": "a source that is in the validation set (see data.drop_dev_overlap)",
     "test_overlap": "a source that is in a corpus of data.exclude",
 }
+NOT_PAIRS = (
+    "repeated_header",
+    "no_language",
+    "untranslated",
+    "fuzzy",
+    "obsolete",
+    "not_translatable",
+)  # Even in a test set.
 
 
 class Tally:
@@ -61,5 +75,5 @@ class Tally:
     def report(self, title: str) -> None:
         log.info("%s: read %d pairs, kept %d, dropped %d.", title, self.read, self.kept, self.dropped.total())
         for reason, count in self.dropped.items():
-            cause = _REASONS.get(reason, reason)
+            cause = REASONS.get(reason, reason)
             log.warning("%s: dropped %d with %s; the first is at %s.", title, count, cause, self.first[reason])

@@ -1,21 +1,45 @@
-"""Tab-separated pairs. A cell is literal text, unless a quoted header shows that the file quotes every cell."""
+"""Text with a pair on each row. A TSV cell is literal, unless the file has a header and plainly quotes its cells."""
 
-import collections
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 
-from nmt_jax import files, languages
+from nmt_jax import files
+from nmt_jax.corpora import delimited
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import find_columns, language_columns
+from nmt_jax.corpora.table import SAMPLE, Row, Table
 from nmt_jax.errors import UserError
-from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
 
-_SAMPLE = 200  # The lines from which the layout is read.
-_Row = tuple[int, list[str]]  # A line's number and cells.
+
+@dataclasses.dataclass(frozen=True)
+class Csv:
+    name: str
+    options: ReadOptions
+
+    def __iter__(self) -> Iterator[Example]:
+        return self.of_lines(files.read_lines(self.name, self.options.encoding))
+
+    def of_lines(self, lines: Iterator[str], needs_header: bool = False) -> Iterator[Example]:
+        head, table = list(itertools.islice(lines, SAMPLE)), Table(self.name, self.options)
+        stated = re.fullmatch(r'"?sep=(.)"?', head[0]) if head else None  # Excel's own note.
+        samples = {
+            own: table.full([(number, delimited.cells(line, own)) for number, line in enumerate(head, 1)])
+            for own in (stated[1] if stated else "\t;|,")
+        }
+        headed = [own for own, full in samples.items() if full and table.has_header(full)]
+        separator = headed[0] if headed else delimited.commonest_layout(head, "".join(samples))[0]
+        if any(map(str.strip, head)) and not (headed or (samples[separator] and not needs_header)):
+            raise UserError(
+                f"{self.name}: no {'tab' if needs_header else 'comma, semicolon or tab'} separates a source from a "
+                f"target in its first {len(head)} lines. Save it as .csv or as tab-separated text, with a header such "
+                "as `source,target`, or give two line-aligned files as SOURCE,TARGET."
+            )
+        return table.examples(delimited.rows(self.name, itertools.chain(head, lines), 0, separator), "extra_cell")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,92 +48,35 @@ class Tsv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        rows: Iterator[_Row] = enumerate(
-            (line.split("\t") for line in files.read_lines(self.name, self.options.encoding)), 1
-        )
-        head = list(itertools.islice(rows, _SAMPLE))
-        full = [(number, cells) for number, cells in head if sum(bool(cell.strip()) for cell in cells) > 1]
-        if not full:
-            if any(len(cells) == 1 and cells[0].strip() for _, cells in head):
-                raise UserError(
-                    f"{self.name}: no tab separates a source from a target in its first {len(head)} lines. "
-                    "Save it as tab-separated text, or give two line-aligned files as SOURCE,TARGET."
-                )
-            full = [(0, [SOURCE, TARGET])]
-        number, first = full[0]
-        if all(_is_quoted(cell) for _, cells in full for cell in cells if cell):
-            if self._header(number, tuple(map(_unquoted, first))):
-                first, head = list(map(_unquoted, first)), list(map(_unquoted_row, head))
-                rows = map(_unquoted_row, rows)
+        lines, table = files.read_lines(self.name, self.options.encoding), Table(self.name, self.options)
+        head = list(itertools.islice(lines, SAMPLE))
+        if not any("\t" in line for line in head):
+            yield from Csv(self.name, self.options).of_lines(itertools.chain(head, lines), needs_header=True)
+            return
+        rows: Iterator[Row] = enumerate((line.split("\t") for line in itertools.chain(head, lines)), 1)
+        full = table.full([(number, line.split("\t")) for number, line in enumerate(head, 1)])
+        if full and all(_is_quoted(cell) for _, cells in full for cell in cells if cell):
+            if table.has_header(list(map(_unquoted, full))):
+                rows = map(_unquoted, rows)
             else:
                 log.warning(
                     "%s: every cell is in quotes, and they are read as part of its text. "
-                    'If they are not, save it without them, or add the quoted header "source", tab, "target".',
+                    "If they are not, give it the suffix .csv.",
                     self.name,
                 )
-        labels = _constant_columns([cells for _, cells in full])
-        if columns := self._header(number, tuple("" if i in labels else cell for i, cell in enumerate(first))):
-            if number:
-                log.info(
-                    "%s, line %d is a header: reading %r into %r.", self.name, number, *(first[i] for i in columns)
-                )
-            head, width = head[number:], _width(first)
-        else:
-            widths = collections.Counter(_width(cells) for _, cells in full)
-            width = max(sorted(widths), key=widths.__getitem__)
-            columns = self._text_columns([cells for _, cells in full if _width(cells) == width], width)
-        for number, cells in itertools.chain(head, rows):
-            fault = "extra_tab" if len(cells) > width and _width(cells) > width else ""
-            cells += [""] * (width - len(cells))
-            yield Example({SOURCE: cells[columns[0]], TARGET: cells[columns[1]]}, self.name, number, fault)
-
-    def _header(self, number: int, cells: tuple[str, ...]) -> tuple[int, int] | None:
-        if columns := find_columns(cells, self.options):
-            return columns
-        named = language_columns(cells)
-        codes = {languages.named_by(cells[index].strip()).lower() for index in named}
-        if len(codes) < 2:
-            return None
-        if len(named) > 2 or self.options.source_lang or self.options.target_lang:
-            raise UserError(
-                f"{self.name}, line {number}: the columns are {', '.join(cells)}. "
-                "Name two of them with --source_lang and --target_lang."
+        elif any(map(delimited.has_escaped_quotes, head)) and full and table.has_header(full):
+            rows = delimited.rows(self.name, itertools.chain(head, lines), 0, "\t")
+        elif any(map(delimited.has_escaped_quotes, head)):
+            log.warning(
+                "%s has cells in quotes as a spreadsheet writes them. To read them so, give it the suffix .csv.",
+                self.name,
             )
-        return named[0], named[1]
-
-    def _text_columns(self, sample: list[list[str]], width: int) -> tuple[int, int]:
-        """The first two columns that are not a running number or a label."""
-        if width == 2:
-            return 0, 1
-        texts = [i for i in range(width) if not all(cells[i].strip().isdecimal() or not cells[i] for cells in sample)]
-        varied = sorted(set(texts) - _constant_columns(sample))
-        texts = varied if len(varied) > 1 else texts
-        source, target = texts[:2] if len(texts) > 1 else (0, 1)
-        log.warning(
-            "%s has %d columns: reading column %d into column %d. To choose others, head them `source` and `target`.",
-            *(self.name, width, source + 1, target + 1),
-        )
-        return source, target
-
-
-def _constant_columns(sample: list[list[str]]) -> set[int]:
-    """The columns that hold one language's code in every row, as in `en, de, Hello, Hallo`."""
-    columns = enumerate(zip(*sample, strict=False)) if len(sample) > 1 else ()
-    return {index for index, cells in columns if len(set(cells)) == 1 and languages.primary(cells[0])}
-
-
-def _width(cells: list[str]) -> int:
-    """The number of cells, without the empty ones that a spreadsheet adds at the end."""
-    return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
+        yield from table.examples(rows, "extra_tab")
 
 
 def _is_quoted(cell: str) -> bool:
     return len(cell) > 1 and cell[0] == cell[-1] == '"'
 
 
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if _is_quoted(cell) else cell
-
-
-def _unquoted_row(row: _Row) -> _Row:
-    return row[0], [_unquoted(cell) for cell in row[1]]
+def _unquoted(row: Row) -> Row:
+    return row[0], [cell[1:-1].replace('""', '"') if _is_quoted(cell) else cell for cell in row[1]]

@@ -11,6 +11,7 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.config.schema import LONGEST_SOURCE, Config, DataConfig
 from nmt_jax.corpora.tally import Tally
+from nmt_jax.data import memories
 from nmt_jax.data.others import encode_others
 from nmt_jax.data.rows import Part
 from nmt_jax.data.store import PAIRS, Store
@@ -38,6 +39,7 @@ class Dataset:
     dev_others: dict[str, list[list[int]]]  # And the further sources and factors that it reads.
     dev_examples: list[Example]
     record: dict[str, Any]  # What data.json holds.
+    test: list[Example]  # Held out from a translation memory.
 
 
 def make_dataset(store: Store, whole: Config) -> Dataset:
@@ -46,6 +48,10 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
     held_out = store.column("held_out") & (manifest.dev_tally is None)
     if manifest.dev_tally is None:
         log.info("There is no --dev, so %d training pairs are held out for validation.", len(examples))
+    test: list[Example] = []
+    if config.memory and manifest.dev_tally is None and not config.exclude:
+        examples, test = memories.dev_and_test(examples)
+        log.info("Of those, %d are kept for a test, which `nmt-jax evaluate` takes by default.", len(test))
     tally, kept = Tally.from_record(manifest.tally), ~held_out
     for reason, fails in _filters(store, pair_lengths(pairs), examples, config, kept):
         if (fails := fails & kept).any():
@@ -72,6 +78,8 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         "format_version": FORMAT_VERSION,
         "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": cut} if cut else {})},
         "dev": dev_tally.record(),
+        **({"test": {"held_out": len(test)}} if test else {}),
+        "warnings": manifest.warnings,
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(train[side].lengths.sum()) for side in store.sides},
         "vocab_size": store.vocab.size,
@@ -90,7 +98,9 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         train = as_read(train, whole)
     read = {name: [ids.tolist() for ids in dev[name].take(slice(None))] for name in dev if name.startswith(SOURCE)}
     sources = read.pop(SOURCE, [])
-    return Dataset(store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, read, examples, record)
+    return Dataset(
+        store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, read, examples, record, test
+    )
 
 
 def _needed(store: Store) -> list[str]:

@@ -7,16 +7,16 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, streams
+from nmt_jax import files, placeholders, streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
-from nmt_jax.corpora import ReadOptions, is_several_files
+from nmt_jax.corpora import Corpus, ReadOptions, is_several_files
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, stamps
 from nmt_jax.data.encoding import encode
 from nmt_jax.data.store import Manifest, Store, fingerprint, is_store, open_any
 from nmt_jax.data.texts import Texts, text_key
 from nmt_jax.errors import UserError
-from nmt_jax.records import Example
+from nmt_jax.records import SOURCE, Example
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,23 @@ def _train_stamp(config: DataConfig) -> str:
 
 
 def _read(config: DataConfig) -> Texts:
-    return Texts(((name, open_any(name, ReadOptions.of(config))) for name in config.train), config)
+    return Texts(((name, _examples(name, config)) for name in config.train), config)
+
+
+def _examples(name: str, config: DataConfig) -> Corpus:
+    corpus = open_any(name, ReadOptions.of(config))
+    return map(_masked, corpus) if config.placeholders and config.task == "translation" else corpus
+
+
+def _masked(example: Example) -> Example:
+    """Factors and alignments count the words as they are given."""
+    if not (spans := placeholders.find(example.source)) or streams.beside_pair(example.streams):
+        return example
+    names = [SOURCE, *(name for name in example.streams if name != SOURCE)]
+    texts = placeholders.masked(example.source, example.references)
+    return dataclasses.replace(
+        example, streams=dict(zip(names, texts, strict=True)), hidden=[span.text for span in spans]
+    )
 
 
 def _aside_names(config: DataConfig) -> tuple[str, ...]:
@@ -152,13 +168,13 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
     if config.dev:
         tally, fields["dev"] = Tally(), []
         for name in config.dev:
-            if not (pairs := list(tally.usable(open_any(name, ReadOptions.of(config))))):
+            if not (pairs := list(tally.usable(_examples(name, config)))):
                 tally.report("Validation data")
                 raise UserError(f"{name} has no pair with two non-empty sides. Give another --dev, or none.")
             fields["dev"] += map(dataclasses.asdict, pairs)
         fields["dev_tally"] = tally.record()
     if config.exclude:
-        tests = (open_any(name, ReadOptions.of(config)) for name in config.exclude)
+        tests = (_examples(name, config) for name in config.exclude)
         fields["excluded"] = sorted({text_key(pair.lead) for test in tests for pair in test})
     return {**fields, "aside_stamp": stamps.stamp(_aside_names(config), config)}
 

@@ -37,7 +37,7 @@ def stamp(names: Iterable[str], config: DataConfig) -> str:
         behind,
         marks,
         ReadOptions.of(config),
-        config.directions,
+        (config.directions, config.memory, config.placeholders),
         layouts,
         importlib.metadata.version("nmt-jax"),
     )

@@ -17,10 +17,12 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
+from nmt_jax.corpora.checks import Checks
 from nmt_jax.corpora.tally import Tally
+from nmt_jax.data import memories
 from nmt_jax.data.tokens import sides_of
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, SOURCE, Example
+from nmt_jax.records import SIDES, SOURCE, Direction, Example
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +61,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         with _warnings_of_readers() as warnings:
             for name, corpus in corpora:
                 before = len(self._keys)
-                self._read(corpus)
+                self._read(corpus, Checks(name, Direction(config.source_lang, config.target_lang)))
                 self.corpora.append((name, len(self._keys) - before))
         self.warnings = [record.getMessage() for record in warnings]
         self.pairs, self.fingerprint = len(self._keys), self._digest.hexdigest()
@@ -113,6 +115,9 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         self.require(2)
         keys, count = np.asarray(self._keys), max(1, min(most, self.pairs // 20))
         self._held_out = keys < np.partition(keys, count)[count]
+        if self.config.memory:
+            alike = (text_key(memories.likeness(row[0] or row[1])) for chunk in self.chunks() for row in chunk.rows)
+            self._held_out = memories.whole_groups(np.fromiter(alike, np.uint64), count)
         if not self._held_out.any():
             self._held_out[np.argsort(keys, kind="stable")[:count]] = True
         return [
@@ -121,7 +126,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             for row in itertools.compress(chunk.rows, chunk.held_out)
         ]
 
-    def _read(self, corpus: Corpus) -> None:
+    def _read(self, corpus: Corpus, checks: Checks) -> None:
         chunk: list[Row] = []
         size, has_labels = 0, self.config.has_labels
         for pair in self.tally.usable(corpus):
@@ -138,12 +143,17 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             chunk.append((source, target, pair.file, pair.line, pair.direction, others))
             size += len(both)
             if len(chunk) == _CHUNK_PAIRS or size > _CHUNK_BYTES:
-                marshal.dump(marshal.dumps(chunk), self._spool)
+                self._keep(chunk, checks)
                 chunk, size = [], 0
             if len(self._keys) % _REPORT_EVERY == 0:
                 log.info("Read %s pairs.", f"{len(self._keys):,}")
         if chunk:
-            marshal.dump(marshal.dumps(chunk), self._spool)
+            self._keep(chunk, checks)
+
+    def _keep(self, chunk: list[Row], checks: Checks) -> None:
+        marshal.dump(marshal.dumps(chunk), self._spool)
+        if self.config.task == "translation":
+            checks.look_at(chunk)
 
     def _note_streams(self, pair: Example, others: dict[str, str]) -> None:
         if streams.TARGET_PREFIX in others:

@@ -17,6 +17,7 @@ Ids = Sequence[int]
 Others = Mapping[str, Sequence[Ids]]  # The streams beside the source and the target, with a row for each sentence.
 NO_OTHERS: Others = MappingProxyType({})
 ANY_OPENER = -1  # In a prefix, any token that begins a word, or the end.
+TERMS, RIVALS, PULL = "terms", "rivals", "pull"  # Among the others of a search with `Termed`.
 UNKNOWNS, MIXINGS = ("allow", "forbid"), ("linear", "log_linear")
 MOST_BATCH_SIZE = 4096
 
@@ -131,6 +132,7 @@ class Backend(Protocol):
     """Sequences close with the end id and hold at most `LONGEST_SOURCE` tokens. Results keep their order."""
 
     explains: bool
+    takes_terms: bool
 
     def search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
         """Up to `decoding.n_best` translations of each source, best first."""

@@ -96,7 +96,7 @@ def _gpus(count: int, names: Sequence[str]) -> list[int]:
 class CTranslate2Backend:
     """Implements `Backend`."""
 
-    explains = False
+    explains = takes_terms = False
 
     def __init__(self, translator: Any, model: StoredModel) -> None:
         self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode

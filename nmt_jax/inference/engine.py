@@ -1,30 +1,21 @@
 """Text in, text out."""
 
 import dataclasses
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from nmt_jax import placeholders
 from nmt_jax.config.schema import LONGEST_SOURCE
 from nmt_jax.errors import UserError
-from nmt_jax.inference import explaining, segmenting
+from nmt_jax.inference import explaining, numbers, segmenting
 from nmt_jax.inference.backend import NO_OTHERS, Candidate, Decoding, Ids, Others, check_batch, length_limit
+from nmt_jax.inference.careful import Careful
+from nmt_jax.inference.glossary import Glossary
 from nmt_jax.inference.inputs import Input, Inputs, Line
-from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.notices import Held, Notices
 from nmt_jax.inference.opening import Running
+from nmt_jax.inference.results import Found, Translation
 from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.streams import TARGET_PREFIX
-
-_ADDRESS = re.compile(r"\b(?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]{1,64}@[\w-]+\.[\w.-]*\w")
-
-
-@dataclasses.dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float  # The log-probability over the length penalty. A line that was split has the mean of its parts.
-    words: tuple[str, ...] = ()  # Those that a tagger has tagged.
-    log_probability: float = 0.0
-    alignment: explaining.Links | None = None  # If it was asked for: pairs of a source word and a target word.
-    factors: explaining.Values = ()  # Likewise: for each target factor, the value of each word.
 
 
 class Engine:
@@ -37,6 +28,7 @@ class Engine:
         self.config, self.vocab, self.step, self._backend = model
         self._language_tokens = tuple(self.vocab.spelling().languages.values())
         self._drawn, self._inputs = 0, Inputs(self.config, self.vocab)
+        self._glossary: Glossary | None = None
         self._unknown = "it has words or characters that the model does not know."
         if self.vocab.kind == "imported":
             self._unknown = "it has characters that the model does not know. `train --init` can add them."
@@ -46,6 +38,12 @@ class Engine:
         """Whether it gives alignments and factors."""
         attends = self.config.data.task == "translation" and not self.config.model.prepend_input
         return attends and self._backend.explains
+
+    def use_glossary(self, name: str) -> None:
+        data = self.config.data
+        if data.task != "translation":
+            raise UserError(f"A glossary is for translation, and this model has data.task={data.task}. Leave it out.")
+        self._glossary = Glossary.read(name, data.source_lang, data.target_lang)
 
     def translate(
         self,
@@ -79,14 +77,22 @@ class Engine:
     def score(self, windows: Iterable[Sequence[tuple[Input, str]]], batch_size: int | None) -> Iterator[list[float]]:
         notices, first = Notices(), 1
         for pairs in windows:
-            numbers, texts = range(first, first + len(pairs)), [target for _, target in pairs]
+            pairs = list(map(self._as_trained, pairs))
+            places, texts = range(first, first + len(pairs)), [target for _, target in pairs]
             given = (source if isinstance(source, str) else {**source, TARGET: target} for source, target in pairs)
-            lines = [self._inputs.line(*own, notices, of_pair=True) for own in zip(numbers, given, strict=True)]
-            sources = self._encode([line.text for line in lines], numbers, notices, SOURCE, self._longest_scored)
-            targets = self._encode(texts, numbers, notices, TARGET, self._longest_scored)
+            lines = [self._inputs.line(*own, notices, of_pair=True) for own in zip(places, given, strict=True)]
+            sources = self._encode([line.text for line in lines], places, notices, SOURCE, self._longest_scored)
+            targets = self._encode(texts, places, notices, TARGET, self._longest_scored)
             yield self._scores(sources, targets, check_batch(batch_size), self._inputs.encode(lines, notices, texts))
             first += len(pairs)
         notices.close()
+
+    def _as_trained(self, pair: tuple[Input, str]) -> tuple[Input, str]:
+        data = self.config.data
+        if not (isinstance(pair[0], str) and data.placeholders and data.task == "translation"):
+            return pair
+        source, target = placeholders.masked(pair[0], [pair[1]])
+        return source, target
 
     def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None, others: Others) -> list[float]:
         return self._backend.score(sources, targets, batch_size, others)
@@ -100,7 +106,11 @@ class Engine:
             for line in lines
             for text in parts[line.number]
         ]
-        found, results = iter(self._search(stripped, decoding, notices)), []
+        searched, results = self._careful(stripped, decoding, as_is), []
+        for part, own in zip(stripped, searched, strict=True):
+            for notice in own.notices:
+                notices.add(part.number, notice)
+        found = (own.translations for own in searched)
         for number, line, others in lines:
             if not parts[number]:
                 translations = [_copied(line, decoding)]
@@ -108,16 +118,36 @@ class Engine:
                 translations = next(found)
             else:
                 translations = [_joined(parts[number], [next(found)[0] for _ in parts[number]])]
-            if any(address not in translations[0].text for address in _ADDRESS.findall(line)):
-                notices.add(number, "a web or mail address did not come through unchanged.")
+            if any(span.text not in translations[0].text for span in placeholders.find(line)):
+                notices.add(number, "a placeholder, a tag, or a web or mail address did not come through unchanged.")
+            if numbers.changed(line, translations[0].text):
+                notices.add(number, "a number is changed or missing in the translation.")
+            if self._glossary and self._glossary.lacks(line, translations[0].text):
+                notices.add(number, "a term of the glossary is missing in the translation.")
             results.append(translations)
         return results
+
+    def _careful(self, lines: Sequence[Line], decoding: Decoding, as_is: bool) -> list[Found]:
+        def search(own: Sequence[Line], aligns: bool, terms: Others) -> list[Found]:
+            asked = dataclasses.replace(decoding, explains=decoding.explains or (aligns and self.can_explain))
+            return self._search(asked, own, terms) if own else []
+
+        careful = Careful(search, self.vocab, self._glossary, self._backend.takes_terms, self.config.data.placeholders)
+        found = careful(lines, as_is, rewrites=decoding.n_best == 1)
+        if decoding.explains and (
+            changed := [at for at, own in enumerate(found) if own.translations[0].alignment is None]
+        ):
+            results = [found[at].translations for at in changed]
+            targets = [[Candidate(ids[:-1], 0)] for ids in self.vocab.encode([own[0].text for own in results], TARGET)]
+            sources = self._encode([lines[at].text for at in changed], changed, Held())
+            self._explain([lines[at] for at in changed], sources, NO_OTHERS, targets, results, decoding.batch_size)
+        return found
 
     def _split(self, line: Line, as_is: bool, notices: Notices) -> list[str]:
         """What goes to the model, which is nothing if the line has nothing to translate."""
         if as_is or not line.text.strip():
             return [line.text] if line.text.strip() else []
-        if not (line.others or any(map(str.isalnum, line.text))):
+        if not (line.others or placeholders.has_words(line.text)):
             return []
         most = self.config.data.max_length
         parts = segmenting.split(
@@ -134,13 +164,13 @@ class Engine:
     def _encode(
         self,
         texts: Sequence[str],
-        numbers: Sequence[int],
+        places: Sequence[int],
         notices: Notices,
         side: str = SOURCE,
         most: int | None = LONGEST_SOURCE,
     ) -> list[Ids]:
         encoded: list[Ids] = []
-        for number, text, ids in zip(numbers, texts, self.vocab.encode(texts, side), strict=True):
+        for number, text, ids in zip(places, texts, self.vocab.encode(texts, side), strict=True):
             if text.startswith(self._language_tokens):
                 notices.add(number, "it begins with a language token, which is read as text. Use --target_lang.")
             if self.vocab.special.unknown in ids:
@@ -152,10 +182,11 @@ class Engine:
             encoded.append(ids)
         return encoded
 
-    def _search(self, lines: Sequence[Line], decoding: Decoding, notices: Notices) -> list[list[Translation]]:
-        sources = self._encode([line.text for line in lines], [line.number for line in lines], notices)
+    def _search(self, decoding: Decoding, lines: Sequence[Line], terms: Others) -> list[Found]:
+        notices, lines = Held(), [line._replace(number=at) for at, line in enumerate(lines)]
+        sources = self._encode([line.text for line in lines], range(len(lines)), notices)
         others = self._inputs.encode(lines, notices)
-        found, results = self._run(sources, decoding, others), []
+        found, results = self._run(sources, decoding, {**others, **terms}), []
         for at, (line, candidates) in enumerate(zip(lines, found, strict=True)):
             longest = max([sources[at], *(others[name][at] for name in self.config.model.source_streams[1:])], key=len)
             given = len(others[TARGET_PREFIX][at]) if TARGET_PREFIX in others else 0
@@ -165,7 +196,7 @@ class Engine:
             )
         if decoding.explains:
             self._explain(lines, sources, others, found, results, decoding.batch_size)
-        return results
+        return [Found(own, notices.by_line[at]) for at, own in enumerate(results)]
 
     def _explain(
         self,

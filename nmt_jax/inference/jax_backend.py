@@ -20,6 +20,7 @@ from nmt_jax.inference import programs
 from nmt_jax.inference.backend import (
     MOST_BATCH_SIZE,
     NO_OTHERS,
+    TERMS,
     Candidate,
     Decoding,
     Explanation,
@@ -52,6 +53,7 @@ class Extras(NamedTuple):
     mixing: Mixing = Mixing()
     shortlist: Shortlist | None = None
     openers: Callable[[], Sequence[bool]] = list  # Whether each token begins a word.
+    in_word: Callable[[], Sequence[bool]] = list  # Whether it goes on with one.
 
 
 class JaxBackend:
@@ -64,7 +66,7 @@ class JaxBackend:
     """
 
     weights: Weights
-    explains = True
+    explains = takes_terms = True
 
     def __init__(
         self,
@@ -168,7 +170,7 @@ class JaxBackend:
         sides = {SOURCE: sources, **others}
         if decoding.sampling:
             sides[SEEDS] = [(decoding.seed, (decoding.drawn + at) % 2**31) for at in range(len(sources))]
-        if self._extras.shortlist:
+        if self._extras.shortlist and TERMS not in sides:
             sides[SHORTLIST] = list(self._lists(self._extras.shortlist, decoding.special(self._special), sides))
         compiled = dataclasses.replace(decoding, length_penalty=0, batch_size=None, seed=0, drawn=0, explains=False)
         return self._searches(compiled), shared, sides, (rows, self._turns)
@@ -197,6 +199,7 @@ class JaxBackend:
                 sampling=decoding.sampling,
                 no_repeat=decoding.no_repeat,
                 openers=np.array(self._extras.openers()) if TARGET_PREFIX in sides else None,
+                in_word=np.array(self._extras.in_word()) if TERMS in sides else None,
             )
 
         return self._by_rows(search)

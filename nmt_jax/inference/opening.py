@@ -15,7 +15,7 @@ from nmt_jax import files, hosts, languages, model_folder, pretrained
 from nmt_jax.config.schema import Config, ModelConfig, OriginConfig
 from nmt_jax.data import lexicon
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.inference import ctranslate2_backend, precision, shortlist, teams
+from nmt_jax.inference import ctranslate2_backend, precision, shortlist, teams, terming
 from nmt_jax.inference.backend import MIXINGS, Backend, checked_like
 from nmt_jax.model_folder import StoredModel
 from nmt_jax.models import deltas
@@ -243,7 +243,9 @@ def _jax_backend(models: Sequence[StoredModel], shares: tuple[float, ...], optio
         for model in models
     )
     mixing = Mixing(shares, geometric=options.ensemble == "log_linear")
-    extras = Extras(partners, mixing, chosen, lambda: Annotator(first.vocab).openers[TARGET])
+    extras = Extras(
+        partners, mixing, chosen, lambda: Annotator(first.vocab).openers[TARGET], lambda: terming.in_word(first.vocab)
+    )
     backend = JaxBackend(network, first.vocab.special, first.config.decode, mesh, extras=extras)
     backend.weights = weights
     return backend

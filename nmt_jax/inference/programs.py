@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.config.schema import LONGEST_SOURCE, DecodeConfig, ModelConfig
-from nmt_jax.inference.backend import Sampling, length_limit
+from nmt_jax.inference.backend import PULL, RIVALS, TERMS, Sampling, length_limit
 from nmt_jax.models.base import delayed
 from nmt_jax.models.network import Model
 from nmt_jax.models.words import word_numbers
@@ -21,6 +21,7 @@ from nmt_jax.search.beam import Hypotheses, beam_search
 from nmt_jax.search.ensemble import Ensemble, Mixing
 from nmt_jax.search.scorer import ModelScorer, Scorer
 from nmt_jax.search.steering import Counted, Prefixed, Prompted, Sampled, Unrepeated
+from nmt_jax.search.terms import Termed
 from nmt_jax.streams import TARGET_PREFIX
 
 # A batch is padded to the first of these that holds its longest sentence.
@@ -52,8 +53,9 @@ def search(
     sampling: Sampling | None = None,
     no_repeat: int = 0,
     openers: Bool[np.ndarray, " vocab"] | None = None,
+    in_word: Bool[np.ndarray, " vocab"] | None = None,
 ) -> Hypotheses:
-    """`sampling` needs `SEEDS` among the `others`, and a prefix needs the tokens that are `openers` of a word."""
+    """`sampling` needs `SEEDS` among the `others`, a prefix the `openers` of a word, and `TERMS` those `in_word`."""
     team, (tokens, lengths) = _team(model), source
     kind, batch = team.models[0].config, _batch(team, source, others)
     limits = np.array([0, *(length_limit(length, config) for length in range(1, tokens.shape[1] + 1))], np.int32)
@@ -69,6 +71,11 @@ def search(
     if kind.writes != "text":
         words = (word_numbers(batch[SOURCE]) * batch[SOURCE].segments).max(axis=1)
         scorer = Counted(scorer, special, words if kind.writes == "tags" else jnp.ones_like(words))
+    if TERMS in others:
+        terms, counts = others[TERMS]
+        pulls = others[PULL][0][:, 0].astype(jnp.float32)
+        scorer = Termed(scorer, special, terms, others[RIVALS][0], counts, pulls, jnp.asarray(in_word))
+        own_limits, length = own_limits + counts, length + terms.shape[1]
     if TARGET_PREFIX in others:
         scorer = _prefixed(scorer, special, others[TARGET_PREFIX], jnp.asarray(openers), lists)
         prefixes, given = others[TARGET_PREFIX]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import regex
 
-from nmt_jax import languages
+from nmt_jax import languages, placeholders
 
-_CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]*+"""
+_CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}\ufffc]*+"""
 # Words that a full stop usually shortens. One that is missing here only splits a sentence in two, but a common word
 # that is here joins two sentences, and a model then tends to drop one.
 _TITLES = "Mr|Mrs|Ms|Dr|Dra|Prof|St|Sr|Sra|Srta|Jr|Mt|Hr|Fr|Mme|Mlle|Mgr|Rev|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Sig|Ud|Uds|EE"
@@ -41,9 +41,13 @@ def _sentence_end(language: str, has_capitals: bool) -> regex.Pattern:
 
 def split(line: str, fits: Callable[[str], bool], language: str = "") -> Parts:
     """One part a sentence. A sentence that does not fit is halved at its strongest boundaries until each half does."""
-    sentences = _cut(line, [end.end() for end in _sentence_end(language, line != line.lower()).finditer(line)])
+    spans = placeholders.find(line)  # Each is one character meanwhile, so that it is never cut.
+    line = placeholders.replaced(line, spans, [placeholders.STAND_IN] * len(spans))
+    ends = _sentence_end(language, line != line.lower()).finditer(line)
+    sentences, own = _cut(line, [end.end() for end in ends]), iter(spans)
     texts = [part for sentence in sentences for part in _halves(sentence, fits)]
-    return Parts(texts, len(texts) > len(sentences))
+    whole = [regex.sub(placeholders.STAND_IN, lambda _: next(own).text, text) for text in texts] if spans else texts
+    return Parts(whole, len(texts) > len(sentences))
 
 
 def join(sources: Sequence[str], translations: Sequence[str]) -> str:

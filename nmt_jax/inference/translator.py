@@ -7,9 +7,9 @@ from typing import Any
 
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding, checked_like
-from nmt_jax.inference.engine import Translation
 from nmt_jax.inference.inputs import Input
 from nmt_jax.inference.opening import Options, start
+from nmt_jax.inference.results import Translation
 from nmt_jax.inference.tasks import engine_for
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.records import Direction, is_text
@@ -30,6 +30,8 @@ class Translator:
     A list of models is an ensemble, with `weights`, whose probabilities mix in a `linear` or a `log_linear` way.
     A list of steps, or the `average` of the newest so many, takes the mean of those checkpoints.
 
+    `glossary` is a file of source and target terms, in any format of a corpus.
+
     A line is a text, or a dict of `source` and any of `source2`, `source_factor1`, `target_prefix` and their like.
     """
 
@@ -49,6 +51,7 @@ class Translator:
         shortlist: Name | None = None,
         shortlist_size: int | None = None,
         devices: Sequence[int] | str = (),
+        glossary: Name | None = None,
     ) -> None:
         if isinstance(step, list | tuple):
             step = [checked_like("step", one, "train.steps") for one in step] or None
@@ -66,6 +69,9 @@ class Translator:
             checked_like(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
         self._engine = engine_for(start(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options))
+        if glossary is not None:
+            path = os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary
+            self._engine.use_glossary(checked_like("glossary", path, "data.prefix"))
 
     def translate(
         self,

@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import regex
 import sacrebleu
 
 from nmt_jax import languages
 
+RESAMPLES = 1000
 _HAN = regex.compile(r"\p{Han}")
 _UNSPACED = regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{Yi}]")
 _TOKENISERS = {"zh": "zh", "yue": "zh", "ja": "char"}
@@ -27,9 +29,9 @@ def choose_tokeniser(references: Sequence[str], language: str = "") -> str:
 class Overlap:
     """Scores any number of systems against one test set. `references[i]` holds the references of sentence i."""
 
-    def __init__(self, references: Sequence[Sequence[str]], language: str = "") -> None:
+    def __init__(self, references: Sequence[Sequence[str]], language: str = "", tokeniser: str = "") -> None:
         self._references = [list(stream) for stream in zip(*references, strict=True)]
-        self.tokeniser = choose_tokeniser(self._references[0], language)
+        self.tokeniser = tokeniser or choose_tokeniser(self._references[0], language)
         self._bleu = sacrebleu.BLEU(tokenize=self.tokeniser, force=True, references=self._references)
 
     @functools.cached_property
@@ -44,6 +46,30 @@ class Overlap:
 
     def chrf_plus_plus(self, hypotheses: Sequence[str]) -> float:
         return sacrebleu.CHRF(word_order=2).corpus_score(hypotheses, self._references).score
+
+    def chrf_of_each(self, hypotheses: Sequence[str]) -> list[float]:
+        rows = zip(hypotheses, *self._references, strict=True)
+        return [sacrebleu.sentence_chrf(text, references).score for text, *references in rows]
+
+    def tested(self, systems: Sequence[Sequence[str]]) -> list[dict[str, float | None]]:
+        """For each, half of the 95% interval of BLEU and of chrF, and the p-value of its difference from the first.
+
+        sacreBLEU finds the very same output significantly different, for no resample then exceeds a difference of 0.
+        """
+        from sacrebleu.significance import PairedTest
+
+        named = [(str(number), own) for number, own in enumerate(systems)]
+        metrics = {"bleu": self._bleu, "chrf": self._chrf}
+        results: list[Any] = list(PairedTest(named, metrics, None, "bs", RESAMPLES)()[1].values())[1:]
+        found: list[dict[str, float | None]] = [{} for _ in systems]
+        for name, (first, *others) in zip(metrics, results, strict=True):
+            found[0] |= {f"{name}_ci": float(first.ci), f"{name}_p": None}
+            for own, result in zip(found[1:], others, strict=True):
+                own |= {
+                    f"{name}_ci": float(result.ci),
+                    f"{name}_p": result.p_value if result.score != first.score else 1.0,
+                }
+        return found
 
     def ter(self, hypotheses: Sequence[str]) -> float:
         """In a script with no spaces, it edits the tokens that BLEU counts."""

@@ -13,8 +13,8 @@ from nmt_jax.corpora.verses.passages import Passage
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.engine import Engine, Translation
 from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.placing import openings
 from nmt_jax.records import TARGET
-from nmt_jax.scripture.placing import openings
 
 _FORMS: tuple[Any, ...] = ("NFC", "NFD")
 _AT_A_TIME = 256

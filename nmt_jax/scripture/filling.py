@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from nmt_jax.corpora.verses.passages import Passage, Piece
+from nmt_jax.inference.placing import Placer
 from nmt_jax.scripture.drafting import Draft
-from nmt_jax.scripture.placing import Placer
 
 ASIDES = ("aside", "note")
 _ON_A_NEW_LINE = ("book", "chapter", "verse", "paragraph")

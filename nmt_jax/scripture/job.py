@@ -90,6 +90,7 @@ class _Object:
                 value.lower(), int(value) if re.match(r"\d{1,9}$", value) else value
             )
             value = [value] if kind is list else spelt
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
         value = str(value) if kind is str and type(value) is int else value
         if type(value) is not kind or (kind is str and not (is_text(value) and "\0" not in str(value))):
             raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {_KINDS[kind]}.")

@@ -25,9 +25,9 @@ class Mirror:
     def open(self) -> None:
         if self._workdir.in_bucket:
             local = Workdir(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="nmt-jax-logs-")))
-            for there, here in ((self._workdir.log, local.log), (self._workdir.metrics, local.metrics)):
+            for there in (self._workdir.log, self._workdir.metrics, self._workdir.samples):
                 if there.exists():
-                    here.write_bytes(there.read_bytes())
+                    (local.path / there.name).write_bytes(there.read_bytes())
             self.local = local
             threading.Thread(target=self._keep_uploading, daemon=True).start()
 

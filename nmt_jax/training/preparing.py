@@ -1,6 +1,7 @@
 """From the user's settings to a complete config and encoded data, for a new run or one that goes on."""
 
 import dataclasses
+import json
 import logging
 import math
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ from nmt_jax.workdir import Workdir
 log = logging.getLogger(__name__)
 
 # Keys that do not change what is learnt. The corpora may move, for their content is compared.
-_CORPORA = ("data.train", "data.dev", "data.exclude", "data.encoding")
+_CORPORA = ("data.train", "data.dev", "data.exclude", "data.encoding", "data.columns")
 _FREE = ("mesh.", "decode.", "train.patience", "train.log_", "train.eval_", "train.checkpoint_", "train.keep_")
 _FREE_KEYS = ("train.accumulate", "train.validation_command", "model.remat", "model.attention", "problem.path")
 _PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
@@ -46,6 +47,8 @@ class Prepared:
     def save_data(self, workdir: Workdir) -> None:
         files.write_json(workdir.data, self.dataset.record)
         self.store.save(workdir.prepared)
+        if pairs := [json.dumps(dict(pair.streams), ensure_ascii=False) + "\n" for pair in self.dataset.test]:
+            files.write_bytes(workdir.test, "".join(pairs).encode())
 
     def save_config(self, workdir: Workdir, config: Config) -> None:
         """`config` has the planned steps."""

@@ -1,4 +1,4 @@
-"""What a run tells of itself: metrics.jsonl, TensorBoard, the log and the progress bar."""
+"""What a run tells of itself: metrics.jsonl, report.html, TensorBoard, the log and the progress bar."""
 
 import json
 import logging
@@ -9,13 +9,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import tqdm
+from etils import epath
 from tensorboardX import event_file_writer, summary
 from tensorboardX.proto import event_pb2
 
 from nmt_jax import files
 from nmt_jax.metrics import described
 from nmt_jax.training.mirror import Mirror
-from nmt_jax.workdir import Workdir
+from nmt_jax.training.page import Page
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,12 @@ _QUIET_SECONDS = 30  # The longest silence of the log when there is no progress 
 
 
 class Reports:
-    def __init__(self, mirror: Mirror, done: int, steps: int) -> None:
+    def __init__(self, mirror: Mirror, page: Page, done: int, steps: int) -> None:
         """Records of steps after `done` are dropped, for those steps will be taken again."""
         self._mirror, workdir = mirror, mirror.local
-        _truncate(workdir, done)
+        _truncate(workdir.metrics, done)
+        _truncate(workdir.samples, done)
+        self._page = page
         self._steps, self._last_line = steps, time.monotonic()
         self._metrics = workdir.metrics.open("a")
         workdir.tensorboard.mkdir(exist_ok=True)
@@ -55,6 +58,7 @@ class Reports:
         self._bar.set_postfix_str(line, refresh=False)
         if "dev/loss" in values:
             line += f"; validation loss {values['dev/loss']:.2f}, {described(values, 'dev/')}"
+            self._page.write(self._mirror.local, step, self._steps)
         if "dev/loss" in values or (self._bar.disable and time.monotonic() > self._last_line + _QUIET_SECONDS):
             log.info("Step %d of %d, epoch %.1f: %s", step, self._steps, values["epoch"], line)
             self._last_line = time.monotonic()
@@ -81,12 +85,12 @@ class Silence:
     def flush(self) -> None: ...
 
 
-def _truncate(workdir: Workdir, done: int) -> None:
+def _truncate(file: epath.Path, done: int) -> None:
     kept = []
-    for line in workdir.metrics.read_bytes().splitlines(keepends=True) if workdir.metrics.exists() else ():
+    for line in file.read_bytes().splitlines(keepends=True) if file.exists() else ():
         try:
             if json.loads(line)["step"] <= done:
                 kept.append(line)
         except (ValueError, KeyError, TypeError):  # The process died while writing it.
             continue
-    files.write_bytes(workdir.metrics, b"".join(kept))
+    files.write_bytes(file, b"".join(kept))

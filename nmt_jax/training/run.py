@@ -30,6 +30,7 @@ from nmt_jax.training.interrupts import Interrupts
 from nmt_jax.training.loop import Loop
 from nmt_jax.training.mirror import Mirror
 from nmt_jax.training.opening import open_run, whole_model
+from nmt_jax.training.page import Page
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.preparing import Prepared
 from nmt_jax.training.progress import Progress
@@ -81,9 +82,10 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         steps = plan.config.train.steps
         start = f"Resuming at step {progress.step}, and training" if progress.step else "Training"
         log.info("%s to step %d (%.1f epochs) in %s.", start, steps, steps / feed.steps_per_epoch, workdir.path)
-        reports = (
-            stack.enter_context(contextlib.closing(Reports(mirror, progress.step, steps))) if mirror else Silence()
-        )
+        reports: Reports | Silence = Silence()
+        if mirror:
+            page = Page(workdir.path.name, config, dataset, progress, lambda: validator.samples)
+            reports = stack.enter_context(contextlib.closing(Reports(mirror, page, progress.step, steps)))
         save_best = functools.partial(_save_best, prepared, workdir, {name: parent[name] for name in tuning.frozen})
         loop = Loop(plan, stepper, feed, validator, checkpoints, reports, save_best, progress, interrupts)
         held.enter_context(interrupts)

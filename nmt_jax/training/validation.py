@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from nmt_jax import hosts, runtime
+from nmt_jax import hosts, placeholders, runtime
 from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import COMMAND, MODEL_METRICS, OUTPUT_METRICS, Config
 from nmt_jax.data.batches import Batches
@@ -31,6 +31,7 @@ from nmt_jax.training.step import summed_over_rows
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.multilingual import Directed
 
+_SAMPLES = 8
 _ACCURACIES = ("token_accuracy", "top5_accuracy")
 
 
@@ -80,6 +81,7 @@ class Validator:
         self._tokens = int(dataset.dev[TARGET].lengths.sum())
         self.tokens = sum(map(len, dataset.dev_sources)) if labels else self._tokens  # As `data.batch_tokens` counts.
         self.seconds: list[float] = []  # What each validation took.
+        self.samples: list[list[str]] = []  # Some sources of the last, each with its reference and its output.
 
     @property
     def tokenisers(self) -> list[str]:
@@ -87,7 +89,7 @@ class Validator:
         return sorted({trial.judge.overlap.tokeniser for trial in self._trials})
 
     def __call__(self, weights: Weights) -> Validation:
-        start = time.monotonic()
+        start, self.samples = time.monotonic(), []
         losses, counts = zip(*(jax.device_get(self._sums(weights, batch)) for batch in self._batches), strict=True)
         loss, each = sum(map(float, losses)), {trial.name: self._scores(trial, weights) for trial in self._trials}
         found = {"cross_entropy": loss / self._tokens, **perplexities(loss, self._tokens, self._lines)}
@@ -132,6 +134,9 @@ class Validator:
         trial.backend.weights = weights
         found = trial.backend.search(trial.sources, self._decoding, trial.others)
         texts = [trial.vocab.decode(best[0].ids) if best else "" for best in found]
+        every = math.ceil(len(texts) / max(1, _SAMPLES // len(self._trials)))
+        for pair, text in zip(trial.examples[::every], texts[::every], strict=True):
+            self.samples.append([placeholders.unmasked(own, pair.hidden) for own in (pair.source, pair.target, text)])
         scores = trial.judge.scores(texts, [name for name in self._metrics if name in OUTPUT_METRICS])
         return scores | ({COMMAND: self._run_command(trial, texts)} if COMMAND in self._metrics else {})
 

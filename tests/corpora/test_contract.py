@@ -2,13 +2,16 @@
 
 import codecs
 import gzip
+import io
 import json
+import zipfile
 
 import pytest
 
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
+from nmt_jax.files import zstd
 
 PAIRS = [
     ('"Wait, he said', "Warte"),
@@ -26,6 +29,14 @@ FORMATS = {
         "a.tsv": ["\t".join('"' + cell.replace('"', '""') + '"' for cell in row) for row in [("en", "de"), *PAIRS]]
     },
     "tsv with credits": {"a.txt": ["\t".join([*pair, "CC-BY"]) for pair in PAIRS]},
+    "po": {
+        "a.po": [
+            f'{key} "{text}"'
+            for pair in PAIRS
+            for key, own in zip(("msgid", "msgstr"), pair, strict=True)
+            for text in [own.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r")]
+        ]
+    },
     "jsonl": {"a.jsonl": [json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in PAIRS]},
     "jsonl by language": {"a.jsonl": [json.dumps({"translation": {"de": t, "en": s}}) for s, t in PAIRS]},
 }
@@ -37,8 +48,16 @@ SAVED = {
     "no last line end": lambda name, text: (name, text[:-1].encode()),
     "empty rows": lambda name, text: (name, text.replace("\n", "\n\n").encode()),
     "gzip": lambda name, text: (name + ".gz", gzip.compress(text.encode())),
+    "zstd": lambda name, text: (name + ".zst", zstd.compress(text.encode())),
+    "zip": lambda name, text: (name + ".zip", zipped(name, text.encode())),
     "capitals": lambda name, text: (name.upper(), text.encode()),
 }
+
+
+def zipped(name, content):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, content)
+    return stream.getvalue()
 
 
 def read(folder, contents, tally=None, encoding="utf-8"):

@@ -76,8 +76,8 @@ def test_unknown_words_are_allowed_or_forbidden(trained, tmp_path):
         path(tmp_path), model_folder.StoredModel(model.config.updated({"model.output_bias": True}), vocab, weights, 1)
     )
     translator = Translator(tmp_path, devices=[1])
-    assert set(translator.translate(["1 2"], beam=1)[0].split()) == {"<unk>"}
-    words = translator.translate(["1 2"], beam=1, unknown="forbid", no_repeat_ngram=1)[0].split()
+    assert set(translator.translate(["1 2"], beam=1, as_is=True)[0].split()) == {"<unk>"}
+    words = translator.translate(["1 2"], beam=1, as_is=True, unknown="forbid", no_repeat_ngram=1)[0].split()
     assert "<unk>" not in words
     assert len(set(words)) == len(words)
     with pytest.raises(UserError, match="differ in their vocabulary"):

@@ -34,9 +34,11 @@ def test_a_very_long_line_is_split_with_a_warning(translator, caplog):
     assert "Line 2: a sentence has more than" in caplog.text
 
 
-def test_a_lost_address_is_flagged(translator, caplog):
-    translator.translate([CAT[0], "See https://example.org/a_b?x=y"], beam=1)
-    assert "Line 2: a web or mail address" in caplog.text
+def test_an_address_comes_out_once_or_is_flagged(translator, caplog):
+    address = "https://example.org/a_b?x=y"
+    assert translator.translate([f"See {address} today"], beam=1)[0].split().count(address) == 1
+    translator.translate([CAT[0], f"See {address}"], beam=1, as_is=True)
+    assert "Line 2: a placeholder, a tag, or a web or mail address" in caplog.text
 
 
 def test_a_translation_does_not_depend_on_its_batch(translator, task):

@@ -2,21 +2,11 @@
 
 import json
 import re
-from pathlib import Path
-
-import pytest
 
 from tests import helpers
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
 NUMBERS = {"GEN": 1, "1KI": 11, "PSA": 19, "DAN": 27, "MAL": 39, "MAT": 41, "MRK": 42, "LUK": 43, "SUS": 76}
 ORIGINAL, SEPTUAGINT, VULGATE, ENGLISH = 1, 2, 3, 4
-
-
-def shared(name):
-    if not (SHARED / name).exists():
-        pytest.skip(f"../shared/data/{name} is not here.")
-    return SHARED / name
 
 
 def project(folder, versification=ENGLISH, settings="", terms=None, **books):

@@ -16,7 +16,8 @@ from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.corpora.verses.passages import Passage, Place
 from nmt_jax.scripture.selecting import mixed
 from tests import helpers
-from tests.scripture.projects import ENGLISH, ORIGINAL, SEPTUAGINT, VULGATE, project, shared
+from tests.helpers import shared
+from tests.scripture.projects import ENGLISH, ORIGINAL, SEPTUAGINT, VULGATE, project
 
 MAL = book_id_to_number("MAL")
 # The same 24 verses. English starts a fourth chapter after 3:18.

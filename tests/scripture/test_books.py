@@ -11,12 +11,12 @@ from machine.scripture import book_id_to_number
 from nmt_jax.corpora.verses.aligning import align_books
 from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
+from nmt_jax.inference.placing import Placer
 from nmt_jax.scripture.books import drafted_book
 from nmt_jax.scripture.drafting import Draft, normal_form
 from nmt_jax.scripture.filling import Filler, as_text
-from nmt_jax.scripture.placing import Placer
-from tests.helpers import write_lines
-from tests.scripture.projects import ENGLISH, ORIGINAL, VULGATE, empty_lines, project, shared, structure
+from tests.helpers import shared, write_lines
+from tests.scripture.projects import ENGLISH, ORIGINAL, VULGATE, empty_lines, project, structure
 
 
 def capitals(text):

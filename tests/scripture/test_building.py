@@ -14,7 +14,8 @@ import nmt_jax
 from nmt_jax.errors import UserError
 from nmt_jax.scripture import fitting
 from tests import helpers
-from tests.scripture.projects import empty_lines, job, project, records_in, shared, structure
+from tests.helpers import shared
+from tests.scripture.projects import empty_lines, job, project, records_in, structure
 
 PAIRS = list(dict.fromkeys(helpers.pairs(4000, seed=0)))
 GB = 2**30
@@ -76,6 +77,7 @@ def test_a_job_that_is_stopped_resumes_and_drafts_the_book(cli, sides, tmp_path)
     assert re.sub(r"\\(id|[cv]) \w+|\\\w+", "", usfm).split() == " ".join(own["translation"] for own in records).split()
 
 
+@pytest.mark.full
 def test_a_parent_learns_a_new_language_and_its_characters(cli, sides, nllb, tmp_path):
     config = {"train.steps": 2, "data.held_out": 4, "model.dtype": "float32", "decode.beam": 1}
     output = cli("build", *write_job(tmp_path, sides, str(nllb), config, ("en", "lad-Latn")))

@@ -13,7 +13,8 @@ from nmt_jax import files
 from nmt_jax.corpora.verses import paratext
 from nmt_jax.scripture import flores
 from tests import helpers
-from tests.scripture.projects import ORIGINAL, SEPTUAGINT, job, pairs_in, project, records_in, shared
+from tests.helpers import shared
+from tests.scripture.projects import ORIGINAL, SEPTUAGINT, job, pairs_in, project, records_in
 
 SOURCE = (
     "\\h Mateo\n\\ip Intro\n\\c 1\n\\s1 Uno\n\\p\n\\v 1 a\n\\v 2-3 bc\n\\v 4 d\n\\v 5 e\n\\c 2\n\\s1 Dos\n\\p\n\\v 1 f"
@@ -209,7 +210,9 @@ def test_a_workdir_inside_a_project_is_refused(cli, pair, tmp_path):
     assert "would change its input" in output.err
 
 
-def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path, monkeypatch):
+def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     replacing, calls = files.replacing, []
 
     def interrupted(file):

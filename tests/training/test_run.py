@@ -188,6 +188,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, u
     assert_same_run(copy, unbroken)
 
 
+@pytest.mark.full
 def test_a_killed_run_frees_its_workdir_and_resumes_to_the_same_weights(train, task, tmp_path):
     settings = {**SHORT, "train.steps": 60, "train.eval_every": 30, "train.checkpoint_every": 2}
     flags = [*helpers.task_flags(task), *(f"--config.{key}={value}" for key, value in settings.items())]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nmt_jax import files
+from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import Record
-from nmt_jax.corpora.fields import naming
 from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)

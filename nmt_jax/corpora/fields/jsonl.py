@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from nmt_jax import files
+from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import Record
-from nmt_jax.corpora.fields import naming
 from nmt_jax.errors import UserError
 from nmt_jax.records import is_text
 

@@ -1,22 +1,19 @@
 """CSV and TSV with an example a row. A TSV cell is literal text, unless the file plainly quotes its cells."""
 
 import collections
-import csv
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from nmt_jax import files
+from nmt_jax.corpora import delimited, naming
 from nmt_jax.corpora.base import Record
-from nmt_jax.corpora.fields import naming
 from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_ESCAPED = re.compile(r'(?:^|\t)"[^"\t]*+(?:""[^"\t]*+)++"(?:\t|$)')  # A quoted cell with doubled quotes in it.
 _SAMPLE = 200  # The lines from which the layout is read.
-_Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 
 
 def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Iterator[Record]:
@@ -28,14 +25,19 @@ def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Ite
     is_csv = files.plain_name(name).suffix == ".csv"
     separators = "\t" if not is_csv and any("\t" in line for line in head) else ";|\t," if is_csv else ";|,\t"
     if columns := naming.by_number(fields):
-        start, header, (separator, width) = 0, list[str](), _commonest_layout(head, separators)
+        start, header, (separator, width) = 0, list[str](), delimited.commonest_layout(head, separators)
         if not naming.fit(columns, width):
             raise UserError(f"{name} has {width} column(s), which does not fit data.fields={','.join(fields)}.")
     else:
         start, separator, columns, header = _header(name, head, fields, separators)
         width = len(header)
-    quoted = is_csv or separator != "\t" or (start and head[start - 1][0] == '"') or any(map(_ESCAPED.search, head))
-    rows = _rows(name, itertools.chain(head[start:], lines), start, separator, bool(quoted))
+    quoted = (
+        is_csv
+        or separator != "\t"
+        or (start and head[start - 1][0] == '"')
+        or any(map(delimited.has_escaped_quotes, head))
+    )
+    rows = delimited.rows(name, itertools.chain(head[start:], lines), start, separator, bool(quoted))
     extra = [at for at, title in enumerate(header) if also and re.fullmatch(also, title) and at not in columns]
 
     def record(number: int, cells: list[str]) -> Record:
@@ -66,54 +68,17 @@ def _without_header(records: Iterator[Record], fields: int) -> Iterator[Record]:
     yield from itertools.chain(head, records)
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    """Without the empty ones that a spreadsheet adds at the end."""
-    cells = next(csv.reader([line.replace("\r", " ")[:100_000]], delimiter=separator, skipinitialspace=True), [])
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
-
-
-def _commonest_layout(head: list[str], separators: str) -> tuple[str, int]:
-    """The separator that gives the most rows one width, and that width. In a tie the first wins, as text lacks it."""
-    layouts = collections.Counter(
-        (separator, width)
-        for separator in separators
-        for line in head
-        if (width := len(line.rstrip().split("\t") if separator == "\t" else _cells(line, separator))) > 1
-    )
-    return max(layouts, key=layouts.__getitem__, default=(separators[-1], 1))
-
-
 def _header(
     name: str, head: list[str], fields: Sequence[str], separators: str
 ) -> tuple[int, str, list[int], list[str]]:
     """Its line, its separator, the index of each field, and its cells."""
     for number, line in enumerate(head, 1):
         for separator in sorted(separators, key=lambda one: (-line.count(one), one != separators[-1])):
-            if columns := naming.by_name(fields, cells := _cells(line, separator)):
+            if columns := naming.by_name(fields, cells := delimited.cells(line, separator)):
                 return number, separator, columns, cells
-    separator, width = _commonest_layout(head, separators)
-    first = next((cells for line in head if len(cells := _cells(line, separator)) == width), head[:1])
+    separator, width = delimited.commonest_layout(head, separators)
+    first = next((cells for line in head if len(cells := delimited.cells(line, separator)) == width), head[:1])
     raise UserError(
         f"{name} has no header with {' and '.join(fields)}; its first row is {', '.join(first)!r:.200}. Name the "
         "columns, as in --config.data.fields=sentence,topic, or number them, as in --config.data.fields=2,1."
     )
-
-
-def _rows(name: str, lines: Iterable[str], before: int, separator: str, quoted: bool) -> Iterator[_Row]:
-    if not quoted:
-        yield from enumerate((line.split(separator) for line in lines), before + 1)
-        return
-    csv.field_size_limit(max(csv.field_size_limit(), files.LONGEST_LINE))
-    ended = (line.replace("\r", " ") + "\n" for line in lines)
-    reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), before + 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = before + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(
-            f"{name}, line {number}: this row is not CSV ({error}). "
-            'Put a cell that begins with a quote in quotes, and write each quote inside it as "".'
-        ) from None

@@ -1,0 +1,47 @@
+"""`nmt-jax translate` for a PO or an XLIFF file."""
+
+import argparse
+import itertools
+import logging
+import sys
+from typing import TYPE_CHECKING
+
+from nmt_jax import files, hosts
+from nmt_jax.errors import UserError
+from nmt_jax.inference.backend import Decoding
+from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.windows import in_windows
+
+if TYPE_CHECKING:
+    from nmt_jax.inference.catalogues import Catalogue
+    from nmt_jax.inference.engine import Engine
+
+log = logging.getLogger(__name__)
+
+_FOR_LINES = {"as_is": False, "n_best": 1, "format": "text", "input_format": "text", "target_prefix": None}
+
+
+def check_flags(flags: argparse.Namespace) -> None:
+    if idle := [name for name, usual in _FOR_LINES.items() if getattr(flags, name) != usual]:
+        raise UserError(
+            f"--{idle[0]} is for lines of text, and {flags.input} is filled in its own format. Leave it out."
+        )
+
+
+def fill(flags: argparse.Namespace, catalogue: "Catalogue", engine: "Engine", decoding: Decoding) -> None:
+    """Each line of an entry is translated by itself, so its line breaks stay."""
+    parts = [(number, text.split("\n")) for number, text in catalogue.sources]
+    numbers = [number for number, lines in parts for _ in lines]
+    lines = [line for _, own in parts for line in own]
+    windows = engine.translate(
+        in_windows(lines), decoding, False, notices=Notices(lambda at: f"Line {numbers[at - 1]}")
+    )
+    texts = iter([found[0].text or source for window in windows for source, found in window])
+    content = catalogue.filled(
+        ["\n".join(itertools.islice(texts, len(own))) for _, own in parts], engine.config.data.target_lang
+    )
+    if flags.output == "-":
+        sys.stdout.buffer.write(content)
+    else:
+        hosts.from_lead(lambda: files.write_packed(flags.output, content))
+    log.info("Filled %d entries, and marked them for review.", len({number for number, _ in parts}))

@@ -1,0 +1,128 @@
+"""Fills XLIFF, and marks what it fills for review. lxml reads it, and expat tells where each element lies."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from xml.parsers import expat
+from xml.sax.saxutils import escape
+
+from lxml import etree
+
+from nmt_jax import languages
+from nmt_jax.corpora import inline, xliff, xml
+from nmt_jax.errors import UserError
+from nmt_jax.inference.catalogues import base
+from nmt_jax.records import Direction
+
+_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
+_CODE = re.compile(r"(</?xliff-code-\d+/?>)")  # As the translator gets them, so that it keeps their nesting.
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_Edit = tuple[int, int, str]
+
+
+class _Extent(NamedTuple):
+    start: int
+    content: int
+    closing: int
+    end: int
+
+
+class XliffCatalogue:
+    """Implements `Catalogue`."""
+
+    def __init__(self, name: str, encoding: str) -> None:
+        content = base.read(name)
+        with xml.blaming(name):
+            self._root = etree.fromstring(content, etree.XMLParser(**xml.SAFE))
+        text, self._codec = base.decoded(name, content, self._root.getroottree().docinfo.encoding)
+        if "<!ENTITY" in text[: text.find("<file")]:
+            raise UserError(
+                f"{name} declares entities, so it cannot be changed in place. Export it again without them."
+            )
+        self._bytes = text.encode()
+        self._extents = dict(zip(self._root.iter(etree.Element), _extents(self._bytes), strict=True))
+        units = list(map(xliff.Unit, self._root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))))
+        if not units:
+            raise UserError(f"{name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
+        self._units = [unit for unit in units if unit.fault == "untranslated" and self._source(unit)[0].strip()]
+        self.direction = Direction(*(self._units or units)[0].languages)
+        if others := {unit.languages[1] for unit in self._units if not xliff.fits(unit.languages, self.direction[:2])}:
+            raise UserError(f"{name} is for both {self.direction[1]} and {min(others)}. Give a file for each language.")
+        self.sources = [(unit.element.sourceline, self._source(unit)[0]) for unit in self._units]
+
+    def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
+        edits = [edit for unit, text in zip(self._units, translations, strict=True) for edit in self._edits(unit, text)]
+        if edits and self._root.get("srcLang") and not self._root.get("trgLang") and target_lang:  # XLIFF 2 needs it.
+            edits.append(self._with(self._root, trgLang=languages.standard(target_lang)))
+        parts, done = [], 0
+        for start, end, text in sorted(edits):
+            parts += [self._bytes[done:start].decode(), text]
+            done = end
+        return ("".join(parts) + self._bytes[done:].decode()).encode(self._codec, "xmlcharrefreplace")
+
+    def _source(self, unit: xliff.Unit) -> tuple[str, dict[str, str]]:
+        """Its text, and the XML that each code in it stands for."""
+        parts, codes, numbers = [], {}, dict[xml.Element, int]()
+        for part in inline.contents(unit.source):
+            if not isinstance(part, str):
+                start, content, closing, end = self._extents[part.element]
+                form, *extent = {
+                    "whole": ("<{}/>", start, end),
+                    "start": ("<{}>", start, content),
+                    "end": ("</{}>", closing, end),
+                }[part.part]
+                part = form.format(f"xliff-code-{numbers.setdefault(part.element, len(numbers))}")
+                codes[part] = self._bytes[slice(*extent)].decode()
+            parts.append(part)
+        return "".join(parts), codes
+
+    def _edits(self, unit: xliff.Unit, translation: str) -> Iterator[_Edit]:
+        codes, is_second = self._source(unit)[1], xml.name_of(unit.element) == "segment"
+        parts = _CODE.split(_NOT_XML.sub("", translation))
+        content = "".join(codes.get(part, escape(part, {"\r": "&#13;"})) for part in parts)
+        name = ":".join(filter(None, [unit.element.prefix, "target"]))
+        state = {} if is_second else {"state": "needs-review-translation"}
+        if is_second:
+            yield self._with(unit.element, state="translated", subState=xliff.TO_REVIEW)
+        if unit.target is not None:
+            start, _, opening = self._with(unit.target, **state)
+            yield start, self._extents[unit.target].end, f"{opening.rstrip('/> ')}>{content}</{name}>"
+            return
+        before = self._extents[[*unit.element.iterchildren("{*}source", "{*}seg-source")][-1]]
+        start = self._extents[unit.element].content
+        indent = re.findall(r"(?:\r?\n)?[ \t]*\Z", self._bytes[start : before.start].decode())[0]
+        opening = "".join(f' {key}="{value}"' for key, value in state.items())
+        yield before.end, before.end, f"{indent}<{name}{opening}>{content}</{name}>"
+
+    def _with(self, element: xml.Element, **attributes: str) -> _Edit:
+        """Sets them in its opening tag."""
+        start, end = self._extents[element][:2]
+        tag = self._bytes[start:end].decode()
+        for key, value in attributes.items():
+            own = (found for found in re.finditer(r"""\s([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""", tag) if found[1] == key)
+            first, last = found.span() if (found := next(own, None)) else (len(tag.rstrip("/> ")),) * 2
+            tag = f'{tag[:first]} {key}="{escape(value)}"{tag[last:]}'
+        return start, end, tag
+
+
+def _extents(content: bytes) -> list[_Extent]:
+    """Of each element, in the order of the document."""
+    parser, found, opened = expat.ParserCreate("utf-8"), list[_Extent](), list[int]()
+
+    def past_tag() -> int:
+        tag = _TAG.match(content, parser.CurrentByteIndex)
+        assert tag
+        return tag.end()
+
+    def start(*_: object) -> None:
+        opened.append(len(found))
+        found.append(_Extent(parser.CurrentByteIndex, *[past_tag()] * 3))
+
+    def end(_: object) -> None:
+        own = found[at := opened.pop()]
+        if content[own.content - 2 : own.content] != b"/>":
+            found[at] = own._replace(closing=parser.CurrentByteIndex, end=past_tag())
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.Parse(content, True)
+    return found

@@ -1,0 +1,83 @@
+"""The warnings about a corpus that would ruin a run."""
+
+import random
+import re
+
+import pytest
+
+from nmt_jax import files
+from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora.checks import Checks
+from nmt_jax.records import Direction
+from tests import helpers
+
+WORDS = {
+    "the house is": "das Haus ist",
+    "very old": "sehr alt",
+    "and we": "und wir",
+    "would rather stay": "bleiben lieber",
+}
+
+
+def text():
+    rng = random.Random(0)
+    chosen = [rng.choices(list(WORDS), k=rng.randint(1, 12)) for _ in range(600)]
+    return [" ".join(own) + "." for own in chosen], [" ".join(map(WORDS.get, own)) + "." for own in chosen]
+
+
+@pytest.fixture
+def warnings(caplog):
+    def run(sources, targets, languages=("en", "de")):
+        caplog.clear()
+        rows = [(*pair, "a", number, "") for number, pair in enumerate(zip(sources, targets, strict=True), 1)]
+        Checks("a", Direction(*languages)).look_at(rows)
+        return caplog.messages
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda s, t: (t, s), "swapped. They seem to be German and English"),
+        (lambda s, t: (s, s), "identical in 100%"),
+        (lambda s, t: (s, [own.replace(".", " .") for own in t]), "the target text is tokenised"),
+        (lambda s, t: ([own.replace("ou", "o@@ u") for own in s], t), "the source text is split into subwords"),
+        (lambda s, t: ([own.replace("we", "we&apos;d") for own in s], t), "is escaped"),
+    ],
+)
+def test_each_fault_has_its_warning_alone(warnings, spoil, message):
+    assert warnings(*text()) == []
+    (found,) = warnings(*spoil(*text()))
+    assert message in found
+
+
+@pytest.mark.parametrize(("line", "shift"), [(1, 1), (300, 1), (457, 3)])
+def test_drift_is_found_near_its_line(warnings, line, shift):
+    sources, targets = text()
+    (found,) = warnings(sources[:-shift], targets[: line - 1] + targets[line - 1 + shift :])
+    assert abs(int(re.search(r"about line (\d+)", found)[1]) - line) <= 4
+    assert f"{shift} line(s) above" in found
+
+
+@pytest.mark.parametrize(
+    ("names", "languages"),
+    [
+        ("multi30k/train.en.gz,multi30k/train.de.gz", ("en", "de")),
+        ("multi30k/train.cs.gz,multi30k/train.fr.gz", ("cs", "fr")),
+        ("formats/tatoeba.en-cmn.tsv.gz", ("en", "zh")),
+        ("formats/tico19.en-fr.tmx.gz", ("en", "fr")),
+        ("formats/django.de.po", ("en", "de")),
+    ],
+)
+def test_sound_corpora_get_no_warning(warnings, names, languages):
+    corpus = open_corpus(",".join(str(helpers.shared(name)) for name in names.split(",")), ReadOptions())
+    assert (
+        warnings(*zip(*((own.source, own.target) for own in corpus if not own.unusable), strict=True), languages) == []
+    )
+
+
+def test_drift_in_short_real_sentences(warnings):
+    sources, targets = (list(files.read_lines(str(helpers.shared(f"multi30k/val.{code}.gz")))) for code in ("en", "de"))
+    (found,) = warnings(sources[:499] + sources[500:], targets[:-1])
+    assert abs(int(re.search(r"about line (\d+)", found)[1]) - 500) <= 5

@@ -1,0 +1,56 @@
+"""Training on a translation memory."""
+
+import json
+import random
+import re
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nmt_jax
+from nmt_jax.data import memories
+from tests import helpers
+
+
+def test_near_duplicates_are_alike():
+    assert len(set(map(memories.likeness, ["Delete 3 <b>files</b>.", "delete 12 files", "Delete {0} files!"]))) == 1
+    assert memories.likeness("Delete 3 files") != memories.likeness("Delete 3 folders")
+
+
+@given(st.lists(st.integers(0, 30), min_size=2, max_size=200), st.integers(1, 20))
+def test_a_group_is_held_out_whole_or_not_at_all(keys, most):
+    marked = memories.whole_groups(keys := np.array(keys, np.uint64), most)
+    assert not set(keys[marked]) & set(keys[~marked])
+    assert marked.any() == (len(set(keys)) > 1) and not marked.all()
+    assert marked.sum() <= most or len(set(keys[marked])) == 1
+
+
+def test_a_tagged_memory_teaches_where_tags_go_and_keeps_a_test_set(cli, tmp_path):
+    """The tag is around an adjective, which moves behind its noun."""
+    words, rng = "|".join([*helpers.ADJECTIVES, *helpers.ADJECTIVES.values()]), random.Random(0)
+    tag, units = r'<bpt i="1">&lt;b&gt;</bpt>\g<0><ept i="1">&lt;/b&gt;</ept>', []
+    for pair in dict.fromkeys(helpers.pairs(3000, seed=0)):
+        for own in (pair, [re.sub(words, tag, text, count=1) for text in pair]):
+            sides = (
+                f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in zip(("en", "es"), own, strict=True)
+            )
+            units.append(f"<tu>{''.join(sides)}</tu>")
+    rng.shuffle(units)
+    file = helpers.write_lines(tmp_path / "a.tmx", ['<tmx><header srclang="en"/><body>', *units, "</body></tmx>"])
+    run = tmp_path / "run"
+    cli("train", f"--train={file}", f"--workdir={run}", *helpers.flags_of(helpers.TINY), "--config.train.steps=500")
+
+    translator = nmt_jax.Translator(run)
+    lines = ['The <a href="x">red</a> cat sees the dog.', "The wolf hears the <i>old</i> horse."]
+    assert translator.translate(lines, beam=1) == [
+        'El gato <a href="x">rojo</a> ve el perro.',
+        "El lobo oye el caballo <i>viejo</i>.",
+    ]
+
+    test = [json.loads(line)["source"] for line in helpers.read_lines(run / "held_out_test.jsonl")]
+    held = [own["streams"]["source"] for own in json.loads((run / "prepared" / "prepared.json").read_text())["dev"]]
+    plain = [re.sub(r"\{\d\}", "", text) for text in held]
+    assert all(plain.count(text) == 2 for text in plain)
+    assert all(held.count(text) and re.sub(r"\{\d\}", "", text) in test for text in test)
+    assert json.loads(cli("evaluate", f"--model={run}", "--json", "--beam=1").out)["sentences"] == len(test) > 50

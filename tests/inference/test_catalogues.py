@@ -1,0 +1,91 @@
+"""A filled PO or XLIFF file differs only in what was missing. Its "translations" here are in capitals."""
+
+# ruff: noqa: E501
+
+import re
+
+import polib
+import pytest
+
+from nmt_jax import placeholders
+from nmt_jax.inference import catalogues
+
+# Each line is kept, or is only before (-) or after (+).
+PO = r"""
+ # A title
+ msgid ""
+ msgstr "Language: cs\n"
+ "Plural-Forms: nplurals=3; plural=n;\n"
+
+ #: a.py:1
++#, fuzzy
+ msgctxt "verb"
+ msgid   "say \"á\"\n"
+-msgstr ""
+-""
++msgstr "SAY \"Á\"\n"
+
+ msgid "done"
+ msgstr "hotovo"
+-#, c-format
++#, fuzzy, c-format
+ msgid "day"
+ msgid_plural "days"
+ msgstr[0] "den"
+-msgstr[1] ""
++msgstr[1] "DAYS"
++msgstr[2] "DAYS"
+
+ #~ msgid "old"
+ #~ msgstr ""
+"""
+FIRST = """
+ <?xml version='1.0'?><!-- <target/> -->
+ <x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:1.2"><x:file source-language="en" target-language="cs"><x:body>
+ <x:trans-unit id='a>b'>
+   <x:source>á &amp; <x:g id="1">b<x:x id='2' /></x:g><x:ph id="3">&lt;br&gt;</x:ph></x:source>
++  <x:target state="needs-review-translation">Á &amp; <x:g id="1">B<x:x id='2' /></x:g><x:ph id="3">&lt;br&gt;</x:ph></x:target>
+ </x:trans-unit><x:trans-unit id="c"><x:source><![CDATA[c<]]></x:source>
+-<x:target xml:lang="cs" state='new' />
++<x:target xml:lang="cs" state="needs-review-translation">C&lt;</x:target>
+ </x:trans-unit><x:trans-unit id="d"><x:source>d</x:source><x:target>&#269;</x:target></x:trans-unit>
+ <x:trans-unit id="e" translate="no"><x:source>e</x:source></x:trans-unit></x:body></x:file></x:xliff>
+"""
+SECOND = """
+-<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" srcLang="en"><file><unit>
++<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" srcLang="en" trgLang="cs"><file><unit>
+-<segment state="initial"><source><pc id="1">a</pc></source></segment>
++<segment state="translated" subState="nmt-jax:needs-review"><source><pc id="1">a</pc></source><target><pc id="1">A</pc></target></segment>
+ </unit></file></xliff>
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"), [("a.po", PO), ("a.xlf", FIRST), ("a.xliff", SECOND)], ids=["po", "1", "2"]
+)
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+def test_nothing_else_changes(tmp_path, name, changes, encoding, end):
+    before, after = (
+        "".join(line[1:] + end for line in changes.strip("\n").split("\n") if line[:1] != other).encode(encoding)
+        for other in "+-"
+    )
+    (file := tmp_path / name).write_bytes(before)
+    catalogue = catalogues.kind_of(name)(str(file), "utf-8")
+    texts = [re.sub(r"(</?xliff.*?>)|.", lambda own: own[1] or own[0].upper(), text) for _, text in catalogue.sources]
+    assert catalogue.filled(texts, "cs") == after
+    file.write_bytes(after)
+    assert not catalogues.kind_of(name)(str(file), "utf-8").sources
+
+
+def test_translate_fills_a_catalogue(cli, trained, tmp_path):
+    source = "The cat sees the dog.\nThe wolf hears %(name)s the bird."
+    catalogue = polib.POFile()
+    catalogue.extend([polib.POEntry(msgid=source), polib.POEntry(msgid="Done", msgstr="Hecho")])
+    catalogue.save(tmp_path / "a.po")
+    flags = f"--model={trained}", f"--input={tmp_path / 'a.po'}", f"--output={tmp_path / 'b.po'}"
+    assert "Filled 1 entries" in cli("translate", *flags, "--beam=2").err
+    filled, kept = polib.pofile(str(tmp_path / "b.po"))
+    assert (filled.fuzzy, kept.fuzzy, kept.msgstr) == (True, False, "Hecho")
+    assert filled.msgstr.startswith("El gato ve el perro.\nEl lobo")
+    assert placeholders.are_kept(source, filled.msgstr)
+    assert "--as_is is for lines" in cli("translate", *flags, "--as_is", status=2).err
