@@ -25,9 +25,8 @@ class Careful:
     def __call__(self, lines: Sequence[Line], as_is: bool, rewrites: bool) -> list[Found]:
         """A line that has other streams is searched as it is. So is a term, unless it `rewrites`."""
         free = {at: line.text for at, line in enumerate(lines) if not (line.others or as_is)}
-        found = {
-            at: Found([Translation(text, 0.0)], []) for at, text in free.items() if not placeholders.has_words(text)
-        }
+        known = {at: done for at, text in free.items() if (done := self._without_model(text)) is not None}
+        found = {at: Found([Translation(text, 0.0)], []) for at, text in known.items()}
         spans = {at: placeholders.find(text) for at, text in free.items() if at not in found}
         found |= self._protected({at: Marked(free[at], own) for at, own in spans.items() if own})
         plain = [at for at in range(len(lines)) if at not in found]
@@ -42,6 +41,13 @@ class Careful:
             }
             found |= self._protected(lacking)
         return [found[at] for at in range(len(lines))]
+
+    def _without_model(self, text: str) -> str | None:
+        """The translation of a text that has no words, or none but one term, as a button's label may."""
+        terms = self.glossary.find(text)[:1] if self.glossary else []
+        if placeholders.has_words(placeholders.replaced(text, terms, [""] * len(terms))):
+            return None
+        return placeholders.replaced(text, terms, [term.text for term in terms])
 
     def _protected(self, marked: Mapping[int, Marked]) -> dict[int, Found]:
         def search(texts: Sequence[str], aligns: bool) -> list[Found]:

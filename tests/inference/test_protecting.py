@@ -112,7 +112,8 @@ def test_a_real_model_writes_the_terms_of_a_glossary(model, tmp_path):
         "The bird finds the wolf.",
         "The <i>cat</i> sees.",
     ]
-    found = nmt_jax.Translator(model, glossary=glossary).translate(lines, beam=2)
+    *found, label = nmt_jax.Translator(model, glossary=glossary).translate([*lines, "Old dog: %s"], beam=2)
+    assert label == "can ñu: %s"
     assert all(map(has_term, found, ["lobo", "can ñu", "pájaro", "lobo"]))
     assert found[2] == "El pájaro halla el lobo."
     assert placeholders.are_kept(lines[3], found[3])
