@@ -42,6 +42,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def check_format(what: object, found: object, known: int) -> None:
+    if isinstance(found, int) and found > known:
+        raise NewerFormat(f"{what} has format version {found}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
     if found != known:
-        kind = NewerFormat if isinstance(found, int) and found > known else UserError
-        raise kind(f"{what} has format version {found}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
+        raise UserError(f"{what} has format version {found!r}, which no release has written. Restore it from a copy.")

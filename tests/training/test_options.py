@@ -52,6 +52,11 @@ def test_a_cosine_rate_is_that_of_optax():
     assert found == pytest.approx([1, *(float(theirs(step)) for step in (0, 45, 89))], abs=1e-6)
 
 
+def test_each_plateau_multiplies_the_rate():
+    config = OptimizerConfig(learning_rate=2.0, schedule="plateau", plateau_factor=0.1)
+    assert [learning_rate(config, 50, 100, plateaus) for plateaus in range(3)] == pytest.approx([2, 0.2, 0.02])
+
+
 def test_each_metric_has_its_best_and_plateaus_follow_the_first():
     progress, found = Progress(), []
     for progress.step, (ter, chrf) in enumerate([(50, 1), (40, 0), (45, 2), (41, 2), (60, 3), (39, 1), (70, 1)], 1):

@@ -93,10 +93,18 @@ def test_bfloat16_stays_close_to_float32(on_one_device):
     np.testing.assert_allclose(found, on_one_device, rtol=0.03)
 
 
+def test_a_plain_step_is_as_long_as_the_clipped_gradient():
+    settings = {"optimizer.name": "sgd", "optimizer.weight_decay": 0, "optimizer.clip_norm": 0.05}
+    stepper = stepper_of(CONFIG.updated(settings), make_mesh(1), "float32")
+    before = jax.tree.map(np.array, (state := stepper.start()).weights)
+    after = stepper.step(state, BATCHES.at(0), np.int32(0), np.float32(2))[0].weights
+    assert float(optax.tree.norm(optax.tree.sub(after, before))) == pytest.approx(2 * 0.05, rel=1e-3)
+
+
 def test_adamw_is_that_of_optax_and_a_skipped_step_leaves_no_trace():
     axes, rng = {"a.matrix": ("mlp", "embed"), "a.bias": ("mlp",)}, np.random.default_rng(0)
-    ours = Optimizer(OptimizerConfig(name="adamw"), axes, {}, "float32")
-    theirs = optax.adamw(0.01, 0.9, 0.98, 1e-9, weight_decay=0.1, mask={"a.matrix": True, "a.bias": False})
+    ours = Optimizer(OptimizerConfig(name="adamw", momentum=0.8, variance_decay=0.5), axes, {}, "float32")
+    theirs = optax.adamw(0.01, 0.8, 0.5, 1e-9, weight_decay=0.1, mask={"a.matrix": True, "a.bias": False})
     first, *gradients = ({name: rng.normal(size=(3, 3)).astype("f4") for name in axes} for _ in range(4))
     found, expected, update = (first, ours.start(first, {})), (first, theirs.init(first)), jax.jit(ours.update)
     for gradient in gradients:
