@@ -14,6 +14,7 @@ from nmt_jax.inference.inputs import Input, Inputs, Line
 from nmt_jax.inference.notices import Held, Notices
 from nmt_jax.inference.opening import Running
 from nmt_jax.inference.results import Found, Translation
+from nmt_jax.inference.terming import LEAST_BEAM
 from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.streams import TARGET_PREFIX
 
@@ -130,6 +131,8 @@ class Engine:
     def _careful(self, lines: Sequence[Line], decoding: Decoding, as_is: bool) -> list[Found]:
         def search(own: Sequence[Line], aligns: bool, terms: Others) -> list[Found]:
             asked = dataclasses.replace(decoding, explains=decoding.explains or (aligns and self.can_explain))
+            if terms and not asked.sampling:
+                asked = dataclasses.replace(asked, beam=max(asked.beam, LEAST_BEAM))
             return self._search(asked, own, terms) if own else []
 
         careful = Careful(search, self.vocab, self._glossary, self._backend.takes_terms, self.config.data.placeholders)

@@ -54,6 +54,12 @@ class Placer:
             return self._starts[last]
         return self._starts[first + int(self._costs(offset)[first : last + 1].argmin())]
 
+    def word(self, offset: int, low: int, high: int) -> tuple[int, int] | None:
+        """Of the words that begin between two places, the one that comes from nearest to `offset` in the source."""
+        words = range(bisect.bisect_left(self._starts, low), bisect.bisect_left(self._starts, high))
+        best = min(words, key=lambda word: abs(self._origins[word] - offset), default=None)
+        return None if best is None else (self._starts[best], min(high, self._starts[best + 1]))
+
     def _best(self, breaks: Sequence[int]) -> list[int]:
         count = len(self._starts) - 1
         if count <= len(breaks):

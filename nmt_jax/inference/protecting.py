@@ -4,6 +4,7 @@ It tries one way after another, and keeps the first result that has them all. Th
 """
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from nmt_jax.inference.results import Found, Translation
 from nmt_jax.placeholders import Span
 
 _FOR_A_PROGRAM = re.compile(r"[{<$]|%(?!\d+$)")  # Turkish writes %50.
+_OPENS = re.compile(r"<\w[^<>]*(?<!/)>")
 _CLOSING = regex.compile(r"(?r)[\p{Term}…]+")
 _AROUND = regex.compile(r"""["'\p{Pi}\p{Pf}\p{Ps}\p{Pe}]""")
 _NO_SPACE = regex.compile(r"[\s\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]|$")
@@ -116,15 +118,24 @@ def _taken_out(one: Marked) -> tuple[str, list[_Insert]]:
 def _put_back(bare: str, translation: Translation, inserts: Sequence[_Insert]) -> str:
     """Each goes between two words, by the alignment or else by proportion, and none before an earlier one."""
     text = without_invented(translation.text.strip(), with_addresses=True)
-    place = Placer(bare, text, translation.alignment or (), ())
     ending = closing.start() if (closing := _CLOSING.match(text)) else len(text)
+    places = _places(bare, Placer(bare, text, translation.alignment or (), ()), inserts, ending, len(text))
     written, done, gap = "", 0, False
-    for offset, own, space_before, space_after in inserts:
-        is_last = not bare[offset:].strip()
-        at = max(done, len(text) if is_last else min(place(offset), ending))
+    for at, (_, own, space_before, space_after) in zip(places, inserts, strict=True):
         written = _joined(written, text[done:at].strip(), gap)
         written, done, gap = _joined(written, own, space_before), at, space_after
     return _joined(written, text[done:].strip(), gap and done != ending)
+
+
+def _places(bare: str, placer: Placer, inserts: Sequence[_Insert], ending: int, length: int) -> list[int]:
+    """Tags that held words get one at least, for an empty link could not be clicked."""
+    wanted = (min(placer(one.offset), ending) if bare[one.offset :].strip() else length for one in inserts)
+    places = [0, *itertools.accumulate(wanted, max), length]
+    for at, (one, other) in enumerate(itertools.pairwise(inserts), 1):
+        if _OPENS.search(one.text) and "</" in other.text and places[at] >= min(places[at + 1], ending):
+            word = placer.word((one.offset + other.offset) // 2, places[at - 1], min(places[at + 2], ending))
+            places[at : at + 2] = word or places[at : at + 2]
+    return places[1:-1]
 
 
 def _joined(left: str, right: str, wants_space: bool) -> str:

@@ -15,6 +15,7 @@ from nmt_jax.vocab import Vocabulary
 
 # A weak pull may never bring a term, and a strong one brings it too early. The model picks among their results.
 PULLS = (2, 4, 7, 12)
+LEAST_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _MOST_TOKENS = 512
 
 

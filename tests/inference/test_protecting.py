@@ -46,6 +46,14 @@ def test_a_placeholder_that_the_model_drops_goes_back_to_its_place(text):
     assert protected(text, "drops") == expected.replace(")S", ")s")
 
 
+def test_tags_that_held_a_word_follow_it_where_the_order_changes():
+    text, links = "Er hat den Ball geworfen und gelacht.", ((0, 0), (0, 1), (2, 2), (3, 3), (1, 4), (4, 5), (5, 6))
+    protector = Protector(lambda texts, _: [Found([Translation(text, 0, alignment=links)], []) for _ in texts], bool)
+    source = "He <b>threw</b> the ball and laughed."
+    found = protector([Marked(source, placeholders.find(source))])[0].translations[0].text
+    assert found == "Er hat den Ball <b>geworfen</b> und gelacht."
+
+
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
