@@ -1,5 +1,6 @@
 """Training from Python, and what it shares with the `train` and `config` commands."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax import files, hosts, languages, problems
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import is_memory, split_direction
+from nmt_jax.corpora import ReadOptions, is_memory, split_direction, stated_languages
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
 from nmt_jax.problems.examples import direction_of
@@ -107,9 +108,21 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     settings = override(problems.settings_of(settings), settings)
     if settings.get("data.task", "translation") == "translation":
         settings |= _languages(settings, overrides if "data.train" in overrides else settings)
-        if any(map(is_memory, settings.get("data.train", ()))):
+        if memories := list(filter(is_memory, settings.get("data.train", ()))):
             settings = {"data.memory": True, "data.placeholders": True, **settings}
+            settings |= _languages_within(memories[0], {**settings, **overrides})
     return {**settings, **overrides}
+
+
+def _languages_within(memory: str, settings: Settings) -> dict[str, str]:
+    """Those that `settings` lack. A run can go on without its corpora, so a fault is left for their reader."""
+    keys = ("data.source_lang", "data.target_lang")
+    given = [settings.get(key, "") for key in keys]
+    if not (all(given) or settings.get("data.directions")):
+        with contextlib.suppress(UserError):
+            found = stated_languages(memory, ReadOptions(given[0], given[1], settings.get("data.encoding", "utf-8")))
+            return {key: code for key, code, known in zip(keys, found, given, strict=True) if code and not known}
+    return {}
 
 
 def _languages(settings: Settings, stated: Settings) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Language codes, however they are spelled: `de`, `deu`, `DE-at`, `deu_Latn`."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from langcodes.data_dicts import MACROLANGUAGES
 _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "tab", "csv", "tok", "bpe", "raw", "out"})
 # The members that stand for a macrolanguage in FLORES-200 but not in CLDR, and codes of M2M-100's and OPUS-MT's own.
 _ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso", "pob": "pt-BR"}
+_OF_HEADERS = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "ru", "tr", "ar", "zh", "ja", "ko")
 _PARTS = {"Kore": "Hang"}  # FLORES-200 names Korean writing by its alphabet.
 
 
@@ -44,7 +46,7 @@ def pick(wanted: str, offered: list[str]) -> str | None:
 
 
 def named_by(label: str) -> str:
-    """The code that a column's label stands for: `de` for `de`, `German` or `Deutsch`, and "" for other text."""
+    """The code that a label stands for: `de` for `de`, `German`, `Deutsch` or `allemand`, and "" for other text."""
     if len(label) > 40:
         return ""
     if primary(label):
@@ -53,7 +55,8 @@ def named_by(label: str) -> str:
         language = langcodes.find(label)
     except LookupError:
         return ""
-    names = (language.language_name(), language.autonym())  # `find` also takes any text that starts with a name.
+    # `find` also takes any text that starts with a name.
+    names = itertools.chain([language.autonym()], map(language.language_name, _OF_HEADERS))
     return str(language) if label.partition("(")[0].strip().casefold() in map(str.casefold, names) else ""
 
 

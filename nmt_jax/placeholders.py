@@ -10,21 +10,31 @@ import regex
 STAND_IN = "\ufffc"  # The object replacement character.
 MARKER = re.compile(r"\{(\d{1,9})\}")
 _IN_URL = r"""[^\s<>"'`()\[\]{}“”„«»\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\u3000-\u303f\uff00-\uffef]"""
+_COUNT = r"(?:\d{1,3}|\*(?:\d{1,2}\$)?)"
+_PRINTF = rf"[-+#0']{{0,3}}{_COUNT}?(?:\.{_COUNT})?(?:(?:hh?|ll?|[zjtqL]|I64)[diouxXfeEgGcs]|<PRI\w{{1,12}}>|[A-Za-z@])"
+_ICU = (
+    r"\{\s*\w{1,80}\s*,\s*(?:plural|select|selectordinal)\s*,"
+    r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,500}+\}){0,500}+\}){0,500}+\}){0,500}+\}"
+)
 _KINDS = (
     rf"(?i:https?://|ftp://|(?<![a-z\d.])www\.)(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\{{\w{{0,80}}\}})+(?<![.,;:!?،؟…’])",
     r"(?<![A-Za-z\d._+-])[\p{Latin}\d._+-]{1,64}@[\p{Latin}\d-]{1,63}(?:\.[\p{Latin}\d-]{1,63})+",
-    r"<!--[^<>]{0,2000}-->|</?(?:[A-Za-z][\w:.-]{0,80}|\d{1,3})(?:\s[^<>]{0,2000})?/?>",
+    r"<!--[^<>]{0,2000}-->|<%[^<>]{1,200}%>",
+    r"""</?(?:[A-Za-z][\w:.-]{0,80}|\d{1,3})(?:\s(?:="[^"<]{0,2000}"|[^<>]){0,2000}+)?/?>""",
     r"&(?!apos;|quot;)(?:[A-Za-z]{2,8}|#\d{1,6}|#x[\dA-Fa-f]{1,5});",
-    r"%%|%#@\w{1,80}@|%(?:\([\w.]{1,80}\)|\d{1,2}\$|(?<!\d%))[-+#0]{0,3}(?:\d{1,3}|\*)?(?:\.\d{1,3})?(?:(?:hh?|ll?|z)[diuxXf]|[A-Za-z@])",
-    r"(?<!\d)%\d{1,2}(?![\d,.]?\d)",
-    r"\{\s*\w{1,80}\s*,\s*(?:plural|select|selectordinal)\s*,(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,500}\}){0,500}\}",
-    r"\{\{[^{}]{1,200}\}\}|\{%[^{}]{1,200}%\}|[$%]?\{(?:\s?[\w.$\[\]-]{1,80}\s?)?(?:[!:,][^{}]{0,80})?\}|\$\(\w{1,80}\)",
+    r"%%|%(?:\d{1,2}\$)?#@\w{1,80}@|%arg\b|%[A-Za-z_]\w{2,80}%(?![\w%(@.])|%[A-Z_]{4,80}%",
+    rf"%(?:\([\w.-]{{1,80}}\)|\d{{1,2}}\$|(?!(?<=\d%)(?![a-z](?![A-Za-z'’]))))(?!L\d){_PRINTF}",  # Not in 100%sure.
+    r"(?<!\d\s?)% \d{0,3}[di](?![\p{Latin}\d'’])|(?<!\d)%L?\d{1,2}(?![\d,.]?\d)",
+    _ICU,
+    r"\{\{\{\s?[\w.]{1,80}\s?\}\}\}|\{\{[^{}]{1,200}\}\}|\{%[^{}]{1,200}%\}",
+    r"[$%]?\{(?:\s?[\w.$\[\]-]{1,80}\s?)?(?:[!:,](?:[^{}]|\{\w{0,80}\}){0,80})?\}",
+    r"\$t?\([\w.]{1,80}\)|(?<![A-Za-z\d$])\$[A-Za-z_][A-Za-z\d_]{1,80}(?:\$(?!\w))?",
     STAND_IN,
 )
 _ANY = regex.compile("|".join(_KINDS))
 _SIGN = re.compile(rf"[%{{<@&${STAND_IN}]|://|[wW]{{3}}\.")  # Far quicker, and in each of them.
-_BY_ORDER = re.compile(r"%[^($%#{]*[A-Za-z@]|\{(?:[!:][^{}]*)?\}")  # These take their values in turn.
-_TAG = re.compile(r"<(/?)([\w:.-]+)[^>]*(?<!/)>")
+_BY_ORDER = re.compile(r"%(?!#@)[^($%{]*[A-Za-z@>]|\{(?:[!:][^{}]*)?\}")  # These take their values in turn.
+_TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
 
 
 class Span(NamedTuple):
@@ -35,6 +45,11 @@ class Span(NamedTuple):
 
 def find(text: str) -> list[Span]:
     return [Span(found.start(), found.end(), found[0]) for found in _ANY.finditer(text)] if _SIGN.search(text) else []
+
+
+def has_choices(text: str) -> bool:
+    """Whether it has an ICU `plural` or `select`, whose words are kept as they are."""
+    return "{" in text and bool(regex.search(_ICU, text))
 
 
 def marker(number: int) -> str:

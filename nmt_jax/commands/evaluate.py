@@ -115,6 +115,8 @@ def _of_hypotheses(
         raise UserError(
             f"--hypotheses is for one test set, and there are {len(tests)}. Give one, as in --test={tests[0]}."
         )
+    if flags.glossary:
+        raise UserError("--glossary steers a model's search, and --hypotheses are translated already. Leave it out.")
     if tests[0].startswith(problems.PREFIX):
         given = {**given, "problem.name": problems.Split.named(tests[0]).problem}
     config = shared.with_problem(given)

@@ -1,12 +1,11 @@
 """`nmt-jax translate` for a PO or an XLIFF file."""
 
 import argparse
-import itertools
 import logging
 import sys
 from typing import TYPE_CHECKING
 
-from nmt_jax import files, hosts
+from nmt_jax import files, hosts, languages
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.notices import Notices
@@ -29,19 +28,21 @@ def check_flags(flags: argparse.Namespace) -> None:
 
 
 def fill(flags: argparse.Namespace, catalogue: "Catalogue", engine: "Engine", decoding: Decoding) -> None:
-    """Each line of an entry is translated by itself, so its line breaks stay."""
-    parts = [(number, text.split("\n")) for number, text in catalogue.sources]
-    numbers = [number for number, lines in parts for _ in lines]
-    lines = [line for _, own in parts for line in own]
-    windows = engine.translate(
-        in_windows(lines), decoding, False, notices=Notices(lambda at: f"Line {numbers[at - 1]}")
-    )
+    from nmt_jax.inference.catalogues.wrapping import paragraphs
+
+    stated, own = catalogue.direction.target_lang, engine.config.data.target_lang
+    if languages.differ(stated, own) and not flags.target_lang:
+        raise UserError(
+            f"{flags.input} is for {stated}, and the model writes {own}. Give a model for it, or --target_lang."
+        )
+    entries = [(number, paragraphs(text)) for number, text in catalogue.sources]
+    numbers = [number for number, parts in entries for _ in parts]
+    lines = in_windows(part.text for _, parts in entries for part in parts)
+    windows = engine.translate(lines, decoding, False, notices=Notices(lambda at: f"Line {numbers[at - 1]}"))
     texts = iter([found[0].text or source for window in windows for source, found in window])
-    content = catalogue.filled(
-        ["\n".join(itertools.islice(texts, len(own))) for _, own in parts], engine.config.data.target_lang
-    )
+    content = catalogue.filled(["".join(part.wrapped(next(texts)) for part in parts) for _, parts in entries], own)
     if flags.output == "-":
         sys.stdout.buffer.write(content)
     else:
         hosts.from_lead(lambda: files.write_packed(flags.output, content))
-    log.info("Filled %d entries, and marked them for review.", len({number for number, _ in parts}))
+    log.info("Filled %d entries, and marked them for review.", len({number for number, _ in entries}))

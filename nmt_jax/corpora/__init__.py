@@ -26,6 +26,7 @@ __all__ = [
     "named_languages",
     "open_corpus",
     "split_direction",
+    "stated_languages",
 ]
 
 log = logging.getLogger(__name__)
@@ -85,14 +86,22 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
         return reader(name, options)
     with files.open_bytes(name):
         raise UserError(
-            f"{name}: its suffix names no corpus format. Give two line-aligned files as SOURCE,TARGET, "
-            f"or one file that ends in {', '.join(_FORMATS)}. If this is not for translation, set data.task."
+            f"{name}: its suffix names no corpus format. Give two line-aligned or SGML files as SOURCE,TARGET, "
+            f"or WMT's .xml, or one file that ends in {', '.join(_FORMATS)}. "
+            "If this is not for translation, set data.task."
         )
 
 
 def is_memory(name: str) -> bool:
     name = split_direction(name)[1]
     return files.plain_name(name.lower().removesuffix(".zip")).suffix in _MEMORIES
+
+
+def stated_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
+    """Those in which a TMX, XLIFF or PO file is read. One that it does not state is ""."""
+    corpus = open_corpus(name, options)
+    found = corpus.languages() if isinstance(corpus, Tmx | xliff.Xliff | po.Po) else ("", "")
+    return tuple(languages.standard(code) if languages.primary(code) else "" for code in found)
 
 
 def _is_project(name: str) -> bool:

@@ -18,6 +18,7 @@ class ReadOptions:
     tokenizer: str = ""
     multilingual: bool = False  # Whether each example needs its direction.
     columns: tuple[str, ...] = ()  # The source's and the target's, by title or number.
+    is_glossary: bool = False  # Its further cells are notes, and no flag names its columns.
 
     @classmethod
     def of(cls, data: DataConfig) -> "ReadOptions":

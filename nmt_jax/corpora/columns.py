@@ -14,8 +14,19 @@ from nmt_jax.records import SIDES, is_text
 
 log = logging.getLogger(__name__)
 
-_SOURCE = re.compile(r"(source|src|original)([ _-]?(text|sentence|segment))?", re.IGNORECASE)
-_TARGET = re.compile(r"(target|tgt|trg|translation|reference)([ _-]?(text|sentence|segment))?", re.IGNORECASE)
+_TEXT = "(?:text|sentence|segment|string|term|phrase)s?"
+_OF_SOURCE, _OF_TARGET = "source|src|original|term", "target|tgt|trg|translation|translated|reference"
+_SOURCE, _TARGET = (
+    re.compile(rf"(?i)(?:{role})(?:[ _-]?{_TEXT})?(?:\s*[(\[][^()]{{2,40}}[)\]])?") for role in (_OF_SOURCE, _OF_TARGET)
+)
+_WITH_LANGUAGE = re.compile(rf"(?i)(?:(?:{_OF_SOURCE}|{_OF_TARGET}|{_TEXT}) ?){{1,2}}(?:[(\[](.+)[)\]]|_(.+))")
+
+
+def language_of(label: str) -> str:
+    """The code that a column's label names, as `German`, `de`, `Target (DE)` and `text_de` do, or ""."""
+    inner = _WITH_LANGUAGE.fullmatch(label.strip())
+    code = languages.named_by(inner[1] or inner[2] if inner else label.strip())
+    return "" if inner and inner[2] and (code.lower() == "id" or len(languages.primary(code)) > 2) else code
 
 
 def language_columns(labels: tuple[str, ...]) -> list[int]:
@@ -25,7 +36,9 @@ def language_columns(labels: tuple[str, ...]) -> list[int]:
     in full (`Cebuano`, `ceb_Latn`) and beside a single major one.
     """
     words = [label.strip() for label in labels]
-    codes = ["" if len(word) < 4 and word.istitle() else languages.primary(languages.named_by(word)) for word in words]
+    are_codes = "En" in words and "In" not in words
+    plain = ["" if len(word) < 4 and word.istitle() and not are_codes else word for word in words]
+    codes = [languages.primary(language_of(word)) for word in plain]
     found = [index for index, code in enumerate(codes) if len(code) == 2]
     if len(found) == 1:
         found = [index for index, code in enumerate(codes) if index in found or (code and len(words[index]) > 3)]
@@ -54,7 +67,7 @@ def find_columns(labels: tuple[str, ...], options: ReadOptions) -> tuple[int, in
 def _by_language(labels: tuple[str, ...], wanted: str) -> int | None:
     if not wanted:
         return None
-    codes = [languages.named_by(label.strip()) or label.strip() for label in labels]
+    codes = [language_of(label) or label.strip() for label in labels]
     found = languages.pick(wanted, codes)
     return None if found is None else codes.index(found)
 

@@ -9,11 +9,18 @@ from nmt_jax import files
 from nmt_jax.errors import UserError
 
 _ESCAPED = re.compile(r'(?:^|\t)"[^"\t]*+(?:""[^"\t]*+)++"(?:\t|$)')  # A quoted cell with doubled quotes in it.
+_QUOTED = re.compile(r'(?<![^\t\n])"[^"\t]*+"(?![^\t\n])')
 Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 
 
-def has_escaped_quotes(line: str) -> bool:
-    return bool(_ESCAPED.search(line))
+def has_spreadsheet_quotes(head: list[str]) -> bool:
+    """Whether tab-separated lines double their quotes, or else quote just the cells that a spreadsheet must."""
+    if any(map(_ESCAPED.search, head)):
+        return True
+    quoted, plain = _QUOTED.findall(text := "\n".join(head)), _QUOTED.sub("", text)
+    has_breaks = any("\n" in cell for cell in quoted)
+    is_needed = all(re.search("[,;\n]", cell) for cell in quoted) and (has_breaks or "," not in plain)
+    return bool(quoted) and is_needed and '"' not in plain
 
 
 def cells(line: str, separator: str) -> list[str]:

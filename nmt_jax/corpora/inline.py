@@ -58,8 +58,8 @@ def _identified(parts: Sequence[str | Code]) -> Iterator[str | tuple[object, ...
             yield part
             continue
         element, name = part.element, name_of(part.element)
-        native = "".join(element.itertext()) * (part.part == "whole")
-        own: object = element.get("x") or element.get("id") or native or element.get("type")
+        native = "".join(element.itertext()).strip("{}") * (part.part == "whole")  # memoQ writes {} in every code.
+        own: object = element.get("x") or element.get("id") or native or element.get("type") or element.get("i")
         if name in _CLOSING:
             own = opened.get(element.get(_CLOSING[name]), own)
         else:

@@ -31,6 +31,10 @@ class Entry(NamedTuple):
         return self.first + next((at for at, line in enumerate(self.lines) if line.lstrip().startswith("msgid")), 0)
 
     @property
+    def language(self) -> str:
+        return self.header.get("language", "").partition("@")[0]
+
+    @property
     def pairs(self) -> list[tuple[str, str]]:
         """One for each plural form."""
         entry = self.parsed
@@ -93,15 +97,21 @@ class Po:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        lines = files.read_lines(self.name, encoding_of(self.name, self.options.encoding))
-        found = (entry for entry in entries(self.name, lines) if entry.parsed)
+        found = (entry for entry in self._entries() if entry.parsed)
         for first in itertools.islice(found, 1):
-            step = self._step(first.header.get("language", "").partition("@")[0])
+            step = self._step(first.language)
             for entry in itertools.chain([first], found):
                 for pair in entry.pairs:
                     fault = "obsolete" if entry.parsed.obsolete else "fuzzy" if entry.parsed.fuzzy else ""
                     texts = dict(zip(SIDES, pair[::step], strict=True))
                     yield Example(texts, self.name, entry.line, fault if pair[1].strip() else "untranslated")
+
+    def languages(self) -> tuple[str, ...]:
+        language = next(self._entries()).language
+        return ("", language)[:: self._step(language)]
+
+    def _entries(self) -> Iterator[Entry]:
+        return entries(self.name, files.read_lines(self.name, encoding_of(self.name, self.options.encoding)))
 
     def _step(self, language: str) -> int:
         """-1 if the catalogue's own language is the source that is asked for."""

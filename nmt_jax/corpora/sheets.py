@@ -22,7 +22,7 @@ _LARGEST, _LARGEST_HELD = 2**30, 2**27  # Unpacked. All but the sheets is held i
 
 @dataclasses.dataclass(frozen=True)
 class Workbook:
-    """It reads each sheet that has a header. If none has, it reads the first that has two columns."""
+    """It reads each sheet that has a header, in the direction of the first. If none has, it reads the first."""
 
     name: str
     options: ReadOptions
@@ -42,11 +42,17 @@ class Workbook:
                 ) from None
 
     def _sheets(self, sheets: list[Any]) -> Iterator[Example]:
-        found = []
+        found, options = [], self.options
         for sheet in sheets:
-            table = Table(f"{self.name}[{sheet.title}]" if sheets[1:] else self.name, self.options)
-            if full := table.full(list(itertools.islice(_rows(sheet), SAMPLE))):
-                found.append((sheet, table, table.has_header(full)))
+            table = Table(f"{self.name}[{sheet.title}]" if sheets[1:] else self.name, options)
+            if not (full := table.full(list(itertools.islice(_rows(sheet), SAMPLE)))):
+                continue
+            if sheet.sheet_state != "visible":
+                log.warning("%s is not read, for it is hidden.", table.name)
+                continue
+            found.append((sheet, table, table.has_header(full)))
+            if all(own := table.languages(full)) and not (options.source_lang or options.target_lang):
+                options = dataclasses.replace(options, source_lang=own[0], target_lang=own[1])
         if not found:
             raise UserError(
                 f"{self.name} has no sheet with two columns of text. Put the source and the target side by side."
@@ -73,7 +79,8 @@ def _rows(sheet: Any) -> Iterator[Row]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # Some programs state them wrongly.
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = (None if cell.data_type == "e" else cell.value for cell in row)  # An error such as #N/A is no text.
         yield number, [unescape(cell) if isinstance(cell, str) else _shown(cell) for cell in cells]
 
 

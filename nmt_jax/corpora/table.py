@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from nmt_jax import languages
 from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import find_columns, language_columns
+from nmt_jax.corpora.columns import find_columns, language_columns, language_of
 from nmt_jax.corpora.delimited import Row
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
@@ -32,6 +32,11 @@ class Table:
     def has_header(self, full: list[Row]) -> bool:
         return bool(self._find_header(full))
 
+    def languages(self, full: list[Row]) -> tuple[str, ...]:
+        """Those that its header names for the source and the target."""
+        header = self._find_header(full)
+        return tuple(language_of(header[0][1][at]) for at in header[1]) if header else ("", "")
+
     def examples(self, rows: Iterator[Row], too_wide: str) -> Iterator[Example]:
         """`too_wide` is the fault of a row that has more cells than the others."""
         head = list(itertools.islice(rows, SAMPLE))
@@ -50,7 +55,8 @@ class Table:
         else:
             columns = self._text_columns([cells for _, cells in full if _width(cells) == width], width)
         for number, cells in itertools.chain(head, rows):
-            fault = too_wide if len(cells) > width and _width(cells) > width else ""
+            is_wide = len(cells) > width and _width(cells) > width
+            fault = too_wide if is_wide and not (self.options.is_glossary and too_wide == "extra_tab") else ""
             if cells == titles:
                 fault = "repeated_header"
             cells = cells + [""] * (width - len(cells))
@@ -86,7 +92,7 @@ class Table:
         if columns := find_columns(cells, self.options):
             return columns
         named = language_columns(cells)
-        codes = {languages.named_by(cells[index].strip()).lower() for index in named}
+        codes = {language_of(cells[index]).lower() for index in named}
         if len(codes) < 2:
             return None
         if len(named) > 2 or self.options.source_lang or self.options.target_lang:
@@ -105,8 +111,9 @@ class Table:
         texts = varied if len(varied) > 1 else texts
         source, target = texts[:2] if len(texts) > 1 else (0, 1)
         log.warning(
-            "%s has %d columns: reading column %d into column %d. To choose others, give --columns.",
+            "%s has %d columns: reading column %d into column %d. To choose others, %s.",
             *(self.name, width, source + 1, target + 1),
+            "head them `source` and `target`" if self.options.is_glossary else "give --columns",
         )
         return source, target
 

@@ -21,13 +21,7 @@ class Tmx:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        stated: list[str] = []
-        units = self._units(stated)
-        head = list(itertools.islice(((line, copy.deepcopy(own)) for line, own in units), _SAMPLE))
-        offered = dict.fromkeys(code for _, own in head for code in own)
-        if not offered:
-            raise UserError(f"{self.name} has no <tu> with a <tuv>. Check that it is a TMX file with some units.")
-        wanted = choosing.choose(self.name, offered, next(iter(stated), ""), self.options)
+        units, offered, wanted = self._opened()
 
         @functools.lru_cache(1024)
         def sides(codes: tuple[str, ...]) -> tuple[str | None, str | None]:
@@ -35,7 +29,7 @@ class Tmx:
             return source, choosing.find(wanted[1], [code for code in codes if code != source], offered)
 
         any_pair = False
-        for line, own in itertools.chain(head, units):
+        for line, own in units:
             source, target = sides(tuple(own))
             any_pair = any_pair or bool(source and target)
             texts = inline.with_placeholders(own.get(source or ""), own.get(target or ""))
@@ -47,6 +41,20 @@ class Tmx:
                 f"{self.name} has no unit in both {' and '.join(wanted)}. Its first have {', '.join(offered)}: "
                 "name two with --source_lang and --target_lang."
             )
+
+    def languages(self) -> tuple[str, str]:
+        return self._opened()[2]
+
+    def _opened(self) -> tuple[Iterator[_Unit], dict[str, None], tuple[str, str]]:
+        """All units, the languages of the first, and the two that are read."""
+        stated: list[str] = []
+        units = self._units(stated)
+        head = list(itertools.islice(((line, copy.deepcopy(own)) for line, own in units), _SAMPLE))
+        offered = dict.fromkeys(code for _, own in head for code in own)
+        if not offered:
+            raise UserError(f"{self.name} has no <tu> with a <tuv>. Check that it is a TMX file with some units.")
+        wanted = choosing.choose(self.name, offered, next(iter(stated), ""), self.options)
+        return itertools.chain(head, units), offered, wanted
 
     def _units(self, stated: list[str]) -> Iterator[_Unit]:
         """`stated` gets the file's source language."""

@@ -64,9 +64,9 @@ class Tsv:
                     "If they are not, give it the suffix .csv.",
                     self.name,
                 )
-        elif any(map(delimited.has_escaped_quotes, head)) and full and table.has_header(full):
+        elif (quotes := delimited.has_spreadsheet_quotes(head)) and full and table.has_header(full):
             rows = delimited.rows(self.name, itertools.chain(head, lines), 0, "\t")
-        elif any(map(delimited.has_escaped_quotes, head)):
+        elif quotes:
             log.warning(
                 "%s has cells in quotes as a spreadsheet writes them. To read them so, give it the suffix .csv.",
                 self.name,

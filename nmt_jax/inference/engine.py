@@ -66,6 +66,8 @@ class Engine:
         as_is = as_is or (self.config.data.task == "translation" and (whole or decoding.n_best > 1))
         for window in windows:
             lines = [self._inputs.line(number, given, notices) for number, given in enumerate(window, first)]
+            if self._glossary and first == 1:
+                self._glossary.check_direction([line.text for line in lines])
             found = self._window(lines, decoding, as_is, notices)
             yield [(line.text, translations) for line, translations in zip(lines, found, strict=True)]
             first += len(lines)
@@ -121,6 +123,8 @@ class Engine:
                 translations = [_joined(parts[number], [next(found)[0] for _ in parts[number]])]
             if any(span.text not in translations[0].text for span in placeholders.find(line)):
                 notices.add(number, "a placeholder, a tag, or a web or mail address did not come through unchanged.")
+            if not as_is and placeholders.has_choices(line):
+                notices.add(number, "an ICU plural or select is copied, and not translated.")
             if numbers.changed(line, translations[0].text):
                 notices.add(number, "a number is changed or missing in the translation.")
             if self._glossary and self._glossary.lacks(line, translations[0].text):

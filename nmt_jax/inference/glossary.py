@@ -1,5 +1,6 @@
 """A user's terms, and where they occur."""
 
+import functools
 import logging
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +31,7 @@ class Glossary:
         self._beginnings: set[tuple[str, ...]] = set()
         twice = []
         for source, target in pairs:
-            units = tuple(_UNIT.findall(unicodedata.normalize("NFC", source)))
+            units = tuple(_UNIT.findall(_usual(source)))
             if len(units) > _MOST_UNITS or len(target) > 10 * _MOST_UNITS:
                 raise UserError(f"The glossary has {source!r:.60}, which is too long for a term. Remove it.")
             key = units if source.isupper() else tuple(map(str.casefold, units))
@@ -46,7 +47,7 @@ class Glossary:
         tally = Tally()
         pairs = tally.usable(
             pair
-            for pair in open_corpus(name, ReadOptions(source_lang, target_lang))
+            for pair in open_corpus(name, ReadOptions(source_lang, target_lang, is_glossary=True))
             if (pair.source + pair.target).strip()
         )
         glossary = cls((pair.source, pair.target) for pair in pairs)
@@ -59,11 +60,24 @@ class Glossary:
         blanked = placeholders.replaced(text, spans, [placeholders.STAND_IN * (end - start) for start, end, _ in spans])
         return list(self._matches(list(_UNIT.finditer(blanked))))
 
+    def check_direction(self, sources: Sequence[str]) -> None:
+        if not any(map(self.find, sources)) and (found := list(filter(self._reversed.find, sources))):
+            log.warning(
+                "The text has no source term of the glossary, but it has a target term, in %.60r. "
+                "If its columns are the other way round, give it a header such as target,source.",
+                found[0],
+            )
+
+    @functools.cached_property
+    def _reversed(self) -> "Glossary":
+        terms = {" ".join(_UNIT.findall(_usual(term))).casefold() for term in self._targets.values()}
+        return Glossary((term, term) for term in terms if len(term) <= _MOST_UNITS)
+
     def lacks(self, source: str, translation: str) -> bool:
         return not all(has_term(translation, span.text) for span in self.find(source))
 
     def _matches(self, found: Sequence[regex.Match]) -> Iterator[Span]:
-        units, at = [unicodedata.normalize("NFC", one[0]) for one in found], 0
+        units, at = [_usual(one[0]) for one in found], 0
         folded = list(map(str.casefold, units))
         while at < len(units):
             best, end = None, at + 1
@@ -74,6 +88,10 @@ class Glossary:
             if best:
                 yield Span(found[at].start(), found[best[0] - 1].end(), best[1])
             at = best[0] if best else at + 1
+
+
+def _usual(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("’", "'")
 
 
 def ends_in_word(term: str) -> bool:

@@ -14,11 +14,12 @@ _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}\ufffc]*+"""
 # that is here joins two sentences, and a model then tends to drop one.
 _TITLES = "Mr|Mrs|Ms|Dr|Dra|Prof|St|Sr|Sra|Srta|Jr|Mt|Hr|Fr|Mme|Mlle|Mgr|Rev|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Sig|Ud|Uds|EE"
 _SHORTENED = _TITLES + "|vs|ca|cf|bzw|vgl|ggf|inkl|evtl|sog|approx|ул|им|см"
+_NO_NAMES = "A|The|It|We|You|She|They|This|That|There|If|In|But|Then|Please|Click"  # So no initial is before them.
 _BEFORE_NUMBERS = "No|Nr|Nos|Art|Abs|Fig|Abb|Vol|Ch|Sec|Tel|pp|pág|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
 _DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl"}
 _DOTTED_ORDINALS |= {"sk", "sl", "sr", "tr"}
 _WEAKER_ENDS = [regex.compile(end) for end in (r"[.!?;:؛]\s++|[；：]", r"[,،–—]\s++|[，、]", r"\s++", r"\X")]
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。！？，、；：」』]")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。．！？，、；：」』]")
 
 
 class Parts(NamedTuple):
@@ -32,10 +33,12 @@ def _sentence_end(language: str, has_capitals: bool) -> regex.Pattern:
     start = r"(?:^|[\s.(])"
     ordinal = r"|\d{1,2}" if languages.primary(language) in _DOTTED_ORDINALS else ""
     shortened = _SHORTENED if has_capitals else _SHORTENED.lower()
-    stop = rf"(?<!{start}(?:(?!I\.)\p{{L}}|{shortened}{ordinal})|^\s*\d+)"
+    initial = rf"(?!I\.|(?<=\s)\p{{Lu}}\.\s++(?:{_NO_NAMES})\s)\p{{L}}"
+    stop = rf"(?<!{start}(?:{initial}|{shortened}{ordinal})|^\s*\d+|\p{{Thai}})"
     stop += rf"(?!(?<={start}(?i:{_BEFORE_NUMBERS}))\.\s++\d)\."
     following = r"\s++(?![\p{Ll},;:])" if has_capitals else r"\s++(?![,;:])"
-    unspaced = r"[。！？](?![。！？])[\p{Pe}\p{Pf}]*+\s*+"
+    mark = r"[。！？]|(?<=[\p{Han}\p{Hiragana}\p{Katakana}])(?:．|[.!?](?=[\p{Han}\p{Hiragana}\p{Katakana}]))"
+    unspaced = rf"(?=[。！？．.!?])(?:{mark})(?![。！？])[\p{{Pe}}\p{{Pf}}]*+(?!(?<=[」』])(?:と|って))\s*+"
     return regex.compile(rf"(?:(?=\.){stop}|[!?…؟۔।॥።፧։။។]){_CLOSERS}{following}|{unspaced}")
 
 

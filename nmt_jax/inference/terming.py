@@ -49,7 +49,9 @@ class Terming:
                 for one in own.translations
                 if not lacks(lines[at].text, one.text)
             }
-            if ranked := sorted(good.values(), key=lambda own: -own[0].score)[: len(found[at].translations)]:
+            # This product has half of the length penalty. All of it favours those that ramble on after a term.
+            best = sorted(good.values(), key=lambda own: own[0].score * own[0].log_probability)
+            if ranked := sorted(best[: len(found[at].translations)], key=lambda own: -own[0].score):
                 found[at] = Found([one for one, _ in ranked], ranked[0][1])
         return found
 

@@ -13,6 +13,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from nmt_jax import api
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
@@ -65,11 +66,39 @@ def test_a_memory_finds_its_languages(read):
             ("{0}a{1} b{2}", "{2}B {0}A{1}"),
         ),
         ("<ut>\\i</ut>a<ut>\\b</ut> {0}", "<ut>\\b</ut>{0} A<ut>\\i</ut>", ("{1}a{2} {0}", "{2}{0} A{1}")),
+        (
+            '<bpt i="1" type="b">{}</bpt>a<ept i="1">{}</ept><bpt i="2" type="i">{}</bpt>b<ept i="2">{}</ept>',
+            '<bpt i="2" type="i">{}</bpt>B<ept i="2">{}</ept><bpt i="1" type="b">{}</bpt>A<ept i="1">{}</ept>',
+            ("{0}a{1}{2}b{3}", "{2}B{3}{0}A{1}"),
+        ),
         ("a <hi>b <!-- no -->c</hi> &amp; <![CDATA[<d>]]>", "<hi>B</hi>", ("a {0}b c{1} & <d>", "{0}B{1}")),
     ],
 )
 def test_inline_codes_have_the_same_numbers_on_both_sides(read, source, target, expected):
     assert read("a.tmx", tmx({"en": source, "de": target})) == [expected]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_the_control_characters_of_word_are_read_and_counted(read, encoding, caplog):
+    content = "\ufeff" * encoding.endswith("be") + tmx({"en": "e&#x1E;m&#xB;" * 20_000, "de": "a&#xA;&#x1F;&#x1F600;"})
+    assert read("a.tmx", content.encode(encoding)) == [("e\u2011m " * 20_000, "a\n\xad😀")]
+    assert "40001 control character" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "given", "expected"),
+    [
+        ("a.tmx", tmx({"en-US": "a", "DE": "b", "fr": "c"}), {"data.target_lang": "de"}, ["en-US", "de"]),
+        ("a.po", 'msgid ""\nmsgstr "Language: pt_BR\\n"\n\nmsgid "a"\nmsgstr "b"', {}, [None, "pt-BR"]),
+        ("a.xlf", '<xliff srcLang="en" trgLang="de"><segment/></xliff>', {"data.source_lang": "de"}, ["de", "en"]),
+    ],
+)
+def test_a_memory_states_the_languages_of_a_run(tmp_path, name, content, given, expected):
+    (file := tmp_path / name).write_text(content)
+    settings = api.gather(None, {"data.train": (str(file),), **given})
+    assert [settings.get(f"data.{side}_lang") for side in ("source", "target")] == expected
+    file.unlink()
+    assert api.gather(None, {"data.train": (str(file),)})["data.memory"]
 
 
 def test_no_entity_is_read_from_outside(read, tmp_path):
@@ -132,6 +161,19 @@ def test_both_versions_of_xliff(read):
     assert read("a.xliff", second, "de", "en") == [("A{2}", "{0}a{1}{2}"), ("B", "b")]
 
 
+def test_xliff_is_paired_by_its_segments_and_unwrapped(read):
+    def side(*texts):
+        return " ".join(f'<g id="1"><mrk mtype="seg" mid="{at}">{text}</mrk></g>' for at, text in enumerate(texts))
+
+    content = f"""<xliff><file><trans-unit><source/><seg-source>{side("a", "b", "c")}</seg-source>
+    <target>{side("A", "", "C")}</target><seg-defs><seg id="2" conf="Draft"/></seg-defs></trans-unit>
+    <trans-unit><source>d e</source><seg-source>{side("d", "e")}</seg-source><target>D
+      E</target></trans-unit><trans-unit xml:space="preserve"><source>f</source><target>F\n G</target></trans-unit>
+    <trans-unit><source><g id="1">h</g></source><target><g id="1"/></target></trans-unit></file></xliff>"""
+    assert read("a.sdlxliff", content) == [("a", "A"), ("d e", "D E"), ("f", "F\n G")]
+    assert read.tally.dropped == {"untranslated": 2, "fuzzy": 1}
+
+
 def test_a_catalogue_has_a_pair_for_each_form(read):
     entries = [
         'msgid ""\nmsgstr "Language: cs\\n"\n"Content-Type: text/plain; charset=ISO-8859-2\\n"',
@@ -174,7 +216,28 @@ def test_a_workbook(read, tmp_path, layout):
     assert read("a.xlsx", None, "en", "de") == PAIRS
 
 
+def test_sheets_keep_one_direction_and_hidden_ones_and_errors_are_no_text(read, tmp_path):
+    book = openpyxl.Workbook()
+    sheets = [("en", "de"), ("old", "alt")], [("en", "de"), ("a", "A"), ("#N/A", "#REF!")], [("de", "en"), ("B", "b")]
+    for rows in sheets:
+        list(map(book.create_sheet().append, rows))
+    book.worksheets[1].sheet_state = "hidden"
+    book.save(tmp_path / "a.xlsx")
+    assert read("a.xlsx") == [("a", "A"), ("b", "B")]
+
+
+@pytest.mark.parametrize(
+    "titles",
+    ["Source (EN),Target (DE)", "Source string,Translated string", "term [en],term [de]", "text_en,text_de", "En,De"],
+)
+@pytest.mark.parametrize("languages", [(), ("en", "de")])
+def test_the_titles_that_tools_write(read, titles, languages):
+    assert read("a.csv", f"String ID,{titles},text_id\nk,a,b,7\n", *languages) == [("a", "b")]
+
+
 def test_the_tab_separated_text_of_a_spreadsheet(read):
+    assert read("a.txt", 'en\tde\n"a, b"\tc\n"d\ne"\tf\n') == [("a, b", "c"), ("d\ne", "f")]
+    assert read("a.txt", 'en\tde\n"a, b"\tc, d\n') == [('"a, b"', "c, d")]
     csv.writer(text := io.StringIO(), delimiter="\t").writerows(LAYOUTS["plain"])
     assert read("a.txt", text.getvalue().encode("utf-16")) == PAIRS
 

@@ -9,6 +9,7 @@ import pytest
 
 from nmt_jax import placeholders
 from nmt_jax.inference import catalogues
+from nmt_jax.inference.catalogues.wrapping import paragraphs
 
 # Each line is kept, or is only before (-) or after (+).
 PO = r"""
@@ -58,10 +59,25 @@ SECOND = """
 +<segment state="translated" subState="nmt-jax:needs-review"><source><pc id="1">a</pc></source><target><pc id="1">A</pc></target></segment>
  </unit></file></xliff>
 """
+SEGMENTED = """
+ <xliff xmlns:s="urn:sdl"><file source-language="en" target-language="cs"><trans-unit id="1"><source>a b c</source>
+ <seg-source><mrk mtype="seg" mid="1">a</mrk> <g id="1"><mrk mtype="seg" mid="2">b</mrk></g> <mrk mtype="seg" mid="3">c</mrk></seg-source>
+-<target><mrk mtype="seg" mid="1">x</mrk> <g id="1"><mrk mtype="seg" mid="2"/></g></target>
++<target state="needs-review-translation"><mrk mtype="seg" mid="1">x</mrk> <g id="1"><mrk mtype="seg" mid="2">B</mrk></g> <mrk mtype="seg" mid="3">C</mrk></target>
+-<s:seg-defs><s:seg id="1" conf="Translated"/><s:seg id="2"/></s:seg-defs></trans-unit>
++<s:seg-defs><s:seg id="1" conf="Translated"/><s:seg id="2" conf="Draft" origin="mt"/></s:seg-defs></trans-unit>
+-<trans-unit approved="yes"><source>d e</source>
++<trans-unit approved="no"><source>d e</source>
+-<seg-source><mrk mtype="seg" mid="4">d</mrk> <mrk mtype="seg" mid="5">e</mrk></seg-source><target/></trans-unit>
++<seg-source><mrk mtype="seg" mid="4">d</mrk> <mrk mtype="seg" mid="5">e</mrk></seg-source><target state="needs-review-translation"><mrk mtype="seg" mid="4">D</mrk> <mrk mtype="seg" mid="5">E</mrk></target></trans-unit>
+ </file></xliff>
+"""
 
 
 @pytest.mark.parametrize(
-    ("name", "changes"), [("a.po", PO), ("a.xlf", FIRST), ("a.xliff", SECOND)], ids=["po", "1", "2"]
+    ("name", "changes"),
+    [("a.po", PO), ("a.xlf", FIRST), ("a.xliff", SECOND), ("a.sdlxliff", SEGMENTED)],
+    ids=["po", "1", "2", "segmented"],
 )
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\n")])
 def test_nothing_else_changes(tmp_path, name, changes, encoding, end):
@@ -77,6 +93,22 @@ def test_nothing_else_changes(tmp_path, name, changes, encoding, end):
     assert not catalogues.kind_of(name)(str(file), "utf-8").sources
 
 
+@pytest.mark.parametrize(
+    ("text", "whole"),
+    [
+        ("A man in a shirt is\r\n  on %s ladders.\n\nDone", ["A man in a shirt is on %s ladders.", "", "Done"]),
+        ('See <a\nhref="b">it</a>\n{n, plural,\n other {x}}', ['See <a\nhref="b">it</a>', "{n, plural,\n other {x}}"]),
+        ("Usage: a b\n  -a  show all files\n  -b  be brief", ["Usage: a b", "-a  show all files", "-b  be brief"]),
+        ("Name: %s\nsize: %d\n", ["Name: %s", "size: %d", ""]),
+    ],
+)
+def test_only_a_break_within_a_sentence_is_taken_out_and_each_comes_back(text, whole):
+    found = paragraphs(text)
+    assert [part.text for part in found] == whole
+    assert "".join(part.wrapped(part.text) for part in found) == text
+    assert "".join(part.wrapped(f"So {part.text}") for part in found).count("\n") == text.count("\n")
+
+
 def test_translate_fills_a_catalogue(cli, trained, tmp_path):
     source = "The cat sees the dog.\nThe wolf hears %(name)s the bird."
     catalogue = polib.POFile()
@@ -89,3 +121,6 @@ def test_translate_fills_a_catalogue(cli, trained, tmp_path):
     assert filled.msgstr.startswith("El gato ve el perro.\nEl lobo")
     assert placeholders.are_kept(source, filled.msgstr)
     assert "--as_is is for lines" in cli("translate", *flags, "--as_is", status=2).err
+    catalogue.metadata = {"Language": "fr"}
+    catalogue.save(tmp_path / "a.po")
+    assert "is for fr, and the model writes es" in cli("translate", *flags, status=2).err

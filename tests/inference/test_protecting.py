@@ -69,6 +69,19 @@ def test_splitting_in_any_script_cuts_no_placeholder(line, parts):
 
 
 @pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Take vitamin C. ", "The nurse is J. A. Smith."],
+        ["「こんにちは。」と彼は言った。", "ペンです．", "本です．"],
+        ["你好!", "价格是3.5元?", "是的"],
+        ["เขาเป็น ดร. สมชาย ที่ กทม. ครับ"],
+    ],
+)
+def test_a_mark_ends_a_sentence_only_where_a_reader_would_say_so(sentences):
+    assert segmenting.split("".join(sentences), lambda _: True).texts == sentences
+
+
+@pytest.mark.parametrize(
     ("source", "translation", "changed"),
     [
         ("1,234.5 m", "1.234,5 m", False),
@@ -77,6 +90,11 @@ def test_splitting_in_any_script_cuts_no_placeholder(line, parts):
         ("three", "3", False),
         ("12 men", "21 Männer", True),
         ("1 of 15", "1 von", True),
+        ("at 10.30, for 2.50", "um 10:30, für 2,5", False),
+        ("12,34,567 and -3", "1 234 567 und −3", False),
+        ("pages 3-5 of v1.2.10", "Seiten 3 bis 5 von v1.2.10", False),
+        *((*pair, True) for pair in [("1.5", "15"), ("0.5", "5"), ("5", "0,5"), ("0.05", "0,5"), ("10.00", "1000")]),
+        *((*pair, True) for pair in [("1.5", "5.1"), ("-3 °C", "3 °C"), ("2 and 2", "2 und 3"), ("5", "5,000")]),
     ],
 )
 def test_a_changed_number_is_told_from_another_spelling(source, translation, changed):
@@ -88,6 +106,27 @@ def test_terms_match_whole_words_and_the_longest_wins():
     found = glossary.find("Dog dogs, it is a HOT DOG in IT: 我的猫们 <dog> C++")
     assert [span.text for span in found] == ["a", "b", "c", "d", "e"]
     assert [has_term(text, "can") for text in ("Can x", "x Can", "a can.", "canto")] == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Deutsch;Englisch", "Sitz;driver's seat", "Hund;dog"],
+        ["ID,Term,Translation,Notes", "T1,driver's seat,Sitz,x", "T2,dog,Hund,"],
+        ["driver's seat\tSitz", "dog\tHund\ta note", "cat\tKatze"],
+    ],
+)
+def test_a_glossary_is_read_as_people_keep_it(tmp_path, rows):
+    file = helpers.write_lines(tmp_path / ("a.tsv" if "\t" in rows[0] else "a.csv"), rows)
+    found = Glossary.read(str(file), "en", "de").find("The driver’s seat has a dog.")
+    assert [span.text for span in found] == ["Sitz", "Hund"]
+
+
+def test_a_reversed_glossary_is_pointed_out(cli, trained, tmp_path):
+    text = helpers.write_lines(tmp_path / "a.en", ["The cat sees the dog."])
+    for row, warns in {"gato\tcat": True, "cat\tgato": False, "fox\tzorro": False}.items():
+        flags = f"--glossary={helpers.write_lines(tmp_path / 'a.tsv', [row])}", f"--input={text}", "--beam=2"
+        assert ("other way round" in cli("translate", f"--model={trained}", *flags).err) == warns
 
 
 @pytest.fixture(scope="module", params=["jax", "ctranslate2"])

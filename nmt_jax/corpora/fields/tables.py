@@ -32,10 +32,7 @@ def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Ite
         start, separator, columns, header = _header(name, head, fields, separators)
         width = len(header)
     quoted = (
-        is_csv
-        or separator != "\t"
-        or (start and head[start - 1][0] == '"')
-        or any(map(delimited.has_escaped_quotes, head))
+        is_csv or separator != "\t" or (start and head[start - 1][0] == '"') or delimited.has_spreadsheet_quotes(head)
     )
     rows = delimited.rows(name, itertools.chain(head[start:], lines), start, separator, bool(quoted))
     extra = [at for at, title in enumerate(header) if also and re.fullmatch(also, title) and at not in columns]

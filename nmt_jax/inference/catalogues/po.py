@@ -20,7 +20,7 @@ class PoCatalogue:
         text, self._codec = base.decoded(name, base.read(name), po.encoding_of(name, encoding))
         self._name, self._mark = name, "\ufeff" * text.startswith("\ufeff")
         self._entries = list(po.entries(name, text.removeprefix("\ufeff").split("\n")))
-        self.direction = Direction(target_lang=self._entries[0].header.get("language", "").partition("@")[0])
+        self.direction = Direction(target_lang=self._entries[0].language)
         self.sources = [(entry.line, text) for entry in self._entries for text in _missing(entry).values()]
 
     def filled(self, translations: Sequence[str], target_lang: str) -> bytes:

@@ -1,7 +1,8 @@
 """Fills XLIFF, and marks what it fills for review. lxml reads it, and expat tells where each element lies."""
 
+import collections
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from xml.parsers import expat
 from xml.sax.saxutils import escape
@@ -41,7 +42,8 @@ class XliffCatalogue:
             )
         self._bytes = text.encode()
         self._extents = dict(zip(self._root.iter(etree.Element), _extents(self._bytes), strict=True))
-        units = list(map(xliff.Unit, self._root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))))
+        elements = self._root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))
+        units = [unit for element in elements for unit in xliff.units(element)]
         if not units:
             raise UserError(f"{name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
         self._units = [unit for unit in units if unit.fault == "untranslated" and self._source(unit)[0].strip()]
@@ -51,14 +53,21 @@ class XliffCatalogue:
         self.sources = [(unit.element.sourceline, self._source(unit)[0]) for unit in self._units]
 
     def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
-        edits = [edit for unit, text in zip(self._units, translations, strict=True) for edit in self._edits(unit, text)]
+        contents: dict[xml.Element, dict[xliff.Unit, str]] = collections.defaultdict(dict)
+        for unit, text in zip(self._units, translations, strict=True):
+            codes, parts = self._source(unit)[1], _CODE.split(_NOT_XML.sub("", text))
+            contents[unit.element][unit] = "".join(codes.get(part, escape(part, {"\r": "&#13;"})) for part in parts)
+        edits = [edit for own in contents.items() for edit in (*self._marks(*own), *self._targets(*own))]
         if edits and self._root.get("srcLang") and not self._root.get("trgLang") and target_lang:  # XLIFF 2 needs it.
             edits.append(self._with(self._root, trgLang=languages.standard(target_lang)))
-        parts, done = [], 0
-        for start, end, text in sorted(edits):
+        return self._edited(0, len(self._bytes), edits).encode(self._codec, "xmlcharrefreplace")
+
+    def _edited(self, done: int, last: int, edits: Iterable[_Edit]) -> str:
+        parts = []
+        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
             parts += [self._bytes[done:start].decode(), text]
             done = end
-        return ("".join(parts) + self._bytes[done:].decode()).encode(self._codec, "xmlcharrefreplace")
+        return "".join(parts) + self._bytes[done:last].decode()
 
     def _source(self, unit: xliff.Unit) -> tuple[str, dict[str, str]]:
         """Its text, and the XML that each code in it stands for."""
@@ -74,25 +83,45 @@ class XliffCatalogue:
                 part = form.format(f"xliff-code-{numbers.setdefault(part.element, len(numbers))}")
                 codes[part] = self._bytes[slice(*extent)].decode()
             parts.append(part)
-        return "".join(parts), codes
+        return unit.unwrapped("".join(parts)), codes
 
-    def _edits(self, unit: xliff.Unit, translation: str) -> Iterator[_Edit]:
-        codes, is_second = self._source(unit)[1], xml.name_of(unit.element) == "segment"
-        parts = _CODE.split(_NOT_XML.sub("", translation))
-        content = "".join(codes.get(part, escape(part, {"\r": "&#13;"})) for part in parts)
-        name = ":".join(filter(None, [unit.element.prefix, "target"]))
-        state = {} if is_second else {"state": "needs-review-translation"}
-        if is_second:
-            yield self._with(unit.element, state="translated", subState=xliff.TO_REVIEW)
-        if unit.target is not None:
-            start, _, opening = self._with(unit.target, **state)
-            yield start, self._extents[unit.target].end, f"{opening.rstrip('/> ')}>{content}</{name}>"
+    def _marks(self, element: xml.Element, units: Iterable[xliff.Unit]) -> Iterator[_Edit]:
+        """Those for review, but for the state of XLIFF 1.2, which is the target's."""
+        if xml.name_of(element) == "segment":
+            yield self._with(element, state="translated", subState=xliff.TO_REVIEW)
+        if element.get("approved") == "yes":
+            yield self._with(element, approved="no")
+        yield from (self._with(unit.status, conf="Draft", origin="mt") for unit in units if unit.status is not None)
+
+    def _targets(self, element: xml.Element, contents: Mapping[xliff.Unit, str]) -> Iterator[_Edit]:
+        target, parted = element.find("{*}target"), element.find("{*}seg-source")
+        state = {} if xml.name_of(element) == "segment" else {"state": "needs-review-translation"}
+        first, content = next(iter(contents.items()))
+        if xml.name_of(first.source) == "mrk" and xliff.segments(target):
+            yield self._with(target, **state)
+            for unit, text in contents.items():
+                if unit.target is None:
+                    yield (end := self._extents[target].closing), end, f" {self._holding(unit.source, text)[2]}"
+                else:
+                    yield self._holding(unit.target, text)
             return
-        before = self._extents[[*unit.element.iterchildren("{*}source", "{*}seg-source")][-1]]
-        start = self._extents[unit.element].content
+        if xml.name_of(first.source) == "mrk":
+            filled = (self._holding(unit.source, text) for unit, text in contents.items())
+            content = self._edited(*self._extents[parted][1:3], filled)
+        yield self._new_target(element, content, state) if target is None else self._holding(target, content, **state)
+
+    def _holding(self, element: xml.Element, content: str, **attributes: str) -> _Edit:
+        start, _, opening = self._with(element, **attributes)
+        name = ":".join(filter(None, [element.prefix, xml.name_of(element)]))
+        return start, self._extents[element].end, f"{opening.rstrip('/> ')}>{content}</{name}>"
+
+    def _new_target(self, element: xml.Element, content: str, state: Mapping[str, str]) -> _Edit:
+        name = ":".join(filter(None, [element.prefix, "target"]))
+        before = self._extents[[*element.iterchildren("{*}source", "{*}seg-source")][-1]]
+        start = self._extents[element].content
         indent = re.findall(r"(?:\r?\n)?[ \t]*\Z", self._bytes[start : before.start].decode())[0]
         opening = "".join(f' {key}="{value}"' for key, value in state.items())
-        yield before.end, before.end, f"{indent}<{name}{opening}>{content}</{name}>"
+        return before.end, before.end, f"{indent}<{name}{opening}>{content}</{name}>"
 
     def _with(self, element: xml.Element, **attributes: str) -> _Edit:
         """Sets them in its opening tag."""
