@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, hosts, languages, problems
+from nmt_jax import files, hosts, languages, logs, problems
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import ReadOptions, is_memory, split_direction, stated_languages
@@ -84,9 +84,10 @@ def _corpora(given: Any) -> list[str]:
 
 def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:
     """The caller has prepared the runtime and joined the hosts, if there are any to join."""
-    from nmt_jax.training.run import run
+    with logs.unconfigured():
+        from nmt_jax.training.run import run
 
-    progress = run(settings, Workdir(workdir), overwrite, started)
+        progress = run(settings, Workdir(workdir), overwrite, started)
     return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
 
 

@@ -93,6 +93,7 @@ def run() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of things that a user cannot act on.
+    logging.getLogger("huggingface_hub").propagate = False  # It has a handler of its own.
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")
     sys.unraisablehook = _unraisable
     try:

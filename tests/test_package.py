@@ -17,6 +17,16 @@ def test_every_public_name_is_there_and_documented():
         assert getattr(nmt_jax, name).__name__ in page
 
 
+@pytest.mark.parametrize("setup", ["", "logging.basicConfig(); "])
+def test_training_leaves_the_callers_logging_as_it_was(trained, tmp_path, setup):
+    run = shutil.copytree(trained, tmp_path / "run")
+    call = f"nmt_jax.train(workdir={str(run)!r}); print(len(logging.root.handlers))"
+    out, err = helpers.process("-c", f"import logging, nmt_jax; {setup}{call}", command=[sys.executable])
+    assert int(out) == bool(setup)
+    assert "has ended" not in err
+    assert "has ended" in (run / "train.log").read_text("utf-8")
+
+
 @pytest.mark.full
 def test_a_plain_install_does_the_main_job_outside_the_checkout(task, tmp_path):
     """pip builds a wheel from the git URL, and chooses the newest dependencies that it allows."""

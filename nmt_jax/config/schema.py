@@ -406,6 +406,7 @@ class DecodeConfig:
     temperature: float = key(
         0.0, "Above 0, the model samples at this temperature, unless a beam is asked for.", below=100
     )
+    as_is: bool = key(False, "Always translate as with `--as_is`. It is on if most validation sources have no letter.")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -63,6 +63,9 @@ class Tokenizer:
 class ExportedModel:
     def __init__(self, folder: Path) -> None:
         manifest = json.loads((folder / "export.json").read_bytes())
+        if jax.__version_info__ < tuple(map(int, manifest["jax_version"].split(".")[:3])):
+            needed = f"jax>={manifest['jax_version']}"
+            raise ImportError(f'This export needs a newer JAX: pip install "{needed}", or export it again.')
         self.weights = read_weights(folder / manifest["weights"])
         self.vocab = Tokenizer(folder, manifest["tokenizer"], json.loads((folder / manifest["tokens"]).read_bytes()))
         self.functions = {
@@ -92,7 +95,9 @@ class ExportedModel:
 
 
 if __name__ == "__main__":
+    try:
+        model = ExportedModel(Path(__file__).parent)
+    except ImportError as error:
+        sys.exit(str(error))
     source = [line.rstrip("\r\n") for line in io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", newline="\n")]
-    sys.stdout.buffer.writelines(
-        f"{line}\n".encode() for line in ExportedModel(Path(__file__).parent).translate(source)
-    )
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in model.translate(source))

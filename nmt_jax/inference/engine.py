@@ -63,7 +63,8 @@ class Engine:
         if decoding.no_repeat and self.config.data.has_labels:
             raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
         notices, first, self._drawn = notices or Notices(), 1, 0
-        as_is = as_is or (self.config.data.task == "translation" and (whole or decoding.n_best > 1))
+        whole = whole or decoding.n_best > 1 or self.config.decode.as_is
+        as_is = as_is or (self.config.data.task == "translation" and whole)
         for window in windows:
             lines = [self._inputs.line(number, given, notices) for number, given in enumerate(window, first)]
             if self._glossary and first == 1:
@@ -125,7 +126,7 @@ class Engine:
                 notices.add(number, "a placeholder, a tag, or a web or mail address did not come through unchanged.")
             if not as_is and placeholders.has_choices(line):
                 notices.add(number, "an ICU plural or select is copied, and not translated.")
-            if numbers.changed(line, translations[0].text):
+            if not self.config.decode.as_is and numbers.changed(line, translations[0].text):
                 notices.add(number, "a number is changed or missing in the translation.")
             if self._glossary and self._glossary.lacks(line, translations[0].text):
                 notices.add(number, "a term of the glossary is missing in the translation.")

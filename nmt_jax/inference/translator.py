@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from nmt_jax import logs
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding, checked_like
 from nmt_jax.inference.inputs import Input
@@ -68,7 +69,9 @@ class Translator:
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
             checked_like(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
-        self._engine = engine_for(start(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options))
+        with logs.unconfigured():
+            running = start(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options)
+        self._engine = engine_for(running)
         if glossary is not None:
             path = os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary
             self._engine.use_glossary(checked_like("glossary", path, "data.prefix"))

@@ -18,7 +18,8 @@ class Logbook(logging.handlers.MemoryHandler):
     def __init__(self) -> None:
         super().__init__(capacity=sys.maxsize, flushLevel=logging.NOTSET)
         self._logger = logging.getLogger("nmt_jax")
-        self._level = self._logger.level
+        self._level, self._propagates = self._logger.level, self._logger.propagate
+        self._shown = self._logger.getEffectiveLevel()
         self._file: logging.Handler = logging.NullHandler()
 
     def write_to(self, path: epath.Path) -> None:
@@ -27,8 +28,15 @@ class Logbook(logging.handlers.MemoryHandler):
         self.setTarget(self._file)
         self.flush()
 
+    def emit(self, record: logging.LogRecord) -> None:
+        """The file gets more than the caller's own handlers have asked for."""
+        super().emit(record)
+        if self._propagates and record.name and record.levelno >= self._shown:
+            logging.root.callHandlers(record)
+
     def __enter__(self) -> "Logbook":
-        self._logger.setLevel(min(self._logger.getEffectiveLevel(), logging.INFO))
+        self._logger.setLevel(min(self._shown, logging.INFO))
+        self._logger.propagate = False
         self._logger.addHandler(self)
         return self
 
@@ -37,5 +45,6 @@ class Logbook(logging.handlers.MemoryHandler):
             self.handle(logging.makeLogRecord({"msg": f"Error: {error}", "levelno": logging.ERROR}))
         self._logger.removeHandler(self)
         self._logger.setLevel(self._level)
+        self._logger.propagate = self._propagates
         self.close()
         self._file.close()

@@ -9,7 +9,7 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, model_folder, runtime, streams
+from nmt_jax import files, model_folder, placeholders, runtime, streams
 from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
@@ -20,6 +20,7 @@ from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
+from nmt_jax.records import SOURCE
 from nmt_jax.training import embeddings, options, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.tuning import Tuning
@@ -137,7 +138,9 @@ def _complete(store: Store, settings: Settings) -> Prepared:
     of_data = {"model.source_vocab": store.vocab.source_size} | model_settings(
         store.vocab, store.manifest.others, settings
     )
-    config = Config().updated({**lengths, **settings, **of_data})
+    has_words = [placeholders.has_words(pair["streams"].get(SOURCE, "")) for pair in store.manifest.dev]
+    is_symbolic = store.manifest.task == "translation" and 2 * sum(has_words) < len(has_words)
+    config = Config().updated({**lengths, "decode.as_is": is_symbolic, **settings, **of_data})
     options.check_streams(config)
     return Prepared(config, store, make_dataset(store, config), _limits(config.settings()), planned=False)
 

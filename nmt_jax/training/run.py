@@ -195,12 +195,12 @@ def _describe(prepared: Prepared, tuning: Tuning, mesh: Mesh, batches: Batches, 
     split = " × ".join(f"{axis} {size}" for axis, size in mesh.shape.items())
     log.info(f"Devices: {mesh.size} x {mesh.devices.flat[0].device_kind} on {hosts.count()} host(s), as {split}.")
     lengths = "+".join(map(str, batches.lengths.values()))
-    log.info(f"Batches: {batches.rows} rows of {lengths} tokens, {batches.fill:.1%} filled.")
+    log.info(f"Batches: {batches.rows} row{'s' * (batches.rows > 1)} of {lengths} tokens, {batches.fill:.1%} filled.")
     if empty := batches.padded_rows - batches.rows:
         level = logging.WARNING if 4 * empty > batches.rows else logging.INFO
         even = f"data.batch_tokens={batches.padded_rows * batches.row_lengths[model.writes != 'label']}"
         even = f"data.batch_sentences={batches.padded_rows}" if prepared.config.data.batch_sentences else even
-        log.log(level, f"{empty} empty rows even out the devices' shares. {even} would fill them.")
+        log.log(level, f"{empty} empty row(s) even out the devices' shares. {even} would fill them.")
     titles = [
         f"BLEU with the {' or '.join(validator.tokenisers)} tokeniser" if name == "bleu" else METRICS[name]
         for name in prepared.config.train.metric_names

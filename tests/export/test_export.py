@@ -47,6 +47,9 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
         assert jax.export.is_symbolic_dim(exported.in_avals[-1].shape[0])
         assert sum(aval.size * 4 for aval in exported.in_avals[:-2]) > 0.9 * weights  # They are arguments.
 
+    (manifest := folder / "export.json").write_text(manifest.read_text().replace(f'"{jax.__version__}"', '"99.0.1"'))
+    assert 'pip install "jax>=99.0.1"' in helpers.process(folder / "translate.py", command=alone, status=1).err
+
     cli("export", f"--model={trained}", f"--output={folder}", "--format=model", "--dtype=int8")
     assert sorted(file.name for file in folder.iterdir()) == ["model.json", "vocab.model", "weights.safetensors"]
     assert (folder / "weights.safetensors").stat().st_size < 0.4 * weights

@@ -106,6 +106,14 @@ def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path, monkeypa
     assert json.loads(cli("evaluate", f"--model={tmp_path}", "--json").out)["accuracy"] > 80
 
 
+@pytest.mark.parametrize(("rows", "as_is"), [(["1+2\t3", "4+4\t8", "x\t0"], True), (["1\t1", "a\tb", "c\td"], False)])
+def test_a_model_of_symbols_is_given_the_lines_that_others_copy(tmp_path, rows, as_is):
+    corpus = (str(helpers.write_lines(tmp_path / "a.tsv", rows)),)
+    assert (
+        preparing.begin({"data.train": corpus, "data.dev": corpus, "vocab.kind": "byte"}).config.decode.as_is == as_is
+    )
+
+
 def test_long_pairs_are_cut_and_counted(tmp_path):
     corpus = str(helpers.write_lines(tmp_path / "a.tsv", ["abcdefgh\txy", "ab\tx", "a\tstuvwxyz"]))
     given = {"data.train": (corpus,), "data.dev": (corpus,), "vocab.kind": "byte", "data.max_length": 4}
