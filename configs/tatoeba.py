@@ -2,7 +2,7 @@
 
     nmt-jax train --config=tatoeba
 
-`make quickstart` runs it on a fixed copy of the corpus: 31.7 BLEU in 4.5 minutes on 2 cores of a 2.0 GHz Xeon.
+`make quickstart` runs it on a fixed copy of the corpus, and docs/benchmarks.md has its score.
 The address below has not been fetched, and the corpus there grows with time.
 """
 
@@ -16,7 +16,7 @@ def get_config() -> ml_collections.ConfigDict:
     config.data.train = ["https://www.manythings.org/anki/spa-eng.zip#spa.txt"]
     config.data.source_lang, config.data.target_lang = "en", "es"
 
-    # Four minutes of a CPU see the text about once: too little for a larger model, or for dropout.
+    # Four minutes of a CPU see the text once or twice: too little for a larger model, or for dropout.
     config.data.batch_tokens, config.data.max_length = 1024, 48
     config.vocab.size = 3000
     config.model.update(encoder_layers=2, decoder_layers=2, width=96, ffn_width=256, heads=3, dropout=0.0)
