@@ -53,6 +53,7 @@ def test_no_run_of_tokens_comes_twice(size):
     assert_finds_the_best(Unrepeated(Trigrams(jnp.asarray(TABLE)), size, jnp.array([0, 0, 3])), TABLE, allowed)
 
 
+@pytest.mark.full
 def test_a_shortlist_narrows_an_ensemble_of_two_architectures():
     models, lists = [random_model(output_bias=True), random_model(name="rnn")], [[1, 4, 2], [1, 3], [1, 2, 3]]
     others = {

@@ -16,9 +16,9 @@ LSTM |= {"model.recurrent_dropout": 0.1, "model.source_word_dropout": 0.02, "mod
 SHARED = {"vocab.shared_factors": "source_factor1,target_factor1", "vocab.kind": "word"}
 MODELS = [
     {"model.source_factor_combine": "concat", "model.source_factor_widths": 4},
-    pytest.param({"model.name": "rnn", "model.target_factor_combine": "average"}, marks=pytest.mark.full),
-    pytest.param({**LSTM, "mesh.fsdp": 2, "model.remat": True}, marks=pytest.mark.full),
-    pytest.param({**SHARED, "mesh.tensor": 2, "train.accumulate": 2}, marks=pytest.mark.full),
+    {"model.name": "rnn", "model.target_factor_combine": "average"},
+    {**LSTM, "mesh.fsdp": 2, "model.remat": True},
+    {**SHARED, "mesh.tensor": 2, "train.accumulate": 2},
 ]
 
 
@@ -26,6 +26,7 @@ def share_right(found, file):
     return np.mean([one == other for one, other in zip(found, helpers.read_lines(file), strict=True)])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("settings", MODELS, ids=str)
 def test_every_stream_is_learnt_and_survives_an_export(cli, rich, tmp_path, settings):
     run, model = tmp_path / "run", tmp_path / "model"

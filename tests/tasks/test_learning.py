@@ -38,6 +38,7 @@ def standalone(folder, lines):
     return helpers.process(folder / "translate.py", command=[sys.executable], text="\n".join(lines)).out.splitlines()
 
 
+@pytest.mark.full
 def test_one_model_writes_the_language_that_is_asked_for(cli, task, tmp_path):
     for split in ("train", "dev", "test"):
         rows = zip(helpers.read_lines(task / f"{split}.en"), helpers.read_lines(task / f"{split}.en"), strict=True)
@@ -57,6 +58,7 @@ def test_one_model_writes_the_language_that_is_asked_for(cli, task, tmp_path):
     assert "writes es, nl, and not fr" in cli("translate", f"--model={run}", "--target_lang=fr", status=2).err
 
 
+@pytest.mark.full
 def test_a_language_model_reaches_the_entropy_of_its_text(cli, tmp_path):
     """A line is one of 6 nouns, one of 5 verbs, and the same noun."""
     rng, run = random.Random(0), tmp_path / "run"

@@ -103,6 +103,7 @@ def test_fixed_vectors_stay_and_a_resume_needs_their_file_no_more(cli, task, tmp
         assert cosine(stored(run / "model"), word, rows[word.lower()]) == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.full
 def test_trained_vectors_start_as_given(cli, task, tmp_path, glove):
     settings = {"vocab.kind": "word", "vocab.shared": False, "init.vectors": glove[0], "train.steps": 3}
     train(cli, task, tmp_path / "run", {**settings, "optimizer.learning_rate": 0.005})
