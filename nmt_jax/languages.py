@@ -29,6 +29,11 @@ def standard(code: str) -> str:
     return langcodes.standardize_tag(code) if primary(code) else code
 
 
+def folded(code: str) -> str:
+    """One spelling for `pt_BR` and `pt-br`."""
+    return code.lower().replace("_", "-")
+
+
 def same(first: str, second: str) -> bool:
     """Whether two codes name one language, whatever their region or script."""
     return first.lower() == second.lower() or primary(first) == primary(second) != ""
@@ -115,7 +120,7 @@ def code_like(tag: str, offered: Sequence[str]) -> str:
 
 
 def _spelt_as(wanted: str, offered: Sequence[str]) -> list[str]:
-    return [code for code in offered if code.lower().replace("_", "-") == wanted.lower().replace("_", "-")]
+    return [code for code in offered if folded(code) == folded(wanted)]
 
 
 def _is_tag(code: str) -> bool:

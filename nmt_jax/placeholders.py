@@ -65,10 +65,26 @@ def replaced(text: str, spans: Sequence[Span], others: Sequence[str]) -> str:
     return "".join(parts) + text[done:]
 
 
+def removed(text: str) -> str:
+    spans = find(text)
+    return replaced(text, spans, [""] * len(spans))
+
+
 def has_words(text: str) -> bool:
     """Whether there is anything to translate."""
+    return any(map(str.isalpha, removed(text)))
+
+
+def shrunk(text: str) -> tuple[str, list[Span]]:
+    """With one character for each placeholder, so that none can be cut."""
     spans = find(text)
-    return any(map(str.isalpha, replaced(text, spans, [""] * len(spans))))
+    return replaced(text, spans, [STAND_IN] * len(spans)), spans
+
+
+def expanded(parts: list[str], spans: Sequence[Span]) -> list[str]:
+    """The parts of a `shrunk` text, with its placeholders again."""
+    own = iter(spans)
+    return [re.sub(STAND_IN, lambda _: next(own).text, part) for part in parts] if spans else parts
 
 
 def masked(source: str, targets: Sequence[str] = ()) -> list[str]:

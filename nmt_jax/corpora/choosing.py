@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 def choose(name: str, offered: Collection[str], stated: str, options: ReadOptions) -> tuple[str, str]:
     """`offered` has those of its first records, and `stated` is its own source language. `de` serves for `de-AT`."""
-    codes = sorted({code.lower().replace("_", "-") for code in offered})
+    codes = sorted(set(map(languages.folded, offered)))
     source, target = options.source_lang, options.target_lang
     if not source and languages.primary(stated) and not (target and languages.same(stated, target)):
         source = stated
@@ -31,10 +31,10 @@ def choose(name: str, offered: Collection[str], stated: str, options: ReadOption
 
 def find(wanted: str, codes: Collection[str], everywhere: Collection[str]) -> str | None:
     """A record's code for `wanted`. Another region serves only if no record has the very one that is asked for."""
-    spelt = {code.lower().replace("_", "-"): code for code in codes}
-    if (plain := wanted.lower().replace("_", "-")) in spelt:
+    spelt = {languages.folded(code): code for code in codes}
+    if (plain := languages.folded(wanted)) in spelt:
         return spelt[plain]
-    if "-" in plain and plain in {code.lower().replace("_", "-") for code in everywhere}:
+    if "-" in plain and plain in map(languages.folded, everywhere):
         return None
     kin = [code for code in codes if languages.same(code, wanted)]
     fitting = [code for code in kin if "-" not in plain or languages.script(code) == languages.script(wanted)]

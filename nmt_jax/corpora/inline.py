@@ -2,10 +2,10 @@
 
 import collections
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from nmt_jax import placeholders
 from nmt_jax.corpora.xml import Element, name_of
 
 _AROUND_TEXT = ("g", "pc", "hi")
@@ -38,10 +38,9 @@ def with_placeholders(source: Element | None, target: Element | None) -> tuple[s
     sides = [list(contents(side)) for side in (source, target)]
     if all(isinstance(part, str) for parts in sides for part in parts):
         return "".join(sides[0]), "".join(sides[1])  # type: ignore[arg-type]
-    taken = {
-        found for parts in sides for part in parts if isinstance(part, str) for found in re.findall(r"\{\d+\}", part)
-    }
-    free = (own for number in itertools.count() if (own := f"{{{number}}}") not in taken)
+    texts = (part for parts in sides for part in parts if isinstance(part, str))
+    taken = {found[0] for text in texts for found in placeholders.MARKER.finditer(text)}
+    free = (own for own in map(placeholders.marker, itertools.count()) if own not in taken)
     names: dict[object, str] = collections.defaultdict(free.__next__)
     first, second = (
         "".join(part if isinstance(part, str) else names[part] for part in _identified(parts)) for parts in sides

@@ -55,8 +55,7 @@ class Table:
         else:
             columns = self._text_columns([cells for _, cells in full if _width(cells) == width], width)
         for number, cells in itertools.chain(head, rows):
-            is_wide = len(cells) > width and _width(cells) > width
-            fault = too_wide if is_wide and not (self.options.is_glossary and too_wide == "extra_tab") else ""
+            fault = too_wide if len(cells) > width and _width(cells) > width else ""
             if cells == titles:
                 fault = "repeated_header"
             cells = cells + [""] * (width - len(cells))

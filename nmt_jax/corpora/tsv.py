@@ -53,7 +53,7 @@ class Tsv:
         if not any("\t" in line for line in head):
             yield from Csv(self.name, self.options).of_lines(itertools.chain(head, lines), needs_header=True)
             return
-        rows: Iterator[Row] = enumerate((line.split("\t") for line in itertools.chain(head, lines)), 1)
+        rows = delimited.rows(self.name, itertools.chain(head, lines), 0, "\t", quoted=False)
         full = table.full([(number, line.split("\t")) for number, line in enumerate(head, 1)])
         if full and all(_is_quoted(cell) for _, cells in full for cell in cells if cell):
             if table.has_header(list(map(_unquoted, full))):
@@ -71,7 +71,7 @@ class Tsv:
                 "%s has cells in quotes as a spreadsheet writes them. To read them so, give it the suffix .csv.",
                 self.name,
             )
-        yield from table.examples(rows, "extra_tab")
+        yield from table.examples(rows, "" if self.options.is_glossary else "extra_tab")
 
 
 def _is_quoted(cell: str) -> bool:

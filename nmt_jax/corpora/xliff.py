@@ -34,13 +34,13 @@ class Unit(NamedTuple):
     def fault(self) -> str:
         """Why its target is no translation to learn from."""
         status = {} if self.status is None else self.status.attrib
-        is_locked = status.get("locked") == "true"
-        if self.inherited("translate") == "no" or (is_locked and not _text(self.target)):
+        is_locked, text = status.get("locked") == "true", _text(self.target)
+        if self.inherited("translate") == "no" or (is_locked and not text):
             return "not_translatable"
-        if not _text(self.target) and (_text(self.source) or self.target is None or not len(self.target)):
+        if not text and (_text(self.source) or self.target is None or not len(self.target)):
             return "untranslated"
         state = self.element.find("{*}target").get("state", "") or self.element.get("state", "")
-        if state in ("new", "needs-translation", "initial") and _text(self.target) == _text(self.source):
+        if state in ("new", "needs-translation", "initial") and text == _text(self.source):
             return "untranslated"
         if "conf" in status:
             return "fuzzy" if status["conf"].startswith(("Draft", "Rejected")) else ""
@@ -93,7 +93,7 @@ class Xliff:
             pair = dict(zip(SIDES, texts[:: step or 1], strict=True))
             yield Example(pair, self.name, unit.element.sourceline, unit.fault if step else "no_language")
         if not seen:
-            raise UserError(f"{self.name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
+            raise no_units(self.name)
         if not any_pair:
             raise UserError(f"{self.name} has {' and '.join(seen)}. Correct --source_lang and --target_lang.")
 
@@ -109,6 +109,10 @@ class Xliff:
         """1 if a unit's languages are those that are asked for, -1 if they are reversed, and 0 if they are others."""
         asked = self.options.source_lang, self.options.target_lang
         return 1 if fits(own, asked) else -1 if fits(own[::-1], asked) else 0
+
+
+def no_units(name: str) -> UserError:
+    return UserError(f"{name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
 
 
 def fits(own: tuple[str, ...], asked: tuple[str, ...]) -> bool:

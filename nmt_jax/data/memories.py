@@ -15,8 +15,7 @@ _WORD = regex.compile(r"[\p{L}\p{M}]+")
 
 def likeness(source: str) -> str:
     """The same for sources that differ only in numbers, tags, placeholders, punctuation and letter case."""
-    spans = placeholders.find(source)
-    text = unicodedata.normalize("NFKC", placeholders.replaced(source, spans, [""] * len(spans)))
+    text = unicodedata.normalize("NFKC", placeholders.removed(source))
     return "".join(_WORD.findall(text.casefold()))
 
 

@@ -44,13 +44,11 @@ def _sentence_end(language: str, has_capitals: bool) -> regex.Pattern:
 
 def split(line: str, fits: Callable[[str], bool], language: str = "") -> Parts:
     """One part a sentence. A sentence that does not fit is halved at its strongest boundaries until each half does."""
-    spans = placeholders.find(line)  # Each is one character meanwhile, so that it is never cut.
-    line = placeholders.replaced(line, spans, [placeholders.STAND_IN] * len(spans))
+    line, spans = placeholders.shrunk(line)
     ends = _sentence_end(language, line != line.lower()).finditer(line)
-    sentences, own = _cut(line, [end.end() for end in ends]), iter(spans)
+    sentences = _cut(line, [end.end() for end in ends])
     texts = [part for sentence in sentences for part in _halves(sentence, fits)]
-    whole = [regex.sub(placeholders.STAND_IN, lambda _: next(own).text, text) for text in texts] if spans else texts
-    return Parts(whole, len(texts) > len(sentences))
+    return Parts(placeholders.expanded(texts, spans), len(texts) > len(sentences))
 
 
 def join(sources: Sequence[str], translations: Sequence[str]) -> str:

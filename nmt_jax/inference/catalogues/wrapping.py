@@ -2,14 +2,12 @@
 
 import bisect
 import itertools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import regex
 
-from nmt_jax import placeholders
 from nmt_jax.inference.placing import openings
-from nmt_jax.placeholders import STAND_IN
+from nmt_jax.placeholders import STAND_IN, expanded, shrunk
 
 _LONG = 50  # A line of this many characters may have been wrapped before any word, and not only a small one.
 _BREAK = regex.compile(r"((?<![ \t])[ \t]*+\r?\n[ \t]*+)")
@@ -27,22 +25,22 @@ class Paragraph(NamedTuple):
         """With as many lines as the source, at like places."""
         if len(self.lines) == 1:
             return translation + self.breaks[0]
-        hidden, spans = _hidden(translation)
+        hidden, spans = shrunk(translation)
         words = [*openings(hidden), len(hidden)]
-        *offsets, length = itertools.accumulate(len(_hidden(line)[0]) + 1 for line in self.lines)
+        *offsets, length = itertools.accumulate(len(shrunk(line)[0]) + 1 for line in self.lines)
         places = (offset * (len(hidden) + 1) // length for offset in offsets)
         cuts = [0, *(words[bisect.bisect_right(words, place) - 1] for place in places), len(hidden)]
         lines = [hidden[start:end] for start, end in itertools.pairwise(cuts)]
-        lines = _shown([*map(str.rstrip, lines[:-1]), lines[-1]], spans)
+        lines = expanded([*map(str.rstrip, lines[:-1]), lines[-1]], spans)
         return "".join(line + end for line, end in zip(lines, self.breaks, strict=True))
 
 
 def paragraphs(text: str) -> list[Paragraph]:
     """A break inside a tag or another placeholder is part of that."""
-    hidden, spans = _hidden(text)
+    hidden, spans = shrunk(text)
     parts = _BREAK.split(hidden)
     lines, breaks, found = parts[::2], [*parts[1::2], ""], list[Paragraph]()
-    for at, line in enumerate(_shown(lines, spans)):
+    for at, line in enumerate(expanded(lines, spans)):
         if not (at and _goes_on(lines[at - 1], breaks[at - 1], lines[at])):
             found.append(Paragraph([], []))
         found[-1].lines.append(line)
@@ -53,13 +51,3 @@ def paragraphs(text: str) -> list[Paragraph]:
 def _goes_on(before: str, gap: str, line: str) -> bool:
     is_full = len(before) >= _LONG and gap.endswith("\n") and (line[:1].isalpha() or line.startswith(STAND_IN))
     return len(before.split()) > 2 and before[-1] not in ".:!?" and (line[:1].islower() or is_full)
-
-
-def _hidden(text: str) -> tuple[str, list[str]]:
-    spans = placeholders.find(text)
-    return placeholders.replaced(text, spans, [STAND_IN] * len(spans)), [span.text for span in spans]
-
-
-def _shown(lines: Sequence[str], spans: Sequence[str]) -> list[str]:
-    own = iter(spans)
-    return [regex.sub(STAND_IN, lambda _: next(own), line) for line in lines]

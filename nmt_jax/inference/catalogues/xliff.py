@@ -45,17 +45,18 @@ class XliffCatalogue:
         elements = self._root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))
         units = [unit for element in elements for unit in xliff.units(element)]
         if not units:
-            raise UserError(f"{name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
-        self._units = [unit for unit in units if unit.fault == "untranslated" and self._source(unit)[0].strip()]
-        self.direction = Direction(*(self._units or units)[0].languages)
+            raise xliff.no_units(name)
+        untranslated = {unit: self._source(unit) for unit in units if unit.fault == "untranslated"}
+        self._units = {unit: (text, codes) for unit, (text, codes) in untranslated.items() if text.strip()}
+        self.direction = Direction(*next(iter(self._units or units)).languages)
         if others := {unit.languages[1] for unit in self._units if not xliff.fits(unit.languages, self.direction[:2])}:
             raise UserError(f"{name} is for both {self.direction[1]} and {min(others)}. Give a file for each language.")
-        self.sources = [(unit.element.sourceline, self._source(unit)[0]) for unit in self._units]
+        self.sources = [(unit.element.sourceline, text) for unit, (text, _) in self._units.items()]
 
     def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
         contents: dict[xml.Element, dict[xliff.Unit, str]] = collections.defaultdict(dict)
-        for unit, text in zip(self._units, translations, strict=True):
-            codes, parts = self._source(unit)[1], _CODE.split(_NOT_XML.sub("", text))
+        for (unit, (_, codes)), text in zip(self._units.items(), translations, strict=True):
+            parts = _CODE.split(_NOT_XML.sub("", text))
             contents[unit.element][unit] = "".join(codes.get(part, escape(part, {"\r": "&#13;"})) for part in parts)
         edits = [edit for own in contents.items() for edit in (*self._marks(*own), *self._targets(*own))]
         if edits and self._root.get("srcLang") and not self._root.get("trgLang") and target_lang:  # XLIFF 2 needs it.
