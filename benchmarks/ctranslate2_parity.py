@@ -15,7 +15,7 @@ import tempfile
 import sacrebleu
 
 import nmt_jax
-from nmt_jax import files
+from nmt_jax.io import reading
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--target_lang")
     flags = parser.parse_args()
     sources, references = (
-        list(itertools.islice(files.read_lines(name), flags.lines)) for name in (flags.source, flags.reference)
+        list(itertools.islice(reading.read_lines(name), flags.lines)) for name in (flags.source, flags.reference)
     )
     metric = sacrebleu.BLEU(references=[references], trg_lang=flags.target_lang or "")
 

@@ -20,9 +20,9 @@ from typing import Any
 
 import psutil
 
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.training import preparing
-from nmt_jax.workdir import Workdir
 
 SETTINGS: dict[str, Any] = {
     "vocab.size": 32000,

@@ -13,7 +13,7 @@ import sacrebleu
 
 import nmt_jax
 from benchmarks.tasks import report, run
-from nmt_jax import files
+from nmt_jax.io import reading
 
 TEST, ROUNDS = "test_2016_flickr", 5
 _SHORT = ("--config=multi30k", "--config.train.epochs=3")
@@ -35,7 +35,7 @@ def corpus(folder: Path, split: str, name: str) -> str:
 def time_shortlist(multi30k: Path, workdir: Path, split: str = TEST) -> None:
     """The two take turns, after a round that compiles. A time covers all from text to text, the lists' choice too."""
     run("shortlist", f"--model={workdir}", f"--output={workdir / 'lex.s2t'}")
-    sources, references = (list(files.read_lines(f"{multi30k}/{split}.{code}.gz")) for code in ("en", "de"))
+    sources, references = (list(reading.read_lines(f"{multi30k}/{split}.{code}.gz")) for code in ("en", "de"))
     systems = {
         "whole": nmt_jax.Translator(workdir),
         "shortlist": nmt_jax.Translator(workdir, shortlist=workdir / "lex.s2t"),

@@ -15,14 +15,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from nmt_jax import files
 from nmt_jax.config.schema import find_key
+from nmt_jax.io import reading
 from nmt_jax.metrics.overlap import Overlap
 
 
 def write_job(data: Path, folder: Path, book: str, config: dict[str, object]) -> dict[str, str]:
     """Returns the German of each verse that is taken away."""
-    vref, german = (list(files.read_lines(str(data / name))) for name in ("vref.txt", "deu1912.txt.gz"))
+    vref, german = (list(reading.read_lines(str(data / name))) for name in ("vref.txt", "deu1912.txt.gz"))
     taken = {verse: text for verse, text in zip(vref, german, strict=True) if verse.startswith(book)}
     lines = ("" if verse in taken else text for verse, text in zip(vref, german, strict=True))
     (folder / "german.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")

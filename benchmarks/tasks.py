@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nmt_jax import files
+from nmt_jax.io import reading
 
 TARGETS = ("de", "fr", "cs")
 MINUTES = 3  # For each pair, and for the language model.
@@ -41,7 +41,7 @@ def table(file: Path, texts: Mapping[str, Iterable[str]], words: int | None = No
 
 def name_languages(multi30k: Path, wmt: Path, output: Path) -> None:
     def captions(split: str) -> dict[str, Iterable[str]]:
-        return {code: files.read_lines(f"{multi30k}/{split}.{code}.gz") for code in ("en", *TARGETS)}
+        return {code: reading.read_lines(f"{multi30k}/{split}.{code}.gz") for code in ("en", *TARGETS)}
 
     data = [
         f"--{flag}={table(output / f'{flag}.csv', captions(split))}"
@@ -51,7 +51,7 @@ def name_languages(multi30k: Path, wmt: Path, output: Path) -> None:
     tests = [
         table(output / "captions.csv", captions("test_2016_flickr")),
         table(output / "two_words.csv", captions("test_2016_flickr"), words=2),
-        table(output / "news.csv", {code: files.read_lines(f"{wmt}/newstest2014.{code}") for code in ("en", "de")}),
+        table(output / "news.csv", {code: reading.read_lines(f"{wmt}/newstest2014.{code}") for code in ("en", "de")}),
     ]
     report(output / "languages", *(f"--test={test}" for test in tests))
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import sacrebleu
 
 import nmt_jax
-from nmt_jax import files
 from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.io import reading
 from nmt_jax.main import main as run
 
 Pairs = Sequence[tuple[str, str]]
@@ -25,7 +25,7 @@ PLACEHOLDER = re.compile(r"%(?:\(\w+\)|\d\$)?[sdr@]|\{\w*\}|</?\w+[^<>]*>|https?
 
 
 def read(folder: Path, name: str) -> Pairs:
-    return list(zip(*(files.read_lines(str(folder / f"{name}.{code}.gz")) for code in ("en", "de")), strict=True))
+    return list(zip(*(reading.read_lines(str(folder / f"{name}.{code}.gz")) for code in ("en", "de")), strict=True))
 
 
 def words(text: str) -> set[str]:

@@ -10,14 +10,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, hosts, languages, logs, problems
+from nmt_jax import hosts, languages, logs, problems
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import ReadOptions, is_memory, split_direction, stated_languages
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 from nmt_jax.problems.examples import direction_of
-from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
     import ml_collections
@@ -168,4 +169,4 @@ def default_workdir(config: str | None, settings: Settings) -> str:
         return str(PurePath("runs", corpus))
     pair = [settings.get("data.source_lang"), settings.get("data.target_lang")]
     parent = PurePath(settings.get("init.model", "").removeprefix("hf:")).name
-    return str(PurePath("runs", "-".join(filter(None, [files.plain_name(corpus).stem, *pair, parent[:40]])) or "run"))
+    return str(PurePath("runs", "-".join(filter(None, [paths.plain_name(corpus).stem, *pair, parent[:40]])) or "run"))

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from nmt_jax import files
+from nmt_jax.io import cache
 from nmt_jax.processor import cores, has_bfloat16
 
 _MOST_CPU_DEVICES = 8
@@ -32,7 +32,7 @@ def prepare(devices: Sequence[str] = ()) -> None:
     elif devices and all(map(str.isdecimal, devices)) and jax.config.values.get("jax_cuda_visible_devices") == "all":
         jax.config.update("jax_cuda_visible_devices", ",".join(devices))
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = files.cache_folder() / "compiled"
+        folder = cache.cache_folder() / "compiled"
         with contextlib.suppress(OSError):  # A read-only home costs compile time and no more.
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from nmt_jax import UserError, hosts
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.inference.opening import open_model
-from nmt_jax.workdir import Workdir
 from tests import helpers
 
 SETTINGS = {"train.steps": 20, "train.log_every": 1, "train.eval_every": 10, "optimizer.learning_rate": 0.003}

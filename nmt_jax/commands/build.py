@@ -3,9 +3,9 @@
 import argparse
 from pathlib import PurePath
 
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
-from nmt_jax.workdir import Workdir
 
 
 def add_flags(parser: shared.Parser) -> None:

@@ -4,11 +4,12 @@ import argparse
 import logging
 from collections.abc import Mapping, Sequence
 
-from nmt_jax import files, hosts, pages
+from nmt_jax import hosts, pages
 from nmt_jax.commands.output import json_line
 from nmt_jax.errors import UserError
 from nmt_jax.inference.comparing import Comparison, System
 from nmt_jax.inference.evaluation import Evaluation
+from nmt_jax.io import writing
 
 log = logging.getLogger(__name__)
 
@@ -27,5 +28,5 @@ def show(flags: argparse.Namespace, systems: Sequence[System], evaluations: Mapp
         if not all(own.translates for own in evaluations.values()):
             raise UserError("--report shows translations, and this is another task. Leave it out.")
         page = pages.render("comparison", title="Evaluation", tests=[own.page() for own in each.values()])
-        hosts.from_lead(lambda: files.write_packed(flags.report, page))
+        hosts.from_lead(lambda: writing.write_packed(flags.report, page))
         log.info("Wrote %s.", flags.report)

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files, hosts, problems
+from nmt_jax import hosts, problems
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.commands import comparisons
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
@@ -17,8 +18,8 @@ from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.comparing import System
 from nmt_jax.inference.evaluation import Evaluation
 from nmt_jax.inference.windows import in_windows
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.problems import tasks
-from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
     from nmt_jax.inference.engine import Engine
@@ -60,9 +61,9 @@ def run(flags: argparse.Namespace) -> None:
     given = shared.load_problems(flags, (*shared.READING_KEYS, "problem.path", "train.metrics"))
     tests = [one for name in flags.test or _test_split(flags, given) for one in _each_direction(name)]
     if flags.report:
-        if files.plain_name(flags.report).suffix not in (".html", ".htm"):
+        if paths.plain_name(flags.report).suffix not in (".html", ".htm"):
             raise UserError(f"--report={flags.report} is a page. Give a name that ends in .html.")
-        files.check_writable(files.path(flags.report).parent, "--report")
+        writing.check_writable(paths.path(flags.report).parent, "--report")
     if flags.compare and flags.weights:
         raise UserError("--weights is for an ensemble, and --compare scores each model by itself. Give only one.")
     evaluations: dict[str, Evaluation] = {}
@@ -93,7 +94,7 @@ def _print_table(rows: Iterator[Row], tests: int) -> None:
 def _test_split(flags: argparse.Namespace, given: dict[str, Any]) -> list[str]:
     """That of the problem that a flag names, or that the workdir was trained on, or that `--config` names."""
     if flags.model and (workdir := Workdir(flags.model[0])).holds_run():
-        saved = from_record(files.read_json(workdir.config))[0]
+        saved = from_record(reading.read_json(workdir.config))[0]
         own_tests = [str(workdir.test)] if workdir.test.exists() else saved.get("data.exclude")
         if own_tests and not (given.get("problem.name") or saved.get("problem.name")):
             return list(own_tests)
@@ -169,7 +170,7 @@ def _of_model(
 def _settings(model: str, config: Config) -> Settings:
     """A workdir has all of its run's. Any other model has only those that translating needs."""
     if (workdir := Workdir(model)).holds_run():
-        return from_record(files.read_json(workdir.config))[0]
+        return from_record(reading.read_json(workdir.config))[0]
     return {key: value for key, value in config.settings().items() if key.startswith(("model.", "decode.", "origin."))}
 
 

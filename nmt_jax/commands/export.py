@@ -3,11 +3,11 @@
 import argparse
 import logging
 
-from nmt_jax import files
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.commands import flags as shared
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 from nmt_jax.records import Direction
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +28,13 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.export import export
     from nmt_jax.inference.opening import directed, open_model
 
-    folder = files.path(flags.output)
+    folder = paths.path(flags.output)
     model = open_model(flags.model[0], flags.step, average=flags.average)
     if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
         model = directed(model, direction)
     runs_around = (run for run in map(Workdir, folder.resolve().parents[:2]) if run.holds_run())
     if folder.resolve() in [
-        files.path(flags.model[0]).resolve(),
+        paths.path(flags.model[0]).resolve(),
         *(own for run in runs_around for own in run.models()),
     ]:
         raise UserError(f"--output={flags.output} would replace a trained model. Give another folder.")

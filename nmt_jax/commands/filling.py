@@ -5,11 +5,12 @@ import logging
 import sys
 from typing import TYPE_CHECKING
 
-from nmt_jax import files, hosts, languages
+from nmt_jax import hosts, languages
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.windows import in_windows
+from nmt_jax.io import writing
 
 if TYPE_CHECKING:
     from nmt_jax.inference.catalogues import Catalogue
@@ -44,5 +45,5 @@ def fill(flags: argparse.Namespace, catalogue: "Catalogue", engine: "Engine", de
     if flags.output == "-":
         sys.stdout.buffer.write(content)
     else:
-        hosts.from_lead(lambda: files.write_packed(flags.output, content))
+        hosts.from_lead(lambda: writing.write_packed(flags.output, content))
     log.info("Filled %d entries, and marked them for review.", len({number for number, _ in entries}))

@@ -5,9 +5,10 @@ import os
 import sys
 from pathlib import Path
 
-from nmt_jax import files, streams
+from nmt_jax import streams
 from nmt_jax.corpora import is_several_files, split_direction
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 
 
 def refuse_overwriting(output: str, *inputs: str) -> None:
@@ -25,4 +26,4 @@ def _files_of(corpus: str) -> list[str]:
     if is_several_files(corpus):
         plain, others = streams.split_roles(corpus)
         names = [*map(str.strip, plain.split(",")), *others.values()]
-    return [files.split_member(name)[0] for name in names]
+    return [paths.split_member(name)[0] for name in names]

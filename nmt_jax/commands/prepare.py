@@ -3,9 +3,9 @@
 import argparse
 import shlex
 
-from nmt_jax import files
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands import train
+from nmt_jax.io import paths
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -17,7 +17,7 @@ def run(flags: argparse.Namespace) -> None:
     given = train.settings(flags)
     from nmt_jax.training.preparing import write_prepared
 
-    dataset = write_prepared(given, files.path(flags.output))
+    dataset = write_prepared(given, paths.path(flags.output))
     pieces = dataset.vocab.source_size or dataset.vocab.size
     pairs = sum(corpus["pairs"] for corpus in dataset.record["corpora"])
     print(f"Prepared {pairs:,} training pairs and a vocabulary of {pieces:,} pieces. To use them:")

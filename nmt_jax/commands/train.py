@@ -4,13 +4,14 @@ import argparse
 import shlex
 from typing import Any
 
-from nmt_jax import api, files
+from nmt_jax import api
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.commands import flags as shared
 from nmt_jax.config.loading import checked, from_record
 from nmt_jax.config.schema import Config
+from nmt_jax.io import reading
 from nmt_jax.metrics import described
 from nmt_jax.problems import tokenizers
-from nmt_jax.workdir import Workdir
 
 
 def add_settings(parser: shared.Parser) -> None:
@@ -60,7 +61,7 @@ def run(flags: argparse.Namespace) -> None:
     result = api.train_with(given, workdir, flags.overwrite, flags.started)
     scores = described(result.dev_scores)
     print(f"The best model is that of step {result.best_step}, with validation {scores}. To use it:")
-    config = Config().updated(from_record(files.read_json(Workdir(workdir).config))[0])
+    config = Config().updated(from_record(reading.read_json(Workdir(workdir).config))[0])
     data = config.data
     needed = (
         [f"--target_lang={data.directions[0].partition(':')[2]}"] if data.directions and not data.target_lang else []

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from nmt_jax import files, hosts, streams
+from nmt_jax import hosts, streams
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands import formats
 from nmt_jax.commands.overwriting import refuse_overwriting
@@ -23,6 +23,7 @@ from nmt_jax.corpora.fields import read_records
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.windows import as_they_come, in_windows
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.problems.tokenizers import whole_words
 from nmt_jax.records import SOURCE
 
@@ -71,7 +72,7 @@ def run(flags: argparse.Namespace) -> None:
     if kind := catalogues.kind_of(flags.input):
         filling.check_flags(flags)
         catalogue = kind(flags.input, flags.encoding or "utf-8")
-    elif files.plain_name(flags.input).suffix in (".tmx", ".xlsx", ".parquet"):
+    elif paths.plain_name(flags.input).suffix in (".tmx", ".xlsx", ".parquet"):
         raise UserError(
             f"{flags.input} is a corpus. Give text, PO or XLIFF. `evaluate --test` translates and scores it."
         )
@@ -93,7 +94,7 @@ def run(flags: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
         to_file = flags.output != "-" and hosts.leads()
         output = hosts.on_each(
-            lambda: stack.enter_context(files.open_for_lines(flags.output)) if to_file else sys.stdout
+            lambda: stack.enter_context(writing.open_for_lines(flags.output)) if to_file else sys.stdout
         )
         numbers = itertools.count(1)
         for window in itertools.chain(first, translated):
@@ -112,7 +113,7 @@ def _prefixed(line: Any, prefix: str) -> dict[str, str]:
 def _input(flags: argparse.Namespace, data: DataConfig) -> Iterator[list[Any]]:
     """With `--config.data.fields`, each row of a table is a line."""
     if "data.fields" not in flags.overrides:
-        if data.has_labels and files.plain_name(flags.input).suffix in (".csv", ".jsonl"):
+        if data.has_labels and paths.plain_name(flags.input).suffix in (".csv", ".jsonl"):
             log.warning("Each whole line is read as a text. To read a column, add --config.data.fields=NAME.")
         return _windows(flags.input, flags.encoding or "utf-8", flags.input_format)
     if data.task == "translation" or flags.input == "-":
@@ -127,7 +128,7 @@ def _one_line(cell: str | list[str]) -> str:
 
 def _windows(given: str, encoding: str, form: str) -> Iterator[list[Any]]:
     name, others = streams.split_roles(given) if is_several_files(given) else (given, {})
-    if is_several_files(name) and all(files.path(part).exists() for part in name.split(",")):
+    if is_several_files(name) and all(paths.path(part).exists() for part in name.split(",")):
         raise UserError(f"--input={given} is several files. Give each after the first its role, as in ,source2=FILE.")
     lines: Iterable[Any]
     if others:
@@ -140,7 +141,7 @@ def _windows(given: str, encoding: str, form: str) -> Iterator[list[Any]]:
         if sys.stdin.isatty():
             log.info("Type a line and press Enter. End with %s.", "Ctrl-Z" if os.name == "nt" else "Ctrl-D")
         stream = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115 (a thread may still be reading at exit)
-        lines = files.decode_lines(stream, "standard input", encoding)
+        lines = reading.decode_lines(stream, "standard input", encoding)
     if form == "jsonl":
         lines = (_object(line, number, name) for number, line in enumerate(lines, 1))
     return in_windows(lines) if name != "-" and Path(name).is_file() else as_they_come(lines)

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import files
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, find_key, flatten, nest
 from nmt_jax.errors import UserError, check_format, suggest
+from nmt_jax.io import paths, reading
 
 if TYPE_CHECKING:
     import ml_collections
@@ -52,10 +52,10 @@ def load_settings(name: str) -> dict[str, Any]:
         raise UserError(
             f"--config={name}: give a .py or .json file, or one of {', '.join(shipped)}.{suggest(file, shipped)}"
         )
-    path = files.path(shipped.get(file, file))
+    path = paths.path(shipped.get(file, file))
     if not path.is_file():
         raise UserError(f"--config={name}: no such file. The shipped configs are {', '.join(shipped)}.")
-    values = files.read_json(path) if suffix == ".json" else _run_python(os.fspath(path), variant)
+    values = reading.read_json(path) if suffix == ".json" else _run_python(os.fspath(path), variant)
     try:
         return stated(values)
     except UserError as error:

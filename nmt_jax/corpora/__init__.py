@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Callable
 
-from nmt_jax import files, languages, streams
+from nmt_jax import languages, streams
 from nmt_jax.corpora import po, wmt, xliff, xml
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
@@ -17,6 +17,7 @@ from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tmx import Tmx
 from nmt_jax.corpora.tsv import Csv, Tsv
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 __all__ = [
     "Corpus",
@@ -65,7 +66,7 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
             raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
         if len(parts) == 1:
             raise UserError(f"{name}: {min(others)} goes with line-aligned files. Give SOURCE,TARGET before it.")
-        if all(files.plain_name(part).suffix in _FORMATS.keys() - {".txt", ".tab"} for part in parts):
+        if all(paths.plain_name(part).suffix in _FORMATS.keys() - {".txt", ".tab"} for part in parts):
             raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
         if any(projects := list(map(_is_project, parts))):
             if len(parts) > 2 or others:
@@ -76,15 +77,15 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
         named, wanted = named_languages(name), (options.target_lang, options.source_lang)
         if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
             log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
-        if not others and all(files.plain_name(part).suffix in wmt.SGML for part in parts):
+        if not others and all(paths.plain_name(part).suffix in wmt.SGML for part in parts):
             return wmt.Sgml(parts, options)
         return Aligned(parts, options, others) if others else Ranges(Aligned(parts, options))
     if _is_project(name):
         raise UserError(f"{name} is a Paratext project, which has one language. Give two, as SOURCE,TARGET.")
-    suffix = files.plain_name(name := files.with_only_member(name)).suffix
+    suffix = paths.plain_name(name := reading.with_only_member(name)).suffix
     if reader := _BY_ROOT.get(xml.root_of(name)) if suffix == ".xml" else _FORMATS.get(suffix):
         return reader(name, options)
-    with files.open_bytes(name):
+    with reading.open_bytes(name):
         raise UserError(
             f"{name}: its suffix names no corpus format. Give two line-aligned or SGML files as SOURCE,TARGET, "
             f"or WMT's .xml, or one file that ends in {', '.join(_FORMATS)}. "
@@ -94,7 +95,7 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
 
 def is_memory(name: str) -> bool:
     name = split_direction(name)[1]
-    return files.plain_name(name.lower().removesuffix(".zip")).suffix in _MEMORIES
+    return paths.plain_name(name.lower().removesuffix(".zip")).suffix in _MEMORIES
 
 
 def stated_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
@@ -105,19 +106,19 @@ def stated_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
 
 
 def _is_project(name: str) -> bool:
-    if files.plain_name(name).suffix in (".usfm", ".sfm"):
+    if paths.plain_name(name).suffix in (".usfm", ".sfm"):
         raise UserError(f"{name} is a book of USFM. Give the folder of its Paratext project, which has Settings.xml.")
-    if files.plain_name(name).suffix in (".zip", ".p8z") and not files.split_member(name)[1]:
-        with files.open_archive(name) as stream:
+    if paths.plain_name(name).suffix in (".zip", ".p8z") and not paths.split_member(name)[1]:
+        with reading.open_archive(name) as stream:
             names = zipfile.ZipFile(stream).namelist()
     else:
-        is_folder = not files.is_url(name) and files.path(name).is_dir()
-        names = [file.name for file in files.path(name).iterdir()] if is_folder else []
+        is_folder = not paths.is_url(name) and paths.path(name).is_dir()
+        names = [file.name for file in paths.path(name).iterdir()] if is_folder else []
     return any(own.lower().endswith(("settings.xml", ".ssf")) for own in names)
 
 
 def is_several_files(name: str) -> bool:
-    return "," in name and (files.is_url(name) or not files.path(name).exists())
+    return "," in name and (paths.is_url(name) or not paths.path(name).exists())
 
 
 def split_direction(name: str) -> tuple[tuple[str, ...], str]:
@@ -130,5 +131,5 @@ def named_languages(name: str) -> tuple[str, ...]:
     """The languages of a corpus that is named like `a.en,a.de` or `en:de:a.tsv`, or nothing."""
     if stated := split_direction(name)[0]:
         return stated
-    codes = tuple(files.plain_name(part.strip()).suffix[1:] for part in streams.split_roles(name)[0].split(",")[:2])
+    codes = tuple(paths.plain_name(part.strip()).suffix[1:] for part in streams.split_roles(name)[0].split(",")[:2])
     return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()

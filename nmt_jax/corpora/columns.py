@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from nmt_jax import files, languages
+from nmt_jax import languages
 from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.io import reading
 from nmt_jax.records import SIDES, is_text
 
 log = logging.getLogger(__name__)
@@ -112,6 +113,6 @@ def _texts(record: Mapping[str, Any], labels: tuple[str, ...], options: ReadOpti
         texts[side] = "" if record[label] is None else record[label]
         if not is_text(texts[side]):
             raise ValueError(f"`{label}` is not text")
-        if len(texts[side]) > files.LONGEST_LINE:
-            raise ValueError(f"`{label}` is longer than the limit of {files.LONGEST_LINE:,} characters")
+        if len(texts[side]) > reading.LONGEST_LINE:
+            raise ValueError(f"`{label}` is longer than the limit of {reading.LONGEST_LINE:,} characters")
     return texts

@@ -5,8 +5,8 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 _ESCAPED = re.compile(r'(?:^|\t)"[^"\t]*+(?:""[^"\t]*+)++"(?:\t|$)')  # A quoted cell with doubled quotes in it.
 _QUOTED = re.compile(r'(?<![^\t\n])"[^"\t]*+"(?![^\t\n])')
@@ -46,7 +46,7 @@ def rows(name: str, lines: Iterable[str], before: int, separator: str, quoted: b
     if not quoted:
         yield from enumerate((line.split(separator) for line in lines), before + 1)
         return
-    csv.field_size_limit(max(csv.field_size_limit(), files.LONGEST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), reading.LONGEST_LINE))
     ended = (line.replace("\r", " ") + "\n" for line in lines)
     reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), before + 1
     try:

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from nmt_jax import files
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.columns import Fields
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import SIDES, Example
 
 
@@ -19,7 +19,7 @@ class JsonLines:
 
     def __iter__(self) -> Iterator[Example]:
         fields = Fields(self.name, self.options)
-        for number, line in enumerate(files.read_lines(self.name, self.options.encoding), 1):
+        for number, line in enumerate(reading.read_lines(self.name, self.options.encoding), 1):
             try:
                 texts = fields(_object(line)) if line.strip() else dict.fromkeys(SIDES, "")
             except (ValueError, RecursionError) as error:

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Iterator
 
-from nmt_jax import files
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.columns import Fields
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import Example
 
 _ROWS_AT_ONCE = 256
@@ -23,7 +23,7 @@ class Parquet:
         import pyarrow.parquet
 
         number, fields = 0, Fields(self.name, self.options)
-        with files.open_bytes(self.name) as stream:
+        with reading.open_bytes(self.name) as stream:
             try:
                 table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
                 groups = map(table.metadata.row_group, range(table.num_row_groups))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import polib
 
-from nmt_jax import files, languages
+from nmt_jax import languages
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import SIDES, Example
 
 SUFFIXES = (".po", ".pot")
@@ -54,10 +55,10 @@ class _Lines(str):
 
 def encoding_of(name: str, given: str) -> str:
     """The header's charset serves where the user has named none, and the text is not UTF-8."""
-    with files.open_bytes(name) as stream:
+    with reading.open_bytes(name) as stream:
         start = stream.read(1 << 16)
     stated = re.search(rb"Content-Type:[^\n]*charset=([\w-]+)", start, re.IGNORECASE)
-    if given != "utf-8" or not stated or files.is_plainly_utf8(start):
+    if given != "utf-8" or not stated or reading.is_plainly_utf8(start):
         return given
     try:
         return given if (found := codecs.lookup(stated[1].decode()).name) == "ascii" else found
@@ -111,7 +112,7 @@ class Po:
         return ("", language)[:: self._step(language)]
 
     def _entries(self) -> Iterator[Entry]:
-        return entries(self.name, files.read_lines(self.name, encoding_of(self.name, self.options.encoding)))
+        return entries(self.name, reading.read_lines(self.name, encoding_of(self.name, self.options.encoding)))
 
     def _step(self, language: str) -> int:
         """-1 if the catalogue's own language is the source that is asked for."""

@@ -9,10 +9,10 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from nmt_jax import files
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.table import SAMPLE, Row, Table
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Workbook:
     def __iter__(self) -> Iterator[Example]:
         import openpyxl
 
-        with files.open_bytes(self.name) as stream:
+        with reading.open_bytes(self.name) as stream:
             self._check_size(zipfile.ZipFile(stream).infolist())
             try:
                 with warnings.catch_warnings(action="ignore"):  # Of styles and the like, which are not read.
@@ -72,7 +72,7 @@ class Workbook:
                 "Save it as CSV."
             )
         for part in texts:
-            files.check_unpacked(self.name, part.file_size, part.compress_size)
+            reading.check_unpacked(self.name, part.file_size, part.compress_size)
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

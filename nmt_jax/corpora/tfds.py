@@ -21,10 +21,10 @@ from typing import Any
 import filelock
 from etils import epath
 
-from nmt_jax import files
 from nmt_jax.corpora.base import ReadOptions, Record
 from nmt_jax.corpora.columns import find_columns
 from nmt_jax.errors import UserError, first_cause, suggest
+from nmt_jax.io import cache, paths
 from nmt_jax.records import SOURCE, TARGET, Example
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ def descriptions(name: str) -> list[epath.Path]:
 
 
 def _root() -> epath.Path:
-    return files.path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    return paths.path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
 def _text_keys(feature: Any, key: str = "") -> Iterator[str]:
@@ -161,7 +161,7 @@ def _is_built(builder: Any, root: epath.Path) -> bool:
 
 def _building_place(root: epath.Path) -> epath.Path:
     """Building renames folders, which a bucket cannot do."""
-    return epath.Path(files.cache_folder() / "tfds") if files.in_bucket(root) else root
+    return epath.Path(cache.cache_folder() / "tfds") if paths.in_bucket(root) else root
 
 
 def _build(data_set: str, root: epath.Path) -> Any:
@@ -183,12 +183,12 @@ def _build(data_set: str, root: epath.Path) -> Any:
 
 
 def _records(shard: Any) -> Iterator[bytes]:
-    file = files.path(shard.filename)
+    file = paths.path(shard.filename)
     kind = file.suffix[1:].partition("-")[0]
     if kind not in _READERS:
         raise UserError(f"{file} is in the {kind} format. Build the set again as {' or '.join(_READERS)}.")
     with tempfile.TemporaryDirectory(prefix="nmt-jax-") as folder:
-        local = file.copy(Path(folder, file.name)) if files.in_bucket(file) else file
+        local = file.copy(Path(folder, file.name)) if paths.in_bucket(file) else file
         yield from _READERS[kind](Path(local), shard.skip, shard.skip + shard.take)
 
 

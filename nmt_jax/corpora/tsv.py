@@ -6,11 +6,11 @@ import logging
 import re
 from collections.abc import Iterator
 
-from nmt_jax import files
 from nmt_jax.corpora import delimited
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.table import SAMPLE, Row, Table
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Csv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        return self.of_lines(files.read_lines(self.name, self.options.encoding))
+        return self.of_lines(reading.read_lines(self.name, self.options.encoding))
 
     def of_lines(self, lines: Iterator[str], needs_header: bool = False) -> Iterator[Example]:
         head, table = list(itertools.islice(lines, SAMPLE)), Table(self.name, self.options)
@@ -48,7 +48,7 @@ class Tsv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        lines, table = files.read_lines(self.name, self.options.encoding), Table(self.name, self.options)
+        lines, table = reading.read_lines(self.name, self.options.encoding), Table(self.name, self.options)
         head = list(itertools.islice(lines, SAMPLE))
         if not any("\t" in line for line in head):
             yield from Csv(self.name, self.options).of_lines(itertools.chain(head, lines), needs_header=True)

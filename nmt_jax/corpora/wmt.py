@@ -6,10 +6,11 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 
-from nmt_jax import files, streams
+from nmt_jax import streams
 from nmt_jax.corpora import choosing, xml
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 from nmt_jax.records import SOURCE, TARGET, Example
 
 SGML = (".sgm", ".sgml", ".xml")
@@ -20,8 +21,8 @@ _Key = tuple[str, str]  # The ids of a document and of its segment.
 
 def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
     """Each with its line. WMT's SGML has bare & and <, so no parser takes it, and its text is literal."""
-    document, count, text = "", 0, html.unescape if files.plain_name(name).suffix == ".xml" else str
-    lines = enumerate(files.read_lines(name, encoding), 1)
+    document, count, text = "", 0, html.unescape if paths.plain_name(name).suffix == ".xml" else str
+    lines = enumerate(reading.read_lines(name, encoding), 1)
     for number, rest in lines:
         while tag := _TAG.search(rest):
             rest, own = rest[tag.end() :], re.search(r"""(?i)\b(?:doc)?id\s*=\s*(["']?)(.*?)\1(?:\s|/?$)""", tag[2])
@@ -31,7 +32,7 @@ def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
             if tag[2].endswith("/"):
                 rest = "</seg>" + rest
             while not (end := _END.search(rest)):
-                if (more := next(lines, None)) is None or len(rest) > files.LONGEST_LINE or _TAG.match(more[1]):
+                if (more := next(lines, None)) is None or len(rest) > reading.LONGEST_LINE or _TAG.match(more[1]):
                     raise UserError(f"{name}, line {number}: this <seg> has no </seg>. Add it.")
                 rest += " " + more[1]
             count += 1
@@ -43,9 +44,9 @@ def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
 
 def lines(name: str, encoding: str) -> Iterator[str]:
     """Those of a text, or the segments of one side of a test set."""
-    if files.plain_name(name).suffix in (".sgm", ".sgml"):
+    if paths.plain_name(name).suffix in (".sgm", ".sgml"):
         return (text for _, _, text in segments(name, encoding))
-    return files.read_lines(name, encoding)
+    return reading.read_lines(name, encoding)
 
 
 @dataclasses.dataclass(frozen=True)

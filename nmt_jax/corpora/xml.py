@@ -9,8 +9,8 @@ from typing import Any
 
 from lxml import etree
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def name_of(element: Element) -> str:
 def records(name: str, *tags: str) -> Iterator[Element]:
     """Each element with one of those names, whole and with its ancestors' attributes. The one before is forgotten."""
     parser, since = etree.XMLPullParser(tag=[f"{{*}}{tag}" for tag in tags], **SAFE), 0
-    with files.open_bytes(name) as stream, blaming(name):
+    with reading.open_bytes(name) as stream, blaming(name):
         for chunk in _mended(name, stream):
             parser.feed(chunk) if chunk else parser.close()
             since += len(chunk)
@@ -68,7 +68,7 @@ def _stand_in(found: re.Match[bytes]) -> bytes:
 
 
 def root_of(name: str) -> str:
-    with files.open_bytes(name) as stream, blaming(name):
+    with reading.open_bytes(name) as stream, blaming(name):
         return name_of(next(etree.iterparse(stream, events=["start"], **SAFE))[1])
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import filelock
 from etils import epath
 
-from nmt_jax import files
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.store import Manifest, Store
 from nmt_jax.errors import UserError
+from nmt_jax.io import cache, paths
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,9 @@ class Slot:
 @contextlib.contextmanager
 def slot(names: Sequence[str], stamp: str) -> Iterator[Slot]:
     """Other runs on these corpora wait, and then find the work done. With no `stamp` or no cache, nothing is kept."""
-    places = [name if is_published(name) or files.in_bucket(name) else os.path.realpath(name) for name in names]
+    places = [name if is_published(name) or paths.in_bucket(name) else os.path.realpath(name) for name in names]
     key = hashlib.sha256(repr(places).encode()).hexdigest()[:16]
-    folder = files.cache_folder() / "prepared" / key
+    folder = cache.cache_folder() / "prepared" / key
     with contextlib.ExitStack() as stack:
         if not (stamp and _claim(folder, stack)):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmt_jax import files
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.records import SIDES, SOURCE, TARGET
 from nmt_jax.vocab import Vocabulary
 
@@ -81,7 +81,7 @@ def write(name: str, lexicon: Lexicon, vocab: Vocabulary) -> int:
     """In Marian's format: a target, a source and a probability a line. Returns the number of lines."""
     sources, targets = vocab.spelling().tokens_by_side.values()
     order, count = np.lexsort((-lexicon.odds, lexicon.sources)), 0
-    with files.open_for_lines(name) as stream:
+    with writing.open_for_lines(name) as stream:
         for source, target, odds in zip(*(column[order].tolist() for column in lexicon), strict=True):
             pair = targets[target], _NULL_NAMES[0] if source == NULL else sources[source]
             if not re.search(r"[ \t\r\n]", "".join(pair)):
@@ -92,10 +92,10 @@ def write(name: str, lexicon: Lexicon, vocab: Vocabulary) -> int:
 
 def read(name: str, vocab: Vocabulary) -> Lexicon:
     """Marian's table, or fast_align's, which has the source first and logarithms. It may be of tokens or of words."""
-    if files.plain_name(name).suffix == ".bin":
+    if paths.plain_name(name).suffix == ".bin":
         raise UserError(f"{name} is a binary shortlist. Give the text table that it was made from, such as lex.s2t.")
     names, columns, values = dict[str, int](), (array.array("i"), array.array("i")), array.array("f")
-    for number, line in enumerate(files.read_lines(name), 1):
+    for number, line in enumerate(reading.read_lines(name), 1):
         if cells := [cell for cell in line.replace("\t", " ").split(" ") if cell]:
             try:
                 first, second, value = cells

@@ -7,7 +7,7 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, placeholders, streams
+from nmt_jax import placeholders, streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, ReadOptions, is_several_files
 from nmt_jax.corpora.tally import Tally
@@ -16,6 +16,7 @@ from nmt_jax.data.encoding import encode
 from nmt_jax.data.store import Manifest, Store, fingerprint, is_store, open_any
 from nmt_jax.data.texts import Texts, text_key
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 from nmt_jax.records import SOURCE, Example
 from nmt_jax.vocab import Vocabulary
 
@@ -27,7 +28,7 @@ VocabRule = Callable[[int], VocabConfig]  # What to learn from a number of bytes
 def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = ()) -> Store:
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config)
-    given = {name: Store.open(files.path(name)) for name in config.train if is_store(name)}
+    given = {name: Store.open(paths.path(name)) for name in config.train if is_store(name)}
     for name, found in given.items():
         as_it_is = len(config.train) == 1 and (callable(vocab) or _for_parent(config, given, vocab))
         if found.manifest.others and not as_it_is:
@@ -62,7 +63,7 @@ def difference(config: DataConfig, before: DataConfig, manifest: Manifest) -> st
     """How the corpora of `config` differ from those of `before`, which `manifest` was made of, or ""."""
     same = _train_stamp(config) == manifest.stamp != ""
     if same or not _is_lost(config.train, before.train):
-        folders = [Manifest.read(files.path(name)) for name in config.train if is_store(name)]
+        folders = [Manifest.read(paths.path(name)) for name in config.train if is_store(name)]
     else:
         same, folders = True, []
     if not same:

@@ -8,16 +8,17 @@ from pathlib import Path
 
 from etils import epath
 
-from nmt_jax import files, problems, streams
+from nmt_jax import problems, streams
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import ReadOptions, split_direction, tfds
+from nmt_jax.io import paths
 from nmt_jax.problems import registry, tokenizers
 
 
 def is_published(name: str) -> bool:
     """Whether a corpus is fetched by its name."""
     name = _bare(name)
-    return files.is_url(name) or name.startswith((tfds.PREFIX, problems.PREFIX))
+    return paths.is_url(name) or name.startswith((tfds.PREFIX, problems.PREFIX))
 
 
 def stamp(names: Iterable[str], config: DataConfig) -> str:
@@ -68,18 +69,18 @@ def _files(behind: Iterable[object]) -> Iterator[epath.Path]:
     for name in (name for name in behind if isinstance(name, str)):
         if name.startswith(tfds.PREFIX):
             yield from tfds.descriptions(name)
-        elif not files.is_url(name) and (whole := files.path(name)).exists():
+        elif not paths.is_url(name) and (whole := paths.path(name)).exists():
             yield whole / "prepared.json" if (whole / "shards").is_dir() else whole
         else:
             plain, others = streams.split_roles(name)
             parts = [*map(str.strip, plain.split(",")), *others.values()]
-            yield from (files.path(files.split_member(part)[0]) for part in parts if not files.is_url(part))
+            yield from (paths.path(paths.split_member(part)[0]) for part in parts if not paths.is_url(part))
 
 
 def _mark(file: epath.Path) -> tuple[object, ...]:
     if not file.exists():
         return ()
-    if files.in_bucket(file):
+    if paths.in_bucket(file):
         found = file.stat()
         return () if found.is_directory else (found.length, found.mtime)
     local = Path(file).stat()

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nmt_jax import files, problems
+from nmt_jax import problems
 from nmt_jax.corpora import Corpus, ReadOptions, is_several_files, named_languages, split_direction
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.tokens import Sequences, sides_of
 from nmt_jax.errors import UserError, check_format
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.problems import examples
 from nmt_jax.records import Example
 from nmt_jax.vocab import KINDS, Vocabulary
@@ -70,7 +71,7 @@ class Manifest:
     def read(cls, folder: epath.Path) -> "Manifest":
         if not (folder / MANIFEST).exists():
             raise _damaged(folder / MANIFEST, "it is written last")
-        record = files.read_json(folder / MANIFEST)
+        record = reading.read_json(folder / MANIFEST)
         check_format(folder, record.pop("format_version", None), FORMAT_VERSION)
         if record.pop("checksum", None) != _record_checksum(record):
             raise _damaged(folder / MANIFEST, "its checksum is wrong")
@@ -118,7 +119,7 @@ class Store:
 
     def save(self, folder: epath.Path) -> None:
         """What the folder held stays whole until the last moment, since a shard's name has its checksum."""
-        if files.absolute(folder) != files.absolute(self.origin):
+        if paths.absolute(folder) != paths.absolute(self.origin):
             for number, shard in enumerate(self.shards):
                 write_shard(folder, number, shard)
         close_folder(folder, self.manifest, self.vocab)
@@ -157,8 +158,8 @@ def is_store(name: str) -> bool:
     """Whether `name` is a prepared folder, whole or not."""
     if is_published(name) or is_several_files(name):
         return False
-    folder = files.path(name)
-    return files.is_json_with(folder / MANIFEST, "vocab_fingerprint", "checksums") or any(_shard_files(folder))
+    folder = paths.path(name)
+    return reading.is_json_with(folder / MANIFEST, "vocab_fingerprint", "checksums") or any(_shard_files(folder))
 
 
 def open_any(name: str, options: ReadOptions) -> Corpus:
@@ -170,7 +171,7 @@ def open_any(name: str, options: ReadOptions) -> Corpus:
     if name.startswith(problems.PREFIX):
         corpus = problems.Split.named(name, options)
     elif is_store(name):
-        corpus = found = Store.open(files.path(name))
+        corpus = found = Store.open(paths.path(name))
         if options.task not in ("", found.manifest.task):
             raise UserError(f"{name} was prepared for {found.manifest.task}, and not {options.task}. Give another.")
     else:
@@ -196,7 +197,7 @@ def write_shard(folder: epath.Path, number: int, shard: Mapping[str, np.ndarray]
     (folder / SHARDS).mkdir(parents=True, exist_ok=True)
     checksums = {name: zlib.crc32(array.data) for name, array in shard.items()}
     for name, array in shard.items():
-        with files.replacing(_shard_file(folder, number, name, checksums[name])) as stream:
+        with writing.replacing(_shard_file(folder, number, name, checksums[name])) as stream:
             np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
             stream.write(array.view(np.uint8).data)  # `np.save` would lose the cause of a failure.
     return checksums
@@ -206,10 +207,10 @@ def close_folder(folder: epath.Path, manifest: Manifest, vocab: Vocabulary) -> N
     """The manifest comes last, so a folder that has one is whole. Then the shards of any earlier one are removed."""
     record = vars(manifest)
     record = {"format_version": FORMAT_VERSION, "checksum": _record_checksum(record), **record}
-    with files.replacing(folder / MANIFEST) as stream:
+    with writing.replacing(folder / MANIFEST) as stream:
         stream.write(json.dumps(record, indent=1, ensure_ascii=False).encode())
         stream.flush()  # A disk with no room for both files keeps both old ones.
-        files.write_bytes(folder / VOCAB, vocab.to_bytes())
+        writing.write_bytes(folder / VOCAB, vocab.to_bytes())
     kept = {
         _shard_file(folder, number, *array)
         for number, shard in enumerate(manifest.checksums)
@@ -220,7 +221,7 @@ def close_folder(folder: epath.Path, manifest: Manifest, vocab: Vocabulary) -> N
 
 
 def _mapped(file: epath.Path) -> np.ndarray:
-    if not files.in_bucket(file):
+    if not paths.in_bucket(file):
         return np.asarray(np.load(file, mmap_mode="r"))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as local:
         return _mapped(file.copy(epath.Path(local) / file.name))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from etils import epath
 
-from nmt_jax import files, model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import ctranslate2_folder, jax_functions
 from nmt_jax.inference import precision
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import reading
 
 
 class Format(NamedTuple):
@@ -39,7 +40,7 @@ def export(model: StoredModel, folder: epath.Path, form: str, dtype: str | None 
         raise UserError(
             f"--format={form} is for translation, and this model has data.task={task}. Give --format=model."
         )
-    earlier = files.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab")
+    earlier = reading.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab")
     if folder.exists() and not earlier and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as --output.")
     held = [name for other in FORMATS.values() if (folder / other.files[0]).exists() for name in other.files]

@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.checkpoints.model_folder import StoredModel
 
 _WORTH_A_TABLE = 2  # How many times less error pays for a projection apart from the embeddings.
 

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nmt_jax import files, model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import ctranslate2_spec, tokenizer
 from nmt_jax.export.balancing import balanced
 from nmt_jax.inference import precision
 from nmt_jax.inference.backend import length_limit
 from nmt_jax.inference.ctranslate2_backend import FORMAT_VERSION, MANIFEST, OWN_FILES, PATIENCE, library, own_files
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import writing
 
 FILES = (MANIFEST, *OWN_FILES, *tokenizer.FILES)
 
@@ -40,7 +41,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
         for name in set(OWN_FILES) - set(own_files(model)):  # CTranslate2 would read those of an earlier export.
             (folder / name).unlink(missing_ok=True)
         for name in own_files(model):
-            with Path(local, name).open("rb") as source, files.replacing(folder / name) as copy:
+            with Path(local, name).open("rb") as source, writing.replacing(folder / name) as copy:
                 checksums[name] = hashlib.file_digest(source, "sha256").hexdigest()
                 source.seek(0)
                 shutil.copyfileobj(source, copy)
@@ -60,7 +61,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
         },
         "tokenizer": tokenizer.save(folder, model.vocab),
     }
-    files.write_json(folder / MANIFEST, manifest)
+    writing.write_json(folder / MANIFEST, manifest)
     model_folder.save_description(folder, model.config, model.vocab)
 
 

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from etils import epath
 
-from nmt_jax import files, model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import tokenizer
 from nmt_jax.inference import programs
 from nmt_jax.inference.opening import network_of
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import writing
 from nmt_jax.models.network import Weights
 
 FORMAT_VERSION = 1
@@ -45,9 +46,9 @@ def save(folder: epath.Path, model: StoredModel) -> None:
     for length, name in _FUNCTIONS.items():
         tokens, lengths = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((batch, length), (batch,)))
         exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
-        files.write_bytes(folder / name, bytes(exported.serialize()))
-    files.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
-    files.write_json(folder / _TOKENS, model.vocab.spelling().tokens_by_side)
+        writing.write_bytes(folder / name, bytes(exported.serialize()))
+    writing.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
+    writing.write_json(folder / _TOKENS, model.vocab.spelling().tokens_by_side)
     manifest = {
         "format_version": FORMAT_VERSION,
         "jax_version": jax.__version__,
@@ -57,4 +58,4 @@ def save(folder: epath.Path, model: StoredModel) -> None:
         "tokens": _TOKENS,
         "tokenizer": tokenizer.save(folder, model.vocab),
     }
-    files.write_json(folder / _MANIFEST, manifest)
+    writing.write_json(folder / _MANIFEST, manifest)

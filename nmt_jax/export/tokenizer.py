@@ -4,7 +4,7 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files
+from nmt_jax.io import writing
 from nmt_jax.records import SOURCE
 from nmt_jax.vocab import Vocabulary
 
@@ -16,7 +16,7 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
     spelling, special = vocab.spelling(), vocab.special
     for name, model in zip(FILES, (spelling.source_model, spelling.target_model), strict=True):
         if model:
-            files.write_bytes(folder / name, model)
+            writing.write_bytes(folder / name, model)
         else:
             (folder / name).unlink(missing_ok=True)
     source_tokens = spelling.tokens_by_side[SOURCE]

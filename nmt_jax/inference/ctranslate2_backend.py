@@ -9,12 +9,13 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.inference import precision
 from nmt_jax.inference.backend import NO_OTHERS, Backend, Candidate, Decoding, Explanation, Ids, Others, length_limit
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import paths, reading
 from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, TARGET
 
@@ -42,7 +43,7 @@ def own_files(model: StoredModel) -> tuple[str, ...]:
 
 def step_of(folder: epath.Path) -> int:
     manifest = _manifest(folder)
-    with model_folder.reading(folder / MANIFEST):
+    with model_folder.blaming(folder / MANIFEST):
         return int(manifest["step"])
 
 
@@ -66,7 +67,7 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Se
     """`model` has the config and the directed vocabulary, and no weights."""
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
-    with model_folder.reading(folder / MANIFEST):
+    with model_folder.blaming(folder / MANIFEST):
         dtype, checksums = dtype or manifest["dtype"], {name: manifest["sha256"][name] for name in own_files(model)}
     gpus = _gpus(ctranslate2.get_cuda_device_count(), devices)  # No run has had one.
     device = "cuda" if gpus else "cpu"
@@ -77,7 +78,7 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Se
     # On a CPU, the workers share the weights, and many of one thread are faster than one of many.
     workers = {"device_index": gpus} if gpus else {"inter_threads": cores(), "intra_threads": 1}
     translator = ctranslate2.Translator(
-        os.fspath(folder), device, compute_type=dtype, files=contents if files.in_bucket(folder) else None, **workers
+        os.fspath(folder), device, compute_type=dtype, files=contents if paths.in_bucket(folder) else None, **workers
     )
     return CTranslate2Backend(translator, model)
 
@@ -203,7 +204,7 @@ class CTranslate2Backend:
 
 
 def _manifest(folder: epath.Path) -> dict[str, Any]:
-    manifest = files.read_json(folder / MANIFEST)
+    manifest = reading.read_json(folder / MANIFEST)
     check_format(folder, manifest.get("format_version"), FORMAT_VERSION)
     return manifest
 
@@ -211,10 +212,10 @@ def _manifest(folder: epath.Path) -> dict[str, Any]:
 def _verified(file: epath.Path, checksum: str) -> bytes:
     """The content of a file in a bucket, which CTranslate2 cannot open. A local one is not kept in memory."""
     digest, kept = hashlib.sha256(), []
-    with model_folder.reading(file), file.open("rb") as stream:
+    with model_folder.blaming(file), file.open("rb") as stream:
         while part := stream.read(1 << 24):
             digest.update(part)
-            kept += [part] if files.in_bucket(file) else []
+            kept += [part] if paths.in_bucket(file) else []
         if digest.hexdigest() != checksum:
             raise ValueError("its checksum is wrong")
     return b"".join(kept)

@@ -11,18 +11,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from etils import epath
 
-from nmt_jax import files, hosts, languages, model_folder, pretrained
+from nmt_jax import hosts, languages, pretrained
+from nmt_jax.checkpoints import model_folder, restore
+from nmt_jax.checkpoints.model_folder import StoredModel
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import Config, ModelConfig, OriginConfig
 from nmt_jax.data import lexicon
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.inference import ctranslate2_backend, precision, shortlist, teams, terming
 from nmt_jax.inference.backend import MIXINGS, Backend, checked_like
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import paths, reading
 from nmt_jax.models import deltas
 from nmt_jax.records import TARGET, Direction, SpecialIds
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.annotating import Annotator
-from nmt_jax.workdir import Workdir
 
 if TYPE_CHECKING:
     from nmt_jax.models.network import Network
@@ -54,7 +56,7 @@ class Options(NamedTuple):
 
 
 def needs_jax(name: str) -> bool:
-    return name.startswith(pretrained.PREFIX) or not ctranslate2_backend.is_export(files.path(name))
+    return name.startswith(pretrained.PREFIX) or not ctranslate2_backend.is_export(paths.path(name))
 
 
 def start(
@@ -80,7 +82,7 @@ def start(
         if names[1:] or options.shortlist or options.average:
             asked = "an ensemble" if names[1:] else "a shortlist" if options.shortlist else "an average"
             raise UserError(f"{exports[0]} is a CTranslate2 export, and {asked} needs the model that it was made from.")
-        folder = files.path(exports[0])
+        folder = paths.path(exports[0])
         only = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
         if step not in (None, only.step):
             raise _only_one_step(exports[0], only.step)
@@ -177,7 +179,7 @@ def _load(folder: epath.Path) -> StoredModel:
 
 def weights_at(workdir: Workdir, step: int) -> dict[str, object]:
     """A checkpoint holds only what was trained, so it is merged with what was frozen."""
-    trained = workdir.weights_at(step)
+    trained = restore.weights_at(workdir, step)
     return deltas.merged(model_folder.load(workdir.start).weights if workdir.start.exists() else {}, trained)
 
 
@@ -268,7 +270,7 @@ def _best_of(workdir: Workdir) -> epath.Path:
         return workdir.model
     if workdir.holds_run():
         raise UserError(f"{folder} has no model yet. Training saves one at its first validation.")
-    if files.is_json_with(folder / "config.json", "model_type"):
+    if reading.is_json_with(folder / "config.json", "model_type"):
         raise UserError(f"{folder} is a model of the `transformers` library. Give it as {pretrained.PREFIX}{folder}.")
     remedy = f"Give the workdir of a run, a folder that `nmt-jax export` wrote, or {pretrained.PREFIX}NAME."
     if not folder.exists():

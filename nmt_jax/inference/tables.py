@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nmt_jax import files, model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import lexicon
@@ -14,9 +16,8 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
 from nmt_jax.inference import opening
 from nmt_jax.inference.windows import in_windows
-from nmt_jax.model_folder import StoredModel
+from nmt_jax.io import paths
 from nmt_jax.records import SIDES, Direction
-from nmt_jax.workdir import Workdir
 
 _LONGEST = 256  # A pair costs the product of its lengths.
 
@@ -26,7 +27,7 @@ def write_table(name: str, corpora: Sequence[str], output: str, direction: Direc
     if opening.needs_jax(name):
         model = opening.open_model(name)
     else:
-        model = StoredModel(*model_folder.load_description(files.path(name)), {}, 0)
+        model = StoredModel(*model_folder.load_description(paths.path(name)), {}, 0)
     opening.check_shortlist(model.config)
     if corpora:
         model = opening.directed(model, direction)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import checked_like
-from nmt_jax.model_folder import StoredModel
 from nmt_jax.vocab.factored import factors_of
 
 

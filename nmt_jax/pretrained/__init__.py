@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError
-from nmt_jax.model_folder import StoredModel
 from nmt_jax.pretrained import m2m100, marian, nllb, t5
 from nmt_jax.pretrained.mapping import Mapped
 from nmt_jax.pretrained.repository import PREFIX, Repository

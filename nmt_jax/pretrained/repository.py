@@ -9,8 +9,8 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Repository:
 
     def json(self, file: str, *, optional: bool = False) -> dict[str, Any]:
         found = self.find(file) if optional else self.file(file)
-        return files.read_json(epath.Path(found)) if found else {}
+        return reading.read_json(epath.Path(found)) if found else {}
 
     @functools.cached_property
     def generation(self) -> dict[str, Any]:

@@ -6,10 +6,10 @@ import re
 import tarfile
 from collections.abc import Iterator
 
-from nmt_jax import files
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import jsonl
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 _SENTIMENTS = ("very negative", "negative", "neutral", "positive", "very positive")
 _BRACKETS = {"-LRB-": "(", "-RRB-": ")"}
@@ -20,7 +20,7 @@ def iwslt(corpus: str) -> Iterator[Record]:
     """Training text has a tag on each line about a talk. The other splits have each sentence in a `seg`."""
 
     def sentences(name: str) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(files.read_lines(name), 1):
+        for number, line in enumerate(reading.read_lines(name), 1):
             if segment := re.fullmatch(r"\s*<seg\b[^>]*>(.*)</seg>\s*", line):
                 yield number, html.unescape(segment[1]).strip()
             elif not (name.endswith(".xml") or re.match(r"\s*</?[a-z]+[ >]", line)):
@@ -36,7 +36,7 @@ def iwslt(corpus: str) -> Iterator[Record]:
 
 def treebank(name: str) -> Iterator[Record]:
     """SST has a tree a line, as in `(3 (2 It) (4 works))`. Its root has the sentence's label."""
-    for number, line in enumerate(files.read_lines(name), 1):
+    for number, line in enumerate(reading.read_lines(name), 1):
         root = re.match(r"\s*\(([0-4]) ", line)
         if not root and line.strip():
             raise UserError(f"{name}, line {number}: this is no sentiment tree. Give the files of SST's trees.")
@@ -46,7 +46,7 @@ def treebank(name: str) -> Iterator[Record]:
 
 def trec(name: str) -> Iterator[Record]:
     """A line is `CLASS:subclass question`. One byte of the training file is Latin-1."""
-    with files.open_bytes(name) as stream:
+    with reading.open_bytes(name) as stream:
         for number, line in enumerate(stream, 1):
             label, _, question = line.decode("latin-1").strip().partition(" ")
             if label and ":" not in label:
@@ -61,7 +61,7 @@ def snli(name: str) -> Iterator[Record]:
 
 def imdb(name: str) -> Iterator[Record]:
     """`name` is a split's folder, in the archive or unpacked. It has a file a review, under `neg` and `pos`."""
-    reviews = sorted(_reviews(*files.split_member(name)))
+    reviews = sorted(_reviews(*paths.split_member(name)))
     if not reviews:
         raise UserError(f"{name} has no reviews in folders named neg and pos. Give aclImdb_v1.tar.gz, or its content.")
     for number, (path, content) in enumerate(reviews, 1):
@@ -72,9 +72,9 @@ def imdb(name: str) -> Iterator[Record]:
 def _reviews(outer: str, split: str) -> Iterator[tuple[str, bytes]]:
     if not split:
         for opinion in _OPINIONS:
-            yield from ((f"{opinion}/{at.name}", at.read_bytes()) for at in files.path(outer).glob(f"{opinion}/*.txt"))
+            yield from ((f"{opinion}/{at.name}", at.read_bytes()) for at in paths.path(outer).glob(f"{opinion}/*.txt"))
         return
-    with files.open_archive(outer) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
+    with reading.open_archive(outer) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
         for entry in archive:
             path = entry.name.removeprefix("./").removeprefix(f"{split}/")
             if re.fullmatch(r"(neg|pos)/[^/]+\.txt", path) and (content := archive.extractfile(entry)):

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from nmt_jax import files, streams
+from nmt_jax import streams
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
 from nmt_jax.corpora.generated import Generator, generated
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 from nmt_jax.problems import examples, registry
 from nmt_jax.problems.published import Published
 from nmt_jax.records import SIDES, Example
@@ -120,11 +121,11 @@ class Split:
 
 def _in_folder(folder: str, name: str) -> str:
     """An archive may have been unpacked into the folder, or may be the folder."""
-    name = re.sub(r"^[^#]*/", "", name) if files.is_url(name) else name
-    archive, member = files.split_member(name)
-    if member and not files.is_url(folder) and not files.path(registry.within(folder, archive)).exists():
+    name = re.sub(r"^[^#]*/", "", name) if paths.is_url(name) else name
+    archive, member = paths.split_member(name)
+    if member and not paths.is_url(folder) and not paths.path(registry.within(folder, archive)).exists():
         for unpacked in (registry.within(folder, inner) for inner in (member, member.partition("/")[2] or member)):
-            if files.path(unpacked).exists():
+            if paths.path(unpacked).exists():
                 return unpacked
     return registry.within(folder, name)
 

@@ -9,12 +9,14 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nmt_jax import api, files, runtime
+from nmt_jax import api, runtime
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import from_record
 from nmt_jax.corpora.verses.passages import Passage
 from nmt_jax.errors import UserError
 from nmt_jax.inference import opening
 from nmt_jax.inference.tasks import engine_for
+from nmt_jax.io import reading, writing
 from nmt_jax.metrics.overlap import Overlap
 from nmt_jax.records import Direction
 from nmt_jax.scripture import fitting, preparing
@@ -23,7 +25,6 @@ from nmt_jax.scripture.drafting import Draft, Drafter, mean_confidence, normal_f
 from nmt_jax.scripture.filling import Filler
 from nmt_jax.scripture.preparing import Pair, Prepared
 from nmt_jax.scripture.selecting import Selected
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Build:
         if self._pairs:
             settings = api.gather(None, {**self._data(), **settings})
             api.train_with(settings, os.fspath(self.workdir.path), overwrite, started)
-            settings = from_record(files.read_json(self.workdir.config))[0]
+            settings = from_record(reading.read_json(self.workdir.config))[0]
         else:
             log.info("There is no pair to train on, so %s drafts as it is.", job.parent)
         model = os.fspath(self.workdir.path) if self._pairs else job.parent
@@ -99,7 +100,7 @@ class Build:
         contents = {preparing.TRANSLATED: preparing.as_json(records), **books}
         for name, content in contents.items():
             (self.workdir.path / name).parent.mkdir(parents=True, exist_ok=True)
-            files.write_bytes(self.workdir.path / name, content)
+            writing.write_bytes(self.workdir.path / name, content)
         return [os.fspath(self.workdir.path / name) for name in contents]
 
     def _form(self, corpus: Selected) -> str:

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from nmt_jax import files, mesh, model_folder, pretrained, runtime
+from nmt_jax import mesh, pretrained, runtime
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.config.loading import override
 from nmt_jax.config.schema import Settings
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import open_model
+from nmt_jax.io import paths
 from nmt_jax.pretrained.repository import Repository
 from nmt_jax.training import recipe
 
@@ -98,7 +100,7 @@ class Plan(NamedTuple):
 def shape_of(parent: str) -> Shape:
     """Of any other model on the hub than NLLB-200, it fetches config.json."""
     if not parent.startswith(pretrained.PREFIX):
-        folder = files.path(parent)
+        folder = paths.path(parent)
         if model_folder.is_model(folder):
             config, vocab = model_folder.load_description(folder)
         else:

@@ -8,10 +8,10 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import KEYS, Settings
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.io import paths, reading
 from nmt_jax.pretrained import PREFIX
 from nmt_jax.records import is_text
 from nmt_jax.scripture import flores
@@ -107,12 +107,12 @@ class _Object:
 
 
 def read_job(name: str) -> Job:
-    file = files.path(name)
+    file = paths.path(name)
     if file.is_file() and file.stat().length > _LARGEST:
         raise UserError(f"{name} is larger than the limit of {_LARGEST >> 20} MB for a job. Check the path.")
-    values = files.read_json(file)
+    values = reading.read_json(file)
     try:
-        return _job(name, values, files.absolute(file).parent)
+        return _job(name, values, paths.absolute(file).parent)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
 
@@ -190,13 +190,13 @@ def _chapters(item: Any, place: str) -> range:
 
 def _beside(name: str, folder: epath.Path) -> str:
     """A job that was written on Windows works elsewhere."""
-    return name if "://" in name else os.fspath(folder / files.path(name.replace("\\", "/")))
+    return name if "://" in name else os.fspath(folder / paths.path(name.replace("\\", "/")))
 
 
 def _model(name: str, folder: epath.Path) -> str:
     """Serval names a model on the hub with no prefix."""
     bare = name.removeprefix(PREFIX)
-    if files.path(local := _beside(bare, folder)).exists():
-        is_imported = name != bare or files.is_json_with(files.path(local) / "config.json", "model_type")
-        return PREFIX * is_imported + os.fspath(files.absolute(files.path(local)))
+    if paths.path(local := _beside(bare, folder)).exists():
+        is_imported = name != bare or reading.is_json_with(paths.path(local) / "config.json", "model_type")
+        return PREFIX * is_imported + os.fspath(paths.absolute(paths.path(local)))
     return PREFIX + bare if name != bare or re.fullmatch(r"\w[\w.-]*/\w[\w.@-]*", bare) else local

@@ -14,12 +14,12 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, writing
 from nmt_jax.scripture import flores
 from nmt_jax.scripture.job import Job
 from nmt_jax.scripture.selecting import Selected, Wanted, select
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ def write_together(folder: epath.Path, contents: Mapping[str, bytes]) -> list[st
     folder.mkdir(parents=True, exist_ok=True)
     with _signals_held(), contextlib.ExitStack() as stack:
         for name, content in changed.items():
-            stream = stack.enter_context(files.replacing(folder / name))
+            stream = stack.enter_context(writing.replacing(folder / name))
             stream.write(content)
             stream.flush()
     return list(changed)
@@ -122,10 +122,10 @@ def _signals_held() -> Iterator[None]:
 
 def _check_apart(job: Job, workdir: epath.Path) -> None:
     given = [file for corpus in job.corpora for file in (*corpus.sources, *corpus.targets)]
-    folder = files.absolute(workdir)
+    folder = paths.absolute(workdir)
     written = [folder / name for name in (*TRAIN, TO_TRANSLATE, TRANSLATED, SPLIT, DRAFTS)]
-    for name in (job.file, *(file.location for file in given if not files.is_url(file.location))):
-        path = files.absolute(files.path(name))
+    for name in (job.file, *(file.location for file in given if not paths.is_url(file.location))):
+        path = paths.absolute(paths.path(name))
         if folder.is_relative_to(path) or any(map(path.is_relative_to, written)):
             raise UserError(f"A job in {os.fspath(workdir)} would change its input {name}. Give another --workdir.")
 

@@ -4,9 +4,9 @@ import logging
 import re
 from collections.abc import Sequence
 
-from nmt_jax import files
 from nmt_jax.corpora.verses.passages import Passage, Place
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.scripture.job import File
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Texts:
         return [passage for file in given for passage in self._read(file)]
 
     def _read(self, file: File) -> list[Passage]:
-        lines = list(files.read_lines(file.location))
+        lines = list(reading.read_lines(file.location))
         full = {number: line for number, line in enumerate(lines, 1) if line.strip()}
         plain = [number for number, line in full.items() if "\t" not in line.rstrip("\t") and len(line.split()) > 1]
         tabbed = [line for line in full.values() if "\t" in line.strip() or _REFERENCE_ALONE.fullmatch(line)]

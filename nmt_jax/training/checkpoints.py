@@ -15,13 +15,16 @@ import jax
 import jax.numpy as jnp
 from orbax.checkpoint.experimental.v1 import training
 
-from nmt_jax import files, hosts
+from nmt_jax import hosts
+from nmt_jax.checkpoints import restore
+from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION, DamagedCheckpoint
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.checksums import checksum
 from nmt_jax.config.schema import TrainConfig
 from nmt_jax.errors import Outage, UserError
+from nmt_jax.io import paths
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.step import State
-from nmt_jax.workdir import CHECKPOINT_FORMAT_VERSION, DamagedCheckpoint, Workdir
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +70,9 @@ def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progres
 
 def _read(workdir: Workdir, step: int, like: State) -> tuple[State | None, dict[str, Any], str]:
     try:
-        with workdir.reading_checkpoint(step):
-            about = workdir.about_checkpoint(step)
-            return State(**workdir.read_checkpoint(step, like._asdict())), about, ""
+        with restore.reading_checkpoint(workdir, step):
+            about = restore.about_checkpoint(workdir, step)
+            return State(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
     except DamagedCheckpoint as error:
         return None, {}, str(error)
 
@@ -93,7 +96,7 @@ def _all_checksums(of_state: dict[str, jax.Array], progress: dict[str, Any]) -> 
 
 class Checkpoints:
     def __init__(self, workdir: Workdir, config: TrainConfig) -> None:
-        self._folder, self._policy = files.absolute(workdir.checkpoints), _NewestAndBest(config.keep_checkpoints)
+        self._folder, self._policy = paths.absolute(workdir.checkpoints), _NewestAndBest(config.keep_checkpoints)
         self._config = config
         self._opened = self._saved = time.monotonic()
         self._checkpointer = training.Checkpointer(
@@ -134,7 +137,7 @@ class Checkpoints:
         except (OSError, ValueError) as error:
             if hosts.is_lost_peer(error):
                 raise
-            passes = files.in_bucket(self._folder) or isinstance(error, TimeoutError)
+            passes = paths.in_bucket(self._folder) or isinstance(error, TimeoutError)
             kind, remedy = (Outage, "Check the storage and the other hosts") if passes else (UserError, "Make room")
             raise kind(
                 f"A checkpoint could not be saved in {self._folder} ({str(error)[:200]}). The earlier ones are whole. "

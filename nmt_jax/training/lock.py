@@ -4,8 +4,8 @@ import os
 
 import filelock
 
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.errors import UserError
-from nmt_jax.workdir import Workdir
 
 
 class Lock:

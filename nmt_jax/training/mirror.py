@@ -6,8 +6,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from nmt_jax import files
-from nmt_jax.workdir import Workdir
+from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.io import writing
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Mirror:
             for file in filter(Path.is_file, root.rglob("*") if self.local is not self._workdir else ()):
                 state = file.stat().st_mtime_ns, file.stat().st_size
                 if self._sent.get(file) != state and file.suffix != ".partial":
-                    files.write_bytes(self._workdir.path / file.relative_to(root).as_posix(), file.read_bytes())
+                    writing.write_bytes(self._workdir.path / file.relative_to(root).as_posix(), file.read_bytes())
                     self._sent[file] = state
 
     def close(self) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from etils import epath
 
-from nmt_jax import model_folder
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import Settings
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.models.network import Weights
@@ -18,7 +19,6 @@ from nmt_jax.training.mirror import Mirror
 from nmt_jax.training.parents import refuse_own_workdir
 from nmt_jax.training.preparing import Prepared
 from nmt_jax.training.tuning import Tuning
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 

@@ -5,15 +5,16 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nmt_jax import files, pages
+from nmt_jax import pages
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import METRICS, Config
 from nmt_jax.corpora.tally import REASONS
 from nmt_jax.data.dataset import Dataset
+from nmt_jax.io import writing
 from nmt_jax.metrics import described
 from nmt_jax.pages import charts
 from nmt_jax.records import SIDES
 from nmt_jax.training.progress import Progress
-from nmt_jax.workdir import Workdir
 
 _VERSIONS = 6  # Of each sample.
 Sample = Sequence[str]  # A source, its reference and its translation.
@@ -61,7 +62,7 @@ class Page:
         curves += [curve(f"Validation {METRICS[name]}", parts(name)) for name in self._config.train.metric_names]
         curves.append(curve("Throughput, in target tokens a second", {"": "train/target_tokens_per_s"}))
         values = {"summary": self._summary(records[-1], steps), "curves": curves, "samples": list(_versions(samples))}
-        files.write_bytes(workdir.report, pages.render("run", **self._fixed, **values))
+        writing.write_bytes(workdir.report, pages.render("run", **self._fixed, **values))
 
     def _summary(self, last: Mapping[str, Any], steps: int) -> list[str]:
         model, data, progress = self._config.model, self._config.data, self._progress

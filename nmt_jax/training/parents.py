@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from nmt_jax import files
+from nmt_jax.checkpoints.model_folder import StoredModel
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import AUTOMATIC, KEYS, Settings
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import network_of, open_model
+from nmt_jax.io import paths
 from nmt_jax.languages import same
-from nmt_jax.model_folder import StoredModel
 from nmt_jax.models.network import Weights
 from nmt_jax.records import Direction
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +87,8 @@ class Parent:
 
 def refuse_own_workdir(given: Settings, workdir: Workdir) -> None:
     if name := given.get("init.model"):
-        parent = files.absolute(files.path(name))
-        if parent in map(files.absolute, (workdir.path, *workdir.models(), workdir.start)):
+        parent = paths.absolute(paths.path(name))
+        if parent in map(paths.absolute, (workdir.path, *workdir.models(), workdir.start)):
             raise UserError(f"A run in {workdir.path} would replace --init={name}. Give another --workdir.")
 
 

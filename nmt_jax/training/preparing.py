@@ -9,7 +9,9 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import files, model_folder, placeholders, runtime, streams
+from nmt_jax import placeholders, runtime, streams
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
@@ -20,11 +22,11 @@ from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.records import SOURCE
 from nmt_jax.training import embeddings, options, recipe
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.tuning import Tuning
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -46,14 +48,14 @@ class Prepared:
     parent: Parent | None = None  # Only where the run was begun.
 
     def save_data(self, workdir: Workdir) -> None:
-        files.write_json(workdir.data, self.dataset.record)
+        writing.write_json(workdir.data, self.dataset.record)
         self.store.save(workdir.prepared)
         if pairs := [json.dumps(dict(pair.streams), ensure_ascii=False) + "\n" for pair in self.dataset.test]:
-            files.write_bytes(workdir.test, "".join(pairs).encode())
+            writing.write_bytes(workdir.test, "".join(pairs).encode())
 
     def save_config(self, workdir: Workdir, config: Config) -> None:
         """`config` has the planned steps."""
-        files.write_json(workdir.config, to_record(config, self.limits_asked))
+        writing.write_json(workdir.config, to_record(config, self.limits_asked))
 
     def batches(self, workdir: Workdir, shards: int) -> Batches:
         data, seed = self.config.data, self.config.seed if self.config.data.shuffle else None
@@ -80,7 +82,7 @@ def begin(given: Settings, earlier: Sequence[epath.Path] = ()) -> Prepared:
 
 def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
     """A run on the folder takes the data keys of `given` as its defaults."""
-    files.check_writable(folder, "--output")
+    writing.check_writable(folder, "--output")
     if Workdir(folder.parent).holds_run() and folder.name == Workdir(folder.parent).prepared.name:
         raise UserError(f"--output={folder} would replace the data of a run. Give another folder.")
     if (
@@ -94,14 +96,14 @@ def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
     of_data = _of(given, "data.", "init.model", "init.related_lang")
     kept = {name: value for name, value in of_data.items() if name not in (*_CORPORA, "data.batch_tokens")}
     store.changed(settings=kept).save(folder)
-    files.write_json(Workdir(folder).data, dataset.record)
+    writing.write_json(Workdir(folder).data, dataset.record)
     return dataset
 
 
 def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict[str, Any], Parent | None]:
     """The data, and `given` with what prepared data and a parent have already settled."""
     corpora = given.get("data.train", ())
-    folders = {name: Manifest.read(files.path(name)) for name in corpora if is_store(name)}
+    folders = {name: Manifest.read(paths.path(name)) for name in corpora if is_store(name)}
     defaults: dict[str, Any] = {}
     for name, manifest in folders.items():
         settled = _of(manifest.settings, "data.source_", "data.target_", "data.directions", "data.tokenizer")
@@ -174,7 +176,7 @@ def resolve(given: Settings) -> dict[str, Any]:
 def resume(given: Settings, workdir: Workdir) -> Prepared:
     """Keys that are left out keep their saved values."""
     try:
-        saved, asked = from_record(files.read_json(workdir.config))
+        saved, asked = from_record(reading.read_json(workdir.config))
     except UserError as error:
         raise UserError(f"The run in {workdir.path} cannot go on: {error} {_AFRESH}") from None
     given = {name: value for name, value in given.items() if value or name not in _PLANNED}
@@ -209,7 +211,7 @@ def _own_data(config: Config, workdir: Workdir) -> Store:
         log.warning("%s It is being made again.", str(error).rpartition(". ")[0] + ".")
     parent = Parent.open(config.settings())
     vocab = parent.vocabulary(config.settings()) if parent else lambda _: config.vocab
-    store, record = sources.obtain(config.data, vocab), files.read_json(workdir.data)
+    store, record = sources.obtain(config.data, vocab), reading.read_json(workdir.data)
     for name, now in store.manifest.fingerprints().items():
         if now != record.get(name):
             raise UserError(

@@ -13,7 +13,7 @@ from etils import epath
 from tensorboardX import event_file_writer, summary
 from tensorboardX.proto import event_pb2
 
-from nmt_jax import files
+from nmt_jax.io import writing
 from nmt_jax.metrics import described
 from nmt_jax.training.mirror import Mirror
 from nmt_jax.training.page import Page
@@ -93,4 +93,4 @@ def _truncate(file: epath.Path, done: int) -> None:
                 kept.append(line)
         except (ValueError, KeyError, TypeError):  # The process died while writing it.
             continue
-    files.write_bytes(file, b"".join(kept))
+    writing.write_bytes(file, b"".join(kept))

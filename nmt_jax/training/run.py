@@ -14,8 +14,10 @@ from etils import epath
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 
-from nmt_jax import hosts, model_folder
+from nmt_jax import hosts
 from nmt_jax import mesh as meshes
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import METRICS, Config, Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import UserError
@@ -38,7 +40,6 @@ from nmt_jax.training.reports import Reports, Silence
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.tuning import Tuning
 from nmt_jax.training.validation import Validator
-from nmt_jax.workdir import Workdir
 
 log = logging.getLogger(__name__)
 

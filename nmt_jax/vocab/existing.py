@@ -6,8 +6,8 @@ import logging
 
 import yaml
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 from nmt_jax.vocab import KINDS
 from nmt_jax.vocab.base import unpacked
 from nmt_jax.vocab.pieces import Pieces, model_type, special_pieces
@@ -23,11 +23,11 @@ _WANTED = "Give a SentencePiece .model, a Sockeye .json or a Marian .yml vocabul
 
 def read_vocabulary(name: str, side: str) -> Pieces | Words:
     """`side` chooses, if the file is one of ours that has a vocabulary for each."""
-    with files.open_bytes(name) as stream:
+    with reading.open_bytes(name) as stream:
         content = stream.read(_MOST_BYTES + 1)
     if len(content) > _MOST_BYTES:
         raise UserError(f"{name} is larger than the limit of {_MOST_BYTES // 10**6} MB. {_WANTED}")
-    suffix = files.plain_name(name).suffix
+    suffix = paths.plain_name(name).suffix
     if suffix in (".model", ".spm"):
         vocab = _of_model(name, content, side)
     elif suffix in (".json", ".yml", ".yaml"):

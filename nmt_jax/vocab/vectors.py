@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,9 @@ def read_vectors(name: str, words: Sequence[str]) -> dict[int, np.ndarray]:
 
 def _opened(name: str) -> tuple[int, Iterator[tuple[int, str]]]:
     """The size of the vectors, and their numbered lines. fastText's first line has their count and size."""
-    if files.plain_name(name).suffix == ".bin":
+    if paths.plain_name(name).suffix == ".bin":
         raise UserError(f"{name} holds vectors in a binary format. {_WANTED}")
-    spaced = (line.replace("\t", " ").strip(" ") for line in files.read_lines(name))
+    spaced = (line.replace("\t", " ").strip(" ") for line in reading.read_lines(name))
     lines = ((number, line) for number, line in enumerate(spaced, 1) if line)
     number, line = next(lines, (1, ""))
     if len(fields := line.split()) == 2 and all(map(str.isdecimal, fields)):

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.parametrize("name", ["tatoeba", "multi30k", "wmt", "wmt:base", "wmt:big", ROOT / "configs/wmt.py"])
 def test_a_shipped_config_resolves_offline_and_reads_back(cli, name, tmp_path, monkeypatch):
-    monkeypatch.setattr("nmt_jax.files.download", lambda url: pytest.fail(f"fetched {url}"))
+    monkeypatch.setattr("nmt_jax.io.reading.download", lambda url: pytest.fail(f"fetched {url}"))
     printed = cli("config", f"--config={name}").out
     (tmp_path / "config.json").write_text(printed)
     assert cli("config", f"--config={tmp_path / 'config.json'}").out == printed

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from nmt_jax import files
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.checks import Checks
+from nmt_jax.io import reading
 from nmt_jax.records import Direction
 from tests import helpers
 
@@ -78,6 +78,8 @@ def test_sound_corpora_get_no_warning(warnings, names, languages):
 
 
 def test_drift_in_short_real_sentences(warnings):
-    sources, targets = (list(files.read_lines(str(helpers.shared(f"multi30k/val.{code}.gz")))) for code in ("en", "de"))
+    sources, targets = (
+        list(reading.read_lines(str(helpers.shared(f"multi30k/val.{code}.gz")))) for code in ("en", "de")
+    )
     (found,) = warnings(sources[:499] + sources[500:], targets[:-1])
     assert abs(int(re.search(r"about line (\d+)", found)[1]) - 500) <= 5

@@ -11,7 +11,7 @@ import pytest
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
-from nmt_jax.files import zstd
+from nmt_jax.io.paths import zstd
 
 PAIRS = [
     ('"Wait, he said', "Warte"),

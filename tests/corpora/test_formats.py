@@ -17,7 +17,7 @@ from nmt_jax import api
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
-from nmt_jax.files import zstd
+from nmt_jax.io.paths import zstd
 from tests import helpers
 
 PAIRS = [('"Wait," he said; twice', "Warte, sagte er"), ("two\nlines", "zwei\nZeilen"), ("007", "=1+1"), ("NA", "null")]

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.rows import Part
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.workdir import Workdir
 
 
 def numbered(lengths):

@@ -5,10 +5,10 @@ import functools
 import jax
 import numpy as np
 
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import Config
 from nmt_jax.inference import programs
 from nmt_jax.inference.opening import network_of
-from nmt_jax.model_folder import StoredModel
 from nmt_jax.vocab.cues import Cues
 from nmt_jax.vocab.imported import Imported
 from nmt_jax.vocab.pieces import train_pieces

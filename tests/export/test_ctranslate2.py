@@ -11,7 +11,7 @@ import pytest
 from etils import epath
 
 import nmt_jax
-from nmt_jax import model_folder
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.config.schema import KEYS, LONGEST_SOURCE, ModelConfig
 from nmt_jax.errors import UserError
 from nmt_jax.export import export

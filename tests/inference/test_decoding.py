@@ -6,9 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
-from nmt_jax import Translator, UserError, model_folder
-from nmt_jax.files import path
+from nmt_jax import Translator, UserError
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.inference.opening import open_model
+from nmt_jax.io.paths import path
 from nmt_jax.vocab.words import Words
 from tests import helpers
 

@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
-from nmt_jax import files
 from nmt_jax.corpora.verses import paratext
+from nmt_jax.io import writing
 from nmt_jax.scripture import flores
 from tests import helpers
 from tests.helpers import shared
@@ -213,7 +213,7 @@ def test_a_workdir_inside_a_project_is_refused(cli, pair, tmp_path):
 def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path, monkeypatch, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    replacing, calls = files.replacing, []
+    replacing, calls = writing.replacing, []
 
     def interrupted(file):
         if calls.append(file) or len(calls) == 2:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import nmt_jax
-from nmt_jax import model_folder
-from nmt_jax.files import path
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.io.paths import path
 from tests import helpers
 from tests.streams.task import ALL, INPUTS, files, flags
 

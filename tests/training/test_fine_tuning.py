@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nmt_jax
-from nmt_jax import model_folder
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.config.schema import Config
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference.opening import open_model

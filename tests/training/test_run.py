@@ -15,9 +15,10 @@ import orbax.checkpoint.experimental.v1 as ocp
 import pytest
 
 import nmt_jax
+from nmt_jax.checkpoints import restore
+from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.inference.opening import open_model
 from nmt_jax.training import checkpoints, loop, planning, validation
-from nmt_jax.workdir import Workdir
 from tests import helpers
 
 SHORT = {"train.steps": 20, "train.eval_every": 5, "train.log_every": 2, "train.keep_checkpoints": 2}
@@ -181,7 +182,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, u
         file.write_text(file.read_text().replace('"skipped": 0', '"skipped": 1'))
     if damage != "the counts":
         with pytest.raises(nmt_jax.UserError, match="20 is damaged"):
-            Workdir(copy).weights_at(20)
+            restore.weights_at(Workdir(copy), 20)
     train(copy)
     assert "20 is damaged" in caplog.text
     assert "from step 15" in caplog.text

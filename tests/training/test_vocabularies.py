@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from etils import epath
 
-from nmt_jax import model_folder
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.export import jax_functions, standalone
 from tests import helpers
 

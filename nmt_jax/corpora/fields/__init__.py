@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from nmt_jax import files
 from nmt_jax.corpora import tfds
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import ReadOptions, Record
 from nmt_jax.corpora.fields import conll, jsonl, sentences, tables
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 _USUAL = {"language_model": ("text",), "classification": ("text", "label"), "tagging": ("words", "tags")}
 _TABLES, _JSON = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson", ".json")
@@ -15,10 +15,10 @@ _TABLES, _JSON = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson", ".json")
 
 def read_records(name: str, options: ReadOptions) -> Iterator[Record]:
     """A file of no known suffix has a line a text for a language model, columns for a tagger, or else is a table."""
-    suffix, fields = files.plain_name(name).suffix, options.fields or _USUAL[options.task]
+    suffix, fields = paths.plain_name(name).suffix, options.fields or _USUAL[options.task]
     if name.startswith(tfds.PREFIX):
         return tfds.Tfds(name, options).records(fields)
-    if "," in name and (files.is_url(name) or not files.path(name).exists()):
+    if "," in name and (paths.is_url(name) or not paths.path(name).exists()):
         return _aligned(name, options)
     if suffix in _JSON:
         return jsonl.read(name, fields, options.encoding)
@@ -27,7 +27,9 @@ def read_records(name: str, options: ReadOptions) -> Iterator[Record]:
             return sentences.read(name, fields, options.encoding)
         return conll.read(name, options.fields, options.encoding)
     if options.task == "language_model" and suffix not in _TABLES and not options.fields:
-        return (Record([line], name, number) for number, line in enumerate(files.read_lines(name, options.encoding), 1))
+        return (
+            Record([line], name, number) for number, line in enumerate(reading.read_lines(name, options.encoding), 1)
+        )
     return tables.read(name, fields, options.encoding)
 
 

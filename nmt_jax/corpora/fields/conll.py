@@ -5,10 +5,10 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 
-from nmt_jax import files
 from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import Record
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _Line = tuple[int, list[str]]
 
 def has_word_rows(name: str, encoding: str) -> bool:
     """Whether a tab-separated file has blank lines, and no row that has several words and as many tags."""
-    lines = list(itertools.islice(files.read_lines(name, encoding), _SAMPLE))
+    lines = list(itertools.islice(reading.read_lines(name, encoding), _SAMPLE))
     counts = ([count for cell in line.split("\t") if (count := len(cell.split())) > 1] for line in lines)
     is_parted = any("\t" in line for line in lines) and any(not line.strip('" \t') for line in lines)
     return is_parted and all(len(set(own)) == len(own) for own in counts)
@@ -27,7 +27,7 @@ def has_word_rows(name: str, encoding: str) -> bool:
 
 def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
     """With no `fields`, the word comes first and its tag last. In CoNLL-U they are `form` and `upos`."""
-    rest = enumerate(files.read_lines(name, encoding), 1)
+    rest = enumerate(reading.read_lines(name, encoding), 1)
     head = list(itertools.islice(rest, _SAMPLE))
     tabbed = 2 * sum("\t" in line.strip() for _, line in head) > sum(bool(line.strip()) for _, line in head)
     lines = ((number, _cells(line, tabbed)) for number, line in itertools.chain(head, rest))

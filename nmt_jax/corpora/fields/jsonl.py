@@ -3,17 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from nmt_jax import files
 from nmt_jax.corpora import naming
 from nmt_jax.corpora.base import Record
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import is_text
 
 _FORM = 'Each line must be one object, such as {"text": "Hello", "label": "en"}.'
 
 
 def read(name: str, fields: Sequence[str], encoding: str) -> Iterator[Record]:
-    for number, line in enumerate(files.read_lines(name, encoding), 1):
+    for number, line in enumerate(reading.read_lines(name, encoding), 1):
         place = f"{name}, line {number}"
         yield Record(_cells(line, fields, place) if line.strip() else [""] * len(fields), name, number)
 

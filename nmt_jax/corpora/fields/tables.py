@@ -6,10 +6,10 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 
-from nmt_jax import files
 from nmt_jax.corpora import delimited, naming
 from nmt_jax.corpora.base import Record
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +18,11 @@ _SAMPLE = 200  # The lines from which the layout is read.
 
 def read(name: str, fields: Sequence[str], encoding: str, also: str = "") -> Iterator[Record]:
     """With `also`, the first cell is that of a column whose header matches it, or is empty if there is none."""
-    lines = files.read_lines(name, encoding)
+    lines = reading.read_lines(name, encoding)
     head = list(itertools.islice(lines, _SAMPLE))
     if not any(line.strip() for line in head):
         return iter(())
-    is_csv = files.plain_name(name).suffix == ".csv"
+    is_csv = paths.plain_name(name).suffix == ".csv"
     separators = "\t" if not is_csv and any("\t" in line for line in head) else ";|\t," if is_csv else ";|,\t"
     if columns := naming.by_number(fields):
         start, header, (separator, width) = 0, list[str](), delimited.commonest_layout(head, separators)

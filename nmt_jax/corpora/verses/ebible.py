@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from machine.corpora import create_versification_ref_corpus
 from machine.scripture import ORIGINAL_VERSIFICATION, VerseRef, book_number_to_id
 
-from nmt_jax import files
 from nmt_jax.corpora.ranges import RANGE
 from nmt_jax.corpora.verses.passages import Book, Passage, Piece, Place
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 
 class Extract:
@@ -20,12 +20,12 @@ class Extract:
     versification, normalisation = ORIGINAL_VERSIFICATION, ""
 
     def __init__(self, name: str, vref: str | Sequence[str] = "", encoding: str = "utf-8") -> None:
-        self.name, lines, listing = name, list(files.read_lines(name, encoding)), "its vref list"
+        self.name, lines, listing = name, list(reading.read_lines(name, encoding)), "its vref list"
         if not vref:
             places, listing = _standard_places(), "eBible's list"
         else:
             listing = vref if isinstance(vref, str) else f"The vref list of {name}"
-            places = list(_places(files.read_lines(vref) if isinstance(vref, str) else vref, listing))
+            places = list(_places(reading.read_lines(vref) if isinstance(vref, str) else vref, listing))
         if len(lines) < len(places) or any(line.strip() for line in lines[len(places) :]):
             raise UserError(
                 f"{name} has {len(lines)} lines, but {listing} has {len(places)} verses. Keep the empty line of "

@@ -16,10 +16,10 @@ from machine.corpora import ParatextProjectSettingsParserBase, ParatextProjectTe
 from machine.corpora.zip_paratext_project_file_handler import ZipParatextProjectFileHandler
 from machine.scripture import book_id_to_number, book_number_to_id
 
-from nmt_jax import files
 from nmt_jax.corpora.verses.passages import Book, Passage
 from nmt_jax.corpora.verses.usfm import read_book
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading
 
 log = logging.getLogger(__name__)
 
@@ -103,16 +103,16 @@ class _Files(ZipParatextProjectFileHandler):
     """Those beside Settings.xml, in any letter case. A zip may hold them in a folder."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._folder = name, None if files.is_url(name) or not files.path(name).is_dir() else name
+        self._name, self._folder = name, None if paths.is_url(name) or not paths.path(name).is_dir() else name
         self.joint = "/" if self._folder else "#"
-        found = [file.name for file in files.path(name).iterdir() if file.is_file()] if self._folder else _listed(name)
-        paths = {PurePosixPath(file.replace("\\", "/")): file for file in found if "__MACOSX" not in file}
-        homes = {path.parent for path in paths if path.name.lower() == _SETTINGS or path.suffix.lower() == ".ssf"}
+        found = [file.name for file in paths.path(name).iterdir() if file.is_file()] if self._folder else _listed(name)
+        members = {PurePosixPath(file.replace("\\", "/")): file for file in found if "__MACOSX" not in file}
+        homes = {path.parent for path in members if path.name.lower() == _SETTINGS or path.suffix.lower() == ".ssf"}
         top = [home for home in homes if len(home.parts) == min(len(other.parts) for other in homes)]
         if len(top) != 1:
             cause = f"holds {len(top)} projects" if top else "has no Settings.xml"
             raise UserError(f"{name} {cause}. Give the folder of one Paratext project, or a zip of it.")
-        self.names = {path.name: file for path, file in paths.items() if path.parent == top[0]}
+        self.names = {path.name: file for path, file in members.items() if path.parent == top[0]}
         self._by_lower = {own.lower(): file for own, file in self.names.items()}
 
     def exists(self, file_name: str) -> bool:
@@ -124,7 +124,7 @@ class _Files(ZipParatextProjectFileHandler):
     def open(self, file_name: str) -> BinaryIO:
         file = self._by_lower[file_name.lower()]
         with (
-            files.open_archive(f"{self._name}/{file}" if self._folder else self._name) as stream,
+            reading.open_archive(f"{self._name}/{file}" if self._folder else self._name) as stream,
             _blaming(f"{self._name}: its {file}", "Make the zip again, with no password."),
             stream if self._folder else zipfile.ZipFile(stream).open(file) as member,
         ):
@@ -135,7 +135,7 @@ class _Files(ZipParatextProjectFileHandler):
 
 
 def _listed(name: str) -> list[str]:
-    with files.open_archive(name) as stream:
+    with reading.open_archive(name) as stream:
         entries = zipfile.ZipFile(stream).infolist()
     for path in (PureWindowsPath(entry.filename) for entry in entries):
         if path.anchor or ".." in path.parts:

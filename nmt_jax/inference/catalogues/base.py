@@ -6,8 +6,8 @@ from typing import Protocol
 
 import webencodings
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 from nmt_jax.records import Direction
 
 _LARGEST = 100 * 2**20
@@ -21,7 +21,7 @@ class Catalogue(Protocol):
 
 
 def read(name: str) -> bytes:
-    with files.open_bytes(name) as stream:
+    with reading.open_bytes(name) as stream:
         content = stream.read(_LARGEST + 1)
     if len(content) > _LARGEST:
         raise UserError(f"{name} is larger than the limit of {_LARGEST >> 20} MB for a file to fill. Split it.")

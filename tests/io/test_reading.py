@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax import files
 from nmt_jax.errors import UserError
+from nmt_jax.io import reading
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -38,17 +38,17 @@ def test_members_of_archives_are_downloaded_once(site, tmp_path):
         archive.writestr("in/a.txt", "one\ntwo\n")
     with tarfile.open(tmp_path / "a.tgz", "w:gz") as archive:
         archive.add(__file__, "in/a.txt")
-    assert next(files.read_lines(f"{site}/a.tgz#in/a.txt")) == "import functools"
-    assert list(files.read_lines(f"{site}/a.zip#in/a.txt")) == ["one", "two"]
+    assert next(reading.read_lines(f"{site}/a.tgz#in/a.txt")) == "import functools"
+    assert list(reading.read_lines(f"{site}/a.zip#in/a.txt")) == ["one", "two"]
     (tmp_path / "a.zip").unlink()
-    assert list(files.read_lines(f"{site}/a.zip#in/a.txt")) == ["one", "two"]
+    assert list(reading.read_lines(f"{site}/a.zip#in/a.txt")) == ["one", "two"]
 
 
 @pytest.mark.parametrize("name", ["missing.txt", "cut.txt"])
 def test_a_failed_download_is_not_kept(site, name):
     for _ in range(2):
         with pytest.raises(UserError, match="Could not download"):
-            list(files.read_lines(f"{site}/{name}"))
+            list(reading.read_lines(f"{site}/{name}"))
 
 
 class Trickle(io.BytesIO):
@@ -59,4 +59,4 @@ class Trickle(io.BytesIO):
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\n\0\ufeff")).map(lambda s: s.rstrip("\r"))))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(lines):
     content = "".join(f"{line}\n" for line in lines).encode()
-    assert list(files.decode_lines(Trickle(content), "pipe")) == lines
+    assert list(reading.decode_lines(Trickle(content), "pipe")) == lines

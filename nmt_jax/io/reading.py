@@ -1,142 +1,29 @@
-"""Opening users' files: local or remote, compressed or inside an archive, as lines of text."""
+"""Opens users' files, local or remote, compressed or inside an archive, as bytes or as lines of text."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
-import hashlib
-import http.client
-import importlib.util
 import io
 import itertools
 import json
-import logging
 import lzma
 import os
-import shutil
-import sys
 import tarfile
-import urllib.parse
-import urllib.request
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path, PurePath
+from collections.abc import Iterator
+from pathlib import PurePath
 from typing import IO, Any
 
-import filelock
-import platformdirs
 import webencodings
 from etils import epath
 
 from nmt_jax.errors import UserError, suggest
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-log = logging.getLogger(__name__)
+from nmt_jax.io.downloads import download
+from nmt_jax.io.paths import ARCHIVES, COMPRESSIONS, file_name, is_url, path, split_member, zstd
 
 LONGEST_LINE = 1_000_000  # characters
-_COMPRESSIONS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": zstd.open,
-    ".zstd": zstd.open,
-}
 _MOST_UNPACKED_A_BYTE, _ANY_UNPACKED = 800, 2**24  # Text unpacks to some 3 to 50 times its size.
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
-
-
-def cache_folder() -> Path:
-    """Where downloads and compiled programs are kept: `NMT_JAX_CACHE`, or the platform's cache folder."""
-    return Path(os.environ.get("NMT_JAX_CACHE") or platformdirs.user_cache_dir("nmt-jax"))
-
-
-def path(name: str | epath.PathLike) -> epath.Path:
-    """A path as the user typed it. A shell leaves `~` alone after `--flag=` or a comma."""
-    if os.fspath(name).startswith("gs://"):
-        if not importlib.util.find_spec("gcsfs"):
-            raise UserError(f'{name}: a gs:// path needs gcsfs. Run pip install "nmt-jax[gcs]".')
-        # Other hosts and TensorStore write to the bucket too, so a remembered listing would be wrong.
-        importlib.import_module("fsspec.config").conf.setdefault("gcs", {})["use_listings_cache"] = False
-    return epath.Path(name).expanduser()
-
-
-def in_bucket(file: epath.PathLike) -> bool:
-    """A bucket has no append, rename, lock or memory map, but it writes each file whole or not at all."""
-    return "://" in os.fspath(file)
-
-
-def absolute(file: epath.Path) -> epath.Path:
-    return file if in_bucket(file) else file.resolve()
-
-
-def check_writable(folder: epath.Path, flag: str) -> None:
-    """`folder` need not exist yet."""
-    if not in_bucket(folder):
-        nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(f"{nearest} is not a folder that can be written to. Give another {flag}.")
-        return
-    try:
-        (probe := folder / f".probe-{os.getpid()}").write_bytes(b"")
-        probe.unlink()
-    except Exception as error:  # The bucket's libraries have no common type for a refusal.
-        raise UserError(
-            f"{folder} cannot be written to ({str(error)[:200]}). Check that the bucket exists, and that this "
-            f"machine's account may write to it, or give another {flag}."
-        ) from None
-
-
-def is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
-
-
-def split_member(name: str) -> tuple[str, str]:
-    """`ARCHIVE#MEMBER` as its two parts. Any other name has no member."""
-    archive, _, member = name.rpartition("#")
-    return (archive, member) if archive.lower().endswith(_ARCHIVES) else (name, "")
-
-
-def _file_name(name: str) -> PurePath:
-    name = split_member(name)[1] or name
-    return PurePath(urllib.parse.urlsplit(name).path if is_url(name) else name)
-
-
-def plain_name(name: str) -> PurePath:
-    """The file's own name, in lower case, without its folder, address or compression suffix."""
-    file = PurePath(_file_name(name).name.lower())
-    return file.with_suffix("") if file.suffix in _COMPRESSIONS else file
-
-
-def download(url: str) -> Path:
-    """Fetch `url` once. A transfer that breaks off leaves nothing that a later call would take for the file."""
-    folder = cache_folder() / "downloads"
-    folder.mkdir(parents=True, exist_ok=True)
-    file = folder / hashlib.sha256(url.encode()).hexdigest()[:32]
-    with filelock.FileLock(file.with_suffix(".lock")):
-        if file.exists():
-            return file
-        log.info("Downloading %s", url)
-        partial = file.with_suffix(".partial")
-        try:
-            request = urllib.request.Request(url, headers={"User-Agent": "nmt-jax"})
-            with urllib.request.urlopen(request, timeout=60) as response, partial.open("wb") as out:
-                shutil.copyfileobj(response, out)
-                if response.length:
-                    raise http.client.IncompleteRead(b"", response.length)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            partial.unlink(missing_ok=True)
-            raise UserError(
-                f"Could not download {url}: {error}. Check the address and the connection, "
-                "or fetch the file another way and give its path."
-            ) from None
-        partial.replace(file)
-    return file
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -171,7 +58,7 @@ def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, m
 def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
     """Open a path, a URL or `ARCHIVE#MEMBER`, decompressed according to its suffix."""
     outer, member = split_member(name := with_only_member(name))
-    if not member and _file_name(name).name.lower().endswith(_ARCHIVES):
+    if not member and file_name(name).name.lower().endswith(ARCHIVES):
         raise UserError(f"{name} is an archive. Name the file inside it, as in {name}#FILE.")
     with contextlib.ExitStack() as stack:
         stream: Any = stack.enter_context(open_archive(outer))
@@ -180,7 +67,7 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
             stream.seek(0)
         if member:
             stream = stack.enter_context(_open_member(stack, stream, outer, member))
-        if decompress := _COMPRESSIONS.get(_file_name(name).suffix.lower()):
+        if decompress := COMPRESSIONS.get(file_name(name).suffix.lower()):
             stream = stack.enter_context(decompress(stream))
             if size and not member:
                 _look_ahead(stream, packed, name)
@@ -189,7 +76,7 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
 
 def with_only_member(name: str) -> str:
     """A zip of one file stands for that file."""
-    if split_member(name)[1] or _file_name(name).suffix.lower() != ".zip":
+    if split_member(name)[1] or file_name(name).suffix.lower() != ".zip":
         return name
     with open_archive(name) as stream:
         entries = [entry.filename for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
@@ -322,46 +209,3 @@ def is_json_with(file: epath.Path, *keys: str) -> bool:
         return set(keys) <= read_json(file).keys()
     except UserError:
         return False
-
-
-@contextlib.contextmanager
-def open_for_lines(name: str) -> Iterator[IO[str]]:
-    """Opens a file for writing UTF-8, compressed according to its suffix."""
-    file = path(name)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    compress = _COMPRESSIONS.get(file.suffix.lower(), lambda stream, _: stream)
-    with file.open("wb") as stream, io.TextIOWrapper(compress(stream, "wb"), "utf-8", newline="\n") as text:
-        yield text
-
-
-@contextlib.contextmanager
-def replacing(file: epath.Path) -> Iterator[IO[bytes]]:
-    """Write so that a crash leaves either the old file or the new one."""
-    partial = file if in_bucket(file) else file.with_name(file.name + ".partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-    except BaseException as error:
-        if partial != file:
-            partial.unlink(missing_ok=True)
-        if isinstance(error, OSError):
-            error.filename = error.filename or os.fspath(file)
-        raise
-    if partial != file:
-        partial.replace(file)
-
-
-def write_bytes(file: epath.Path, content: bytes) -> None:
-    with replacing(file) as stream:
-        stream.write(content)
-
-
-def write_packed(name: str, content: bytes) -> None:
-    """Compressed according to its suffix."""
-    (file := path(name)).parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as stream, _COMPRESSIONS.get(file.suffix.lower(), lambda own, _: own)(stream, "wb") as packed:
-        packed.write(content)
-
-
-def write_json(file: epath.Path, value: Any) -> None:
-    write_bytes(file, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())

@@ -6,15 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
-from nmt_jax import Translator, UserError, files, model_folder
+from nmt_jax import Translator, UserError
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.inference.opening import open_model
+from nmt_jax.io import paths
 from tests import helpers
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
 def test_save_move_open(trained, task, tmp_path, dtype):
     model = open_model(trained, dtype=dtype)
-    model_folder.save(files.path(tmp_path / "here"), model)
+    model_folder.save(paths.path(tmp_path / "here"), model)
     moved = (tmp_path / "here").rename(tmp_path / "då there")
     opened = open_model(moved)
     assert (opened.config, opened.step) == (model.config, model.step)

@@ -16,10 +16,10 @@ import numpy as np
 import safetensors
 from etils import epath
 
-from nmt_jax import files
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config, nest
 from nmt_jax.errors import UserError, check_format
+from nmt_jax.io import reading, writing
 from nmt_jax.vocab import KINDS, Vocabulary
 
 FORMAT_VERSION = 1
@@ -61,7 +61,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
     arrays = ((name, np.ascontiguousarray(weight)) for name, weight in sorted(model.weights.items()))
     weights = dict(sorted(arrays, key=lambda own: -own[1].itemsize))  # So that each is aligned.
     about = json.dumps({"step": model.step, "sha256": checksum(weights)})
-    with files.replacing(folder / WEIGHTS) as stream:
+    with writing.replacing(folder / WEIGHTS) as stream:
         stream.write(_header(weights, about))
         for weight in weights.values():
             stream.write(np.ravel(weight).view(np.uint8).data)
@@ -90,32 +90,32 @@ def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> N
         "config": nest(settings),
         "vocab": {"kind": vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
     }
-    files.write_bytes(folder / VOCAB, content)
-    files.write_json(folder / MANIFEST, manifest)
+    writing.write_bytes(folder / VOCAB, content)
+    writing.write_json(folder / MANIFEST, manifest)
 
 
 def load(folder: epath.Path) -> StoredModel:
     config, vocab = load_description(folder)
-    with reading(folder / WEIGHTS):
+    with blaming(folder / WEIGHTS):
         return StoredModel(config, vocab, *_read_weights((folder / WEIGHTS).read_bytes()))
 
 
 def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
-    manifest = files.read_json(folder / MANIFEST)
+    manifest = reading.read_json(folder / MANIFEST)
     if "format_version" not in manifest:
         raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
     check_format(folder, manifest["format_version"], FORMAT_VERSION)
-    with reading(folder / MANIFEST):
+    with blaming(folder / MANIFEST):
         config = Config().updated(checked(manifest["config"]))
         rebuild, expected = KINDS[manifest["vocab"]["kind"]], manifest["vocab"]["sha256"]
-    with reading(folder / VOCAB):
+    with blaming(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
         return config, rebuild(vocab)
 
 
 @contextlib.contextmanager
-def reading(file: epath.Path) -> Iterator[None]:
+def blaming(file: epath.Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError, safetensors.SafetensorError) as error:

@@ -5,29 +5,23 @@ import io
 import time
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from etils import epath
 
-from nmt_jax import files, hosts
-from nmt_jax.checksums import checksum
-from nmt_jax.errors import UserError, check_format, first_cause
+from nmt_jax import hosts
+from nmt_jax.errors import UserError
+from nmt_jax.io import paths, reading, writing
 
-CHECKPOINT_FORMAT_VERSION = 1
 _WHOLE = "commit_success.txt"
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
 
 
-class DamagedCheckpoint(Exception):
-    """Names the folder and the cause."""
-
-
 class Workdir:
     def __init__(self, path: epath.PathLike) -> None:
-        self.path = files.path(path)
-        self.in_bucket = files.in_bucket(self.path)
+        self.path = paths.path(path)
+        self.in_bucket = paths.in_bucket(self.path)
         self.config = self.path / "config.json"
         self.data = self.path / "data.json"
         self.prepared = self.path / "prepared"
@@ -53,7 +47,7 @@ class Workdir:
 
     def check_usable(self) -> None:
         """Refuses a place that cannot be written, and one where a run would replace files that are not a run's."""
-        files.check_writable(self.path, "--workdir")
+        writing.check_writable(self.path, "--workdir")
         for entry in () if self._is_ours() else (*self._results(), self.prepared, self.data):
             if entry.exists() and (not entry.is_dir() or any(entry.iterdir())):
                 raise UserError(
@@ -90,33 +84,7 @@ class Workdir:
         return sorted(int(entry.name) for entry in numbered if not self.in_bucket or (entry / _WHOLE).exists())
 
     def checkpoint(self, step: int) -> epath.Path:
-        return files.absolute(self.checkpoints / str(step))
-
-    def about_checkpoint(self, step: int) -> dict[str, Any]:
-        """The checksums and the progress that are saved beside the arrays."""
-        import orbax.checkpoint.experimental.v1 as ocp
-
-        about: Any = ocp.checkpointables_metadata(self.checkpoint(step)).custom_metadata
-        check_format(self.checkpoint(step), about["format_version"], CHECKPOINT_FORMAT_VERSION)
-        return about
-
-    def read_checkpoint(self, step: int, like: dict[str, Any]) -> dict[str, Any]:
-        """Each host reads by itself, so that one which meets a damaged file does not leave the others waiting."""
-        import orbax.checkpoint.experimental.v1 as ocp
-
-        alone = ocp.Context()
-        alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = hosts.index(), {hosts.index()}
-        with alone:
-            return ocp.load_checkpointables(self.checkpoint(step), like)
-
-    @contextlib.contextmanager
-    def reading_checkpoint(self, step: int) -> Iterator[None]:
-        try:
-            yield
-        except UserError:
-            raise
-        except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
-            raise DamagedCheckpoint(f"{self.checkpoint(step)} is damaged ({str(first_cause(error))[:200]}).") from None
+        return paths.absolute(self.checkpoints / str(step))
 
     def remembered(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
         """Keeps a plan of packing, which takes many seconds to find for a large corpus. The archive has checksums."""
@@ -127,7 +95,7 @@ class Workdir:
         if hosts.leads():
             np.savez(archive := io.BytesIO(), *arrays)
             self.packing.mkdir(parents=True, exist_ok=True)
-            files.write_bytes(file, archive.getvalue())
+            writing.write_bytes(file, archive.getvalue())
         return arrays
 
     def clear(self) -> None:
@@ -138,24 +106,6 @@ class Workdir:
             else:
                 entry.unlink(missing_ok=True)
 
-    def weights_at(self, step: int) -> dict[str, np.ndarray]:
-        """The trained weights that were validated at `step`."""
-        import orbax.checkpoint.experimental.v1 as ocp
-
-        if step not in self.steps():
-            raise UserError(f"{self.path} has no checkpoint of step {step}. It has {self.steps() or 'none'}.")
-        try:
-            with self.reading_checkpoint(step):
-                expected = self.about_checkpoint(step)["checksums"]["average"]
-                stored = ocp.checkpointables_metadata(self.checkpoint(step)).metadata["average"]
-                like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
-                weights = self.read_checkpoint(step, {"average": like})["average"]
-                if checksum([weights[name] for name in sorted(weights)]) != expected:
-                    raise ValueError("its checksum is wrong")
-        except DamagedCheckpoint as error:
-            raise UserError(f"{error} Choose another --step.") from None
-        return weights
-
     def _results(self) -> tuple[epath.Path, ...]:
         models = self.model, self.best, self.start
         records = self.tensorboard, self.metrics, self.samples, self.report
@@ -163,6 +113,6 @@ class Workdir:
 
     def _is_ours(self) -> bool:
         """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""
-        marked = files.is_json_with(self.data, "format_version", "fingerprint")
-        marked = marked or (self.prepared.is_dir() and files.is_json_with(self.config, "limits_asked"))
+        marked = reading.is_json_with(self.data, "format_version", "fingerprint")
+        marked = marked or (self.prepared.is_dir() and reading.is_json_with(self.config, "limits_asked"))
         return marked and not (self.path / "prepared.json").exists()

@@ -1,0 +1,1 @@
+"""What a run stores: model folders, workdirs and their Orbax checkpoints."""

@@ -1,0 +1,1 @@
+"""Paths, text streams, safe writes, downloads and the cache."""

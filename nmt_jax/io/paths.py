@@ -1,0 +1,72 @@
+"""Names of files as users give them: local paths, buckets, URLs, archive members and compression suffixes."""
+
+import bz2
+import gzip
+import importlib.util
+import lzma
+import os
+import sys
+import urllib.parse
+import urllib.request
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from etils import epath
+
+from nmt_jax.errors import UserError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+
+COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+}
+ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+
+def path(name: str | epath.PathLike) -> epath.Path:
+    """A path as the user typed it. A shell leaves `~` alone after `--flag=` or a comma."""
+    if os.fspath(name).startswith("gs://"):
+        if not importlib.util.find_spec("gcsfs"):
+            raise UserError(f'{name}: a gs:// path needs gcsfs. Run pip install "nmt-jax[gcs]".')
+        # Other hosts and TensorStore write to the bucket too, so a remembered listing would be wrong.
+        importlib.import_module("fsspec.config").conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(name).expanduser()
+
+
+def in_bucket(file: epath.PathLike) -> bool:
+    """A bucket has no append, rename, lock or memory map, but it writes each file whole or not at all."""
+    return "://" in os.fspath(file)
+
+
+def absolute(file: epath.Path) -> epath.Path:
+    return file if in_bucket(file) else file.resolve()
+
+
+def is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def split_member(name: str) -> tuple[str, str]:
+    """`ARCHIVE#MEMBER` as its two parts. Any other name has no member."""
+    archive, _, member = name.rpartition("#")
+    return (archive, member) if archive.lower().endswith(ARCHIVES) else (name, "")
+
+
+def file_name(name: str) -> PurePath:
+    name = split_member(name)[1] or name
+    return PurePath(urllib.parse.urlsplit(name).path if is_url(name) else name)
+
+
+def plain_name(name: str) -> PurePath:
+    """The file's own name, in lower case, without its folder, address or compression suffix."""
+    file = PurePath(file_name(name).name.lower())
+    return file.with_suffix("") if file.suffix in COMPRESSIONS else file
