@@ -1,10 +1,14 @@
 """The one kind of error that a user can fix."""
 
+import contextlib
 import difflib
 import errno
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 _NO_NETWORK = errno.ECONNREFUSED, errno.ECONNRESET, errno.ETIMEDOUT, errno.ENETUNREACH, errno.EHOSTUNREACH
+# TensorStore calls a full disk RESOURCE_EXHAUSTED too, so that code alone is no sign.
+_ALLOCATION_FAILURE = re.compile(r"[Oo]ut of memory|bad_alloc|RESOURCE_EXHAUSTED.*(allocat|memory)")
 
 
 class UserError(Exception):
@@ -28,6 +32,25 @@ def explained(error: UserError | OSError) -> UserError:
     if error.errno == errno.ENOSPC and not error.filename:
         return UserError(f"{cause}. Make room for the workdir or output, the cache (NMT_JAX_CACHE) and TMPDIR.")
     return UserError(f"{cause}. Check the path, its permissions and the disk.")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether `error` is a failed allocation of Python, NumPy or XLA. XLA has no exception type for one."""
+    if isinstance(error, MemoryError):
+        return True
+    return isinstance(error, RuntimeError | ValueError) and bool(_ALLOCATION_FAILURE.search(str(error)))
+
+
+@contextlib.contextmanager
+def out_of_memory(remedy: str) -> Iterator[None]:
+    """Turns a failed allocation into a UserError that ends with `remedy`, a sentence that says what to lower."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        detail = str(error).partition("\n")[0][:200].rstrip(". ") or type(error).__name__
+        raise UserError(f"There is not enough memory ({detail}). {remedy}") from None
 
 
 def first_cause(error: BaseException) -> BaseException:

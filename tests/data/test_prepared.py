@@ -11,7 +11,7 @@ import pytest
 from nmt_jax import UserError
 from nmt_jax.data import encoding, texts
 from nmt_jax.data.store import Store
-from nmt_jax.io import paths
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.training.preparing import begin
 from tests import helpers
 
@@ -111,7 +111,7 @@ def test_a_corpus_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypat
     corpus = tsv(tmp_path / "a.tsv", [(*pair, f"note {n}") for n, pair in enumerate(PAIRS)])
     first = decoded(dataset(corpus))
     with monkeypatch.context() as patch:
-        patch.setattr(files, "open_bytes", None)
+        patch.setattr(reading, "open_bytes", None)
         assert decoded(dataset(corpus, max_ratio=9)) == first
     assert caplog.text.count("has 3 columns") == 2
     (shard,) = tmp_path.glob("cache/prepared/*/*/shards/00000.source.*.npy")
@@ -175,7 +175,7 @@ def test_a_failure_to_prepare_again_leaves_the_folder_whole(folder, tmp_path, cl
     again = "prepare", f"--train={tsv(tmp_path / 'b.tsv', PAIRS[:99])}", SIZE
     cli(*again, f"--output={tmp_path / 'cached'}")
     with monkeypatch.context() as patch:
-        patch.setattr(files, "write_bytes", lambda file, _: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
+        patch.setattr(writing, "write_bytes", lambda file, _: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
         assert "No space left" in cli(*again, f"--output={folder}", status=2).err
     assert decoded(dataset(str(folder))) == PAIRS[20:]
     cli(*again, f"--output={folder}")
