@@ -1,4 +1,8 @@
-"""Language codes, however they are spelled: `de`, `deu`, `DE-at`, `deu_Latn`."""
+"""Language codes, however they are spelled: `de`, `deu`, `DE-at`, `deu_Latn`, `sr_RS@latin`.
+
+A code that states no script stands for the usual one of its language and region: `zh` and `zh-CN` for Simplified
+Chinese, `zh-TW` for Traditional, and `sr` for Cyrillic.
+"""
 
 import functools
 import itertools
@@ -6,7 +10,7 @@ import re
 from collections.abc import Sequence
 
 import langcodes
-from langcodes.data_dicts import MACROLANGUAGES
+from langcodes.data_dicts import LIKELY_SUBTAGS, MACROLANGUAGES
 
 # Valid ISO 639-3 codes that file names use for something else.
 _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "tab", "csv", "tok", "bpe", "raw", "out"})
@@ -14,40 +18,99 @@ _NOT_LANGUAGES = frozenset({"src", "tgt", "trg", "ref", "hyp", "txt", "tsv", "ta
 _ALIASES = {"pbt": "ps", "fuv": "ff", "quy": "qu", "nb": "no", "ns": "nso", "pob": "pt-BR"}
 _OF_HEADERS = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "ru", "tr", "ar", "zh", "ja", "ko")
 _PARTS = {"Kore": "Hang"}  # FLORES-200 names Korean writing by its alphabet.
+# ISO 15924 codes for a style or a part of another script. Hani leaves open whether it is Simplified or Traditional.
+_SCRIPT_VARIANTS = {"Hang": "Kore", "Aran": "Arab", "Latf": "Latn", "Latg": "Latn", "Hani": ""}
+_POSIX_LOCALE = re.compile(
+    r"(?P<language>[a-z]{2,3})(?:[-_](?P<script>[a-z]{4}))?(?:[-_](?P<region>[a-z]{2}|\d{3}))?"
+    r"(?:\.(?:utf|iso|euc|koi|cp|gb|big)[\w-]+)?(?:@(?P<modifier>[a-z]+))?",
+    re.IGNORECASE,
+)
+# The script that the modifier of a locale stands for, as glibc, GNOME and KDE name them.
+_MODIFIER_SCRIPTS = {
+    **dict.fromkeys(("latin", "latn", "roman", "iqtelif", "ijekavianlatin"), "Latn"),
+    **dict.fromkeys(("cyrillic", "cyrl"), "Cyrl"),
+    **dict.fromkeys(("arabic", "arab"), "Arab"),
+    **dict.fromkeys(("devanagari", "deva"), "Deva"),
+    "bengali": "Beng",
+    "hebrew": "Hebr",
+    "shaw": "Shaw",
+    "hans": "Hans",
+    "hant": "Hant",
+}
+# Culture names of older Windows, which translation memories still hold.
+_WINDOWS_CULTURES = {"zh-chs": "zh-Hans", "zh-cht": "zh-Hant", "sr-sp": "sr-RS"}
+_WINDOWS_CULTURES |= {"sr-latn-sp": "sr-Latn-RS", "sr-cyrl-sp": "sr-Cyrl-RS"}
 
 
+def as_tag(code: str) -> str:
+    """The BCP 47 tag of a POSIX locale or an old Windows culture, such as `sr-Latn-RS` for `sr_RS.UTF-8@latin`.
+
+    Any other text is returned as it is.
+    """
+    locale = _POSIX_LOCALE.fullmatch(code) if "@" in code or "." in code else None
+    if not locale:
+        return _WINDOWS_CULTURES.get(code.lower().replace("_", "-"), code)
+    modifier = (locale["modifier"] or "").lower()
+    variant = modifier if modifier == "valencia" else None
+    subtags = locale["language"], _MODIFIER_SCRIPTS.get(modifier, locale["script"]), locale["region"], variant
+    return "-".join(filter(None, subtags))
+
+
+@functools.lru_cache(maxsize=1024)
 def primary(code: str) -> str:
     """The language alone in its shortest standard form, or "" if `code` names none."""
-    if not langcodes.tag_is_valid(code):
+    tag = as_tag(code)
+    if not langcodes.tag_is_valid(tag):
         return ""
-    language = langcodes.Language.get(code).language or ""
+    language = langcodes.Language.get(tag).language or ""
     return "" if language in _NOT_LANGUAGES else language
 
 
 def standard(code: str) -> str:
-    """One spelling for `de`, `DE`, `deu` and `deu_Latn`."""
-    return langcodes.standardize_tag(code) if primary(code) else code
+    """One spelling for `de`, `DE`, `deu` and `deu_Latn`. A script that matters is kept: `sr@latin` is `sr-Latn`."""
+    return langcodes.standardize_tag(as_tag(code)) if primary(code) else code
 
 
 def folded(code: str) -> str:
     """One spelling for `pt_BR` and `pt-br`."""
-    return code.lower().replace("_", "-")
+    return as_tag(code).lower().replace("_", "-")
 
 
 def same(first: str, second: str) -> bool:
+    """Whether two codes name one language in one script, whatever their region."""
+    return same_language(first, second) and not scripts_differ(first, second)
+
+
+def same_language(first: str, second: str) -> bool:
     """Whether two codes name one language, whatever their region or script."""
     return first.lower() == second.lower() or primary(first) == primary(second) != ""
 
 
+def scripts_differ(first: str, second: str) -> bool:
+    """Whether the scripts of both codes are known, and are not the same."""
+    scripts = {_known_script(first), _known_script(second)}
+    return len(scripts) == 2 and "" not in scripts
+
+
 def differ(first: str, second: str) -> bool:
-    """Whether both name a language, and not even relatives."""
-    return bool(primary(first) and primary(second)) and not relatives(first, [second])
+    """Whether both codes name a language, and text in one cannot pass for the other.
+
+    That is so if the scripts differ, or if the languages are not even members of one macrolanguage.
+    """
+    if not (primary(first) and primary(second)):
+        return False
+    return scripts_differ(first, second) or not relatives(first, [second])
 
 
 def pick(wanted: str, offered: list[str]) -> str | None:
-    """The offered code that is `wanted`, or else the only one that is the same language."""
-    close = _spelt_as(wanted, offered) or [code for code in offered if same(code, wanted)]
-    return close[0] if len(close) == 1 else None
+    """The offered code that is `wanted`, or else the only one for the same language and script.
+
+    Failing that, a language alone, such as `zh`, takes the only code of that language, such as `zh-TW`.
+    """
+    matches = _spelt_as(wanted, offered) or [code for code in offered if same(code, wanted)]
+    if not matches and "-" not in folded(wanted):
+        matches = [code for code in offered if same_language(code, wanted)]
+    return matches[0] if len(matches) == 1 else None
 
 
 def named_by(label: str) -> str:
@@ -131,12 +194,20 @@ def _is_tag(code: str) -> bool:
 @functools.cache
 def _usual(code: str) -> langcodes.Language:
     """With the main language of a macrolanguage named as that: `arb` is `ar`."""
-    language = langcodes.Language.get(_ALIASES.get(code, code)).prefer_macrolanguage()
+    language = langcodes.Language.get(_ALIASES.get(code, as_tag(code))).prefer_macrolanguage()
     return language.update_dict({"language": _ALIASES.get(language.language or "", language.language)})
 
 
+@functools.lru_cache(maxsize=1024)
+def _known_script(code: str) -> str:
+    """The script that `code` states or implies, or "" if it states none and CLDR does not know its language."""
+    if not _is_tag(code) or not (_usual(code).script or _usual(code).language in LIKELY_SUBTAGS):
+        return ""
+    return _SCRIPT_VARIANTS.get(script(code), script(code))
+
+
 def _alpha3(code: str) -> str:
-    language = re.split("[-_]", code)[0].lower()
+    language = re.split("[-_]", as_tag(code))[0].lower()
     standard = language if primary(language) else _ALIASES.get(language, language)
     return standard if len(standard) == 3 else langcodes.Language.get(standard, normalize=False).to_alpha3()
 
