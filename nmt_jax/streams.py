@@ -1,7 +1,7 @@
 """The streams that may go with a pair: further sources, factors, an alignment and a prefix of the target."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.records import SOURCE, TARGET
@@ -44,21 +44,26 @@ def named(role: str, taken: Collection[str]) -> str:
 
 def split_roles(corpus: str) -> tuple[str, dict[str, str]]:
     """`a.en,a.de,source_factor=a.pos` as `a.en,a.de` and the file of each further stream."""
-    first, *parts = corpus.split(",")
-    plain, others = [first], dict[str, str]()
-    for part in parts:
+    plain, by_stream = assign_roles(corpus.split(","))
+    return ",".join(plain), by_stream
+
+
+def assign_roles(parts: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Sorts the comma-separated parts of a corpus into plain files and, for each `ROLE=FILE`, its stream's file."""
+    plain, by_stream = [parts[0]], dict[str, str]()
+    for part in parts[1:]:
         role, equals, file = (text.strip() for text in part.partition("="))
         role = role.replace("-", "_").lower()
         if equals and role.isidentifier() and (_NAME.fullmatch(role) or suggest(role, ROLES)):
-            others[named(role, [SOURCE, *others])] = file
+            by_stream[named(role, [SOURCE, *by_stream])] = file
         else:
             plain.append(part)
-    for name in others:
+    for name in by_stream:
         if name[-1].isdecimal():
             before = numbered(role_of(name), int(name.removeprefix(role_of(name))))
-            if missing := [earlier for earlier in before if earlier not in (SOURCE, *others)]:
-                raise UserError(f"{corpus} has {name} but no {missing[0]}. Number the streams in order.")
-    return ",".join(plain), dict(sorted(others.items()))
+            if missing := [earlier for earlier in before if earlier not in (SOURCE, *by_stream)]:
+                raise UserError(f"{','.join(parts)} has {name} but no {missing[0]}. Number the streams in order.")
+    return plain, dict(sorted(by_stream.items()))
 
 
 def links(alignment: str) -> list[tuple[int, int]]:

@@ -5,10 +5,11 @@ import re
 import zipfile
 from collections.abc import Callable
 
-from nmt_jax import languages, streams
+from nmt_jax import languages
 from nmt_jax.corpora import po, wmt, xliff, xml
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
+from nmt_jax.corpora.files import check_parts, format_suffix, is_several_files, split_files
 from nmt_jax.corpora.jsonl import JsonLines
 from nmt_jax.corpora.parquet import Parquet
 from nmt_jax.corpora.ranges import Ranges
@@ -17,7 +18,7 @@ from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tmx import Tmx
 from nmt_jax.corpora.tsv import Csv, Tsv
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths, reading
+from nmt_jax.io import paths, pipes, reading
 
 __all__ = [
     "Corpus",
@@ -27,12 +28,13 @@ __all__ = [
     "named_languages",
     "open_corpus",
     "split_direction",
+    "split_files",
     "stated_languages",
 ]
 
 log = logging.getLogger(__name__)
 
-_TAG = r"[A-Za-z]{2,3}(?:[-_][A-Za-z\d]{2,8})*"
+_TAG = r"[A-Za-z]{2,3}(?:[-_][A-Za-z\d]{2,8})*(?:@[A-Za-z]+)?"
 _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".tsv": Tsv,
     ".tab": Tsv,
@@ -60,37 +62,45 @@ def open_corpus(name: str, options: ReadOptions) -> Corpus:
     if name.startswith(PREFIX):
         return Tfds(name, options)
     if is_several_files(name):
-        plain, others = streams.split_roles(name)
-        parts = [part.strip() for part in plain.split(",")]
-        if not all([*parts, *others.values()]):
-            raise UserError(f"{name!r} has an empty file name. Write SOURCE,TARGET with no space after the comma.")
-        if len(parts) == 1:
-            raise UserError(f"{name}: {min(others)} goes with line-aligned files. Give SOURCE,TARGET before it.")
-        if all(paths.plain_name(part).suffix in _FORMATS.keys() - {".txt", ".tab"} for part in parts):
-            raise UserError(f"{name}: a comma joins the two sides of one corpus. For several corpora, repeat --train.")
-        if any(projects := list(map(_is_project, parts))):
-            if len(parts) > 2 or others:
-                raise UserError(f"{name}: a Paratext project goes with one other side. Give SOURCE,TARGET alone.")
-            from nmt_jax.corpora.verses.pairs import Verses
-
-            return Verses(parts, projects, options)
-        named, wanted = named_languages(name), (options.target_lang, options.source_lang)
-        if named and all(map(languages.same, named, wanted)) and not languages.same(*named):
-            log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(wanted))
-        if not others and all(paths.plain_name(part).suffix in wmt.SGML for part in parts):
-            return wmt.Sgml(parts, options)
-        return Aligned(parts, options, others) if others else Ranges(Aligned(parts, options))
+        return _open_several(name, options)
     if _is_project(name):
         raise UserError(f"{name} is a Paratext project, which has one language. Give two, as SOURCE,TARGET.")
-    suffix = paths.plain_name(name := reading.with_only_member(name)).suffix
-    if reader := _BY_ROOT.get(xml.root_of(name)) if suffix == ".xml" else _FORMATS.get(suffix):
+    name = reading.with_only_member(name)
+    suffix = format_suffix(name)
+    with pipes.previewing():
+        reader = _BY_ROOT.get(xml.root_of(name)) if suffix == ".xml" else _FORMATS.get(suffix)
+    if reader:
         return reader(name, options)
-    with reading.open_bytes(name):
+    other_tasks = "" if options.is_glossary else " If this is not for translation, set data.task."
+    with reading.open_bytes(name):  # A file that cannot be opened has a better message.
         raise UserError(
             f"{name}: its suffix names no corpus format. Give two line-aligned or SGML files as SOURCE,TARGET, "
-            f"or WMT's .xml, or one file that ends in {', '.join(_FORMATS)}. "
-            "If this is not for translation, set data.task."
+            f"or WMT's .xml, or one file that ends in {', '.join(_FORMATS)}.{other_tasks}"
         )
+
+
+def _open_several(name: str, options: ReadOptions) -> Corpus:
+    check_parts(name)
+    files, further_streams = split_files(name)
+    suffixes = {paths.plain_name(file).suffix for file in files}
+    if len(files) == 1:
+        raise UserError(f"{name}: {min(further_streams)} goes with line-aligned files. Give SOURCE,TARGET before it.")
+    if suffixes <= _FORMATS.keys() - {".txt", ".tab"}:
+        remedy = "Give one file." if options.is_glossary else "Give one file, or, to train on several, repeat --train."
+        raise UserError(f"{name}: a comma joins the two sides of one corpus. {remedy}")
+    are_projects = [_is_project(file) for file in files]
+    if any(are_projects):
+        if len(files) > 2 or further_streams:
+            raise UserError(f"{name}: a Paratext project goes with one other side. Give SOURCE,TARGET alone.")
+        from nmt_jax.corpora.verses.pairs import Verses
+
+        return Verses(files, are_projects, options)
+    named, reverse = named_languages(name), (options.target_lang, options.source_lang)
+    if named and all(map(languages.same, named, reverse)) and not languages.same(*named):
+        log.warning("%s looks reversed: the source is %s and the target %s.", name, *reversed(reverse))
+    if further_streams:
+        return Aligned(files, options, further_streams)
+    return wmt.Sgml(files, options) if suffixes <= set(wmt.SGML) else Ranges(Aligned(files, options))
 
 
 def is_memory(name: str) -> bool:
@@ -101,8 +111,9 @@ def is_memory(name: str) -> bool:
 def stated_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
     """Those in which a TMX, XLIFF or PO file is read. One that it does not state is ""."""
     corpus = open_corpus(name, options)
-    found = corpus.languages() if isinstance(corpus, Tmx | xliff.Xliff | po.Po) else ("", "")
-    return tuple(languages.standard(code) if languages.primary(code) else "" for code in found)
+    with pipes.previewing():
+        codes = corpus.languages() if isinstance(corpus, Tmx | xliff.Xliff | po.Po) else ("", "")
+    return tuple(languages.standard(code) if languages.primary(code) else "" for code in codes)
 
 
 def _is_project(name: str) -> bool:
@@ -114,11 +125,7 @@ def _is_project(name: str) -> bool:
     else:
         is_folder = not paths.is_url(name) and paths.path(name).is_dir()
         names = [file.name for file in paths.path(name).iterdir()] if is_folder else []
-    return any(own.lower().endswith(("settings.xml", ".ssf")) for own in names)
-
-
-def is_several_files(name: str) -> bool:
-    return "," in name and (paths.is_url(name) or not paths.path(name).exists())
+    return any(file.lower().endswith(("settings.xml", ".ssf")) for file in names)
 
 
 def split_direction(name: str) -> tuple[tuple[str, ...], str]:
@@ -131,5 +138,5 @@ def named_languages(name: str) -> tuple[str, ...]:
     """The languages of a corpus that is named like `a.en,a.de` or `en:de:a.tsv`, or nothing."""
     if stated := split_direction(name)[0]:
         return stated
-    codes = tuple(paths.plain_name(part.strip()).suffix[1:] for part in streams.split_roles(name)[0].split(",")[:2])
+    codes = tuple(paths.plain_name(file).suffix[1:] for file in split_files(name)[0][:2])
     return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()

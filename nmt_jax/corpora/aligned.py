@@ -22,7 +22,7 @@ class Aligned:
     def __iter__(self) -> Iterator[Example]:
         sides = [SOURCE, TARGET, *(f"{TARGET}{number}" for number in range(2, len(self.names)))][: len(self.names)]
         keys, names = [*sides, *self.others], [*self.names, *self.others.values()]
-        rows = itertools.zip_longest(*(wmt.lines(name, self.options.encoding) for name in names))
+        rows = itertools.zip_longest(*(wmt.lines(name, self.options.text_encoding) for name in names))
         for number, row in enumerate(rows, 1):
             if None in row:
                 _check_tail(names, itertools.chain([row], rows), number - 1)

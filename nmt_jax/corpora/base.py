@@ -20,6 +20,11 @@ class ReadOptions:
     columns: tuple[str, ...] = ()  # The source's and the target's, by title or number.
     is_glossary: bool = False  # Its further cells are notes, and no flag names its columns.
 
+    @property
+    def text_encoding(self) -> str:
+        """What to pass to `reading`. It is empty for a glossary, which --encoding does not cover."""
+        return "" if self.is_glossary else self.encoding
+
     @classmethod
     def of(cls, data: DataConfig) -> "ReadOptions":
         languages = data.source_lang, data.target_lang

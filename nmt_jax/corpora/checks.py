@@ -62,15 +62,15 @@ class Checks:
 
     def _swapped(self, rows: Sequence[Row]) -> Iterator[str]:
         stated = (Direction.parse(rows[0][4]) if rows[0][4] else self._direction)[:2]
-        if not languages.differ(*stated):
+        if not languages.differ(*stated) or languages.same_language(*stated):
             return
         import py3langid
 
         texts = (" ".join(row[side][:200] for row in _spread(rows)[::5]) for side in (0, 1))
-        found = [py3langid.classify(text)[0] for text in texts]
-        right = any(map(languages.same, found, stated))
-        if not right and any(map(languages.same, found, stated[::-1])):
-            names = list(map(languages.english_name, (*found, *stated)))
+        detected = [py3langid.classify(text)[0] for text in texts]
+        is_right = any(map(languages.same_language, detected, stated))
+        if not is_right and any(map(languages.same_language, detected, stated[::-1])):
+            names = list(map(languages.english_name, (*detected, *stated)))
             yield (
                 f"{self._name}: the sides look swapped. They seem to be {names[0]} and {names[1]}, but the run is from "
                 f"{names[2]} to {names[3]}. Check the order of the files or columns."

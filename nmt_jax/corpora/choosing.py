@@ -26,7 +26,14 @@ def choose(name: str, offered: Collection[str], stated: str, options: ReadOption
         raise UserError(f"{name} has {', '.join(codes)}. Name two of them with --source_lang and --target_lang.")
     if (source, target) != (options.source_lang, options.target_lang):
         log.info("%s: reading %s into %s.", name, source, target)
-    return source, target
+    return _in_offered_script(source, codes), _in_offered_script(target, codes)
+
+
+def _in_offered_script(wanted: str, offered: list[str]) -> str:
+    """A bare `zh` means the usual script, unless the file has the language in just one other, such as `zh-TW`."""
+    if any(languages.same(code, wanted) for code in offered):
+        return wanted
+    return languages.pick(wanted, offered) or wanted
 
 
 def find(wanted: str, codes: Collection[str], everywhere: Collection[str]) -> str | None:

@@ -14,6 +14,7 @@ REASONS = {
     "extra_tab": "more tabs than the other rows",
     "extra_cell": "more cells than the other rows",
     "missing_cell": "too few columns",
+    "missing_field": "a field missing",
     "in_range": "<range>, whose text has joined the verse before it",
     "repeated_header": "the header again",
     "no_language": "not both of the languages",
@@ -28,6 +29,8 @@ REASONS = {
     "duplicate": "the same text as an earlier pair (see data.drop_duplicates)",
     "dev_overlap": "a source that is in the validation set (see data.drop_dev_overlap)",
     "test_overlap": "a source that is in a corpus of data.exclude",
+    "dev_near_copy": "a near-copy of a source of the validation set (see data.drop_dev_overlap)",
+    "test_near_copy": "a near-copy of a source of data.exclude",
 }
 NOT_PAIRS = (
     "repeated_header",

@@ -7,7 +7,6 @@ import lzma
 import os
 import sys
 import urllib.parse
-import urllib.request
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
@@ -30,6 +29,7 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".zstd": zstd.open,
 }
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_MOST_COMMAS = 16  # In the path of one file.
 
 
 def path(name: str | epath.PathLike) -> epath.Path:
@@ -70,3 +70,22 @@ def plain_name(name: str) -> PurePath:
     """The file's own name, in lower case, without its folder, address or compression suffix."""
     file = PurePath(file_name(name).name.lower())
     return file.with_suffix("") if file.suffix in COMPRESSIONS else file
+
+
+def split_at_commas(names: str) -> list[str]:
+    """The parts of `A,B` or `A,ROLE=B`. A comma in the path of a local file that exists parts nothing."""
+    parts, files, start = names.split(","), [], 0
+    while start < len(parts):
+        longest_first = range(min(len(parts), start + 1 + _MOST_COMMAS), start + 1, -1)
+        end = next((end for end in longest_first if _is_local_file(",".join(parts[start:end]))), start + 1)
+        files.append(",".join(parts[start:end]))
+        start = end
+    return files
+
+
+def _is_local_file(part: str) -> bool:
+    role, _, after_role = part.strip().partition("=")
+    names = [part.strip(), after_role] if after_role and role.replace("-", "_").isidentifier() else [part.strip()]
+    # In `a.zip#a.en,a.de`, the comma is not part of the member's name.
+    files = [name if "," in split_member(name)[1] else split_member(name)[0] for name in names]
+    return any(os.path.exists(os.path.expanduser(file)) for file in files)  # noqa: PTH110, PTH111 (these never raise)

@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import json
+import logging
 import lzma
 import os
 import tarfile
@@ -18,22 +19,36 @@ import webencodings
 from etils import epath
 
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.io import line_ends, pipes
 from nmt_jax.io.downloads import download
 from nmt_jax.io.paths import ARCHIVES, COMPRESSIONS, file_name, is_url, path, split_member, zstd
 
+log = logging.getLogger(__name__)
+
 LONGEST_LINE = 1_000_000  # characters
 _MOST_UNPACKED_A_BYTE, _ANY_UNPACKED = 800, 2**24  # Text unpacks to some 3 to 50 times its size.
+_NEED_SEEKING = (*ARCHIVES, ".p8z", ".xlsx", ".xlsm", ".parquet")
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 
 def _open_file(name: str) -> IO[bytes]:
+    if pipes.is_pipe(name):
+        if name.lower().endswith(_NEED_SEEKING):
+            raise UserError(f"{name} is a pipe, but this format cannot be read as a stream. Save it to a file first.")
+        return pipes.open_pipe(name)
     file = epath.Path(download(name)) if is_url(name) else path(name)
     if file.is_dir():
         raise UserError(f"{name} is a folder. Give a file.")
     if not file.exists():
-        neighbours = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
-        raise UserError(f"{name}: no such file.{suggest(file.name, neighbours) or ' Check the path.'}")
+        raise UserError(no_such_file(name))
     return file.open("rb")
+
+
+def no_such_file(name: str) -> str:
+    """The message for a missing file, with the nearest name in its folder."""
+    file = path(name)
+    neighbours = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
+    return f"{name}: no such file.{suggest(file.name, neighbours) or ' Check the path.'}"
 
 
 def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, member: str) -> IO[bytes]:
@@ -84,12 +99,12 @@ def with_only_member(name: str) -> str:
     return f"{name}#{own[0]}" if len(own) == 1 else name
 
 
-def check_unpacked(name: str, unpacked: int, packed: int) -> None:
+def check_unpacked(
+    name: str, unpacked: int, packed: int, remedy: str = "If it really is text, unpack it first."
+) -> None:
+    """Refuses a file of `packed` bytes that gives far more than real text compresses to. 0 is an unknown size."""
     if packed and unpacked > max(_ANY_UNPACKED, _MOST_UNPACKED_A_BYTE * packed):
-        raise UserError(
-            f"{name} unpacks to more than the limit of {_MOST_UNPACKED_A_BYTE} times its size. "
-            "If it really is text, unpack it first."
-        )
+        raise UserError(f"{name} unpacks to more than the limit of {_MOST_UNPACKED_A_BYTE} times its size. {remedy}")
 
 
 def _look_ahead(stream: IO[bytes], packed: IO[bytes], name: str) -> None:
@@ -147,50 +162,79 @@ def is_plainly_utf8(start: bytes) -> bool:
     return not text.isascii() and "\ufffd" not in text and "\0" not in text
 
 
-def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """Yield each line as soon as it is complete. Only LF, with any CRs before it, ends a line."""
+def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Iterator[str]:
+    """Yields the text of `stream` in chunks, as they arrive. A byte order mark overrides `encoding`.
+
+    An empty `encoding` is UTF-8, for a file that --encoding does not cover.
+    """
+    stated = _encoding(encoding or "utf-8")
     first = stream.read1(1 << 16)
-    if len(first) < 3 and first.endswith(b"\n") and _encoding(encoding).name == "utf-8":
+    if len(first) < 3 and first.endswith(b"\n") and stated.name == "utf-8":
         first = codecs.BOM_UTF8 + first  # The decoder waits for three bytes, and an open pipe waits for its answer.
-    chunks = itertools.chain([first], iter(lambda: stream.read1(1 << 16), b""))
-    texts, used = webencodings.iter_decode(chunks, _encoding(encoding), errors="nmt_jax.mark")
+    byte_chunks = itertools.chain([first], iter(lambda: stream.read1(1 << 16), b""))
+    chunks, used = webencodings.iter_decode(byte_chunks, stated, errors="nmt_jax.mark")
     if used.name != "utf-8" and is_plainly_utf8(first):
         raise UserError(
             f"{name} is UTF-8, but --encoding says {encoding}. Save every file as UTF-8, and leave that flag out."
         )
-    number, rest = 0, ""
+    line_feeds, returns, has_nul = 0, 0, False
 
-    def checked(line: str) -> str:
-        if _UNDECODABLE in line or (number == 1 and "\0" in line):
-            raise UserError(
-                f"{name}, line {number}: this is not {used.name} text. "
-                "Save the file as UTF-8. Most commands can also be told its encoding, as in --encoding=cp1252."
-            )
-        if len(line) > LONGEST_LINE:
-            raise UserError(
-                f"{name}, line {number}: longer than the limit of {LONGEST_LINE:,} characters. "
-                "Put one sentence or paragraph on each line, with LF or CRLF line ends."
-            )
-        return line.rstrip("\r")
+    def line_after(text: str) -> int:
+        return 1 + (line_feeds + text.count("\n") or returns + text.count("\r"))
 
-    for text in texts:
-        *complete, rest = (rest + text).split("\n")
-        for line in complete:
-            number += 1
-            yield checked(line)
-        if len(rest) > LONGEST_LINE:
-            break
-    if rest:
-        number += 1
-        if number == 1 and "\r" in checked(rest):
-            raise UserError(f"{name}: its lines end in CR alone (classic Mac OS). Save it with LF or CRLF line ends.")
-        yield checked(rest)
+    def remedy(example: str) -> str:
+        flag = f", or name its encoding, as in --encoding={example}" if encoding else ""
+        return f"Save the file as UTF-8{flag}."
+
+    for chunk in chunks:
+        decodable, undecodable, _ = chunk.partition(_UNDECODABLE)
+        if "\0" in chunk and not has_nul:
+            has_nul, line = True, line_after(chunk.partition("\0")[0])
+            if line == 1:
+                raise UserError(
+                    f"{name}, line 1 has a NUL byte, as UTF-16 with no byte-order mark and binary files have. "
+                    f"{remedy('utf-16le')} If the byte is a stray one, delete it."
+                )
+            log.warning("%s, line %d has a NUL byte. It is read as part of the text, as are any others.", name, line)
+        if undecodable:
+            yield decodable
+            raise UserError(f"{name}, line {line_after(decodable)}: this is not {used.name} text. {remedy('cp1252')}")
+        line_feeds += chunk.count("\n")
+        returns += 0 if line_feeds else chunk.count("\r")
+        yield chunk
 
 
-def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """The lines of anything that `open_bytes` opens. A byte order mark overrides `encoding`."""
+def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Iterator[str]:
+    """Yields each line of a stream as soon as it is complete, so that a pipe's writer can wait for the answer."""
+    return _lines(decode_text(stream, name, encoding), name, separators="", may_wait=stream.seekable())
+
+
+def read_lines(name: str, encoding: str = "", separators: str = "") -> Iterator[str]:
+    """The lines of anything that `open_bytes` opens. For a table, `separators` are what may part its cells."""
     with open_bytes(name) as stream:
-        yield from decode_lines(stream, name, encoding)
+        yield from _lines(decode_text(stream, name, encoding), name, separators, may_wait=True)
+
+
+def _lines(chunks: Iterator[str], name: str, separators: str, may_wait: bool) -> Iterator[str]:
+    """An LF, with any CRs before it, ends a line. A CR alone does so only in a file whose lines all end that way."""
+    number, unfinished = 0, ""
+    for chunk in line_ends.with_lf_ends(chunks, LONGEST_LINE, separators, may_wait):
+        *lines, unfinished = (unfinished + chunk).split("\n")
+        for line in lines:
+            number += 1
+            _check_length(line, name, number)
+            yield line.rstrip("\r")
+        _check_length(unfinished, name, number + 1)
+    if unfinished:
+        yield unfinished.rstrip("\r")
+
+
+def _check_length(line: str, name: str, number: int) -> None:
+    if len(line) > LONGEST_LINE:
+        raise UserError(
+            f"{name}, line {number}: longer than the limit of {LONGEST_LINE:,} characters. "
+            "Put one sentence or paragraph on each line."
+        )
 
 
 def read_json(file: epath.Path) -> dict[str, Any]:

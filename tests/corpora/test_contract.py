@@ -97,7 +97,6 @@ def test_every_line_is_kept_or_counted(tmp_path):
         ({"a.en": b"1\n2\n3\n4\n", "a.de": b"1\n2\n3\n"}, r"a.en has 4 lines but .*a.de has 3"),
         ({"a.tsv": b"a\tb\nSize\tGr\xf6\xdfe\n"}, r"a.tsv, line 2: .*--encoding"),
         ({"a.tsv": b"one;eins\n"}, "no tab"),
-        ({"a.tsv": b"a\tb\rc\td\r"}, "CR alone"),
         ({"a.tsv": b"a\t" + b"b" * 1_100_000}, "line 1: longer than the limit"),
         ({"a.tsv.gz": gzip.compress(b"a\tb\n" * 100)[:-12]}, "Check that it is whole"),
         ({"a.jsonl": b'{"source": "a", "target": "b"}\n{"source": \n'}, "line 2: not JSON"),

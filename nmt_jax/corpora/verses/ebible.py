@@ -19,7 +19,7 @@ class Extract:
 
     versification, normalisation = ORIGINAL_VERSIFICATION, ""
 
-    def __init__(self, name: str, vref: str | Sequence[str] = "", encoding: str = "utf-8") -> None:
+    def __init__(self, name: str, vref: str | Sequence[str] = "", encoding: str = "") -> None:
         self.name, lines, listing = name, list(reading.read_lines(name, encoding)), "its vref list"
         if not vref:
             places, listing = _standard_places(), "eBible's list"
