@@ -13,10 +13,10 @@ from nmt_jax.corpora.files import check_parts, format_suffix, is_several_files, 
 from nmt_jax.corpora.jsonl import JsonLines
 from nmt_jax.corpora.parquet import Parquet
 from nmt_jax.corpora.ranges import Ranges
-from nmt_jax.corpora.sheets import Workbook
 from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tmx import Tmx
 from nmt_jax.corpora.tsv import Csv, Tsv
+from nmt_jax.corpora.workbook import Workbook
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, pipes, reading
 

@@ -1,16 +1,29 @@
-"""Parquet, with a column for each side or with Hugging Face's `translation`."""
+"""Parquet, with a column for each side or with Hugging Face's `translation`.
+
+Parquet stores a repeated value once, so a tiny file can stand for any amount of text. Nothing is expanded until the
+size of the largest value is known.
+"""
 
 import dataclasses
-from collections.abc import Iterator
+import datetime
+import decimal
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import Fields
+from nmt_jax.corpora.columns import is_side_title
+from nmt_jax.corpora.json_records import NumberedRecord
+from nmt_jax.corpora.keyed import keyed_examples
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.records import Example
 
-_ROWS_AT_ONCE = 256
-_LARGEST_GROUP = 2**30
+_BATCH_ROWS = 256
+_BATCH_BYTES = 2**26
+_LARGEST_GROUP = 2**30  # Bytes, unpacked.
+_VALUE_BYTES = 16  # What a value counts for beside its text, so that endless empty rows meet the limit too.
+_REMEDY = "If its rows really repeat so much, save it as JSON Lines."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,22 +32,115 @@ class Parquet:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        import pyarrow
+        def is_needed(column: str) -> bool:
+            return column.lower() == "translation" or is_side_title(column, self.options)
+
+        return keyed_examples(self.name, read_parquet_records(self.name, is_needed), self.options, "row")
+
+
+def read_parquet_records(name: str, is_needed: Callable[[str], bool]) -> Iterator[NumberedRecord]:
+    """Each row, with numbers and dates as text. The first has None for the other columns, for messages to list."""
+    import pyarrow
+
+    with reading.open_bytes(name) as stream:
+        size, unpacked = stream.seek(0, os.SEEK_END), 0
+        try:
+            for number, row in enumerate(_Reader(name, stream, size, is_needed).rows(), 1):  # type: ignore[arg-type]
+                unpacked += _length(row)
+                reading.check_unpacked(name, unpacked, size, _REMEDY)
+                yield number, _as_text(row)
+        except (pyarrow.ArrowException, ValueError, OverflowError) as error:
+            raise UserError(f"{name}: {str(error).rstrip('.')}. It must be Parquet with columns of text.") from None
+
+
+class _Reader:
+    def __init__(self, name: str, stream: IO[bytes], size: int, is_needed: Callable[[str], bool]) -> None:
         import pyarrow.parquet
 
-        number, fields = 0, Fields(self.name, self.options)
-        with reading.open_bytes(self.name) as stream:
-            try:
-                table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-                groups = map(table.metadata.row_group, range(table.num_row_groups))
-                if any(group.total_byte_size > _LARGEST_GROUP for group in groups):
-                    raise ValueError("a row group unpacks to more than the limit of 1 GB")
-                for batch in table.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-                    for record in batch.to_pylist():
-                        number += 1
-                        yield Example(fields(record), self.name, number)
-            except (pyarrow.ArrowException, ValueError) as error:
-                place = f"{self.name}, row {number}" if number else self.name
-                raise UserError(
-                    f"{place}: {str(error).rstrip('.')}. It must be Parquet with two columns of text."
-                ) from None
+        self._name, self._size = name, size
+        self._file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        self._all_columns = self._file.schema_arrow.names
+        self._columns = list(filter(is_needed, self._all_columns))
+        prefixes = tuple(f"{column}." for column in self._columns)
+        schema = self._file.schema
+        self._leaves = [index for index in range(len(schema)) if f"{schema.column(index).path}.".startswith(prefixes)]
+        self._encoded_file = pyarrow.parquet.ParquetFile(
+            stream, metadata=self._file.metadata, read_dictionary=self._leaves, buffer_size=1 << 20, pre_buffer=False
+        )
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        groups = [self._file.metadata.row_group(index) for index in range(self._file.num_row_groups)]
+        chunks = [group.column(leaf) for group in groups for leaf in self._leaves]
+        stored = sum(max(chunk.total_uncompressed_size, _VALUE_BYTES * chunk.num_values) for chunk in chunks)
+        reading.check_unpacked(self._name, stored, self._size, _REMEDY)
+        unread = dict.fromkeys(self._all_columns)
+        if not self._columns:
+            yield unread
+            return
+        for index in range(len(groups)):
+            batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // self._largest_row(index)))
+            for batch in self._file.iter_batches(batch_rows, [index], self._columns, use_threads=False):
+                for row in batch.to_pylist():
+                    yield unread | row
+                    unread = {}
+
+    def _largest_row(self, group_index: int) -> int:
+        """An upper bound on the bytes that one row of a row group gives, but for text that is stored in full."""
+        group, row_bytes = self._file.metadata.row_group(group_index), 1
+        if sum(group.column(leaf).total_uncompressed_size for leaf in self._leaves) > _LARGEST_GROUP:
+            raise UserError(
+                f"{self._name}: a row group unpacks to more than the limit of {_LARGEST_GROUP >> 30} GB. "
+                "Save it with smaller row groups."
+            )
+        for leaf in self._leaves:
+            chunk, column = group.column(leaf), self._file.schema.column(leaf)
+            is_list = column.max_repetition_level > 0
+            if column.physical_type != "BYTE_ARRAY":
+                longest = max(column.length, _VALUE_BYTES)
+            elif "DELTA_BYTE_ARRAY" in chunk.encodings:  # Each value may repeat all of the one before.
+                longest = chunk.total_uncompressed_size
+            elif is_list or chunk.total_uncompressed_size > _BATCH_BYTES // _BATCH_ROWS:
+                longest = self._longest_in_dictionary(group_index, column.path) if chunk.has_dictionary_page else 0
+            else:
+                longest = chunk.total_uncompressed_size
+            if is_list:  # All the values may lie in one row.
+                if longest * chunk.num_values > _BATCH_BYTES:
+                    reading.check_unpacked(self._name, longest * chunk.num_values, self._size, _REMEDY)
+            else:
+                row_bytes += longest
+        return row_bytes
+
+    def _longest_in_dictionary(self, group_index: int, path: str) -> int:
+        """Read in its encoded form, the first row comes with the whole dictionary."""
+        import pyarrow
+        import pyarrow.compute
+
+        batch = next(self._encoded_file.iter_batches(1, [group_index], [path], use_threads=False), None)
+        if batch is None:
+            return 0
+        values = batch.column(0)
+        while pyarrow.types.is_nested(values.type):
+            values = values.field(0) if pyarrow.types.is_struct(values.type) else values.values
+        values = values.dictionary if pyarrow.types.is_dictionary(values.type) else values
+        return pyarrow.compute.max(pyarrow.compute.binary_length(values)).as_py() or 0
+
+
+def _length(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, dict | list):
+        return sum(map(_length, value.values() if isinstance(value, dict) else value))
+    return 0
+
+
+def _as_text(value: Any) -> Any:
+    """As the JSON reader gives values: numbers are text, and NaN, which pandas writes for an empty cell, is None."""
+    if isinstance(value, str | bool | None):
+        return value
+    if isinstance(value, dict):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    if isinstance(value, int | float | decimal.Decimal | datetime.date | datetime.time):
+        return str(value) if value == value else None
+    return value

@@ -1,90 +1,130 @@
-"""An Excel workbook."""
+"""The sheets of an Excel workbook, as rows of text.
 
+openpyxl's public rows include every absent row and cell up to the last one, which may be billions. So this uses the
+parser beneath them, which gives only what the file holds.
+"""
+
+import contextlib
 import dataclasses
 import datetime
-import itertools
-import logging
+import functools
+import os
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.table import SAMPLE, Row, Table
+from nmt_jax.corpora.delimited import MOST_COLUMNS, Row
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
-from nmt_jax.records import Example
 
-log = logging.getLogger(__name__)
-
-_LARGEST, _LARGEST_HELD = 2**30, 2**27  # Unpacked. All but the sheets is held in memory.
+SUFFIXES = (".xlsx", ".xlsm")
+_LARGEST, _LARGEST_HELD = 2**30, 2**27  # Bytes, unpacked. All but the sheets is held in memory.
+_REMEDY = "Save it as CSV."
 
 
 @dataclasses.dataclass(frozen=True)
-class Workbook:
-    """It reads each sheet that has a header, in the direction of the first. If none has, it reads the first."""
+class Sheet:
+    name: str  # The workbook's, with the sheet's title if there are several.
+    is_hidden: bool
+    rows: Callable[[], Iterator[Row]]  # Those with any text, from the top each time that it is called.
 
-    name: str
-    options: ReadOptions
 
-    def __iter__(self) -> Iterator[Example]:
-        import openpyxl
+@contextlib.contextmanager
+def open_sheets(name: str) -> Iterator[list[Sheet]]:
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.styles.stylesheet import apply_stylesheet
 
-        with reading.open_bytes(self.name) as stream:
-            self._check_size(zipfile.ZipFile(stream).infolist())
-            try:
-                with warnings.catch_warnings(action="ignore"):  # Of styles and the like, which are not read.
-                    book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-                yield from self._sheets(book.worksheets)
-            except (KeyError, ValueError, TypeError, SyntaxError) as error:
-                raise UserError(
-                    f"{self.name} is no workbook that can be read ({error}). Save it again as .xlsx."
-                ) from None
-
-    def _sheets(self, sheets: list[Any]) -> Iterator[Example]:
-        found, options = [], self.options
-        for sheet in sheets:
-            table = Table(f"{self.name}[{sheet.title}]" if sheets[1:] else self.name, options)
-            if not (full := table.full(list(itertools.islice(_rows(sheet), SAMPLE)))):
-                continue
-            if sheet.sheet_state != "visible":
-                log.warning("%s is not read, for it is hidden.", table.name)
-                continue
-            found.append((sheet, table, table.has_header(full)))
-            if all(own := table.languages(full)) and not (options.source_lang or options.target_lang):
-                options = dataclasses.replace(options, source_lang=own[0], target_lang=own[1])
-        if not found:
-            raise UserError(
-                f"{self.name} has no sheet with two columns of text. Put the source and the target side by side."
+    with reading.open_bytes(name) as stream:
+        size = stream.seek(0, os.SEEK_END)
+        _check_size(name, zipfile.ZipFile(stream).infolist(), size)
+        with _blaming(name), warnings.catch_warnings(action="ignore"):  # Of styles and the like, which are not read.
+            book = ExcelReader(stream, read_only=True, data_only=True, keep_links=False)
+            book.read_manifest()
+            book.read_strings()
+            book.read_workbook()
+            apply_stylesheet(book.archive, book.wb)
+            parts = {link.target: sheet for sheet, link in book.parser.find_sheets() if "chartsheet" not in link.Type}
+        reader = _CellReader(name, book, size)
+        yield [
+            Sheet(
+                f"{name}[{sheet.name}]" if len(parts) > 1 else name,
+                sheet.state != "visible",
+                functools.partial(reader.rows, part),
             )
-        chosen = [own for own in found if own[2]] or found[:1]
-        for _, table, _ in (own for own in found if own not in chosen):
-            log.warning("%s is not read, for it has no header that names the source and the target.", table.name)
-        for sheet, table, _ in chosen:
-            yield from table.examples(_rows(sheet), "extra_cell")
+            for part, sheet in parts.items()
+        ]
 
-    def _check_size(self, parts: list[zipfile.ZipInfo]) -> None:
-        texts = [part for part in parts if part.filename.endswith((".xml", ".rels"))]
-        held = sum(part.file_size for part in texts if "worksheets/" not in part.filename)
-        if sum(part.file_size for part in texts) > _LARGEST or held > _LARGEST_HELD:
-            raise UserError(
-                f"{self.name} unpacks past the limit of {_LARGEST >> 30} GB, or {_LARGEST_HELD >> 20} MB of text. "
-                "Save it as CSV."
+
+class _CellReader:
+    """Counts the text that it gives, since one shared string may fill any number of cells."""
+
+    def __init__(self, name: str, book: Any, size: int) -> None:
+        self._name, self._book, self._size = name, book, size
+        self._characters = 0
+
+    def rows(self, part: str) -> Iterator[Row]:
+        from openpyxl.worksheet._reader import WorkSheetParser
+
+        workbook = self._book.wb
+        with _blaming(self._name), self._book.archive.open(part) as source:
+            parser = WorkSheetParser(
+                source,
+                self._book.shared_strings,
+                data_only=True,
+                epoch=workbook.epoch,
+                date_formats=workbook._date_formats,
+                timedelta_formats=workbook._timedelta_formats,
             )
-        for part in texts:
-            reading.check_unpacked(self.name, part.file_size, part.compress_size)
+            for number, cells in parser.parse():
+                parser.row_dimensions.clear()  # It would keep the height of every row.
+                texts = {cell["column"] - 1: text for cell in cells if (text := _shown(cell))}
+                if texts:
+                    yield number, self._spread(texts, number)
+
+    def _spread(self, texts: dict[int, str], number: int) -> list[str]:
+        """A row's cells, from the texts by column."""
+        if max(texts) >= MOST_COLUMNS or max(map(len, texts.values())) > reading.LONGEST_LINE:
+            raise UserError(
+                f"{self._name}, row {number} is past the limit of {MOST_COLUMNS:,} columns, or of "
+                f"{reading.LONGEST_LINE:,} characters in a cell. Put one sentence or paragraph in each cell."
+            )
+        self._characters += sum(map(len, texts.values()))
+        reading.check_unpacked(self._name, self._characters, self._size, _REMEDY)
+        cells = [""] * (max(texts) + 1)
+        for column, text in texts.items():
+            cells[column] = text
+        return cells
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _shown(cell: dict[str, Any]) -> str:
+    """The text of a cell. An error such as #N/A has none."""
     from openpyxl.utils.escape import unescape
 
-    sheet.reset_dimensions()  # Some programs state them wrongly.
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = (None if cell.data_type == "e" else cell.value for cell in row)  # An error such as #N/A is no text.
-        yield number, [unescape(cell) if isinstance(cell, str) else _shown(cell) for cell in cells]
-
-
-def _shown(value: Any) -> str:
+    value = cell["value"]
+    if value is None or cell["data_type"] == "e":
+        return ""
+    if isinstance(value, str):
+        return unescape(value) if "_x" in value else value
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+    return str(value).upper() if isinstance(value, bool) else str(value)
+
+
+def _check_size(name: str, parts: list[zipfile.ZipInfo], size: int) -> None:
+    texts = [part for part in parts if part.filename.endswith((".xml", ".rels"))]
+    unpacked = sum(part.file_size for part in texts)
+    held = sum(part.file_size for part in texts if "worksheets/" not in part.filename)
+    if unpacked > _LARGEST or held > _LARGEST_HELD:
+        raise UserError(
+            f"{name} unpacks past the limit of {_LARGEST >> 30} GB, or {_LARGEST_HELD >> 20} MB of text. {_REMEDY}"
+        )
+    reading.check_unpacked(name, unpacked, size, _REMEDY)
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, ValueError, TypeError, SyntaxError, OverflowError) as error:
+        raise UserError(f"{name} is no workbook that can be read ({error}). Save it again as .xlsx.") from None

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from nmt_jax.corpora import delimited
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.table import SAMPLE, Row, Table
+from nmt_jax.corpora.delimited import SAMPLE, SEPARATORS, Row
+from nmt_jax.corpora.table import Table, full_rows
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.records import Example
@@ -22,24 +23,29 @@ class Csv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        return self.of_lines(reading.read_lines(self.name, self.options.encoding))
+        return self.of_lines(reading.read_lines(self.name, self.options.text_encoding, SEPARATORS))
 
-    def of_lines(self, lines: Iterator[str], needs_header: bool = False) -> Iterator[Example]:
+    def of_lines(self, lines: Iterator[str], may_be_prose: bool = False) -> Iterator[Example]:
+        """If the file `may_be_prose`, as its suffix is not .csv, it needs a header or rows that are plainly cells."""
         head, table = list(itertools.islice(lines, SAMPLE)), Table(self.name, self.options)
         stated = re.fullmatch(r'"?sep=(.)"?', head[0]) if head else None  # Excel's own note.
+        skipped = 1 if stated else 0
         samples = {
-            own: table.full([(number, delimited.cells(line, own)) for number, line in enumerate(head, 1)])
-            for own in (stated[1] if stated else "\t;|,")
+            separator: full_rows(enumerate((delimited.sampled_cells(line, separator) for line in head), 1))
+            for separator in (stated[1] if stated else SEPARATORS)
         }
-        headed = [own for own, full in samples.items() if full and table.has_header(full)]
-        separator = headed[0] if headed else delimited.commonest_layout(head, "".join(samples))[0]
-        if any(map(str.strip, head)) and not (headed or (samples[separator] and not needs_header)):
-            raise UserError(
-                f"{self.name}: no {'tab' if needs_header else 'comma, semicolon or tab'} separates a source from a "
-                f"target in its first {len(head)} lines. Save it as .csv or as tab-separated text, with a header such "
-                "as `source,target`, or give two line-aligned files as SOURCE,TARGET."
-            )
-        return table.examples(delimited.rows(self.name, itertools.chain(head, lines), 0, separator), "extra_cell")
+        separator = next((separator for separator, sample in samples.items() if table.find_header(sample)), "")
+        if not separator:
+            separator = delimited.commonest_layout(head, "".join(samples))[0]
+            is_table = samples[separator] and (stated or not may_be_prose or _are_cells(head, separator))
+            if any(map(str.strip, head)) and not is_table:
+                raise UserError(
+                    f"{self.name}: no {'tab' if may_be_prose else 'comma, semicolon or tab'} separates a source from a "
+                    f"target in its first {len(head)} lines. Save it as .csv or as tab-separated text, with a header "
+                    "such as `source,target`, or give two line-aligned files as SOURCE,TARGET."
+                )
+        rows = delimited.rows(self.name, itertools.chain(head[skipped:], lines), skipped, separator)
+        return table.examples(rows, "extra_cell")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,15 +54,16 @@ class Tsv:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        lines, table = reading.read_lines(self.name, self.options.encoding), Table(self.name, self.options)
-        head = list(itertools.islice(lines, SAMPLE))
+        lines = reading.read_lines(self.name, self.options.text_encoding, SEPARATORS)
+        head, table = list(itertools.islice(lines, SAMPLE)), Table(self.name, self.options)
+        lines = itertools.chain(head, lines)
         if not any("\t" in line for line in head):
-            yield from Csv(self.name, self.options).of_lines(itertools.chain(head, lines), needs_header=True)
+            yield from Csv(self.name, self.options).of_lines(lines, may_be_prose=True)
             return
-        rows = delimited.rows(self.name, itertools.chain(head, lines), 0, "\t", quoted=False)
-        full = table.full([(number, line.split("\t")) for number, line in enumerate(head, 1)])
-        if full and all(_is_quoted(cell) for _, cells in full for cell in cells if cell):
-            if table.has_header(list(map(_unquoted, full))):
+        rows = delimited.rows(self.name, lines, 0, "\t", quoted=False)
+        sample = full_rows(delimited.rows(self.name, head, 0, "\t", quoted=False))
+        if sample and all(_is_quoted(cell) for _, cells in sample for cell in cells if cell):
+            if table.find_header(list(map(_unquoted, sample))):
                 rows = map(_unquoted, rows)
             else:
                 log.warning(
@@ -64,14 +71,23 @@ class Tsv:
                     "If they are not, give it the suffix .csv.",
                     self.name,
                 )
-        elif (quotes := delimited.has_spreadsheet_quotes(head)) and full and table.has_header(full):
-            rows = delimited.rows(self.name, itertools.chain(head, lines), 0, "\t")
-        elif quotes:
-            log.warning(
-                "%s has cells in quotes as a spreadsheet writes them. To read them so, give it the suffix .csv.",
-                self.name,
-            )
+        elif delimited.has_spreadsheet_quotes(head):
+            if table.find_header(sample):
+                rows = delimited.rows(self.name, lines, 0, "\t")
+            else:
+                log.warning(
+                    "%s has cells in quotes as a spreadsheet writes them. To read them so, give it the suffix .csv.",
+                    self.name,
+                )
         yield from table.examples(rows, "" if self.options.is_glossary else "extra_tab")
+
+
+def _are_cells(head: list[str], separator: str) -> bool:
+    """Whether several lines are rows of one width. In prose, a space would follow the comma or the semicolon."""
+    lines = [line for line in head if line.strip(separator + " ")]
+    widths = {len(delimited.sampled_cells(line, separator)) for line in lines}
+    is_spaced = any(separator + " " in re.sub(r'"[^"]*"', '""', line) for line in lines if separator != "|")
+    return len(lines) > 2 and len(widths) == 1 and not is_spaced
 
 
 def _is_quoted(cell: str) -> bool:

@@ -1,0 +1,50 @@
+"""Tells columns of scores, dates, ids and addresses from columns of text."""
+
+import re
+from collections.abc import Sequence
+
+_LONGEST_NUMBER = 64  # Characters. A SHA-256 hash has as many.
+_MONTHS = "jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
+_NUMBER = re.compile(
+    rf"""(?ix)
+    (?: [\W\d_]
+      | (?<=\d) (?: e(?=[-+]?\d) | t(?=\d) | z$ )  # An exponent, and the letters of an ISO timestamp.
+      | \b (?: [ap]m | utc | gmt | (?:{_MONTHS})[a-z]{{0,6}} (?=[-./\s]+\d) ) \b
+    )+
+    | [\da-f]{{8}} [\da-f-]{{8,}}  # A UUID or a hash.
+    """
+)
+_MISSING = re.compile(r"(?i)[-+]?(?:nan|inf|infinity)|#?n/?a|null|none|#[a-z/0]+[!?]|-+")
+_IDENTIFIER = re.compile(r"(?a)(?=\S*\d)[\w.:#/-]+|https?://\S+")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, a date, a time or a hash, in any usual spelling."""
+    cell = cell.strip()
+    return len(cell) <= _LONGEST_NUMBER and any(map(str.isdigit, cell)) and bool(_NUMBER.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or is what programs write in place of a number, such as `NaN` or `#N/A`."""
+    return not cell.strip() or bool(_MISSING.fullmatch(cell.strip()))
+
+
+def share_of_numbers(column: Sequence[str]) -> float:
+    values = [cell for cell in column if not is_missing(cell)]
+    return sum(map(is_number, values)) / len(values) if values else 0.0
+
+
+def are_numbers(column: Sequence[str]) -> bool:
+    """Whether most cells are, since a column of scores may have a title or a remark in it."""
+    return share_of_numbers(column) > 0.5
+
+
+def are_row_numbers(column: Sequence[str]) -> bool:
+    numbers = [int(cell) for cell in column if cell.strip().isdecimal() and len(cell) <= _LONGEST_NUMBER]
+    return len(numbers) == len(column) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+
+
+def are_identifiers(column: Sequence[str]) -> bool:
+    """Whether the cells below the first, which may be a title, are all like `doc7-s12` or a web address."""
+    cells = [cell.strip() for cell in column[1:] or column]
+    return all(len(cell) < 2000 and _IDENTIFIER.fullmatch(cell) for cell in cells)

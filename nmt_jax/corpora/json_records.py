@@ -1,0 +1,125 @@
+"""Streams the objects of JSON Lines, or of a JSON array, with the line on which each begins."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nmt_jax.errors import UserError
+from nmt_jax.io import reading
+
+NumberedRecord = tuple[int, dict[str, Any] | None]  # A blank line of JSON Lines has None.
+
+_LARGEST_VALUE = 2**24  # Characters.
+_LONGEST_TOKEN = 16  # An error this near the end of what has been read may be a literal or an escape that is cut off.
+_DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_SPACE = re.compile(r"\s*")
+
+
+def read_json_records(name: str, encoding: str, example: str) -> Iterator[NumberedRecord]:
+    """Numbers are kept as text. `example` is a record to show in messages."""
+    with reading.open_bytes(name) as stream:
+        scanner = _Scanner(reading.decode_text(stream, name, encoding), name, example)
+        next_line = 1
+        while character := scanner.peek():
+            line = scanner.line
+            if character == "[":
+                yield from _array(scanner)
+                next_line = scanner.line + 1
+                continue
+            record, last_line = scanner.take_object(), scanner.line
+            if next_line == 1 and (wrapped := _wrapped_records(record)) and not scanner.peek():
+                yield from enumerate(wrapped, 1)
+                return
+            yield from ((blank, None) for blank in range(next_line, line))
+            yield line, record
+            next_line = last_line + 1
+        yield from ((blank, None) for blank in range(next_line, scanner.line))
+
+
+def _wrapped_records(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """The records of a file such as `{"version": 1, "data": [{…}, {…}]}`, which are then known by their position."""
+    values = document.values()
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if len(lists) == 1 and all(isinstance(record, dict) for record in lists[0]):
+        return lists[0] if len(lists[0]) > 1 or sum(isinstance(value, str) for value in values) < 2 else []
+    return []
+
+
+def _array(scanner: "_Scanner") -> Iterator[NumberedRecord]:
+    scanner.skip("[")
+    while not scanner.skip("]"):
+        if not scanner.peek():
+            raise scanner.error("the file ends inside its array")
+        yield scanner.line, scanner.take_object()
+        if not scanner.skip(",") and scanner.peek() not in ("]", ""):
+            raise scanner.error("not JSON (a comma is missing between two records)")
+
+
+class _Scanner:
+    """Decodes one JSON value at a time from chunks of text, and holds little more than that value."""
+
+    def __init__(self, chunks: Iterator[str], name: str, example: str) -> None:
+        self._chunks, self._name, self._example = chunks, name, example
+        self._text, self._position = "", 0
+        self._line_feeds, self._returns = 0, 0
+
+    @property
+    def line(self) -> int:
+        return 1 + (self._line_feeds or self._returns)
+
+    def peek(self) -> str:
+        """Skips white space, and returns the next character, or "" at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._position)
+            assert space
+            self._advance(space.end())
+            if self._position < len(self._text) or not self._read_more():
+                return self._text[self._position : self._position + 1]
+
+    def skip(self, character: str) -> bool:
+        """Moves past `character`, if it comes next."""
+        if is_next := self.peek() == character:
+            self._position += 1
+        return is_next
+
+    def take_object(self) -> dict[str, Any]:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._position)
+            except json.JSONDecodeError as error:
+                may_be_cut = error.msg.startswith("Unterminated") or len(self._text) - error.pos < _LONGEST_TOKEN
+                if may_be_cut and len(self._text) - self._position > _LARGEST_VALUE:
+                    raise self.error(f"this record is larger than the limit of {_LARGEST_VALUE >> 20} MB") from None
+                if not (may_be_cut and self._read_more()):
+                    raise self.error(f"not JSON ({error.msg.removesuffix(' at')})") from None
+            except RecursionError:
+                raise self.error("it is nested too deeply") from None
+            else:
+                if not isinstance(value, dict):
+                    raise self.error("not an object")
+                self._advance(end)
+                return value
+
+    def error(self, cause: str) -> UserError:
+        return UserError(
+            f"{self._name}, line {self.line}: {cause}. "
+            f"Give one object a line, or an array of objects, such as {self._example}."
+        )
+
+    def _advance(self, end: int) -> None:
+        self._line_feeds += self._text.count("\n", self._position, end)
+        if not self._line_feeds:
+            self._returns += self._text.count("\r", self._position, end)
+        self._position = end
+
+    def _read_more(self) -> bool:
+        """At least doubles the unread text, so that decoding a long value again and again stays linear."""
+        unread, added, length = self._text[self._position :], [], 0
+        for chunk in self._chunks:
+            added.append(chunk)
+            length += len(chunk)
+            if length > len(unread):
+                break
+        self._text, self._position = "".join([unread, *added]), 0
+        return length > 0
