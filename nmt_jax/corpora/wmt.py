@@ -15,29 +15,37 @@ from nmt_jax.records import SOURCE, TARGET, Example
 
 SGML = (".sgm", ".sgml", ".xml")
 _TAG = re.compile(r"<(doc|refset|seg)\b([^<>]*)>", re.IGNORECASE)
+_ID = re.compile(r"""\b(?:doc)?id\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?$))""", re.IGNORECASE)
 _END = re.compile(r"</seg\s*>", re.IGNORECASE)
 _Key = tuple[str, str]  # The ids of a document and of its segment.
 
 
 def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
-    """Each with its line. WMT's SGML has bare & and <, so no parser takes it, and its text is literal."""
-    document, count, text = "", 0, html.unescape if paths.plain_name(name).suffix == ".xml" else str
-    lines = enumerate(reading.read_lines(name, encoding), 1)
-    for number, rest in lines:
-        while tag := _TAG.search(rest):
-            rest, own = rest[tag.end() :], re.search(r"""(?i)\b(?:doc)?id\s*=\s*(["']?)(.*?)\1(?:\s|/?$)""", tag[2])
+    """The key, line and text of each <seg>. WMT's SGML has bare & and <, which no parser takes."""
+    document, count = "", 0
+    unescape = html.unescape if paths.plain_name(name).suffix == ".xml" else str
+    numbered_lines = enumerate(reading.read_lines(name, encoding), 1)
+    for number, line in numbered_lines:
+        position = 0
+        while tag := _TAG.search(line, position):
+            position, id_attribute = tag.end(), _ID.search(tag[2])
+            tag_id = next(filter(None, id_attribute.groups()), "") if id_attribute else None
             if tag[1].lower() != "seg":
-                document = own[2] if own else ""
+                document = tag_id or ""
                 continue
-            if tag[2].endswith("/"):
-                rest = "</seg>" + rest
-            while not (end := _END.search(rest)):
-                if (more := next(lines, None)) is None or len(rest) > reading.LONGEST_LINE or _TAG.match(more[1]):
-                    raise UserError(f"{name}, line {number}: this <seg> has no </seg>. Add it.")
-                rest += " " + more[1]
+            first_number, pieces, length = number, [], 0
+            if not tag[2].endswith("/"):
+                while not (end := _END.search(line, position)):
+                    pieces.append(line[position:])
+                    length += len(pieces[-1]) + 1
+                    following = next(numbered_lines, None)
+                    if following is None or length > reading.LONGEST_LINE or _TAG.match(following[1]):
+                        raise UserError(f"{name}, line {first_number}: this <seg> has no </seg>. Add it.")
+                    (number, line), position = following, 0
+                pieces.append(line[position : end.start()])
+                position = end.end()
             count += 1
-            yield (document, own[2] if own else str(count)), number, text(rest[: end.start()].strip())
-            rest = rest[end.end() :]
+            yield (document, str(count) if tag_id is None else tag_id), first_number, unescape(" ".join(pieces).strip())
     if not count:
         raise UserError(f"{name} has no <seg>. If it is plain text, give it another suffix.")
 

@@ -1,77 +1,18 @@
-"""XLIFF 1.2 and 2."""
+"""XLIFF 1.2 and 2 as a corpus, also as Trados Studio, memoQ and Phrase write it."""
 
 import dataclasses
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
 
 from nmt_jax import languages
-from nmt_jax.corpora import inline, xml
+from nmt_jax.corpora import inline, memoq_zip, xml
 from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.corpora.language_matching import matching_codes
+from nmt_jax.corpora.xliff_segments import UNITS, languages_of, no_units_error, segments_of
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import SOURCE, TARGET, Example
 
-SUFFIXES = (".xliff", ".xlf", ".sdlxliff", ".mqxliff", ".mxliff")
-UNITS = ("trans-unit", "segment")
-TO_REVIEW = "nmt-jax:needs-review"  # XLIFF 2 has no state of its own for that.
-_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
-_WRAP = re.compile(r"(?<=\S)[ \t]*+\n[ \t]++(?=\S)")
-
-
-class Unit(NamedTuple):
-    """A source and its target: those of `element`, or of one <mrk> where XLIFF 1.2 has parted it into segments."""
-
-    element: xml.Element
-    source: xml.Element | None
-    target: xml.Element | None
-    status: xml.Element | None = None  # Trados keeps that of a segment apart.
-
-    @property
-    def languages(self) -> tuple[str, str]:
-        return self.inherited("source-language", "srcLang"), self.inherited("target-language", "trgLang")
-
-    @property
-    def fault(self) -> str:
-        """Why its target is no translation to learn from."""
-        status = {} if self.status is None else self.status.attrib
-        is_locked, text = status.get("locked") == "true", _text(self.target)
-        if self.inherited("translate") == "no" or (is_locked and not text):
-            return "not_translatable"
-        if not text and (_text(self.source) or self.target is None or not len(self.target)):
-            return "untranslated"
-        state = self.element.find("{*}target").get("state", "") or self.element.get("state", "")
-        if state in ("new", "needs-translation", "initial") and text == _text(self.source):
-            return "untranslated"
-        if "conf" in status:
-            return "fuzzy" if status["conf"].startswith(("Draft", "Rejected")) else ""
-        return "fuzzy" if state.startswith("needs-") or self.element.get("subState") == TO_REVIEW else ""
-
-    def unwrapped(self, text: str) -> str:
-        """Without the line breaks that only lay the file out."""
-        is_laid_out = "\n" in text and self.inherited(_SPACE) != "preserve"
-        return _WRAP.sub(" ", text) if is_laid_out else text
-
-    def inherited(self, *keys: str) -> str:
-        above = (self.element, *self.element.iterancestors())
-        return next((found for element in above for key in keys if (found := element.get(key))), "")
-
-
-def units(element: xml.Element) -> list[Unit]:
-    """A target that is translated as a whole stays so, whatever the segments of its source."""
-    target = element.find("{*}target")
-    sources, targets = segments(element.find("{*}seg-source")), segments(target)
-    if not sources or (_text(target) and not targets):
-        return [Unit(element, element.find("{*}source"), target)]
-    statuses = {own.get("id"): own for own in element.iterfind("{*}seg-defs/{*}seg")}
-    return [Unit(element, source, targets.get(key), statuses.get(key)) for key, source in sources.items()]
-
-
-def segments(side: xml.Element | None) -> dict[str, xml.Element]:
-    return {} if side is None else {own.get("mid"): own for own in side.iter("{*}mrk") if own.get("mtype") == "seg"}
-
-
-def _text(side: xml.Element | None) -> str:
-    return "".join(part for part in inline.contents(side) if isinstance(part, str)).strip()
+SUFFIXES = (".xliff", ".xlf", ".sdlxliff", ".mqxliff", memoq_zip.SUFFIX, ".mxliff")
+_LanguagePair = tuple[str, str]  # A source and a target language, each of which is "" if it is not known.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,40 +21,63 @@ class Xliff:
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        asked, seen, any_pair = (self.options.source_lang, self.options.target_lang), dict[str, None](), False
-        first: tuple[str, str] | None = None
-        for unit in self._units():
-            own, texts = unit.languages, list(map(unit.unwrapped, inline.with_placeholders(unit.source, unit.target)))
-            seen[" to ".join(filter(None, own))] = None
-            step = self._step(own)
-            first = first or (own if step else None)
-            if step and first and not all(asked) and not fits(own, first):
-                raise UserError(f"{self.name} has {' and '.join(seen)}. Choose with --source_lang and --target_lang.")
-            any_pair = any_pair or bool(step)
-            pair = dict(zip(SIDES, texts[:: step or 1], strict=True))
-            yield Example(pair, self.name, unit.element.sourceline, unit.fault if step else "no_language")
-        if not seen:
-            raise no_units(self.name)
-        if not any_pair:
-            raise UserError(f"{self.name} has {' and '.join(seen)}. Correct --source_lang and --target_lang.")
+        directions = self._directions()
+        for unit in xml.records(self.name, *UNITS):
+            stated = languages_of(unit)
+            for segment in segments_of(unit):
+                source, target = map(
+                    segment.unwrap, inline.with_placeholders(segment.source_parts, segment.target_parts)
+                )
+                if directions.get(stated, stated) != stated:
+                    source, target = target, source
+                fault = segment.fault if stated in directions else "no_language"
+                yield Example({SOURCE: source, TARGET: target}, self.name, segment.line, fault)
 
     def languages(self) -> tuple[str, ...]:
-        stated = dict.fromkeys(unit.languages for unit in self._units())
-        found = [own[::step] for own in stated if (step := self._step(own))]
-        return found[0] if found and all(fits(own, found[0]) for own in found) else ("", "")
+        """The source and the target language in which the file is read."""
+        return tuple(map(_common_code, zip(*self._directions().values(), strict=True)))
 
-    def _units(self) -> Iterator[Unit]:
-        return (unit for element in xml.records(self.name, *UNITS) for unit in units(element))
+    def _directions(self) -> dict[_LanguagePair, _LanguagePair]:
+        """Maps each pair of languages that is read, as the file states it, to the order in which it is read."""
+        stated = dict.fromkeys(map(languages_of, xml.records(self.name, *UNITS, preview=True)))
+        if not stated:
+            raise no_units_error(self.name)
+        wanted = self.options.source_lang, self.options.target_lang
+        usable = _matching_pairs(wanted, [order for pair in stated for order in (pair, _reversed(pair))])
+        directions = {pair: order for pair in stated for order in (_reversed(pair), pair) if order in usable}
+        listing = " and ".join(" to ".join(filter(None, pair)) for pair in stated if any(pair))
+        if not directions:
+            raise UserError(f"{self.name} has {listing}. Correct --source_lang and --target_lang.")
+        if not all(map(is_one_language, zip(*directions.values(), strict=True))):
+            raise UserError(f"{self.name} has {listing}. Choose with --source_lang and --target_lang.")
+        return directions
 
-    def _step(self, own: tuple[str, str]) -> int:
-        """1 if a unit's languages are those that are asked for, -1 if they are reversed, and 0 if they are others."""
-        asked = self.options.source_lang, self.options.target_lang
-        return 1 if fits(own, asked) else -1 if fits(own[::-1], asked) else 0
+
+def is_one_language(codes: Iterable[str]) -> bool:
+    """Whether all the codes that are not "" have one language and script."""
+    known = list(filter(None, codes))
+    return all(languages.same(code, known[0]) for code in known)
 
 
-def no_units(name: str) -> UserError:
-    return UserError(f"{name} has no <trans-unit> or <segment>. Check that it is XLIFF with some units.")
+def _reversed(pair: _LanguagePair) -> _LanguagePair:
+    return pair[1], pair[0]
 
 
-def fits(own: tuple[str, ...], asked: tuple[str, ...]) -> bool:
-    return all(languages.same(*pair) for pair in zip(own, asked, strict=True) if all(pair))
+def _matching_pairs(wanted: _LanguagePair, pairs: Collection[_LanguagePair]) -> set[_LanguagePair]:
+    """A language that is not asked for, or not stated, matches any."""
+    asked_sides = [side for side in (1, 0) if wanted[side]]
+    for side in asked_sides:
+        pairs = [pair for pair in pairs if not pair[side] or languages.same_language(pair[side], wanted[side])]
+    for side in asked_sides:
+        codes = {"", *matching_codes(wanted[side], dict.fromkeys(pair[side] for pair in pairs if pair[side]))}
+        pairs = [pair for pair in pairs if pair[side] in codes]
+    return set(pairs)
+
+
+def _common_code(codes: Iterable[str]) -> str:
+    """One code that takes all of those for one language and script: `de` for `de-DE` and `de-AT`."""
+    distinct = list({languages.folded(code): code for code in codes if code}.values())
+    if len(distinct) <= 1:
+        return "".join(distinct)
+    language = languages.primary(distinct[0])
+    return language if languages.same(language, distinct[0]) else f"{language}-{languages.script(distinct[0])}"

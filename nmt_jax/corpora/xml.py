@@ -1,79 +1,187 @@
-"""Streams the elements of an XML file. No entity is read from outside it."""
+"""Parses XML, as a stream of records or as a whole. No entity is read from outside the file."""
 
 import contextlib
 import io
+import itertools
 import logging
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from lxml import etree
 
+from nmt_jax.corpora import memoq_zip
 from nmt_jax.errors import UserError
-from nmt_jax.io import reading
+from nmt_jax.io import paths, pipes, reading
 
 log = logging.getLogger(__name__)
 
 Element = Any
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True, "huge_tree": False}
-_MOST_AT_ONCE = 2**24  # Bytes with no end of a record in them.
-_CONTROL = re.compile(rb"&\0?#\0?x\0?(?:(?:0\0?)?[1-8BCEFbcef]|1\0?[\dA-Fa-f])\0?;")  # In UTF-8 or UTF-16.
-_OF_WORD = {b"&#x1e;": "&#x2011;", b"&#x1f;": "&#xAD;"}  # The non-breaking and the soft hyphen.
+SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
+_CHUNK_BYTES = 2**16
+_MAX_RECORD_BYTES = 16 * 2**20
+_MAX_TEXT_BYTES = 256 * 2**20  # Between two tags. Trados embeds the original document there, in base64.
+_MAX_DEPTH = 256
+_TOO_DEEP = "/*" * (_MAX_DEPTH + 1)  # An XPath.
+# A reference to a control character that XML forbids, in UTF-8 or, with a NUL between its characters, in UTF-16.
+CONTROL_REFERENCE = re.compile(
+    rb"&\0?#\0?(?:x\0?(?:0\0?){0,3}(?:[1-8BCEFbcef]|1\0?[\dA-Fa-f])"
+    rb"|(?:0\0?){0,3}(?:[1-8]|1\0?[124-9]|2\0?\d|3\0?[01]))\0?;"
+)
+_MAX_REFERENCE_BYTES = 20
+_WORD_HYPHENS = {0x1E: "&#x2011;", 0x1F: "&#xAD;"}  # Word's codes for the non-breaking and the soft hyphen.
 
 
 def name_of(element: Element) -> str:
+    """The name without its namespace, or "" for a comment or a processing instruction."""
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
-def records(name: str, *tags: str) -> Iterator[Element]:
-    """Each element with one of those names, whole and with its ancestors' attributes. The one before is forgotten."""
-    parser, since = etree.XMLPullParser(tag=[f"{{*}}{tag}" for tag in tags], **SAFE), 0
-    with reading.open_bytes(name) as stream, blaming(name):
-        for chunk in _mended(name, stream):
-            parser.feed(chunk) if chunk else parser.close()
-            since += len(chunk)
-            for _, element in parser.read_events():
-                yield element
-                since = 0
-                element.clear()
-                for above in (element, *element.iterancestors()):
-                    while above.getprevious() is not None and above.getparent() is not None:
-                        del above.getparent()[0]
-            if since > _MOST_AT_ONCE:
+def records(name: str, *tags: str, preview: bool = False) -> Iterator[Element]:
+    """Streams the outermost elements that have one of the names in `tags`, with their ancestors' attributes.
+
+    An element is valid only until the next is taken. A `preview` gives no warning, and leaves a pipe to be read again.
+    """
+    with _open(name, preview) as stream, _syntax_errors(name):
+        first_root, chunks = _read_prolog(_chunks(name, stream, quiet=preview))
+        names = [f"{{*}}{tag}" for tag in (name_of(first_root), *tags)]
+        parser = etree.XMLPullParser(events=("start", "end"), tag=names, **_options(first_root))
+        root, unfinished, unfinished_bytes = None, None, 0
+        for chunk in chunks:
+            _feed(parser, chunk)
+            finished = []
+            for event, element in parser.read_events():
+                if root is None:
+                    root = element
+                if event == "start" and unfinished is None and name_of(element) in tags:
+                    unfinished, unfinished_bytes = element, 0
+                elif event == "end" and element is unfinished:
+                    finished.append(element)
+                    unfinished = None
+            if root is not None and (finished or unfinished is None):
+                _check_depth(name, root)
+                yield from finished
+                _prune(root, unfinished)
+            unfinished_bytes += len(chunk)
+            if unfinished is not None and unfinished_bytes > _MAX_RECORD_BYTES:
                 raise UserError(
-                    f"{name} has more than the limit of {_MOST_AT_ONCE >> 20} MB in or between "
-                    f"its <{tags[0]}> elements. Check its format."
+                    f"{name}, line {unfinished.sourceline}: this <{name_of(unfinished)}> is larger than the limit of "
+                    f"{_MAX_RECORD_BYTES >> 20} MB. Split it, or check the file's format."
                 )
 
 
-def _mended(name: str, stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """Its bytes in parts, and then none. Trados writes Word's control characters as references, which XML forbids."""
-    count, held = 0, b""
-    while chunk := stream.read(1 << 16):
-        chunk = held + chunk
-        end = last if (last := chunk.rfind(b"&", -16)) > 0 else len(chunk)
-        (chunk, found), held = _CONTROL.subn(_stand_in, chunk[:end]), chunk[end:]
-        count += found
-        yield chunk
-    yield from filter(None, [held])
-    if count:
-        log.warning("%s: %d control character(s), such as &#x1E;, are read as hyphens or spaces.", name, count)
-    yield b""
-
-
-def _stand_in(found: re.Match[bytes]) -> bytes:
-    own = _OF_WORD.get(found[0].replace(b"\0", b"").lower(), "&#32;")
-    return ("\0" * (b"\0" in found[0])).join(own).encode()
+def parse(name: str, content: bytes, quiet: bool = False) -> Element:
+    """The root of a whole document."""
+    with _syntax_errors(name):
+        first_root, chunks = _read_prolog(_chunks(name, io.BytesIO(content), quiet))
+        root = etree.fromstring(b"".join(chunks), etree.XMLParser(**_options(first_root)))
+    _check_depth(name, root)
+    return root
 
 
 def root_of(name: str) -> str:
-    with reading.open_bytes(name) as stream, blaming(name):
-        return name_of(next(etree.iterparse(stream, events=["start"], **SAFE))[1])
+    """The name of a file's root element."""
+    with _open(name, preview=True) as stream, _syntax_errors(name):
+        return name_of(_read_prolog(_chunks(name, stream, quiet=True))[0])
+
+
+def declares_entities(root: Element) -> bool:
+    dtd = root.getroottree().docinfo.internalDTD
+    return dtd is not None and bool(dtd.entities())
 
 
 @contextlib.contextmanager
-def blaming(name: str) -> Iterator[None]:
+def _open(name: str, preview: bool) -> Iterator[IO[bytes]]:
+    with contextlib.ExitStack() as stack:
+        with pipes.previewing() if preview else contextlib.nullcontext():
+            stream: Any = stack.enter_context(reading.open_bytes(name))
+        if paths.plain_name(name).suffix == memoq_zip.SUFFIX:
+            archive, document = stack.enter_context(memoq_zip.open_zip(name, stream))
+            stream = stack.enter_context(archive.open(document))
+        yield stream
+
+
+def _options(root: Element) -> dict[str, Any]:
+    """`huge_tree` allows a text of over 10 MB, but it weakens libxml2's guard against entity expansion."""
+    return {**_SAFE, "huge_tree": not declares_entities(root)}
+
+
+def _read_prolog(chunks: Iterator[bytes]) -> tuple[Element, Iterator[bytes]]:
+    """Parses, under libxml2's strict limits, as far as the root's start tag. Returns the root, and all chunks again."""
+    parser, consumed = etree.XMLPullParser(events=("start",), **_SAFE), []
+    while True:  # The last chunk closes the parser, which fails if there is no root.
+        consumed.append(next(chunks))
+        _feed(parser, consumed[-1])
+        for _, root in parser.read_events():
+            return root, itertools.chain(consumed, chunks)
+
+
+def _feed(parser: Any, chunk: bytes) -> None:
+    if chunk:
+        parser.feed(chunk)
+    else:
+        parser.close()
+
+
+def _prune(root: Element, unfinished: Element | None) -> None:
+    """Frees all but the path to where the parser is, and the record that it is in."""
+    element = root
+    while element is not unfinished and len(element):
+        del element[:-1]
+        element = element[0]
+
+
+def _check_depth(name: str, root: Element) -> None:
+    if too_deep := root.xpath(_TOO_DEEP):
+        raise _depth_error(name, too_deep[0].sourceline)
+
+
+def _depth_error(name: str, line: int) -> UserError:
+    return UserError(
+        f"{name}, line {line}: its elements are nested deeper than the limit of {_MAX_DEPTH}. Check its format."
+    )
+
+
+def _chunks(name: str, stream: IO[bytes], quiet: bool) -> Iterator[bytes]:
+    """The bytes in parts, of which only the last is empty.
+
+    Trados writes Word's control characters as references, which XML forbids. They become hyphens or spaces.
+    """
+    replaced, text_bytes, pending = 0, 0, b""
+    while chunk := stream.read(_CHUNK_BYTES):
+        text_bytes = 0 if b"<" in chunk else text_bytes + len(chunk)
+        if text_bytes > _MAX_TEXT_BYTES:
+            raise UserError(
+                f"{name} holds a text or an embedded file that is larger than the limit of {_MAX_TEXT_BYTES >> 20} MB. "
+                "Export it again without the original document."
+            )
+        chunk = pending + chunk
+        cut = chunk.rfind(b"&", -_MAX_REFERENCE_BYTES)  # This reference may end in the next chunk.
+        chunk, pending = (chunk[:cut], chunk[cut:]) if cut > 0 else (chunk, b"")
+        chunk, count = CONTROL_REFERENCE.subn(_allowed_reference, chunk)
+        replaced += count
+        yield chunk
+    pending, count = CONTROL_REFERENCE.subn(_allowed_reference, pending)
+    if pending:
+        yield pending
+    if replaced + count and not quiet:
+        log.warning(
+            "%s: %d control character(s), such as &#x1E;, are read as hyphens or spaces.", name, replaced + count
+        )
+    yield b""
+
+
+def _allowed_reference(match: re.Match[bytes]) -> bytes:
+    number = match[0].replace(b"\0", b"")[2:-1]
+    code_point = int(number[1:], 16) if number.startswith(b"x") else int(number)
+    separator = "\0" if b"\0" in match[0] else ""
+    return separator.join(_WORD_HYPHENS.get(code_point, "&#32;")).encode()
+
+
+@contextlib.contextmanager
+def _syntax_errors(name: str) -> Iterator[None]:
     try:
         yield
     except etree.XMLSyntaxError as error:
@@ -81,5 +189,10 @@ def blaming(name: str) -> Iterator[None]:
         if "ntity" in cause:
             remedy = "No entity is read from outside the file. Write the character itself, and & as &amp;."
         elif "depth" in cause:
-            cause = "its elements are nested deeper than the limit of 256"
+            raise _depth_error(name, error.lineno) from None
+        elif "XML_PARSE_HUGE" in cause:
+            raise UserError(
+                f"{name}, line {error.lineno}: a text is larger than 10 MB, which is the limit before the root element "
+                "and in a file that declares entities. Export it again without its <!DOCTYPE>."
+            ) from None
         raise UserError(f"{name}, line {error.lineno or 1}: this is not XML ({cause.strip()}). {remedy}") from None

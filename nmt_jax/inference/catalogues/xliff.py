@@ -1,158 +1,183 @@
-"""Fills XLIFF, and marks what it fills for review. lxml reads it, and expat tells where each element lies."""
+"""Fills the gaps of an XLIFF file, and marks what it fills as a draft in the way of the tool that wrote the file."""
 
-import collections
+import itertools
+import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
-from xml.parsers import expat
-from xml.sax.saxutils import escape
-
-from lxml import etree
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 
 from nmt_jax import languages
-from nmt_jax.corpora import inline, xliff, xml
+from nmt_jax.corpora import xliff, xliff_tools, xml
+from nmt_jax.corpora.xliff_segments import (
+    NEEDS_REVIEW,
+    Segment,
+    languages_of,
+    no_units_error,
+    segment_marks,
+    segments_of,
+)
+from nmt_jax.corpora.xliff_tools import TRADOS_LOCKED_UNIT, Tool
 from nmt_jax.errors import UserError
-from nmt_jax.inference.catalogues import base
+from nmt_jax.inference.catalogues import base, xliff_merge
+from nmt_jax.inference.catalogues.xliff_codes import TaggedSource
+from nmt_jax.inference.catalogues.xml_document import Edit, XmlDocument, format_attributes, written_name
 from nmt_jax.records import Direction
 
-_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
-_CODE = re.compile(r"(</?xliff-code-\d+/?>)")  # As the translator gets them, so that it keeps their nesting.
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_Edit = tuple[int, int, str]
+log = logging.getLogger(__name__)
 
-
-class _Extent(NamedTuple):
-    start: int
-    content: int
-    closing: int
-    end: int
+_LOCKED_CONTENT = re.compile(rf"""(<[^<>]*\sxid=["'])({TRADOS_LOCKED_UNIT}[^"']*)""")
 
 
 class XliffCatalogue:
-    """Implements `Catalogue`."""
+    """Implements `Catalogue`. XML states its own encoding, so `encoding` is not used."""
 
-    def __init__(self, name: str, encoding: str) -> None:
-        content = base.read(name)
-        with xml.blaming(name):
-            self._root = etree.fromstring(content, etree.XMLParser(**xml.SAFE))
-        text, self._codec = base.decoded(name, content, self._root.getroottree().docinfo.encoding)
-        if "<!ENTITY" in text[: text.find("<file")]:
-            raise UserError(
-                f"{name} declares entities, so it cannot be changed in place. Export it again without them."
-            )
-        self._bytes = text.encode()
-        self._extents = dict(zip(self._root.iter(etree.Element), _extents(self._bytes), strict=True))
-        elements = self._root.iter(*(f"{{*}}{tag}" for tag in xliff.UNITS))
-        units = [unit for element in elements for unit in xliff.units(element)]
-        if not units:
-            raise xliff.no_units(name)
-        untranslated = {unit: self._source(unit) for unit in units if unit.fault == "untranslated"}
-        self._units = {unit: (text, codes) for unit, (text, codes) in untranslated.items() if text.strip()}
-        self.direction = Direction(*next(iter(self._units or units)).languages)
-        if others := {unit.languages[1] for unit in self._units if not xliff.fits(unit.languages, self.direction[:2])}:
-            raise UserError(f"{name} is for both {self.direction[1]} and {min(others)}. Give a file for each language.")
-        self.sources = [(unit.element.sourceline, text) for unit, (text, _) in self._units.items()]
+    def __init__(self, name: str, encoding: str, content: bytes | None = None) -> None:
+        self._load(XmlDocument(name, base.read(name) if content is None else content))
+
+    def _load(self, document: XmlDocument) -> None:
+        self._document = document
+        self._units = {unit: segments_of(unit) for unit in xliff_merge.units_of(document)}
+        if not any(self._units.values()):
+            raise no_units_error(document.name)
+        self._gaps = {
+            segment: TaggedSource(segment)
+            for segments in self._units.values()
+            for segment in segments
+            if segment.is_gap
+        }
+        self.sources = [(segment.line, source.text) for segment, source in self._gaps.items()]
+        self.direction = self._direction()
+
+    def _direction(self) -> Direction:
+        units = [segment.parent for segment in self._gaps] or itertools.islice(self._units, 1)
+        pairs = dict.fromkeys(map(languages_of, units))
+        sides = [list(dict.fromkeys(filter(None, codes))) for codes in zip(*pairs, strict=True)]
+        for codes in sides:
+            if not xliff.is_one_language(codes):
+                raise UserError(
+                    f"{self._document.name} is for both {' and '.join(codes)}. Give a file for each language."
+                )
+        return Direction(*(codes[0] if codes else "" for codes in sides))
+
+    def merge(self, earlier: "XliffCatalogue") -> base.Merged:
+        content, merged = xliff_merge.merge(self._document, earlier._document)
+        self._load(XmlDocument(self._document.name, content, quiet=True))
+        return merged
 
     def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
-        contents: dict[xml.Element, dict[xliff.Unit, str]] = collections.defaultdict(dict)
-        for (unit, (_, codes)), text in zip(self._units.items(), translations, strict=True):
-            parts = _CODE.split(_NOT_XML.sub("", text))
-            contents[unit.element][unit] = "".join(codes.get(part, escape(part, {"\r": "&#13;"})) for part in parts)
-        edits = [edit for own in contents.items() for edit in (*self._marks(*own), *self._targets(*own))]
-        if edits and self._root.get("srcLang") and not self._root.get("trgLang") and target_lang:  # XLIFF 2 needs it.
-            edits.append(self._with(self._root, trgLang=languages.standard(target_lang)))
-        return self._edited(0, len(self._bytes), edits).encode(self._codec, "xmlcharrefreplace")
+        document, root = self._document, self._document.root
+        contents = {}
+        for (segment, source), translation in zip(self._gaps.items(), translations, strict=True):
+            if not source.keeps_codes(translation):
+                log.warning(
+                    "%s, line %d: the tags are in the order of the source. Check where they are.",
+                    document.name,
+                    segment.line,
+                )
+            contents[segment] = source.markup(translation, document)
+        self._warn_of_unsegmented_units()
+        edits = [edit for unit in self._units for edit in self._fill_unit(unit, contents)]
+        if edits and root.get("srcLang") and not root.get("trgLang") and target_lang:  # XLIFF 2 requires it then.
+            edits.append(document.set_attributes(root, {"trgLang": languages.standard(target_lang)}))
+        return document.saved(_with_locked_content_copied(document, edits))
 
-    def _edited(self, done: int, last: int, edits: Iterable[_Edit]) -> str:
-        parts = []
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            parts += [self._bytes[done:start].decode(), text]
-            done = end
-        return "".join(parts) + self._bytes[done:last].decode()
+    def _warn_of_unsegmented_units(self) -> None:
+        lines = [gap.line for gap in self._gaps if gap.tool is Tool.TRADOS and xml.name_of(gap.source) != "mrk"]
+        if lines:
+            log.warning(
+                "%s: %d unit(s), the first on line %d, have no segments, so Trados Studio may not show their "
+                "translations. Open and save the file in Studio before you fill it.",
+                *(self._document.name, len(lines), lines[0]),
+            )
 
-    def _source(self, unit: xliff.Unit) -> tuple[str, dict[str, str]]:
-        """Its text, and the XML that each code in it stands for."""
-        parts, codes, numbers = [], {}, dict[xml.Element, int]()
-        for part in inline.contents(unit.source):
-            if not isinstance(part, str):
-                start, content, closing, end = self._extents[part.element]
-                form, *extent = {
-                    "whole": ("<{}/>", start, end),
-                    "start": ("<{}>", start, content),
-                    "end": ("</{}>", closing, end),
-                }[part.part]
-                part = form.format(f"xliff-code-{numbers.setdefault(part.element, len(numbers))}")
-                codes[part] = self._bytes[slice(*extent)].decode()
-            parts.append(part)
-        return unit.unwrapped("".join(parts)), codes
-
-    def _marks(self, element: xml.Element, units: Iterable[xliff.Unit]) -> Iterator[_Edit]:
-        """Those for review, but for the state of XLIFF 1.2, which is the target's."""
-        if xml.name_of(element) == "segment":
-            yield self._with(element, state="translated", subState=xliff.TO_REVIEW)
-        if element.get("approved") == "yes":
-            yield self._with(element, approved="no")
-        yield from (self._with(unit.status, conf="Draft", origin="mt") for unit in units if unit.status is not None)
-
-    def _targets(self, element: xml.Element, contents: Mapping[xliff.Unit, str]) -> Iterator[_Edit]:
-        target, parted = element.find("{*}target"), element.find("{*}seg-source")
-        state = {} if xml.name_of(element) == "segment" else {"state": "needs-review-translation"}
-        first, content = next(iter(contents.items()))
-        if xml.name_of(first.source) == "mrk" and xliff.segments(target):
-            yield self._with(target, **state)
-            for unit, text in contents.items():
-                if unit.target is None:
-                    yield (end := self._extents[target].closing), end, f" {self._holding(unit.source, text)[2]}"
-                else:
-                    yield self._holding(unit.target, text)
+    def _fill_unit(self, unit: xml.Element, contents: Mapping[Segment, str]) -> Iterator[Edit]:
+        gaps = [segment for segment in self._units[unit] if segment in contents]
+        if not gaps:
             return
-        if xml.name_of(first.source) == "mrk":
-            filled = (self._holding(unit.source, text) for unit, text in contents.items())
-            content = self._edited(*self._extents[parted][1:3], filled)
-        yield self._new_target(element, content, state) if target is None else self._holding(target, content, **state)
+        yield from self._draft_marks(gaps)
+        if xml.name_of(gaps[0].source) == "mrk":
+            yield from self._fill_segmented_target(unit, contents)
+            return
+        for segment in gaps:
+            yield self._set_target(segment.parent, contents[segment], _target_attributes(segment))
+        # The source of an <ignorable> serves as its target, but a code that starts in a target must end in one.
+        for ignorable in unit.iterchildren("{*}ignorable"):
+            source = ignorable.find("{*}source")
+            if source is not None and len(source) and ignorable.find("{*}target") is None:
+                yield self._set_target(ignorable, self._document.content(source), _space_attribute(source))
 
-    def _holding(self, element: xml.Element, content: str, **attributes: str) -> _Edit:
-        start, _, opening = self._with(element, **attributes)
-        name = ":".join(filter(None, [element.prefix, xml.name_of(element)]))
-        return start, self._extents[element].end, f"{opening.rstrip('/> ')}>{content}</{name}>"
+    def _draft_marks(self, gaps: Sequence[Segment]) -> Iterator[Edit]:
+        """All but the `state` of XLIFF 1.2, which the <target> has."""
+        changes: dict[xml.Element, dict[str, str]] = {}
+        for gap in gaps:
+            if xml.name_of(gap.parent) == "segment":
+                changes[gap.parent] = {"state": "translated", "subState": NEEDS_REVIEW}
+            elif gap.parent.get("approved") == "yes":
+                changes[gap.parent] = {"approved": "no"}
+            for element, attributes in xliff_tools.draft_attributes(gap.tool, gap.parent, gap.trados_definition):
+                changes.setdefault(element, {}).update(attributes)
+        return itertools.starmap(self._document.set_attributes, changes.items())
 
-    def _new_target(self, element: xml.Element, content: str, state: Mapping[str, str]) -> _Edit:
-        name = ":".join(filter(None, [element.prefix, "target"]))
-        before = self._extents[[*element.iterchildren("{*}source", "{*}seg-source")][-1]]
-        start = self._extents[element].content
-        indent = re.findall(r"(?:\r?\n)?[ \t]*\Z", self._bytes[start : before.start].decode())[0]
-        opening = "".join(f' {key}="{value}"' for key, value in state.items())
-        return before.end, before.end, f"{indent}<{name}{opening}>{content}</{name}>"
+    def _fill_segmented_target(self, unit: xml.Element, contents: Mapping[Segment, str]) -> Iterator[Edit]:
+        document, segments, target = self._document, self._units[unit], unit.find("{*}target")
+        attributes = _target_attributes(segments[0])
+        if not segment_marks(target):  # It takes the layout of the <seg-source>, in which a locked segment stays empty.
+            marks = (document.set_content(segment.source, contents.get(segment, "")) for segment in segments)
+            yield self._set_target(unit, document.content(unit.find("{*}seg-source"), marks), attributes)
+            return
+        yield document.set_attributes(target, attributes)
+        previous = None  # The child of the <target> that holds the last segment so far.
+        for segment in segments:
+            if segment.target is not None:
+                previous = next(
+                    element
+                    for element in (segment.target, *segment.target.iterancestors())
+                    if element.getparent() is target
+                )
+                if segment in contents:
+                    yield document.set_content(segment.target, contents[segment])
+            elif segment in contents:
+                mark = document.set_content(segment.source, contents[segment]).markup
+                start = document.extents[target].content_start
+                yield (
+                    Edit(start, start, f"{mark} ") if previous is None else document.insert_after(previous, f" {mark}")
+                )
 
-    def _with(self, element: xml.Element, **attributes: str) -> _Edit:
-        """Sets them in its opening tag."""
-        start, end = self._extents[element][:2]
-        tag = self._bytes[start:end].decode()
-        for key, value in attributes.items():
-            own = (found for found in re.finditer(r"""\s([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""", tag) if found[1] == key)
-            first, last = found.span() if (found := next(own, None)) else (len(tag.rstrip("/> ")),) * 2
-            tag = f'{tag[:first]} {key}="{escape(value)}"{tag[last:]}'
-        return start, end, tag
+    def _set_target(self, parent: xml.Element, content: str, attributes: Mapping[str, str]) -> Edit:
+        document, target = self._document, parent.find("{*}target")
+        if target is not None:
+            return document.set_content(target, content, attributes)
+        sources, name = list(parent.iterchildren("{*}source", "{*}seg-source")), written_name(parent, "target")
+        markup = f"<{name}{format_attributes(attributes)}>{content}</{name}>"
+        return document.insert_after(sources[-1], document.indentation(sources[-1]) + markup)
 
 
-def _extents(content: bytes) -> list[_Extent]:
-    """Of each element, in the order of the document."""
-    parser, found, opened = expat.ParserCreate("utf-8"), list[_Extent](), list[int]()
+def _target_attributes(segment: Segment) -> dict[str, str]:
+    """memoQ and Phrase have no use for `state`, and would leave it there once the segment is confirmed."""
+    attributes = _space_attribute(segment.parent.find("{*}source"))
+    if xml.name_of(segment.parent) == "trans-unit" and segment.tool not in (Tool.MEMOQ, Tool.PHRASE):
+        attributes["state"] = "needs-review-translation"
+    return attributes
 
-    def past_tag() -> int:
-        tag = _TAG.match(content, parser.CurrentByteIndex)
-        assert tag
-        return tag.end()
 
-    def start(*_: object) -> None:
-        opened.append(len(found))
-        found.append(_Extent(parser.CurrentByteIndex, *[past_tag()] * 3))
+def _space_attribute(source: xml.Element | None) -> dict[str, str]:
+    """A target keeps its white space if its source does."""
+    return {"xml:space": "preserve"} if source is not None and source.get(xml.SPACE) == "preserve" else {}
 
-    def end(_: object) -> None:
-        own = found[at := opened.pop()]
-        if content[own.content - 2 : own.content] != b"/>":
-            found[at] = own._replace(closing=parser.CurrentByteIndex, end=past_tag())
 
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.Parse(content, True)
-    return found
+def _with_locked_content_copied(document: XmlDocument, edits: Sequence[Edit]) -> list[Edit]:
+    """Trados keeps a locked stretch of a segment in a unit of its own, which the source and the target do not share."""
+    units = {unit.get("id"): unit for unit in document.root.iter("{*}trans-unit")}
+    copies: dict[str, Edit] = {}
+
+    def refer_to_copy(match: re.Match[str]) -> str:
+        if (unit := units.get(match[2])) is None:
+            return match[0]
+        copy_id = f"{TRADOS_LOCKED_UNIT}{uuid.uuid5(uuid.NAMESPACE_OID, match[2])}"
+        if copy_id not in units:
+            markup = document.indentation(unit) + document.copy_of(unit, {"id": copy_id})
+            copies[copy_id] = document.insert_after(unit, markup)
+        return match[1] + copy_id
+
+    edits = [edit._replace(markup=_LOCKED_CONTENT.sub(refer_to_copy, edit.markup)) for edit in edits]
+    return [*edits, *copies.values()]

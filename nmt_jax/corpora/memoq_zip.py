@@ -1,0 +1,41 @@
+"""memoQ's .mqxlz: a zip of an XLIFF document with its skeleton, previews and version history."""
+
+import contextlib
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from nmt_jax.errors import UserError
+from nmt_jax.io import reading
+
+SUFFIX = ".mqxlz"
+
+
+@contextlib.contextmanager
+def open_zip(name: str, stream: IO[bytes]) -> Iterator[tuple[zipfile.ZipFile, zipfile.ZipInfo]]:
+    """Gives the archive, and the entry of its XLIFF document."""
+    remedy = "Export it from memoQ again."
+    try:
+        with zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read())) as archive:
+            entries = archive.infolist()
+            documents = [entry for entry in entries if entry.filename.lower().endswith((".mqxliff", ".xlf"))]
+            if len(documents) != 1:
+                raise UserError(f"{name} holds {len(documents)} XLIFF documents, and must hold one. {remedy}")
+            if any(entry.flag_bits & 1 for entry in entries):
+                raise UserError(f"{name} has a password. {remedy}")
+            unpacked, packed = sum(entry.file_size for entry in entries), sum(entry.compress_size for entry in entries)
+            reading.check_unpacked(name, unpacked, packed)
+            yield archive, documents[0]
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise UserError(f"{name} is not a whole zip, as an {SUFFIX} must be ({error}). {remedy}") from None
+
+
+def with_document(name: str, zipped: bytes, content: bytes) -> bytes:
+    """The same archive with other content in its document."""
+    buffer = io.BytesIO()
+    with open_zip(name, io.BytesIO(zipped)) as (archive, document), zipfile.ZipFile(buffer, "w") as result:
+        for entry in archive.infolist():
+            result.writestr(entry, content if entry is document else archive.read(entry))
+    return buffer.getvalue()
