@@ -16,8 +16,8 @@ from machine.corpora import ParatextProjectSettingsParserBase, ParatextProjectTe
 from machine.corpora.zip_paratext_project_file_handler import ZipParatextProjectFileHandler
 from machine.scripture import book_id_to_number, book_number_to_id
 
+from nmt_jax.corpora.verses import unclosed, usfm
 from nmt_jax.corpora.verses.passages import Book, Passage
-from nmt_jax.corpora.verses.usfm import read_book
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 
@@ -58,7 +58,8 @@ class Paratext:
         return self._passages[book]
 
     def read(self, book: int) -> Book:
-        with _silent(logging.getLogger(read_book.__module__), book in self._passages):
+        is_repeat = book in self._passages
+        with _silent(usfm.log, is_repeat), _silent(unclosed.log, is_repeat):
             return self._parse(book)
 
     def names(self) -> dict[str, list[str]]:
@@ -89,14 +90,14 @@ class Paratext:
         file, label = f"{self.name}{self._files.joint}{self._books[book]}", self._settings.encoding
         try:
             content = self._files.open(self._books[book]).read()
-            usfm = webencodings.decode(content, webencodings.Encoding(label, codecs.lookup(label)), "strict")[0]
+            text = webencodings.decode(content, webencodings.Encoding(label, codecs.lookup(label)), "strict")[0]
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise UserError(
                 f"{file}, line {line}: this is not {error.encoding} text, as Settings.xml says it is. "
                 "Save the file in that encoding, or correct <Encoding>."
             ) from None
-        return read_book(usfm, file, book, self._settings.stylesheet)
+        return usfm.read_book(text, file, book, self._settings.stylesheet)
 
 
 class _Files(ZipParatextProjectFileHandler):

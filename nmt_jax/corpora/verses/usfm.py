@@ -11,7 +11,6 @@ from machine.corpora import (
     UsfmParser,
     UsfmParserState,
     UsfmStylesheet,
-    UsfmTextType,
     UsfmToken,
     UsfmTokenizer,
     UsfmTokenType,
@@ -19,15 +18,14 @@ from machine.corpora import (
 from machine.scripture import VerseRef, book_number_to_id
 
 from nmt_jax.corpora.verses.passages import Book, Passage, Piece, Place, Role
+from nmt_jax.corpora.verses.unclosed import MOST_OPEN, close_markers, is_aside_style
 from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore", "periph")
-_DEEPEST = 50  # Styles within styles.
 _OF_ONE_WORD = ("w", "rb", "wg", "wh", "wa", "jmp")  # These styles say something of the source's own word.
 _OF_PROSE = ("f", "fe", "ef", "ft", "fq", "fqa", "fk", "fl", "fp", "fig")
-_OF_VERSES = (UsfmTextType.VERSE_TEXT, UsfmTextType.NOT_SPECIFIED)
 _NOT_TEXT = re.compile(r"\s*(?<!:)//")  # Where a line may break.
 _SPACES = str.maketrans({"~": "\xa0", **dict.fromkeys("\x85\u2028\u2029", " ")})
 
@@ -35,7 +33,8 @@ _SPACES = str.maketrans({"~": "\xa0", **dict.fromkeys("\x85\u2028\u2029", " ")})
 def read_book(usfm: str, file: str, book: int, stylesheet: UsfmStylesheet) -> Book:
     reader, parser = _Reader(file, book), None
     try:
-        parser = UsfmParser(UsfmTokenizer(stylesheet).tokenize(usfm), None, stylesheet)
+        tokens = close_markers(UsfmTokenizer(stylesheet).tokenize(usfm), stylesheet, file)
+        parser = UsfmParser(tokens, None, stylesheet)
         while parser.process_token():
             reader.take(parser.state)
     except (ValueError, IndexError, AssertionError, StopIteration) as error:
@@ -82,8 +81,8 @@ class _Reader:
     def take(self, state: UsfmParserState) -> None:
         token, was_aside = state.token, self._in_aside
         assert token
-        if len(state.stack) > _DEEPEST:
-            raise ValueError(f"more than {_DEEPEST} markers are open at once")
+        if len(state.stack) > MOST_OPEN:
+            raise ValueError(f"more than {MOST_OPEN} markers are open at once")
         self._in_aside = self._is_aside(state)
         if self._in_aside or (was_aside and token.type == UsfmTokenType.END):
             if token.type == UsfmTokenType.NOTE and self._open is self._verse:
@@ -118,11 +117,9 @@ class _Reader:
         return Book([one.finished() for one in self._passages], pieces)
 
     def _is_aside(self, state: UsfmParserState) -> bool:
-        in_verse = self._verse and self._open is self._verse
-        return any(element.type == UsfmElementType.NOTE for element in state.stack) or any(
-            tag.marker == "fig" or (in_verse and tag.text_type not in _OF_VERSES) or tag.marker in ("va", "vp", "ca")
-            for tag in state.char_tags
-        )
+        in_verse = self._verse is not None and self._open is self._verse
+        in_note = any(element.type == UsfmElementType.NOTE for element in state.stack)
+        return in_note or any(is_aside_style(tag, in_verse) for tag in state.char_tags)
 
     def _text(self, state: UsfmParserState, token: UsfmToken) -> None:
         text, last = token.text or "", self._pieces[-1] if self._pieces else Piece("mark", "")
