@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 
 import langcodes
+import regex
 from langcodes.data_dicts import LIKELY_SUBTAGS, MACROLANGUAGES
 
 # Valid ISO 639-3 codes that file names use for something else.
@@ -54,6 +55,17 @@ def as_tag(code: str) -> str:
     variant = modifier if modifier == "valencia" else None
     subtags = locale["language"], _MODIFIER_SCRIPTS.get(modifier, locale["script"]), locale["region"], variant
     return "-".join(filter(None, subtags))
+
+
+def as_locale(code: str) -> str:
+    """gettext's name for a language: `de` for `deu_Latn`, `zh_TW` for `zh-Hant`, `sr@latin` for `sr-Latn`."""
+    tag, writing = _usual(code), _known_script(code)
+    region = tag.territory or {"Hans": "CN", "Hant": "TW"}.get(writing)
+    locale = "_".join(filter(None, [tag.language if tag.language != "no" else primary(code), region]))
+    if not scripts_differ(locale, code):
+        return locale
+    modifier = next((name for name, named in _MODIFIER_SCRIPTS.items() if named == writing), writing.lower())
+    return f"{locale}@{modifier}"
 
 
 @functools.lru_cache(maxsize=1024)
@@ -141,6 +153,17 @@ def english_name(code: str) -> str:
 def script(code: str) -> str:
     """The script that `code` states, or else the usual one of its language."""
     return (_usual(code).maximize().script or "") if _is_tag(code) else ""
+
+
+def is_in_script_of(text: str, code: str) -> bool:
+    """False if most letters of `text` are not in the script of `code`. Unicode cannot tell that for Chinese, say."""
+    if not _known_script(code):
+        return True
+    try:
+        letters_in_script = regex.findall(rf"(?=\p{{L}})\p{{Script={_known_script(code)}}}", text)
+    except regex.error:
+        return True
+    return 2 * len(letters_in_script) >= sum(map(str.isalpha, text))
 
 
 def offered_for(tag: str, offered: Sequence[str]) -> str | None:

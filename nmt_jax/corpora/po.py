@@ -1,124 +1,85 @@
-"""A gettext catalogue. polib reads one entry at a time, so that each keeps its own lines."""
+"""A gettext catalogue as a corpus: a pair for each message, and for each of its plural forms."""
 
-import codecs
 import dataclasses
+import functools
 import itertools
-import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import polib
+from collections.abc import Iterator
 
 from nmt_jax import languages
+from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.corpora.po_syntax import Entry
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import SOURCE, TARGET, Example
 
 SUFFIXES = (".po", ".pot")
-_OPENS = re.compile(r"\s*(?:#~\s*)?(?:msgctxt|msgid)\b|\s*#(?!~\s*(?:\"|msgstr))")
-_MSGSTR = re.compile(r"\s*(?:#~\s*)?msgstr")
-_MOST_LINES = 100_000
 
 
-class Entry(NamedTuple):
-    first: int  # The number of its first line.
-    lines: list[str]
-    parsed: Any  # polib's entry, or None for the header and for comments alone.
-    header: dict[str, str]
-
-    @property
-    def line(self) -> int:
-        return self.first + next((at for at, line in enumerate(self.lines) if line.lstrip().startswith("msgid")), 0)
-
-    @property
-    def language(self) -> str:
-        return self.header.get("language", "").partition("@")[0]
-
-    @property
-    def pairs(self) -> list[tuple[str, str]]:
-        """One for each plural form."""
-        entry = self.parsed
-        if not entry.msgid_plural:
-            return [(entry.msgid, entry.msgstr)]
-        return [
-            (entry.msgid_plural if form else entry.msgid, text) for form, text in sorted(entry.msgstr_plural.items())
-        ]
-
-
-class _Lines(str):
-    """polib would also end a line at characters that occur in sentences."""
-
-    def splitlines(self, keepends: bool = False) -> list[str]:
-        return self.split("\n")
-
-
-def encoding_of(name: str, given: str) -> str:
-    """The header's charset serves where the user has named none, and the text is not UTF-8."""
-    with reading.open_bytes(name) as stream:
-        start = stream.read(1 << 16)
-    stated = re.search(rb"Content-Type:[^\n]*charset=([\w-]+)", start, re.IGNORECASE)
-    if given != "utf-8" or not stated or reading.is_plainly_utf8(start):
-        return given
-    try:
-        return given if (found := codecs.lookup(stated[1].decode()).name) == "ascii" else found
-    except LookupError:  # A template says CHARSET.
-        return given
-
-
-def entries(name: str, lines: Iterable[str]) -> Iterator[Entry]:
-    header: dict[str, str] = {}
-    for first, own in _grouped(name, lines):
-        try:
-            catalogue = polib.pofile(_Lines("\n" + "\n".join(own)), encoding="utf-8")
-        except (OSError, ValueError) as error:
-            place, cause = re.search(r"\(line (\d+)\)(.*)", str(error)), "this is no entry of a PO file"
-            line = first + int(place[1]) - 2 if place else first
-            raise UserError(f"{name}, line {line}: {cause}{place[2] if place else ''}. Check it with msgfmt.") from None
-        header = header or {key.lower(): value for key, value in catalogue.metadata.items()}
-        yield Entry(first, own, catalogue[0] if catalogue and catalogue[0].msgid else None, header)
-
-
-def _grouped(name: str, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    first, own, has_msgstr = 1, list[str](), False
-    for line in lines:
-        if has_msgstr and _OPENS.match(line):
-            yield first, own
-            first, own, has_msgstr = first + len(own), [], False
-        own.append(line)
-        has_msgstr = has_msgstr or bool(_MSGSTR.match(line))
-        if len(own) > _MOST_LINES:
-            raise UserError(f"{name}, line {first}: an entry has more than {_MOST_LINES:,} lines. Check its format.")
-    yield first, own
+def header_language(header: str) -> str:
+    """The language of a catalogue as a tag, such as `sr-Latn` for `sr@latin`, or "" if its header states none."""
+    return languages.as_tag(po_syntax.header_field(header, "Language") or "")
 
 
 @dataclasses.dataclass(frozen=True)
 class Po:
+    """Implements `Corpus`. Each pass opens the file once, and holds one entry at a time."""
+
     name: str
     options: ReadOptions
 
     def __iter__(self) -> Iterator[Example]:
-        found = (entry for entry in self._entries() if entry.parsed)
-        for first in itertools.islice(found, 1):
-            step = self._step(first.language)
-            for entry in itertools.chain([first], found):
-                for pair in entry.pairs:
-                    fault = "obsolete" if entry.parsed.obsolete else "fuzzy" if entry.parsed.fuzzy else ""
-                    texts = dict(zip(SIDES, pair[::step], strict=True))
-                    yield Example(texts, self.name, entry.line, fault if pair[1].strip() else "untranslated")
+        for header, entries in itertools.groupby(self._messages(), key=lambda item: item[0]):
+            language = header_language(header)
+            sides = (TARGET, SOURCE) if self._is_reversed(language) else (SOURCE, TARGET)
+            stated_rule = plurals.parse(header)
+            for _, entry in entries:
+                fault = "obsolete" if entry.is_obsolete else "fuzzy" if entry.is_fuzzy else ""
+                for source, translation in _pairs(entry, stated_rule, language or self.options.target_lang):
+                    streams = dict(sorted(zip(sides, (source, translation), strict=True)))
+                    yield Example(streams, self.name, entry.line, fault if translation.strip() else "untranslated")
 
     def languages(self) -> tuple[str, ...]:
-        language = next(self._entries()).language
-        return ("", language)[:: self._step(language)]
+        """The source's and the target's. A catalogue states only that of its translations, so the other is ""."""
+        language = header_language(next(self._messages(), ("", None))[0])
+        return (language, "") if self._is_reversed(language) else ("", language)
 
-    def _entries(self) -> Iterator[Entry]:
-        return entries(self.name, reading.read_lines(self.name, encoding_of(self.name, self.options.encoding)))
+    def _messages(self) -> Iterator[tuple[str, Entry]]:
+        """Each message, after the header of its domain. A domain with no header goes by the first of the file."""
+        with reading.open_bytes(self.name) as stream:
+            head, rest = stream.read(po_syntax.HEAD_BYTES), iter(functools.partial(stream.read, 1 << 16), b"")
+            first_header, headers = po_syntax.first_header(head), dict[str, str]()
+            for entry in po_syntax.Parser(self.name, *po_syntax.decode(self.name, head, rest, self.options.encoding)):
+                if entry.is_header:
+                    headers[entry.domain] = entry.translations[0]
+                    first_header = first_header or entry.translations[0]
+                elif entry.msgid or entry.context is not None:
+                    yield headers.get(entry.domain, first_header), entry
 
-    def _step(self, language: str) -> int:
-        """-1 if the catalogue's own language is the source that is asked for."""
+    def _is_reversed(self, language: str) -> bool:
+        """Whether the catalogue's language is the source that is asked for. If it is neither side, it is refused."""
         source, target = self.options.source_lang, self.options.target_lang
-        if language and source and languages.same(language, source) and not languages.same(language, target or "-"):
-            return -1
+        if language and source and languages.same(language, source) and not languages.same(language, target):
+            return True
+        for flag, asked in ("--source_lang", "" if target else source), ("--target_lang", target):
+            if languages.same_language(language, asked) and languages.scripts_differ(language, asked):
+                raise UserError(
+                    f"{self.name} is a catalogue for {language}, whose script is not that of {asked}. "
+                    f"Leave it out, or give {flag}={language}."
+                )
         if languages.differ(language, target):
             raise UserError(f"{self.name} is a catalogue for {language}, and not {target}. Correct --target_lang.")
-        return 1
+        return False
+
+
+def _pairs(entry: Entry, rule: plurals.PluralRule | None, language: str) -> Iterator[tuple[str, str]]:
+    """Each translation of an entry after its source. `rule` is the header's, and `language` serves if there is none."""
+    if entry.msgid_plural is None:
+        yield entry.msgid, entry.translations[0]
+        return
+    if not rule:
+        rule = plurals.assumed(language)[1]
+        if rule.nplurals != len(entry.translations):
+            rule = plurals.assumed("")[1]
+    for form, translation in enumerate(entry.translations):
+        yield rule.source(form, entry.msgid, entry.msgid_plural, translation), translation

@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 import re
+import shutil
 
 import polib
 import pytest
@@ -16,7 +17,8 @@ PO = r"""
  # A title
  msgid ""
  msgstr "Language: cs\n"
- "Plural-Forms: nplurals=3; plural=n;\n"
+ "Content-Type: text/plain; charset=UTF-8\n"
+ "Plural-Forms: nplurals=3; plural=n==1 ? 0 : n<5 ? 1 : 2;\n"
 
  #: a.py:1
 +#, fuzzy
@@ -123,4 +125,8 @@ def test_translate_fills_a_catalogue(cli, trained, tmp_path):
     assert "--as_is is for lines" in cli("translate", *flags, "--as_is", status=2).err
     catalogue.metadata = {"Language": "fr"}
     catalogue.save(tmp_path / "a.po")
+    assert (
+        "It is for es"
+        in cli("translate", *flags, f"--output={shutil.copy(tmp_path / 'b.po', tmp_path / 'c.po')}", status=2).err
+    )
     assert "is for fr, and the model writes es" in cli("translate", *flags, status=2).err

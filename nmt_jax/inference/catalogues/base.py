@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import webencodings
 
@@ -10,21 +10,42 @@ from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.records import Direction
 
-_LARGEST = 100 * 2**20
+LARGEST = 100 * 2**20  # Bytes of a file to fill.
+
+
+class Merged(NamedTuple):
+    """What `Catalogue.merge` took over from an earlier output."""
+
+    kept: int  # Entries whose translation, status or notes came from the earlier output.
+    obsolete: int = 0  # Entries whose source has gone, and which the result keeps in a form for unused entries.
+    conflicts: Sequence[int] = ()  # Lines of the input whose own translation gave way to that of the earlier output.
 
 
 class Catalogue(Protocol):
-    direction: Direction
+    """A bilingual file whose missing translations can be filled in."""
+
+    direction: Direction  # The languages that the file states, with "" for one that it does not.
     sources: list[tuple[int, str]]  # Each text to translate, after the number of its line.
 
-    def filled(self, translations: Sequence[str], target_lang: str) -> bytes: ...
+    def merge(self, earlier: Self) -> Merged:
+        """Takes over all that a person may have written in an earlier output, and takes those entries off `sources`.
+
+        That includes translations still marked for review, since they may have been edited. Raises UserError, with
+        the line in `earlier`, if the result could not hold all of it.
+        """
+
+    def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
+        """The whole file, given a translation of each of `sources`. Those are marked for review.
+
+        An entry whose translation cannot be used stays empty, with a warning, and is taken off `sources`.
+        """
 
 
 def read(name: str) -> bytes:
     with reading.open_bytes(name) as stream:
-        content = stream.read(_LARGEST + 1)
-    if len(content) > _LARGEST:
-        raise UserError(f"{name} is larger than the limit of {_LARGEST >> 20} MB for a file to fill. Split it.")
+        content = stream.read(LARGEST + 1)
+    if len(content) > LARGEST:
+        raise UserError(f"{name} is larger than the limit of {LARGEST >> 20} MB for a file to fill. Split it.")
     return content
 
 

@@ -1,0 +1,121 @@
+"""A whole PO file in memory, and edits of its text that leave every other character as it is."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nmt_jax.corpora import po_syntax
+from nmt_jax.corpora.po_syntax import Entry
+from nmt_jax.errors import UserError
+
+# An octal or hexadecimal escape, whose meaning depends on the charset. The lookbehind skips escaped backslashes.
+BYTE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+\\(?:[23][0-7]{2}|x[0-9A-Fa-f]{2})")
+_ESCAPED = {code: f"\\{code:03o}" for code in range(32)}
+_ESCAPED |= {ord(character): f"\\{letter}" for letter, character in po_syntax.ESCAPES.items()}
+
+
+class Edit(NamedTuple):
+    """Puts `text` in place of the characters from `start` to `end`. Its lines end in LF, whatever the file's do."""
+
+    start: int
+    end: int
+    text: str
+
+
+@dataclasses.dataclass(frozen=True)
+class PoFile:
+    """The decoded text of a PO file, and its entries. No two entries have the same key."""
+
+    name: str
+    text: str
+    codec: str
+    entries: dict[tuple[str, str | None, str], Entry]
+    loose_comments: list[po_syntax.Comment]
+
+    @classmethod
+    def parse(cls, name: str, text: str, codec: str) -> "PoFile":
+        parser = po_syntax.Parser(name, [text], codec)
+        entries: dict[tuple[str, str | None, str], Entry] = {}
+        for entry in parser:
+            if (first := entries.setdefault(entry.key, entry)) is not entry:
+                raise UserError(
+                    f"{name}, line {entry.line}: the same message is on line {first.line}, which gettext does not "
+                    "allow. Join them with msguniq."
+                )
+        return cls(name, text, codec, entries, parser.loose_comments)
+
+    @functools.cached_property
+    def headers(self) -> dict[str, Entry]:
+        """By their domains. Most files have one."""
+        return {entry.domain: entry for entry in self.entries.values() if entry.is_header}
+
+    def header(self, domain: str) -> Entry | None:
+        """A domain with no header goes by the first of the file."""
+        return self.headers.get(domain) or next(iter(self.headers.values()), None)
+
+    def header_text(self, domain: str) -> str:
+        entry = self.header(domain)
+        return entry.translations[0] if entry else ""
+
+    def top_of(self, entry: Entry) -> int:
+        """The offset at which an entry begins: that of its first comment or keyword, or of a `#~` before that."""
+        position = entry.comments[0].span.start if entry.comments else entry.start
+        marker = re.search(r"#~[ \t]*\Z", self.text[max(0, position - 100) : position])
+        return position - len(marker[0]) if marker else position
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """The text after `edits`, which do not overlap. Insertions at one place keep their order."""
+        line_end = "\r\n" if self.text.partition("\n")[0].endswith("\r") else "\n"
+        parts, done = [], 0
+        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+            parts += [self.text[done:start], text.replace("\n", line_end)]
+            done = end
+        return "".join(parts) + self.text[done:]
+
+
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPED)}"'
+
+
+def translation_line(entry: Entry, form: int, text: str) -> str:
+    keyword = "msgstr" if entry.msgid_plural is None else f"msgstr[{form}]"
+    return f"{keyword} {quoted(text)}"
+
+
+def set_translations(entry: Entry, translations: Sequence[str]) -> list[Edit]:
+    """Rewrites only the forms that change, and adds or removes forms at the end."""
+    spans, edits = entry.translation_spans, []
+    for form, (span, old, new) in enumerate(zip(spans, entry.translations, translations, strict=False)):
+        if new != old:
+            edits.append(Edit(*span, translation_line(entry, form, new)))
+    if len(translations) < len(spans):
+        edits.append(Edit(spans[len(translations) - 1].end, spans[-1].end, ""))
+    for form in range(len(spans), len(translations)):
+        edits.append(Edit(spans[-1].end, spans[-1].end, "\n" + translation_line(entry, form, translations[form])))
+    return edits
+
+
+def header_msgstr(header: str) -> str:
+    """The msgstr of a header with one field a line, as gettext's tools write it."""
+    fields = re.findall(r"[^\n]*\n|[^\n]+", header)
+    return "\n".join(['msgstr ""', *map(quoted, fields)])
+
+
+def with_field(header: str, field: str, value: str) -> str:
+    """`header` with `field` set to `value`: in its place if it is there, and else at the end."""
+    line = f"{field}: {value}"
+    if match := re.search(rf"(?im)^[ \t]*{field}:.*(?:\n[ \t]*plural\s*=.*)?", header):
+        return header[: match.start()] + line + header[match.end() :]
+    return "".join(f"{text}\n" for text in (header.rstrip("\n"), line) if text)
+
+
+def mark_fuzzy(entry: Entry) -> list[Edit]:
+    """The flag goes on the last line of flags, which is the only one that some versions of msgfmt heed."""
+    if lines := [comment for comment in entry.comments if comment.text.startswith(("#,", "#!"))]:
+        position = lines[-1].span.start + len("#,")
+        flags = lines[-1].flags
+        return [] if "fuzzy" in flags else [Edit(position, position, " fuzzy," if flags else " fuzzy")]
+    position = next((comment.span.start for comment in entry.comments if comment.is_previous_source), entry.start)
+    return [Edit(position, position, "#, fuzzy\n")]
