@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import LONGEST_SOURCE, Config, ModelConfig
 from nmt_jax.errors import UserError
+from nmt_jax.export import int8
+from nmt_jax.export.balancing import balanced
+from nmt_jax.inference import precision
 from nmt_jax.inference.backend import length_limit
 from nmt_jax.inference.ctranslate2_backend import check_search, library
 from nmt_jax.models.positions import distance_classes, sinusoids
@@ -50,8 +54,22 @@ def check(config: Config) -> None:
     check_search(config.decode)
 
 
-def convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -> Any:
-    """`config` has passed `check`. It empties `weights`, which are in float32, and the result may write to them."""
+def build(model: StoredModel, dtype: str) -> Any:
+    """Returns the specification of `model` in float32 or int8, ready to save. Its config has passed `check`."""
+    weights = {name: np.asarray(weight) for name, weight in precision.convert(model.weights, "float32").items()}
+    if dtype == "int8":
+        model = balanced(dataclasses.replace(model, weights=weights))
+        weights = model.weights
+    spec = _convert(model.config, model.vocab, weights)
+    if dtype == "int8":
+        int8.quantize(spec)
+    spec.validate()
+    spec.optimize()  # Stores a tied table once.
+    return spec
+
+
+def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -> Any:
+    """Moves the float32 `weights` into a new specification, and leaves the dict empty."""
     specs, model = library().specs, config.model
     shared = {
         "num_heads": model.heads,

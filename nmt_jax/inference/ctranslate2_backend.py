@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,8 @@ from nmt_jax.inference.backend import NO_OTHERS, Backend, Candidate, Decoding, E
 from nmt_jax.io import paths, reading
 from nmt_jax.processor import cores
 from nmt_jax.records import SOURCE, TARGET
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "ctranslate2.json"
@@ -67,13 +70,21 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Se
     """`model` has the config and the directed vocabulary, and no weights."""
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
+    names = own_files(model)
     with model_folder.blaming(folder / MANIFEST):
-        dtype, checksums = dtype or manifest["dtype"], {name: manifest["sha256"][name] for name in own_files(model)}
-    gpus = _gpus(ctranslate2.get_cuda_device_count(), devices)  # No run has had one.
+        stored_dtype, checksums = manifest["dtype"], {name: manifest["sha256"][name] for name in names}
+    dtype = dtype or stored_dtype
+    gpus = _gpus(ctranslate2.get_cuda_device_count(), devices)
     device = "cuda" if gpus else "cpu"
     offered = [name for name in precision.DTYPES if name in ctranslate2.get_supported_compute_types(device)]
     if dtype not in offered:
         raise UserError(f"dtype is {dtype!r}, but CTranslate2 on this {device} takes {' or '.join(offered)}.")
+    if dtype == "int8" and stored_dtype != "int8":
+        log.warning(
+            "%s is in %s, so CTranslate2 rounds it on loading, which is less accurate than `export --dtype=int8`.",
+            folder,
+            stored_dtype,
+        )
     contents = {name: _verified(folder / name, checksum) for name, checksum in checksums.items()}
     # On a CPU, the workers share the weights, and many of one thread are faster than one of many.
     workers = {"device_index": gpus} if gpus else {"inter_threads": cores(), "intra_threads": 1}

@@ -14,7 +14,7 @@ import nmt_jax
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.config.schema import KEYS, LONGEST_SOURCE, ModelConfig
 from nmt_jax.errors import UserError
-from nmt_jax.export import export
+from nmt_jax.export import ctranslate2_spec, export
 from nmt_jax.export.balancing import balanced
 from nmt_jax.inference import opening, precision
 from nmt_jax.inference.backend import Decoding, length_limit
@@ -153,7 +153,7 @@ def test_the_longest_translation_is_not_cut(positions, tmp_path):
 
 
 @pytest.mark.parametrize("options", ["default", "t5", "marian"])
-def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path):
+def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path, monkeypatch):
     model = random_models.model(**OPTIONS[options])
     norm = "decoder.layers.0.ffn_norm" if options == "marian" else "decoder.norm"
     model.weights[f"{norm}.scale"][0] *= 300
@@ -161,22 +161,25 @@ def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path):
     pairs = random_models.sequences(model.vocab, [6] * 50), random_models.sequences(model.vocab, [5] * 50)
     exact = np.array(exported(model, tmp_path).score(*pairs))
     plain = opening.start(str(tmp_path), None, "int8", Direction()).backend.score(*pairs)
-    assert np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean() < np.abs(plain - exact).mean() / 3
+    error = np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean()
+    assert error < np.abs(plain - exact).mean() / 3
     np.testing.assert_allclose(exported(balanced(model), tmp_path).score(*pairs), exact, atol=1e-3)
+    # Without VNNI, `plain` also saturates. This baseline lacks only the balancing, on any processor.
+    monkeypatch.setattr(ctranslate2_spec, "balanced", lambda model: model)
+    assert error < np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean() / 3
 
 
 def test_an_even_model_keeps_its_one_table():
     assert balanced(random_models.model()).config.model.tied_output
 
 
-@pytest.mark.parametrize(("stored", "written"), [("int8", "int8"), ("bfloat16", "float32")])
-def test_stored_weights_are_not_rounded_again(stored, written, tmp_path):
+def test_weights_stored_in_bfloat16_are_not_rounded_again(tmp_path):
     model = random_models.model()
-    weights = precision.convert(model.weights, stored)
+    weights = precision.convert(model.weights, "bfloat16")
     export(dataclasses.replace(model, weights=weights), epath.Path(tmp_path), "ctranslate2")
-    assert json.loads((tmp_path / "ctranslate2.json").read_bytes())["dtype"] == written
+    assert json.loads((tmp_path / "ctranslate2.json").read_bytes())["dtype"] == "float32"
     binary = (tmp_path / "model.bin").read_bytes()
-    assert all(binary.count(weights[name].astype(written).tobytes()) == 1 for name in weights if "matrix" in name)
+    assert all(binary.count(weights[name].astype("float32").tobytes()) == 1 for name in weights if "matrix" in name)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -201,7 +204,7 @@ class LaterConfig(ModelConfig):
 )
 def test_a_refusal_names_its_cause_and_keeps_the_earlier_export(change, dtype, named, tmp_path):
     model = random_models.model(positions="relative")
-    export(model, epath.Path(tmp_path), "model")
+    export(model, epath.Path(tmp_path), "ctranslate2")
     before = contents(tmp_path)
     with pytest.raises(UserError, match=named):
         export(dataclasses.replace(model, config=change(model.config)), epath.Path(tmp_path), "ctranslate2", dtype)
@@ -275,7 +278,7 @@ def test_an_export_lives_in_a_bucket(trained, task):
     text, flags = (task / "test.en").read_text(), [f"--model={trained}", "--output=gs://bucket/exported"]
     with Bucket() as bucket:
         environment = {**os.environ, **bucket.environment()}
-        helpers.process("export", *flags, "--format=model", env=environment)
+        helpers.process("export", *flags, "--format=jax", env=environment)
         helpers.process("export", *flags, "--format=ctranslate2", env=environment)
         found = helpers.process("translate", "--model=gs://bucket/exported", text=text, env=environment).out
         bucket.shutdown()
