@@ -200,8 +200,19 @@ def directed(model: StoredModel, direction: Direction, guess: Direction | None =
     for known, asked, has_token in zip(own[:2], direction[:2], told, strict=True):
         if languages.differ(known, asked) and not has_token:
             log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
+    if direction.target_lang and not data.target_lang and _has_no_cue(vocab):
+        log.warning(
+            "This model states no target language, and has no token or known prefix by which to ask for %s. "
+            "If it was trained with a prefix, give that as --prefix.",
+            direction.target_lang,
+        )
     settings = {"data.source_lang": direction.source_lang, "data.target_lang": direction.target_lang}
     return dataclasses.replace(model, config=model.config.updated(settings), vocab=vocab)
+
+
+def _has_no_cue(vocab: Vocabulary) -> bool:
+    """Whether this is an imported vocabulary that gives the model neither a language token nor a prefix."""
+    return vocab.kind == "imported" and not vocab.spelling().source_lead
 
 
 def _among(trained: Sequence[str], asked: Direction) -> Direction:

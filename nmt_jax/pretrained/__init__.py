@@ -28,21 +28,20 @@ _FAMILIES: dict[str, Callable[[Repository], Mapped]] = {
 def load(name: str) -> StoredModel:
     """Opens `hf:NAME[@REVISION]` or `hf:FOLDER`. A weight is read from its file only when it is used."""
     repository = Repository(name)
-    try:
-        kind = repository.config.get("model_type")
-        if kind not in _FAMILIES:
-            raise UserError(f"{name} is a model of type {kind!r}. Give a T5, mT5, Marian, M2M-100 or NLLB-200 model.")
-        search = {"decode.beam": repository.generation.get("num_beams") or 4}
-        search["decode.length_penalty"] = repository.generation.get("length_penalty") or 1.0
-        origin = repository.origin()
-        settings, vocab, weights = _FAMILIES[kind](repository)
-        try:
-            config = Config().updated({**search, **settings, **origin})
-        except UserError as error:
-            raise UserError(f"{name} has a setting that nmt-jax cannot express: {error}") from None
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    model_type = repository.config.typed("model_type", str)
+    if model_type not in _FAMILIES:
         raise UserError(
-            f"{name}: its config or tokenizer is incomplete or damaged ({type(error).__name__}: {error}). "
-            "Download or save it again."
-        ) from None
+            f"{name} is a model of type {model_type!r}. "
+            "Give a T5, mT5, MADLAD-400, Marian, M2M-100, SMaLL-100 or NLLB-200 model."
+        )
+    search = {
+        "decode.beam": repository.generation.size("num_beams", 4),
+        "decode.length_penalty": repository.generation.typed("length_penalty", float, 1.0),
+    }
+    origin = repository.origin()
+    settings, vocab, weights = _FAMILIES[model_type](repository)
+    try:
+        config = Config().updated({**search, **settings, **origin})
+    except UserError as error:
+        raise UserError(f"{name} has a setting that nmt-jax cannot express: {error}") from None
     return StoredModel(config, vocab, weights, step=0)

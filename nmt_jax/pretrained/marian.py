@@ -19,14 +19,14 @@ def read(repository: Repository) -> Mapped:
         )
     settings, weights = bart.read(repository, norm_first=False, positions="sinusoidal")
     source, target = (tokenizers.sentencepiece_file(repository, name) for name in ("source.spm", "target.spm"))
-    ids = repository.json("vocab.json")
-    marks = {found[1]: token for token in ids if (found := re.fullmatch(">>(.+)<<", token))}
+    ids = tokenizers.vocab_json(repository)
+    marks = {match[1]: token for token in ids if (match := re.fullmatch(">>(.+)<<", token))}
     tokenizer = tokenizers.with_added(tokenizers.Tokenizer(source.model, ids, ["<pad>", *marks.values()]), repository)
     fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
     cues = Cues("target", ">>{}<<", tuple(marks)) if marks else Cues()
     for side in ("source_lang", "target_lang"):  # Some name a group of languages, which is no default.
-        code = stated.get(side) or ""
+        code = stated.typed(side, str, "")
         askable = side == "source_lang" or not marks or languages.offered_for(code, cues.codes)
         if languages.is_one_language(code) and askable:
-            settings[f"data.{side}"] = stated[side]
+            settings[f"data.{side}"] = code
     return Mapped(settings, Imported(**{**fields, "models": (tokenizer.model, target.model)}, cues=cues), weights)

@@ -1,4 +1,4 @@
-"""NLLB-200: the network of M2M-100, with another vocabulary and the language codes of FLORES-200."""
+"""NLLB-200: the network of M2M-100, with another vocabulary which lists its language codes."""
 
 import re
 
@@ -31,8 +31,9 @@ def _from_sentencepiece(repository: Repository) -> tokenizers.Tokenizer:
     model, pieces, _ = tokenizers.sentencepiece_file(repository, "sentencepiece.bpe.model")
     ids = {piece: index + 1 for piece, index in pieces.items()} | {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}
     tokenizer = tokenizers.with_added(tokenizers.Tokenizer(model, ids, ["<s>", "<pad>"]), repository)
-    listed = repository.json("special_tokens_map.json", optional=True).get("additional_special_tokens", [])
     if len(tokenizer.ids) > len(ids):
         return tokenizer
-    marks = {code: index for index, code in enumerate(listed, len(ids))}
-    return tokenizers.Tokenizer(model, ids | marks, [*tokenizer.special, *marks])
+    special_tokens = repository.json("special_tokens_map.json", optional=True)
+    codes = special_tokens.typed("additional_special_tokens", list[str], [])
+    language_ids = {code: index for index, code in enumerate(codes, len(ids))}
+    return tokenizers.Tokenizer(model, ids | language_ids, [*tokenizer.special, *language_ids])

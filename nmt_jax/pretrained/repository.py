@@ -11,6 +11,7 @@ from etils import epath
 
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
+from nmt_jax.pretrained.json_objects import JsonObject
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,10 @@ class Repository:
         self._folder = folder if place and folder.is_dir() else None
         self._hub_name, _, self._revision = place.partition("@")
         if not self._folder:
+            if "://" in place:
+                raise UserError(
+                    f"{name}: {PREFIX} takes a local folder or a name on the hub, and no address. Copy the files here."
+                )
             if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self._hub_name):
                 raise UserError(f"{name}: no such folder. Give hf:FOLDER, or a name such as hf:google-t5/t5-small.")
             snapshot = self._download(_CONFIG).parent
@@ -49,15 +54,22 @@ class Repository:
             f"{self.name} has no {file}. Give a whole model with its tokenizer, as `save_pretrained` writes."
         )
 
-    def json(self, file: str, *, optional: bool = False) -> dict[str, Any]:
-        found = self.find(file) if optional else self.file(file)
-        return reading.read_json(epath.Path(found)) if found else {}
+    def json(self, file: str, *, optional: bool = False) -> JsonObject:
+        """Returns the content of a JSON file. An optional file that is absent gives an empty object."""
+        path = self.find(file) if optional else self.file(file)
+        return JsonObject(f"{self.name}: its {file}", reading.read_json(epath.Path(path)) if path else {})
+
+    def tokenizer_class(self) -> str:
+        """Returns the name of the class with which `transformers` would tokenise, or "" if no file states it."""
+        in_config = self.config.typed("tokenizer_class", str, "")
+        return self.json("tokenizer_config.json", optional=True).typed("tokenizer_class", str, in_config)
 
     @functools.cached_property
-    def generation(self) -> dict[str, Any]:
-        """Older models keep these settings in their config."""
+    def generation(self) -> JsonObject:
+        """The settings of search and the special token ids. Older models keep them in config.json."""
         stated = self.json("generation_config.json", optional=True)
-        return self.config | {name: value for name, value in stated.items() if value is not None}
+        values = self.config | {name: value for name, value in stated.items() if value is not None}
+        return JsonObject(f"{stated.place} or {_CONFIG}" if stated else self.config.place, values)
 
     def origin(self) -> dict[str, str]:
         from huggingface_hub.repocard import metadata_load
@@ -71,7 +83,7 @@ class Repository:
         return {
             "origin.model": self._folder.resolve().name if self._folder else self._hub_name,
             "origin.revision": "" if self._folder else self._revision,
-            "origin.licence": ", ".join(licence) if isinstance(licence, list) else str(licence),
+            "origin.licence": ", ".join(map(str, licence)) if isinstance(licence, list) else str(licence),
         }
 
     def _list(self) -> list[str]:

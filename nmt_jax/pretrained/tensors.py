@@ -41,7 +41,7 @@ def open_tensors(repository: Repository) -> dict[str, Tensor]:
     """From safetensors if there are any, whole or in shards, and else from PyTorch's files."""
     for name, reader in (("model.safetensors", _safetensors), ("pytorch_model.bin", _pytorch)):
         if index := repository.json(f"{name}.index.json", optional=True):
-            shards = sorted(set(index["weight_map"].values()))
+            shards = sorted(set(index.typed("weight_map", dict[str, str]).values()))
             return {key: tensor for shard in shards for key, tensor in reader(repository.file(shard)).items()}
         if whole := repository.find(name):
             return reader(whole)
@@ -75,8 +75,12 @@ def _pytorch(file: Path) -> dict[str, Tensor]:
         raise UserError(
             f"{file} is damaged or holds more than weights, so it is not opened. Use another copy."
         ) from None
+    except (MemoryError, PermissionError):
+        raise
     except Exception as error:  # PyTorch has no common type for a damaged file.
         raise _damaged(file, error) from None
+    if not isinstance(tensors, dict) or not all(map(torch.is_tensor, tensors.values())):
+        raise UserError(f"{file} holds more than named weights. Save the model with `save_pretrained`.")
 
     def read(name: str, index: Any) -> np.ndarray:
         return tensors[name].detach()[index].float().numpy()

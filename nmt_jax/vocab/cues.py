@@ -3,13 +3,16 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from nmt_jax import languages
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.records import Direction
 
 log = logging.getLogger(__name__)
+
+# NLLB-200 was trained on Santali in Ol Chiki, under a token that names the wrong script. FLORES-200 corrected the code.
+_MISNAMED = {"sat_Beng": "sat_Olck"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Cues:
     codes: tuple[str, ...] = ()
     instruction: str = ""  # A prefix, with places for the English names of both languages.
     instructed: tuple[str, ...] = ()  # The prefixes that the model is known to have learnt.
+    before_token: str = ""  # A piece that goes before the source's language token.
+
+    def stored(self) -> dict[str, Any]:
+        """Returns the fields to store. An unused `before_token` is left out, so older checksums stay valid."""
+        return {name: value for name, value in vars(self).items() if value or name != "before_token"}
 
     def token(self, code: str) -> str:
         return self.form.format(code)
@@ -48,8 +56,9 @@ class Cues:
         return [self.token(self.code(tag, flag)) for flag, tag in needed.items()]
 
     def code(self, tag: str, flag: str) -> str:
-        if found := languages.offered_for(tag, self.codes):
-            return found
+        """Returns the model's code for the language `tag`, which the user gave as `flag`."""
+        if code := _matching_code(tag, self.codes):
+            return code
         near = languages.relatives(tag, self.codes)
         hint = f" It has {', '.join(near)}." if near else self._suggest(tag)
         raise UserError(f"{flag}={tag}: the model has no token for this language.{hint} `train --init` can add one.")
@@ -58,7 +67,7 @@ class Cues:
         """A code for each language that lacks one, with the codes that its token should start from."""
         new: dict[str, list[str]] = {}
         for flag, tag in (item for direction in directions for item in self.needed(direction).items()):
-            if tag and not languages.offered_for(tag, [*self.codes, *new]):
+            if tag and not _matching_code(tag, [*self.codes, *new]):
                 code = languages.code_like(tag, self.codes)
                 if not code:
                     raise UserError(
@@ -101,3 +110,13 @@ class Cues:
     def _suggest(self, tag: str) -> str:
         code = languages.named_by(tag)
         return f" Did you mean {code}?" if code not in ("", tag) else suggest(tag, self.codes)
+
+
+def _matching_code(tag: str, codes: Sequence[str]) -> str | None:
+    """Returns the one of a model's `codes` that serves the language and script of `tag`."""
+    if code := languages.offered_for(tag, codes):
+        return code
+    for code, meaning in _MISNAMED.items():
+        if code in codes and languages.offered_for(tag, [meaning]):
+            return code
+    return None

@@ -18,8 +18,8 @@ from nmt_jax.vocab.characters import Alphabet
 from nmt_jax.vocab.cues import Cues
 from nmt_jax.vocab.pieces import model_type
 
-_SPACE = "\u2581"
-_NOT_KEPT = f" {_SPACE}\ufeff\ufffd"
+SPACE = "\u2581"
+_NOT_KEPT = f" {SPACE}\ufeff\ufffd"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -54,7 +54,7 @@ class Imported:
 
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         pieces = [self.tokens[index] for index in ids[len(self._leads[side]) :] if index not in self._silent]
-        return self._cutters[side].decode_pieces(pieces).replace(_SPACE, " ").strip() if pieces else ""
+        return self._cutters[side].decode_pieces(pieces).replace(SPACE, " ").strip() if pieces else ""
 
     def directed(self, direction: Direction) -> "Imported":
         direction = self.cues.redirected(direction, self.direction or Direction())
@@ -104,7 +104,7 @@ class Imported:
 
     def to_bytes(self) -> bytes:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        fields |= {"models": [base64.b64encode(model).decode() for model in self.models], "cues": vars(self.cues)}
+        fields |= {"models": [base64.b64encode(model).decode() for model in self.models], "cues": self.cues.stored()}
         return json.dumps(fields, ensure_ascii=False).encode()
 
     @classmethod
@@ -130,11 +130,21 @@ class Imported:
 
     @functools.cached_property
     def _leads(self) -> dict[str, tuple[int, ...]]:
+        """The ids that begin each side: the language tokens, and on the source the prefix."""
         if self.direction is None:
             return dict.fromkeys(SIDES, ())
-        marks, prefix = tuple(map(self._id, self.cues.tokens(self.direction))), self.cues.prefix(self.direction).strip()
-        typed = [index for index in self.silent if self.tokens[index] == prefix]  # As `>>deu<<` or `<2de>` is.
-        return {SOURCE: (*marks[:1], *(typed or self._bare([prefix], SOURCE)[0])), TARGET: marks[1:]}
+        language_ids = tuple(map(self._id, self.cues.tokens(self.direction)))
+        prefix = self.cues.prefix(self.direction).strip()
+        # A prefix may be a special token itself, such as `>>deu<<` or `<2de>`.
+        special_prefix = [index for index in self.silent if self.tokens[index] == prefix]
+        source: list[int] = []
+        for index in (*language_ids[:1], *special_prefix):
+            if self.cues.before_token:
+                source.append(self._id(self.cues.before_token))
+            source.append(index)
+        if not special_prefix:
+            source += self._bare([prefix], SOURCE)[0]
+        return {SOURCE: tuple(source), TARGET: language_ids[1:]}
 
     def _id(self, token: str) -> int:
         return self.tokens.index(token)
@@ -158,7 +168,7 @@ class Imported:
             counts[side]["tokens"] += pieces.total()
             counts[side]["unknown"] += sum(pieces[piece] for piece in lacking)
             counts[side]["lines"] += len(texts)
-            normal = (self._cutters[side].normalize(text).replace(_SPACE, " ") for text in texts)
+            normal = (self._cutters[side].normalize(text).replace(SPACE, " ") for text in texts)
             counts[side]["normalised_lines"] += sum(a.split() != b.split() for a, b in zip(normal, texts, strict=True))
         return counts, missing
 

@@ -15,7 +15,7 @@ from nmt_jax.inference import opening
 from nmt_jax.inference.backend import Decoding, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
-from tests.pretrained import published
+from tests.pretrained import handmade, published
 
 pytestmark = pytest.mark.full
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -82,6 +82,18 @@ def test_logits_of_each_family(family):
     expected = their_logits(model, tokenizer, [*sources[:3], sources[0] + " " + long], [*TARGETS[:3], long])
     found = our_logits(ours, [*SOURCES[:3], SOURCES[0] + " " + long], [*TARGETS[:3], long])
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("tokenizer_file", ["spiece.model", "tokenizer.json"])
+def test_logits_of_madlad(tokenizer_file, tmp_path):
+    handmade.write_madlad(tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    if tokenizer_file == "tokenizer.json":
+        handmade.write_tokenizer_json(tmp_path)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path).eval()
+    ours = opening.directed(opening.open_model(f"hf:{tmp_path}"), Direction("en", "es"))
+    expected = their_logits(model, tokenizer, [f"<2es> {source}" for source in SOURCES[:3]], TARGETS[:3])
+    np.testing.assert_allclose(our_logits(ours, SOURCES[:3], TARGETS[:3]), expected, atol=1e-4, rtol=0)
 
 
 def test_greedy_search_of_each_family(family):
