@@ -3,11 +3,14 @@
 import inspect
 import os
 import re
-import runpy
+import sys
 import traceback
+import types
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from etils import epath
 
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, find_key, flatten, nest
 from nmt_jax.errors import UserError, check_format, suggest
@@ -55,7 +58,7 @@ def load_settings(name: str) -> dict[str, Any]:
     path = paths.path(shipped.get(file, file))
     if not path.is_file():
         raise UserError(f"--config={name}: no such file. The shipped configs are {', '.join(shipped)}.")
-    values = reading.read_json(path) if suffix == ".json" else _run_python(os.fspath(path), variant)
+    values = reading.read_json(path) if suffix == ".json" else _run_python(path, variant)
     try:
         return stated(values)
     except UserError as error:
@@ -93,9 +96,11 @@ def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return checked(values), checked(asked) if isinstance(asked, dict) else None
 
 
-def _run_python(file: str, variant: str) -> Mapping[str, Any]:
+def _run_python(path: epath.Path, variant: str) -> Mapping[str, Any]:
+    """Returns the values that `get_config` of a Python config gives."""
+    file, source = os.fspath(path), path.read_bytes()
     try:
-        get_config = runpy.run_path(file).get("get_config")
+        get_config = getattr(_execute(source, file), "get_config", None)
         if not callable(get_config):
             raise UserError("it defines no get_config(). See docs/config.md for an example.")
         if variant and not inspect.signature(get_config).parameters:
@@ -109,3 +114,15 @@ def _run_python(file: str, variant: str) -> Mapping[str, Any]:
     if not isinstance(values, Mapping):
         raise UserError(f"{file}: get_config() returned {type(config).__name__}. End it with `return config`.")
     return values
+
+
+def _execute(source: bytes, file: str) -> types.ModuleType:
+    """Runs `source` as a module. `runpy` could not, for `file` may be in a bucket."""
+    module = types.ModuleType("<config>")
+    module.__file__ = file
+    sys.modules[module.__name__] = module  # `dataclasses` looks up the module of a class while it is defined.
+    try:
+        exec(compile(source, file, "exec"), vars(module))
+    finally:
+        sys.modules.pop(module.__name__, None)
+    return module
