@@ -10,14 +10,16 @@ from nmt_jax.problems.registry import SPLITS, Problem
 
 _MULTI30K = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
 _IWSLT = "https://huggingface.co/datasets/IWSLT/iwslt2017/resolve/main/data/2017-01-trnted/texts"
+_WMT_TRAINING = "https://www.statmt.org"
+_WMT_TEST_SETS = "https://data.statmt.org/wmt19/translation-task/dev.tgz#dev"
 _TARGETS = {"de": "German", "fr": "French", "cs": "Czech"}
 _CAPTIONS = "29,000 image captions, for non-commercial use."
-_UNTRIED = "Never run on the full data."
 
 
 @dataclasses.dataclass(frozen=True)
 class Published(Problem):
     reader: Callable[[str], Iterator[Record]] | None = None  # For a layout that is no CORPUS.
+    aligned_in_folder: bool = False  # Whether `problem.path` holds `train.en` and the like, in place of the archives.
 
 
 def _problem(name: str, about: str, splits: Sequence[Any], **fields: Any) -> Published:
@@ -35,8 +37,24 @@ def _multi30k(target: str) -> Problem:
 
 def _wmt14(target: str) -> Problem:
     splits = [f"tfds:wmt14_translate/{target}-en:{split}" for split in ("train", "validation", "test")]
-    about = f"English to {_TARGETS[target]}. WMT 2014, through TFDS. {_UNTRIED}"
+    about = f"English to {_TARGETS[target]}. WMT 2014, through TFDS."
     return _problem(f"wmt14_en_{target}", about, splits, source_lang="en", target_lang=target)
+
+
+def _wmt14_czech() -> Problem:
+    """TFDS cannot build this pair, for CzEng is given only to registered users. These are its other corpora."""
+    training_stems = (
+        f"{_WMT_TRAINING}/wmt13/training-parallel-europarl-v7.tgz#training/europarl-v7.cs-en",
+        f"{_WMT_TRAINING}/wmt13/training-parallel-commoncrawl.tgz#commoncrawl.cs-en",
+        f"{_WMT_TRAINING}/wmt14/training-parallel-nc-v9.tgz#training/news-commentary-v9.cs-en",
+    )
+    splits = [
+        [f"{stem}.en,{stem}.cs" for stem in training_stems],
+        f"{_WMT_TEST_SETS}/newstest2013.en,{_WMT_TEST_SETS}/newstest2013.cs",
+        f"{_WMT_TEST_SETS}/newstest2014-csen-ref.en.sgm,{_WMT_TEST_SETS}/newstest2014-csen-src.cs.sgm",
+    ]
+    about = "English to Czech. WMT 2014 without CzEng, which needs a registration."
+    return _problem("wmt14_en_cs", about, splits, source_lang="en", target_lang="cs", aligned_in_folder=True)
 
 
 def _iwslt17(source: str) -> Problem:
@@ -44,17 +62,19 @@ def _iwslt17(source: str) -> Problem:
     names = [f"train.tags.{pair}.{{}}", *(f"IWSLT17.TED.{split}.{pair}.{{}}.xml" for split in ("dev2010", "tst2015"))]
     archive = f"{_IWSLT}/{source}/en/{pair}.zip#{pair}"
     splits = [",".join(f"{archive}/{name.format(code)}" for code in (source, "en")) for name in names]
-    about = f"{_TARGETS[source]} to English. TED talks of IWSLT 2017, for non-commercial use. {_UNTRIED}"
+    about = f"{_TARGETS[source]} to English. TED talks of IWSLT 2017, for non-commercial use."
     return _problem(f"iwslt17_{source}_en", about, splits, source_lang=source, target_lang="en", reader=layouts.iwslt)
 
 
 def _classes(name: str, about: str, address: str, parts: Sequence[str | None], **fields: Any) -> Problem:
     splits = [part and address.format(part) for part in parts]
-    return _problem(name, f"{about} {_UNTRIED}", splits, task="classification", **fields)
+    return _problem(name, about, splits, task="classification", **fields)
 
 
 PROBLEMS = [
-    *(make(target) for make in (_multi30k, _wmt14) for target in _TARGETS),
+    *map(_multi30k, _TARGETS),
+    *map(_wmt14, ("de", "fr")),
+    _wmt14_czech(),
     *map(_iwslt17, ("de", "fr")),
     _problem(
         "multi30k_en_many",
@@ -71,7 +91,7 @@ PROBLEMS = [
     ),
     _problem(
         "wikitext2",
-        f"A language model of Wikipedia articles, with 33,000 words. {_UNTRIED}",
+        "A language model of Wikipedia articles, with 33,000 words.",
         [
             f"https://wikitext.smerity.com/wikitext-2-v1.zip#wikitext-2/wiki.{split}.tokens"
             for split in ("train", "valid", "test")
