@@ -71,14 +71,14 @@ def feed(corpus: str, folder: Path) -> dict[str, Any]:
     saved.save_data(workdir)
     saved.save_config(workdir, saved.config)
     start = time.monotonic()
-    saved.batches(workdir, 1)
+    saved.batches(workdir.remembered, 1)
     planning = time.monotonic() - start
     del saved
     cores = psutil.Process().cpu_affinity()
     psutil.Process().cpu_affinity(cores[:1])
     start = time.monotonic()
     prepared = preparing.resume(given, workdir)
-    batches = prepared.batches(workdir, 1)
+    batches = prepared.batches(workdir.remembered, 1)
     stream = iter(batches.prefetched(100_000, 200_000))
     next(stream)
     resumed, real, places = time.monotonic(), 0, 0

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax import hosts, languages, logs, problems
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
+from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import ReadOptions, is_memory, split_direction, stated_languages
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths
+from nmt_jax.io import downloads, paths
 from nmt_jax.problems.examples import direction_of
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Name = str | os.PathLike[str]
+_WORD_VECTOR_KEYS = ("init.vectors", "init.target_vectors", "init.fixed_vectors")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,12 +69,13 @@ def train(
     overrides = stated(values)
     data = data_settings(_corpora(train), _corpora(dev), source_lang, target_lang)
     parent = checked({"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix})
-    settings = gather(name, {**overrides, **data, **parent})
-    from nmt_jax import runtime
+    with downloads.same_versions():
+        settings = gather(name, {**overrides, **data, **parent})
+        from nmt_jax import runtime
 
-    runtime.prepare(settings.get("mesh.devices", ()))
-    hosts.join()
-    return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
+        runtime.prepare(settings.get("mesh.devices", ()))
+        hosts.join()
+        return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
 
 
 def _corpora(given: Any) -> list[str]:
@@ -100,7 +103,9 @@ def data_settings(train: list[str], dev: list[str], source_lang: str | None, tar
 
 def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     """The settings of a config under `overrides`. Corpora named like `a.en,a.de` state the languages."""
-    settings = load_settings(config) if config else {}
+    settings, overrides = without_secrets(load_settings(config) if config else {}), without_secrets(overrides)
+    if overrides.get("init.model"):  # The parent brings its own embeddings.
+        settings = {key: value for key, value in settings.items() if key not in _WORD_VECTOR_KEYS}
     if "data.train" in overrides:  # What the config would fetch belongs to its own corpus.
         settings.pop("data.directions", None)
         for name in {"data.dev", "data.exclude"} & settings.keys():

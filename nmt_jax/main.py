@@ -15,7 +15,8 @@ from collections.abc import Sequence
 
 from nmt_jax import hosts
 from nmt_jax.commands.flags import Parser
-from nmt_jax.errors import Outage, UserError, explained, suggest
+from nmt_jax.errors import Outage, UserError, explained, out_of_memory, suggest
+from nmt_jax.io import downloads, url_secrets
 
 _STARTED = time.monotonic()
 COMMANDS = {
@@ -37,14 +38,15 @@ COMMANDS = {
 def main(arguments: Sequence[str], started: float | None = None) -> int:
     """Runs a command and returns its exit status."""
     try:
-        _dispatch(list(arguments), time.monotonic() if started is None else started)
+        with downloads.same_versions(), out_of_memory("Close other programs, or give less input at a time."):
+            _dispatch(list(arguments), time.monotonic() if started is None else started)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as caught:
         error = explained(caught)
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {url_secrets.hidden(str(error))}", file=sys.stderr)
         return 1 if isinstance(error, Outage) else 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -74,7 +76,8 @@ class _BesideProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         import tqdm
 
-        tqdm.tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), sys.stderr)
+        label = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.tqdm.write(label + url_secrets.hidden(record.getMessage()), sys.stderr)
 
 
 def _unraisable(event: "sys.UnraisableHookArgs") -> None:

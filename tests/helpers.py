@@ -127,3 +127,25 @@ def wait_until(condition, children):
     while not condition():
         assert all(child.poll() is None for child in children), "A process ended too soon."
         time.sleep(0.01)
+
+
+def snapshot(folder):
+    """The content of each file at any depth, by its relative path."""
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def killed_at(point, folder, script="from nmt_jax.main import run; run()"):
+    """A command that runs `script`, and gets SIGKILL just before its `point`th change to a file within `folder`."""
+    hook = f"""
+import os, signal, sys
+changes = 0
+def count(event, arguments):
+    global changes
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if is_write or event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "shutil.rmtree"):
+        changes += str(arguments[0]).startswith({str(folder)!r})
+        if changes == {point}:
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(count)
+"""
+    return [sys.executable, "-c", hook + script]

@@ -18,7 +18,7 @@ from etils import epath
 
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config, nest
-from nmt_jax.errors import UserError, check_format
+from nmt_jax.errors import NewerFormat, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
 from nmt_jax.vocab import KINDS, Vocabulary
 
@@ -42,6 +42,16 @@ _STORED_KEYS = (
     "train.metrics",
 )
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
+_SIGNS_OF_DAMAGE = (
+    FileNotFoundError,
+    IsADirectoryError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    UserError,
+    safetensors.SafetensorError,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +67,6 @@ def is_model(folder: epath.Path) -> bool:
 
 
 def save(folder: epath.Path, model: StoredModel) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     arrays = ((name, np.ascontiguousarray(weight)) for name, weight in sorted(model.weights.items()))
     weights = dict(sorted(arrays, key=lambda own: -own[1].itemsize))  # So that each is aligned.
     about = json.dumps({"step": model.step, "sha256": checksum(weights)})
@@ -116,9 +125,12 @@ def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
 
 @contextlib.contextmanager
 def blaming(file: epath.Path) -> Iterator[None]:
+    """Reports a failure to parse `file` as damage. One of permissions or of the network is passed on as it is."""
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError, safetensors.SafetensorError) as error:
+    except (NewerFormat, Outage):
+        raise
+    except _SIGNS_OF_DAMAGE as error:
         raise UserError(f"{file} is missing or damaged ({error}). Copy or export the model again.") from None
 
 

@@ -2,23 +2,35 @@
 
 import contextlib
 import io
+import re
 import time
 import uuid
 import zipfile
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from etils import epath
 
 from nmt_jax import hosts
+from nmt_jax.checkpoints import inventory, model_folder
+from nmt_jax.config.schema import METRICS
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths, reading, writing
+from nmt_jax.io import folders, paths, reading, writing
 
 _WHOLE = "commit_success.txt"
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
 
 
+_MODEL_FILES = (model_folder.MANIFEST, model_folder.VOCAB, model_folder.WEIGHTS)
+_DEEPEST_FILE = 8  # Folders between a workdir and a file of one of its checkpoints.
+_EVENTS = re.compile(r"events\.out\.tfevents\.[^/]+")
+_CHECKPOINT_NAME = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?|damaged-\d+\.bak")
+
+
 class Workdir:
+    """Names each file of a run, and knows them from the files that a user keeps beside them."""
+
     def __init__(self, path: epath.PathLike) -> None:
         self.path = paths.path(path)
         self.in_bucket = paths.in_bucket(self.path)
@@ -37,10 +49,28 @@ class Workdir:
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
         self.lock = self.path / "train.lock"
+        self.superseded = self.path / ".nmt-jax-superseded"  # Exists while an overwritten run is being removed.
+
+    def staging(self) -> "Workdir":
+        """Where a run that overwrites this one is set up."""
+        return Workdir(self.path / ".nmt-jax-staged-run")
 
     def models(self) -> list[epath.Path]:
-        """The folder of the best model by each metric."""
-        return [self.model, *(sorted(self.best.iterdir()) if self.best.is_dir() else ())]
+        """The folder of the best model by each metric. Anything else in `best` is the user's."""
+        by_metric = (entry for entry in folders.entries_of(self.best) if entry.name in METRICS)
+        return [self.model, *sorted(folder for folder in by_metric if not inventory.is_export(folder))]
+
+    def owns(self, file: epath.Path) -> bool:
+        """Whether `file` is, or is within, a place that a run here writes to."""
+        file = writing.destination(file)
+        models = self.model, self.start, *(self.best / metric for metric in METRICS)
+        if any(file.parent == writing.destination(folder) for folder in models):
+            return file.name in _MODEL_FILES
+        places = self.config, self.data, *self._records(), self.test, self.log, self.lock
+        trees = self.checkpoints, self.prepared, self.tensorboard, self.staging().path
+        return file in map(writing.destination, (*places, *models, self.best)) or any(
+            file.is_relative_to(writing.destination(tree)) for tree in trees
+        )
 
     def holds_run(self) -> bool:
         return self._is_ours() and self.config.exists()
@@ -48,8 +78,11 @@ class Workdir:
     def check_usable(self) -> None:
         """Refuses a place that cannot be written, and one where a run would replace files that are not a run's."""
         writing.check_writable(self.path, "--workdir")
-        for entry in () if self._is_ours() else (*self._results(), self.prepared, self.data):
-            if entry.exists() and (not entry.is_dir() or any(entry.iterdir())):
+        if self._is_ours():
+            return
+        subfolders = self.checkpoints, self.model, self.best, self.start, self.tensorboard, self.prepared
+        for entry in (self.config, *subfolders, *self._records(), self.test, self.data):
+            if not folders.is_vacant(entry):
                 raise UserError(
                     f"{self.path} is not the workdir of a run, and a run would replace its {entry.name}. "
                     "Give another --workdir."
@@ -79,9 +112,11 @@ class Workdir:
 
     def steps(self) -> list[int]:
         """The steps that have a whole checkpoint. In a bucket, which cannot rename, Orbax marks those with a file."""
-        entries = self.checkpoints.iterdir() if self.checkpoints.is_dir() else ()
+        entries = folders.entries_of(self.checkpoints)
         numbered = (entry for entry in entries if entry.name.isdecimal())
-        return sorted(int(entry.name) for entry in numbered if not self.in_bucket or (entry / _WHOLE).exists())
+        return sorted(
+            int(entry.name) for entry in numbered if not self.in_bucket or entry / _WHOLE in folders.entries_of(entry)
+        )
 
     def checkpoint(self, step: int) -> epath.Path:
         return paths.absolute(self.checkpoints / str(step))
@@ -94,25 +129,40 @@ class Workdir:
         arrays = make()
         if hosts.leads():
             np.savez(archive := io.BytesIO(), *arrays)
-            self.packing.mkdir(parents=True, exist_ok=True)
             writing.write_bytes(file, archive.getvalue())
         return arrays
 
     def clear(self) -> None:
-        """Removes a run's results. Its data stays, for the next run to use or replace."""
-        for entry in self._results():
-            if entry.is_dir():
+        """Removes what a run has written, and no other file. Its data and log stay for the next run."""
+        files = [self.config, *self._records(), self.test]
+        files += [folder / name for folder in (*self.models(), self.start) for name in _MODEL_FILES]
+        files += [self.packing / name for name in folders.files_in(self.packing) if name.endswith(".npz")]
+        files += [self.tensorboard / name for name in folders.files_in(self.tensorboard) if _EVENTS.fullmatch(name)]
+        if not self.in_bucket:
+            for folder in {file.parent for file in files}:
+                writing.remove_orphans(Path(folder))
+        folders.remove_files(self.path, [file.relative_to(self.path).as_posix() for file in files])
+        for entry in folders.entries_of(self.checkpoints):
+            if _CHECKPOINT_NAME.fullmatch(entry.name) and entry.is_dir():
                 entry.rmtree()
-            else:
-                entry.unlink(missing_ok=True)
+        self.superseded.unlink(missing_ok=True)
 
-    def _results(self) -> tuple[epath.Path, ...]:
-        models = self.model, self.best, self.start
-        records = self.tensorboard, self.metrics, self.samples, self.report
-        return self.config, self.checkpoints, *models, *records, self.test, self.packing
+    def _records(self) -> tuple[epath.Path, ...]:
+        return self.metrics, self.samples, self.report
 
     def _is_ours(self) -> bool:
         """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""
         marked = reading.is_json_with(self.data, "format_version", "fingerprint")
-        marked = marked or (self.prepared.is_dir() and reading.is_json_with(self.config, "limits_asked"))
+        marked = marked or (
+            bool(folders.entries_of(self.prepared)) and reading.is_json_with(self.config, "limits_asked")
+        )
         return marked and not (self.path / "prepared.json").exists()
+
+
+def run_that_owns(file: epath.Path) -> Workdir | None:
+    """The run that writes to `file`, which may be a folder and need not exist."""
+    if paths.in_bucket(file):
+        nearby = file.parents[: min(_DEEPEST_FILE, len(file.parts) - 3)]  # The first three parts name the bucket.
+    else:  # A link may lead into a run's folder, or out of it.
+        nearby = (*writing.destination(file).parents[:_DEEPEST_FILE], *paths.absolute(file).parents[:_DEEPEST_FILE])
+    return next((run for run in map(Workdir, nearby) if run.owns(file) and run.holds_run()), None)

@@ -3,10 +3,10 @@
 import argparse
 import logging
 
-from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.commands import flags as shared
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths
+from nmt_jax.io import paths, writing
 from nmt_jax.records import Direction
 
 log = logging.getLogger(__name__)
@@ -29,14 +29,12 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.inference.opening import directed, open_model
 
     folder = paths.path(flags.output)
+    is_source = writing.destination(folder) == writing.destination(paths.path(flags.model[0]))
+    if is_source or run_that_owns(folder):
+        raise UserError(f"--output={flags.output} would replace a model or a part of its run. Give another folder.")
+    writing.check_writable(folder, "--output")
     model = open_model(flags.model[0], flags.step, average=flags.average)
     if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
         model = directed(model, direction)
-    runs_around = (run for run in map(Workdir, folder.resolve().parents[:2]) if run.holds_run())
-    if folder.resolve() in [
-        paths.path(flags.model[0]).resolve(),
-        *(own for run in runs_around for own in run.models()),
-    ]:
-        raise UserError(f"--output={flags.output} would replace a trained model. Give another folder.")
     export(model, folder, flags.format, flags.dtype)
     log.info("Exported the model of step %d to %s.", model.step, folder)

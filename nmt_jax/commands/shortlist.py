@@ -6,7 +6,6 @@ import logging
 from nmt_jax.commands import flags as shared
 from nmt_jax.commands.overwriting import refuse_overwriting
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths, writing
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,6 @@ def run(flags: argparse.Namespace) -> None:
 
     if flags.output == "-":
         raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")
-    refuse_overwriting(flags.output, *flags.train)
-    writing.check_writable(paths.path(flags.output).parent, "--output")
+    refuse_overwriting(flags.output, *flags.train, models=[flags.model])
     count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), flags.encoding or "utf-8")
     log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

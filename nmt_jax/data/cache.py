@@ -14,14 +14,14 @@ from etils import epath
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.store import Manifest, Store
 from nmt_jax.errors import UserError
-from nmt_jax.io import cache, paths
+from nmt_jax.io import cache, downloads, paths
 
 log = logging.getLogger(__name__)
 
 
 class Slot:
-    def __init__(self, folder: epath.Path, stamp: str) -> None:
-        self._folder, self._stamp = folder, stamp
+    def __init__(self, folder: epath.Path, stamp: str, is_cached: bool) -> None:
+        self._folder, self._stamp, self._is_cached = folder, stamp, is_cached
 
     def find(self, fits: Callable[[Manifest], bool], also: Sequence[epath.Path]) -> Store | None:
         for folder in [*self._folder.iterdir(), *also] if self._stamp else ():
@@ -38,6 +38,11 @@ class Slot:
         for other in self._folder.iterdir():
             if other == folder or not other.name.startswith(self._stamp):
                 other.rmtree()
+        if self._is_cached:
+            log.info(
+                "An encoded copy of the corpus is kept in %s, which only you can read, for up to %d idle days.",
+                *(self._folder, cache.MOST_IDLE_DAYS),
+            )
         return folder
 
 
@@ -48,21 +53,24 @@ def slot(names: Sequence[str], stamp: str) -> Iterator[Slot]:
     key = hashlib.sha256(repr(places).encode()).hexdigest()[:16]
     folder = cache.cache_folder() / "prepared" / key
     with contextlib.ExitStack() as stack:
-        if not (stamp and _claim(folder, stack)):
+        is_cached = bool(stamp) and cache.most_bytes() > 0 and _claim(folder, stack)
+        if not is_cached:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        yield Slot(epath.Path(folder), stamp)
+        yield Slot(epath.Path(folder), stamp, is_cached)
+    cache.prune(in_use=downloads.in_use())  # The shards are mapped, so they serve this run even if they are removed.
 
 
 def _claim(folder: Path, stack: contextlib.ExitStack) -> bool:
-    lock = filelock.FileLock(folder.with_suffix(".lock"))
+    lock = cache.lock_of(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             log.info("Waiting for another run, which is preparing the same corpus.")
             lock.acquire()
+        stack.callback(lock.release)
+        folder.mkdir(exist_ok=True)
+        cache.mark_used(folder)
     except OSError:
         return False
-    stack.callback(lock.release)
     return True

@@ -11,7 +11,7 @@ from nmt_jax import placeholders, streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, ReadOptions, is_several_files
 from nmt_jax.corpora.tally import Tally
-from nmt_jax.data import cache, stamps
+from nmt_jax.data import cache, near_copies, stamps
 from nmt_jax.data.encoding import encode
 from nmt_jax.data.store import Manifest, Store, fingerprint, is_store, open_any
 from nmt_jax.data.texts import Texts, text_key
@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 VocabRule = Callable[[int], VocabConfig]  # What to learn from a number of bytes of target text.
 
 
-def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = ()) -> Store:
+def obtain(
+    config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = (), splits_near_copies: bool = True
+) -> Store:
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config)
     given = {name: Store.open(paths.path(name)) for name in config.train if is_store(name)}
@@ -38,14 +40,16 @@ def obtain(config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epa
     aside = _read_aside(config, [found.manifest for found in given.values()])
     dev = [Example(**fields) for fields in aside.get("dev", ())]
     if not callable(vocab):
-        return (_for_parent(config, given, vocab) or _from_text(config, vocab, (), dev)).changed(**aside)
+        return (_for_parent(config, given, vocab) or _from_text(config, vocab, (), dev, splits_near_copies)).changed(
+            **aside
+        )
     if len({found.manifest.vocab_fingerprint for found in given.values()}) > 1:
         listing = " but ".join(f"{name} has {found.manifest.vocab_fingerprint}" for name, found in given.items())
         raise UserError(f"The vocabularies differ: {listing}. Give their corpora to one `nmt-jax prepare`.")
     first = next(iter(given.values()), None)
     if first and len(config.train) == 1:
         return first.changed(**aside)
-    return _from_text(config, first.vocab if first else vocab, also, dev).changed(**aside)
+    return _from_text(config, first.vocab if first else vocab, also, dev, splits_near_copies).changed(**aside)
 
 
 def _for_parent(config: DataConfig, given: Mapping[str, Store], vocab: Vocabulary) -> Store | None:
@@ -59,8 +63,13 @@ def _for_parent(config: DataConfig, given: Mapping[str, Store], vocab: Vocabular
     return None
 
 
-def difference(config: DataConfig, before: DataConfig, manifest: Manifest) -> str:
-    """How the corpora of `config` differ from those of `before`, which `manifest` was made of, or ""."""
+def difference(config: DataConfig, before: DataConfig, manifest: Manifest, prepared_at: float) -> str:
+    """How the corpora of `config` differ from those of `before`, or "".
+
+    `manifest` was made from the latter, at the time `prepared_at`.
+    """
+    if stamps.is_outdated(manifest.stamp) and _is_untouched(config, before, prepared_at):
+        return ""
     same = _train_stamp(config) == manifest.stamp != ""
     if same or not _is_lost(config.train, before.train):
         folders = [Manifest.read(paths.path(name)) for name in config.train if is_store(name)]
@@ -92,8 +101,20 @@ def difference(config: DataConfig, before: DataConfig, manifest: Manifest) -> st
     return ""
 
 
+def _is_untouched(config: DataConfig, before: DataConfig, prepared_at: float) -> bool:
+    """Whether the corpora are the same files, read with the same settings, and older than the prepared data.
+
+    A run of an earlier release then goes on, even if this release's readers would find other pairs in them.
+    """
+    names = (*config.train, *_aside_names(config))
+    is_same_reading = names == (*before.train, *_aside_names(before)) and ReadOptions.of(config) == ReadOptions.of(
+        before
+    )
+    return is_same_reading and stamps.unchanged_since(names, prepared_at)
+
+
 def _is_lost(names: Sequence[str], before: Sequence[str]) -> bool:
-    lost = names == before and stamps.any_lost(names)
+    lost = names == before and (stamps.any_lost(names) or stamps.any_unreachable(names))
     if lost:
         log.info("%s cannot be found, so the run goes on with its own copy.", " or ".join(names))
     return lost
@@ -104,7 +125,11 @@ def _described(names: Sequence[str], corpora: Sequence[tuple[str, int]], text: s
 
 
 def _from_text(
-    config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path], dev: Sequence[Example]
+    config: DataConfig,
+    vocab: Vocabulary | VocabRule,
+    also: Sequence[epath.Path],
+    dev: Sequence[Example],
+    splits_near_copies: bool,
 ) -> Store:
     for name in config.train:
         if stamps.is_published(name) and stamps.any_lost([name]):
@@ -113,7 +138,12 @@ def _from_text(
 
     def fits(manifest: Manifest) -> bool:
         has_dev = bool(config.dev) or manifest.dev_tally is None
-        if not has_dev or manifest.parent_vocab or not callable(vocab):
+        if (
+            not has_dev
+            or manifest.parent_vocab
+            or manifest.splits_near_copies != splits_near_copies
+            or not callable(vocab)
+        ):
             return False
         asked = vocab(manifest.target_bytes)
         return asked.is_learnt and manifest.vocab_asked == dataclasses.asdict(asked)  # A file may have changed.
@@ -122,11 +152,11 @@ def _from_text(
         if found := slot.find(fits, also):
             for warning in found.manifest.warnings:
                 log.warning("%s", warning)
-            return found.changed(excluded=[], settings={})
+            return found.changed(excluded=[], excluded_near=[], settings={})
         with _read(config) as texts:
             chosen = vocab(texts.target_bytes) if callable(vocab) else vocab
             folder = slot.new_folder(fingerprint(repr(chosen).encode()))
-            return encode(texts, chosen, held_out, stamp, folder, dev)
+            return encode(texts, chosen, held_out, stamp, folder, dev, splits_near_copies)
 
 
 def _train_stamp(config: DataConfig) -> str:
@@ -140,10 +170,10 @@ def _read(config: DataConfig) -> Texts:
 
 def _examples(name: str, config: DataConfig) -> Corpus:
     corpus = open_any(name, ReadOptions.of(config))
-    return map(_masked, corpus) if config.placeholders and config.task == "translation" else corpus
+    return map(masked, corpus) if config.placeholders and config.task == "translation" else corpus
 
 
-def _masked(example: Example) -> Example:
+def masked(example: Example) -> Example:
     """Factors and alignments count the words as they are given."""
     if not (spans := placeholders.find(example.source)) or streams.beside_pair(example.streams):
         return example
@@ -163,6 +193,7 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
     fields: dict[str, Any] = {}
     if folders:
         fields["excluded"] = sorted({key for folder in folders for key in folder.excluded})
+        fields["excluded_near"] = sorted({key for folder in folders for key in folder.excluded_near})
     for folder in reversed(folders):
         if folder.dev_tally or len(config.train) == 1:
             fields |= {"dev": folder.dev, "dev_tally": folder.dev_tally}
@@ -175,8 +206,9 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
             fields["dev"] += map(dataclasses.asdict, pairs)
         fields["dev_tally"] = tally.record()
     if config.exclude:
-        tests = (_examples(name, config) for name in config.exclude)
-        fields["excluded"] = sorted({text_key(pair.lead) for test in tests for pair in test})
+        leads = [pair.lead for name in config.exclude for pair in _examples(name, config)]
+        fields["excluded"] = sorted(set(map(text_key, leads)))
+        fields["excluded_near"] = sorted(set(near_copies.keys(leads).tolist()))
     return {**fields, "aside_stamp": stamps.stamp(_aside_names(config), config)}
 
 

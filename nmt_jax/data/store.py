@@ -20,14 +20,14 @@ from nmt_jax.corpora import Corpus, ReadOptions, is_several_files, named_languag
 from nmt_jax.data.stamps import is_published
 from nmt_jax.data.tokens import Sequences, sides_of
 from nmt_jax.errors import UserError, check_format
-from nmt_jax.io import paths, reading, writing
+from nmt_jax.io import folders, paths, reading, url_secrets, writing
 from nmt_jax.problems import examples
 from nmt_jax.records import Example
 from nmt_jax.vocab import KINDS, Vocabulary
 from nmt_jax.vocab.multilingual import Directed
 
 FORMAT_VERSION = 1
-MANIFEST, VOCAB, SHARDS = "prepared.json", "vocab.model", "shards"
+MANIFEST, VOCAB, SHARDS, RECORD = "prepared.json", "vocab.model", "shards", "data.json"
 PAIRS = "pairs"  # Beside the ids of each side, a shard has a record of this type for each pair.
 LENGTHS = "_lengths"  # Each other stream has its ids, and under its name with this ending, their count for each pair.
 PAIR = np.dtype(
@@ -36,6 +36,7 @@ PAIR = np.dtype(
         ("target", "<i4"),
         ("source_key", "<u8"),
         ("target_key", "<u8"),
+        ("near_key", "<u8"),  # Shared by near-copies of the source. Data of release 0.1.0 lacks it.
         ("file", "<u4"),  # A place in `Manifest.files`.
         ("line", "<u4"),
         ("held_out", "?"),
@@ -62,8 +63,10 @@ class Manifest:
     parent_vocab: str = ""  # The fingerprint of the vocabulary that this one was extended from.
     coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What a vocabulary that loses text lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
-    aside_stamp: str = ""  # Of the files of the next three.
+    splits_near_copies: bool = False  # Release 0.1.0 kept only exact copies of a source on one side of a split.
+    aside_stamp: str = ""  # Of the files of the next four.
     excluded: list[int] = dataclasses.field(default_factory=list)  # Keys of sources.
+    excluded_near: list[int] = dataclasses.field(default_factory=list)  # The near-copy keys of those sources.
     dev_tally: dict[str, Any] | None = None  # None if the validation pairs were held out.
     dev: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Each is an `Example`.
 
@@ -94,7 +97,6 @@ class Store:
     manifest: Manifest
     vocab: Vocabulary
     shards: list[dict[str, np.ndarray]]
-    origin: epath.Path
 
     @classmethod
     def open(cls, folder: epath.Path) -> "Store":
@@ -113,16 +115,18 @@ class Store:
                     shards[number][name] = array = _mapped(file := _shard_file(folder, number, name, expected[name]))
                     if zlib.crc32(array.data) != expected[name]:
                         raise ValueError("its checksum is wrong")
-        except (OSError, ValueError, EOFError) as error:
+        except (FileNotFoundError, IsADirectoryError, ValueError, EOFError) as error:
             raise _damaged(file, error) from None
-        return cls(manifest, KINDS[manifest.vocab_kind](vocab), shards, folder)
+        return cls(manifest, KINDS[manifest.vocab_kind](vocab), shards)
 
-    def save(self, folder: epath.Path) -> None:
-        """What the folder held stays whole until the last moment, since a shard's name has its checksum."""
-        if paths.absolute(folder) != paths.absolute(self.origin):
+    def save(self, folder: epath.Path, record: Mapping[str, Any] | None = None) -> None:
+        """Replaces the prepared data in `folder`, whole or not at all. `record` becomes its data.json."""
+        with folders.replacing_folder(folder, files_of(folder), [MANIFEST]) as staging:
             for number, shard in enumerate(self.shards):
-                write_shard(folder, number, shard)
-        close_folder(folder, self.manifest, self.vocab)
+                write_shard(staging, number, shard)
+            close_folder(staging, self.manifest, self.vocab)
+            if record:
+                writing.write_json(staging / RECORD, record)
 
     def changed(self, **fields: Any) -> "Store":
         return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, **fields))
@@ -156,15 +160,34 @@ class Store:
 
 def is_store(name: str) -> bool:
     """Whether `name` is a prepared folder, whole or not."""
-    if is_published(name) or is_several_files(name):
-        return False
-    folder = paths.path(name)
+    return not (is_published(name) or is_several_files(name)) and _is_store(paths.path(name))
+
+
+def _is_store(folder: epath.Path) -> bool:
     return reading.is_json_with(folder / MANIFEST, "vocab_fingerprint", "checksums") or any(_shard_files(folder))
+
+
+def files_of(folder: epath.Path) -> list[str]:
+    """The relative paths of the prepared data in `folder`, whole or not, with the manifest first."""
+    if not _is_store(folder):
+        return []
+    return [MANIFEST, VOCAB, RECORD, *(f"{SHARDS}/{file.name}" for file in _shard_files(folder))]
+
+
+def pair_records(folder: epath.Path, manifest: Manifest) -> Iterator[np.ndarray]:
+    """The `PAIR` records of each shard, without reading its tokens."""
+    for number, checksums in enumerate(manifest.checksums):
+        file = _shard_file(folder, number, PAIRS, checksums[PAIRS])
+        try:
+            records = _mapped(file)
+        except (FileNotFoundError, IsADirectoryError, ValueError, EOFError) as error:
+            raise _damaged(file, error) from None
+        yield records
 
 
 def open_any(name: str, options: ReadOptions) -> Corpus:
     """Opens a CORPUS, which may be a prepared folder or a problem's split, and may state its direction."""
-    stated, name = split_direction(name)
+    stated, name = split_direction(url_secrets.hidden(name))
     pair = stated or (options.multilingual and named_languages(name)) or (options.source_lang, options.target_lang)
     options = dataclasses.replace(options, source_lang=pair[0], target_lang=pair[1])
     corpus: Corpus
@@ -194,7 +217,6 @@ def _shard_files(folder: epath.Path) -> list[epath.Path]:
 
 def write_shard(folder: epath.Path, number: int, shard: Mapping[str, np.ndarray]) -> dict[str, int]:
     """Returns the checksum of each array."""
-    (folder / SHARDS).mkdir(parents=True, exist_ok=True)
     checksums = {name: zlib.crc32(array.data) for name, array in shard.items()}
     for name, array in shard.items():
         with writing.replacing(_shard_file(folder, number, name, checksums[name])) as stream:
@@ -204,20 +226,11 @@ def write_shard(folder: epath.Path, number: int, shard: Mapping[str, np.ndarray]
 
 
 def close_folder(folder: epath.Path, manifest: Manifest, vocab: Vocabulary) -> None:
-    """The manifest comes last, so a folder that has one is whole. Then the shards of any earlier one are removed."""
+    """Completes a new folder of shards. The manifest comes last, so a folder that has one is whole."""
     record = vars(manifest)
+    writing.write_bytes(folder / VOCAB, vocab.to_bytes())
     record = {"format_version": FORMAT_VERSION, "checksum": _record_checksum(record), **record}
-    with writing.replacing(folder / MANIFEST) as stream:
-        stream.write(json.dumps(record, indent=1, ensure_ascii=False).encode())
-        stream.flush()  # A disk with no room for both files keeps both old ones.
-        writing.write_bytes(folder / VOCAB, vocab.to_bytes())
-    kept = {
-        _shard_file(folder, number, *array)
-        for number, shard in enumerate(manifest.checksums)
-        for array in shard.items()
-    }
-    for file in set(_shard_files(folder)) - kept:
-        file.unlink()
+    writing.write_bytes(folder / MANIFEST, writing.json_bytes(record, indent=1))
 
 
 def _mapped(file: epath.Path) -> np.ndarray:

@@ -1,12 +1,14 @@
 """The `jax` format: a model folder, and beside it the whole search as one `jax.export` function a length bucket."""
 
+import contextlib
 import importlib.resources
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
 from etils import epath
 
-from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints import inventory, model_folder
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import tokenizer
@@ -16,9 +18,8 @@ from nmt_jax.io import writing
 from nmt_jax.models.network import Weights
 
 FORMAT_VERSION = 1
-_MANIFEST, _SCRIPT, _TOKENS = "export.json", "translate.py", "tokens.json"
+_SCRIPT, _TOKENS = "translate.py", "tokens.json"
 _FUNCTIONS = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
-FILES = (_MANIFEST, _SCRIPT, _TOKENS, *_FUNCTIONS.values(), *tokenizer.FILES, model_folder.WEIGHTS)
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -45,7 +46,8 @@ def save(folder: epath.Path, model: StoredModel) -> None:
     (batch,) = jax.export.symbolic_shape("batch")
     for length, name in _FUNCTIONS.items():
         tokens, lengths = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((batch, length), (batch,)))
-        exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
+        with _without_source_paths():
+            exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
         writing.write_bytes(folder / name, bytes(exported.serialize()))
     writing.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
     writing.write_json(folder / _TOKENS, model.vocab.spelling().tokens_by_side)
@@ -58,4 +60,16 @@ def save(folder: epath.Path, model: StoredModel) -> None:
         "tokens": _TOKENS,
         "tokenizer": tokenizer.save(folder, model.vocab),
     }
-    writing.write_json(folder / _MANIFEST, manifest)
+    writing.write_json(folder / inventory.JAX_MANIFEST, manifest)
+
+
+@contextlib.contextmanager
+def _without_source_paths() -> Iterator[None]:
+    """By default a lowered function holds the Python stack of each operation, with this machine's absolute paths."""
+    option = "jax_traceback_in_locations_limit"
+    frames = jax.config.values[option]
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, frames)

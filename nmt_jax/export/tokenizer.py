@@ -8,17 +8,15 @@ from nmt_jax.io import writing
 from nmt_jax.records import SOURCE
 from nmt_jax.vocab import Vocabulary
 
-FILES = _SOURCE, _TARGET = "source.spm", "target.spm"
+_SOURCE, _TARGET = "source.spm", "target.spm"
 
 
 def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
     """Returns the entry for the export's manifest. It names tokens by their text."""
     spelling, special = vocab.spelling(), vocab.special
-    for name, model in zip(FILES, (spelling.source_model, spelling.target_model), strict=True):
+    for name, model in zip((_SOURCE, _TARGET), (spelling.source_model, spelling.target_model), strict=True):
         if model:
             writing.write_bytes(folder / name, model)
-        else:
-            (folder / name).unlink(missing_ok=True)
     source_tokens = spelling.tokens_by_side[SOURCE]
     single = {"end": special.end, "unknown": special.unknown}
     lists = {

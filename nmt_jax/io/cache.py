@@ -1,11 +1,115 @@
-"""The per-user cache of downloads, prepared data and compiled programs."""
+"""The cache of downloads, prepared corpora and compiled programs. It is private to its user, and bounded."""
 
+import contextlib
+import math
 import os
+import re
+import shutil
+import stat
+import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+import filelock
 import platformdirs
+
+from nmt_jax.errors import UserError
+
+_DEFAULT_GIGABYTES = 20
+_DAY = 24 * 3600
+MOST_IDLE_DAYS = 30
+# The name of an entry in each section. NMT_JAX_CACHE may be a folder with other things in it, which are left alone.
+_SECTIONS = {
+    "downloads": re.compile(r"[\da-f]{32}"),
+    "prepared": re.compile(r"[\da-f]{16}"),
+    "compiled": re.compile(r".+-[\da-f]{64}(-cache|-atime)?"),
+    "filled": re.compile(r"[\da-f]{32}"),
+    "tfds": re.compile(r"\w+"),
+}
+_LAST_PRUNED = ".pruned"
+
+
+class _Entry(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
 
 
 def cache_folder() -> Path:
-    """Where downloads and compiled programs are kept: `NMT_JAX_CACHE`, or the platform's cache folder."""
-    return Path(os.environ.get("NMT_JAX_CACHE") or platformdirs.user_cache_dir("nmt-jax"))
+    """`NMT_JAX_CACHE`, or the platform's cache folder, with a private subfolder for each section.
+
+    Code that adds a download or a corpus calls `prune`. This does so once a day, for the rest.
+    """
+    root = _root()
+    with contextlib.suppress(OSError):  # A read-only home is an error only for what cannot do without the cache.
+        root.mkdir(0o700, parents=True, exist_ok=True)
+        for section in _SECTIONS:
+            (root / section).mkdir(0o700, exist_ok=True)
+            if stat.S_IMODE((root / section).stat().st_mode) != 0o700:
+                (root / section).chmod(0o700)
+        marker = root / "downloads" / _LAST_PRUNED
+        if not marker.exists() or marker.stat().st_mtime < time.time() - _DAY:
+            marker.touch()
+            prune()
+    return root
+
+
+def most_bytes() -> float:
+    """The cache's limit of size, from `NMT_JAX_CACHE_GB`."""
+    text = os.environ.get("NMT_JAX_CACHE_GB") or str(_DEFAULT_GIGABYTES)
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= math.inf:
+            return float(text) * 1e9
+    raise UserError(f"NMT_JAX_CACHE_GB is {text!r}. Set it to a number of gigabytes, such as 20, or to 0.")
+
+
+def lock_of(entry: Path) -> filelock.BaseFileLock:
+    """Hold it while making or opening `entry`, which is then safe from `prune`."""
+    return filelock.FileLock(entry.with_name(f"{entry.name}.lock"))
+
+
+def mark_used(entry: Path) -> None:
+    os.utime(entry)
+
+
+def prune(in_use: Collection[Path] = ()) -> None:
+    """Removes entries that have long been idle, and then the least recently used until the rest fit the limit."""
+    entries, limit = sorted(_entries()), most_bytes()
+    total, now = sum(entry.size for entry in entries), time.time()
+    for entry in entries:
+        if total <= limit and entry.last_used > now - MOST_IDLE_DAYS * _DAY:
+            return
+        if entry.path not in in_use and _remove(entry.path):
+            total -= entry.size
+
+
+def _root() -> Path:
+    return Path(os.environ.get("NMT_JAX_CACHE") or platformdirs.user_cache_dir("nmt-jax")).expanduser()
+
+
+def _entries() -> Iterator[_Entry]:
+    for section, pattern in _SECTIONS.items():
+        for entry in (_root() / section).glob("*"):
+            if pattern.fullmatch(entry.name):
+                with contextlib.suppress(OSError):  # Another process has removed it.
+                    files = [file.lstat() for file in (entry, *(entry.rglob("*") if entry.is_dir() else ()))]
+                    last_used = max(file.st_mtime for file in files)
+                    yield _Entry(last_used, sum(file.st_size for file in files), entry)
+
+
+def _remove(entry: Path) -> bool:
+    """Whether `entry` is gone. One that another process is making stays."""
+    try:
+        if entry.parent.name in ("compiled", "filled"):
+            entry.unlink()
+            return True
+        lock = filelock.FileLock(entry.parent / ".nmt-jax.lock") if entry.parent.name == "tfds" else lock_of(entry)
+        with lock.acquire(blocking=False):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+    except OSError:  # filelock.Timeout is one.
+        return False
+    return True

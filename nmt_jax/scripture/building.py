@@ -23,6 +23,7 @@ from nmt_jax.scripture import fitting, preparing
 from nmt_jax.scripture.books import drafted_book
 from nmt_jax.scripture.drafting import Draft, Drafter, mean_confidence, normal_form
 from nmt_jax.scripture.filling import Filler
+from nmt_jax.scripture.outputs import DRAFTS, SPLIT_FILES, TRANSLATED, Outputs
 from nmt_jax.scripture.preparing import Pair, Prepared
 from nmt_jax.scripture.selecting import Selected
 
@@ -97,11 +98,11 @@ class Build:
             books |= self._books(corpus, drafts, drafter, form)
         if empty := [record["refs"][0] for record in records if not record["translation"]]:
             log.warning("The model wrote nothing for %d row(s), first %s.", len(empty), empty[0])
-        contents = {preparing.TRANSLATED: preparing.as_json(records), **books}
-        for name, content in contents.items():
-            (self.workdir.path / name).parent.mkdir(parents=True, exist_ok=True)
-            writing.write_bytes(self.workdir.path / name, content)
-        return [os.fspath(self.workdir.path / name) for name in contents]
+        outputs = Outputs(self.workdir)
+        contents = {TRANSLATED: writing.json_bytes(records), **books}
+        contents = {outputs.name_for_draft(name, content): content for name, content in contents.items()}
+        outputs.write(contents)
+        return [os.fspath(outputs.path(name)) for name in contents]
 
     def _form(self, corpus: Selected) -> str:
         """If the job has read none of the target's text, its first books show how it is normalised."""
@@ -121,17 +122,14 @@ class Build:
 
     def _data(self) -> dict[str, Any]:
         """With too few rows to spare one, the model is validated on what it learns."""
-        held, folder = {source for source, _ in self._held_out}, self.workdir.path / preparing.SPLIT
+        held, outputs = {source for source, _ in self._held_out}, Outputs(self.workdir)
         rest, dev = [pair for pair in self._pairs if pair[0] not in held], self._held_out or self._pairs[:_HELD_OUT]
-        names = {part: (f"{part}.src.txt", f"{part}.trg.txt") for part in ("train", "dev")}
-        preparing.write_together(
-            folder, preparing.as_files(names["train"], rest) | preparing.as_files(names["dev"], dev)
-        )
+        outputs.write(preparing.as_files(SPLIT_FILES["train"], rest) | preparing.as_files(SPLIT_FILES["dev"], dev))
         if not held:
             log.warning("There are too few rows to hold any out, so the scores say nothing of new text.")
-        if "," in os.fspath(folder):
+        if "," in os.fspath(self.workdir.path):
             raise UserError(f"{self.workdir.path} has a comma in its path. Give another --workdir.")
-        train, dev_set = (",".join(os.fspath(folder / name) for name in own) for own in names.values())
+        train, dev_set = (",".join(os.fspath(outputs.path(name)) for name in names) for names in SPLIT_FILES.values())
         return {**api.data_settings([train], [dev_set], *self.prepared.job.languages), "data.drop_dev_overlap": False}
 
     def _books(self, corpus: Selected, drafts: dict[Passage, Draft], drafter: Drafter, form: str) -> dict[str, bytes]:
@@ -146,7 +144,7 @@ class Build:
                 if (passage := book.passages[piece.passage]) in drafts:
                     notes[piece.usfm.strip()] = f"A note at {passage.places[0]}"
         fill = Filler(drafts, None if job.notes == "drop" else drafter.texts(notes, form), job.styles == "keep")
-        folder, found = [preparing.DRAFTS], {}
+        folder, found = [DRAFTS], {}
         if sum(bool(other.bibles and other.wanted) for other in self.prepared.corpora) > 1:
             number = [other.id for other in self.prepared.corpora].index(corpus.id) + 1
             folder.append(f"{number}-{re.sub(r'[^A-Za-z0-9_-]', '_', corpus.id)[:60]}")

@@ -1,4 +1,7 @@
-"""The languages of FLORES-200 (NLLB Team, 2022), which NLLB-200 was trained on."""
+"""The languages of FLORES-200 (NLLB Team, 2022), in whose form a job names its languages.
+
+NLLB-200's tokens differ from them in a few cases, so a model is asked for its own.
+"""
 
 import re
 

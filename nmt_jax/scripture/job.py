@@ -11,7 +11,7 @@ from etils import epath
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import KEYS, Settings
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.io import paths, reading
+from nmt_jax.io import paths, reading, url_secrets
 from nmt_jax.pretrained import PREFIX
 from nmt_jax.records import is_text
 from nmt_jax.scripture import flores
@@ -163,7 +163,10 @@ def _file(file: _Object, folder: epath.Path) -> File:
     else:
         vref = (vref := file.get("vref", str, "")) and _beside(vref, folder)
     return File(
-        _beside(file.get("location", str), folder), kind, file.get("textId", str, "" if kind != "text" else None), vref
+        _beside(url_secrets.hidden(file.get("location", str)), folder),
+        kind,
+        file.get("textId", str, "" if kind != "text" else None),
+        vref,
     )
 
 

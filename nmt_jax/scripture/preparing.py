@@ -1,15 +1,11 @@
 """The job's first stage, which needs no model: it writes the rows to train on and those to pretranslate."""
 
-import contextlib
 import dataclasses
-import json
 import logging
 import os
 import random
 import re
-import signal
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from etils import epath
@@ -18,14 +14,12 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, writing
 from nmt_jax.scripture import flores
-from nmt_jax.scripture.job import Job
+from nmt_jax.scripture.job import DEFAULT_PARENT, Job
+from nmt_jax.scripture.outputs import DRAFTS, ROW_FILES, SPLIT, TO_TRANSLATE, TRAIN, TRANSLATED, Outputs
 from nmt_jax.scripture.selecting import Selected, Wanted, select
 
 log = logging.getLogger(__name__)
 
-TRAIN = "train.src.txt", "train.trg.txt"
-TO_TRANSLATE, TRANSLATED = "pretranslate.src.json", "pretranslate.trg.json"
-SPLIT, DRAFTS = "split", "drafts"
 _LINE_ENDS = re.compile("[\n-\r\x1c-\x1e\x85\u2028\u2029]")  # Those of any program that may read the files.
 
 Pair = tuple[str, str]
@@ -57,30 +51,28 @@ class Prepared:
 def prepare(job: Job, workdir: Workdir) -> Prepared:
     _check_apart(job, workdir.path)
     workdir.check_usable()
+    outputs = Outputs(workdir)
     rng = random.Random(job.seed)
     corpora = [select(corpus, job.use_key_terms, rng) for corpus in job.corpora]
     rows = [(row.source, row.target) for corpus in corpora for row in corpus.train]
     terms = [pair for corpus in corpora for pair in corpus.terms]
     prepared = Prepared(job, corpora, list(filter(all, rows)), terms)
     _report(prepared, rows)
-    if not (prepared.rows or terms) and (unknown := [code for code in job.languages if code not in flores.CODES]):
+    unknown = [code for code in job.languages if code not in flores.CODES]
+    if unknown and job.parent == DEFAULT_PARENT and not (prepared.rows or terms):  # Known without a download.
         raise UserError(
-            f"{job.file} selects no row with text on both sides, and {unknown[0]} is not in FLORES-200, so no model "
-            "knows it. Select some translated text with trainOnAll, trainOnTextIds or trainOnChapters."
+            f"{job.file} selects no row with text on both sides, and {unknown[0]} is not in FLORES-200, so NLLB "
+            "does not know it. Select some translated text with trainOnAll, trainOnTextIds or trainOnChapters."
         )
-    to_translate = as_json([record(*own, own[1].row.source) for own in prepared.wanted])
+    to_translate = writing.json_bytes([record(*own, own[1].row.source) for own in prepared.wanted])
     contents = {**as_files(TRAIN, [*rows, *terms]), TO_TRANSLATE: to_translate}
-    if TO_TRANSLATE in write_together(workdir.path, contents):
-        (workdir.path / TRANSLATED).unlink(missing_ok=True)  # It answers the earlier file.
+    outputs.check_ours(ROW_FILES, contents)
+    outputs.write(contents, outdated=[TRANSLATED] if outputs.changes(TO_TRANSLATE, to_translate) else [])
     return prepared
 
 
 def record(corpus: Selected, wanted: Wanted, text: str) -> dict[str, Any]:
     return {"corpusId": corpus.id, "textId": wanted.text_id, "refs": wanted.refs, "translation": text}
-
-
-def as_json(records: Sequence[Mapping[str, Any]]) -> bytes:
-    return (json.dumps(records, indent=2, ensure_ascii=False) + "\n").encode()
 
 
 def as_files(names: Iterable[str], pairs: Sequence[Pair]) -> dict[str, bytes]:
@@ -90,42 +82,12 @@ def as_files(names: Iterable[str], pairs: Sequence[Pair]) -> dict[str, bytes]:
     }
 
 
-def write_together(folder: epath.Path, contents: Mapping[str, bytes]) -> list[str]:
-    """Writes all or none, and returns those that have changed."""
-    changed = {name: own for name, own in contents.items() if not _holds(folder / name, own)}
-    folder.mkdir(parents=True, exist_ok=True)
-    with _signals_held(), contextlib.ExitStack() as stack:
-        for name, content in changed.items():
-            stream = stack.enter_context(writing.replacing(folder / name))
-            stream.write(content)
-            stream.flush()
-    return list(changed)
-
-
-def _holds(file: epath.Path, content: bytes) -> bool:
-    return file.is_file() and file.read_bytes() == content
-
-
-@contextlib.contextmanager
-def _signals_held() -> Iterator[None]:
-    caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    for own in caught:
-        signal.raise_signal(own)
-
-
 def _check_apart(job: Job, workdir: epath.Path) -> None:
     given = [file for corpus in job.corpora for file in (*corpus.sources, *corpus.targets)]
-    folder = paths.absolute(workdir)
+    folder = writing.destination(workdir)
     written = [folder / name for name in (*TRAIN, TO_TRANSLATE, TRANSLATED, SPLIT, DRAFTS)]
     for name in (job.file, *(file.location for file in given if not paths.is_url(file.location))):
-        path = paths.absolute(paths.path(name))
+        path = writing.destination(paths.path(name))
         if folder.is_relative_to(path) or any(map(path.is_relative_to, written)):
             raise UserError(f"A job in {os.fspath(workdir)} would change its input {name}. Give another --workdir.")
 

@@ -36,7 +36,7 @@ class Mirror:
             root = Path(self.local.path)
             for file in filter(Path.is_file, root.rglob("*") if self.local is not self._workdir else ()):
                 state = file.stat().st_mtime_ns, file.stat().st_size
-                if self._sent.get(file) != state and file.suffix != ".partial":
+                if self._sent.get(file) != state and not writing.is_partial(file.name):
                     writing.write_bytes(self._workdir.path / file.relative_to(root).as_posix(), file.read_bytes())
                     self._sent[file] = state
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nmt_jax import hosts
 from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError
 from nmt_jax.models.network import Weights
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.schedules import share_before_falling
@@ -20,6 +21,7 @@ from nmt_jax.training.validation import Validator
 log = logging.getLogger(__name__)
 
 _MOST_STEPS = 2**31 - 1
+_FEWEST_TIMED_STEPS = 10
 _MOST_VALIDATIONS = 40
 _VALIDATION_SHARE = 0.04  # Of a run's time.
 _REVIEWS = 50  # In the length of a run.
@@ -56,8 +58,7 @@ class Plan:
             self._pace = _measure(stepper, parent, feed, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
             apart = self._pace.validation / self._pace.step / _VALIDATION_SHARE
             steps = self._affordable(done, train.eval_every or apart)
-            if time.monotonic() > self._deadline:
-                log.warning("Setting up took all of train.minutes=%g, so the run has one step.", train.minutes)
+            hosts.from_lead(lambda: self._check_time_left(steps, done, started))
             timed = {"optimizer.warmup_steps": optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))}
         validations = int(np.clip(steps // apart, 1, _MOST_VALIDATIONS))
         every = train.eval_every or math.ceil(steps / validations)
@@ -83,6 +84,20 @@ class Plan:
         if steps != self.config.train.steps:
             self.config = self.config.updated({"train.steps": steps})
             self._record(self.config)
+
+    def _check_time_left(self, steps: int, done: int, started: float) -> None:
+        """A run of a few steps would end as if it had succeeded, with a model that has learnt nothing."""
+        minutes, spent = self.config.train.minutes, (time.monotonic() - started) / 60
+        account = f"Setting up took {spent:.2g} of train.minutes={minutes:g}"
+        if steps < min(self._most, done + _FEWEST_TIMED_STEPS):
+            raise UserError(
+                f"{account}, and a step takes {self._pace.step:.2g} s, so there is no time to train. "
+                "Raise train.minutes, or run this again when the machine is less busy: setting up is then quicker."
+            )
+        if spent > minutes / 2:
+            log.warning(
+                "%s, which leaves %d steps. More minutes would give a much better model.", account, steps - done
+            )
 
     def _affordable(self, done: int, validate_every: float) -> int:
         left = self._deadline - time.monotonic() - self._pace.validation

@@ -1,28 +1,29 @@
 """From the user's settings to a complete config and encoded data, for a new run or one that goes on."""
 
 import dataclasses
-import json
 import logging
 import math
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from etils import epath
 
 from nmt_jax import placeholders, runtime, streams
 from nmt_jax.checkpoints import model_folder
-from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.checkpoints.workdir import Workdir, run_that_owns
 from nmt_jax.config.loading import checked, from_record, override, to_record
+from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.data import sources
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
 from nmt_jax.data.others import model_settings
-from nmt_jax.data.store import SHARDS, Manifest, Store, is_store
+from nmt_jax.data.store import MANIFEST, Manifest, Store, files_of, is_store
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import NewerFormat, UserError
 from nmt_jax.inference.opening import show_origin
-from nmt_jax.io import paths, reading, writing
+from nmt_jax.io import folders, paths, reading, writing
 from nmt_jax.records import SOURCE
 from nmt_jax.training import embeddings, options, recipe
 from nmt_jax.training.parents import Parent
@@ -33,7 +34,14 @@ log = logging.getLogger(__name__)
 # Keys that do not change what is learnt. The corpora may move, for their content is compared.
 _CORPORA = ("data.train", "data.dev", "data.exclude", "data.encoding", "data.columns")
 _FREE = ("mesh.", "decode.", "train.patience", "train.log_", "train.eval_", "train.checkpoint_", "train.keep_")
-_FREE_KEYS = ("train.accumulate", "train.validation_command", "model.remat", "model.attention", "problem.path")
+_FREE_KEYS = (
+    "train.accumulate",
+    "train.validation_command",
+    "model.remat",
+    "model.attention",
+    "problem.path",
+    "train.deterministic",
+)
 _PLANNED = ("train.eval_every", "optimizer.warmup_steps")  # At 0, the plan fills these in.
 _AFRESH = "Give another --workdir, or add --overwrite to start afresh."
 
@@ -50,17 +58,22 @@ class Prepared:
     def save_data(self, workdir: Workdir) -> None:
         writing.write_json(workdir.data, self.dataset.record)
         self.store.save(workdir.prepared)
-        if pairs := [json.dumps(dict(pair.streams), ensure_ascii=False) + "\n" for pair in self.dataset.test]:
-            writing.write_bytes(workdir.test, "".join(pairs).encode())
+        if self.dataset.test:
+            rows = (
+                {**pair.streams, **({"direction": pair.direction} if pair.direction else {})}
+                for pair in self.dataset.test
+            )
+            writing.write_bytes(workdir.test, b"".join(writing.json_bytes(row, indent=None) for row in rows))
 
     def save_config(self, workdir: Workdir, config: Config) -> None:
         """`config` has the planned steps."""
         writing.write_json(workdir.config, to_record(config, self.limits_asked))
 
-    def batches(self, workdir: Workdir, shards: int) -> Batches:
+    def batches(self, remembered: Callable[..., Any], shards: int) -> Batches:
+        """`remembered` keeps the plans of packing, as `Workdir.remembered` does."""
         data, seed = self.config.data, self.config.seed if self.config.data.shuffle else None
         pairs, parts, labels = self.dataset.train, self.dataset.parts, self.config.model.writes == "label"
-        return Batches(pairs, data.batch_tokens, seed, shards, parts, workdir.remembered, labels, data.batch_sentences)
+        return Batches(pairs, data.batch_tokens, seed, shards, parts, remembered, labels, data.batch_sentences)
 
     def message(self) -> dict[str, Any]:
         """What another host needs, beside the workdir, to have the same."""
@@ -75,37 +88,59 @@ class Prepared:
 
 def begin(given: Settings, earlier: Sequence[epath.Path] = ()) -> Prepared:
     """`earlier` names prepared folders that may spare the work."""
-    store, given, parent = _obtain(given, earlier)
+    store, given, parent = _obtain(given, earlier, _vocab_size_for_run)
     prepared = _complete(store, recipe.choose(given, _circumstances(store.manifest.target_bytes, parent)))
     return dataclasses.replace(prepared, parent=parent)
 
 
-def write_prepared(given: Settings, folder: epath.Path) -> Dataset:
-    """A run on the folder takes the data keys of `given` as its defaults."""
+def write_prepared(given: Settings, folder: epath.Path, overwrite: bool = False) -> Dataset:
+    """A run on the folder takes the data keys of `given` as its defaults. Only `overwrite` replaces other corpora."""
     writing.check_writable(folder, "--output")
-    if Workdir(folder.parent).holds_run() and folder.name == Workdir(folder.parent).prepared.name:
-        raise UserError(f"--output={folder} would replace the data of a run. Give another folder.")
-    if (
-        folder.exists()
-        and not is_store(str(folder))
-        and any(file.name != SHARDS or any(file.iterdir()) for file in folder.iterdir())
-    ):
+    if run_that_owns(folder):
+        raise UserError(f"--output={folder} would replace a part of a run. Give another folder.")
+    if not (files_of(folder) or folders.is_vacant(folder)):
         raise UserError(f"--output={folder} holds other files. Give a new or empty folder.")
-    store, given, _ = _obtain(given, [folder])
+    earlier = _whole_manifest(folder)
+    store, given, _ = _obtain(given, [folder], recipe.vocab_size_for_corpus)
+    if earlier and not overwrite and not _is_same_corpus(earlier, store.manifest):
+        names = " and ".join(name for name, _ in earlier.corpora)
+        raise UserError(f"{folder} holds the prepared data of {names}. Give another --output, or add --overwrite.")
     dataset = _complete(store, _of(given, "data.", "vocab.", "model.encoder_layers", "model.prepend")).dataset
     of_data = _of(given, "data.", "init.model", "init.related_lang")
     kept = {name: value for name, value in of_data.items() if name not in (*_CORPORA, "data.batch_tokens")}
-    store.changed(settings=kept).save(folder)
-    writing.write_json(Workdir(folder).data, dataset.record)
+    store.changed(settings=kept).save(folder, dataset.record)
     return dataset
 
 
-def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict[str, Any], Parent | None]:
-    """The data, and `given` with what prepared data and a parent have already settled."""
+def _whole_manifest(folder: epath.Path) -> Manifest | None:
+    try:
+        return Manifest.read(folder)
+    except NewerFormat:
+        raise
+    except UserError:  # Damaged data is of no use to anyone.
+        return None
+
+
+def _is_same_corpus(old: Manifest, new: Manifest) -> bool:
+    """Whether they have the same text, or come from files of the same names, which may have been edited."""
+    return old.fingerprint == new.fingerprint or [name for name, _ in old.corpora] == [name for name, _ in new.corpora]
+
+
+def _vocab_size_for_run(settings: Settings, target_bytes: int) -> Any:
+    return recipe.choose(settings, _circumstances(target_bytes))["vocab.size"]
+
+
+def _obtain(
+    given: Settings, earlier: Sequence[epath.Path], vocab_size: Callable[[Settings, int], int]
+) -> tuple[Store, dict[str, Any], Parent | None]:
+    """The data, and `given` with what prepared data and a parent have already settled.
+
+    If no setting states the size of the vocabulary, `vocab_size` chooses it from the bytes of target text.
+    """
     corpora = given.get("data.train", ())
-    folders = {name: Manifest.read(paths.path(name)) for name in corpora if is_store(name)}
+    manifests = {name: Manifest.read(paths.path(name)) for name in corpora if is_store(name)}
     defaults: dict[str, Any] = {}
-    for name, manifest in folders.items():
+    for name, manifest in manifests.items():
         settled = _of(manifest.settings, "data.source_", "data.target_", "data.directions", "data.tokenizer")
         settled = checked(settled) | {"data.task": manifest.task}
         if not (given.get("init.model") or manifest.parent_vocab):
@@ -129,7 +164,7 @@ def _obtain(given: Settings, earlier: Sequence[epath.Path]) -> tuple[Store, dict
     given = options.settled(embeddings.with_vectors(given))
 
     def vocab(target_bytes: int) -> VocabConfig:
-        chosen = given if "vocab.size" in given else recipe.choose(given, _circumstances(target_bytes))
+        chosen = given if "vocab.size" in given else {**given, "vocab.size": vocab_size(given, target_bytes)}
         return Config().updated(_of(chosen, "vocab.")).vocab
 
     return sources.obtain(Config().updated(_of(given, "data.")).data, vocab, earlier), given, None
@@ -177,17 +212,22 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     """Keys that are left out keep their saved values."""
     try:
         saved, asked = from_record(reading.read_json(workdir.config))
+    except NewerFormat as error:
+        raise NewerFormat(f"The run in {workdir.path} cannot go on: {error}") from None
     except UserError as error:
         raise UserError(f"The run in {workdir.path} cannot go on: {error} {_AFRESH}") from None
+    saved = without_secrets(saved)
     given = {name: value for name, value in given.items() if value or name not in _PLANNED}
     if saved.get("data.fit_memory"):
         given.pop("data.batch_tokens", None)
     if changed := _changes(saved, given, (*_FREE, *_FREE_KEYS, *_CORPORA, *LIMITS)):
-        raise UserError(f"{workdir.path} holds a run with other settings: {changed}. {_AFRESH}")
+        raise UserError(f"{workdir.path} holds a run with other settings: {changed}. {_other_ways(workdir)}")
     planned = _limits(given) in ({}, asked)
     # A run that died between its first model and its first checkpoint will make the same model again.
     if not workdir.steps() and not (planned and model_folder.load(workdir.model).step <= saved["train.eval_every"]):
-        raise UserError(f"{workdir.path} holds a trained model, but no checkpoint to go on from. {_AFRESH}")
+        raise UserError(
+            f"{workdir.path} holds a trained model, but no checkpoint to go on from. {_other_ways(workdir)}"
+        )
     if not planned and given.get("train.minutes"):
         log.info("train.minutes has changed, so this command adds %g minutes to the run.", given["train.minutes"])
     kept = {name: value for name, value in given.items() if not (planned and name in LIMITS)}
@@ -196,8 +236,9 @@ def resume(given: Settings, workdir: Workdir) -> Prepared:
     config = Config().updated(options.settled(override(saved, kept)))
     show_origin(config.origin)
     store = _own_data(config, workdir)
-    if changed := sources.difference(config.data, Config().updated(saved).data, store.manifest):
-        raise UserError(f"{workdir.path} holds a run on other data: {changed}. {_AFRESH}")
+    prepared_at = (workdir.prepared / MANIFEST).stat().mtime + 1  # It is in whole seconds.
+    if changed := sources.difference(config.data, Config().updated(saved).data, store.manifest, prepared_at):
+        raise UserError(f"{workdir.path} holds a run on other data: {changed}. {_other_ways(workdir)}")
     return Prepared(config, store, make_dataset(store, config), (asked or {}) if planned else _limits(given), planned)
 
 
@@ -211,14 +252,24 @@ def _own_data(config: Config, workdir: Workdir) -> Store:
         log.warning("%s It is being made again.", str(error).rpartition(". ")[0] + ".")
     parent = Parent.open(config.settings())
     vocab = parent.vocabulary(config.settings()) if parent else lambda _: config.vocab
-    store, record = sources.obtain(config.data, vocab), reading.read_json(workdir.data)
+    record = reading.read_json(workdir.data)
+    store = sources.obtain(config.data, vocab, splits_near_copies=record.get("splits_near_copies", False))
     for name, now in store.manifest.fingerprints().items():
         if now != record.get(name):
             raise UserError(
-                f"The {name} of the data in {workdir.path} was {record.get(name)} and is now {now}. {_AFRESH}"
+                f"The {name} of the data in {workdir.path} was {record.get(name)} and is now {now}. "
+                f"{_other_ways(workdir)}"
             )
     store.save(workdir.prepared)
     return store
+
+
+def _other_ways(workdir: Workdir) -> str:
+    """The remedy for a command that cannot resume the run in `workdir`."""
+    if not model_folder.is_model(workdir.model):
+        return _AFRESH
+    init = shlex.quote(f"--init={workdir.path}")
+    return f"To train its model further, give {init} and another --workdir. To delete it, add --overwrite."
 
 
 def _changes(old: Settings, new: Settings, free: tuple[str, ...]) -> str:

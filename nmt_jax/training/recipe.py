@@ -74,7 +74,7 @@ class Circumstances:
 def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     """`given`, completed with all that can be chosen before the text is encoded."""
     kind = at.kind
-    corpus = max(1.0, at.target_bytes / (1 if given.get("vocab.kind") in _SPELT_OUT else _BYTES_A_TOKEN))
+    corpus = _corpus_tokens(given, at.target_bytes)
     operations = 60 * (given.get("train.minutes") or _UNSTATED_MINUTES[kind]) * _OPERATIONS_A_SECOND[kind]
     operations *= 2 if at.bfloat16 else 1
     chosen, tokens = (_from_parent if at.parent_weights else _from_nothing)(
@@ -92,6 +92,21 @@ def choose(given: Settings, at: Circumstances) -> dict[str, object]:
     if tokens < fewest * chosen["data.batch_tokens"]:
         return {**chosen, "train.steps": fewest}
     return {**chosen, "train.epochs": round(tokens / corpus, 2)}
+
+
+def vocab_size_for_corpus(settings: Settings, target_bytes: int) -> int:
+    """The vocabulary of the largest model that the text can fill, whatever the device and the time."""
+    corpus = _corpus_tokens(settings, target_bytes)
+    return _entries_a_piece(settings) * _vocab_size(corpus, _size(corpus, math.inf).width)
+
+
+def _corpus_tokens(settings: Settings, target_bytes: int) -> float:
+    return max(1.0, target_bytes / (1 if settings.get("vocab.kind") in _SPELT_OUT else _BYTES_A_TOKEN))
+
+
+def _entries_a_piece(settings: Settings) -> int:
+    """A vocabulary of whole words needs more entries than one of subwords."""
+    return 3 if settings.get("vocab.kind") == "word" else 1
 
 
 class _Budget(NamedTuple):
@@ -125,7 +140,7 @@ def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[
         size = size._replace(encoder_layers=0, decoder_layers=size.encoder_layers + size.decoder_layers - 1)
     if given.get("model.name") == "rnn":
         size = size._replace(encoder_layers=-(-size.encoder_layers // 3), decoder_layers=-(-size.decoder_layers // 2))
-    vocab_size = given.get("vocab.size", _vocab_size(corpus, width) * (3 if given.get("vocab.kind") == "word" else 1))
+    vocab_size = given.get("vocab.size", _entries_a_piece(given) * _vocab_size(corpus, width))
     tokens, batch = budget.spend(given, size.weights(vocab_size), _EPOCHS.get(given.get("data.task", ""), 40))
     return {
         **{f"model.{name}": value for name, value in size._asdict().items()},

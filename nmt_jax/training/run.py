@@ -18,10 +18,12 @@ from nmt_jax import hosts
 from nmt_jax import mesh as meshes
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.config.loading import from_record
 from nmt_jax.config.schema import METRICS, Config, Settings
 from nmt_jax.data.batches import Batches
-from nmt_jax.errors import UserError
+from nmt_jax.errors import Outage, UserError, out_of_memory
 from nmt_jax.inference.opening import weights_at
+from nmt_jax.io import reading
 from nmt_jax.models import deltas
 from nmt_jax.models.network import Weights
 from nmt_jax.records import SIDES
@@ -30,27 +32,32 @@ from nmt_jax.training.checkpoints import Checkpoints, inspect, restore_newest
 from nmt_jax.training.feed import Feed
 from nmt_jax.training.interrupts import Interrupts
 from nmt_jax.training.loop import Loop
-from nmt_jax.training.mirror import Mirror
-from nmt_jax.training.opening import open_run, whole_model
+from nmt_jax.training.opening import RunDirectory, whole_model
 from nmt_jax.training.page import Page
 from nmt_jax.training.parents import Parent
 from nmt_jax.training.preparing import Prepared
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.reports import Reports, Silence
+from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import Stepper
 from nmt_jax.training.tuning import Tuning
 from nmt_jax.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
+_MEMORY_REMEDY = (
+    "Lower data.batch_tokens or raise train.accumulate, set model.remat, or share the weights out with mesh.fsdp."
+)
+
 
 def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> Progress:
     """Trains, or goes on with the run in `workdir`. `train.minutes` counts from `started`, on the monotonic clock."""
-    with contextlib.ExitStack() as stack:
-        prepared, mirror = _open(given, workdir, overwrite, stack)
-        prepared = _with_batch(prepared, workdir)
+    with out_of_memory(_MEMORY_REMEDY), contextlib.ExitStack() as stack:
+        directory = RunDirectory(workdir, stack)
+        prepared = directory.open(given, overwrite, lambda prepared: _tuning_and_mesh(prepared)[0])
+        prepared = _with_batch(prepared, directory.current)
         parts = meshes.batch_shards(_tuning_and_mesh(prepared)[1]) * prepared.config.train.accumulate
-        batches = prepared.batches(workdir, parts)
+        batches = prepared.batches(directory.remembered, parts)
         prepared = _with_attention(prepared, batches, parts)
         config, dataset = prepared.config, prepared.dataset
         tuning, mesh = _tuning_and_mesh(prepared)
@@ -59,17 +66,16 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
         _describe(prepared, tuning, mesh, batches, validator)
 
         interrupts, held = Interrupts(), stack.enter_context(contextlib.ExitStack())  # Held until the last save ends.
-        state, progress = restore_newest(workdir, stepper.abstract_state)
+        state, progress = restore_newest(directory.current, stepper.abstract_state)
         if progress.best_step and not hosts.from_lead(lambda: bool(whole_model(workdir.model))):
             _mend_model(prepared, workdir, progress.best_step)
-        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train)))
         if progress.out_of_patience(config.train.patience) or (
             prepared.planned and progress.step >= config.train.steps
         ):
             log.info("The run in %s has ended. Raise its limit or train.patience to go on.", workdir.path)
             return progress
 
-        parent = hosts.on_each(lambda: _parent_weights(prepared, workdir, tuning, state is None))
+        parent = hosts.on_each(lambda: _parent_weights(prepared, directory.current, tuning, state is None))
         stepper.freeze(parent)
         _compile(stepper, parent, feed, validator)
         record = functools.partial(_save_config, prepared, workdir)
@@ -79,14 +85,20 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
             if progress.step >= plan.config.train.steps:
                 log.info("The run in %s has taken %d steps, which meets that limit.", workdir.path, progress.step)
                 return progress
+            if progress.step:
+                _warn_of_higher_rate(plan.config, workdir, progress)
+        if directory.is_staged:
+            _take_trial_step(stepper, parent, feed)
+            directory.replace_old_run()
         record(plan.config)
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(workdir, config.train)))
         steps = plan.config.train.steps
         start = f"Resuming at step {progress.step}, and training" if progress.step else "Training"
         log.info("%s to step %d (%.1f epochs) in %s.", start, steps, steps / feed.steps_per_epoch, workdir.path)
         reports: Reports | Silence = Silence()
-        if mirror:
+        if hosts.leads():
             page = Page(workdir.path.name, config, dataset, progress, lambda: validator.samples)
-            reports = stack.enter_context(contextlib.closing(Reports(mirror, page, progress.step, steps)))
+            reports = stack.enter_context(contextlib.closing(Reports(directory.mirror, page, progress.step, steps)))
         save_best = functools.partial(_save_best, prepared, workdir, {name: parent[name] for name in tuning.frozen})
         loop = Loop(plan, stepper, feed, validator, checkpoints, reports, save_best, progress, interrupts)
         held.enter_context(interrupts)
@@ -94,19 +106,24 @@ def run(given: Settings, workdir: Workdir, overwrite: bool, started: float) -> P
     return progress
 
 
-def _open(
-    given: Settings, workdir: Workdir, overwrite: bool, stack: contextlib.ExitStack
-) -> tuple[Prepared, Mirror | None]:
-    """The lead opens the run, and the other hosts then take its config and its data."""
-    opened: list[tuple[Prepared, Mirror]] = []
+def _take_trial_step(stepper: Stepper, parent: Weights, feed: Feed) -> None:
+    """Shows that a step fits in memory on every host. Its result is thrown away."""
+    jax.block_until_ready(stepper.step(stepper.start(parent), feed.at(0), np.int32(0), np.float32(0)))
+    hosts.gathered(None)
 
-    def lead() -> dict[str, object]:
-        opened.append(open_run(given, workdir, overwrite, lambda prepared: _tuning_and_mesh(prepared)[0], stack))
-        return opened[0][0].message()
 
-    message = hosts.from_lead(lead)
-    workdir.check_shared()
-    return hosts.on_each(lambda: opened[0] if opened else (Prepared.from_message(message, workdir), None))
+def _warn_of_higher_rate(extended: Config, workdir: Workdir, progress: Progress) -> None:
+    """A longer run has a longer schedule, so a learning rate that has decayed goes up again."""
+    old_steps = hosts.from_lead(lambda: from_record(reading.read_json(workdir.config))[0]["train.steps"])
+    last_step = min(progress.step, old_steps) - 1
+    old_rate = learning_rate(extended.optimizer, last_step, old_steps, progress.plateaus)
+    new_rate = learning_rate(extended.optimizer, progress.step, extended.train.steps, progress.plateaus)
+    if new_rate > 2 * old_rate:
+        log.warning(
+            "The learning rate had fallen to %.2g, and the longer schedule takes it back up to %.2g. Scores may drop "
+            "until it falls again. The model of step %d is kept unless a better one follows.",
+            *(old_rate, new_rate, progress.best_step),
+        )
 
 
 def _with_batch(prepared: Prepared, workdir: Workdir) -> Prepared:
@@ -119,7 +136,10 @@ def _with_batch(prepared: Prepared, workdir: Workdir) -> Prepared:
 
 def _with_attention(prepared: Prepared, batches: Batches, parts: int) -> Prepared:
     rows = np.arange(batches.padded_rows // parts)
-    chosen = hosts.from_lead(lambda: attention_trial.choose(prepared.config.model, batches.at(0, rows)))
+    config = prepared.config
+    chosen = hosts.from_lead(
+        lambda: attention_trial.choose(config.model, batches.at(0, rows), config.train.deterministic)
+    )
     return dataclasses.replace(prepared, config=prepared.config.updated({"model.attention": chosen}))
 
 
@@ -169,6 +189,8 @@ def _mend_model(prepared: Prepared, workdir: Workdir, step: int) -> None:
     log.warning("%s is missing or damaged, so it is made again from the checkpoint of step %d.", workdir.model, step)
     try:
         weights = hosts.on_each(lambda: weights_at(workdir, step))
+    except Outage:
+        raise
     except UserError:
         log.warning("That checkpoint cannot be read either. Use the others with --step.")
         return

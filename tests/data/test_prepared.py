@@ -172,7 +172,7 @@ def test_a_folder_beside_other_text_keeps_its_validation_set_and_its_exclusions(
 
 
 def test_a_failure_to_prepare_again_leaves_the_folder_whole(folder, tmp_path, cli, monkeypatch):
-    again = "prepare", f"--train={tsv(tmp_path / 'b.tsv', PAIRS[:99])}", SIZE
+    again = "prepare", f"--train={tsv(tmp_path / 'b.tsv', PAIRS[:99])}", SIZE, "--overwrite"
     cli(*again, f"--output={tmp_path / 'cached'}")
     with monkeypatch.context() as patch:
         patch.setattr(writing, "write_bytes", lambda file, _: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
@@ -184,3 +184,29 @@ def test_a_failure_to_prepare_again_leaves_the_folder_whole(folder, tmp_path, cl
         dataset(str(folder), held_out=2)
     (folder / "prepared.json").unlink()
     assert "prepared.json is missing" in cli("read", folder, status=2).err
+
+
+def test_another_corpus_or_a_later_format_is_not_replaced(folder, tmp_path, cli):
+    before, other = helpers.snapshot(folder), f"--train={tsv(tmp_path / 'b.tsv', PAIRS[:99])}"
+    assert "holds the prepared data of" in cli("prepare", other, SIZE, f"--output={folder}", status=2).err
+    assert helpers.snapshot(folder) == before
+    cli("prepare", f"--train={tsv(tmp_path / 'a.tsv', PAIRS[:200])}", SIZE, f"--output={folder}")
+    assert len(cli("read", folder).out.splitlines()) == 200
+    (manifest := folder / "prepared.json").write_text(manifest.read_text().replace('_version": 1', '_version": 2'))
+    before = helpers.snapshot(folder)
+    assert "Upgrade" in cli("prepare", other, SIZE, f"--output={folder}", "--overwrite", status=2).err
+    assert helpers.snapshot(folder) == before
+
+
+def test_prepare_sizes_the_vocabulary_from_the_corpus_alone(tmp_path, cli, monkeypatch):
+    """The text stands for 40 million pairs, for which a CPU's hour would get 4,000 pieces."""
+    read = texts.Texts.__init__
+
+    def read_as_large(self, *arguments):
+        read(self, *arguments)
+        self.target_bytes = 5 * 10**9
+
+    monkeypatch.setattr(texts.Texts, "__init__", read_as_large)
+    monkeypatch.setattr(texts, "_VOCAB_BYTES", 10**10)
+    cli("prepare", f"--train={tsv(tmp_path / 'a.tsv', PAIRS)}", f"--output={tmp_path / 'data'}")
+    assert json.loads((tmp_path / "data/prepared.json").read_text())["vocab_asked"]["size"] == 32000

@@ -43,6 +43,8 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
     weights = (folder / "weights.safetensors").stat().st_size
     for name in json.loads((folder / "export.json").read_text())["functions"].values():
         exported = jax.export.deserialize(bytearray((folder / name).read_bytes()))
+        assert "nmt_jax/" not in exported.mlir_module()  # The exporter's own paths.
+        assert b"site-packages" not in (folder / name).read_bytes()
         assert exported.platforms == ("cpu", "cuda", "tpu")
         assert jax.export.is_symbolic_dim(exported.in_avals[-1].shape[0])
         assert sum(aval.size * 4 for aval in exported.in_avals[:-2]) > 0.9 * weights  # They are arguments.

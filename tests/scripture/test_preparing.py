@@ -221,11 +221,12 @@ def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path
         os.kill(os.getpid(), signal.SIGINT) if len(calls) == 4 else None
         return replacing(file)
 
-    monkeypatch.setattr(files, "replacing", interrupted)
+    monkeypatch.setattr(writing, "replacing", interrupted)
     prepare(*pair, trainOnAll=True, status=130)
     assert not list((tmp_path / "run").iterdir())
     prepare(status=130)
     assert sorted(file.name for file in (tmp_path / "run").iterdir()) == [
+        "build_files.json",
         "pretranslate.src.json",
         "train.src.txt",
         "train.trg.txt",

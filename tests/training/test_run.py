@@ -108,10 +108,13 @@ def test_early_stopping_keeps_the_best_and_counts_across_a_resume(train, tmp_pat
     assert open_model(tmp_path).step == 5
 
 
-def test_an_ended_run_is_left_alone_and_a_higher_limit_extends_it(train, copy, unbroken):
+def test_an_ended_run_is_left_alone_and_a_higher_limit_extends_it(train, copy, unbroken, caplog):
     assert train(copy).steps == 20
     assert helpers.metrics(copy) == helpers.metrics(unbroken)
     assert nmt_jax.train({"train.steps": 24}, workdir=copy).steps == 24
+    last, first_new = (row["train/learning_rate"] for row in helpers.metrics(copy) if row["step"] in (20, 22))
+    assert first_new > 2 * last
+    assert f"The learning rate had fallen to {last:.2g}" in caplog.text
     assert helpers.metrics(copy)[: len(helpers.metrics(unbroken))] == helpers.metrics(unbroken)
 
 
@@ -119,7 +122,7 @@ def test_other_settings_or_text_are_refused(train, copy, unbroken, task):
     with pytest.raises(nmt_jax.UserError, match=r"run holds .*model.width was 32 and is now 64.*--overwrite"):
         train(copy, {"model.width": 64})
     with pytest.raises(
-        nmt_jax.UserError, match=r"training text was .*train.en.*pairs.* and is now .*test.en.*40 pairs"
+        nmt_jax.UserError, match=r"training text was .*train.en.*pairs.* and is now .*test.en.*40 pairs.*--init="
     ):
         train(copy, train=helpers.corpus(task, "test"))
     with pytest.raises(nmt_jax.UserError, match="no such file"):

@@ -1,0 +1,41 @@
+"""Which files of a model folder or an export are ours. Only those are replaced, and none by a stray `--output`."""
+
+import re
+
+from etils import epath
+
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.io import reading
+
+JAX_MANIFEST, CTRANSLATE2_MANIFEST = "export.json", "ctranslate2.json"
+MANIFESTS = (JAX_MANIFEST, CTRANSLATE2_MANIFEST, model_folder.MANIFEST)
+EXPORTED_FROM = "exported_from"  # In the model.json of an export: the checksum of the weights that it was made from.
+_TOKENIZER = r"(source|target)\.spm"
+_FILES_OF_FORMAT = {
+    "model": r"weights\.safetensors",
+    "jax": rf"export\.json|weights\.safetensors|translate\.py|tokens\.json|search_\d+\.jaxexport|{_TOKENIZER}",
+    "ctranslate2": rf"ctranslate2\.json|model\.bin|config\.json|(shared|source|target)_vocabulary\.json|{_TOKENIZER}",
+}
+
+
+def format_of(folder: epath.Path) -> str | None:
+    """`model`, `jax` or `ctranslate2`, or None if nmt-jax has written no model to `folder`."""
+    if not reading.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab"):
+        return None
+    if (folder / CTRANSLATE2_MANIFEST).exists():
+        return "ctranslate2"
+    return "jax" if (folder / JAX_MANIFEST).exists() else "model"
+
+
+def is_export(folder: epath.Path) -> bool:
+    """Whether `export` wrote `folder`. Release 0.1.0 did not mark an export in the `model` format as one."""
+    is_marked = reading.is_json_with(folder / model_folder.MANIFEST, EXPORTED_FROM)
+    return is_marked or format_of(folder) in ("jax", "ctranslate2")
+
+
+def model_files(folder: epath.Path) -> list[str]:
+    """The names of the files that make up the model or export in `folder`."""
+    if not (form := format_of(folder)):
+        return []
+    names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[form], entry.name))
+    return [model_folder.MANIFEST, model_folder.VOCAB, *names]

@@ -1,0 +1,92 @@
+"""Writes a job's files into its workdir, and never over one that a person has made or corrected.
+
+`build_files.json` records the hash of each file that a job has written. Any other content is not ours to replace.
+"""
+
+import hashlib
+import itertools
+import logging
+from collections.abc import Iterable, Mapping
+
+from etils import epath
+
+from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.errors import UserError, check_format
+from nmt_jax.io import reading, writing
+
+log = logging.getLogger(__name__)
+
+TRAIN = "train.src.txt", "train.trg.txt"
+TO_TRANSLATE, TRANSLATED = "pretranslate.src.json", "pretranslate.trg.json"
+SPLIT, DRAFTS = "split", "drafts"
+SPLIT_FILES = {part: (f"{SPLIT}/{part}.src.txt", f"{SPLIT}/{part}.trg.txt") for part in ("train", "dev")}
+ROW_FILES = (*TRAIN, TO_TRANSLATE, TRANSLATED, *SPLIT_FILES["train"], *SPLIT_FILES["dev"])
+_LEDGER, _FORMAT_VERSION = "build_files.json", 1
+
+
+class Outputs:
+    """The files of a job in `workdir`, by their paths relative to it."""
+
+    def __init__(self, workdir: Workdir) -> None:
+        self._folder, self._ledger = workdir.path, workdir.path / _LEDGER
+        self._hashes: dict[str, list[str]] = {}
+        if self._ledger.exists():
+            if not reading.is_json_with(self._ledger, "format_version", "sha256"):
+                raise self._not_ours(_LEDGER)
+            record = reading.read_json(self._ledger)
+            check_format(self._ledger, record["format_version"], _FORMAT_VERSION)
+            self._hashes = record["sha256"]
+        elif workdir.holds_run() and all((self._folder / name).exists() for name in SPLIT_FILES["dev"]):
+            # Release 0.1.0 kept no record. Its rows are made again from the projects, but a draft may have been edited.
+            self._hashes = {name: [digest] for name in ROW_FILES if (digest := self._hash_of(name))}
+
+    def check_ours(self, names: Iterable[str], contents: Mapping[str, bytes]) -> None:
+        """Refuses any of `names` that exists and is not ours, unless it already has the content that it would get."""
+        for name in names:
+            if not self._is_replaceable(name, contents.get(name)):
+                raise self._not_ours(name)
+
+    def write(self, contents: Mapping[str, bytes], outdated: Iterable[str] = ()) -> None:
+        """Writes all of `contents` or none, and removes the files `outdated`."""
+        outdated = list(outdated)
+        self.check_ours([*contents, *outdated], contents)
+        changed = {self._folder / name: content for name, content in contents.items() if self.changes(name, content)}
+        # A kill may come between the record and the files, so it holds the hash of the old content too.
+        hashes = {name: sorted({self._hash_of(name), _hash(content)} - {""}) for name, content in contents.items()}
+        record = {"format_version": _FORMAT_VERSION, "sha256": self._hashes | hashes}
+        with writing.signals_held():
+            writing.write_together({self._ledger: writing.json_bytes(record), **changed})
+            for name in outdated:
+                (self._folder / name).unlink(missing_ok=True)
+        self._hashes |= hashes
+
+    def changes(self, name: str, content: bytes) -> bool:
+        return self._hash_of(name) != _hash(content)
+
+    def name_for_draft(self, name: str, content: bytes) -> str:
+        """`name`, or a name beside it if a person has changed the file that has it."""
+        others = (f"{name}.new{number if number > 1 else ''}" for number in itertools.count(1))
+        free = next(other for other in itertools.chain([name], others) if self._is_replaceable(other, content))
+        if free != name:
+            log.warning("%s may hold corrections, so it is kept, and the new draft is %s.", self.path(name), free)
+        return free
+
+    def path(self, name: str) -> epath.Path:
+        return self._folder / name
+
+    def _is_replaceable(self, name: str, content: bytes | None) -> bool:
+        known = [*self._hashes.get(name, ()), *([] if content is None else [_hash(content)])]
+        return not self.path(name).exists() or self._hash_of(name) in known
+
+    def _hash_of(self, name: str) -> str:
+        return _hash(self.path(name).read_bytes()) if self.path(name).is_file() else ""
+
+    def _not_ours(self, name: str) -> UserError:
+        return UserError(
+            f"{self.path(name)} is not as a job has written it, and this job would replace it. "
+            "Move it away, or give another --workdir."
+        )
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
