@@ -21,7 +21,8 @@ CORPUS += "; each may be compressed or a URL"
 CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
 CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
-READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer")
+READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer", "data.columns", "data.encoding")
+_LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
 
@@ -67,18 +68,19 @@ def add_problems(parser: Parser) -> None:
 
 
 def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
-    """Runs --config, and returns what it and the flags set of the keys `takes`."""
+    """Runs --config, and returns what it and the flags set of the keys `takes`, and the languages that it states."""
     if idle := flags.overrides.keys() - set(takes):
         raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
     settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
-    return {name: settings[name] for name in takes if name in settings}
+    return {name: settings[name] for name in (*takes, *_LANGUAGE_KEYS) if name in settings}
 
 
-def with_problem(given: Settings) -> Config:
-    """`given` over the settings of its problem and of its task."""
-    own = registry.defaults(registry.require(given["problem.name"]).problem) if given.get("problem.name") else {}
-    reading = {name: value for name, value in own.items() if name in (*READING_KEYS, "train.metrics")}
-    return Config().updated(tasks.settled({**reading, **given}))
+def with_problem(settings: Settings) -> Config:
+    """`settings` over those of their problem and of their task."""
+    name = settings.get("problem.name")
+    defaults = registry.defaults(registry.require(name).problem) if name else {}
+    reading = {key: value for key, value in defaults.items() if key in (*READING_KEYS, "train.metrics")}
+    return Config().updated(tasks.settled({**reading, **settings}))
 
 
 def add_reading(parser: Parser) -> None:
@@ -106,16 +108,28 @@ def add_encoding(parser: Parser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of files with no byte-order mark (default: utf-8)")
 
 
+def reading_settings(settings: Settings) -> dict[str, Any]:
+    """The `columns`, `encoding` and `fields` that `settings` state, as fields of `ReadOptions`."""
+    keys = {name: KEYS[f"data.{name}"] for name in ("columns", "encoding", "fields")}
+    stated = {name: key.check(settings[key.name]) for name, key in keys.items() if key.name in settings}
+    DataConfig(**stated)  # It refuses columns that are not two.
+    return stated
+
+
+def reading_flags(flags: argparse.Namespace) -> dict[str, Any]:
+    """The fields of `ReadOptions` that the command line states, other than the languages."""
+    stated = checked({"data.columns": vars(flags).get("columns"), "data.encoding": flags.encoding or None})
+    return reading_settings({**flags.overrides, **stated})
+
+
 def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
-    """The flags, over what a model or a config says."""
-    return ReadOptions(
-        flags.source_lang or data.source_lang,
-        flags.target_lang or data.target_lang,
-        flags.encoding or "utf-8",
-        data.task,
-        flags.overrides.get("data.fields", data.fields),
-        data.tokenizer,
-        columns=Config().updated(checked({"data.columns": vars(flags).get("columns")})).data.columns,
+    """The flags, over what a model or a config says. For a corpus that a run may know, see `inference.run_corpora`."""
+    return dataclasses.replace(
+        ReadOptions.of(data),
+        source_lang=flags.source_lang or data.source_lang,
+        target_lang=flags.target_lang or data.target_lang,
+        multilingual=False,
+        **reading_flags(flags),
     )
 
 

@@ -3,18 +3,18 @@
 import dataclasses
 import logging
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nmt_jax import streams
 from nmt_jax.config.schema import LONGEST_SOURCE, Config, DataConfig
 from nmt_jax.corpora.tally import Tally
-from nmt_jax.data import memories
+from nmt_jax.data import corpus_records, near_copies, splits
 from nmt_jax.data.others import encode_others
 from nmt_jax.data.rows import Part
-from nmt_jax.data.store import PAIRS, Store
+from nmt_jax.data.store import PAIRS, Manifest, Store
 from nmt_jax.data.texts import text_key
 from nmt_jax.data.tokens import Sequences, as_read, pair_lengths
 from nmt_jax.errors import UserError
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _TOKENS_SHOWN = 40
+_MOST_NEAR_COPIES = 0.1  # Of the training pairs. A corpus with more is made of templates, which the model must learn.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,15 +43,38 @@ class Dataset:
     test: list[Example]  # Held out from a translation memory.
 
 
+class SourceFilter(NamedTuple):
+    """Keeps the sources of a validation or test set out of training."""
+
+    reason: str  # As data.json counts the pairs that it drops.
+    column: str  # Of `store.PAIR`.
+    keys: Sequence[int] | np.ndarray
+
+
+def source_filters(manifest: Manifest, dev: Sequence[Example]) -> list[SourceFilter]:
+    """Those of exact copies come first. Pairs that were held out need none, for their copies were held out too."""
+    leads = [example.lead for example in dev] if manifest.dev_tally is not None else []
+    filters = [
+        SourceFilter("dev_overlap", "source_key", list(map(text_key, leads))),
+        SourceFilter("test_overlap", "source_key", manifest.excluded),
+    ]
+    if manifest.splits_near_copies:
+        filters.append(SourceFilter("dev_near_copy", "near_key", near_copies.keys(leads)))
+        filters.append(SourceFilter("test_near_copy", "near_key", manifest.excluded_near))
+    return [source_filter for source_filter in filters if len(source_filter.keys)]
+
+
 def make_dataset(store: Store, whole: Config) -> Dataset:
     manifest, pairs, config = store.manifest, store.sequences(), whole.data
     examples = [Example(**fields) for fields in manifest.dev]
     held_out = store.column("held_out") & (manifest.dev_tally is None)
     if manifest.dev_tally is None:
-        log.info("There is no --dev, so %d training pairs are held out for validation.", len(examples))
+        log.info("There is no --dev, so %d training pairs are held out for validation.", held_out.sum())
+        if held_out.sum() > len(examples):
+            log.info("They all have one source, and the first %d are used.", len(examples))
     test: list[Example] = []
     if config.memory and manifest.dev_tally is None and not config.exclude:
-        examples, test = memories.dev_and_test(examples)
+        examples, test = splits.dev_and_test(examples)
         log.info("Of those, %d are kept for a test, which `nmt-jax evaluate` takes by default.", len(test))
     tally, kept = Tally.from_record(manifest.tally), ~held_out
     for reason, fails in _filters(store, pair_lengths(pairs), examples, config, kept):
@@ -74,17 +98,20 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
     if config.has_labels:
         _check_labels(store, dev[TARGET], examples)
     _report_unknown_values(store, dev, examples)
+    dev_in_training, leak_warnings = _leaks(store, kept, examples, config)
     record = {
         "format_version": FORMAT_VERSION,
         "train": {**tally.record(), "held_out": int(held_out.sum()), **({"cut": cut} if cut else {})},
-        "dev": dev_tally.record(),
+        "dev": {**dev_tally.record(), **({"in_training": dev_in_training} if dev_in_training else {})},
         **({"test": {"held_out": len(test)}} if test else {}),
-        "warnings": manifest.warnings,
+        "warnings": [*manifest.warnings, *leak_warnings],
         "corpora": [{"name": name, **part._asdict()} for name, part in zip(names, parts, strict=True)],
         "tokens": {side: int(train[side].lengths.sum()) for side in store.sides},
         "vocab_size": store.vocab.size,
         **({"source_vocab_size": store.vocab.source_size} if store.vocab.source_size else {}),
         **({"coverage": manifest.coverage} if manifest.coverage else {}),
+        "splits_near_copies": manifest.splits_near_copies,
+        corpus_records.KEY: [corpus.to_json() for corpus in corpus_records.of_new_run(config)],
         **manifest.fingerprints(),
     }
     if manifest.coverage:
@@ -178,14 +205,15 @@ def _filters(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each reason, and the pairs that fail by it. A pair counts under the first that it fails."""
     sources, longer, shorter = store.column("source_key"), np.maximum(*lengths.T), np.minimum(*lengths.T)
-    if config.drop_dev_overlap and store.manifest.dev_tally is not None:
-        in_dev = _among(sources, [text_key(example.lead) for example in dev])
-        if 2 * in_dev.sum() < len(in_dev):
-            yield "dev_overlap", in_dev
-        else:
-            log.warning("Most training pairs are in the validation set too. They are kept, so its scores will flatter.")
-    if store.manifest.excluded:
-        yield "test_overlap", _among(sources, store.manifest.excluded)
+    drops_dev = config.drop_dev_overlap
+    for reason, column, wanted in source_filters(store.manifest, dev):
+        if reason.startswith("dev_") and not drops_dev:
+            continue
+        fails = near_copies.among(store.column(column), wanted)
+        if reason == "dev_overlap" and 2 * fails.sum() >= len(fails):
+            drops_dev = False
+        elif column == "source_key" or (fails & kept).sum() <= _MOST_NEAR_COPIES * kept.sum():
+            yield reason, fails
     if config.drop_duplicates:
         repeats, keys = np.ones(len(sources), bool), sources * np.uint64(3) + store.column("target_key")
         for name in _needed(store):
@@ -200,10 +228,46 @@ def _filters(
         yield "length_ratio", longer > config.max_ratio * shorter
 
 
-def _among(keys: np.ndarray, wanted: list[int]) -> np.ndarray:
-    """`np.isin` would sort the many keys. This sorts the few."""
-    few = np.sort(np.array(wanted, np.uint64))
-    return few[np.searchsorted(few, keys) % len(few)] == keys
+def _leaks(store: Store, kept: np.ndarray, dev: list[Example], config: DataConfig) -> tuple[int, list[str]]:
+    """Warns of sources that stay on both sides of a split. Returns how many of `dev` do, and the warnings."""
+    manifest, leads, warnings = store.manifest, [example.lead for example in dev], []
+
+    def count_in_training(column: str, keys: Sequence[int] | np.ndarray) -> int:
+        if not len(keys):
+            return 0
+        training_keys = store.column(column)
+        matched = training_keys[kept & near_copies.among(training_keys, keys)]
+        return int(near_copies.among(np.asarray(keys, np.uint64), matched).sum())
+
+    exact = count_in_training("source_key", list(map(text_key, leads)))
+    near = count_in_training("near_key", near_copies.keys(leads)) if manifest.splits_near_copies else exact
+    if exact and manifest.dev_tally is None:
+        warnings.append(
+            "The validation pairs were held out from copies of one source, and the training pairs have it too. "
+            "So validation scores show only what the model has memorised. Give a --dev of other sentences."
+        )
+    elif exact and config.drop_dev_overlap:
+        warnings.append(
+            "Most training pairs are in the validation set too. They are kept, so validation scores will be too high. "
+            "Give a --dev of other sentences."
+        )
+    elif near and (config.drop_dev_overlap or manifest.dev_tally is None):
+        warnings.append(_near_copies_warning(near, len(dev), "validation"))
+    elif near:
+        log.info("%d of the %d validation sources are in the training data (data.drop_dev_overlap).", near, len(dev))
+    if manifest.splits_near_copies and (in_test := count_in_training("near_key", manifest.excluded_near)):
+        warnings.append(_near_copies_warning(in_test, len(manifest.excluded_near), "distinct test"))
+    for warning in warnings:
+        log.warning("%s", warning)
+    return near, warnings
+
+
+def _near_copies_warning(count: int, total: int, kind: str) -> str:
+    return (
+        f"{count:,} of the {total:,} {kind} sources have near-copies in the training data, which differ only in "
+        "numbers, punctuation, case or tags. Too much of the corpus is like that to leave them out, so scores will be "
+        "higher than on new text."
+    )
 
 
 def _shares(names: list[str], sizes: list[int], config: DataConfig) -> list[float]:

@@ -36,13 +36,15 @@ def encode(
     stamp: str,
     folder: epath.Path,
     given_dev: Sequence[Example] = (),
+    splits_near_copies: bool = True,
 ) -> store.Store:
     """Learns the vocabulary if `vocab` is a config, and else extends it to spell `texts` and `given_dev`.
 
-    Up to `held_out` pairs are marked as the validation set.
+    Up to `held_out` pairs are marked as the validation set. Without `splits_near_copies`, they are the pairs that
+    release 0.1.0 chose.
     """
     texts.require(1)
-    dev = texts.hold_out(held_out) if held_out else []
+    dev = texts.hold_out(held_out, splits_near_copies) if held_out else []
     if isinstance(vocab, VocabConfig):
         asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts, texts.config)
     else:
@@ -68,6 +70,7 @@ def encode(
         checksums=checksums,
         parent_vocab=parent,
         coverage=coverage,
+        splits_near_copies=splits_near_copies,
         dev=[dataclasses.asdict(example) for example in dev],
     )
     store.close_folder(folder, manifest, vocab)
@@ -118,5 +121,6 @@ def _encoded(
     for name, encoded in encode_others(vocabs, rows, directions, others).items():
         arrays[name], arrays[name + store.LENGTHS] = encoded.shards[0], encoded.lengths
     pairs["source_key"], pairs["target_key"] = chunk.source_keys, np.fromiter(map(text_key, targets), np.uint64)
+    pairs["near_key"] = chunk.near_keys
     pairs["file"], pairs["line"], pairs["held_out"] = file_numbers, lines, chunk.held_out
     return {**arrays, store.PAIRS: pairs}

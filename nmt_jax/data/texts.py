@@ -19,7 +19,7 @@ from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
 from nmt_jax.corpora.checks import Checks
 from nmt_jax.corpora.tally import Tally
-from nmt_jax.data import memories
+from nmt_jax.data import near_copies, splits
 from nmt_jax.data.tokens import sides_of
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, Direction, Example
@@ -43,9 +43,15 @@ def texts_of(row: Row, sides: Sequence[str] = SIDES) -> dict[str, str]:
     return {side: row[:2][SIDES.index(side)] for side in sides} | row[5]
 
 
+def _leads(rows: Sequence[Row]) -> list[str]:
+    """The text of each row that must not be in two splits: its source, or a language model's only text."""
+    return [row[0] or row[1] for row in rows]
+
+
 class Chunk(NamedTuple):
     rows: list[Row]
     source_keys: np.ndarray
+    near_keys: np.ndarray
     held_out: np.ndarray
 
 
@@ -58,6 +64,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         self.corpora: list[tuple[str, int]] = []  # Each one's name and pairs.
         self.others: list[str] = []  # The streams beside the sides. Only an alignment may be in some corpora alone.
         self._spool, self._digest, self._keys = tempfile.TemporaryFile(), hashlib.sha256(), array.array("Q")  # noqa: SIM115
+        self._near_keys = array.array("Q")
         with _warnings_of_readers() as warnings:
             for name, corpus in corpora:
                 before = len(self._keys)
@@ -83,10 +90,11 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
 
     def chunks(self) -> Iterator[Chunk]:
         self._spool.seek(0)
-        keys, start = np.asarray(self._keys), 0
+        keys, near_keys, start = np.asarray(self._keys), np.asarray(self._near_keys), 0
         while start < self.pairs:
             rows = marshal.loads(marshal.load(self._spool))
-            yield Chunk(rows, keys[start : start + len(rows)], self._held_out[start : start + len(rows)])
+            span = slice(start, start + len(rows))
+            yield Chunk(rows, keys[span], near_keys[span], self._held_out[span])
             start += len(rows)
 
     def lines(self, sides: Sequence[str], most: int | None = None) -> Iterator[str]:
@@ -110,21 +118,28 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         log.info("Learning a vocabulary from %s pairs.", f"{min(most, self.pairs - self._held_out.sum()):,}")
         return list(self.lines(sides, most))
 
-    def hold_out(self, most: int) -> list[Example]:
-        """Picks by the source's hash, so that a source which occurs twice is not on both sides of the split."""
+    def hold_out(self, most: int, splits_near_copies: bool) -> list[Example]:
+        """Marks up to `most` pairs, and at most 5%, with all their copies, and returns them as the validation set.
+
+        Without `splits_near_copies`, it repeats the split of release 0.1.0.
+        """
         self.require(2)
         keys, count = np.asarray(self._keys), max(1, min(most, self.pairs // 20))
-        self._held_out = keys < np.partition(keys, count)[count]
-        if self.config.memory:
-            alike = (text_key(memories.likeness(row[0] or row[1])) for chunk in self.chunks() for row in chunk.rows)
-            self._held_out = memories.whole_groups(np.fromiter(alike, np.uint64), count)
-        if not self._held_out.any():
-            self._held_out[np.argsort(keys, kind="stable")[:count]] = True
-        return [
-            Example(texts_of(row, self.sides), row[2], row[3], direction=row[4])
-            for chunk in self.chunks()
-            for row in itertools.compress(chunk.rows, chunk.held_out)
-        ]
+        if splits_near_copies:
+            self._held_out = splits.held_out(keys, np.asarray(self._near_keys), count)
+        else:
+            self._held_out = splits.held_out_by_first_release(keys, self._memory_keys(), count)
+        rows = (row for chunk in self.chunks() for row in itertools.compress(chunk.rows, chunk.held_out))
+        # A single source may have a million copies, which validation does not need.
+        rows_to_validate = itertools.islice(rows, most if splits_near_copies else None)
+        return [Example(texts_of(row, self.sides), row[2], row[3], direction=row[4]) for row in rows_to_validate]
+
+    def _memory_keys(self) -> np.ndarray | None:
+        """The keys by which release 0.1.0 grouped the near-copies of a translation memory."""
+        if not self.config.memory:
+            return None
+        letters = (text for chunk in self.chunks() for text in near_copies.letters(_leads(chunk.rows)))
+        return np.fromiter(map(text_key, letters), np.uint64)
 
     def _read(self, corpus: Corpus, checks: Checks) -> None:
         chunk: list[Row] = []
@@ -152,6 +167,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
 
     def _keep(self, chunk: list[Row], checks: Checks) -> None:
         marshal.dump(marshal.dumps(chunk), self._spool)
+        self._near_keys.frombytes(near_copies.keys(_leads(chunk)).tobytes())
         if self.config.task == "translation":
             checks.look_at(chunk)
 

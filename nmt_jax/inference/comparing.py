@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from nmt_jax.pages import charts
 _SHOWN, _LENGTHS = 25, 5
 _TESTED = ("bleu", "chrf")
 _LEVEL = 0.05
+_WORD = re.compile(r"([\u0e00-\u0eff\u3040-\u9fff]|\w+)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,15 +52,20 @@ class Comparison:
 
     def table(self) -> list[list[str]]:
         """A column for each system."""
-        found = [["", *(row["system"] for row in self.rows)]]
+        table = [["", *(row["system"] for row in self.rows)]]
         for name, title in METRICS.items():
             if all(name in row for row in self.rows):
-                found.append([title, *(_score(row, name) for row in self.rows)])
+                table.append([title, *(_score(row, name) for row in self.rows)])
             if f"{name}_p" in self.rows[-1] and self.rows[1:]:
-                found.append(["  p", "baseline", *(_p_value(row[f"{name}_p"]) for row in self.rows[1:])])
+                table.append(["  p", "baseline", *(_p_value(row[f"{name}_p"]) for row in self.rows[1:])])
+        if any("training_overlap" in row for row in self.rows):
+            shares = (row.get("training_overlap") for row in self.rows)
+            table.append(["trained on", *(f"{share:.1f}%" if share else "-" for share in shares)])
         if any(row["step"] for row in self.rows):
-            found.append(["step", *(str(row["step"] or "-") for row in self.rows)])
-        return found + [[key, *(_setting(own.settings.get(key)) for own in self._systems)] for key in self._differing]
+            table.append(["step", *(str(row["step"] or "-") for row in self.rows)])
+        for key in self._differing:
+            table.append([key, *(_setting(system.settings.get(key)) for system in self._systems)])
+        return table
 
     def notes(self) -> list[str]:
         if not self._evaluation.translates:
@@ -116,9 +123,10 @@ class Comparison:
 
 
 def _marked(text: str, references: Sequence[str]) -> list[tuple[str, bool]]:
-    word = re.compile(r"([\u0e00-\u0eff\u3040-\u9fff]|\w+)")
-    known = set(word.findall(" ".join(references).casefold()))
-    return [(part, bool(at % 2) and part.casefold() not in known) for at, part in enumerate(word.split(text))]
+    """The parts of `text`, each with whether it is a word that no reference has."""
+    known = set(_WORD.findall(unicodedata.normalize("NFC", " ".join(references)).casefold()))
+    parts = _WORD.split(unicodedata.normalize("NFC", text))  # Every second part is a word.
+    return [(part, index % 2 == 1 and part.casefold() not in known) for index, part in enumerate(parts)]
 
 
 def _score(row: Mapping[str, Any], name: str) -> str:

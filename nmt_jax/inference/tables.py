@@ -1,20 +1,20 @@
 """Makes the lexical table of a model, from its own training data or from other text."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.corpora import ReadOptions
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import lexicon
-from nmt_jax.data.store import Store, open_any
+from nmt_jax.data.store import Store
 from nmt_jax.data.tokens import Sequences
+from nmt_jax.data.trained_on import as_trained
 from nmt_jax.errors import UserError
-from nmt_jax.inference import opening
+from nmt_jax.inference import opening, run_corpora
+from nmt_jax.inference.run_corpora import ResolvedCorpus, Run
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import paths
 from nmt_jax.records import SIDES, Direction
@@ -22,18 +22,20 @@ from nmt_jax.records import SIDES, Direction
 _LONGEST = 256  # A pair costs the product of its lengths.
 
 
-def write_table(name: str, corpora: Sequence[str], output: str, direction: Direction, encoding: str) -> int:
-    """Returns the number of entries."""
+def write_table(
+    name: str, corpora: Sequence[str], output: str, direction: Direction, reading_flags: Mapping[str, Any]
+) -> int:
+    """Returns the number of entries. `reading_flags` has the columns and the encoding that the user stated."""
     if opening.needs_jax(name):
         model = opening.open_model(name)
     else:
         model = StoredModel(*model_folder.load_description(paths.path(name)), {}, 0)
     opening.check_shortlist(model.config)
     if corpora:
-        model = opening.directed(model, direction)
-        sides = _encoded(model, corpora, encoding)
-    elif Workdir(name).holds_run():
-        store = Store.open(Workdir(name).prepared)
+        resolved = [run_corpora.resolve(corpus, [name], direction, reading_flags) for corpus in corpora]
+        sides = _encoded(opening.directed(model, direction), resolved)
+    elif run := Run.of(name):
+        store = Store.open(run.workdir.prepared)
         sides = [store.sequences()[side] for side in SIDES]
     else:
         raise UserError(f"{name} is no workdir, so it has no data of its own. Give --train=CORPUS.")
@@ -43,14 +45,13 @@ def write_table(name: str, corpora: Sequence[str], output: str, direction: Direc
     return lexicon.write(output, lexicon.learn(sources, targets, model.vocab.size), model.vocab)
 
 
-def _encoded(model: StoredModel, corpora: Sequence[str], encoding: str) -> list[Sequences]:
+def _encoded(model: StoredModel, corpora: Sequence[ResolvedCorpus]) -> list[Sequences]:
+    """The sources and the targets of the corpora, with placeholders replaced if they were in training."""
     data, tally = model.config.data, Tally()
-    pairs = (
-        open_any(corpus, ReadOptions(data.source_lang, data.target_lang, encoding, data.task)) for corpus in corpora
-    )
+    pairs = (as_trained(pair, data) for corpus in corpora for pair in corpus.open(data))
     parts = [
         [Sequences.of(model.vocab.encode([pair.streams[side] for pair in window], side)) for side in SIDES]
-        for window in in_windows(tally.usable(itertools.chain.from_iterable(pairs)))
+        for window in in_windows(tally.usable(pairs))
     ]
     tally.report("Training data")
     return [

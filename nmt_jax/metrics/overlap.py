@@ -1,6 +1,7 @@
 """BLEU, chrF and TER, as sacreBLEU computes them."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import regex
 import sacrebleu
 
 from nmt_jax import languages
+from nmt_jax.metrics.unicode_forms import NormalForm
 
 RESAMPLES = 1000
 _HAN = regex.compile(r"\p{Han}")
@@ -26,11 +28,21 @@ def choose_tokeniser(references: Sequence[str], language: str = "") -> str:
     return "char" if unspaced > 0.1 * han else "zh"
 
 
+def _streams(sentences: Sequence[Sequence[str]]) -> list[list[Any]]:
+    """The first reference of every sentence, then the second, and so on. None stands for a missing one."""
+    return [list(stream) for stream in itertools.zip_longest(*sentences)]
+
+
 class Overlap:
-    """Scores any number of systems against one test set. `references[i]` holds the references of sentence i."""
+    """Scores any number of systems against one test set, in the Unicode form of its references.
+
+    `references[i]` holds the references of sentence i. Sentences may differ in how many they have.
+    """
 
     def __init__(self, references: Sequence[Sequence[str]], language: str = "", tokeniser: str = "") -> None:
-        self._references = [list(stream) for stream in zip(*references, strict=True)]
+        self._normal_form = NormalForm(references)
+        self._sentences = self._normal_form.references
+        self._references = _streams(self._sentences)
         self.tokeniser = tokeniser or choose_tokeniser(self._references[0], language)
         self._bleu = sacrebleu.BLEU(tokenize=self.tokeniser, force=True, references=self._references)
 
@@ -39,43 +51,41 @@ class Overlap:
         return sacrebleu.CHRF(references=self._references)
 
     def bleu(self, hypotheses: Sequence[str]) -> float:
-        return self._bleu.corpus_score(hypotheses, None).score
+        return self._bleu.corpus_score(self._normal_form(hypotheses), None).score
 
     def chrf(self, hypotheses: Sequence[str]) -> float:
-        return self._chrf.corpus_score(hypotheses, None).score
+        return self._chrf.corpus_score(self._normal_form(hypotheses), None).score
 
     def chrf_plus_plus(self, hypotheses: Sequence[str]) -> float:
-        return sacrebleu.CHRF(word_order=2).corpus_score(hypotheses, self._references).score
+        return sacrebleu.CHRF(word_order=2).corpus_score(self._normal_form(hypotheses), self._references).score
 
     def chrf_of_each(self, hypotheses: Sequence[str]) -> list[float]:
-        rows = zip(hypotheses, *self._references, strict=True)
-        return [sacrebleu.sentence_chrf(text, references).score for text, *references in rows]
+        sentences = zip(self._normal_form(hypotheses), self._sentences, strict=True)
+        return [sacrebleu.sentence_chrf(hypothesis, references).score for hypothesis, references in sentences]
 
     def tested(self, systems: Sequence[Sequence[str]]) -> list[dict[str, float | None]]:
-        """For each, half of the 95% interval of BLEU and of chrF, and the p-value of its difference from the first.
+        """For each system, half of the 95% interval of BLEU and of chrF, and the p-value against the first system.
 
-        sacreBLEU finds the very same output significantly different, for no resample then exceeds a difference of 0.
+        Equal scores get a p-value of 1. sacreBLEU finds them significantly different, as no resample exceeds 0.
         """
         from sacrebleu.significance import PairedTest
 
-        named = [(str(number), own) for number, own in enumerate(systems)]
+        named: list[Any] = [(str(number), self._normal_form(outputs)) for number, outputs in enumerate(systems)]
         metrics = {"bleu": self._bleu, "chrf": self._chrf}
         results: list[Any] = list(PairedTest(named, metrics, None, "bs", RESAMPLES)()[1].values())[1:]
-        found: list[dict[str, float | None]] = [{} for _ in systems]
-        for name, (first, *others) in zip(metrics, results, strict=True):
-            found[0] |= {f"{name}_ci": float(first.ci), f"{name}_p": None}
-            for own, result in zip(found[1:], others, strict=True):
-                own |= {
-                    f"{name}_ci": float(result.ci),
-                    f"{name}_p": result.p_value if result.score != first.score else 1.0,
-                }
-        return found
+        rows: list[dict[str, float | None]] = [{} for _ in systems]
+        for name, (baseline, *rivals) in zip(metrics, results, strict=True):
+            rows[0] |= {f"{name}_ci": float(baseline.ci), f"{name}_p": None}
+            for row, result in zip(rows[1:], rivals, strict=True):
+                row[f"{name}_ci"] = float(result.ci)
+                row[f"{name}_p"] = result.p_value if result.score != baseline.score else 1.0
+        return rows
 
     def ter(self, hypotheses: Sequence[str]) -> float:
         """In a script with no spaces, it edits the tokens that BLEU counts."""
         spaced = str if self.tokeniser == "13a" else self._bleu.tokenizer
-        references = [list(map(spaced, stream)) for stream in self._references]
-        return sacrebleu.TER().corpus_score(list(map(spaced, hypotheses)), references).score
+        references = _streams([list(map(spaced, sentence)) for sentence in self._sentences])
+        return sacrebleu.TER().corpus_score(list(map(spaced, self._normal_form(hypotheses))), references).score
 
     def words(self, text: str) -> list[str]:
         """As BLEU counts them."""

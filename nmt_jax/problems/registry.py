@@ -12,6 +12,7 @@ from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config
 from nmt_jax.corpora import split_direction
 from nmt_jax.errors import UserError, suggest
+from nmt_jax.io import paths
 from nmt_jax.problems import tasks
 
 SPLITS = ("train", "dev", "test")
@@ -101,8 +102,11 @@ def register(problem: Problem) -> Problem:
     """Makes `problem` known by its name, in place of any earlier one."""
     if not isinstance(problem, Problem):
         raise UserError(f"register takes a Problem, and not {problem!r:.80}.")
-    caller = Path(sys._getframe(1).f_code.co_filename)  # `inspect.stack` would look up the source of every frame.
-    here = caller.resolve().parent if caller.is_file() else Path.cwd()
+    caller = sys._getframe(1).f_code.co_filename  # `inspect.stack` would look up the source of every frame.
+    if paths.in_bucket(caller):
+        here = caller.rpartition("/")[0]
+    else:
+        here = os.fspath(Path(caller).resolve().parent if Path(caller).is_file() else Path.cwd())
     _KNOWN[problem.name] = dataclasses.replace(problem, folder=within(here, problem.folder or ""))
     return _KNOWN[problem.name]
 

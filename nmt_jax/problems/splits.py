@@ -13,7 +13,7 @@ from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
 from nmt_jax.corpora.generated import Generator, generated
 from nmt_jax.errors import UserError
-from nmt_jax.io import paths
+from nmt_jax.io import paths, url_secrets
 from nmt_jax.problems import examples, registry
 from nmt_jax.problems.published import Published
 from nmt_jax.records import SIDES, Example
@@ -51,14 +51,14 @@ class Split:
 
     def each(self) -> list[str]:
         """The name of each of its corpora."""
-        count = len(registry.sources(registry.require(self.problem).problem, self.split))
+        count = len(self._sources())
         numbers = [self.number] if self.number or count == 1 else range(1, count + 1)
         folder = f":{self.folder}" if self.folder else ""
         return [f"{PREFIX}{self.problem}:{self.split}{f'/{number}' if number else ''}{folder}" for number in numbers]
 
     def parts(self) -> list[Part]:
         problem = registry.require(self.problem).problem
-        found = registry.sources(problem, self.split)
+        found = self._sources()
         found = found[int(self.number) - 1 : int(self.number)] if self.number else found
         if not found:
             raise UserError(f"The problem {problem.name} has no such {self.split} corpus. Give another.")
@@ -79,15 +79,29 @@ class Split:
                 sides = dict(zip(SIDES, variant.sides(example.source, example.target), strict=True))
                 yield dataclasses.replace(example, streams=sides)
 
+    def _sources(self) -> list[tuple[str, registry.Source]]:
+        """The split's corpora, each with its direction. A folder may hold one pair of aligned files in their place."""
+        problem = registry.require(self.problem).problem
+        if self.folder and isinstance(problem, Published) and problem.aligned_in_folder:
+            return [("", f"{self.split}.{problem.source_lang},{self.split}.{problem.target_lang}")]
+        return registry.sources(problem, self.split)
+
     def _open(self, part: Part, problem: registry.Problem) -> Corpus:
-        """The problem knows its fields. A run or a model may have another tokenizer."""
-        own, asked = registry.defaults(problem), self.options
-        task = own.get("data.task", "translation")
+        """The problem knows its fields, columns and encoding. A run may have another tokenizer or encoding."""
+        settings, asked = registry.defaults(problem), self.options
+        task = settings.get("data.task", "translation")
         if asked.task not in ("", task):
             raise UserError(f"The problem {problem.name} is for {task}, and not for {asked.task}. Give another corpus.")
-        tokenizer = asked.tokenizer if asked.task else own.get("data.tokenizer", "")
         source, target = part.languages
-        options = ReadOptions(source, target, asked.encoding, task, own.get("data.fields", ()), tokenizer)
+        options = ReadOptions(
+            source,
+            target,
+            encoding=settings.get("data.encoding", "utf-8") if asked.encoding == "utf-8" else asked.encoding,
+            task=task,
+            fields=settings.get("data.fields", ()),
+            tokenizer=asked.tokenizer if asked.task else settings.get("data.tokenizer", ""),
+            columns=settings.get("data.columns", ()),
+        )
         if callable(part.source):
             return examples.of_records(generated(part.source, f"{PREFIX}{self.problem}:{self.split}", task), options)
         if isinstance(problem, Published) and problem.reader:
@@ -116,7 +130,7 @@ class Split:
 
         plain, others = streams.split_roles(corpus)
         parts = [placed(part.strip()) for part in plain.split(",")]
-        return ",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())])
+        return url_secrets.hidden(",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())]))
 
 
 def _in_folder(folder: str, name: str) -> str:

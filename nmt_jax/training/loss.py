@@ -50,11 +50,25 @@ def training_losses(model: Model, batch: Batch, config: TrainConfig, noise: ops.
     return mean._replace(smoothed=mean.smoothed + config.r_drop / 4 * (both_ways * (batch[TARGET].segments > 0)).sum())
 
 
-def hits(model: Model, batch: Batch) -> Int[Array, " 2"]:
-    """How many target tokens are the model's first choice, and how many are among its first five."""
-    logits, target = model.output(model.features(batch)), batch[TARGET]
-    better = (logits > jnp.take_along_axis(logits, jnp.asarray(target.tokens)[..., None], axis=-1)).sum(-1)
-    return jnp.stack([((better < most) & (target.segments > 0)).sum() for most in (1, 5)])
+def validation_sums(
+    model: Model, batch: Batch, eos: int, count_hits: bool
+) -> tuple[Float[Array, ""], Int[Array, " 2"]]:
+    """The targets' total cross-entropy, and how many of their tokens the model ranks first, and among its first five.
+
+    A source that `model.prepend_input` puts before its target counts for neither.
+    """
+    tokens, is_target = jnp.asarray(batch[TARGET].tokens), jnp.asarray(batch[TARGET].segments) > 0
+    if model.config.prepend_input:  # Sources and targets then alternate in a row, and EOS closes each.
+        is_eos = tokens == eos
+        is_target &= (jnp.cumsum(is_eos, axis=1) - is_eos) % 2 == 1
+    features = model.features(batch)
+    loss = _cross_entropy(features, model.output, tokens, is_target, 0.0).plain
+    if not count_hits:
+        return loss, jnp.zeros(2, jnp.int32)
+    logits = model.output(features)
+    # A comparison with NaN is false, so counting the logits above the gold one would rank a diverged model first.
+    rank = logits.shape[-1] - (logits <= jnp.take_along_axis(logits, tokens[..., None], axis=-1)).sum(-1)
+    return loss, jnp.stack([((rank < top) & is_target).sum() for top in (1, 5)])
 
 
 def _of_tokens(model: Model, batch: Batch, features: Array, smoothing: float) -> Losses:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import logging
 import math
 import statistics
 import time
@@ -26,10 +27,12 @@ from nmt_jax.metrics.perplexity import perplexities
 from nmt_jax.models.network import Network, Weights
 from nmt_jax.records import TARGET, Batch, Direction, Example, SpecialIds
 from nmt_jax.training.feed import Feed
-from nmt_jax.training.loss import batch_losses, hits
+from nmt_jax.training.loss import validation_sums
 from nmt_jax.training.step import summed_over_rows
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.multilingual import Directed
+
+log = logging.getLogger(__name__)
 
 _SAMPLES = 8
 _ACCURACIES = ("token_accuracy", "top5_accuracy")
@@ -61,8 +64,8 @@ class Validator:
         self._batches = list(Feed(Batches(dataset.dev, size, 0, meshes.batch_shards(mesh), labels=labels), mesh).once())
 
         def sums(weights: Weights, batch: Batch, _: Any) -> tuple[Any, Any]:
-            model, counts = network.bind(weights), set(_ACCURACIES) & set(self._metrics)
-            return batch_losses(model, batch).plain, hits(model, batch) if counts else jax.numpy.zeros(2)
+            count_hits = any(name in self._metrics for name in _ACCURACIES)
+            return validation_sums(network.bind(weights), batch, dataset.vocab.special.end, count_hits)
 
         self._sums = jax.jit(
             summed_over_rows(mesh, sums),
@@ -78,8 +81,10 @@ class Validator:
         self._decoding = Decoding(
             config.train.validation_beam, config.decode.length_penalty if penalty < 0 else penalty
         )
-        self._tokens = int(dataset.dev[TARGET].lengths.sum())
-        self.tokens = sum(map(len, dataset.dev_sources)) if labels else self._tokens  # As `data.batch_tokens` counts.
+        source_tokens, decoder_tokens = sum(map(len, dataset.dev_sources)), int(dataset.dev[TARGET].lengths.sum())
+        self._target_tokens = decoder_tokens - source_tokens if config.model.prepend_input else decoder_tokens
+        self.tokens = source_tokens if labels else decoder_tokens  # As `data.batch_tokens` counts.
+        self._noted_unicode_forms = False
         self.seconds: list[float] = []  # What each validation took.
         self.samples: list[list[str]] = []  # Some sources of the last, each with its reference and its output.
 
@@ -90,19 +95,23 @@ class Validator:
 
     def __call__(self, weights: Weights) -> Validation:
         start, self.samples = time.monotonic(), []
-        losses, counts = zip(*(jax.device_get(self._sums(weights, batch)) for batch in self._batches), strict=True)
-        loss, each = sum(map(float, losses)), {trial.name: self._scores(trial, weights) for trial in self._trials}
-        found = {"cross_entropy": loss / self._tokens, **perplexities(loss, self._tokens, self._lines)}
-        found |= {
-            name: 100 * float(count) / self._tokens for name, count in zip(_ACCURACIES, np.sum(counts, 0), strict=True)
-        }
-        scores = {
-            name: found[name] if name in found else statistics.fmean(own[name] for own in each.values())
-            for name in self._metrics
-        }
-        scores |= {f"{pair}/{name}": score for pair, own in each.items() for name, score in own.items() if pair}
+        losses, hits = zip(*(jax.device_get(self._sums(weights, batch)) for batch in self._batches), strict=True)
+        loss, tokens = sum(map(float, losses)), self._target_tokens
+        model_scores = {"cross_entropy": loss / tokens, **perplexities(loss, tokens, self._lines)}
+        for name, count in zip(_ACCURACIES, np.sum(hits, 0), strict=True):
+            model_scores[name] = 100 * float(count) / tokens
+        by_direction = {trial.name: self._scores(trial, weights) for trial in self._trials}
+        scores = {}
+        for name in self._metrics:
+            if name in model_scores:
+                scores[name] = model_scores[name]
+            else:
+                scores[name] = statistics.fmean(output_scores[name] for output_scores in by_direction.values())
+        for direction, output_scores in by_direction.items():
+            if direction:
+                scores |= {f"{direction}/{name}": score for name, score in output_scores.items()}
         self.seconds.append(time.monotonic() - start)
-        return Validation(loss / self._tokens, scores)
+        return Validation(loss / tokens, scores)
 
     def compile(self, weights: Weights) -> None:
         """`weights` may be abstract. It also tries the user's command, on the references, so that it fails early."""
@@ -126,23 +135,33 @@ class Validator:
             chosen = sorted(range(len(sources)), key=lambda at: len(sources[at]))[middle : middle + rows]
             found = backend.search(_picked(sources, chosen), self._decoding, _each_picked(others, chosen))
             searched = max((len(candidates[0].ids) + 1 for candidates in found if candidates), default=1)
-            needed = 1.5 * self._tokens / len(self._lines)  # A batch runs until its longest translation ends.
+            needed = 1.5 * self._target_tokens / len(self._lines)  # A batch runs until its longest translation ends.
             seconds += (time.monotonic() - start) * min(2.0, needed / searched) * math.ceil(len(sources) / rows)
         return seconds
 
     def _scores(self, trial: _Trial, weights: Weights) -> dict[str, float]:
         trial.backend.weights = weights
-        found = trial.backend.search(trial.sources, self._decoding, trial.others)
-        texts = [trial.vocab.decode(best[0].ids) if best else "" for best in found]
-        every = math.ceil(len(texts) / max(1, _SAMPLES // len(self._trials)))
-        for pair, text in zip(trial.examples[::every], texts[::every], strict=True):
-            self.samples.append([placeholders.unmasked(own, pair.hidden) for own in (pair.source, pair.target, text)])
-        scores = trial.judge.scores(texts, [name for name in self._metrics if name in OUTPUT_METRICS])
-        return scores | ({COMMAND: self._run_command(trial, texts)} if COMMAND in self._metrics else {})
+        candidates = trial.backend.search(trial.sources, self._decoding, trial.others)
+        hypotheses = [trial.vocab.decode(ranked[0].ids) if ranked else "" for ranked in candidates]
+        every = math.ceil(len(hypotheses) / max(1, _SAMPLES // len(self._trials)))
+        for pair, hypothesis in zip(trial.examples[::every], hypotheses[::every], strict=True):
+            texts = pair.source, pair.target, hypothesis
+            self.samples.append([placeholders.unmasked(text, pair.hidden) for text in texts])
+        if not self._noted_unicode_forms and (note := trial.judge.normal_form.note(hypotheses)):
+            log.info("Validation: %s", note)
+            self._noted_unicode_forms = True
+        scores = trial.judge.scores(hypotheses, [name for name in self._metrics if name in OUTPUT_METRICS])
+        if COMMAND in self._metrics:
+            scores[COMMAND] = self._run_command(trial, hypotheses)
+        return scores
 
-    def _run_command(self, trial: _Trial, texts: list[str]) -> float:
-        sources, references = zip(*((example.source, example.target) for example in trial.examples), strict=True)
-        return hosts.from_lead(lambda: run_command(self._command, texts, {"source": sources, "reference": references}))
+    def _run_command(self, trial: _Trial, hypotheses: list[str]) -> float:
+        normalised = trial.judge.normal_form
+        beside = {
+            "source": [example.source for example in trial.examples],
+            "reference": normalised(example.target for example in trial.examples),
+        }
+        return hosts.from_lead(lambda: run_command(self._command, normalised(hypotheses), beside))
 
 
 def _picked(items: Sequence[Any], places: Sequence[int]) -> list[Any]:
@@ -161,8 +180,7 @@ def _trials(config: Config, dataset: Dataset, backend: Callable[[SpecialIds], Ja
         examples = _picked(dataset.dev_examples, places)
         references = [example.references for example in examples]
         language, vocab = Direction.parse(direction).target_lang or config.data.target_lang, vocabs[direction]
-        most = max(map(len, references))  # Corpora may differ in their number of references.
-        judge = Judge([own + own[:1] * (most - len(own)) for own in references], language, config.data.task)
+        judge = Judge(references, language, config.data.task)
         inputs = _picked(dataset.dev_sources, places), _each_picked(dataset.dev_others, places)
         trials.append(_Trial(direction.replace(":", "-"), examples, *inputs, vocab, backend(vocab.special), judge))
     return trials

@@ -4,26 +4,8 @@ import json
 import random
 import re
 
-import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
-
 import nmt_jax
-from nmt_jax.data import memories
 from tests import helpers
-
-
-def test_near_duplicates_are_alike():
-    assert len(set(map(memories.likeness, ["Delete 3 <b>files</b>.", "delete 12 files", "Delete {0} files!"]))) == 1
-    assert memories.likeness("Delete 3 files") != memories.likeness("Delete 3 folders")
-
-
-@given(st.lists(st.integers(0, 30), min_size=2, max_size=200), st.integers(1, 20))
-def test_a_group_is_held_out_whole_or_not_at_all(keys, most):
-    marked = memories.whole_groups(keys := np.array(keys, np.uint64), most)
-    assert not set(keys[marked]) & set(keys[~marked])
-    assert marked.any() == (len(set(keys)) > 1) and not marked.all()
-    assert marked.sum() <= most or len(set(keys[marked])) == 1
 
 
 def test_a_tagged_memory_teaches_where_tags_go_and_keeps_a_test_set(cli, tmp_path):

@@ -1,0 +1,60 @@
+"""Chooses the training pairs to hold out, so that no source is on both sides of a split."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from nmt_jax.data import near_copies
+from nmt_jax.records import Example
+
+_FEW_PAIRS = 10
+
+
+def held_out(source_keys: np.ndarray, near_keys: np.ndarray, count: int) -> np.ndarray:
+    """Marks about `count` pairs, each with every pair whose source is a near-copy of its own.
+
+    In a corpus of a few templates, that would hold out far too few or too many, so only exact copies stay together.
+    With a single source, even that is impossible. `make_dataset` warns of both.
+    """
+    with_near_copies = whole_groups(near_keys, count)
+    size = int(with_near_copies.sum())
+    if count <= 2 * size <= 2 * count:
+        return with_near_copies
+    with_copies = whole_groups(source_keys, count)
+    usual_size = int(with_copies.sum())
+    if not usual_size:
+        return np.arange(len(source_keys)) < count
+    most = max(2 * usual_size, min(_FEW_PAIRS, len(source_keys) // 4))
+    return with_near_copies if usual_size / 2 <= size <= most else with_copies
+
+
+def held_out_by_first_release(source_keys: np.ndarray, memory_keys: np.ndarray | None, count: int) -> np.ndarray:
+    """The split of release 0.1.0, which one of its runs needs again if its prepared data is lost. Never change it."""
+    if memory_keys is None:
+        marked = source_keys < np.partition(source_keys, count)[count]
+    else:
+        marked = whole_groups(memory_keys, count)
+    if not marked.any():
+        marked[np.argsort(source_keys, kind="stable")[:count]] = True
+    return marked
+
+
+def whole_groups(keys: np.ndarray, most: int) -> np.ndarray:
+    """Marks up to `most` pairs, in whole groups of equal keys, or one group if all are larger. It never marks all.
+
+    No group fills more than a quarter of the selection, unless there is no smaller one.
+    """
+    groups, sizes = np.unique(keys, return_counts=True)
+    small = sizes <= max(most // 4, sizes.min())
+    count = max(1, int(np.searchsorted(np.cumsum(sizes[small]), most, "right")))
+    return near_copies.among(keys, groups[small][: min(count, len(groups) - 1)])
+
+
+def dev_and_test(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Deals held-out examples to a validation set and a test set in turn. Near-copies stay together."""
+    groups = near_copies.letters([example.lead for example in examples])
+    is_test = dict(zip(dict.fromkeys(groups), itertools.cycle((False, True))))
+    dev = [example for example, group in zip(examples, groups, strict=True) if not is_test[group]]
+    test = [example for example, group in zip(examples, groups, strict=True) if is_test[group]]
+    return dev, test
