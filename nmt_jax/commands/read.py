@@ -8,20 +8,21 @@ from nmt_jax.commands import flags as shared
 from nmt_jax.commands.output import json_line
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data.store import open_any
+from nmt_jax.io import url_secrets
 
 
 def add_flags(parser: shared.Parser) -> None:
-    parser.add_argument("corpus", metavar="CORPUS", help=shared.CORPUS)
+    parser.add_argument("corpus", metavar="CORPUS", type=url_secrets.hidden, help=shared.CORPUS)
     shared.add_reading(parser)
     shared.add_problems(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
-    given = shared.load_problems(flags, shared.READING_KEYS)
+    settings = shared.load_problems(flags, shared.READING_KEYS)
     if flags.corpus.startswith(problems.PREFIX):
-        given = {**flags.overrides, "problem.name": problems.Split.named(flags.corpus).problem}
-    tally, options = Tally(), shared.read_options(flags, shared.with_problem(given).data)
-    if not given.keys() & {"data.task", "problem.name"}:  # A prepared folder knows its own.
+        settings = {**flags.overrides, "problem.name": problems.Split.named(flags.corpus).problem}
+    tally, options = Tally(), shared.read_options(flags, shared.with_problem(settings).data)
+    if not settings.keys() & {"data.task", "problem.name"}:  # A prepared folder knows its own.
         options = dataclasses.replace(options, task="")
     for example in tally.usable(open_any(flags.corpus, options)):
         print(json_line({"source": example.source, "target": example.target, **streams.beside_pair(example.streams)}))

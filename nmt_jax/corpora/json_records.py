@@ -56,6 +56,11 @@ def _array(scanner: "_Scanner") -> Iterator[NumberedRecord]:
             raise scanner.error("not JSON (a comma is missing between two records)")
 
 
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    excerpt = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    return f"not JSON ({error.msg.removesuffix(' at')} at {repr(excerpt) if excerpt else 'the end'})"
+
+
 class _Scanner:
     """Decodes one JSON value at a time from chunks of text, and holds little more than that value."""
 
@@ -92,7 +97,7 @@ class _Scanner:
                 if may_be_cut and len(self._text) - self._position > _LARGEST_VALUE:
                     raise self.error(f"this record is larger than the limit of {_LARGEST_VALUE >> 20} MB") from None
                 if not (may_be_cut and self._read_more()):
-                    raise self.error(f"not JSON ({error.msg.removesuffix(' at')})") from None
+                    raise self.error(_syntax_fault(error)) from None
             except RecursionError:
                 raise self.error("it is nested too deeply") from None
             else:

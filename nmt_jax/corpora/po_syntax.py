@@ -144,7 +144,7 @@ def decode(name: str, head: bytes, rest: Iterable[bytes], encoding: str) -> tupl
 def _codec(name: str, head: bytes, encoding: str) -> codecs.CodecInfo:
     header_says = header_codec(first_header(head))
     if encoding != "utf-8":
-        codec = reading._encoding(encoding).codec_info
+        codec = reading.find_encoding(encoding).codec_info
     else:
         codec = codecs.lookup("utf-8" if header_says in (None, "ascii") else header_says)
     if codec.name != "utf-8" and reading.is_plainly_utf8(head + b"\n"):

@@ -20,6 +20,7 @@ from nmt_jax.io import reading
 
 SUFFIXES = (".xlsx", ".xlsm")
 _LARGEST, _LARGEST_HELD = 2**30, 2**27  # Bytes, unpacked. All but the sheets is held in memory.
+_LONGEST_GAP = 10  # Of empty rows before a row of text, no more are given.
 _REMEDY = "Save it as CSV."
 
 
@@ -27,7 +28,7 @@ _REMEDY = "Save it as CSV."
 class Sheet:
     name: str  # The workbook's, with the sheet's title if there are several.
     is_hidden: bool
-    rows: Callable[[], Iterator[Row]]  # Those with any text, from the top each time that it is called.
+    rows: Callable[[], Iterator[Row]]  # From the top each time that it is called.
 
 
 @contextlib.contextmanager
@@ -66,7 +67,7 @@ class _CellReader:
     def rows(self, part: str) -> Iterator[Row]:
         from openpyxl.worksheet._reader import WorkSheetParser
 
-        workbook = self._book.wb
+        workbook, previous = self._book.wb, 0
         with _blaming(self._name), self._book.archive.open(part) as source:
             parser = WorkSheetParser(
                 source,
@@ -80,7 +81,9 @@ class _CellReader:
                 parser.row_dimensions.clear()  # It would keep the height of every row.
                 texts = {cell["column"] - 1: text for cell in cells if (text := _shown(cell))}
                 if texts:
+                    yield from ((blank, []) for blank in range(max(previous + 1, number - _LONGEST_GAP), number))
                     yield number, self._spread(texts, number)
+                    previous = number
 
     def _spread(self, texts: dict[int, str], number: int) -> list[str]:
         """A row's cells, from the texts by column."""

@@ -75,7 +75,7 @@ class Table:
                     return Header(line, cells, self._numbered_sides(max(map(len, (cells, sample[-1][1]))), cells))
             return None
         for index, ((line, cells), titles) in enumerate(candidates):
-            if sides := find_columns(titles, self.options):
+            if sides := find_columns(tuple(cells) if self.options.columns else titles, self.options):
                 return Header(line, cells, sides)
             if not self.options.columns and _names_languages(titles) and _may_name_languages(sample, index):
                 below = (find_columns(lower, self.options) for _, lower in candidates[index + 1 : index + 2])

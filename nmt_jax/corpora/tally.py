@@ -19,9 +19,10 @@ REASONS = {
     "repeated_header": "the header again",
     "no_language": "not both of the languages",
     "untranslated": "no translation",
-    "fuzzy": "a fuzzy translation, which is marked for review",
+    "fuzzy": "a translation that is a draft, rejected or marked for review",
     "obsolete": "an obsolete entry",
-    "not_translatable": 'translate="no"',
+    "not_translatable": 'a lock or translate="no"',
+    "not_equivalent": 'equiv-trans="no", so that the target is not the translation of the source',
     "no_label": "no agreed label",
     "tag_count": "a number of tags that is not the number of words",
     "too_long": "a side that is too long (see data.max_length)",
@@ -39,6 +40,7 @@ NOT_PAIRS = (
     "fuzzy",
     "obsolete",
     "not_translatable",
+    "not_equivalent",
 )  # Even in a test set.
 
 

@@ -1,5 +1,9 @@
-"""Text with a pair on each row. A TSV cell is literal, unless the file has a header and plainly quotes its cells."""
+"""Text with a pair on each row.
 
+A TSV cell is literal, unless the file plainly quotes its cells and either has a header or is a glossary.
+"""
+
+import csv
 import dataclasses
 import itertools
 import logging
@@ -37,7 +41,8 @@ class Csv:
         separator = next((separator for separator, sample in samples.items() if table.find_header(sample)), "")
         if not separator:
             separator = delimited.commonest_layout(head, "".join(samples))[0]
-            is_table = samples[separator] and (stated or not may_be_prose or _are_cells(head, separator))
+            is_parted = _are_cells(head, separator) if may_be_prose else _parts_most_rows(head, separator)
+            is_table = samples[separator] and (stated or is_parted)
             if any(map(str.strip, head)) and not is_table:
                 raise UserError(
                     f"{self.name}: no {'tab' if may_be_prose else 'comma, semicolon or tab'} separates a source from a "
@@ -63,7 +68,7 @@ class Tsv:
         rows = delimited.rows(self.name, lines, 0, "\t", quoted=False)
         sample = full_rows(delimited.rows(self.name, head, 0, "\t", quoted=False))
         if sample and all(_is_quoted(cell) for _, cells in sample for cell in cells if cell):
-            if table.find_header(list(map(_unquoted, sample))):
+            if self.options.is_glossary or table.find_header(list(map(_unquoted, sample))):
                 rows = map(_unquoted, rows)
             else:
                 log.warning(
@@ -72,7 +77,7 @@ class Tsv:
                     self.name,
                 )
         elif delimited.has_spreadsheet_quotes(head):
-            if table.find_header(sample):
+            if self.options.is_glossary or table.find_header(sample):
                 rows = delimited.rows(self.name, lines, 0, "\t")
             else:
                 log.warning(
@@ -80,6 +85,16 @@ class Tsv:
                     self.name,
                 )
         yield from table.examples(rows, "" if self.options.is_glossary else "extra_tab")
+
+
+def _parts_most_rows(head: list[str], separator: str) -> bool:
+    """A single column of sentences has a comma or a semicolon in only some."""
+    rows = csv.reader((line.replace("\r", " ") + "\n" for line in head), delimiter=separator, skipinitialspace=True)
+    try:
+        widths = [len(cells) for cells in rows if any(cells)]
+    except csv.Error:  # A cell past the limit of length, which is reported when its row is read.
+        return True
+    return 2 * sum(width > 1 for width in widths) >= len(widths)
 
 
 def _are_cells(head: list[str], separator: str) -> bool:

@@ -58,7 +58,8 @@ def is_url(name: str) -> bool:
 def split_member(name: str) -> tuple[str, str]:
     """`ARCHIVE#MEMBER` as its two parts. Any other name has no member."""
     archive, _, member = name.rpartition("#")
-    return (archive, member) if archive.lower().endswith(ARCHIVES) else (name, "")
+    without_query = archive.partition("?")[0] if is_url(archive) else archive
+    return (archive, member) if without_query.lower().endswith(ARCHIVES) else (name, "")
 
 
 def file_name(name: str) -> PurePath:

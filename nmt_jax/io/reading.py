@@ -52,7 +52,7 @@ def no_such_file(name: str) -> str:
 
 
 def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, member: str) -> IO[bytes]:
-    if archive.lower().endswith(".zip"):
+    if file_name(archive).suffix.lower() == ".zip":
         zipped = stack.enter_context(zipfile.ZipFile(stream))
         if member in (names := zipped.namelist()):
             entry = zipped.getinfo(member)
@@ -62,10 +62,10 @@ def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, m
             return zipped.open(member)
     else:
         tar, names = stack.enter_context(tarfile.open(fileobj=stream)), []  # noqa: SIM115
-        for own in tar:
-            if own.name.removeprefix("./") == member and (found := tar.extractfile(own)):
-                return found
-            names.append(own.name)
+        for header in tar:
+            if header.name.removeprefix("./") == member and (content := tar.extractfile(header)):
+                return content
+            names.append(header.name)
     raise UserError(f"{archive} holds no file {member}.{suggest(member, names) or ' Check the name after #.'}")
 
 
@@ -95,8 +95,8 @@ def with_only_member(name: str) -> str:
         return name
     with open_archive(name) as stream:
         entries = [entry.filename for entry in zipfile.ZipFile(stream).infolist() if not entry.is_dir()]
-    own = [entry for entry in entries if not entry.startswith("__MACOSX/") and PurePath(entry).name != ".DS_Store"]
-    return f"{name}#{own[0]}" if len(own) == 1 else name
+    files = [entry for entry in entries if not entry.startswith("__MACOSX/") and PurePath(entry).name != ".DS_Store"]
+    return f"{name}#{files[0]}" if len(files) == 1 else name
 
 
 def check_unpacked(
@@ -144,11 +144,11 @@ def open_archive(name: str) -> Iterator[IO[bytes]]:
         raise UserError(f"Could not read {name}: {error}. Check that it is whole and is what its name says.") from None
 
 
-def _encoding(label: str) -> webencodings.Encoding:
+def find_encoding(label: str) -> webencodings.Encoding:
     try:
         "".encode(label if webencodings.lookup(label) is None else "utf-8")  # Refuses codecs such as hex.
-        found = webencodings.lookup(label)
-        return found if found and found.name != "replacement" else webencodings.Encoding(label, codecs.lookup(label))
+        known = webencodings.lookup(label)
+        return known if known and known.name != "replacement" else webencodings.Encoding(label, codecs.lookup(label))
     except (LookupError, ValueError):
         raise UserError(f"--encoding: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis.") from None
 
@@ -167,7 +167,7 @@ def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Ite
 
     An empty `encoding` is UTF-8, for a file that --encoding does not cover.
     """
-    stated = _encoding(encoding or "utf-8")
+    stated = find_encoding(encoding or "utf-8")
     first = stream.read1(1 << 16)
     if len(first) < 3 and first.endswith(b"\n") and stated.name == "utf-8":
         first = codecs.BOM_UTF8 + first  # The decoder waits for three bytes, and an open pipe waits for its answer.
@@ -240,7 +240,7 @@ def _check_length(line: str, name: str, number: int) -> None:
 def read_json(file: epath.Path) -> dict[str, Any]:
     try:
         value = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError, RecursionError) as error:
         remedy = "Write each \\ of a path as /" if "\\escape" in str(error) else "Correct it or restore it from a copy"
         raise UserError(f"Could not read {file} as JSON: {error}. {remedy}.") from None
     if not isinstance(value, dict):

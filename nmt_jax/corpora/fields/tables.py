@@ -58,7 +58,7 @@ def _read_text(name: str, fields: Sequence[str], encoding: str, also: str) -> It
 def _read_workbook(name: str, fields: Sequence[str], also: str) -> Iterator[Record]:
     """Reads each visible sheet whose header has the fields, or, if they are numbered, the longest sheet."""
     with sheets.open_sheets(name) as all_sheets:
-        heads = [(sheet, list(itertools.islice(sheet.rows(), SAMPLE))) for sheet in all_sheets if not sheet.is_hidden]
+        heads = [(sheet, _first_rows(sheet)) for sheet in all_sheets if not sheet.is_hidden]
         if not any(head for _, head in heads):
             return
         longest, longest_head = max(heads, key=lambda sheet_and_head: len(sheet_and_head[1]))
@@ -71,20 +71,14 @@ def _read_workbook(name: str, fields: Sequence[str], also: str) -> Iterator[Reco
             raise _no_header(name, fields, longest_head[0][1])
         for sheet in all_sheets:
             if layout := layouts.get(sheet.name):
-                rows = (row for row in _with_blank_rows(sheet.rows()) if row[0] > layout.header_line)
+                rows = (row for row in sheet.rows() if row[0] > layout.header_line)
                 yield from _records(sheet.name, rows, layout, also, too_wide="")
             elif next(sheet.rows(), None):
                 log.warning("%s is not read, for it is hidden or lacks %s.", sheet.name, " and ".join(fields))
 
 
-def _with_blank_rows(rows: Iterator[Row]) -> Iterator[Row]:
-    """Puts one empty row in each gap, since it may part a tagger's sentences."""
-    previous = 0
-    for number, cells in rows:
-        if 0 < previous < number - 1:
-            yield previous + 1, []
-        yield number, cells
-        previous = number
+def _first_rows(sheet: sheets.Sheet) -> list[Row]:
+    return [(number, cells) for number, cells in itertools.islice(sheet.rows(), SAMPLE) if cells]
 
 
 def _numbered_layout(name: str, fields: Sequence[str], width: int) -> _Layout:
