@@ -2,6 +2,7 @@
 
 Host 0, the lead, reads the user's text, writes the files and keeps the clock. Messages go through the key-value store
 of JAX's coordinator and not through the devices, so they can wait for hours and do not hold up a running step.
+A program that spans hosts must be compiled on all of them, never inside `from_lead`: XLA shares out GPU autotuning.
 Every host must make the same calls in the same order. With one host, each call is a plain one.
 """
 
@@ -16,6 +17,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from nmt_jax.errors import Outage, UserError, explained
+from nmt_jax.io import paths
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -43,8 +47,10 @@ def join(coordinator: str | None = None, processes: int | None = None, process: 
                 f"The hosts could not be joined ({str(error)[:300]}). Start the command on every host. From Python, "
                 "call jax.distributed.initialize() before any other use of JAX."
             ) from None
-    if count() > 1 and not leads():
-        logging.getLogger("nmt_jax").setLevel(logging.ERROR)
+    if count() > 1:
+        if not leads():
+            logging.getLogger("nmt_jax").setLevel(logging.ERROR)
+        _disable_compilation_cache_on_disk()
 
 
 def count() -> int:
@@ -52,7 +58,11 @@ def count() -> int:
 
 
 def index() -> int:
-    return sys.modules["jax"].process_index() if _joined() else 0
+    """This host's id at the coordinator: a pod's worker number, a Slurm task's rank, or `--process_id`.
+
+    A TPU numbers `jax.process_index()` by the place of the host's chips in the slice, so the two can differ.
+    """
+    return _coordination().process_id if count() > 1 else 0
 
 
 def leads() -> bool:
@@ -156,15 +166,77 @@ def _by_hand(coordinator: str | None, processes: int | None, process: int | None
 def _detected() -> dict[str, Any] | None:
     """Reads only the environment, so that no machine but a TPU's asks a cloud's metadata service."""
     if int(os.environ.get("SLURM_STEP_NUM_TASKS") or 1) > 1:
-        return {"cluster_detection_method": "slurm"}
+        options: dict[str, Any] = {"cluster_detection_method": "slurm"}
+        if "JAX_LOCAL_DEVICE_IDS" not in os.environ and (gpus := _gpus_of_slurm_task()) is not None:
+            options["local_device_ids"] = gpus
+        return options
     has_tpu = "TPU_ML_PLATFORM" in os.environ and "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")  # JAX sets it.
     return {} if has_tpu and "," in os.environ.get("TPU_WORKER_HOSTNAMES", ",") else None
 
 
-def _client() -> Any:
+def _gpus_of_slurm_task() -> list[int] | None:
+    """This task's share of the GPUs that it can see. An empty list stands for all of them.
+
+    None leaves the choice to JAX, which takes GPU `SLURM_LOCALID` alone. That suits only one task for each GPU, with
+    all of a node's GPUs visible to each.
+    """
+    tasks = _slurm_tasks_on_node()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES") or ""
+    visible = 0 if listed in ("", "NoDevFiles") else len(listed.split(","))
+    if tasks == 1:
+        return list(range(visible))
+    if not (tasks and visible):
+        return None
+    if visible == 1:
+        return [0]
+    on_node = max(visible, int(os.environ.get("SLURM_GPUS_ON_NODE") or 0))
+    per_task = re.search(r"(\d+)$", os.environ.get("SLURM_GPUS_PER_TASK", ""))
+    per_task = per_task or re.search(r"gres[/:]gpu[^,]*[:=](\d+)", os.environ.get("SLURM_TRES_PER_TASK", ""))
+    share = min(visible, int(per_task[1]) if per_task else on_node // tasks)
+    if not share:
+        raise UserError(f"Slurm started {tasks} tasks on a node with {on_node} GPUs. Give at most one task a GPU.")
+    local_id = int(os.environ.get("SLURM_LOCALID") or 0)
+    if local_id == 0 and share * tasks < on_node:
+        log.warning("%d tasks use %d of this node's %d GPUs. Give one task a GPU.", tasks, share * tasks, on_node)
+    return [(local_id * share + offset) % visible for offset in range(share)]
+
+
+def _slurm_tasks_on_node() -> int | None:
+    """Slurm lists the count for each node of the step, with repeats folded: `2(x3),1` is 2, 2, 2, 1."""
+    layout = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE", "")
+    counts = [
+        int(tasks) for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout) for _ in range(int(nodes or 1))
+    ]
+    node = int(os.environ.get("SLURM_NODEID") or 0)
+    return counts[node] if node < len(counts) else None
+
+
+def _disable_compilation_cache_on_disk() -> None:
+    """Makes all hosts compile every program, unless they read one cache in a bucket.
+
+    Only process 0 writes JAX's cache. On a disk that the others do not share, it would skip a compilation for which
+    they await its part of the autotuning.
+    """
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not folder or paths.in_bucket(folder) or not jax.config.values["jax_enable_compilation_cache"]:
+        return
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        log.info("Several hosts use a compilation cache only in a bucket, so %s is not used.", folder)
+    jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()  # JAX remembers whether the cache was on at its first compilation.
+
+
+def _coordination() -> Any:
     from jax._src import distributed  # JAX has no public name for it.
 
-    return distributed.global_state.client
+    return distributed.global_state
+
+
+def _client() -> Any:
+    return _coordination().client
 
 
 def _key(number: int, name: str) -> str:

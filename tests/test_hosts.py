@@ -138,6 +138,45 @@ def test_a_cluster_is_told_from_the_environment_alone(monkeypatch, environment, 
     assert calls == ([] if expected is None else [expected])
 
 
+def slurm_gpus(monkeypatch, layout, local_id, visible, **variables):
+    """What JAX is told to use, by a task on the last of three nodes."""
+    environment = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_TASKS_PER_NODE": layout, "SLURM_NODEID": "2"}
+    environment |= {"SLURM_LOCALID": str(local_id), "CUDA_VISIBLE_DEVICES": visible, **variables}
+    calls = []
+    with monkeypatch.context() as patch:
+        patch.setattr("jax.distributed.initialize", lambda **options: calls.append(options))
+        patch.setattr(os, "environ", environment)
+        hosts.join()
+    return calls[0].get("local_device_ids")
+
+
+@pytest.mark.parametrize(
+    ("layout", "local_id", "visible", "variables", "expected"),
+    [
+        pytest.param("1(x3)", 0, "0,1,2,3", {}, [0, 1, 2, 3], id="a task a node"),
+        pytest.param("4(x2),1", 0, "2,5", {}, [0, 1], id="alone on a part of a node"),
+        pytest.param("1(x3)", 0, "", {}, [], id="a task a node, and Slurm lists no GPU"),
+        pytest.param("4(x3)", 3, "0,1,2,3", {"SLURM_GPUS_ON_NODE": "4"}, [3], id="a task a GPU"),
+        pytest.param("4(x3)", 3, "", {}, None, id="a task a GPU, and Slurm lists none"),
+        pytest.param("2(x3)", 1, "0,1,2,3", {}, [2, 3], id="two tasks share four"),
+        pytest.param("4(x3)", 3, "0", {"SLURM_GPUS_PER_TASK": "1"}, [0], id="gpus-per-task=1"),
+        pytest.param("4(x3)", 3, "0,1,2,3", {"SLURM_GPUS_PER_TASK": "a100:1"}, [3], id="the same with gpu-bind=none"),
+        pytest.param("2(x3)", 1, "2,3", {"SLURM_GPUS_PER_TASK": "2"}, [0, 1], id="gpus-per-task=2"),
+        pytest.param("2(x3)", 1, "0,1", {"SLURM_TRES_PER_TASK": "cpu=4,gres/gpu:h100=2"}, [0, 1], id="tres-per-task"),
+        pytest.param("1(x3)", 0, "0,1", {"JAX_LOCAL_DEVICE_IDS": "1"}, None, id="the user has chosen"),
+    ],
+)
+def test_a_slurm_task_takes_its_share_of_the_gpus(monkeypatch, layout, local_id, visible, variables, expected):
+    assert slurm_gpus(monkeypatch, layout, local_id, visible, **variables) == expected
+
+
+def test_slurm_tasks_that_do_not_divide_the_gpus_are_reported(monkeypatch, caplog):
+    assert slurm_gpus(monkeypatch, "3(x3)", 0, "0,1,2,3") == [0]
+    assert "3 tasks use 3 of this node's 4 GPUs" in caplog.text
+    with pytest.raises(UserError, match="8 tasks on a node with 4 GPUs"):
+        slurm_gpus(monkeypatch, "8(x3)", 0, "0,1,2,3")
+
+
 @pytest.mark.parametrize("given", [("a:1", 2, None), ("a:1", 2, 2), ("a", 2, 0), ("1234", 2, 0), (None, 2, 0)])
 def test_an_incomplete_address_is_refused(given):
     with pytest.raises(UserError, match="HOST:PORT"):

@@ -34,7 +34,8 @@ def largest_batch(config: Config, dataset: Dataset, tuning: Tuning, mesh: Mesh) 
     def needed(tokens: int) -> float:
         rows, row_lengths = batch_shape(lengths, tokens, labels)
         step = sizing.lower_step(stepper, config.model, rows + -rows % parts, row_lengths)
-        return hosts.from_lead(lambda: sizing.peak_bytes(step))
+        peak = sizing.peak_bytes(step)  # Every host compiles, for XLA shares out the autotuning among them.
+        return hosts.from_lead(lambda: peak)
 
     unit = row * parts
     if needed(unit) > room:
