@@ -1,29 +1,30 @@
 """Reads a workdir's Orbax checkpoints."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+from etils import epath
 
 from nmt_jax import hosts
+from nmt_jax.checkpoints import damage, failures
+from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.checksums import checksum
-from nmt_jax.errors import UserError, check_format, first_cause
+from nmt_jax.errors import UserError, check_format
+
+T = TypeVar("T")
 
 CHECKPOINT_FORMAT_VERSION = 1
 
 
-class DamagedCheckpoint(Exception):
-    """Names the folder and the cause."""
-
-
 def about_checkpoint(workdir: Workdir, step: int) -> dict[str, Any]:
     """The checksums and the progress that are saved beside the arrays."""
-    import orbax.checkpoint.experimental.v1 as ocp
-
-    about: Any = ocp.checkpointables_metadata(workdir.checkpoint(step)).custom_metadata
-    check_format(workdir.checkpoint(step), about["format_version"], CHECKPOINT_FORMAT_VERSION)
+    folder = workdir.checkpoint(step)
+    about = damage.read_record(folder)["custom_metadata"]
+    if "format_version" not in about:
+        raise DamagedCheckpoint(folder, "it states no format version")
+    check_format(folder, about["format_version"], CHECKPOINT_FORMAT_VERSION)
     return about
 
 
@@ -32,19 +33,34 @@ def read_checkpoint(workdir: Workdir, step: int, like: dict[str, Any]) -> dict[s
     import orbax.checkpoint.experimental.v1 as ocp
 
     alone = ocp.Context()
+    # Orbax's barriers know a host by its id at the coordinator, as `hosts.index` does.
     alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = hosts.index(), {hosts.index()}
     with alone:
         return ocp.load_checkpointables(workdir.checkpoint(step), like)
 
 
-@contextlib.contextmanager
-def reading_checkpoint(workdir: Workdir, step: int) -> Iterator[None]:
+def load_or_diagnose(workdir: Workdir, step: int, load: Callable[[], T]) -> T:
+    """Returns `load()`. If that fails, raises DamagedCheckpoint where the files show damage, and else a UserError."""
+    with failures.without_error_logs():
+        try:
+            return load()
+        except (UserError, DamagedCheckpoint):
+            raise
+        except Exception as error:
+            failure = error
+        raise _diagnose(workdir.checkpoint(step), failure) from failure
+
+
+def _diagnose(folder: epath.Path, failure: Exception) -> Exception:
+    if failures.is_out_of_memory(failure):  # Checking the files would take more.
+        return failures.load_failure(folder, failure)
     try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # Orbax and TensorStore have no common type for a damaged file.
-        raise DamagedCheckpoint(f"{workdir.checkpoint(step)} is damaged ({str(first_cause(error))[:200]}).") from None
+        damage.check_files(folder)
+    except DamagedCheckpoint as evidence:
+        return evidence
+    except Exception as obstacle:  # Orbax often hides this cause behind another.
+        return failures.load_failure(folder, obstacle)
+    return failures.load_failure(folder, failure)
 
 
 def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
@@ -53,14 +69,18 @@ def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
 
     if step not in workdir.steps():
         raise UserError(f"{workdir.path} has no checkpoint of step {step}. It has {workdir.steps() or 'none'}.")
+    folder = workdir.checkpoint(step)
+
+    def load() -> dict[str, np.ndarray]:
+        expected = about_checkpoint(workdir, step).get("checksums", {}).get("average")
+        stored = ocp.checkpointables_metadata(folder).metadata["average"]
+        like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
+        weights = read_checkpoint(workdir, step, {"average": like})["average"]
+        if checksum([weights[name] for name in sorted(weights)]) != expected:
+            raise DamagedCheckpoint(folder, "its checksum is wrong")
+        return weights
+
     try:
-        with reading_checkpoint(workdir, step):
-            expected = about_checkpoint(workdir, step)["checksums"]["average"]
-            stored = ocp.checkpointables_metadata(workdir.checkpoint(step)).metadata["average"]
-            like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
-            weights = read_checkpoint(workdir, step, {"average": like})["average"]
-            if checksum([weights[name] for name in sorted(weights)]) != expected:
-                raise ValueError("its checksum is wrong")
+        return load_or_diagnose(workdir, step, load)
     except DamagedCheckpoint as error:
         raise UserError(f"{error} Choose another --step.") from None
-    return weights

@@ -6,6 +6,7 @@ import functools
 import json
 import logging
 import math
+import shutil
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,20 +14,24 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from etils import epath
 from orbax.checkpoint.experimental.v1 import training
 
 from nmt_jax import hosts
-from nmt_jax.checkpoints import restore
-from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION, DamagedCheckpoint
+from nmt_jax.checkpoints import failures, restore
+from nmt_jax.checkpoints.damage import DamagedCheckpoint
+from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.checksums import checksum
 from nmt_jax.config.schema import TrainConfig
-from nmt_jax.errors import Outage, UserError
+from nmt_jax.errors import UserError
 from nmt_jax.io import paths
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.step import State
 
 log = logging.getLogger(__name__)
+
+_COMMIT_MARKER = "commit_success.txt"  # In a bucket, only a checkpoint with this file counts as whole.
 
 
 @dataclasses.dataclass
@@ -49,7 +54,10 @@ def inspect(state: State) -> tuple[dict[str, jax.Array], jax.Array]:
 
 
 def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progress]:
-    """Falls back past damaged checkpoints. They are set aside only once an earlier one has loaded."""
+    """Falls back past damaged checkpoints, which are set aside only once an earlier one has loaded.
+
+    A failure that is not damage ends the run with an error, and changes nothing.
+    """
     damaged: dict[int, str] = {}
     for step in reversed(hosts.from_lead(workdir.steps)):
         state, about, cause = hosts.on_each(functools.partial(_read, workdir, step, like))
@@ -61,7 +69,7 @@ def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progres
         ):
             hosts.from_lead(functools.partial(_set_aside, workdir, damaged, step))
             return state, Progress(**about["progress"])
-        damaged[step] = cause or f"{workdir.checkpoint(step)} is damaged (its checksum is wrong)."
+        damaged[step] = cause or str(DamagedCheckpoint(workdir.checkpoint(step), "its checksum is wrong"))
         del state  # The devices may not have room for two.
     if damaged:
         raise UserError(f"{' '.join(damaged.values())} Restore one from a copy, or add --overwrite to start afresh.")
@@ -69,10 +77,14 @@ def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progres
 
 
 def _read(workdir: Workdir, step: int, like: State) -> tuple[State | None, dict[str, Any], str]:
+    """The state and the record that is saved with it, or else the message about its damage."""
+
+    def load() -> tuple[State, dict[str, Any], str]:
+        about = restore.about_checkpoint(workdir, step)
+        return State(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
+
     try:
-        with restore.reading_checkpoint(workdir, step):
-            about = restore.about_checkpoint(workdir, step)
-            return State(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
+        return restore.load_or_diagnose(workdir, step, load)
     except DamagedCheckpoint as error:
         return None, {}, str(error)
 
@@ -80,13 +92,27 @@ def _read(workdir: Workdir, step: int, like: State) -> tuple[State | None, dict[
 def _set_aside(workdir: Workdir, damaged: dict[int, str], good: int) -> None:
     for step, cause in damaged.items():
         aside = workdir.checkpoints / f"damaged-{step}.bak"
+        folder = workdir.checkpoint(step)
+        aside.rmtree(missing_ok=True)
         if workdir.in_bucket:
-            workdir.checkpoint(step).rmtree()
+            _copy_objects(folder, aside)
+            (folder / _COMMIT_MARKER).unlink()
+            folder.rmtree()
         else:
-            aside.rmtree(missing_ok=True)
-            workdir.checkpoint(step).rename(aside)
-        fate = "removed" if workdir.in_bucket else aside.name
-        log.warning("%s It is now %s, and the run goes on from step %d.", cause, fate, good)
+            folder.rename(aside)
+        log.warning("%s It is now %s, and the run goes on from step %d.", cause, aside.name, good)
+
+
+def _copy_objects(source: epath.Path, destination: epath.Path) -> None:
+    """Copies a folder within a bucket, which cannot rename one."""
+    for entry in source.iterdir():
+        if entry.name == source.name:  # The listing includes the empty object by which Orbax marks a folder.
+            continue
+        if entry.is_dir():
+            _copy_objects(entry, destination / entry.name)
+        else:
+            with entry.open("rb") as original, (destination / entry.name).open("wb") as copy:
+                shutil.copyfileobj(original, copy)
 
 
 def _all_checksums(of_state: dict[str, jax.Array], progress: dict[str, Any]) -> dict[str, int]:
@@ -99,12 +125,15 @@ class Checkpoints:
         self._folder, self._policy = paths.absolute(workdir.checkpoints), _NewestAndBest(config.keep_checkpoints)
         self._config = config
         self._opened = self._saved = time.monotonic()
-        self._checkpointer = training.Checkpointer(
-            self._folder,
-            save_decision_policy=training.save_decision_policies.FixedIntervalPolicy(1),
-            preservation_policy=self._policy,
-            cleanup_tmp_directories=True,
-        )
+        with self._saving():
+            self._checkpointer = training.Checkpointer(
+                self._folder,
+                save_decision_policy=training.save_decision_policies.FixedIntervalPolicy(1),
+                preservation_policy=self._policy,
+                cleanup_tmp_directories=True,
+            )
+        self._until_closed = contextlib.ExitStack()  # A save fails in the background, at any time until then.
+        self._until_closed.enter_context(failures.without_error_logs())
 
     def overdue(self) -> bool:
         """Whether the clock asks for one. With no interval set: whether a crash would cost a tenth of the run."""
@@ -126,7 +155,7 @@ class Checkpoints:
             self._checkpointer.save_checkpointables_async(progress.step, state._asdict(), custom_metadata=about)
 
     def close(self) -> None:
-        with self._saving():
+        with self._until_closed, self._saving():
             self._checkpointer.wait()
             self._checkpointer.close()
 
@@ -134,12 +163,7 @@ class Checkpoints:
     def _saving(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError) as error:
+        except Exception as error:  # Orbax, TensorStore and the clients of a bucket have no common type.
             if hosts.is_lost_peer(error):
                 raise
-            passes = paths.in_bucket(self._folder) or isinstance(error, TimeoutError)
-            kind, remedy = (Outage, "Check the storage and the other hosts") if passes else (UserError, "Make room")
-            raise kind(
-                f"A checkpoint could not be saved in {self._folder} ({str(error)[:200]}). The earlier ones are whole. "
-                f"{remedy}, and run the same command to go on."
-            ) from None
+            raise failures.save_failure(self._folder, error) from error

@@ -70,6 +70,8 @@ def test_two_hosts_share_a_bucket_from_prepared_data_to_a_translation(task, buck
         first = [*records_in(bucket)]
         bucket.objects["run/checkpoints/20/_CHECKPOINT_METADATA"] = b"{"
     assert "20 is damaged" in lead.err
+    assert bucket.objects["run/checkpoints/damaged-20.bak/_CHECKPOINT_METADATA"] == b"{"
+    assert any(name.startswith("run/checkpoints/damaged-20.bak/weights/ocdbt.process_1/d/") for name in bucket.objects)
     assert [record["step"] for record in first] == list(range(1, 21))
     output = "--output=gs://bucket/output.txt"
     helpers.process("translate", "--model=gs://bucket/run", "--step=15", output, text="a\n\nb\n", env=environment)
