@@ -31,7 +31,8 @@ def prepare(devices: Sequence[str] = ()) -> None:
         jax.config.update("jax_platforms", "cpu")
     elif devices and all(map(str.isdecimal, devices)) and jax.config.values.get("jax_cuda_visible_devices") == "all":
         jax.config.update("jax_cuda_visible_devices", ",".join(devices))
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    # Hosts that are joined must all hit the cache or all miss it. `hosts.join` sees to those that join later.
+    if jax.config.values["jax_compilation_cache_dir"] is None and not jax.distributed.is_initialized():
         folder = cache.cache_folder() / "compiled"
         with contextlib.suppress(OSError):  # A read-only home costs compile time and no more.
             folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +64,10 @@ def _drop_damaged_program(folder: Path, show: Callable[..., None], warning: Any,
     show(warning, *rest, **named)
 
 
-def compiler_options(mesh: Mesh) -> dict[str, Any]:
+def compiler_options(mesh: Mesh, deterministic: bool = False) -> dict[str, Any]:
+    """XLA's options for a program on `mesh`. `deterministic` matters only to a GPU: the others always are."""
+    if device_kind(mesh) == "gpu" and deterministic:
+        return {"xla_gpu_exclude_nondeterministic_ops": True}
     if device_kind(mesh) != "cpu":
         return {}
     options: dict[str, Any] = {

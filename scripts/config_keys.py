@@ -28,7 +28,8 @@ def get_config():
 ```
 
 A `.py` config is a program, so run only those that you trust. `--config=FILE.py:big` passes `"big"` to `get_config`.
-`--config` also reads the JSON that `nmt-jax config` prints, and a run's `config.json`, which repeats that run exactly.
+`--config` also reads the JSON that `nmt-jax config` prints, and a run's `config.json`, which
+[repeats that run](scaling.md#repeatable-runs).
 
 Where the default is *recipe*, the [automatic recipe](architecture.md#the-recipe) chooses the value.
 

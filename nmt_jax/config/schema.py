@@ -370,6 +370,10 @@ class TrainConfig:
         least=1,
         below=4097,
     )
+    deterministic: bool = key(
+        False,
+        "On a GPU, use only kernels that [repeat their results](scaling.md#repeatable-runs) exactly. It is slower.",
+    )
     log_every: int = key(50, "Steps between records in `metrics.jsonl`.", least=1)
     eval_every: int = key(0, "Steps between validations. 0 fits them to the run's length. The last step is validated.")
     checkpoint_every: int = key(

@@ -19,10 +19,15 @@ _MOST_LOGITS = 2**27  # That a device holds at once in training.
 
 
 def dot(x: Array, y: Array, y_axis: int, result: Any = jnp.float32) -> Array:
-    """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16."""
+    """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16.
+
+    Every floating-point product goes through here. At XLA's default precision, float32 inputs would be rounded to TF32
+    on a recent GPU, and to bfloat16 on a TPU.
+    """
     batch = tuple(range(x.ndim - 2))
     axes = ((x.ndim - 1,), (len(batch) + y_axis,)), (batch, batch)
-    return lax.dot_general(x, y, axes, preferred_element_type=result)
+    precision = lax.Precision.HIGHEST if jnp.float32 in (x.dtype, y.dtype) else None
+    return lax.dot_general(x, y, axes, precision, preferred_element_type=result)
 
 
 def _activation(x: Array, y: Array, y_axis: int) -> Array:

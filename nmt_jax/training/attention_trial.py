@@ -27,52 +27,79 @@ class Trial(NamedTuple):
     fused_seconds: float
 
 
-def choose(config: ModelConfig, batch: Batch) -> str:
-    """`batch` has the rows that one device takes at a time."""
+class KernelUnavailable(Exception):
+    """The fused kernel refuses this device, driver or shape."""
+
+
+def choose(config: ModelConfig, batch: Batch, deterministic: bool = False) -> str:
+    """Returns the value for `model.attention`. `batch` has the rows that one device takes at a time.
+
+    The trial runs on one local device, so a host can make it without the others. A `deterministic` run has no trial,
+    because a timing must not decide its results.
+    """
     if config.attention == "fused" and not config.can_fuse:
         log.warning("Attention: plain, for model.attention=fused needs bfloat16, and positions that are not relative.")
     if config.attention != "auto" or meshes.platform() == "cpu" or not config.can_fuse:
         return config.attention
+    if deterministic:
+        log.info("Attention: plain, for train.deterministic is set.")
+        return "plain"
     try:
-        found = trial(config, batch)
-    except Exception as error:  # Each kernel and driver has its own way to refuse a shape.
+        result = trial(config, batch)
+    except KernelUnavailable as error:
         log.info("Attention: plain, for the fused kernel does not run here (%s).", " ".join(str(error).split())[:200])
         return "plain"
-    chosen = "fused" if found.error < TOLERANCE and found.fused_seconds < found.plain_seconds else "plain"
-    speed = found.plain_seconds / found.fused_seconds
+    chosen = "fused" if result.error < TOLERANCE and result.fused_seconds < result.plain_seconds else "plain"
+    speed = result.plain_seconds / result.fused_seconds
     log.info(
-        "Attention: %s. The fused kernel has %.2f times the speed, and differs by %.2g.", chosen, speed, found.error
+        "Attention: %s. The fused kernel has %.2f times the speed, and differs by %.2g.", chosen, speed, result.error
     )
     return chosen
 
 
 def trial(config: ModelConfig, batch: Batch) -> Trial:
-    """Results and gradients of the three kinds of attention, on random values."""
-    sides = {side: jnp.asarray(batch[side].segments) for side in (SOURCE, TARGET)}
+    """Compares the outputs and gradients of both kernels on random values, for each kind of attention in the model."""
+    kinds = [(TARGET, TARGET, True)]  # The side of the queries, the side of the keys, and whether it is causal.
+    if config.encoder_layers:
+        kinds += [(SOURCE, SOURCE, False), (TARGET, SOURCE, False)]
+    segments = {side: jnp.asarray(batch[side].segments) for _, side, _ in kinds}
     noise = ops.Noise(0)
 
-    def heads(side: str) -> jax.Array:
-        rows, length = sides[side].shape
+    def random_heads(side: str) -> jax.Array:
+        rows, length = segments[side].shape
         return noise.uniform((rows, config.heads, length, config.head_width), config.head_width**-0.25)
 
-    kinds = [(SOURCE, SOURCE, False), (TARGET, TARGET, True), (TARGET, SOURCE, False)]
-    inputs = [(heads(own), heads(other), heads(other)) for own, other, _ in kinds]
+    inputs = [(random_heads(queries), random_heads(keys), random_heads(keys)) for queries, keys, _ in kinds]
 
     def plain(query: Any, key: Any, value: Any, segments: Any, causal: bool) -> jax.Array:
         return ops.attend(query, key, value, fused.visibility(segments[0], segments[1], causal), None, config.dtype)
 
-    def results(attend: Callable[..., jax.Array], inputs: Any, sides: Any) -> list[jax.Array]:
-        found = []
-        for arrays, (own, other, causal) in zip(inputs, kinds, strict=True):
-            out, back = jax.vjp(functools.partial(attend, segments=(sides[own], sides[other]), causal=causal), *arrays)
-            real = out * (sides[own] > 0)[:, None, :, None]
-            found += [real, *back(real)]
-        return found
+    def outputs_and_gradients(attend: Callable[..., jax.Array], inputs: Any, segments: Any) -> list[jax.Array]:
+        results = []
+        for arrays, (queries, keys, causal) in zip(inputs, kinds, strict=True):
+            masked = functools.partial(attend, segments=(segments[queries], segments[keys]), causal=causal)
+            output, backward = jax.vjp(masked, *arrays)
+            output *= (segments[queries] > 0)[:, None, :, None]
+            results += [output, *backward(output)]
+        return results
 
-    timed = (_timed(jax.jit(functools.partial(results, attend)), inputs, sides) for attend in (plain, fused.attend))
-    (expected, plain_seconds), (found, fused_seconds) = timed
-    errors = [jnp.linalg.norm(a - b) / jnp.linalg.norm(a) for a, b in zip(expected, found, strict=True)]
+    expected, plain_seconds = _timed(jax.jit(functools.partial(outputs_and_gradients, plain)), inputs, segments)
+    try:
+        actual, fused_seconds = _timed(
+            jax.jit(functools.partial(outputs_and_gradients, fused.attend)), inputs, segments
+        )
+    except Exception as error:
+        if _is_refusal(error):
+            raise KernelUnavailable(str(error)) from error
+        raise
+    errors = [jnp.linalg.norm(a - b) / jnp.linalg.norm(a) for a, b in zip(expected, actual, strict=True)]
     return Trial(float(np.max(errors)), plain_seconds, fused_seconds)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether `error` is of a type by which cuDNN, Pallas or XLA declines. A KeyError or a TypeError is our bug."""
+    from_pallas = "pallas" in type(error).__module__  # Its classes are private, and derive from Exception.
+    return from_pallas or isinstance(error, RuntimeError | ValueError | ImportError)
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -99,7 +99,7 @@ class Stepper:
             in_shardings=(shardings, None, meshes.by_rows(mesh), whole, whole),
             out_shardings=(shardings, whole),
             donate_argnums=0,
-            compiler_options=runtime.compiler_options(mesh),
+            compiler_options=runtime.compiler_options(mesh, config.train.deterministic),
         )
 
     def freeze(self, model: Weights) -> None:

@@ -3,12 +3,14 @@
 import json
 import math
 import sys
+import unittest.mock
 
 import jax
 import numpy as np
 import pytest
 
 from nmt_jax import mesh as meshes
+from nmt_jax import runtime
 from nmt_jax.inference import jax_backend
 from nmt_jax.inference.backend import Decoding
 from nmt_jax.inference.jax_backend import JaxBackend
@@ -53,11 +55,51 @@ def test_a_fused_kernel_gives_the_values_and_gradients_of_plain_attention(platfo
 
 
 @pytest.mark.parametrize(
-    ("found", "chosen"), [((0.01, 2, 1), "fused"), ((0.01, 1, 2), "plain"), ((math.nan, 2, 1), "plain"), ((), "plain")]
+    ("found", "chosen"), [((0.01, 2, 1), "fused"), ((0.01, 1, 2), "plain"), ((math.nan, 2, 1), "plain")]
 )
-def test_a_kernel_is_chosen_only_if_it_runs_agrees_and_is_faster(platform, monkeypatch, found, chosen):
+def test_a_kernel_is_chosen_only_if_it_agrees_and_is_faster(platform, monkeypatch, found, chosen):
     monkeypatch.setattr(attention_trial, "trial", lambda *_: attention_trial.Trial(*found))
     assert attention_trial.choose(NARROW.model, BATCHES.at(0)) == chosen
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr(meshes, "platform", lambda: "gpu")
+    monkeypatch.setattr(attention_trial, "_REPEATS", 1)
+
+
+def test_a_language_model_gets_the_fused_kernel(gpu, monkeypatch):
+    timed, seconds = attention_trial._timed, iter([2.0, 1.0])
+    monkeypatch.setattr(attention_trial, "_timed", lambda *arguments: (timed(*arguments)[0], next(seconds)))
+    decoder_only = NARROW.updated({"model.encoder_layers": 0}).model
+    assert attention_trial.choose(decoder_only, {"target": BATCHES.at(0, np.arange(2))["target"]}) == "fused"
+
+
+def test_a_kernel_that_refuses_is_passed_over_but_a_bug_of_ours_is_raised(gpu, monkeypatch, caplog):
+    def choose(error):
+        monkeypatch.setattr(fused, "_cudnn", unittest.mock.Mock(side_effect=error))
+        with caplog.at_level("INFO", "nmt_jax"):
+            return attention_trial.choose(NARROW.model, BATCHES.at(0, np.arange(2)))
+
+    with pytest.raises(KeyError):
+        choose(KeyError("source"))
+    assert "does not run here" not in caplog.text
+    assert choose(NotImplementedError("The head dim must be <= 128")) == "plain"
+    assert "does not run here (The head dim" in caplog.text
+
+
+def test_a_deterministic_run_on_a_gpu_excludes_what_does_not_repeat(gpu, monkeypatch):
+    def step_options(config):
+        with unittest.mock.patch("jax.jit", wraps=jax.jit) as jit:
+            stepper(config, 1)
+        return [call.kwargs["compiler_options"] for call in jit.call_args_list if "compiler_options" in call.kwargs]
+
+    monkeypatch.setattr(runtime, "device_kind", lambda mesh: "gpu")
+    assert step_options(CONFIG) == [{}]
+    (options,) = step_options(CONFIG.updated({"train.deterministic": True}))
+    assert options == {"xla_gpu_exclude_nondeterministic_ops": True}
+    jax.jit(lambda: 0, compiler_options=options).lower().compile()  # XLA refuses an option that it does not know.
+    assert attention_trial.choose(NARROW.model, BATCHES.at(0), deterministic=True) == "plain"
 
 
 @pytest.mark.full
