@@ -15,10 +15,12 @@ Submits a job with one task for each GPU. It is requeued, and resumes, until the
   --dry-run     print the sbatch command, and submit nothing
 
 Any other flag, such as --nodes=2, --time=12:00:00 or --partition=gpu, goes to sbatch.
+The job asks for 32 GB of host memory for each GPU, unless --mem, --mem-per-cpu or --mem-per-gpu is given.
 END
 }
 
 gpus='' retries=3 dry_run=false
+memory_given=${SBATCH_MEM_PER_NODE:-}${SBATCH_MEM_PER_CPU:-}${SBATCH_MEM_PER_GPU:-}
 # SIGTERM goes straight to the tasks, five minutes before the time limit. Sent to srun, it would kill them unsaved.
 sbatch_flags=(--job-name=nmt-jax --nodes=1 --cpus-per-task=4 --requeue --open-mode=append --signal=TERM@300)
 while [ $# -gt 0 ]; do
@@ -28,8 +30,9 @@ while [ $# -gt 0 ]; do
     --dry-run) dry_run=true ;;
     -h | --help) usage && exit ;;
     --) shift && break ;;
-    # JAX picks a task's GPU by SLURM_LOCALID, so each task must see all of its node's.
+    # Slurm may hide a task's GPU from the other tasks of its node, and NCCL then fails to connect them.
     --ntasks* | -n* | --gpus* | -G* | --gpu-bind* | --gres=*gpu*) refuse "Write --gpus-per-node=N instead of $1." ;;
+    --mem | --mem=* | --mem-per-*) memory_given=$1 && sbatch_flags+=("$1") ;;
     *) sbatch_flags+=("$1") ;;
   esac
   shift
@@ -38,6 +41,9 @@ done
 need_number --gpus-per-node "${gpus##*:}"
 need_number --retries "$retries"
 read_train_flags "$@"
+# A cluster's default is often 1 or 2 GB a core, too little to compile and to stage a checkpoint.
+# sbatch refuses two kinds of request for memory, so ours cannot be left for the user's to override.
+[ -n "$memory_given" ] || sbatch_flags+=("--mem=$((32 * ${gpus##*:}))G")
 
 program=$(PATH=$PATH:$here/../.venv/bin && command -v nmt-jax) ||
   refuse "nmt-jax is not on the PATH. Activate an environment that has it, and that the nodes can read."

@@ -109,6 +109,18 @@ pack() {
   } >"$scratch/startup.sh"
 }
 
+# gcloud's scp to several workers fails if ssh-agent holds keys, but not gcloud's own. With no agent it goes on.
+check_ssh_key() {
+  local key=${HOME:-}/.ssh/google_compute_engine fingerprint
+  if [ -e "$key" ]; then # Otherwise gcloud makes one, with no passphrase.
+    fingerprint=$(ssh-keygen -lf "$key" 2>/dev/null | awk '{ print $2 }') || true
+    if [[ $fingerprint && $(ssh-add -l 2>/dev/null) == *"$fingerprint"* ]]; then return; fi
+    ssh-keygen -y -P '' -f "$key" >/dev/null 2>&1 </dev/null ||
+      refuse "ssh cannot use gcloud's key unattended: it has a passphrase, or is not private. Run: ssh-add $key"
+  fi
+  unset SSH_AUTH_SOCK
+}
+
 cloud() {
   if $dry_run; then show gcloud "$@" "${gcloud_flags[@]}"; else gcloud "$@" "${gcloud_flags[@]}" </dev/null; fi
 }
@@ -154,7 +166,14 @@ delete() {
 
 finish() {
   say "$2"
-  delete || exit 1
+  if $load_failed; then
+    # Neither the TPU nor the checkpoint is at fault, and capacity may be hard to get again.
+    persist on_workers 'bash nmt-jax-launch/tpu_worker.sh reset' || true
+    say "$name is kept, and BILLED until it deletes itself in 30 minutes. Once the cause is fixed, run the same" \
+      "command. To delete it now: $0 delete --name=$name --zone=$zone"
+  else
+    delete || exit 1
+  fi
   exit "$1"
 }
 
@@ -178,6 +197,8 @@ poll() {
     silent=0
     printf '%s\n' "$news"
   fi
+  # nmt-jax says this when something other than damage keeps it from loading a checkpoint.
+  if [[ $news == *'No checkpoint was changed.'* ]]; then load_failed=true; fi
   $reached || say "Could not reach every worker: $(tail -n 1 "$scratch/output")"
 }
 
@@ -207,7 +228,7 @@ fail() {
 
 provide() {
   say "Creating $name."
-  fresh=true
+  fresh=true load_failed=false
   create 2>&1 | tee "$scratch/output" >&2 && return
   # Waiting is free, so only a request that has never worked, and is not short of capacity, is given up.
   if ! $existed && ! grep -Eiq 'capacity|exhausted|"code": 8' "$scratch/output"; then
@@ -220,15 +241,20 @@ provide() {
 
 launch() {
   local status=0
-  fresh=false silent=0 unsettled=0
+  fresh=false load_failed=false silent=0 unsettled=0
   say "Installing and starting on all workers."
-  persist install && persist start || status=$?
+  { persist install && persist start; } 2>&1 | tee "$scratch/output" >&2 || status=$?
   if [ "$status" = 0 ]; then
     started=true
   elif [ "$status" = 3 ] && ! $started; then
     finish 2 "The package does not install. See the messages above."
+  elif grep -Eq 'not present in the SSH agent|PERMISSION_DENIED|gcloud auth login' "$scratch/output"; then
+    finish 2 "gcloud cannot reach the workers from this machine, and a new TPU would not help. See its message above."
+  elif ! $started && $replaced; then
+    finish 1 "The workers of a second TPU could not be started either. Check the firewall, and the messages above."
   else
     fail "Could not start the workers."
+    replaced=true
     delete || true
   fi
 }
@@ -261,7 +287,9 @@ tend() {
 
 # Acts only on what it finds, and so can be stopped and run again at any moment.
 supervise() {
-  existed=false fresh=false started=false failures=0 refusals=0 silent=0 unsettled=0 newest_step=0
+  existed=false fresh=false started=false replaced=false load_failed=false
+  failures=0 refusals=0 silent=0 unsettled=0 newest_step=0
+  check_ssh_key
   persist look || refuse "Could not list the TPUs in $zone. See gcloud's message above."
   trap 'say "$name is left as it is. Run the same command to follow it again, or delete it."; exit 130' INT TERM
   while true; do

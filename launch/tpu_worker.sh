@@ -5,10 +5,15 @@ cd "$(dirname "$0")"
 
 running() { [ ! -e status ] && [ -s pid ] && kill -0 "$(cat pid)" 2>/dev/null; }
 
-install() {
-  # A process that is still here has hung or lost its peers, and so cannot save.
+# Makes the worker report "new". A process that is still here has hung or lost its peers, and so cannot save.
+reset() {
   if running; then kill -KILL -- "-$(cat pid)" || true; fi
-  rm -rf pid status config source venv
+  rm -f pid status
+}
+
+install() {
+  reset
+  rm -rf config source venv
   tar -xzf ../bundle.tgz -C ..
   # Otherwise systemd removes the user's shared memory whenever an ssh session ends.
   sudo -n loginctl enable-linger "$(id -un)" || true

@@ -20,6 +20,7 @@ class World:
     def __init__(self, folder: Path, tools: Path) -> None:
         self.folder = folder
         self.env = {"PATH": f"{FAKES}:{tools}", "WORLD": str(folder), "FAKES": str(FAKES), "TMPDIR": str(folder)}
+        self.env["HOME"] = str(folder)
 
     def plan(self, **plans: list[str]) -> None:
         """Gives a fake a line of shell to run at each of its next calls."""

@@ -22,6 +22,20 @@ def test_each_gpu_gets_a_task_with_the_arguments_intact(world):
     assert story(world) == "train"
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], ["--mem=64G"]),
+        (["--mem-bind=local"], ["--mem-bind=local", "--mem=64G"]),
+        (["--mem=0"], ["--mem=0"]),
+        (["--mem-per-gpu=90G"], ["--mem-per-gpu=90G"]),
+    ],
+)
+def test_memory_is_asked_for_in_one_way(world, options, expected):
+    run(world, *options)
+    assert [flag for flag in world.words("sbatch") if flag.startswith("--mem")] == expected
+
+
 def test_time_limits_requeue_without_using_up_retries(world):
     world.plan(train=["exit 130"] * 3, show=["exit 1"], requeue=["", "exit 1"])
     run(world, "--retries=0")

@@ -1,11 +1,17 @@
 import shlex
+import shutil
 import subprocess
+import tempfile
 
 import pytest
+from etils import epath
+
+from nmt_jax.checkpoints import failures
 
 TPU = ("--name=pod", "--zone=somewhere")
 WORKDIR = "--workdir=gs://bucket/my run"
 NO_CAPACITY = "echo 'There is no more capacity in the zone' >&2; exit 1"
+SSH_KEY = ".ssh/google_compute_engine"
 CLOSE_LAPTOP = 'kill -TERM "$(<"$WORLD/supervisor")"; exit 1'
 
 
@@ -95,6 +101,85 @@ def test_workers_that_cannot_be_started_are_replaced(world):
     world.plan(scp=["exit 255"] * 3)
     run(world)
     assert story(world) == "create delete create train delete"
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "creations"),
+    [
+        ("echo 'SSH Key is not present in the SSH agent.' >&2; exit 1", 2, 1),
+        ("echo 'PERMISSION_DENIED: tpu.nodes.update' >&2; exit 1", 2, 1),
+        ("echo 'port 22: Connection timed out' >&2; exit 255", 1, 2),
+    ],
+    ids=["agent", "account", "firewall"],
+)
+def test_no_more_tpus_are_made_for_a_fault_that_a_new_one_cannot_cure(world, fault, status, creations):
+    world.plan(scp=[fault] * 12)
+    run(world, status=status)
+    assert story(world).split() == ["create", "delete"] * creations
+
+
+@pytest.fixture
+def agent(world):
+    """A real ssh-agent that holds another key. Yields a function that runs one of OpenSSH's programs with it."""
+    (world.folder / ".ssh").mkdir()
+    (programs := world.folder / "openssh").mkdir()
+    for name in ("ssh-agent", "ssh-add", "ssh-keygen"):
+        (programs / name).symlink_to(shutil.which(name) or pytest.skip(f"{name} is not on the PATH"))
+
+    def call(*command):
+        subprocess.run(command, cwd=world.folder, env=world.env, check=True, capture_output=True)
+
+    with tempfile.TemporaryDirectory() as folder:  # The path of a socket must be short.
+        world.env |= {"PATH": f"{world.env['PATH']}:{programs}", "SSH_AUTH_SOCK": f"{folder}/agent"}
+        command = [programs / "ssh-agent", "-d", "-a", world.env["SSH_AUTH_SOCK"]]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+            try:
+                process.stdout.readline()  # It is listening once it has printed its address.
+                call("ssh-keygen", "-t", "ed25519", "-N", "", "-f", "other")
+                call("ssh-add", "other")
+                yield call
+            finally:
+                process.terminate()
+
+
+@pytest.mark.parametrize("key", ["not made yet", "without a passphrase", "with a passphrase, in the agent"])
+def test_an_agent_with_other_keys_is_no_obstacle(world, agent, key):
+    if key != "not made yet":
+        agent("ssh-keygen", "-t", "ed25519", "-N", "", "-f", SSH_KEY)
+    if key == "with a passphrase, in the agent":
+        agent("ssh-add", SSH_KEY)
+        agent("ssh-keygen", "-p", "-a", "1", "-P", "", "-N", "passphrase", "-f", SSH_KEY)
+        world.plan(scp=['[ -n "$SSH_AUTH_SOCK" ] || exit 255'] * 12)
+    run(world)
+    assert story(world) == "create train delete"
+
+
+def test_a_key_that_needs_its_passphrase_is_refused_before_anything_is_created(world, agent):
+    agent("ssh-keygen", "-t", "ed25519", "-a", "1", "-N", "passphrase", "-f", SSH_KEY)
+    assert "ssh-add" in run(world, status=2).stderr
+    assert not world.calls()
+
+
+def fail_to_load(error, status):
+    message = failures.load_failure(epath.Path("run/checkpoints/20"), error)
+    return f"echo {shlex.quote(f'Error: {message}')} >&2; exit {status}"
+
+
+@pytest.mark.parametrize("error", [TypeError("ours"), MemoryError(), PermissionError()], ids=repr)
+def test_a_checkpoint_that_fails_to_load_keeps_the_tpu_for_the_same_command(world, error):
+    world.plan(train=[fail_to_load(error, 2)])
+    assert "BILLED" in run(world, status=2).stderr
+    assert story(world) == "create train"
+    run(world)
+    assert story(world) == "create train train delete"
+
+
+def test_a_bucket_that_is_out_of_reach_is_retried_on_the_same_tpu(world):
+    world.plan(train=[fail_to_load(ConnectionResetError(), 1)] * 3)
+    run(world, "--retries=1", status=1)
+    assert story(world) == "create train train"
+    run(world, "--retries=1")
+    assert story(world) == "create train train train train delete"
 
 
 def test_the_same_command_follows_a_run_again_and_another_is_refused(world):
