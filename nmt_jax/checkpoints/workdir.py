@@ -80,6 +80,8 @@ class Workdir:
         writing.check_writable(self.path, "--workdir")
         if self._is_ours():
             return
+        if inventory.format_of(self.path) or run_that_owns(self.path):
+            raise UserError(f"{self.path} is a model, or a part of another run. Give another --workdir.")
         subfolders = self.checkpoints, self.model, self.best, self.start, self.tensorboard, self.prepared
         for entry in (self.config, *subfolders, *self._records(), self.test, self.data):
             if not folders.is_vacant(entry):

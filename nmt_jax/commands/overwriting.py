@@ -89,7 +89,7 @@ def _corpus_files(run: Workdir) -> list[epath.Path]:
 def _is_same(first: epath.Path, second: epath.Path) -> bool:
     if paths.in_bucket(first) or paths.in_bucket(second):
         return first == second
-    return second.exists() and Path(first).samefile(second)
+    return second.exists() and Path(first).samefile(Path(second))
 
 
 def _is_standard_input(file: epath.Path) -> bool:

@@ -50,6 +50,8 @@ def home(trained, task, tmp_path, monkeypatch, cli):
         ("export --model=copy --format=model --output=run/best/chrf", "a part of its run"),
         ("export --model=copy --format=model --output=data", "not an earlier export"),
         ("prepare --train=test.en,test.es --output=run/prepared", "a part of a run"),
+        ("train --train=test.en,test.es --workdir=copy", "is a model"),
+        ("train --train=test.en,test.es --workdir=run/checkpoints/400", "a part of another run"),
         ("prepare --train=test.en,test.es --output=copy", "holds other files"),
     ],
 )
