@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import shutil
+import ssl
 import struct
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from etils import epath
 
 from nmt_jax.corpora.base import ReadOptions, Record
 from nmt_jax.corpora.columns import find_columns
-from nmt_jax.errors import UserError, first_cause, suggest
+from nmt_jax.errors import Outage, UserError, explained, suggest
 from nmt_jax.io import cache, paths
 from nmt_jax.records import SOURCE, TARGET, Example
 
@@ -33,6 +34,7 @@ PREFIX = "tfds:"
 _NAME = re.compile(PREFIX + r"([a-zA-Z]\w*(?:/[\w+.-]+)?(?::[\d*]+\.[\d*]+\.[\d*]+)?):([a-zA-Z].*)")
 _RECORDS_A_READ = 4096
 _SHUFFLE_BYTES = 64 << 20
+_RETRY_SECONDS = (2, 8, 20, 30)  # The waits between attempts at a download.
 _LOCAL_FILES = "To use local files, give --train=SOURCE,TARGET and --dev=SOURCE,TARGET (or --test, to evaluate)"
 
 
@@ -172,6 +174,7 @@ def _build(data_set: str, root: epath.Path) -> Any:
         with filelock.FileLock(place / ".nmt-jax.lock"):
             builder = _find(data_set, root)  # Another process may have held the lock to build it.
             if not builder.info.splits:
+                _check_manual_files(builder, place / "downloads" / "manual")
                 log.info("Downloading and building %s in %s. This happens once.", data_set, place)
                 builder.download_and_prepare(file_format="array_record")
             if not _is_built(builder, root):
@@ -180,6 +183,21 @@ def _build(data_set: str, root: epath.Path) -> Any:
                 for file in sorted(builder.data_path.iterdir(), key=lambda file: (file.suffix == ".json", file.name)):
                     file.copy(folder / file.name, overwrite=True)
     return builder
+
+
+def _check_manual_files(builder: Any, folder: epath.Path) -> None:
+    """Some WMT corpora must be fetched by hand. Their builder says so only after it has downloaded gigabytes."""
+    wmt = _module("translate.wmt")
+    if not isinstance(builder, wmt.WmtTranslate):
+        return
+    language = builder.builder_config.language_pair[0]
+    for name in itertools.chain.from_iterable(builder.subsets.values()):
+        subset = wmt.DATASET_MAP[name]
+        if missing := [file for file in subset.get_manual_dl_files(language) if not (folder / file).exists()]:
+            raise UserError(
+                f"{builder.info.full_name} includes {name}, which tensorflow-datasets cannot download. Get "
+                f"{', '.join(missing)} from {subset.get_url(language)[0]}, into {folder}. {_LOCAL_FILES}."
+            )
 
 
 def _records(shard: Any) -> Iterator[bytes]:
@@ -232,15 +250,20 @@ def _module(name: str) -> Any:
 
 
 @contextlib.contextmanager
-def _blaming(what: str, remedy: str, explain: Callable[[BaseException], object] = str) -> Iterator[None]:
+def _blaming(what: str, remedy: str) -> Iterator[None]:
     """Builders raise errors of every type for bad input, assertions among them."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        cause = " ".join(str(explain(error)).split()).rstrip(".") or type(error).__name__
-        raise UserError(f"{what}: {cause:.600}. {remedy}") from None
+        if isinstance(error, OSError) and isinstance(outage := explained(error), Outage):
+            raise Outage(f"{what}: {outage}") from None  # The files are not at fault, so `remedy` would mislead.
+        raise UserError(f"{what}: {_in_one_line(error)}. {remedy}") from None
+
+
+def _in_one_line(error: BaseException) -> str:
+    return " ".join(str(error).split()).rstrip(".")[:600] or type(error).__name__
 
 
 @contextlib.contextmanager
@@ -267,6 +290,8 @@ def _adapted() -> Iterator[None]:
         stack.callback(ended.set)
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         stack.enter_context(mock.patch.object(logging.getLogger("urllib3.connectionpool"), "disabled", True))
+        download = functools.partialmethod(_download, downloader._Downloader._sync_download, ended)
+        stack.enter_context(mock.patch.object(downloader._Downloader, "_sync_download", download))
         for name, values in changes.items():
             stack.enter_context(mock.patch.multiple(_module(name), create=True, **values))
         yield
@@ -280,15 +305,61 @@ def _open_url(original: Callable[..., Any], ended: threading.Event, url: str, **
                 raise InterruptedError
             yield block
 
-    remedy = (
-        f"Check the connection. {_LOCAL_FILES}. Or set TFDS_DATA_DIR to a folder that holds the built set, "
+    with original(url, timeout=(10, 60), **options) as (reply, blocks):
+        reply.raw.enforce_content_length = True  # urllib3 1 would take a transfer that breaks off for the whole file.
+        yield reply, until_ended(blocks)
+
+
+def _download(downloader: Any, original: Callable[..., Any], ended: threading.Event, url: str, *arguments: Any) -> Any:
+    """Downloads one file, and starts again if the server is busy or the transfer breaks off.
+
+    Within each attempt, urllib3 repeats the request twice at once, or after the server's Retry-After.
+    """
+    waits = iter(_RETRY_SECONDS)
+    while True:
+        try:
+            return original(downloader, url, *arguments)
+        except Exception as error:
+            failure = f"Could not download {url}: {_in_one_line(_socket_error(error))}."
+            transient, unreachable = _is_transient(error), _is_unreachable(error)
+        if not transient or (seconds := next(waits, None)) is None:
+            break
+        log.warning("%s Trying again in %d s.", failure, seconds)
+        if ended.wait(seconds):
+            break
+    remedy = "Run the same command again later" if transient else "Check the connection"
+    raise (Outage if transient or unreachable else UserError)(
+        f"{failure} {remedy}. {_LOCAL_FILES}. Or set TFDS_DATA_DIR to a folder that holds the built set, "
         "or its archives in downloads/manual."
     )
-    with (
-        _blaming(f"Could not download {url}", remedy, first_cause),
-        original(url, timeout=(10, 60), **options) as (reply, blocks),
-    ):
-        yield reply, until_ended(blocks)
+
+
+def _socket_error(error: BaseException) -> BaseException:
+    """The innermost OSError behind the wrappers of requests and urllib3, or `error` itself if there is none."""
+    earlier = error.__cause__ or error.__context__
+    innermost = _socket_error(earlier) if earlier else error
+    return innermost if isinstance(innermost, OSError) else error
+
+
+def _is_transient(error: Exception) -> bool:
+    """Whether the server was reached, but was busy or broke off."""
+    from requests import exceptions
+
+    if isinstance(error, exceptions.RetryError | exceptions.ChunkedEncodingError):
+        return True
+    if re.search(r"HTTP code: (408|429|5\d\d)", str(error)):  # tensorflow-datasets gives the status only as text.
+        return True
+    timed_out = isinstance(_socket_error(error), TimeoutError) and not isinstance(error, exceptions.ConnectTimeout)
+    return timed_out or isinstance(
+        _socket_error(error), ConnectionResetError | ConnectionAbortedError | ssl.SSLEOFError
+    )
+
+
+def _is_unreachable(error: Exception) -> bool:
+    """Whether no connection could be made. That is not waited out, for this machine may well be offline."""
+    from requests import exceptions
+
+    return isinstance(error, exceptions.ConnectionError) and not isinstance(error, exceptions.SSLError)
 
 
 # The little of TensorFlow that building calls, all of it for local files.

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import struct
 import sys
 import tarfile
 import threading
@@ -19,7 +20,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from tensorflow_datasets.translate import wmt
 
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.errors import UserError
+from nmt_jax.errors import Outage, UserError
 from tests import helpers
 
 PAIRS = [(f"Line {number},\twith\u2028more", f"Zeile {number} größer 🙂") for number in range(200)]
@@ -198,11 +199,68 @@ def test_offline_it_names_the_address_and_the_ways_round_it(monkeypatch, cli):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         point_wmt_at(address := f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
-        out, err = cli("read", f"{WMT}:train", "--source_lang=en", status=2)
+        out, err = cli("read", f"{WMT}:train", "--source_lang=en", status=1)
     assert f"Could not download {address}/www.statmt.org/wmt13/training-parallel-europarl-v7.tgz" in err
     assert "Connection refused" in err
     assert all(remedy in err for remedy in ("--train", "--dev", "TFDS_DATA_DIR"))
     assert not out
+
+
+def reset(handler):
+    handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    os.close(handler.connection.detach())
+
+
+def break_off(handler):
+    handler.send_response(200)
+    handler.send_header("Content-Length", "100000")
+    handler.end_headers()
+    handler.wfile.write(bytes(20000))
+
+
+FAULTS = {
+    "503": lambda handler: handler.send_error(503),
+    "429": lambda handler: handler.send_error(429),
+    "reset": reset,
+    "cut short": break_off,
+}
+
+
+def fail_requests(monkeypatch, fault, count):
+    """Makes the first `count` requests for the dev archive fail. Returns the list to which each is added."""
+    serve, requests = http.server.SimpleHTTPRequestHandler.do_GET, []
+
+    def answer(handler):
+        if handler.path.endswith("dev.tgz"):
+            requests.append(handler.path)
+            if len(requests) <= count:
+                return FAULTS[fault](handler)
+        return serve(handler)
+
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", answer)
+    monkeypatch.setattr("nmt_jax.corpora.tfds._RETRY_SECONDS", (0, 0, 0, 0))
+    monkeypatch.setattr("urllib3.util.retry.Retry.get_backoff_time", lambda _: 0)
+    return requests
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_download_outlasts_a_passing_fault(site, monkeypatch, fault):
+    fail_requests(monkeypatch, fault, 4)
+    assert sorted(read(f"{WMT}:test")) == site["test"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_lasting_fault_of_the_server_exits_for_a_launcher_to_retry(site, monkeypatch, cli, fault):
+    requests = fail_requests(monkeypatch, fault, 1000)
+    err = cli("read", f"{WMT}:test", "--source_lang=en", status=1).err
+    assert "dev.tgz" in err
+    assert "again later" in err
+    assert len(requests) >= 5
+
+
+def test_files_that_must_be_fetched_by_hand_are_named_before_any_download():
+    with pytest.raises(UserError, match=r"czeng_10.*cannot download.*data-plaintext-format\.0\.tar.*manual"):
+        read("tfds:wmt14_translate/cs-en:test", "cs", "en")
 
 
 def test_ctrl_c_ends_a_download(site, monkeypatch):
@@ -231,8 +289,9 @@ def test_a_failed_build_can_be_tried_again(site, tmp_path):
     archive = tmp_path / "site/data.statmt.org/wmt19/translation-task/dev.tgz"
     content = archive.read_bytes()
     archive.unlink()
-    with pytest.raises(UserError, match=r"Could not download \S+dev\.tgz.*404"):
+    with pytest.raises(UserError, match=r"Could not download \S+dev\.tgz.*404") as refusal:
         read(f"{WMT}:test")
+    assert not isinstance(refusal.value, Outage)
     archive.write_bytes(content)
     assert sorted(read(f"{WMT}:test")) == site["test"]
 
