@@ -107,6 +107,12 @@ def unmasked(text: str, hidden: Sequence[str]) -> str:
     return MARKER.sub(lambda found: texts.get(found[0], found[0]), text)
 
 
+def any_missing(source: str, translation: str) -> bool:
+    """Whether the source has a placeholder that the translation does not have at all."""
+    wanted = {span.text for span in find(source)}
+    return bool(wanted) and not wanted <= {span.text for span in find(translation)}
+
+
 def are_kept(source: str, translation: str) -> bool:
     """Whether each is there as often as in the source, in an order that a program can use."""
     wanted, found = ([span.text for span in find(text)] for text in (source, translation))

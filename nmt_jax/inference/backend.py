@@ -38,7 +38,9 @@ class Decoding:
     batch_size: int | None = None  # Sentences. None leaves it to the backend.
     sampling: Sampling | None = None  # With it, `n_best` is the number of samples, and there is no beam.
     seed: int = 0
-    drawn: int = 0  # The sources before these, so that each has random numbers of its own however they are grouped.
+    # Where each source is in the input: its line's number, and its index among that line's sentences. A sample's
+    # random numbers come from these and the seed, so they do not depend on how sources are grouped.
+    origins: tuple[tuple[int, int], ...] = ()
     unknown: str | None = None  # One of `UNKNOWNS`. None leaves it to the vocabulary.
     no_repeat: int = 0  # No run of this many tokens comes twice.
     explains: bool = False  # Whether alignments and target factors are wanted.

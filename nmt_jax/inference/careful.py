@@ -23,24 +23,33 @@ class Careful:
     knows_markers: bool
 
     def __call__(self, lines: Sequence[Line], as_is: bool, rewrites: bool) -> list[Found]:
-        """A line that has other streams is searched as it is. So is a term, unless it `rewrites`."""
-        free = {at: line.text for at, line in enumerate(lines) if not (line.others or as_is)}
-        known = {at: done for at, text in free.items() if (done := self._without_model(text)) is not None}
-        found = {at: Found([Translation(text, 0.0)], []) for at, text in known.items()}
-        spans = {at: placeholders.find(text) for at, text in free.items() if at not in found}
-        found |= self._protected({at: Marked(free[at], own) for at, own in spans.items() if own})
-        plain = [at for at in range(len(lines)) if at not in found]
-        for at, own in zip(plain, self._with_terms([lines[at] for at in plain], False), strict=True):
-            text = own.translations[0].text
-            found[at] = own.rewritten(cleaned) if at in free and (cleaned := without_invented(text)) != text else own
+        """Translates each sentence. One that has further streams goes to the model as it is.
+
+        With `rewrites`, a term that the search did not produce is put in as a placeholder would be.
+        """
+        editable = {index: line.text for index, line in enumerate(lines) if not (line.others or as_is)}
+        results, marked = dict[int, Found](), {}
+        for index, text in editable.items():
+            if (translation := self._without_model(text)) is not None:
+                results[index] = Found([Translation(translation, 0.0)], [])
+            elif spans := placeholders.find(text):
+                marked[index] = Marked(text, spans)
+        results |= self._protected(lines, marked)
+
+        plain = [index for index in range(len(lines)) if index not in results]
+        for index, outcome in zip(plain, self._with_terms([lines[index] for index in plain], False), strict=True):
+            translation = outcome.translations[0].text
+            cleaned = without_invented(translation) if index in editable else translation
+            results[index] = outcome if cleaned == translation else outcome.rewritten(cleaned)
+
         if self.glossary and rewrites:
-            lacking = {
-                at: Marked(text, sorted([*placeholders.find(text), *self.glossary.find(text)]))
-                for at, (_, text, others) in enumerate(lines)
-                if not others and self.glossary.lacks(text, found[at].translations[0].text)
+            lacking_terms = {
+                index: Marked(line.text, sorted([*placeholders.find(line.text), *self.glossary.find(line.text)]))
+                for index, line in enumerate(lines)
+                if not line.others and self.glossary.lacks(line.text, results[index].translations[0].text)
             }
-            found |= self._protected(lacking)
-        return [found[at] for at in range(len(lines))]
+            results |= self._protected(lines, lacking_terms)
+        return [results[index] for index in range(len(lines))]
 
     def _without_model(self, text: str) -> str | None:
         """The translation of a text that has no words, or none but one term, as a button's label may."""
@@ -49,13 +58,13 @@ class Careful:
             return None
         return placeholders.replaced(text, terms, [term.text for term in terms])
 
-    def _protected(self, marked: Mapping[int, Marked]) -> dict[int, Found]:
-        def search(texts: Sequence[str], aligns: bool) -> list[Found]:
-            return self._with_terms([Line(0, text, {}) for text in texts], aligns)
+    def _protected(self, lines: Sequence[Line], marked: Mapping[int, Marked]) -> dict[int, Found]:
+        """Translates the `marked` texts, each of which stands for the sentence at its index in `lines`."""
 
-        return dict(
-            zip(marked, Protector(search, self._can_read, self.knows_markers)(list(marked.values())), strict=True)
-        )
+        def search(texts: Mapping[int, str], aligns: bool) -> list[Found]:
+            return self._with_terms([lines[index]._replace(text=text) for index, text in texts.items()], aligns)
+
+        return Protector(search, self._can_read, self.knows_markers)(marked)
 
     def _can_read(self, text: str) -> bool:
         ids = self.vocab.encode([text])[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nmt_jax import placeholders
 from nmt_jax.config.schema import LONGEST_SOURCE
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, out_of_memory
 from nmt_jax.inference import explaining, numbers, segmenting
 from nmt_jax.inference.backend import NO_OTHERS, Candidate, Decoding, Ids, Others, check_batch, length_limit
 from nmt_jax.inference.careful import Careful
@@ -20,7 +20,10 @@ from nmt_jax.streams import TARGET_PREFIX
 
 
 class Engine:
-    """Translates windows of lines with one model. `Translator` is its public face."""
+    """Translates windows of lines with one model. `Translator` is its public face.
+
+    A call keeps no state here, so several threads may use one engine at once.
+    """
 
     _output = "translation"
     _longest_scored: int | None = LONGEST_SOURCE
@@ -28,7 +31,7 @@ class Engine:
     def __init__(self, model: Running) -> None:
         self.config, self.vocab, self.step, self._backend = model
         self._language_tokens = tuple(self.vocab.spelling().languages.values())
-        self._drawn, self._inputs = 0, Inputs(self.config, self.vocab)
+        self._inputs = Inputs(self.config, self.vocab)
         self._glossary: Glossary | None = None
         self._unknown = "it has words or characters that the model does not know."
         if self.vocab.kind == "imported":
@@ -39,6 +42,11 @@ class Engine:
         """Whether it gives alignments and factors."""
         attends = self.config.data.task == "translation" and not self.config.model.prepend_input
         return attends and self._backend.explains
+
+    @property
+    def takes_pairs(self) -> bool:
+        """Whether a line is two texts with a tab between them."""
+        return False
 
     def use_glossary(self, name: str) -> None:
         data = self.config.data
@@ -62,14 +70,15 @@ class Engine:
             raise UserError("Alignments and factors need a translation model with no prepended input, run by JAX.")
         if decoding.no_repeat and self.config.data.has_labels:
             raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
-        notices, first, self._drawn = notices or Notices(), 1, 0
+        notices, first = notices or Notices(), 1
         whole = whole or decoding.n_best > 1 or self.config.decode.as_is
         as_is = as_is or (self.config.data.task == "translation" and whole)
         for window in windows:
             lines = [self._inputs.line(number, given, notices) for number, given in enumerate(window, first)]
             if self._glossary and first == 1:
                 self._glossary.check_direction([line.text for line in lines])
-            found = self._window(lines, decoding, as_is, notices)
+            with out_of_memory(memory_remedy(decoding.batch_size, decoding.beam)):
+                found = self._window(lines, decoding, as_is, notices)
             yield [(line.text, translations) for line, translations in zip(lines, found, strict=True)]
             first += len(lines)
         notices.close()
@@ -87,7 +96,10 @@ class Engine:
             lines = [self._inputs.line(*own, notices, of_pair=True) for own in zip(places, given, strict=True)]
             sources = self._encode([line.text for line in lines], places, notices, SOURCE, self._longest_scored)
             targets = self._encode(texts, places, notices, TARGET, self._longest_scored)
-            yield self._scores(sources, targets, check_batch(batch_size), self._inputs.encode(lines, notices, texts))
+            others, batch_size = self._inputs.encode(lines, notices, texts), check_batch(batch_size)
+            with out_of_memory(memory_remedy(batch_size)):
+                scores = self._scores(sources, targets, batch_size, others)
+            yield scores
             first += len(pairs)
         notices.close()
 
@@ -104,34 +116,40 @@ class Engine:
     def _window(
         self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices
     ) -> list[list[Translation]]:
+        """Splits the lines into sentences, translates them all together, and joins each line's again."""
         parts = {line.number: self._split(line, as_is, notices) for line in lines}
-        stripped = [
-            line if as_is or line.others else line._replace(text=text.strip())
+        sentences = [
+            line if as_is or line.others else line._replace(text=text.strip(), part=index)
             for line in lines
-            for text in parts[line.number]
+            for index, text in enumerate(parts[line.number])
         ]
-        searched, results = self._careful(stripped, decoding, as_is), []
-        for part, own in zip(stripped, searched, strict=True):
-            for notice in own.notices:
-                notices.add(part.number, notice)
-        found = (own.translations for own in searched)
-        for number, line, others in lines:
-            if not parts[number]:
-                translations = [_copied(line, decoding)]
-            elif as_is or others:
-                translations = next(found)
+        searched = self._careful(sentences, decoding, as_is)
+        for sentence, outcome in zip(sentences, searched, strict=True):
+            for notice in outcome.notices:
+                notices.add(sentence.number, notice)
+        remaining, results = (outcome.translations for outcome in searched), []
+        for line in lines:
+            if not parts[line.number]:
+                translations = [_copied(line.text, decoding)]
+            elif as_is or line.others:
+                translations = next(remaining)
             else:
-                translations = [_joined(parts[number], [next(found)[0] for _ in parts[number]])]
-            if any(span.text not in translations[0].text for span in placeholders.find(line)):
-                notices.add(number, "a placeholder, a tag, or a web or mail address did not come through unchanged.")
-            if not as_is and placeholders.has_choices(line):
-                notices.add(number, "an ICU plural or select is copied, and not translated.")
-            if not self.config.decode.as_is and numbers.changed(line, translations[0].text):
-                notices.add(number, "a number is changed or missing in the translation.")
-            if self._glossary and self._glossary.lacks(line, translations[0].text):
-                notices.add(number, "a term of the glossary is missing in the translation.")
+                translations = [_joined(parts[line.number], [next(remaining)[0] for _ in parts[line.number]])]
+            for problem in self._problems(line.text, translations[0].text, as_is):
+                notices.add(line.number, problem)
             results.append(translations)
         return results
+
+    def _problems(self, source: str, translation: str, as_is: bool) -> Iterator[str]:
+        """The warnings about what a line's translation has lost or left untranslated."""
+        if placeholders.any_missing(source, translation):
+            yield "a placeholder, a tag, or a web or mail address did not come through unchanged."
+        if not as_is and placeholders.has_choices(source):
+            yield "an ICU plural or select is copied, and not translated."
+        if not self.config.decode.as_is and numbers.changed(source, translation):
+            yield "a number is changed or missing in the translation."
+        if self._glossary and self._glossary.lacks(source, translation):
+            yield "a term of the glossary is missing in the translation."
 
     def _careful(self, lines: Sequence[Line], decoding: Decoding, as_is: bool) -> list[Found]:
         def search(own: Sequence[Line], aligns: bool, terms: Others) -> list[Found]:
@@ -191,10 +209,11 @@ class Engine:
         return encoded
 
     def _search(self, decoding: Decoding, lines: Sequence[Line], terms: Others) -> list[Found]:
-        notices, lines = Held(), [line._replace(number=at) for at, line in enumerate(lines)]
+        origins, notices = [line.origin for line in lines], Held()
+        lines = [line._replace(number=index) for index, line in enumerate(lines)]  # Notices are held by index.
         sources = self._encode([line.text for line in lines], range(len(lines)), notices)
         others = self._inputs.encode(lines, notices)
-        found, results = self._run(sources, decoding, {**others, **terms}), []
+        found, results = self._run(sources, origins, decoding, {**others, **terms}), []
         for at, (line, candidates) in enumerate(zip(lines, found, strict=True)):
             longest = max([sources[at], *(others[name][at] for name in self.config.model.source_streams[1:])], key=len)
             given = len(others[TARGET_PREFIX][at]) if TARGET_PREFIX in others else 0
@@ -227,12 +246,14 @@ class Engine:
             links, values = explaining.of_words(self._inputs.annotator, texts, (sources[at], target), own)
             results[at][rank] = dataclasses.replace(results[at][rank], alignment=links, factors=values)
 
-    def _run(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
-        found = self._backend.search(sources, dataclasses.replace(decoding, drawn=self._drawn), others)
-        self._drawn += len(sources)
-        if not all(found):
+    def _run(
+        self, sources: Sequence[Ids], origins: Iterable[tuple[int, int]], decoding: Decoding, others: Others = NO_OTHERS
+    ) -> list[list[Candidate]]:
+        """Searches each source. `origins` are as `Decoding` describes them."""
+        candidates = self._backend.search(sources, dataclasses.replace(decoding, origins=tuple(origins)), others)
+        if not all(candidates):
             raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
-        return found
+        return candidates
 
     def _check(self, number: int, source: Ids, written: Ids, notices: Notices) -> None:
         if len(written) + 1 >= length_limit(len(source), self.config.decode):
@@ -248,6 +269,20 @@ class Engine:
 
     def _texts(self, candidates: Sequence[Candidate], decoding: Decoding) -> list[Translation]:
         return [self._written(self.vocab.decode(one.ids), one, decoding) for one in candidates]
+
+
+def memory_remedy(batch_size: int | None, beam: int = 1) -> str:
+    """Says what to lower when a batch does not fit in memory. A batch holds `batch_size` times `beam` hypotheses."""
+    remedies = []
+    if batch_size is None:
+        remedies.append("give a small batch_size, such as 8")
+    elif batch_size > 1:
+        remedies.append(f"lower batch_size, which is {batch_size}")
+    if beam > 1:
+        remedies.append(f"lower beam, which is {beam}")
+    if batch_size == 1:
+        remedies.append("use shorter lines, a lower max_tokens or a smaller dtype")
+    return f"{', or '.join(remedies).capitalize()}."
 
 
 def _copied(line: str, decoding: Decoding) -> Translation:

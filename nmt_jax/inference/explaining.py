@@ -17,14 +17,16 @@ def of_words(
 ) -> tuple[Links, Values]:
     """Each target word is linked to the source word that its tokens attend to most."""
     sources, targets = (annotator.words(*own) for own in zip(texts, ids, (SOURCE, TARGET), strict=True))
-    counts = [len(text.split()) for text in texts]
-    of_source, of_target = (
-        np.equal.outer(own, range(count)) for own, count in zip((sources, targets), counts, strict=True)
-    )
+    target_of, source_of = np.array(targets), np.array(sources)
+    target_words, source_words = (np.unique(words[words != NO_WORD]) for words in (target_of, source_of))
+    # Only the words that have tokens: a line that was cut may have a great many more.
+    of_target, of_source = np.equal.outer(target_of, target_words), np.equal.outer(source_of, source_words)
     attention = of_target.T @ found.attention[: len(targets), : len(sources)] @ of_source
-    words = sorted(set(targets) - {NO_WORD}) if counts[0] else []
-    links = tuple(sorted((int(attention[word].argmax()), word) for word in words))
-    return links, tuple(annotator.values(name, own, targets, counts[1]) for name, own in found.factors.items())
+    links = []
+    if source_words.size:
+        links = sorted(zip(source_words[attention.argmax(axis=1)].tolist(), target_words.tolist(), strict=True))
+    count = len(texts[1].split())
+    return tuple(links), tuple(annotator.values(name, ids, targets, count) for name, ids in found.factors.items())
 
 
 def joined(texts: tuple[str, str], parts: Sequence[tuple[str, str, Links, Values]]) -> tuple[Links, Values]:

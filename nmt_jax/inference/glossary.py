@@ -11,16 +11,18 @@ from nmt_jax import placeholders
 from nmt_jax.corpora import ReadOptions, open_corpus
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.errors import UserError
+from nmt_jax.inference.segmenting import GRAPHEME
 from nmt_jax.placeholders import Span
 
 log = logging.getLogger(__name__)
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
 _IN_WORD = rf"[\w--{_UNSPACED}]"
-_UNIT = regex.compile(rf"(?V1){_IN_WORD}+|\X(?<!\s)")
+_UNIT = regex.compile(rf"(?V1){_IN_WORD}+|{GRAPHEME}(?<!\s)")
 _WORD_END = regex.compile(rf"(?V1){_IN_WORD}")
 _SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?]\s)[\s\p{P}]*")
-_MOST_UNITS = 50
+_MOST_UNITS = 50  # The words and signs of a source term.
+_LONGEST_TERM = 500  # Characters, of either side.
 
 
 class Glossary:
@@ -32,10 +34,12 @@ class Glossary:
         twice = []
         for source, target in pairs:
             units = tuple(_UNIT.findall(_usual(source)))
-            if len(units) > _MOST_UNITS or len(target) > 10 * _MOST_UNITS:
+            if len(units) > _MOST_UNITS or max(len(source), len(target)) > _LONGEST_TERM:
                 raise UserError(f"The glossary has {source!r:.60}, which is too long for a term. Remove it.")
             key = units if source.isupper() else tuple(map(str.casefold, units))
-            twice += [source] * (self._targets.setdefault(key, " ".join(target.split())) != " ".join(target.split()))
+            target = " ".join(target.split())
+            if self._targets.setdefault(key, target) != target:
+                twice.append(source)
             self._beginnings.update(tuple(map(str.casefold, units[:end])) for end in range(1, len(units) + 1))
         if twice:
             log.warning(
@@ -74,7 +78,8 @@ class Glossary:
         return Glossary((term, term) for term in terms if len(term) <= _MOST_UNITS)
 
     def lacks(self, source: str, translation: str) -> bool:
-        return not all(has_term(translation, span.text) for span in self.find(source))
+        """Whether the source has a term whose target term is not in the translation."""
+        return not all(has_term(translation, term) for term in {span.text for span in self.find(source)})
 
     def _matches(self, found: Sequence[regex.Match]) -> Iterator[Span]:
         units, at = [_usual(one[0]) for one in found], 0
@@ -91,6 +96,9 @@ class Glossary:
 
 
 def _usual(text: str) -> str:
+    """The spelling by which terms are matched."""
+    if len(text) > _LONGEST_TERM:  # It is no term, and normalising a long run of marks takes quadratic time.
+        return text
     return unicodedata.normalize("NFC", text).replace("’", "'")
 
 

@@ -19,9 +19,16 @@ Input = str | Mapping[str, str]  # A source, or streams by name.
 
 
 class Line(NamedTuple):
-    number: int
+    """A line of the input, or one of the sentences that it was split into."""
+
+    number: int  # Of the line in the input, from 1.
     text: str
-    others: Mapping[str, str]
+    others: Mapping[str, str]  # Further streams, by name.
+    part: int = 0  # Which of the line's sentences it is, from 0.
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        return self.number, self.part
 
 
 @dataclasses.dataclass

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from nmt_jax import mesh as meshes
@@ -88,14 +89,23 @@ class JaxBackend:
         )
 
     def search(self, sources: Sequence[Ids], decoding: Decoding, others: Others = NO_OTHERS) -> list[list[Candidate]]:
-        if decoding.sampling and (count := decoding.n_best) > 1:
-            single = dataclasses.replace(decoding, n_best=1, drawn=decoding.drawn * count)
-            repeated = {
-                name: [ids for ids in own for _ in range(count)] for name, own in {SOURCE: sources, **others}.items()
-            }
-            found = self.search(repeated.pop(SOURCE), single, repeated)
-            samples = (itertools.chain(*found[at : at + count]) for at in range(0, len(found), count))
-            return [sorted(own, key=lambda one: -one.score) for own in samples]
+        if not decoding.sampling:
+            return self._candidates(sources, decoding, others)
+        # Each sample is a greedy search of its own, on a copy of its source.
+        count = decoding.n_best
+        origins = decoding.origins or [(number, 0) for number in range(1, len(sources) + 1)]
+        copies = {name: [ids for ids in rows for _ in range(count)] for name, rows in others.items()}
+        copies[SEEDS] = [
+            (decoding.seed, line % 2**31, part, sample) for line, part in origins for sample in range(count)
+        ]
+        single = dataclasses.replace(decoding, n_best=1)
+        samples = self._candidates([ids for ids in sources for _ in range(count)], single, copies)
+        return [
+            sorted(itertools.chain(*samples[start : start + count]), key=lambda candidate: -candidate.score)
+            for start in range(0, len(samples), count)
+        ]
+
+    def _candidates(self, sources: Sequence[Ids], decoding: Decoding, others: Others) -> list[list[Candidate]]:
         return [
             [
                 Candidate(ids[: ids.index(self._special.end)], score)
@@ -169,10 +179,10 @@ class JaxBackend:
         rows = self.batch_rows(decoding.batch_size, decoding.beam)
         sides = {SOURCE: sources, **others}
         if decoding.sampling:
-            sides[SEEDS] = [(decoding.seed, (decoding.drawn + at) % 2**31) for at in range(len(sources))]
+            sides.setdefault(SEEDS, [()] * len(sources))  # For compiling ahead, which needs only their shape.
         if self._extras.shortlist and TERMS not in sides:
             sides[SHORTLIST] = list(self._lists(self._extras.shortlist, decoding.special(self._special), sides))
-        compiled = dataclasses.replace(decoding, length_penalty=0, batch_size=None, seed=0, drawn=0, explains=False)
+        compiled = dataclasses.replace(decoding, length_penalty=0, batch_size=None, seed=0, origins=(), explains=False)
         return self._searches(compiled), shared, sides, (rows, self._turns)
 
     def _lists(self, shortlist: Shortlist, special: SpecialIds, sides: Others) -> Iterator[Any]:
@@ -243,8 +253,18 @@ class JaxBackend:
         ]
         one_of_each_shape = {arrays[SOURCE][0].shape: arrays for _, arrays in batches}
         with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-            list(pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values()))
+            compiled = pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values())
+            for program in compiled:
+                self._check_host_memory(program)
         return batches
+
+    def _check_host_memory(self, program: jax.stages.Compiled) -> None:
+        """Raises MemoryError for a CPU program that cannot fit. Linux may grant the memory and then kill us."""
+        if runtime.device_kind(self._mesh) != "cpu" or not (analysis := program.memory_analysis()):
+            return
+        needed, available = analysis.temp_size_in_bytes * len(self._mesh.local_devices), psutil.virtual_memory().total
+        if needed > available:
+            raise MemoryError(f"a batch needs {needed / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB")
 
     def _run(self, function: Any, shared: Any, sides: Others, size: _Size) -> list[tuple[np.ndarray, ...]]:
         batches = self._batches(function, shared, sides, size)

@@ -26,7 +26,8 @@ from nmt_jax.streams import TARGET_PREFIX
 
 # A batch is padded to the first of these that holds its longest sentence.
 BUCKETS = tuple(2**power for power in range(4, LONGEST_SOURCE.bit_length()))
-SEEDS, SHORTLIST = "seeds", "shortlist"  # Beside its streams, a sentence may have two seeds, and its list of tokens.
+SEEDS, SHORTLIST = "seeds", "shortlist"  # Beside its streams, a sentence may have seeds, and its list of tokens.
+_SEEDS_PER_SENTENCE = 4  # The user's seed, the line's number, the sentence's index in it, and the sample's index.
 Padded = tuple[Int[Array, "batch length"], Int[Array, " batch"]]  # Tokens and lengths. A length of 0 is an empty row.
 Others = Mapping[str, Padded]
 _NO_OTHERS: Others = MappingProxyType({})
@@ -84,7 +85,8 @@ def search(
         scorer = Unrepeated(scorer, no_repeat, given)
     shortest = int(bool(kind.encoder_layers or kind.prepend_input))  # A prompt may be complete.
     if sampling:
-        scorer = Sampled(scorer, special, others[SEEDS][0][:, :2], own_limits, shortest, *sampling)
+        seeds = others[SEEDS][0][:, :_SEEDS_PER_SENTENCE]
+        scorer = Sampled(scorer, special, seeds, own_limits, shortest, *sampling)
     found = beam_search(
         scorer,
         own_limits,

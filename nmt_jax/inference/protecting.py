@@ -6,7 +6,7 @@ It tries one way after another, and keeps the first result that has them all. Th
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import regex
@@ -31,27 +31,32 @@ class Marked(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Protector:
-    search: Callable[[Sequence[str], bool], list[Found]]  # The flag asks for alignments, where there are any.
+    """Translates marked texts. Each has an index, which it keeps through every attempt and in the result."""
+
+    search: Callable[[Mapping[int, str], bool], list[Found]]  # The flag asks for alignments, where there are any.
     can_read: Callable[[str], bool]
     knows_markers: bool = True  # The way in which the model was trained comes first.
 
-    def __call__(self, texts: Sequence[Marked]) -> list[Found]:
-        done: dict[int, Found] = {}
-        ways = (_with_markers, _without_markers), (_written_out, lambda _, text: text)
+    def __call__(self, texts: Mapping[int, Marked]) -> dict[int, Found]:
+        results: dict[int, Found] = {}
+        ways = (_with_markers, _without_markers), (_written_out, lambda _, translation: translation)
         for hide, restore in ways if self.knows_markers else ways[::-1]:
-            asked = {at: own for at, one in enumerate(texts) if at not in done and self.can_read(own := hide(one))}
-            for at, found in zip(asked, self.search(list(asked.values()), False), strict=True):
-                if _has_all(texts[at], text := restore(texts[at], found.translations[0].text)):
-                    done[at] = found.rewritten(text)
-        left = {at: _taken_out(one) for at, one in enumerate(texts) if at not in done}
-        asked = {at: bare for at, (bare, _) in left.items() if any(map(str.isalnum, bare))}
-        searched = dict(zip(asked, self.search(list(asked.values()), True), strict=True))
-        for at, (bare, inserts) in left.items():
-            if at in searched:
-                done[at] = searched[at].rewritten(_put_back(bare, searched[at].translations[0], inserts))
+            sources = {index: hide(marked) for index, marked in texts.items() if index not in results}
+            sources = {index: source for index, source in sources.items() if self.can_read(source)}
+            for index, outcome in zip(sources, self.search(sources, False), strict=True):
+                translation = restore(texts[index], outcome.translations[0].text)
+                if _has_all(texts[index], translation):
+                    results[index] = outcome.rewritten(translation)
+
+        remaining = {index: _taken_out(marked) for index, marked in texts.items() if index not in results}
+        sources = {index: bare for index, (bare, _) in remaining.items() if any(map(str.isalnum, bare))}
+        searched = dict(zip(sources, self.search(sources, True), strict=True))
+        for index, (bare, inserts) in remaining.items():
+            if index in searched:
+                results[index] = searched[index].rewritten(_put_back(bare, searched[index].translations[0], inserts))
             else:
-                done[at] = Found([Translation(_written_out(texts[at]), 0.0)], [])
-        return [done[at] for at in range(len(texts))]
+                results[index] = Found([Translation(_written_out(texts[index]), 0.0)], [])
+        return results
 
 
 def without_invented(text: str, with_addresses: bool = False) -> str:
@@ -74,9 +79,9 @@ def _written_out(one: Marked) -> str:
     return placeholders.replaced(*one, [span.text for span in one.spans])
 
 
-def _has_all(one: Marked, text: str) -> bool:
-    terms = (span.text for span in one.spans if not placeholders.find(span.text))
-    return placeholders.are_kept(_written_out(one), text) and all(has_term(text, term) for term in terms)
+def _has_all(marked: Marked, text: str) -> bool:
+    terms = {span.text for span in marked.spans if not placeholders.find(span.text)}
+    return placeholders.are_kept(_written_out(marked), text) and all(has_term(text, term) for term in terms)
 
 
 def _tidied(text: str) -> str:
@@ -90,29 +95,32 @@ class _Insert(NamedTuple):
     space_after: bool
 
 
-def _runs(one: Marked) -> Iterator[Span]:
+def _runs(marked: Marked) -> Iterator[Span]:
     """Spans with no word between them go together, and take their quotes or brackets with them."""
-    text, runs = one.text, list[Span]()
-    for start, end, own in one.spans:
-        if runs and not any(map(str.isalnum, between := text[runs[-1].end : start])):
-            start, own = runs[-1].start, runs.pop().text + between + own
-        runs.append(Span(start, end, own))
-    for start, end, own in runs:
+    text, groups = marked.text, list[list[Span]]()
+    for span in marked.spans:
+        if groups and not any(map(str.isalnum, text[groups[-1][-1].end : span.start])):
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    for group in groups:
+        start, end = group[0].start, group[-1].end
         while start and _AROUND.match(text[start - 1]) and _AROUND.match(text[end : end + 1]):
-            start, end, own = start - 1, end + 1, text[start - 1] + own + text[end]
-        yield Span(start, end, own)
+            start, end = start - 1, end + 1
+        inside = [Span(span.start - start, span.end - start, span.text) for span in group]
+        yield Span(start, end, _written_out(Marked(text[start:end], inside)))
 
 
-def _taken_out(one: Marked) -> tuple[str, list[_Insert]]:
-    bare, inserts, done = "", [], 0
-    for start, end, own in _runs(one):
-        bare += one.text[done:start]
-        before, after = one.text[start - 1 : start], one.text[end : end + 1]
-        spaces = before.isspace() or own[0] != "<", after.isspace() or own[-1] != ">"
-        bare = bare if after.isalnum() else bare.rstrip()
-        inserts.append(_Insert(len(bare.lstrip()), own, *spaces))
-        done = end
-    return (bare + one.text[done:]).strip(), inserts
+def _taken_out(marked: Marked) -> tuple[str, list[_Insert]]:
+    """The text without its spans, and what to put back where."""
+    text, pieces, inserts, length, done = marked.text, list[str](), [], 0, 0
+    for start, end, run in _runs(marked):
+        before, after = text[start - 1 : start], text[end : end + 1]
+        piece = text[done:start] if length else text[done:start].lstrip()
+        pieces.append(piece if after.isalnum() else piece.rstrip())
+        length, done = length + len(pieces[-1]), end
+        inserts.append(_Insert(length, run, before.isspace() or run[0] != "<", after.isspace() or run[-1] != ">"))
+    return "".join([*pieces, text[done:]]).strip(), inserts
 
 
 def _put_back(bare: str, translation: Translation, inserts: Sequence[_Insert]) -> str:
@@ -120,16 +128,16 @@ def _put_back(bare: str, translation: Translation, inserts: Sequence[_Insert]) -
     text = without_invented(translation.text.strip(), with_addresses=True)
     ending = closing.start() if (closing := _CLOSING.match(text)) else len(text)
     places = _places(bare, Placer(bare, text, translation.alignment or (), ()), inserts, ending, len(text))
-    written, done, gap = "", 0, False
-    for at, (_, own, space_before, space_after) in zip(places, inserts, strict=True):
-        written = _joined(written, text[done:at].strip(), gap)
-        written, done, gap = _joined(written, own, space_before), at, space_after
-    return _joined(written, text[done:].strip(), gap and done != ending)
+    pieces, done, wants_space = [], 0, False
+    for place, insert in zip(places, inserts, strict=True):
+        pieces += [(text[done:place].strip(), wants_space), (insert.text, insert.space_before)]
+        done, wants_space = place, insert.space_after
+    return _joined([*pieces, (text[done:].strip(), wants_space and done != ending)])
 
 
 def _places(bare: str, placer: Placer, inserts: Sequence[_Insert], ending: int, length: int) -> list[int]:
     """Tags that held words get one at least, for an empty link could not be clicked."""
-    wanted = (min(placer(one.offset), ending) if bare[one.offset :].strip() else length for one in inserts)
+    wanted = (min(placer(one.offset), ending) if one.offset < len(bare) else length for one in inserts)
     places = [0, *itertools.accumulate(wanted, max), length]
     for at, (one, other) in enumerate(itertools.pairwise(inserts), 1):
         if _OPENS.search(one.text) and "</" in other.text and places[at] >= min(places[at + 1], ending):
@@ -138,6 +146,13 @@ def _places(bare: str, placer: Placer, inserts: Sequence[_Insert], ending: int, 
     return places[1:-1]
 
 
-def _joined(left: str, right: str, wants_space: bool) -> str:
-    is_spaced = not (_NO_SPACE.match(left[-1:]) or _NO_SPACE.match(right[:1]))
-    return left + " " * (wants_space and is_spaced) + right
+def _joined(pieces: Sequence[tuple[str, bool]]) -> str:
+    """Joins texts, with a space before each that asks for one, unless there is one or the script uses none."""
+    written: list[str] = []
+    for text, wants_space in pieces:
+        if not text:
+            continue
+        if wants_space and written and not (_NO_SPACE.match(written[-1][-1]) or _NO_SPACE.match(text[0])):
+            written.append(" ")
+        written.append(text)
+    return "".join(written)

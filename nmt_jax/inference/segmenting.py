@@ -18,7 +18,9 @@ _NO_NAMES = "A|The|It|We|You|She|They|This|That|There|If|In|But|Then|Please|Clic
 _BEFORE_NUMBERS = "No|Nr|Nos|Art|Abs|Fig|Abb|Vol|Ch|Sec|Tel|pp|pág|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
 _DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl"}
 _DOTTED_ORDINALS |= {"sk", "sl", "sr", "tr"}
-_WEAKER_ENDS = [regex.compile(end) for end in (r"[.!?;:؛]\s++|[；：]", r"[,،–—]\s++|[，、]", r"\s++", r"\X")]
+# A grapheme cluster. `\X` alone would count all the flags before each flag, which takes quadratic time.
+GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+[\p{M}\u200d]*+|\X)"
+_WEAKER_ENDS = [regex.compile(end) for end in (r"[.!?;:؛]\s++|[；：]", r"[,،–—]\s++|[，、]", r"\s++", GRAPHEME)]
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}。．！？，、；：」』]")
 
 
@@ -75,7 +77,8 @@ def _halves(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
         return
     middle, margin = (start + end) // 2, (end - start) // 8
     for boundary in _WEAKER_ENDS:
-        places = [found.end() for found in boundary.finditer(text, start + margin, end) if found.end() < end - margin]
+        ends = (match.end() for match in boundary.finditer(text, start, end))
+        places = [place for place in ends if start + margin < place < end - margin]
         if places:
             middle = min(places, key=lambda place: abs(place - (start + end) // 2))
             break

@@ -22,6 +22,7 @@ class Shortlist:
     def __init__(self, lexicon: Lexicon, vocab: Vocabulary, size: int = SIZE) -> None:
         self._a_token, self._vocab_size, sources = size, vocab.size, vocab.source_size or vocab.size
         self._columns: list[np.ndarray] = [np.unique(column) for column in lexicon[: 1 if vocab.source_size else 2]]
+        self._is_checked = False
         if not vocab.source_size:
             same = np.arange(vocab.size)
             lexicon = Lexicon(*map(np.append, lexicon, (same, same, np.full(vocab.size, _COPY))))
@@ -36,9 +37,10 @@ class Shortlist:
 
     def check(self, sources: Sequence[Sequence[int]]) -> None:
         """Warns, by the first text that is long enough, of a table that would ruin its translation."""
-        tokens = list({token for source in sources for token in source[:-1]}) if self._columns else []
+        tokens = [] if self._is_checked else list({token for source in sources for token in source[:-1]})
         if len(tokens) >= _ENOUGH_TO_JUDGE:
-            shares, self._columns = [np.isin(tokens, column).mean() for column in self._columns], []
+            self._is_checked = True
+            shares = [np.isin(tokens, column).mean() for column in self._columns]
             if shares[0] < max(0.5, *shares):
                 cause = "the other direction" if max(shares) > shares[0] else "another vocabulary or language"
                 log.warning(

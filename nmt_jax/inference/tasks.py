@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from nmt_jax.data.tokens import Sequences, as_read
+from nmt_jax.errors import out_of_memory
 from nmt_jax.inference.backend import Candidate, Decoding, Ids, Others, check_batch
-from nmt_jax.inference.engine import Engine, Translation
+from nmt_jax.inference.engine import Engine, Translation, memory_remedy
 from nmt_jax.inference.inputs import Input, Line
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.opening import Running
@@ -55,8 +56,8 @@ class Continuer(_Tokenizing):
         for number in (number for number, ids in zip(texts, encoded, strict=True) if len(ids) > most):
             notices.add(number, f"the model reads only its last {most} tokens (see data.max_length).")
         encoded = [ids[-most:] for ids in encoded]
-        found = {}
-        for number, prompt, ids, candidates in zip(texts, prompts, encoded, self._run(encoded, decoding), strict=True):
+        continuations, found = self._run(encoded, [(number, 0) for number in texts], decoding), {}
+        for number, prompt, ids, candidates in zip(texts, prompts, encoded, continuations, strict=True):
             self._check(number, ids, candidates[0].ids, notices)
             known = len(self.vocab.decode(ids[:-1]))  # The prompt comes back as it was given.
             found[number] = [
@@ -80,21 +81,27 @@ class Continuer(_Tokenizing):
         text = Sequences.of(self._encode(lines, range(1, len(lines) + 1), notices := Notices(), TARGET, most=None))
         notices.close()
         chunks = _lists(as_read({TARGET: text}, self.config)[TARGET])
-        scores = self._backend.score([[self.vocab.special.end]] * len(chunks), chunks, check_batch(batch_size))
+        with out_of_memory(memory_remedy(batch_size := check_batch(batch_size))):
+            scores = self._backend.score([[self.vocab.special.end]] * len(chunks), chunks, batch_size)
         return perplexities(-math.fsum(scores), int(text.lengths.sum()), lines)
 
 
 class Classifier(_Tokenizing):
-    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+    @property
+    def takes_pairs(self) -> bool:
         assert isinstance(self.vocab, Labels)
+        return self.vocab.pairs
+
+    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
         texts, most = {number: text for number, text in texts.items() if text.strip()}, self.config.data.max_length
         sources = self._encode(list(texts.values()), list(texts), notices, most=None)
         for (number, text), ids in zip(texts.items(), sources, strict=True):
-            if self.vocab.pairs and "\t" not in text.strip():
+            if self.takes_pairs and "\t" not in text.strip():
                 notices.add(number, "the model takes two texts with a tab between them, and this is one.")
             if len(ids) > most:
                 notices.add(number, f"the model reads only {most} of its tokens (see data.max_length).")
-        found = self._run(_lists(Sequences.of(sources).cut(most, self.vocab.special.end)), decoding)
+        sources = _lists(Sequences.of(sources).cut(most, self.vocab.special.end))
+        found = self._run(sources, [(number, 0) for number in texts], decoding)
         return {number: self._texts(candidates, decoding) for number, candidates in zip(texts, found, strict=True)}
 
 
@@ -104,7 +111,8 @@ class Tagger(_Tokenizing):
         words = {number: text.split() for number, text in texts.items() if text.strip()}
         spelt = self.vocab.words(set(itertools.chain(*words.values())))
         parts = {number: list(self._parts([spelt[word] for word in own])) for number, own in words.items()}
-        found, results = iter(self._run(list(itertools.chain(*parts.values())), decoding)), {}
+        origins = [(number, index) for number, sources in parts.items() for index in range(len(sources))]
+        found, results = iter(self._run(list(itertools.chain(*parts.values())), origins, decoding)), {}
         for number, own in parts.items():
             each = [next(found) for _ in own]
             if len(own) > 1:

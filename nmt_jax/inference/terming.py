@@ -59,6 +59,8 @@ class Terming:
         """The tokens of the terms and their rivals, as `Termed` takes them, if the model can write them."""
         ids, rivals, special = list[int](), list[int](), self.vocab.special
         spans = {span.text: span for span in self.glossary.find(source)}
+        if len(spans) > _MOST_TOKENS:  # They cannot fit, and comparing each with every other would take long.
+            return None
         for term, span in spans.items():
             if not any(other != term and has_term(other, term) for other in spans):
                 own = [*self._tokens(term), CLOSES_WORD if ends_in_word(term) else CLOSES]

@@ -1,10 +1,9 @@
 """Groups a stream into windows: large enough to sort by length, and small enough to keep memory level."""
 
 import dataclasses
-import itertools
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, TypeVar
 
 from nmt_jax import hosts
@@ -18,9 +17,31 @@ _PAUSE = 0.02  # Seconds without a line, after which the writer is taken to be w
 
 
 def in_windows(items: Iterable[T]) -> Iterator[list[T]]:
-    items = iter(items)
-    while window := list(itertools.islice(items, _ITEMS)):
+    """Groups `items` into lists that are bounded both in items and in characters."""
+    window, characters = [], 0
+    for item in items:
+        window.append(item)
+        characters += _characters(item)
+        if _is_full(window, characters):
+            yield window
+            window, characters = [], 0
+    if window:
         yield window
+
+
+def _is_full(window: Sized, characters: int) -> bool:
+    return len(window) >= _ITEMS or characters >= _CHARACTERS
+
+
+def _characters(item: object) -> int:
+    """The length of all the text in a line, a pair, a dict of streams or an `Example`."""
+    if isinstance(item, str):
+        return len(item)
+    if isinstance(item, Example):
+        return _characters(item.streams)
+    if isinstance(item, Mapping):
+        return sum(map(_characters, item.values()))
+    return sum(map(_characters, item)) if isinstance(item, tuple | list) else 0
 
 
 def examples_from_lead(corpus: Callable[[], Iterable[Example]]) -> Iterator[list[Example]]:
@@ -53,8 +74,8 @@ def as_they_come(lines: Iterable[T]) -> Iterator[list[T]]:
             item = queue.Empty
         if isinstance(item, str | dict):
             window.append(item)
-            size += len(item if isinstance(item, str) else repr(item))
-            if len(window) < _ITEMS and size < _CHARACTERS:
+            size += _characters(item)
+            if not _is_full(window, size):
                 continue
         if window:
             yield window

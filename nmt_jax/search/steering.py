@@ -1,6 +1,7 @@
 """Scorers that wrap another, to steer the search. Their arrays have a row for each sentence."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -78,7 +79,7 @@ class Counted(_Wrapper):
 class Sampled(_Wrapper):
     """Leaves greedy search one token, drawn at random, which keeps the inner scorer's log-probability."""
 
-    seeds: Int[Array, "sentences 2"]
+    seeds: Int[Array, "sentences seeds"]  # A sentence's row and the position are all that its PRNG key comes from.
     limits: Int[Array, " sentences"]  # There, search takes the end token.
     shortest: int  # As search has it.
     temperature: float
@@ -97,7 +98,7 @@ class Sampled(_Wrapper):
             logits = jnp.where(logits < least, -jnp.inf, logits)
 
         def draw(seeds: Array, position: Array, logits: Array) -> Array:
-            key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seeds[0]), seeds[1]), position)
+            key = functools.reduce(jax.random.fold_in, [*seeds[1:], position], jax.random.key(seeds[0]))
             return jax.random.categorical(key, logits)
 
         drawn = jax.vmap(draw)(self.seeds[sentences], position, logits)

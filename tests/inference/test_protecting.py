@@ -27,8 +27,10 @@ MODELS = {
 
 
 def protected(text, model):
-    protector = Protector(lambda texts, _: [Found([Translation(MODELS[model](own), 0)], []) for own in texts], bool)
-    return protector([Marked(text, placeholders.find(text))])[0].translations[0].text
+    def search(texts, _):
+        return [Found([Translation(MODELS[model](source), 0)], []) for source in texts.values()]
+
+    return Protector(search, bool)({0: Marked(text, placeholders.find(text))})[0].translations[0].text
 
 
 @given(st.lists(st.sampled_from([*SPANS, "one", "two", "3"]), max_size=8), st.sampled_from([" ", ", ", ""]))
@@ -50,7 +52,7 @@ def test_tags_that_held_a_word_follow_it_where_the_order_changes():
     text, links = "Er hat den Ball geworfen und gelacht.", ((0, 0), (0, 1), (2, 2), (3, 3), (1, 4), (4, 5), (5, 6))
     protector = Protector(lambda texts, _: [Found([Translation(text, 0, alignment=links)], []) for _ in texts], bool)
     source = "He <b>threw</b> the ball and laughed."
-    found = protector([Marked(source, placeholders.find(source))])[0].translations[0].text
+    found = protector({0: Marked(source, placeholders.find(source))})[0].translations[0].text
     assert found == "Er hat den Ball <b>geworfen</b> und gelacht."
 
 
