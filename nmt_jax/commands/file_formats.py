@@ -1,0 +1,246 @@
+"""Recognises a structured file by its name or its first bytes, so that `translate` never takes one for prose.
+
+Refusing prose is as bad as translating markup, so content counts only where no sentence would look like it: a line
+that begins with a tag, a brace, `#` or a number proves nothing. A suffix that is also a language's code, as in
+`news.md`, `train.ts` or `dev.arb`, needs some support from the content.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable
+
+import webencodings
+
+from nmt_jax.io import paths
+
+HEAD_BYTES = 1 << 16  # How much of a file is looked at.
+
+_EXTRACT = "Put its text in a file with one sentence or paragraph on each line."
+_CONVERT = "Convert it to PO or XLIFF, which are filled in place, or put its texts in a file with one on each line."
+_SAVE_AS_TEXT = "Save it as plain text in UTF-8, with one sentence or paragraph on each line."
+_ONE_COLUMN = "Save the column to translate as plain text, or use `nmt-jax evaluate --test` to translate and score it."
+_UNPACK = "Unpack it, or give it as --input=FILE under its usual suffix."
+
+
+@dataclasses.dataclass(frozen=True)
+class FileFormat:
+    """A format that is not lines of prose."""
+
+    name: str  # As in "FILE is NAME".
+    remedy: str = _EXTRACT
+    suffixes: tuple[str, ...] = ()
+    magic: bytes = b""  # A pattern for the first bytes of a binary format.
+    signature: str = ""  # A pattern for the start of the text, which no prose matches.
+    hint: str = ""  # If set, a suffix counts only if this pattern is somewhere in the text.
+    is_table: bool = False
+
+
+def _line(pattern: str) -> str:
+    """A whole line, with any spaces around it."""
+    return rf"[ \t]*+(?:{pattern})[ \t]*+(?:\n|\Z)"
+
+
+def _xml(roots: str) -> str:
+    """An XML document whose root element is one of `roots`. A sentence about such a tag goes on with a word."""
+    return rf"{_XML_PROLOG}<(?:{roots})(?:\s[^<>]*+)?>[ \t]*+(?:[<\n]|\Z)"
+
+
+def _zip_with(member: bytes) -> bytes:
+    return rb"PK\x03\x04.*?" + member
+
+
+_XML_PROLOG = r"(?:\s++|<\?[^<>]*+>|(?><!--.*?-->)|<!(?i:doctype)(?:[^<>\[]++|\[[^\]]*+\])*+>)*+"
+_INLINE_TAGS = "a|b|i|u|s|g|x|p|br|hr|em|strong|span|img|font|sub|sup|ph|seg|doc"  # Lines of prose have these.
+_HASH_COMMENTS = r"(?:\s++|#[^\n]*+)*+"
+_C_COMMENTS = r"(?:\s++|//[^\n]*+|(?>/\*.*?\*/))*+"
+_INI_COMMENTS = r"(?:\s++|[#;!][^\n]*+)*+"
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_JSON_TOKEN = rf"{_STRING}|[-+.\deE]++|true|false|null|NaN|[\[\]{{}}:,]|[ \t]++"
+_JSON_LINE = rf'(?:{_JSON_TOKEN})*+(?:\n|//|(?:"(?:[^"\\\n]++|\\.?)*+|[a-z]{{1,4}})?\Z)'  # The head may end in a token.
+_JSON_OBJECT_LINE = rf"(?=\{{[ \t]*+{_STRING}[ \t]*+:)(?:{_JSON_TOKEN})*+(?<=[}} \t])(?:\n|\Z)"
+_NESTED_KEY = r"[a-z][A-Za-z\d]*+(?:[._-][A-Za-z\d]++)++"  # As in menu.open or save_button.
+_YAML_KEY = r"""["']?[a-z_][\w.-]*+["']?:"""
+_SETTING = rf"(?:{_NESTED_KEY}[ \t]*+=|[a-z]\w{{2,}}+=)[^\n]*+"
+_TIME = r"(?:\d+:)?\d\d:\d\d[,.]\d{1,3}"
+_COLUMN_TITLES = "id|key|source|target|src|tgt|trg|text|sentence|translation|label|english|en"
+_TSV_ROW = r"(?![^\s]{0,20}[.:)][ ]*+\t|[^\w\s]\t)[^\t\n]++\t[^\n]++(?:\n|\Z)"  # Not "1.", "Anna:" or a bullet.
+_FENCE = r"(?:```|~~~)"
+
+
+def _header(delimiter: str) -> str:
+    """A row of column titles, one of which is a usual one, above a row that has the same delimiter."""
+    title = r'"?[A-Za-z][\w-]*+"?'
+    has_usual_title = rf'(?=(?:{title}{delimiter})*?"?(?i:{_COLUMN_TITLES})(?:_\w++)?"?(?:{delimiter}|\n))'
+    return rf"{has_usual_title}{title}(?:{delimiter}{title})++\n[^\n]*?{delimiter}"
+
+
+PO = FileFormat(
+    "a gettext catalogue",
+    "Give it alone, as --input=FILE.po.",
+    signature=rf"{_HASH_COMMENTS}(?:msgctxt|msgid)[ \t]*+{_STRING}(?:\s++|{_STRING}|msgid(?:_plural)?)*+msgstr",
+)
+XLIFF = FileFormat("XLIFF", "Give it alone, as --input=FILE.xlf.", signature=_xml(r"(?:\w+:)?xliff"))
+TSV = FileFormat(
+    "a table of tab-separated values",
+    "Take out the column to translate, as `cut -f1` does, or use `nmt-jax evaluate --test` to translate and score it.",
+    (".tsv", ".tab", ".conll", ".conllu"),
+    signature=_header(r"\t") + rf"|(?:{_TSV_ROW}){{3}}",
+    hint=r"\t",
+    is_table=True,
+)
+_XML = FileFormat(
+    "XML",
+    _CONVERT,
+    (".xml", ".svg", ".dita", ".ditamap", ".resx", ".resw", ".xaml", ".plist", ".stringsdict", ".tbx", ".usx", ".fodt"),
+    signature=rf"\s*+<(?:\?xml\s|!DOCTYPE\s)[^<>]*+>[ \t]*+(?:[<\n]|\Z)|{_XML_PROLOG}<[\w:]++\s[^<>]*?\bxmlns[:=]"
+    rf"|{_XML_PROLOG}<(?!(?:{_INLINE_TAGS})[\s>])[A-Za-z][\w:.-]*+(?:\s[^<>]*+)?(?<!/)>[ \t]*+\n\s*+<[A-Za-z!]",
+)
+
+
+# The first that matches is taken, so a format comes before any that it is a special case of.
+FORMATS = (
+    PO,
+    XLIFF,
+    # Binary formats.
+    FileFormat("a Word document (DOCX)", _SAVE_AS_TEXT, (".docx", ".docm", ".dotx"), _zip_with(rb"word/")),
+    FileFormat("a PowerPoint presentation (PPTX)", _SAVE_AS_TEXT, (".pptx",), _zip_with(rb"ppt/")),
+    FileFormat("an Excel workbook (XLSX)", _ONE_COLUMN, (".xlsx", ".xlsm"), _zip_with(rb"xl/"), is_table=True),
+    FileFormat("an OpenDocument file (ODT, ODS or ODP)", _SAVE_AS_TEXT, magic=_zip_with(rb"vnd\.oasis\.opendocument")),
+    FileFormat("an EPUB book", _SAVE_AS_TEXT, (".epub",), _zip_with(rb"application/epub")),
+    FileFormat("a ZIP archive", _UNPACK, magic=rb"PK\x03\x04"),
+    FileFormat("an old Office file (DOC, XLS or PPT)", _SAVE_AS_TEXT, magic=rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
+    FileFormat("a PDF document", _SAVE_AS_TEXT, (".pdf",), rb"%PDF-\d\.\d[ \t]*[\r\n]"),
+    FileFormat("a PostScript document", _SAVE_AS_TEXT, magic=rb"%!PS"),
+    FileFormat("an RTF document", _SAVE_AS_TEXT, (".rtf",), rb"\{\\rtf\d"),
+    FileFormat("a Parquet table", _ONE_COLUMN, (".parquet",), rb"PAR1[\x00-\x08\x15]", is_table=True),
+    FileFormat(
+        "a compiled gettext catalogue (MO)",
+        "Give the PO file that it was made from.",
+        magic=rb"\xde\x12\x04\x95|\x95\x04\x12\xde",
+    ),
+    FileFormat("compressed", _UNPACK, magic=rb"\x1f\x8b\x08|BZh\d1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd"),
+    FileFormat("an image", _SAVE_AS_TEXT, magic=rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,8}[\x00-\x08]"),
+    # Markup.
+    FileFormat(
+        "HTML",
+        suffixes=(".html", ".htm", ".xhtml"),
+        signature=r"(?i:\s*+<!doctype html[^<>]*+>[ \t]*+(?:[<\n]|\Z))|"
+        + _xml("(?i:html|head|body|div|section|article|table|ul|ol)")
+        + r"(?<=\n)|"
+        + _xml("(?i:html|head|body)"),
+    ),
+    FileFormat("Android string resources (XML)", _CONVERT, signature=_xml("resources")),
+    FileFormat("a Qt Linguist file (TS)", _CONVERT, signature=_xml("TS")),
+    FileFormat(
+        "a translation memory (TMX)",
+        "Use `nmt-jax evaluate --test` to translate and score it, or put its texts in a file with one on each line.",
+        (".tmx",),
+        signature=_xml("tmx"),
+    ),
+    FileFormat(
+        "a WMT test set (SGML)", "Give it as --input=FILE.sgm.", signature=_xml("(?i:srcset|refset|tstset|mteval)")
+    ),
+    _XML,
+    # Subtitles.
+    FileFormat("WebVTT subtitles", suffixes=(".vtt",), signature=r"WEBVTT(?:[ \t]*+(?:\n|\Z)|[ \t].*?\.\d{3} --> )"),
+    FileFormat("SRT subtitles", suffixes=(".srt",), signature=rf"\s*+(?:{_line(r'[0-9]++')})?{_TIME} *--> *{_TIME}"),
+    FileFormat("SubStation Alpha subtitles", signature=_line(r"\[Script Info\]")),
+    FileFormat("SubViewer subtitles", signature=rf"\s*+{_line(f'{_TIME},{_TIME}')}"),
+    # Data and resources.
+    FileFormat(
+        "JSON Lines",
+        'If each line is like {"source": "Text."}, add --input_format=jsonl. If not, put the texts one on each line.',
+        (".jsonl", ".ndjson"),
+        signature=rf"\s*+{_JSON_OBJECT_LINE}",
+        is_table=True,
+    ),
+    FileFormat(
+        "JSON",
+        _CONVERT,
+        (".json", ".jsonc", ".json5", ".ipynb", ".xcstrings"),
+        signature=rf"\s*+(?=[\[{{](?:{_C_COMMENTS}[\[{{])*+{_C_COMMENTS}{_STRING}\s*+[:,])(?!\Z){_JSON_LINE}",
+    ),
+    FileFormat(
+        "an Apple .strings file",
+        _CONVERT,
+        (".strings",),
+        signature=rf"{_C_COMMENTS}{_STRING}\s*+=\s*+{_STRING}\s*+;",
+    ),
+    FileFormat(
+        "Markdown",
+        suffixes=(".markdown", ".mdx", ".rmd", ".qmd"),
+        signature=rf"---\n{_YAML_KEY}(?>.*?\n---\n)\s*+(?!{_YAML_KEY})\S"  # Front matter.
+        rf"|(?>(?:.*?\n\n)??{_FENCE}[\w+-]*+\n).*?\n{_FENCE}(?:\n|\Z)"
+        r"|.*?\|\n\|?[ ]?:?-{3,}+:?[ ]?\|"  # The rule under a table's header.
+        r"|\s*+#{1,2} \w[^\n]*+\n\n.*?(?:\n#{2,6} \w|\w\]\([\w#./])",  # A title, and later a section or a link.
+    ),
+    FileFormat(
+        "Markdown",
+        suffixes=(".md",),
+        hint=rf"^#{{1,6}} \S|^{_FENCE}|^={{3,}}+$|^\||\n\n(?:[-*+>]|1\.) |\w\]\(\S|\*\*\w|\s`[^`\s][^`\n]{{0,200}}`",
+    ),
+    FileFormat(
+        "YAML",
+        _CONVERT,
+        (".yaml", ".yml"),
+        signature=rf"%YAML \d|{_HASH_COMMENTS}(?:---\n{_HASH_COMMENTS}(?:- )?{_YAML_KEY}\s"
+        rf"|(?:{_YAML_KEY} [^\n]++\n++)*+{_YAML_KEY}[ ]*+\n++[ ]++(?:- )?{_YAML_KEY}\s"
+        rf"|(?:{_NESTED_KEY}: [^\n]++{_HASH_COMMENTS}){{3}})",
+    ),
+    FileFormat(
+        "a file of keys and values (.properties, INI, TOML or Fluent)",
+        _CONVERT,
+        (".properties", ".ini", ".toml", ".ftl"),
+        signature=rf"{_INI_COMMENTS}(?:\[[\w.-]++\]\n{_INI_COMMENTS}[\w.-]{{2,}}+[ \t]*+="
+        rf"|(?:{_SETTING}{_INI_COMMENTS}){{2}})",
+    ),
+    # Other documents.
+    FileFormat(
+        "a book of USFM",
+        "Use `nmt-jax build` to draft books, or put its verses in a file with one on each line.",
+        (".usfm", ".sfm"),
+        signature=r"\s*+\\(?:id [A-Z\d]{3}\b|c \d++\s++\\|v \d++ [^\n]*+\n\\)",
+    ),
+    FileFormat(
+        "LaTeX",
+        suffixes=(".tex",),
+        signature=r"(?:\s++|%[^\n]*+)*+\\documentclass(?:\[[^\]]*+\])?\{[\w-]++\}\s*+[\\%]",
+        hint=r"\\[a-z]{2,20}\{",
+    ),
+    FileFormat("reStructuredText", suffixes=(".rst",), hint=r"^(?:={3,}+|-{3,}+|~{3,}+)$|^\.\. |``"),
+    FileFormat("AsciiDoc", suffixes=(".adoc", ".asciidoc")),
+    FileFormat("a program", _CONVERT, (".py", ".js", ".jsx", ".tsx", ".vue", ".php"), signature=r"#! ?/\w|<\?php\s*\n"),
+    FileFormat("a program", _CONVERT, (".ts",), hint=r"^(?:export (?:default|const) |import [^\n]{1,200} from ['\"])"),
+    # Tables.
+    TSV,
+    FileFormat(
+        "a CSV table",
+        _ONE_COLUMN,
+        (".csv",),
+        signature="|".join([_header(","), _header(";"), r'(?:(?:\d++,)?"[^\n]*?"[,;]"[^\n]*+(?<=")(?:\n|\Z)){2}']),
+        is_table=True,
+    ),
+)
+
+
+def recognise(name: str, head: bytes, encoding: str = "utf-8") -> FileFormat | None:
+    """The format of the file `name`, which begins with `head`, or None if it may be prose."""
+    text = _text_of(head[:HEAD_BYTES], encoding)
+    suffix = paths.plain_name(name).suffix
+    by_name = _first(lambda known: suffix in known.suffixes and bool(re.search(known.hint, text, re.MULTILINE)))
+    by_content = _first(lambda known: bool(known.magic and re.match(known.magic, head, re.DOTALL))) or _first(
+        lambda known: bool(known.signature and re.match(known.signature, text, re.DOTALL))
+    )
+    if by_content and (by_name in (None, _XML) or by_content in (PO, XLIFF)):
+        return by_content
+    return by_name
+
+
+def _first(matches: Callable[[FileFormat], bool]) -> FileFormat | None:
+    return next(filter(matches, FORMATS), None)
+
+
+def _text_of(head: bytes, encoding: str) -> str:
+    """Decodes leniently, with LF line ends. The reader of lines is what reports a wrong byte or encoding."""
+    text, _ = webencodings.decode(head, webencodings.lookup(encoding) or webencodings.UTF8, errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
