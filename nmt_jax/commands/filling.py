@@ -157,4 +157,4 @@ class Job:
 
     def _files(self) -> list[bytes]:
         """The full paths of the input and the output, with links resolved."""
-        return [os.fsencode(paths.absolute(paths.path(name))) for name in (self._flags.input, self._flags.output)]
+        return [os.fsencode(writing.destination(paths.path(name))) for name in (self._flags.input, self._flags.output)]
