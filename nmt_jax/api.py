@@ -15,7 +15,7 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
 from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import ReadOptions, is_memory, split_direction, stated_languages
+from nmt_jax.corpora import ReadOptions, is_memory, split_direction, split_files, stated_languages
 from nmt_jax.data.stamps import is_published
 from nmt_jax.errors import UserError
 from nmt_jax.io import downloads, paths
@@ -168,7 +168,7 @@ def default_workdir(config: str | None, settings: Settings) -> str:
     if config:
         file, variant = split_variant(config)
         return str(PurePath("runs", "-".join(filter(None, [PurePath(file).stem, variant]))))
-    corpus = split_direction((*settings.get("data.train", ()), "")[0])[1].split(",")[0]
+    corpus = split_files(split_direction((*settings.get("data.train", ()), "")[0])[1])[0][0]
     corpus = re.split("[:/]", corpus)[1] if corpus.startswith(("tfds:", problems.PREFIX)) else corpus
     if corpus == settings.get("problem.name") and "init.model" not in settings:
         return str(PurePath("runs", corpus))

@@ -88,9 +88,9 @@ def _unraisable(event: "sys.UnraisableHookArgs") -> None:
 
 def run() -> None:
     gc.set_threshold(200_000)  # Importing and tracing make many objects that stay, and Python would search them often.
-    for stream, errors in ((sys.stdout, "strict"), (sys.stderr, "backslashreplace")):
+    for stream in (sys.stdout, sys.stderr):  # A file name that is not UTF-8 is printed with escapes.
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors=errors, newline="\n")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     logger = logging.getLogger("nmt_jax")
     logger.addHandler(_BesideProgressBar())
     logger.setLevel(logging.INFO)

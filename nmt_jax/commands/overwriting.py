@@ -4,17 +4,17 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from etils import epath
 
 from nmt_jax import pretrained
 from nmt_jax.checkpoints import inventory
-from nmt_jax.checkpoints.workdir import Workdir, run_that_owns
-from nmt_jax.config.loading import from_record
+from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.data import stamps, store
 from nmt_jax.errors import UserError
+from nmt_jax.inference import run_corpora
 from nmt_jax.io import paths, reading, writing
 
 # The files of a model of the `transformers` library.
@@ -62,9 +62,9 @@ def _precious_content(file: epath.Path, inputs: Sequence[str], models: Sequence[
     for folder in (file.parent, file.parent.parent) if len(file.parts) > 4 or not paths.in_bucket(file) else ():
         if file.relative_to(folder).as_posix() in store.files_of(folder):
             return f"a part of the prepared data in {folder}"
-    for run in _runs_of(models):
+    for run in run_corpora.runs_of(models):
         if any(_is_same(file, corpus) for corpus in _corpus_files(run)):
-            return f"a corpus of the run in {run.path}"
+            return f"a corpus of the run in {run.workdir.path}"
     return ""
 
 
@@ -74,16 +74,9 @@ def _model_files(folder: epath.Path) -> list[str]:
     return inventory.model_files(folder)
 
 
-def _runs_of(models: Sequence[str]) -> Iterator[Workdir]:
-    """The runs that `models` are, or are a model folder of."""
-    for model in (model for model in models if not model.startswith(pretrained.PREFIX)):
-        if run := Workdir(model) if Workdir(model).holds_run() else run_that_owns(paths.path(model)):
-            yield run
-
-
-def _corpus_files(run: Workdir) -> list[epath.Path]:
-    settings = from_record(reading.read_json(run.config))[0]
-    return stamps.files_of(name for key in ("data.train", "data.dev", "data.exclude") for name in settings.get(key, ()))
+def _corpus_files(run: run_corpora.Run) -> list[epath.Path]:
+    """`Run.files` finds local files from any directory. The names also lead to a problem's files and to buckets."""
+    return [*map(epath.Path, run.files()), *stamps.files_of((*run.data.train, *run.data.dev, *run.data.exclude))]
 
 
 def _is_same(first: epath.Path, second: epath.Path) -> bool:

@@ -16,8 +16,7 @@ def add_flags(parser: shared.Parser) -> None:
         "--train", action="append", default=[], metavar="CORPUS", help="repeatable (default: the workdir's data)"
     )
     parser.add_argument("--output", required=True, metavar="FILE", help="the table, in Marian's format; may end in .gz")
-    shared.add_languages(parser)
-    shared.add_encoding(parser)
+    shared.add_reading(parser)
     shared.add_prefix(parser)
 
 
@@ -27,5 +26,5 @@ def run(flags: argparse.Namespace) -> None:
     if flags.output == "-":
         raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")
     refuse_overwriting(flags.output, *flags.train, models=[flags.model])
-    count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), flags.encoding or "utf-8")
+    count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), shared.reading_flags(flags))
     log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

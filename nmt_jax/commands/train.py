@@ -7,8 +7,9 @@ from typing import Any
 from nmt_jax import api
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.commands import flags as shared
-from nmt_jax.config.loading import checked, from_record
+from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config
+from nmt_jax.inference.run_corpora import Run
 from nmt_jax.io import reading
 from nmt_jax.metrics import described
 from nmt_jax.problems import tokenizers
@@ -59,16 +60,26 @@ def run(flags: argparse.Namespace) -> None:
     workdir = flags.workdir or api.default_workdir(flags.config, given)
     shared.join_hosts(flags, given.get("mesh.devices", ()))
     result = api.train_with(given, workdir, flags.overwrite, flags.started)
-    scores = described(result.dev_scores)
-    print(f"The best model is that of step {result.best_step}, with validation {scores}. To use it:")
-    config = Config().updated(from_record(reading.read_json(Workdir(workdir).config))[0])
-    data = config.data
-    needed = (
-        [f"--target_lang={data.directions[0].partition(':')[2]}"] if data.directions and not data.target_lang else []
-    )
-    needed += [f"--config={flags.config or 'FILE'}"] * (data.tokenizer not in tokenizers.BUILT_IN)
-    if others := config.model.other_inputs:
-        needed.append(",".join(["--input=FILE", *(f"{name}=FILE" for name in others)]))
-    print(" ", shlex.join(["nmt-jax", "translate", f"--model={workdir}", *needed]))
-    if Workdir(workdir).test.exists() or flags.test:
-        print(" ", shlex.join(["nmt-jax", "evaluate", f"--model={workdir}"]))
+    trained = Run(Workdir(workdir))
+    validation = reading.read_json(trained.workdir.data)["dev"]
+    if validation.get("in_training") == validation["kept"]:
+        quality = ". It was trained on all of its validation sentences, so it has no meaningful score"
+    else:
+        quality = f", with validation {described(result.dev_scores)}"
+    print(f"The best model is that of step {result.best_step}{quality}. To use it:")
+    model_flags = [f"--model={workdir}"]
+    if trained.data.tokenizer not in tokenizers.BUILT_IN:
+        model_flags.append(f"--config={flags.config or 'FILE'}")
+    print(" ", shlex.join(["nmt-jax", "translate", *model_flags, *_input_flags(Config().updated(trained.settings))]))
+    if trained.tests or trained.workdir.test.exists():
+        print(" ", shlex.join(["nmt-jax", "evaluate", *model_flags]))
+
+
+def _input_flags(config: Config) -> list[str]:
+    """What `translate` must be told for a multilingual model, or for one that reads several streams."""
+    needed = []
+    if config.data.directions and not config.data.target_lang:
+        needed.append(f"--target_lang={config.data.directions[0].partition(':')[2]}")
+    if streams := config.model.other_inputs:
+        needed.append(",".join(["--input=FILE", *(f"{name}=FILE" for name in streams)]))
+    return needed

@@ -9,7 +9,7 @@ from etils import epath
 
 from nmt_jax import placeholders, streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
-from nmt_jax.corpora import Corpus, ReadOptions, is_several_files
+from nmt_jax.corpora import Corpus, ReadOptions, split_files
 from nmt_jax.corpora.tally import Tally
 from nmt_jax.data import cache, near_copies, stamps
 from nmt_jax.data.encoding import encode
@@ -219,7 +219,7 @@ def _check_names(config: DataConfig) -> None:
             "`nmt-jax --help` lists the commands."
         )
     for name in config.train if config.task == "translation" else ():
-        if not stamps.is_published(name) and is_several_files(name) and streams.split_roles(name)[0].count(",") > 1:
+        if not stamps.is_published(name) and len(split_files(name)[0]) > 2:
             raise UserError(
                 f"--train={name}: training takes one source and one target. For more corpora, repeat --train. "
                 "Name any other file by its role, as in a.en,a.de,source2=a.fr."

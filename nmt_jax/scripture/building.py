@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
 import random
@@ -13,6 +14,7 @@ from nmt_jax import api, runtime
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import from_record
 from nmt_jax.corpora.verses.passages import Passage
+from nmt_jax.data import near_copies
 from nmt_jax.errors import UserError
 from nmt_jax.inference import opening
 from nmt_jax.inference.tasks import engine_for
@@ -51,7 +53,7 @@ class Build:
                 f"{job.file} selects no row with text on both sides, and parent_model_name is null, so there is "
                 "nothing to draft with. Select some translated text, or leave parent_model_name out."
             )
-        self._held_out = _held_out(self.prepared.rows, job.config.get("data.held_out", _HELD_OUT), job.seed)
+        self._held_out: list[Pair] = []
         self._given = {"seed": job.seed, "train.metrics": ("chrf", "bleu"), **job.config}
         self._given |= {"init.model": job.parent} if job.parent else {}
         runtime.prepare(self._given.get("mesh.devices", ()))
@@ -59,10 +61,14 @@ class Build:
     def train(self, overwrite: bool, started: float) -> Drafter:
         """A run that has begun keeps its recipe. With no pairs, the parent drafts as it is."""
         job, settings = self.prepared.job, self._given
-        if overwrite or not (self._pairs and self.workdir.holds_run() and self.workdir.steps()):
+        resumes = not overwrite and self._pairs and self.workdir.holds_run() and self.workdir.steps()
+        if not resumes:
             settings = self._fitted()
         if self._pairs:
-            settings = api.gather(None, {**self._data(), **settings})
+            # A run of release 0.1.0 kept only exact copies out of training, and goes on with the same split.
+            splits_near_copies = not resumes or reading.read_json(self.workdir.data).get("splits_near_copies", False)
+            self._held_out = _held_out(self.prepared.rows, job.config.get("data.held_out", _HELD_OUT), job.seed)
+            settings = api.gather(None, {**self._data(splits_near_copies), **settings})
             api.train_with(settings, os.fspath(self.workdir.path), overwrite, started)
             settings = from_record(reading.read_json(self.workdir.config))[0]
         else:
@@ -120,15 +126,15 @@ class Build:
         parent = fitting.shape_of(job.parent) if job.parent else None
         return fitting.fit(self._given, parent, fitting.Amounts(len(self._pairs), *sizes), machine)
 
-    def _data(self) -> dict[str, Any]:
+    def _data(self, splits_near_copies: bool) -> dict[str, Any]:
         """With too few rows to spare one, the model is validated on what it learns."""
         held, outputs = {source for source, _ in self._held_out}, Outputs(self.workdir)
         rest, dev = [pair for pair in self._pairs if pair[0] not in held], self._held_out or self._pairs[:_HELD_OUT]
+        if splits_near_copies and held:
+            rest = _without_near_copies(rest, held)
         outputs.write(preparing.as_files(SPLIT_FILES["train"], rest) | preparing.as_files(SPLIT_FILES["dev"], dev))
         if not held:
             log.warning("There are too few rows to hold any out, so the scores say nothing of new text.")
-        if "," in os.fspath(self.workdir.path):
-            raise UserError(f"{self.workdir.path} has a comma in its path. Give another --workdir.")
         train, dev_set = (",".join(os.fspath(outputs.path(name)) for name in names) for names in SPLIT_FILES.values())
         return {**api.data_settings([train], [dev_set], *self.prepared.job.languages), "data.drop_dev_overlap": False}
 
@@ -161,6 +167,16 @@ def _held_out(rows: Sequence[Pair], most: int, seed: int) -> list[Pair]:
     distinct = list({source: (source, target) for source, target in rows}.values())
     count = min(most, max(1, len(distinct) // 20)) if len(distinct) > 1 else 0
     return [distinct[at] for at in sorted(random.Random(seed).sample(range(len(distinct)), count))]
+
+
+def _without_near_copies(pairs: list[Pair], held_out_sources: set[str]) -> list[Pair]:
+    """Verses recur with other numbers and punctuation, as in Numbers 7, and such a copy would inflate the scores."""
+    keys = near_copies.keys([source for source, _ in pairs])
+    is_copy = near_copies.among(keys, near_copies.keys(sorted(held_out_sources)))
+    if not is_copy.any() or 2 * is_copy.sum() > len(pairs):  # Training warns of copies that are too many to leave out.
+        return pairs
+    log.info("%d rows are near-copies of held-out rows, and are not trained on.", is_copy.sum())
+    return list(itertools.compress(pairs, ~is_copy))
 
 
 def _rounded(confidence: float) -> float:

@@ -9,12 +9,13 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import placeholders, runtime, streams
+from nmt_jax import placeholders, runtime
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.workdir import Workdir, run_that_owns
 from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
+from nmt_jax.corpora import split_files
 from nmt_jax.data import sources
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
@@ -193,7 +194,7 @@ def resolve(given: Settings) -> dict[str, Any]:
     settings = {"model.dtype": recipe.dtype(runtime.gains_from_bfloat16()), **given}
     settled = given.get("init.model") or Config().updated(_of(given, "vocab.", "init.", "data.task")).has_source_table
     settled = settled or given.get("init.vectors")
-    settled = settled or any(is_store(name) or streams.split_roles(name)[1] for name in given.get("data.train", ()))
+    settled = settled or any(is_store(name) or split_files(name)[1] for name in given.get("data.train", ()))
     if chosen <= settings.keys() and _limits(given) and not settled:
         return to_record(Config().updated(options.settled(settings)))
     if given.get("data.train"):
