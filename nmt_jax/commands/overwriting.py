@@ -33,7 +33,7 @@ def refuse_overwriting(output: str, *inputs: str, models: Sequence[str] = (), fl
     file = paths.path(output)
     if file.is_dir():
         raise UserError(f"{flag}={output} is a folder. Give a file.")
-    if not paths.in_bucket(file) and writing.is_stream(file) and not file.is_file():
+    if not paths.in_bucket(file) and writing.is_stream(file) and not Path(file).is_file():
         return
     if content := _precious_content(file, inputs, models):
         raise UserError(f"{flag}={output} is {content}, which would be lost. Give another file.")

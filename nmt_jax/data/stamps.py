@@ -71,7 +71,7 @@ def unchanged_since(names: Iterable[str], moment: float) -> bool:
     """Whether the corpora are local files, all of which were last written before `moment`, in seconds of the epoch."""
     behind = list(_behind(names))
     files = list(_files(behind))
-    if any(_urls(behind)) or not all(not paths.in_bucket(file) and file.is_file() for file in files):
+    if any(_urls(behind)) or not all(not paths.in_bucket(file) and Path(file).is_file() for file in files):
         return False
     return all(max(status.st_mtime, status.st_ctime) <= moment for status in map(os.stat, files))
 

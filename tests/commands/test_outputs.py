@@ -1,6 +1,7 @@
 """No command's output destroys a model, a run or a corpus, and a kill or a full disk leaves the old output."""
 
 import json
+import os
 import random
 import re
 import shutil
@@ -74,6 +75,14 @@ def test_a_bad_line_leaves_the_old_translation(home, cli):
     old = helpers.write_lines(home / "old.es", ["old"])
     assert "line 5001" in cli("translate", "--model=ct2", "--input=bad.en", "--output=old.es", status=2).err
     assert helpers.read_lines(old) == ["old"]
+
+
+def test_an_output_may_be_a_process_substitution(home, cli):
+    reading_end, writing_end = os.pipe()
+    cli("translate", "--model=ct2", "--input=test.en", f"--output=/dev/fd/{writing_end}")
+    os.close(writing_end)
+    with os.fdopen(reading_end, encoding="utf-8") as pipe:
+        assert pipe.read() == cli("translate", "--model=ct2", "--input=test.en").out
 
 
 def test_a_file_may_be_piped_through_translate_into_itself(home):
