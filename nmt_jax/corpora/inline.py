@@ -55,7 +55,7 @@ class Reader:
     def __init__(self, tool: Tool | None = None, translate: bool = True) -> None:
         self._tool = tool
         self._translate: dict[Hashable, bool] = {None: translate}  # By open annotation. The latest one holds.
-        self._start_keys: dict[Hashable, Hashable] = {}
+        self._start_identities: dict[Hashable, str | None] = {}
         self._parts: list[Part] = []
 
     def read(self, element: Element | None) -> list[Part]:
@@ -126,9 +126,9 @@ class Reader:
         start_name, role = _PAIRED[name]
         link = start_name, next(filter(None, map(element.get, _LINK_ATTRIBUTES)), None)
         if role == "start":
-            self._start_keys[link] = identity
+            self._start_identities[link] = identity
         elif not (self._tool is Tool.MEMOQ and native):
-            identity = self._start_keys.get(link, identity)
+            identity = self._start_identities.get(link, identity)
         return Code(pieces, (name, identity), role, link)
 
     def _identity(self, element: Element, native: str) -> str | None:

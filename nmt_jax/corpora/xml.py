@@ -188,6 +188,8 @@ def _syntax_errors(name: str) -> Iterator[None]:
         cause, remedy = (error.msg or "it is empty").partition(", line ")[0], "Correct it, or export it again."
         if "ntity" in cause:
             remedy = "No entity is read from outside the file. Write the character itself, and & as &amp;."
+        elif "encoding" in cause or (error.lineno == 1 and "Blank needed" in cause):  # As when it is not UTF-16.
+            remedy = 'Its first line must name its true encoding: save it as UTF-8, and write encoding="UTF-8" there.'
         elif "depth" in cause:
             raise _depth_error(name, error.lineno) from None
         elif "XML_PARSE_HUGE" in cause:

@@ -268,6 +268,14 @@ def test_control_characters_in_any_spelling_are_counted_once(read, caplog):
     assert caplog.text.count("control character") == caplog.text.count("3 control character") == 1
 
 
+@pytest.mark.parametrize(("declared", "actual"), [("utf-16", "utf-8"), ("UTF-8", "cp1252")])
+def test_a_wrong_declaration_of_the_encoding_is_named(read, declared, actual):
+    content = f'<?xml version="1.0" encoding="{declared}"?>{version1(unit("Door", "Tür"))}'
+    assert read(content.encode(declared)) == [("Door", "Tür")]
+    with pytest.raises(UserError, match="must name its true encoding"):
+        read(content.encode(actual))
+
+
 def test_the_zip_of_memoq(read):
     assert read(memoq_zip(memoq(unit(*PAIR, 'mq:status="Proofread"'))), "a.mqxlz") == [PAIR]
     with pytest.raises(UserError, match=r"a\.mqxlz is not a whole zip"):

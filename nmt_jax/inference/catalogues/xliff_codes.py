@@ -32,7 +32,7 @@ class TaggedSource:
             return True
         if sorted(tags) != sorted(self._codes):
             return False
-        open_tags = []
+        open_tags: list[str] = []
         for tag in tags:
             if tag.startswith("</"):
                 if not open_tags or open_tags.pop() != tag.replace("/", ""):

@@ -19,7 +19,7 @@ class _Unit(NamedTuple):
     element: xml.Element
     file: str
     source: Hashable
-    translations: list[Hashable]  # The target of each segment that is no gap.
+    translations: list[str]  # The target of each segment that is no gap.
     notes: set[str]
 
     @property
