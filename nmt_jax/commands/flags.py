@@ -108,9 +108,9 @@ def add_encoding(parser: Parser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of files with no byte-order mark (default: utf-8)")
 
 
-def reading_settings(settings: Settings) -> dict[str, Any]:
-    """The `columns`, `encoding` and `fields` that `settings` state, as fields of `ReadOptions`."""
-    keys = {name: KEYS[f"data.{name}"] for name in ("columns", "encoding", "fields")}
+def reading_settings(settings: Settings, names: Sequence[str] = ("columns", "encoding")) -> dict[str, Any]:
+    """Those of the fields `names` of `ReadOptions` that `settings` state. A model stores neither of the default two."""
+    keys = {name: KEYS[f"data.{name}"] for name in names}
     stated = {name: key.check(settings[key.name]) for name, key in keys.items() if key.name in settings}
     DataConfig(**stated)  # It refuses columns that are not two.
     return stated
@@ -119,7 +119,7 @@ def reading_settings(settings: Settings) -> dict[str, Any]:
 def reading_flags(flags: argparse.Namespace) -> dict[str, Any]:
     """The fields of `ReadOptions` that the command line states, other than the languages."""
     stated = checked({"data.columns": vars(flags).get("columns"), "data.encoding": flags.encoding or None})
-    return reading_settings({**flags.overrides, **stated})
+    return reading_settings({**flags.overrides, **stated}, ("columns", "encoding", "fields"))
 
 
 def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:

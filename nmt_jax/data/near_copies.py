@@ -52,12 +52,11 @@ def _letters_and_digit_counts(texts: Sequence[str]) -> tuple[list[str], list[int
     """Filters all the texts as one array of code points, which is several times faster than a regex on each."""
     lines = (_folded(placeholders.removed(text)).replace("\n", " ") + "\n" for text in texts)
     codes = np.frombuffer("".join(lines).encode("utf-32-le"), "<u4")
-    present = np.zeros(int(codes.max(initial=_LINE_FEED)) + 1, bool)
-    present[codes] = True
-    is_kept, is_digit = np.zeros((2, len(present)), bool)
-    for code in np.flatnonzero(present).tolist():
+    counts = np.bincount(codes)
+    is_kept, is_digit = np.zeros((2, len(counts)), bool)
+    for code in np.flatnonzero(counts).tolist():
         is_kept[code] = code == _LINE_FEED or bool(_LETTER.match(chr(code)))
         is_digit[code] = chr(code).isdecimal()
-    line_of_digit = np.searchsorted(np.flatnonzero(codes == _LINE_FEED), np.flatnonzero(is_digit[codes]))
-    kept = codes[is_kept[codes]].tobytes().decode("utf-32-le")
+    line_of_digit = np.searchsorted(np.flatnonzero(codes == _LINE_FEED), np.flatnonzero(is_digit.take(codes)))
+    kept = codes.compress(is_kept.take(codes)).tobytes().decode("utf-32-le")
     return kept.split("\n")[:-1], np.bincount(line_of_digit, minlength=len(texts)).tolist()

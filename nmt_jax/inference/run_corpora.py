@@ -105,6 +105,8 @@ class Run:
         places = [place for place in self._directories(test.directory) if _exists(test.name, place)]
         for place in places:
             if self._is_unchanged(test, place):
+                if not test.directory:  # Only its sources could be checked.
+                    log.info("Taking %s for the run's test set.", corpus_records.seen_from(place, test.name))
                 return _named_from_here(test.name, place)
         for place in places:
             name = corpus_records.seen_from(place, test.name)

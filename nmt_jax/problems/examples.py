@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax import languages, streams
-from nmt_jax.corpora import Corpus, ReadOptions, open_corpus
+from nmt_jax import languages
+from nmt_jax.corpora import Corpus, ReadOptions, open_corpus, split_files
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import read_records
+from nmt_jax.corpora.fields.labels import with_checked_labels
 from nmt_jax.errors import UserError
 from nmt_jax.problems import tokenizers
 from nmt_jax.records import SIDES, SOURCE, TARGET, Example
@@ -15,9 +16,10 @@ from nmt_jax.records import SIDES, SOURCE, TARGET, Example
 def open_examples(name: str, options: ReadOptions) -> Corpus:
     if options.task in ("", "translation"):
         return open_corpus(name, options)
-    if others := streams.split_roles(name)[1]:
+    if others := split_files(name)[1]:
         raise UserError(f"{name}: {min(others)} is for translation, and not for data.task={options.task}.")
-    return of_records(read_records(name, options), options)
+    records = read_records(name, options)
+    return of_records(with_checked_labels(records) if options.task == "classification" else records, options)
 
 
 def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Example]:

@@ -6,6 +6,7 @@ import re
 import tarfile
 from collections.abc import Iterator
 
+from nmt_jax.corpora import split_files
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import jsonl
 from nmt_jax.errors import UserError
@@ -26,7 +27,7 @@ def iwslt(corpus: str) -> Iterator[Record]:
             elif not (name.endswith(".xml") or re.match(r"\s*</?[a-z]+[ >]", line)):
                 yield number, line.strip()
 
-    source, target = corpus.split(",")
+    source, target = split_files(corpus)[0]
     for first, second in itertools.zip_longest(sentences(source), sentences(target)):
         if first and second:
             yield Record([first[1], second[1]], source, first[0])
