@@ -50,7 +50,7 @@ def _zip_with(member: bytes) -> bytes:
 
 
 _XML_PROLOG = r"(?:\s++|<\?[^<>]*+>|(?><!--.*?-->)|<!(?i:doctype)(?:[^<>\[]++|\[[^\]]*+\])*+>)*+"
-_INLINE_TAGS = "a|b|i|u|s|g|x|p|br|hr|em|strong|span|img|font|sub|sup|ph|seg|doc"  # Lines of prose have these.
+_INLINE_TAGS = "a|b|i|u|s|g|x|p|br|hr|em|strong|span|img|font|sub|sup|ph|seg|doc|range"  # Lines of prose have these.
 _HASH_COMMENTS = r"(?:\s++|#[^\n]*+)*+"
 _C_COMMENTS = r"(?:\s++|//[^\n]*+|(?>/\*.*?\*/))*+"
 _INI_COMMENTS = r"(?:\s++|[#;!][^\n]*+)*+"
@@ -63,15 +63,18 @@ _YAML_KEY = r"""["']?[a-z_][\w.-]*+["']?:"""
 _SETTING = rf"(?:{_NESTED_KEY}[ \t]*+=|[a-z]\w{{2,}}+=)[^\n]*+"
 _TIME = r"(?:\d+:)?\d\d:\d\d[,.]\d{1,3}"
 _COLUMN_TITLES = "id|key|source|target|src|tgt|trg|text|sentence|translation|label|english|en"
-_TSV_ROW = r"(?![^\s]{0,20}[.:)][ ]*+\t|[^\w\s]\t)[^\t\n]++\t[^\n]++(?:\n|\Z)"  # Not "1.", "Anna:" or a bullet.
+_LIST_MARK = r"(?:\(?(?:\w|\d++|[ivx]++)[.)]|(?:\d++\.)++|\w++:|[^\w\s])"  # 1., (a), Anna: or a bullet.
+_TSV_ROW = rf"(?!{_LIST_MARK}[ ]*+\t)[^\t\n]++\t[^\n]++(?:\n|\Z)"
 _FENCE = r"(?:```|~~~)"
 
 
 def _header(delimiter: str) -> str:
-    """A row of column titles, one of which is a usual one, above a row that has the same delimiter."""
-    title = r'"?[A-Za-z][\w-]*+"?'
-    has_usual_title = rf'(?=(?:{title}{delimiter})*?"?(?i:{_COLUMN_TITLES})(?:_\w++)?"?(?:{delimiter}|\n))'
-    return rf"{has_usual_title}{title}(?:{delimiter}{title})++\n[^\n]*?{delimiter}"
+    """A row of column titles. If one of them is a usual title, one row below it is enough, and otherwise three."""
+    word, phrase = r'"?[A-Za-z][\w-]*+"?', r'"?[A-Za-z][\w-]*+(?: [\w()-]++){0,2}+"?'
+    usual = rf'"?(?i:{_COLUMN_TITLES})(?:[_ ][\w()-]++)?"?(?:{delimiter}|\n)'
+    row = rf"(?=[^\n]*?{delimiter}\S)[^\n]*+(?:\n|\Z)"
+    with_usual_title = rf"(?=(?:{phrase}{delimiter})*?{usual}){phrase}(?:{delimiter}{phrase})++\n[^\n]*?{delimiter}"
+    return rf"{with_usual_title}|{word}(?:{delimiter}{word})++\n(?:{row}){{3}}"
 
 
 PO = FileFormat(
@@ -84,7 +87,7 @@ TSV = FileFormat(
     "a table of tab-separated values",
     "Take out the column to translate, as `cut -f1` does, or use `nmt-jax evaluate --test` to translate and score it.",
     (".tsv", ".tab", ".conll", ".conllu"),
-    signature=_header(r"\t") + rf"|(?:{_TSV_ROW}){{3}}",
+    signature=_header(r"\t") + rf"|(?:{_TSV_ROW}){{3}}|(?:(?=[^\t\n]++\t[^\t\n]++\t[^\t\n]){_TSV_ROW}){{2}}",
     hint=r"\t",
     is_table=True,
 )
@@ -93,7 +96,7 @@ _XML = FileFormat(
     _CONVERT,
     (".xml", ".svg", ".dita", ".ditamap", ".resx", ".resw", ".xaml", ".plist", ".stringsdict", ".tbx", ".usx", ".fodt"),
     signature=rf"\s*+<(?:\?xml\s|!DOCTYPE\s)[^<>]*+>[ \t]*+(?:[<\n]|\Z)|{_XML_PROLOG}<[\w:]++\s[^<>]*?\bxmlns[:=]"
-    rf"|{_XML_PROLOG}<(?!(?:{_INLINE_TAGS})[\s>])[A-Za-z][\w:.-]*+(?:\s[^<>]*+)?(?<!/)>[ \t]*+\n\s*+<[A-Za-z!]",
+    rf"|{_XML_PROLOG}<(?!(?:{_INLINE_TAGS})[\s>])[A-Za-z][\w:.-]*+(?:\s[^<>]*+)?(?<!/)>[ \t]*+\n\s*+<[A-Za-z!].*?</",
 )
 
 
@@ -158,7 +161,7 @@ FORMATS = (
         "JSON",
         _CONVERT,
         (".json", ".jsonc", ".json5", ".ipynb", ".xcstrings"),
-        signature=rf"\s*+(?=[\[{{](?:{_C_COMMENTS}[\[{{])*+{_C_COMMENTS}{_STRING}\s*+[:,])(?!\Z){_JSON_LINE}",
+        signature=rf"\s*+(?:[\[{{]{_C_COMMENTS})++(?={_STRING}\s*+[:,]){_JSON_LINE}",
     ),
     FileFormat(
         "an Apple .strings file",
@@ -183,7 +186,7 @@ FORMATS = (
         "YAML",
         _CONVERT,
         (".yaml", ".yml"),
-        signature=rf"%YAML \d|{_HASH_COMMENTS}(?:---\n{_HASH_COMMENTS}(?:- )?{_YAML_KEY}\s"
+        signature=rf"%YAML \d|{_HASH_COMMENTS}(?:--- *+\n{_HASH_COMMENTS}(?:- )?{_YAML_KEY}\s"
         rf"|(?:{_YAML_KEY} [^\n]++\n++)*+{_YAML_KEY}[ ]*+\n++[ ]++(?:- )?{_YAML_KEY}\s"
         rf"|(?:{_NESTED_KEY}: [^\n]++{_HASH_COMMENTS}){{3}})",
     ),
@@ -191,15 +194,15 @@ FORMATS = (
         "a file of keys and values (.properties, INI, TOML or Fluent)",
         _CONVERT,
         (".properties", ".ini", ".toml", ".ftl"),
-        signature=rf"{_INI_COMMENTS}(?:\[[\w.-]++\]\n{_INI_COMMENTS}[\w.-]{{2,}}+[ \t]*+="
-        rf"|(?:{_SETTING}{_INI_COMMENTS}){{2}})",
+        signature=rf"{_INI_COMMENTS}(?:\[[a-z][\w.-]*+\]\n{_INI_COMMENTS}[\w.-]{{2,}}+[ \t]*+="
+        rf"|\[[A-Z][\w .-]*+\]\n{_INI_COMMENTS}\w{{3,}}+=|(?:{_SETTING}{_INI_COMMENTS}){{2}})",
     ),
     # Other documents.
     FileFormat(
         "a book of USFM",
         "Use `nmt-jax build` to draft books, or put its verses in a file with one on each line.",
         (".usfm", ".sfm"),
-        signature=r"\s*+\\(?:id [A-Z\d]{3}\b|c \d++\s++\\|v \d++ [^\n]*+\n\\)",
+        signature=r"\s*+\\(?:id \w[^\n]*+\s++\\|id [A-Z\d]{3}\b|c \d++\s++\\|v \d++ [^\n]*+\n\\)",
     ),
     FileFormat(
         "LaTeX",

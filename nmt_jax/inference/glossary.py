@@ -97,7 +97,7 @@ class Glossary:
 
 def _usual(text: str) -> str:
     """The spelling by which terms are matched."""
-    if len(text) > _LONGEST_TERM:  # It is no term, and normalising a long run of marks takes quadratic time.
+    if text.isascii() or len(text) > _LONGEST_TERM:  # Normalising a long run of marks takes quadratic time.
         return text
     return unicodedata.normalize("NFC", text).replace("’", "'")
 

@@ -5,6 +5,7 @@ import itertools
 import re
 import unicodedata
 
+_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"(?:(?<![^\s(])[-−–])?\d+(?:[.,'’٫٬\xa0\u202f]\d+| \d{3}\b)*")
 _DECIMAL = re.compile(r"(-?)(\d+|[1-9]\d{0,2}(?:(\D)(?:\d{2,3}\3)*\d{3}))(?:(?!\3)[.,٫](\d+))?")
 _WHOLE = re.compile(r"(-?)([1-9]\d{0,2}(\D)(?:\d{2,3}\3)*\d{3})()")
@@ -12,9 +13,9 @@ _WHOLE = re.compile(r"(-?)([1-9]\d{0,2}(\D)(?:\d{2,3}\3)*\d{3})()")
 
 def changed(source: str, translation: str) -> bool:
     """Whether a number of the source is missing, however its digits are written and grouped."""
-    if not (wanted := _numbers(source)):
+    if not _DIGIT.search(source):
         return False
-    found = _numbers(translation)
+    wanted, found = _numbers(source), _numbers(translation)
     lost, new = _without(wanted, found), _without(found, wanted)
     # A date or a time may be parted otherwise: 2020-01-05 as 5.1.2020, and 10.30 as 10:30.
     parts = collections.Counter(_value(part) for number in lost for part in _parts(number))
