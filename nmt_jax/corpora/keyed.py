@@ -23,8 +23,8 @@ def keyed_examples(name: str, records: Iterator[NumberedRecord], options: ReadOp
     flat_records = ((number, None if record is None else _flat(record, options)) for number, record in records)
     head = list(itertools.islice(flat_records, SAMPLE))
     sample = [(number, record) for number, record in head if record is not None]
-    for number, record in sample:
-        if len(record) > MOST_COLUMNS:
+    for number, record in head:
+        if record and len(record) > MOST_COLUMNS:
             raise UserError(
                 f"{name}, {unit} {number}: it has more than the limit of {MOST_COLUMNS:,} fields. "
                 "Give each pair a record of its own."
@@ -36,7 +36,9 @@ def keyed_examples(name: str, records: Iterator[NumberedRecord], options: ReadOp
 
     layouts = [labels_of(record) for _, record in sample]
     if layouts and not any(find_columns(labels, options) for labels in layouts):
-        options = _in_order(name, layouts, options) or _refuse(f"{name}, {unit} {sample[0][0]}", sample[0][1], options)
+        if not (in_order := _in_order(name, layouts, options)):
+            raise _no_sides(f"{name}, {unit} {sample[0][0]}", sample[0][1], options)
+        options = in_order
     for number, record in itertools.chain(head, flat_records):
         labels = labels_of(record) if record else ()
         if record is None or (columns := find_columns(labels, options)) is None:
@@ -85,9 +87,9 @@ def _in_order(name: str, layouts: list[tuple[str, ...]], options: ReadOptions) -
     return None
 
 
-def _refuse(place: str, record: Mapping[str, Any], options: ReadOptions) -> ReadOptions:
+def _no_sides(place: str, record: Mapping[str, Any], options: ReadOptions) -> UserError:
     remedy = "If these are languages, name two with --source_lang and --target_lang. Otherwise, name two with --columns"
-    raise UserError(
+    return UserError(
         f"{place}: it has no `{'` and `'.join(options.columns or SIDES)}`, but "
         f"{', '.join(itertools.islice(record, 20)) or 'no fields':.400}. "
         f"{'Name two of its fields `source` and `target`' if options.is_glossary else remedy}."

@@ -18,6 +18,7 @@ from nmt_jax.records import SOURCE, TARGET, Example
 log = logging.getLogger(__name__)
 
 _HEADER_SEARCH = 10  # The header is among this many first rows that have several cells.
+_IF_A_PAIR = "If this row is a pair and no header, put a row with the titles `source` and `target` above it."
 Sides = tuple[int, int]  # The index of the source's column, and of the target's.
 
 
@@ -103,6 +104,9 @@ class Table:
     def _report(self, header: Header, sample: list[Row]) -> None:
         source, target = (cell_at(header.titles, index) for index in header.sides)
         log.info("%s, line %d is a header: reading %r into %r.", self.name, header.line, source, target)
+        are_codes = all(len(title.strip()) <= 3 and language_of(title) for title in (source, target))
+        if self.options.is_glossary and are_codes and not (self.options.source_lang or self.options.target_lang):
+            log.warning("%s, line %d is taken for two languages' codes. %s", self.name, header.line, _IF_A_PAIR)
         if above := sum(line < header.line for line, _ in sample):
             log.warning("%s: the %d row(s) above the header on line %d are not read.", self.name, above, header.line)
 
@@ -126,8 +130,7 @@ class Table:
         else:
             remedy = "Name two of them with --source_lang and --target_lang, or with --columns."
         raise UserError(
-            f"{self.name}, line {line}: the columns are {', '.join(filter(None, titles)):.200}. {remedy} "
-            "If this row is a pair and no header, put a row with the titles `source` and `target` above it."
+            f"{self.name}, line {line}: the columns are {', '.join(filter(None, titles)):.200}. {remedy} {_IF_A_PAIR}"
         )
 
     def _text_sides(self, sample: list[Row]) -> Sides:

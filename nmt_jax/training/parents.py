@@ -14,7 +14,7 @@ from nmt_jax.config.loading import from_record
 from nmt_jax.config.schema import AUTOMATIC, KEYS, Settings
 from nmt_jax.errors import UserError
 from nmt_jax.inference.opening import network_of, open_model
-from nmt_jax.io import paths, reading
+from nmt_jax.io import paths, reading, writing
 from nmt_jax.languages import same
 from nmt_jax.models.network import Weights
 from nmt_jax.records import Direction
@@ -103,14 +103,14 @@ class Parent:
 
 def refuse_own_workdir(given: Settings, workdir: Workdir) -> None:
     if name := given.get("init.model"):
-        parent = paths.absolute(paths.path(name))
-        if parent in map(paths.absolute, (workdir.path, *workdir.models(), workdir.start)):
+        parent = writing.destination(paths.path(name))
+        if parent in map(writing.destination, (workdir.path, *workdir.models(), workdir.start)):
             raise UserError(f"A run in {workdir.path} would replace --init={name}. Give another --workdir.")
 
 
 def _settings_of_run(name: str) -> dict[str, Any] | None:
     """Returns the settings of the run that a MODEL is, or is a model folder of. An export has none."""
-    folder = paths.absolute(paths.path(name))
+    folder = writing.destination(paths.path(name))
     for workdir in map(Workdir, (folder, *folder.parents[:2])):
         if workdir.holds_run() and workdir.config.exists() and folder in (workdir.path, *workdir.models()):
             return from_record(reading.read_json(workdir.config))[0]

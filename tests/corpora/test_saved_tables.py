@@ -287,6 +287,11 @@ def test_no_advice_on_a_glossary_names_a_flag_or_a_key(tmp_path, name, content):
     assert not any(word in str(refusal.value).removeprefix(str(tmp_path)) for word in ("--", "data."))
 
 
+def test_with_no_languages_to_judge_by_a_glossary_header_of_codes_is_pointed_out(tmp_path, caplog):
+    assert read(write(tmp_path / "a.tsv", "it\tes\ndog\tHund\n"), is_glossary=True) == [("dog", "Hund")]
+    assert "line 1 is taken for two languages' codes" in caplog.text
+
+
 def test_a_glossary_as_a_spreadsheet_saves_it(tmp_path):
     terms = [("dog", "Hund"), ("A320", "A320"), ("cat", "Katze")]
     assert read(write(tmp_path / "a.csv", "dog,Hund,\nA320,A320,a plane\ncat,Katze,\n"), is_glossary=True) == terms

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from machine.corpora import UsfmStylesheet
 
 from nmt_jax.corpora.verses.usfm import read_book
-from tests.scripture.projects import project, structure
+from tests.scripture.projects import job, pairs_in, project, structure
 from tests.scripture.test_books import drafted
 
 STYLESHEET = UsfmStylesheet("usfm.sty")
@@ -52,13 +52,17 @@ def test_a_draft_keeps_every_verse(tmp_path, marker, caplog):
     assert len(caplog.messages) == 1  # The draft has no unclosed marker.
 
 
-def test_read_pairs_every_verse_and_blames_the_source(cli, tmp_path):
+def test_read_and_build_pair_every_verse_and_blame_the_source(cli, tmp_path):
     source = project(tmp_path / "source", MAT=f"\\c 1\n\\p\n\\v 1 {UNCLOSED['fm'][0]}{LATER}")
     target = project(tmp_path / "target", MAT="\\c 1\n\\p\n\\v 1 eins\n\\v 2 zwei\n\\v 3 drei\n\\v 4 vier")
     output = cli("read", f"{source},{target}")
     assert output.out.splitlines()[1] == '{"source": "Two men play.", "target": "zwei"}'
     assert f"{source}/41MATP.SFM, line 4: \\fm is not closed" in output.err
     assert "kept 4, dropped 0" in output.err
+    file = job(tmp_path, [source], [target], trainOnAll=True)
+    output = cli("build", file, f"--workdir={tmp_path / 'run'}", "--prepare_only")
+    assert output.err.count("41MATP.SFM, line 4: \\fm is not closed") == 1
+    assert [text for text, _ in pairs_in(tmp_path / "run")] == ["A dog runs on the beach.", *LATER_VERSES]
 
 
 @pytest.mark.parametrize(
