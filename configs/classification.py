@@ -1,4 +1,4 @@
-"""A classifier of TREC's questions (Li and Roth, 2002), by what they ask for. It has never run on the full data.
+"""A classifier of TREC's questions (Li and Roth, 2002), by what they ask for.
 
 nmt-jax train --config=classification
 echo "Who wrote Hamlet?" | nmt-jax translate --model=runs/classification

@@ -1,4 +1,4 @@
-"""A tagger of parts of speech, on the English Web Treebank (CC BY-SA 4.0). It has never run on the full data.
+"""A tagger of parts of speech, on the English Web Treebank (CC BY-SA 4.0).
 
 nmt-jax train --config=tagging
 echo "The old man the boats ." | nmt-jax translate --model=runs/tagging

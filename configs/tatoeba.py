@@ -3,7 +3,7 @@
     nmt-jax train --config=tatoeba
 
 `make quickstart` runs it on a fixed copy of the corpus, and docs/benchmarks.md has its score.
-The address below has not been fetched, and the corpus there grows with time.
+The corpus at the address below grows with time.
 """
 
 import ml_collections

@@ -42,12 +42,6 @@ def named(role: str, taken: Collection[str]) -> str:
     return free[0]
 
 
-def split_roles(corpus: str) -> tuple[str, dict[str, str]]:
-    """`a.en,a.de,source_factor=a.pos` as `a.en,a.de` and the file of each further stream."""
-    plain, by_stream = assign_roles(corpus.split(","))
-    return ",".join(plain), by_stream
-
-
 def assign_roles(parts: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """Sorts the comma-separated parts of a corpus into plain files and, for each `ROLE=FILE`, its stream's file."""
     plain, by_stream = [parts[0]], dict[str, str]()

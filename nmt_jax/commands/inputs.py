@@ -65,7 +65,10 @@ class TranslateInput:
 
         if (index := hosts.from_lead(recognise)) is None or FORMATS[index].is_table:
             return None
-        readers = {file_formats.PO: catalogues.PoCatalogue, file_formats.XLIFF: catalogues.XliffCatalogue}
+        readers: dict[FileFormat, Callable[..., Catalogue]] = {
+            file_formats.PO: catalogues.PoCatalogue,
+            file_formats.XLIFF: catalogues.XliffCatalogue,
+        }
         if FORMATS[index] not in readers:
             raise _refusal(self._label, FORMATS[index])
         catalogue = readers[FORMATS[index]]

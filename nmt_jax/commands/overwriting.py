@@ -45,8 +45,8 @@ def refuse_overwriting(output: str, *inputs: str, models: Sequence[str] = (), fl
 
 def _precious_content(file: epath.Path, inputs: Sequence[str], models: Sequence[str]) -> str:
     """What `file` is, if it must be kept, or else ""."""
-    if run := run_that_owns(file):
-        return f"a file of the run in {run.path}"
+    if workdir := run_that_owns(file):
+        return f"a file of the run in {workdir.path}"
     if not file.exists():
         return ""
     file = writing.destination(file)

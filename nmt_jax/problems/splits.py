@@ -11,6 +11,7 @@ from nmt_jax import streams
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
+from nmt_jax.corpora.files import split_files
 from nmt_jax.corpora.generated import Generator, generated
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, url_secrets
@@ -128,8 +129,8 @@ class Split:
         def placed(file: str) -> str:
             return _in_folder(self.folder, file) if self.folder else registry.within(problem.folder or ".", file)
 
-        plain, others = streams.split_roles(corpus)
-        parts = [placed(part.strip()) for part in plain.split(",")]
+        plain, others = split_files(corpus)
+        parts = [placed(file) for file in plain]
         return url_secrets.hidden(",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())]))
 
 

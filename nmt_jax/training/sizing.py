@@ -13,6 +13,7 @@ import numpy as np
 from nmt_jax import mesh as meshes
 from nmt_jax import streams
 from nmt_jax.config.schema import Config, ModelConfig, Settings
+from nmt_jax.corpora.files import split_files
 from nmt_jax.data.batches import batch_shape
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backend import Decoding
@@ -67,9 +68,7 @@ def config_without_data(given: Settings) -> Config:
         raise UserError("`compile` sizes one batch. Give data.batch_tokens in place of data.fit_memory.")
     known = [*config.model.other_inputs, *config.model.factor_streams(TARGET)]
     known += [streams.ALIGNMENT] * ("model.alignment_weight" in given)
-    if unknown := [
-        name for corpus in config.data.train for name in streams.split_roles(corpus)[1] if name not in known
-    ]:
+    if unknown := [name for corpus in config.data.train for name in split_files(corpus)[1] if name not in known]:
         raise UserError(f"`compile` reads no data, so it cannot size {unknown[0]}. Give what `nmt-jax config` prints.")
     return config.updated(
         {"model.source_vocab": config.model.source_vocab or config.vocab.size * config.has_source_table}

@@ -151,7 +151,8 @@ def test_a_duplicate_repeats_every_source_and_an_empty_stream_is_pointed_out(cli
 )
 def test_a_line_is_read_as_users_write_it(given, caplog):
     inputs = Inputs(Config().updated({"model.source_factors": [5]}), PIECES)
-    assert inputs.line(1, given, Notices()) == (1, "a b", {"source_factor1": "X Y"})
+    line = inputs.line(1, given, Notices())
+    assert (line.number, line.text, line.others) == (1, "a b", {"source_factor1": "X Y"})
     assert ("is not read" in caplog.text) == ("source" in given)
 
 

@@ -82,7 +82,8 @@ def test_r_drop_and_the_accuracies_follow_their_formulas():
             (among.any(-1) * real).sum(),
         )
         config = CONFIG.updated({"train.r_drop": 5, "train.label_smoothing": 0}).train
-        return (loss.training_losses(model, batch, config, Noise(0)).smoothed, *loss.hits(model, batch)), expected
+        _, hits = loss.validation_sums(model, batch, eos=-1, count_hits=True)
+        return (loss.training_losses(model, batch, config, Noise(0)).smoothed, *hits), expected
 
     np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-4)
 
