@@ -50,6 +50,7 @@ def _zip_with(member: bytes) -> bytes:
 
 
 _XML_PROLOG = r"(?:\s++|<\?[^<>]*+>|(?><!--.*?-->)|<!(?i:doctype)(?:[^<>\[]++|\[[^\]]*+\])*+>)*+"
+_PROGRAM_SUFFIXES = (".py", ".js", ".jsx", ".tsx", ".vue", ".php", ".cpp", ".java", ".swift", ".sql", ".rc", ".rpy")
 _INLINE_TAGS = "a|b|i|u|s|g|x|p|br|hr|em|strong|span|img|font|sub|sup|ph|seg|doc|range"  # Lines of prose have these.
 _HASH_COMMENTS = r"(?:\s++|#[^\n]*+)*+"
 _C_COMMENTS = r"(?:\s++|//[^\n]*+|(?>/\*.*?\*/))*+"
@@ -63,8 +64,11 @@ _YAML_KEY = r"""["']?[a-z_][\w.-]*+["']?:"""
 _SETTING = rf"(?:{_NESTED_KEY}[ \t]*+=|[a-z]\w{{2,}}+=)[^\n]*+"
 _TIME = r"(?:\d+:)?\d\d:\d\d[,.]\d{1,3}"
 _COLUMN_TITLES = "id|key|source|target|src|tgt|trg|text|sentence|translation|label|english|en"
-_LIST_MARK = r"(?:\(?(?:\w|\d++|[ivx]++)[.)]|(?:\d++\.)++|\w++:|[^\w\s])"  # 1., (a), Anna: or a bullet.
-_TSV_ROW = rf"(?!{_LIST_MARK}[ ]*+\t)[^\t\n]++\t[^\n]++(?:\n|\Z)"
+# What may stand before a tab in prose: 1., (a), 1.2, Article 3, Dr. Smith:, a bullet, or an indent.
+_CLAUSE_NUMBER = r"(?:[1-9]\d?(?:\.[1-9]\d?)++|(?:[^\W\d_]{1,15}+\.? |§ ?)\d++\.?)(?=\t[^\t\n]*+(?:\n|\Z))"
+_LIST_MARK = rf"(?:\(?(?:\w|\d++|[ivx]++)[.)]|(?:\d++\.)++|{_CLAUSE_NUMBER}|[\w. ]{{1,30}}+:|[^\w\s]|)"
+_TSV_ROW = rf"(?!{_LIST_MARK}[ ]*+\t)[^\t\n]++\t(?=[^\n]*?\S)[^\n]++(?:\n|\Z)"
+_NO_PROSE_SOON = r"(?!(?:[^\n]*+\n){0,20}?(?:[^\t\n]++\n++){5})"  # Prose may open with a short table of contents.
 _FENCE = r"(?:```|~~~)"
 
 
@@ -87,7 +91,8 @@ TSV = FileFormat(
     "a table of tab-separated values",
     "Take out the column to translate, as `cut -f1` does, or use `nmt-jax evaluate --test` to translate and score it.",
     (".tsv", ".tab", ".conll", ".conllu"),
-    signature=_header(r"\t") + rf"|(?:{_TSV_ROW}){{3}}|(?:(?=[^\t\n]++\t[^\t\n]++\t[^\t\n]){_TSV_ROW}){{2}}",
+    signature=_header(r"\t")
+    + rf"|(?:(?:{_TSV_ROW}){{3}}|(?:(?=[^\t\n]++\t[^\t\n]++\t[^\t\n]){_TSV_ROW}){{2}}){_NO_PROSE_SOON}",
     hint=r"\t",
     is_table=True,
 )
@@ -149,6 +154,7 @@ FORMATS = (
     FileFormat("SRT subtitles", suffixes=(".srt",), signature=rf"\s*+(?:{_line(r'[0-9]++')})?{_TIME} *--> *{_TIME}"),
     FileFormat("SubStation Alpha subtitles", signature=_line(r"\[Script Info\]")),
     FileFormat("SubViewer subtitles", signature=rf"\s*+{_line(f'{_TIME},{_TIME}')}"),
+    FileFormat("LRC lyrics", suffixes=(".lrc",), hint=r"^\[\d+:\d\d"),
     # Data and resources.
     FileFormat(
         "JSON Lines",
@@ -173,7 +179,7 @@ FORMATS = (
         "Markdown",
         suffixes=(".markdown", ".mdx", ".rmd", ".qmd"),
         signature=rf"---\n{_YAML_KEY}(?>.*?\n---\n)\s*+(?!{_YAML_KEY})\S"  # Front matter.
-        rf"|(?>(?:.*?\n\n)??{_FENCE}[\w+-]*+\n).*?\n{_FENCE}(?:\n|\Z)"
+        rf"|(?>(?:.*?\n\n)??(?:```|~~~\w)[\w+-]*+\n).*?\n{_FENCE}(?:\n|\Z)"
         r"|.*?\|\n\|?[ ]?:?-{3,}+:?[ ]?\|"  # The rule under a table's header.
         r"|\s*+#{1,2} \w[^\n]*+\n\n.*?(?:\n#{2,6} \w|\w\]\([\w#./])",  # A title, and later a section or a link.
     ),
@@ -188,7 +194,7 @@ FORMATS = (
         (".yaml", ".yml"),
         signature=rf"%YAML \d|{_HASH_COMMENTS}(?:--- *+\n{_HASH_COMMENTS}(?:- )?{_YAML_KEY}\s"
         rf"|(?:{_YAML_KEY} [^\n]++\n++)*+{_YAML_KEY}[ ]*+\n++[ ]++(?:- )?{_YAML_KEY}\s"
-        rf"|(?:{_NESTED_KEY}: [^\n]++{_HASH_COMMENTS}){{3}})",
+        rf"|(?:(?=[\w-]*[._]){_NESTED_KEY}: [^\n]++{_HASH_COMMENTS}){{3}})",
     ),
     FileFormat(
         "a file of keys and values (.properties, INI, TOML or Fluent)",
@@ -212,14 +218,18 @@ FORMATS = (
     ),
     FileFormat("reStructuredText", suffixes=(".rst",), hint=r"^(?:={3,}+|-{3,}+|~{3,}+)$|^\.\. |``"),
     FileFormat("AsciiDoc", suffixes=(".adoc", ".asciidoc")),
-    FileFormat("a program", _CONVERT, (".py", ".js", ".jsx", ".tsx", ".vue", ".php"), signature=r"#! ?/\w|<\?php\s*\n"),
+    FileFormat("an iCalendar or a vCard file", suffixes=(".ics", ".vcf"), signature=_line("BEGIN:V(?:CALENDAR|CARD)")),
+    FileFormat("an e-mail message", suffixes=(".eml",), hint=r"^(?:From|Subject|MIME-Version): "),
+    FileFormat("an Org document", suffixes=(".org",), hint=r"^#\+[A-Za-z_]+:|\A\*+ \w"),
+    FileFormat("a program", _CONVERT, _PROGRAM_SUFFIXES, signature=r"#! ?/\w|<\?php\s*\n"),
+    FileFormat("a program", _CONVERT, (".c", ".h", ".cs", ".go", ".rs", ".kt"), hint=r"\)\s*+\{ *+$|^#include |\);$"),
     FileFormat("a program", _CONVERT, (".ts",), hint=r"^(?:export (?:default|const) |import [^\n]{1,200} from ['\"])"),
     # Tables.
     TSV,
     FileFormat(
         "a CSV table",
         _ONE_COLUMN,
-        (".csv",),
+        (".csv", ".psv"),
         signature="|".join([_header(","), _header(";"), r'(?:(?:\d++,)?"[^\n]*?"[,;]"[^\n]*+(?<=")(?:\n|\Z)){2}']),
         is_table=True,
     ),

@@ -10,7 +10,7 @@ from nmt_jax.commands import flags as shared
 from nmt_jax.config.loading import checked
 from nmt_jax.config.schema import Config
 from nmt_jax.inference.run_corpora import Run
-from nmt_jax.io import reading
+from nmt_jax.io import reading, url_secrets
 from nmt_jax.metrics import described
 from nmt_jax.problems import tokenizers
 
@@ -72,7 +72,8 @@ def run(flags: argparse.Namespace) -> None:
         model_flags.append(f"--config={flags.config or 'FILE'}")
     print(" ", shlex.join(["nmt-jax", "translate", *model_flags, *_input_flags(Config().updated(trained.settings))]))
     if trained.tests or trained.workdir.test.exists():
-        print(" ", shlex.join(["nmt-jax", "evaluate", *model_flags]))
+        test_flags = ["--test=URL"] if any(map(url_secrets.has_hidden_part, trained.data.exclude)) else []
+        print(" ", shlex.join(["nmt-jax", "evaluate", *model_flags, *test_flags]))
 
 
 def _input_flags(config: Config) -> list[str]:

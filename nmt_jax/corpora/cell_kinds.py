@@ -15,7 +15,9 @@ _NUMBER = re.compile(
     """
 )
 _MISSING = re.compile(r"(?i)[-+]?(?:nan|inf|infinity)|#?n/?a|null|none|#[a-z/0]+[!?]|-+")
-_IDENTIFIER = re.compile(r"(?a)(?=\S*\d)[\w.:#/-]+|https?://\S+")
+_IDENTIFIER = re.compile(r"(?a)(?=\S*\d)[\w.:#/-]+|https?://\S+|(?:\d ?)?[A-Za-z]+\.? \d+[:.]\d+[a-z]?(?:-\d+)?")
+_KEY = re.compile(r"(?a)[\w.:#/-]*\w")
+_COMPOUND_KEY = re.compile(r"\w[._/:]\w|[a-z][A-Z]")
 
 
 def is_number(cell: str) -> bool:
@@ -45,6 +47,23 @@ def are_row_numbers(column: Sequence[str]) -> bool:
 
 
 def are_identifiers(column: Sequence[str]) -> bool:
-    """Whether the cells below the first, which may be a title, are all like `doc7-s12` or a web address."""
+    """Whether the cells below the first, which may be a title, are all like `doc7-s12`, `GEN 1:1` or a web address."""
     cells = [cell.strip() for cell in column[1:] or column]
     return all(len(cell) < 2000 and _IDENTIFIER.fullmatch(cell) for cell in cells)
+
+
+def are_keys(column: Sequence[str]) -> bool:
+    """Whether the cells are the keys of a program's strings, such as `menu.open` and `saveButton`."""
+    cells = [cell.strip() for cell in column]
+    if not all(len(cell) < 200 and _KEY.fullmatch(cell) for cell in cells):
+        return False
+    return 2 * sum(bool(_COMPOUND_KEY.search(cell)) for cell in cells) > len(cells)
+
+
+def are_labels(column: Sequence[str]) -> bool:
+    """Whether the cells repeat one word, or a few short names, as those of a domain or a corpus do."""
+    values = set(column)
+    if len(values) == 1 and len(column) > 2 and len(column[0].split()) == 1:
+        return True
+    are_names = all(len(value.split()) <= 3 and value.strip()[-1:].isalnum() for value in values)
+    return are_names and 10 * len(values) <= len(column)

@@ -2,9 +2,10 @@
 
 import functools
 import re
+from collections.abc import Mapping, Sequence
 
 from nmt_jax import languages
-from nmt_jax.corpora import naming
+from nmt_jax.corpora import cell_kinds, naming
 from nmt_jax.corpora.base import ReadOptions
 
 _LONGEST_TITLE = 100  # Characters.
@@ -13,15 +14,22 @@ _OF_SOURCE, _OF_TARGET = "source|src|original|term", "target|tgt|trg|translation
 _SOURCE, _TARGET = (
     re.compile(rf"(?i)(?:{role})(?:[ _-]?{_TEXT})?(?:\s*[(\[][^()]{{2,40}}[)\]])?") for role in (_OF_SOURCE, _OF_TARGET)
 )
+_PLAIN_TEXT = re.compile(rf"(?i){_TEXT}")  # Beside a target's column, this is the source's.
+_ROLE_PAIRS = (_SOURCE, _TARGET), (_PLAIN_TEXT, _TARGET), (re.compile("(?i)inputs?"), re.compile("(?i)outputs?"))
+_LANGUAGE_FIRST = re.compile(rf"(?i)(.+?)[ _-](?:{_TEXT}|translation)")
 _WITH_LANGUAGE = re.compile(rf"(?i)(?:(?:{_OF_SOURCE}|{_OF_TARGET}|{_TEXT}) ?){{1,2}}(?:[(\[](.+)[)\]]|_(.+))")
 
 
 @functools.lru_cache(maxsize=4096)
 def language_of(label: str) -> str:
-    """The code that a column's label names, as `German`, `de`, `Target (DE)` and `text_de` do, or ""."""
+    """The code that a column's label names, as `German`, `de`, `text_de` and `german_text` do, or ""."""
     if len(label) > _LONGEST_TITLE or not any(map(str.isalpha, label)):
         return ""
     inner = _WITH_LANGUAGE.fullmatch(label.strip())
+    if not inner and (first := _LANGUAGE_FIRST.fullmatch(label.strip())):
+        code = languages.named_by(first[1])
+        is_name_or_code = len(first[1]) > 3 or "_" in label  # `No text` is not Norwegian.
+        return code if len(languages.primary(code)) == 2 and is_name_or_code and first[1].lower() != "id" else ""
     code = languages.named_by(inner[1] or inner[2] if inner else label.strip())
     return "" if inner and inner[2] and (code.lower() == "id" or len(languages.primary(code)) > 2) else code
 
@@ -36,7 +44,28 @@ def is_side_title(label: str, options: ReadOptions) -> bool:
     if options.columns:
         return any(naming.by_name([column], [label]) for column in options.columns)
     is_asked = languages.folded(label.strip()) in map(languages.folded, (options.source_lang, options.target_lang))
-    return is_asked or bool(language_of(label) or _SOURCE.fullmatch(label.strip()) or _TARGET.fullmatch(label.strip()))
+    has_role = any(role.fullmatch(label.strip()) for roles in _ROLE_PAIRS for role in roles)
+    return is_asked or has_role or bool(language_of(label))
+
+
+def provenance_titles(columns: Mapping[str, Sequence[str]]) -> set[str]:
+    """The titles such as `source` whose cells name where a row is from, beside a `text` column of sentences."""
+
+    def share_with_spaces(title: str) -> float:
+        return sum(" " in cell.strip() for cell in columns[title]) / max(1, len(columns[title]))
+
+    texts = [
+        title for title in columns if _PLAIN_TEXT.fullmatch(title.strip()) and not _SOURCE.fullmatch(title.strip())
+    ]
+    sources = [title for title in columns if _SOURCE.fullmatch(title.strip())] if texts else []
+    return {
+        title
+        for title in sources
+        if cell_kinds.are_labels(columns[title])
+        or (
+            all(map(str.isascii, columns[title])) and not share_with_spaces(title) and share_with_spaces(texts[0]) > 0.5
+        )
+    }
 
 
 def language_columns(labels: tuple[str, ...]) -> list[int]:
@@ -64,9 +93,10 @@ def find_columns(labels: tuple[str, ...], options: ReadOptions) -> tuple[int, in
         return (named[0], named[1]) if named else None
     source, target = (_by_language(labels, code) for code in (options.source_lang, options.target_lang))
     if source is None or target is None:
-        roles = [[i for i, label in enumerate(labels) if role.fullmatch(label.strip())] for role in (_SOURCE, _TARGET)]
-        if all(roles):
-            return roles[0][0], roles[1][0]
+        for pair in _ROLE_PAIRS:
+            roles = [[i for i, label in enumerate(labels) if role.fullmatch(label.strip())] for role in pair]
+            if all(roles):
+                return roles[0][0], roles[1][0]
     if bool(options.source_lang) != bool(options.target_lang):
         others = [index for index in language_columns(labels) if index not in (source, target)]
         if len(others) == 1:

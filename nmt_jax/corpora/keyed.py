@@ -8,7 +8,7 @@ from typing import Any
 
 from nmt_jax.corpora import cell_kinds
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import find_columns, is_numbering_title, language_columns
+from nmt_jax.corpora.columns import find_columns, is_numbering_title, is_side_title, language_columns, provenance_titles
 from nmt_jax.corpora.delimited import MOST_COLUMNS, SAMPLE
 from nmt_jax.corpora.json_records import NumberedRecord
 from nmt_jax.errors import UserError
@@ -29,10 +29,10 @@ def keyed_examples(name: str, records: Iterator[NumberedRecord], options: ReadOp
                 f"{name}, {unit} {number}: it has more than the limit of {MOST_COLUMNS:,} fields. "
                 "Give each pair a record of its own."
             )
-    numbering = _numbering_fields([record for _, record in sample], options)
+    passed_over = _fields_passed_over([record for _, record in sample], options)
 
     def labels_of(record: Mapping[str, Any]) -> tuple[str, ...]:
-        return tuple(label for label in record if label not in numbering) if numbering else tuple(record)
+        return tuple(label for label in record if label not in passed_over) if passed_over else tuple(record)
 
     layouts = [labels_of(record) for _, record in sample]
     if layouts and not any(find_columns(labels, options) for labels in layouts):
@@ -63,12 +63,16 @@ def _flat(record: Mapping[str, Any], options: ReadOptions) -> Mapping[str, Any]:
     return inner or record
 
 
-def _numbering_fields(sample: list[Mapping[str, Any]], options: ReadOptions) -> set[str]:
-    """The fields such as `id` that hold numbers, and so are not the language of that code."""
+def _fields_passed_over(sample: list[Mapping[str, Any]], options: ReadOptions) -> set[str]:
+    """The fields whose names only look like a side's: an `id` of numbers, and a `source` that names a corpus."""
     if options.columns:
         return set()
-    labels = {label for record in sample for label in record if is_numbering_title(label)}
-    return {label for label in labels if cell_kinds.are_numbers([str(record.get(label)) for record in sample])}
+    labels = {
+        label for record in sample for label in record if is_side_title(label, options) or is_numbering_title(label)
+    }
+    columns = {label: [str(record.get(label)) for record in sample] for label in sorted(labels)}
+    numbering = {label for label in filter(is_numbering_title, labels) if cell_kinds.are_numbers(columns[label])}
+    return numbering | provenance_titles(columns)
 
 
 def _in_order(name: str, layouts: list[tuple[str, ...]], options: ReadOptions) -> ReadOptions | None:

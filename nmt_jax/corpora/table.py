@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nmt_jax import languages
 from nmt_jax.corpora import cell_kinds, naming
 from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import find_columns, is_numbering_title, language_columns, language_of
+from nmt_jax.corpora.columns import find_columns, is_numbering_title, language_columns, language_of, provenance_titles
 from nmt_jax.corpora.delimited import SAMPLE, Row, cell_at, filled_width
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
@@ -85,13 +85,15 @@ class Table:
         return None
 
     def _find_other_titles(self, sample: list[Row]) -> Header | None:
-        """A first row of short titles that name no side, which shows by a word above a column of numbers."""
+        """A first row of short titles that name no side: a word above a column of numbers, or pandas' `0,1`."""
         if len(sample) < 3 or (self.options.columns and not naming.by_number(self.options.columns)):
             return None
         (line, titles), body = sample[0], sample[1:]
         if any(len(title.split()) > 3 or title.rstrip().endswith(("!", "?")) for title in titles):
             return None
-        if not any(
+        are_indexes = [title for title in titles if title] == [str(index) for index in range(sum(map(bool, titles)))]
+        is_of_pandas = are_indexes and not cell_kinds.are_numbers([cells[-1] for _, cells in body])
+        if not is_of_pandas and not any(
             not (cell_kinds.is_missing(titles[index]) or any(map(str.isdigit, titles[index])))
             and cell_kinds.share_of_numbers(column) == 1
             for index, column in _columns(body).items()
@@ -139,7 +141,7 @@ class Table:
         columns = _columns([row for row in sample if filled_width(row[1]) == width])
         no_side: list[Callable[[Sequence[str]], bool]] = [cell_kinds.are_row_numbers, cell_kinds.are_numbers]
         if not self.options.is_glossary:  # Terms may be product codes.
-            no_side += [cell_kinds.are_identifiers, _is_one_label]
+            no_side += [cell_kinds.are_identifiers, cell_kinds.are_keys, cell_kinds.are_labels]
         candidates = list(columns)
         for is_no_side in [_is_one_language, *no_side]:
             remaining = [index for index in candidates if not is_no_side(columns[index])]
@@ -174,6 +176,8 @@ def _possible_titles(sample: list[Row]) -> list[tuple[str, ...]]:
     columns = _columns(sample)
     labels = {index for index, column in columns.items() if _is_one_language(column)}
 
+    labels |= _provenance_columns(columns)
+
     def title(row: int, index: int, cell: str) -> str:
         is_numbering = is_numbering_title(cell) and cell_kinds.are_numbers(columns[index][row + 1 :])
         return "" if index in labels or is_numbering else cell
@@ -182,6 +186,11 @@ def _possible_titles(sample: list[Row]) -> list[tuple[str, ...]]:
         tuple(title(row, index, cell) if cell else "" for index, cell in enumerate(cells))
         for row, (_, cells) in enumerate(sample[:_HEADER_SEARCH])
     ]
+
+
+def _provenance_columns(columns: dict[int, Sequence[str]]) -> set[int]:
+    titles = provenance_titles({column[0]: column[1:] for column in columns.values()})
+    return {index for index, column in columns.items() if column[0] in titles}
 
 
 def _names_languages(titles: tuple[str, ...]) -> bool:
@@ -200,13 +209,8 @@ def _may_name_languages(sample: list[Row], index: int) -> bool:
 
 
 def _is_one_language(column: Sequence[str]) -> bool:
-    """Whether every cell is the same language's code, as in the rows `en, de, Hello, Hallo`."""
-    return len(column) > 1 and len(set(column)) == 1 and bool(languages.primary(column[0]))
-
-
-def _is_one_label(column: Sequence[str]) -> bool:
-    """Whether every cell is the same word, such as the name of a domain."""
-    return len(column) > 2 and len(set(column)) == 1 and len(column[0].split()) == 1
+    """Whether every cell is the same language's code or name, as in the rows `en, de, Hello, Hallo`."""
+    return len(column) > 1 and len(set(column)) == 1 and bool(languages.primary(column[0]) or language_of(column[0]))
 
 
 def _commonest(widths: Iterable[int]) -> int:

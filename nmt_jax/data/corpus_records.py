@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from nmt_jax import problems
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import split_direction, split_files, tfds
 from nmt_jax.data.store import is_store
-from nmt_jax.io import paths, reading
+from nmt_jax.io import paths, reading, url_secrets
 
 KEY = "corpora_read"
 _FINGERPRINTED_BYTES = 2**20
@@ -84,6 +84,18 @@ def of_new_run(config: DataConfig) -> Iterator[CorpusRecord]:
 def stored(data_json: epath.Path) -> list[CorpusRecord]:
     values = reading.read_json(data_json) if reading.is_json_with(data_json, KEY) else {KEY: []}
     return [CorpusRecord.from_json(record) for record in values[KEY]]
+
+
+def same_training_files(records: Sequence[CorpusRecord], config: DataConfig) -> bool:
+    """Whether `config` trains on the files of `records`. Two pipes, or two redacted URLs, may only share a name."""
+    old_files, new_files = (
+        [file for record in side if record.role == "train" for file in files_of(record.name, record.directory)]
+        for side in (records, list(of_new_run(config)))
+    )
+    are_identified = all(
+        file.fingerprint() if file.is_local else not url_secrets.has_hidden_part(file.location) for file in new_files
+    )
+    return old_files == new_files and are_identified
 
 
 def files_of(corpus: str, directory: str) -> list[CorpusFile]:

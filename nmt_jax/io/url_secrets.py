@@ -10,9 +10,15 @@ import threading
 
 from nmt_jax.errors import UserError
 
-_URL = re.compile(r"https?://[^\s,#]+", re.IGNORECASE)  # In a CORPUS, a comma ends a name and # starts a member.
+# In a CORPUS, a comma ends a name and # starts a member. But a comma or a space in a password, or before a further
+# parameter, belongs to the URL.
+_URL = re.compile(
+    r"""https?:// (?: [^\s/?\#@]*+ @ )? [^\s,\#]++
+    (?: (?: [, ] (?!https?://) [^\s,\#&]*+ ){1,8} &[\w-]++= [^\s,\#]*+ )*+""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _CREDENTIALS = re.compile(r"(?<=://)[^/?]*(?=@)")
-_HIDDEN = re.compile(r"(?<=[/=?&])HIDDEN\d*(?=[@&]|$)")
+_HIDDEN = re.compile(r"(?<=[/=?&])HIDDEN\d*+\b")
 # Parameters that choose a file or its form. Any other may be a secret, for servers have no common name for those.
 _PUBLIC_PARAMETERS = {
     *("alt", "dl", "download", "export", "f", "file", "filename", "format", "gid", "inline", "lang", "language"),
@@ -25,6 +31,11 @@ _lock = threading.Lock()
 def hidden(text: str) -> str:
     """`text` with the public name of each URL in it. Applying it twice changes nothing more."""
     return _URL.sub(lambda match: _public_name(match[0]), text)
+
+
+def has_hidden_part(name: str) -> bool:
+    """Whether a secret has been taken out of a URL in `name`."""
+    return any(map(_HIDDEN.search, _URL.findall(name)))
 
 
 def revealed(name: str) -> str:

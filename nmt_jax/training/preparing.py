@@ -16,7 +16,7 @@ from nmt_jax.config.loading import checked, from_record, override, to_record
 from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, VocabConfig, nest
 from nmt_jax.corpora import split_files
-from nmt_jax.data import sources
+from nmt_jax.data import corpus_records, sources
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset, make_dataset
 from nmt_jax.data.others import model_settings
@@ -103,7 +103,7 @@ def write_prepared(given: Settings, folder: epath.Path, overwrite: bool = False)
         raise UserError(f"--output={folder} holds other files. Give a new or empty folder.")
     earlier = _whole_manifest(folder)
     store, given, _ = _obtain(given, [folder], recipe.vocab_size_for_corpus)
-    if earlier and not overwrite and not _is_same_corpus(earlier, store.manifest):
+    if earlier and not overwrite and not _is_same_corpus(earlier, store.manifest, folder, given):
         names = " and ".join(name for name, _ in earlier.corpora)
         raise UserError(f"{folder} holds the prepared data of {names}. Give another --output, or add --overwrite.")
     dataset = _complete(store, _of(given, "data.", "vocab.", "model.encoder_layers", "model.prepend")).dataset
@@ -122,9 +122,11 @@ def _whole_manifest(folder: epath.Path) -> Manifest | None:
         return None
 
 
-def _is_same_corpus(old: Manifest, new: Manifest) -> bool:
-    """Whether they have the same text, or come from files of the same names, which may have been edited."""
-    return old.fingerprint == new.fingerprint or [name for name, _ in old.corpora] == [name for name, _ in new.corpora]
+def _is_same_corpus(old: Manifest, new: Manifest, folder: epath.Path, given: Settings) -> bool:
+    """Whether the data in `folder` has the new text, or came from the same files, which may have been edited."""
+    data = Config().updated(_of(given, "data.")).data
+    old_records = corpus_records.stored(folder / "data.json")
+    return old.fingerprint == new.fingerprint or corpus_records.same_training_files(old_records, data)
 
 
 def _vocab_size_for_run(settings: Settings, target_bytes: int) -> Any:

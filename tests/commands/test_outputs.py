@@ -115,6 +115,7 @@ WRITERS = {
 def visible(folder):
     """The output, without unfinished files or a job's record of hashes, which also lists those of the files before."""
     files = helpers.snapshot(folder)
+    files = {name: content.replace(bytes(folder), b".") for name, content in files.items()}  # As data.json names it.
     return {name: content for name, content in files.items() if not re.search("nmt-jax-partial|build_files", name)}
 
 

@@ -231,3 +231,25 @@ def test_a_failure_leaves_the_old_output_and_a_pipe_may_come_from_it(cli, traine
         monkeypatch.setattr(sys, "stdin", cat.stdout)
         cli("translate", f"--model={trained}", f"--output={file}")
     assert helpers.read_lines(file) == lines
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.1\tScope\n1.2\tIt applies.\n1.3\tIt ends.\n",
+        "Article 1\tScope\nArticle 2\tIt applies.\nArticle 13\tIt ends.\n",
+        "Dr. Smith:\tHello.\nSpeaker 2:\tHi.\nDr. Smith:\tBye.\n",
+        "Hello.\t\t\nHi.\t \nBye.\t\t\n",
+        " \tHello.\n \tHi.\n \tBye.\n",
+        "The start\t1\nThe cat\t5\nThe dog\t9\n\n" + "It rained.\n" * 9,
+        "It rained.\n\n~~~\nIt snowed.\n~~~\nIt ended.\n",
+        "e-mail: a@example.org\nfollow-up: tomorrow\ncheck-in: at noon\n",
+    ],
+)
+def test_prose_that_is_laid_out_with_tabs_and_rules_is_prose(text):
+    assert not recognised(text, "notes.txt")
+
+
+def test_a_suffix_of_a_program_may_be_a_language():
+    assert recognised("int main() {\n}\n", "a.c") == recognised("class A {}\n", "A.java") == "a program"
+    assert not recognised("Pes (a kočka) běží.\n", "news.cs")

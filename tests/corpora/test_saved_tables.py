@@ -393,3 +393,35 @@ def test_a_pipe_that_cannot_serve_says_why(pipe, tmp_path):
     assert read(name) == [("a", "b")]
     with pytest.raises(UserError, match="has been read and cannot be read again"):
         read(name)
+
+
+SENTENCES = [(f"The dog {word} runs.", f"Der Hund {word} rennt.") for word in "abcdefghij" * 3]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("text,translation,source", "{0},{1},{label}"),
+        ("source,sentence,target", "https://example.org/{number},{0},{1}"),
+        ("path,sentence,translation,client_id", "clip_{number}.mp3,{0},{1},abc"),
+        ("english_text,german_text", "{0},{1}"),
+        ("key,English text,German text", "{label},{0},{1}"),
+        ("input,output", "{0},{1}"),
+        ("0,1", "{0},{1}"),
+        (",0,1", "{number},{0},{1}"),
+        ("", "English,German,{0},{1}"),
+        ("", "1 John 1:{number},{0},{1}"),
+        ("", "menu.{label}.open,{0},{1}"),
+        ("", "{label},{0},{1}"),
+    ],
+)
+def test_columns_that_only_describe_a_pair_are_passed_over(tmp_path, header, row):
+    rows = [row.format(*pair, number=at, label=("ted", "wiki")[at % 2]) for at, pair in enumerate(SENTENCES)]
+    assert read(write(tmp_path / "a.csv", "\n".join(filter(None, [header, *rows])))) == SENTENCES
+
+
+def test_a_source_field_may_be_the_text_or_where_it_is_from(tmp_path):
+    records = [{"text": source, "translation": target, "source": "ted"} for source, target in SENTENCES]
+    assert read(write(tmp_path / "a.json", json.dumps(records))) == SENTENCES
+    records = [{"text": "A note.", "target": target, "source": source} for source, target in SENTENCES]
+    assert read(write(tmp_path / "b.json", json.dumps(records))) == SENTENCES

@@ -210,3 +210,18 @@ def test_prepare_sizes_the_vocabulary_from_the_corpus_alone(tmp_path, cli, monke
     monkeypatch.setattr(texts, "_VOCAB_BYTES", 10**10)
     cli("prepare", f"--train={tsv(tmp_path / 'a.tsv', PAIRS)}", f"--output={tmp_path / 'data'}")
     assert json.loads((tmp_path / "data/prepared.json").read_text())["vocab_asked"]["size"] == 32000
+
+
+def test_prepare_tells_corpora_of_one_name_apart(cli, tmp_path, monkeypatch):
+    for seed, name in enumerate(("first", "second")):
+        (tmp_path / name).mkdir()
+        helpers.write_lines(tmp_path / name / "a.tsv", map("\t".join, helpers.pairs(60, seed)))
+    command = "prepare", "--train=a.tsv", f"--output={tmp_path / 'data'}"
+    monkeypatch.chdir(tmp_path / "first")
+    cli(*command)
+    helpers.write_lines(tmp_path / "first" / "a.tsv", map("\t".join, helpers.pairs(70, 2)))
+    cli(*command)
+    before = helpers.snapshot(tmp_path / "data")
+    monkeypatch.chdir(tmp_path / "second")
+    assert "--overwrite" in cli(*command, status=2).err
+    assert helpers.snapshot(tmp_path / "data") == before

@@ -191,3 +191,11 @@ def test_the_idle_and_then_the_least_recently_used_are_removed_and_nothing_else(
     with cache.lock_of(entries[1]):
         cache.prune()
     assert [file.exists() for file in entries] == [False, True, False, True, False, True]
+
+
+@pytest.mark.parametrize("url", ["h/a.tsv?scope=a,b&token=SECRET", "me:SEC,RET@h/a.tsv", "h/a?name=a b&token=SECRET"])
+def test_a_comma_or_a_space_does_not_expose_a_secret(url):
+    public = url_secrets.hidden(f"https://{url}")
+    assert "SEC" not in public and "RET" not in public
+    assert url_secrets.revealed(public) == f"https://{url}"
+    assert url_secrets.hidden(f"The first is at {public}:6.") == f"The first is at {public}:6."
