@@ -23,7 +23,7 @@ from nmt_jax.config.loading import load_settings
 from nmt_jax.config.schema import Config
 from nmt_jax.records import SIDES, SpecialIds
 
-_SPECIAL = SpecialIds(start=1, end=1, never=(0,))
+_SPECIAL = SpecialIds(bos=1, eos=1, suppressed=(0,))
 _SMALL = {"model.width": 64, "model.ffn_width": 96, "model.heads": 2, "vocab.size": 500, "data.batch_tokens": 1024}
 _SMALL |= {"model.encoder_layers": 1, "model.decoder_layers": 1}
 _MULTI30K: Any = {"model.width": 256, "model.ffn_width": 768, "model.encoder_layers": 4, "model.decoder_layers": 3}
@@ -42,7 +42,7 @@ def _pairs(config: Config, count: int) -> list[tuple[list[int], list[int]]]:
     rng = np.random.default_rng(0)
     lengths = (rng.gamma(3.5, 8.3, (count, 1)) * rng.lognormal(0, 0.1, (count, 2))).clip(2, 128).astype(int)
     ids = (config.vocab.size ** rng.random(lengths.sum())).astype(int).clip(2, config.vocab.size - 1)
-    ids[np.cumsum(lengths) - 1] = _SPECIAL.end
+    ids[np.cumsum(lengths) - 1] = _SPECIAL.eos
     sequences = [part.tolist() for part in np.split(ids, np.cumsum(lengths)[:-1])]
     return list(zip(sequences[::2], sequences[1::2], strict=True))
 
@@ -56,25 +56,25 @@ def _batches(config: Config, steps: int, shards: int = 1) -> Any:
 
 
 def _stepper(config: Config, devices: Any = None) -> Any:
-    from nmt_jax.training.step import Stepper
-    from nmt_jax.training.tuning import Tuning
+    from nmt_jax.training.step import TrainStep
+    from nmt_jax.training.trainable import TrainableParams
 
-    tuning = Tuning(config, config.vocab.size, _SPECIAL)
-    return Stepper(config, tuning, tuning.mesh(config, devices))
+    tuning = TrainableParams(config, config.vocab.size, _SPECIAL)
+    return TrainStep(config, tuning, tuning.mesh(config, devices))
 
 
 def _backend(config: Config, devices: Any, dtype: str) -> Any:
     import jax
 
-    from nmt_jax import mesh as meshes
-    from nmt_jax.inference import precision
-    from nmt_jax.inference.jax_backend import JaxBackend
+    from nmt_jax.checkpoints import quantization
+    from nmt_jax.inference.backends.jax_backend import JaxBackend
     from nmt_jax.models.network import Network
+    from nmt_jax.parallel import mesh as meshes
 
     weights = jax.jit(Network(config.model, config.vocab.size, _SPECIAL, "float32").initial_weights)(0)
     mesh = meshes.make_mesh(devices=devices)
     backend = JaxBackend(Network(config.model, config.vocab.size, _SPECIAL, dtype), _SPECIAL, config.decode, mesh)
-    backend.weights = jax.device_put(precision.convert(jax.device_get(weights), dtype), meshes.replicated(mesh))
+    backend.weights = jax.device_put(quantization.convert(jax.device_get(weights), dtype), meshes.replicated(mesh))
     return backend
 
 
@@ -82,7 +82,7 @@ def checks(flags: argparse.Namespace) -> dict[str, Any]:
     """The device against this machine's CPU in float32, and the fused kernel against plain attention."""
     import jax
 
-    from nmt_jax.inference.backend import Decoding
+    from nmt_jax.inference.backends.base import SearchOptions
     from nmt_jax.training import attention_trial
 
     config, cpu, device = _config("base", shrunk=True), jax.devices("cpu")[:1], jax.devices()[:1]
@@ -100,8 +100,8 @@ def checks(flags: argparse.Namespace) -> dict[str, Any]:
     errors = {kind: abs(losses(device, {"model.attention": kind}) / expected - 1).max() for kind in ("plain", "fused")}
     errors["kernel"] = attention_trial.trial(config.model, batches.at(0)).error
     sources = [source[-12:] for source, _ in _pairs(config, 16)]
-    found = [best for best, *_ in _backend(config, device, "bfloat16").search(sources, Decoding(4, 1.0))]
-    targets = [[*best.ids, _SPECIAL.end] for best in found]
+    found = [best for best, *_ in _backend(config, device, "bfloat16").search(sources, SearchOptions(4, 1.0))]
+    targets = [[*best.ids, _SPECIAL.eos] for best in found]
     scores = zip(found, targets, _backend(config, cpu, "float32").score(sources, targets), strict=True)
     errors["search"] = max(abs(best.score * len(target) / score - 1) for best, target, score in scores)
     passed = all(error < attention_trial.TOLERANCE for error in errors.values())
@@ -154,14 +154,14 @@ def decoding(flags: argparse.Namespace) -> dict[str, Any]:
     """Transformer base with random weights. They never end a sentence, so each stops 10 tokens past its source."""
     import jax
 
-    from nmt_jax.inference.backend import Decoding
+    from nmt_jax.inference.backends.base import SearchOptions
 
     config = _config("base", flags.shrunk, **{"decode.length_ratio": 1.0})
     backend = _backend(config, jax.devices()[:1], "bfloat16")
     sources = [source for source, _ in _pairs(config, 8 if flags.shrunk else 3003)]
     for _ in range(2):
         start = time.perf_counter()
-        found = backend.search(sources, Decoding(4, 1.0))
+        found = backend.search(sources, SearchOptions(4, 1.0))
     rate = len(sources) / (time.perf_counter() - start)
     return {"sentences_per_s": rate, "mean_tokens": float(np.mean([len(best.ids) + 1 for best, *_ in found]))}
 
@@ -209,7 +209,7 @@ def main() -> None:
             if part is not baseline:
                 from nmt_jax import runtime
 
-                runtime.prepare()
+                runtime.configure_process()
             found = part(flags)
             print(json.dumps({"part": flags.part, **found}), flush=True)
             failed = not found.get("passed", True)

@@ -19,7 +19,7 @@ from benchmarks import environments, report
 from benchmarks.measures import MEASURES, Measure
 from benchmarks.scoring import scored
 from benchmarks.systems.job import Job
-from nmt_jax.processor import cores, has_bfloat16
+from nmt_jax.parallel.cpu import cores, has_bfloat16
 
 RESULTS = Path(__file__).with_name("results.json")
 HOME = environments.ROOT / "build" / "peers"

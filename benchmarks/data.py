@@ -22,7 +22,7 @@ import psutil
 
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.training import preparing
+from nmt_jax.training import run_setup
 
 SETTINGS: dict[str, Any] = {
     "vocab.size": 32000,
@@ -34,7 +34,7 @@ SETTINGS |= {"data.source_lang": "en", "data.target_lang": "de"}
 
 
 def write_corpus(names: list[str], pairs: int, folder: Path) -> str:
-    examples = (pair for name in names for pair in open_corpus(name, ReadOptions()) if not pair.unusable)
+    examples = (pair for name in names for pair in open_corpus(name, ReadOptions()) if not pair.drop_reason)
     words, rng = [(pair.source.split(), pair.target.split()) for pair in examples], random.Random(0)
     with (
         (folder / "a.en").open("w", encoding="utf-8") as source,
@@ -66,7 +66,7 @@ def prepare(corpus: str, folder: Path) -> dict[str, Any]:
 def feed(corpus: str, folder: Path) -> dict[str, Any]:
     """On one core: from a saved run to its batch of step 100,000, and then an epoch of batches."""
     given, workdir = {**SETTINGS, "data.train": (corpus,), "train.steps": 200_000}, Workdir(folder / "run")
-    saved = preparing.begin(given)
+    saved = run_setup.begin(given)
     workdir.checkpoint(100_000).mkdir(parents=True)
     saved.save_data(workdir)
     saved.save_config(workdir, saved.config)
@@ -77,14 +77,14 @@ def feed(corpus: str, folder: Path) -> dict[str, Any]:
     cores = psutil.Process().cpu_affinity()
     psutil.Process().cpu_affinity(cores[:1])
     start = time.monotonic()
-    prepared = preparing.resume(given, workdir)
+    prepared = run_setup.resume(given, workdir)
     batches = prepared.batches(workdir.remembered, 1)
     stream = iter(batches.prefetched(100_000, 200_000))
     next(stream)
     resumed, real, places = time.monotonic(), 0, 0
     for batch in itertools.islice(stream, round(batches.steps_per_epoch)):
-        real += sum(int((side.segments > 0).sum()) for side in batch.values())
-        places += sum(side.segments.size for side in batch.values())
+        real += sum(int((side.segments > 0).sum()) for side in batch.streams.values())
+        places += sum(side.segments.size for side in batch.streams.values())
     seconds = time.monotonic() - resumed
     stream.close()
     psutil.Process().cpu_affinity(cores)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.systems.job import Job
-from nmt_jax.processor import cores
+from nmt_jax.parallel.cpu import cores
 
 ROOT = Path(__file__).resolve().parents[1]
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}  # As nmt-jax does itself.

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from nmt_jax.processor import cores, has_bfloat16
+from nmt_jax.parallel.cpu import cores, has_bfloat16
 
 
 class Entry(NamedTuple):

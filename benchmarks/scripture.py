@@ -17,7 +17,7 @@ from pathlib import Path
 
 from nmt_jax.config.schema import find_key
 from nmt_jax.io import reading
-from nmt_jax.metrics.overlap import Overlap
+from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
 
 
 def write_job(data: Path, folder: Path, book: str, config: dict[str, object]) -> dict[str, str]:
@@ -61,7 +61,7 @@ def main() -> None:
         taken = write_job(flags.folder, folder, flags.book, config)
         preparing, whole = timed(folder, "--prepare_only"), timed(folder)
         rows = json.loads((folder / "run" / "pretranslate.trg.json").read_bytes())
-    texts, overlap = [row["translation"] for row in rows], Overlap([[taken[row["refs"][0]]] for row in rows])
+    texts, overlap = [row["translation"] for row in rows], SacreBleuScores([[taken[row["refs"][0]]] for row in rows])
     print(f"Preparing alone: {preparing:.1f} s. The whole job: {whole:.0f} s.")
     print(
         f"{flags.book}, {len(rows)} verses: chrF++ {overlap.chrf_plus_plus(texts):.1f}, BLEU {overlap.bleu(texts):.1f}."

@@ -10,16 +10,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import hosts, languages, logs, problems
+from nmt_jax import problems
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.config.loading import checked, load_settings, override, split_variant, stated
+from nmt_jax.config.loading import load_settings, override, settings_from_values, split_variant, validate_settings
 from nmt_jax.config.redaction import without_secrets
 from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import ReadOptions, is_memory, split_direction, split_files, stated_languages
-from nmt_jax.data.stamps import is_published
+from nmt_jax.corpora import ReadOptions, is_translation_memory, split_direction, split_files, stated_languages
+from nmt_jax.data.cache_keys import is_published
 from nmt_jax.errors import UserError
-from nmt_jax.io import downloads, paths
+from nmt_jax.io import downloads, logs, paths
+from nmt_jax.parallel import hosts
 from nmt_jax.problems.examples import direction_of
+from nmt_jax.text import languages
 
 if TYPE_CHECKING:
     import ml_collections
@@ -66,15 +68,17 @@ def train(
     values = values.to_dict() if hasattr(values, "to_dict") else values
     if not isinstance(values, Mapping):
         raise UserError(f"config is {config!r:.80}. Give a file, a shipped name, a dict or a ConfigDict.")
-    overrides = stated(values)
+    overrides = settings_from_values(values)
     data = data_settings(_corpora(train), _corpora(dev), source_lang, target_lang)
-    parent = checked({"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix})
+    parent = validate_settings(
+        {"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix}
+    )
     with downloads.same_versions():
         settings = gather(name, {**overrides, **data, **parent})
         from nmt_jax import runtime
 
-        runtime.prepare(settings.get("mesh.devices", ()))
-        hosts.join()
+        runtime.configure_process(settings.get("mesh.devices", ()))
+        hosts.initialize()
         return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
 
 
@@ -88,7 +92,7 @@ def _corpora(given: Any) -> list[str]:
 
 def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:
     """The caller has prepared the runtime and joined the hosts, if there are any to join."""
-    with logs.unconfigured():
+    with logs.preserve_root_logger():
         from nmt_jax.training.run import run
 
         progress = run(settings, Workdir(workdir), overwrite, started)
@@ -96,7 +100,7 @@ def train_with(settings: Settings, workdir: str, overwrite: bool, started: float
 
 
 def data_settings(train: list[str], dev: list[str], source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
-    return checked(
+    return validate_settings(
         {"data": {"train": train or None, "dev": dev or None, "source_lang": source_lang, "target_lang": target_lang}}
     )
 
@@ -115,7 +119,7 @@ def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
     settings = override(problems.settings_of(settings), settings)
     if settings.get("data.task", "translation") == "translation":
         settings |= _languages(settings, overrides if "data.train" in overrides else settings)
-        if memories := list(filter(is_memory, settings.get("data.train", ()))):
+        if memories := list(filter(is_translation_memory, settings.get("data.train", ()))):
             settings = {"data.memory": True, "data.placeholders": True, **settings}
             settings |= _languages_within(memories[0], {**settings, **overrides})
     return {**settings, **overrides}
@@ -140,7 +144,7 @@ def _languages(settings: Settings, stated: Settings) -> dict[str, Any]:
     if len(directions) > 1 and not all(map(stated.get, keys)):
         sides = [set(codes) for codes in zip(*(direction.split(":") for direction in directions), strict=True)]
         for key, codes in zip(keys, sides, strict=True):
-            if stated.get(key) and codes != {languages.standard(stated[key])}:
+            if stated.get(key) and codes != {languages.standardize(stated[key])}:
                 raise UserError(
                     f"{key} is {stated[key]}, but the corpora are for {', '.join(directions)}. Leave it out for a "
                     "multilingual model, or give both --source_lang and --target_lang to read them as one direction."

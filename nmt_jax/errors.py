@@ -1,10 +1,10 @@
-"""The one kind of error that a user can fix."""
+"""Errors that a user can fix, and helpers that word their messages."""
 
 import contextlib
 import difflib
 import errno
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 _NO_NETWORK = errno.ECONNREFUSED, errno.ECONNRESET, errno.ETIMEDOUT, errno.ENETUNREACH, errno.EHOSTUNREACH
 # TensorStore calls a full disk RESOURCE_EXHAUSTED too, so that code alone is no sign.
@@ -23,7 +23,34 @@ class NewerFormat(UserError):
     """A later release wrote it, so it must not be taken for damaged and made again."""
 
 
-def explained(error: UserError | OSError) -> UserError:
+def _python_keyword(name: str, value: object) -> str:
+    return name if value is None else f"{name}={value if isinstance(value, int | float) else str(value)!r}"
+
+
+_spell_argument: Callable[[str, object], str] = _python_keyword
+
+
+def argument(name: str, value: object = None) -> str:
+    """Names an argument of the public API in a message, as the caller would write it.
+
+    `argument("workdir", "runs/a")` is `workdir='runs/a'` in Python, and `--workdir=runs/a` on the command line.
+    """
+    return _spell_argument(name, value)
+
+
+@contextlib.contextmanager
+def spelling_arguments(spell: Callable[[str, object], str]) -> Iterator[None]:
+    """Makes `argument` use `spell(name, value)`, in every thread. It is for a program that owns its process."""
+    global _spell_argument
+    previous, _spell_argument = _spell_argument, spell
+    try:
+        yield
+    finally:
+        _spell_argument = previous
+
+
+def as_user_error(error: UserError | OSError) -> UserError:
+    """Gives an OSError a message with a remedy. A UserError is returned as it is."""
     if isinstance(error, UserError):
         return error
     cause = f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"

@@ -13,10 +13,10 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from nmt_jax import hosts
-from nmt_jax.commands.flags import Parser
-from nmt_jax.errors import Outage, UserError, explained, out_of_memory, suggest
+from nmt_jax.cli.flags import Parser, as_flag
+from nmt_jax.errors import Outage, UserError, as_user_error, out_of_memory, spelling_arguments, suggest
 from nmt_jax.io import downloads, url_secrets
+from nmt_jax.parallel import hosts
 
 _STARTED = time.monotonic()
 COMMANDS = {
@@ -38,15 +38,19 @@ COMMANDS = {
 def main(arguments: Sequence[str], started: float | None = None) -> int:
     """Runs a command and returns its exit status."""
     try:
-        with downloads.same_versions(), out_of_memory("Close other programs, or give less input at a time."):
+        with (
+            spelling_arguments(as_flag),
+            downloads.same_versions(),
+            out_of_memory("Close other programs, or give less input at a time."),
+        ):
             _dispatch(list(arguments), time.monotonic() if started is None else started)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as caught:
-        error = explained(caught)
-        print(f"Error: {url_secrets.hidden(str(error))}", file=sys.stderr)
+        error = as_user_error(caught)
+        print(f"Error: {url_secrets.redact(str(error))}", file=sys.stderr)
         return 1 if isinstance(error, Outage) else 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -66,7 +70,7 @@ def _dispatch(arguments: list[str], started: float) -> None:
     name = "train" if arguments[0].startswith("-") else arguments.pop(0)
     if name not in COMMANDS:
         raise UserError(f"There is no command {name}.{suggest(name, COMMANDS)} `nmt-jax --help` lists them.")
-    command = importlib.import_module(f"nmt_jax.commands.{name}")
+    command = importlib.import_module(f"nmt_jax.cli.{name}")
     parser = Parser(f"nmt-jax {name}", COMMANDS[name])
     command.add_flags(parser)
     command.run(parser.read(arguments, argparse.Namespace(started=started)))
@@ -77,7 +81,7 @@ class _BesideProgressBar(logging.Handler):
         import tqdm
 
         label = "Warning: " if record.levelno >= logging.WARNING else ""
-        tqdm.tqdm.write(label + url_secrets.hidden(record.getMessage()), sys.stderr)
+        tqdm.tqdm.write(label + url_secrets.redact(record.getMessage()), sys.stderr)
 
 
 def _unraisable(event: "sys.UnraisableHookArgs") -> None:
@@ -107,7 +111,7 @@ def run() -> None:
         else:
             traceback.print_exc()
         status = 1
-    hosts.leave(status)
+    hosts.shutdown(status)
     gc.freeze()  # Spares the search at exit.
     sys.exit(status)
 

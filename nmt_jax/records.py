@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import jax
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
-GLUE = 0  # In a tagger's source, this id stands between the tokens of one word.
+WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
 CLOSES_WORD, CLOSES = -1, -2  # One follows the tokens of each term to write. After the first, the word may not go on.
-NO_VALUE, UNKNOWN_VALUE, FIRST_VALUE = range(3)  # The ids of a factor. A token that is in no word has no value.
+NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
 
 
 def is_text(value: object) -> bool:
-    """Half of a surrogate pair fits in a string, but cannot be written."""
+    """Whether `value` is a string that can be encoded, which one with a lone surrogate cannot."""
     return isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
 
 
@@ -39,7 +39,7 @@ class Example:
     line: int
     fault: str = ""  # Set by a reader that cannot tell which text is which.
     direction: str = ""  # Such as `en:de`, in a multilingual run.
-    hidden: Sequence[str] = ()  # The placeholders for which the texts have `{0}`, `{1}` and so on, where that is known.
+    placeholders: Sequence[str] = ()  # What the masks `{0}`, `{1}` and so on in the texts stand for, if that is known.
 
     @property
     def source(self) -> str:
@@ -50,8 +50,8 @@ class Example:
         return self.streams[TARGET]
 
     @property
-    def lead(self) -> str:
-        """The text that must not be in two splits."""
+    def split_text(self) -> str:
+        """The text by which the example is assigned to training, validation or test. No two splits may share it."""
         return self.source or self.target
 
     @property
@@ -63,8 +63,8 @@ class Example:
         return f"{self.file}:{self.line}"
 
     @property
-    def unusable(self) -> str:
-        """Why this is no pair, or "" if it is one."""
+    def drop_reason(self) -> str:
+        """Why the example cannot be trained on, or "" if it can."""
         return self.fault or ("" if self.streams.get(SOURCE, "-").strip() and self.target.strip() else "empty_side")
 
 
@@ -79,17 +79,36 @@ class Stream(NamedTuple):
     positions: np.ndarray | jax.Array  # Starts from 0 in each example.
 
 
-Batch: TypeAlias = dict[str, Stream]
+class Batch(NamedTuple):
+    """What a model reads in one step: streams by name, whose rows belong together.
+
+    The loss mask is True for the target tokens that count in the loss. A batch for decoding has none.
+    """
+
+    streams: Mapping[str, Stream]
+    loss_mask: np.ndarray | jax.Array | None = None  # [rows, target length]
+
+    @property
+    def source(self) -> Stream:
+        return self.streams[SOURCE]
+
+    @property
+    def target(self) -> Stream:
+        return self.streams[TARGET]
+
+    def with_streams(self, streams: Mapping[str, Stream]) -> Batch:
+        """Returns a copy in which `streams` are added or replaced."""
+        return self._replace(streams={**self.streams, **streams})
 
 
 class SpecialIds(NamedTuple):
     """The token ids that have a role in a model and its search."""
 
-    start: int  # The decoder's first input.
-    end: int  # Closes every source and target.
-    never: tuple[int, ...]  # Search does not produce these.
+    bos: int  # The decoder's first input.
+    eos: int  # Ends every source and target.
+    suppressed: tuple[int, ...]  # Search never produces these.
     unknown: int | None = None  # Stands for text that the vocabulary cannot spell.
-    forced: tuple[int, ...] = ()  # Every target begins with these, which name its language.
+    forced_prefix: tuple[int, ...] = ()  # Every target begins with these, which name its language.
 
 
 class Direction(NamedTuple):
@@ -101,10 +120,11 @@ class Direction(NamedTuple):
 
     @classmethod
     def parse(cls, pair: str) -> Direction:
-        """From `en:de`."""
+        """Reads a pair of language tags such as `en:de`."""
         source, _, target = pair.partition(":")
         return cls(source, target)
 
-    def over(self, other: Direction) -> Direction:
-        prefix = other.prefix if self.prefix is None else self.prefix
-        return Direction(self.source_lang or other.source_lang, self.target_lang or other.target_lang, prefix)
+    def with_defaults(self, defaults: Direction) -> Direction:
+        """Returns a copy whose unset parts are taken from `defaults`."""
+        prefix = defaults.prefix if self.prefix is None else self.prefix
+        return Direction(self.source_lang or defaults.source_lang, self.target_lang or defaults.target_lang, prefix)

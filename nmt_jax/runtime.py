@@ -15,14 +15,14 @@ import jax
 from jax.sharding import Mesh
 
 from nmt_jax.io import cache
-from nmt_jax.processor import cores, has_bfloat16
+from nmt_jax.parallel.cpu import cores, has_bfloat16
 
 _MOST_CPU_DEVICES = 8
 _MOST_CORES_AN_ARENA = 16
 _A_WEEK = 7 * 24 * 3600
 
 
-def prepare(devices: Sequence[str] = ()) -> None:
+def configure_process(devices: Sequence[str] = ()) -> None:
     """Call before JAX first runs anything. Whatever the user has set in JAX stays as it is.
 
     JAX then takes no memory on a GPU that is not among `devices`, if those are given.

@@ -61,6 +61,6 @@ def cli(capsys, caplog):
 @pytest.fixture(scope="session")
 def nllb(tmp_path_factory):
     """The folder of a tiny random model in the layout of NLLB-200. No test may change it."""
-    from tests.pretrained import handmade
+    from tests.checkpoints.pretrained import handmade
 
     return handmade.write_nllb(tmp_path_factory.mktemp("models") / "tiny-nllb")

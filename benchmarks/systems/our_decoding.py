@@ -5,7 +5,7 @@ from typing import Any
 
 import nmt_jax
 from benchmarks.systems.job import T5, Job, answer
-from nmt_jax.inference.backend import Decoding
+from nmt_jax.inference.backends.base import SearchOptions
 
 
 def main() -> None:
@@ -13,7 +13,7 @@ def main() -> None:
     translator = nmt_jax.Translator(f"hf:{T5}", dtype=job.dtype, source_lang="en", target_lang="de")
     lines = job.news("en")
     engine: Any = translator._engine
-    engine._backend.compile_search(engine.vocab.encode(lines), Decoding(4, 1.0))
+    engine._backend.compile_search(engine.vocab.encode(lines), SearchOptions(4, 1.0))
     translator.translate(lines[:8], beam=4, as_is=True)
     start = time.monotonic()
     translations = translator.translate(lines, beam=4, as_is=True)

@@ -16,7 +16,7 @@ import numpy as np
 import safetensors
 from etils import epath
 
-from nmt_jax.config.loading import checked
+from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Config, nest
 from nmt_jax.errors import NewerFormat, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
@@ -105,7 +105,7 @@ def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> N
 
 def load(folder: epath.Path) -> StoredModel:
     config, vocab = load_description(folder)
-    with blaming(folder / WEIGHTS):
+    with reporting_damage(folder / WEIGHTS):
         return StoredModel(config, vocab, *_read_weights((folder / WEIGHTS).read_bytes()))
 
 
@@ -114,17 +114,17 @@ def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
     if "format_version" not in manifest:
         raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
     check_format(folder, manifest["format_version"], FORMAT_VERSION)
-    with blaming(folder / MANIFEST):
-        config = Config().updated(checked(manifest["config"]))
+    with reporting_damage(folder / MANIFEST):
+        config = Config().updated(validate_settings(manifest["config"]))
         rebuild, expected = KINDS[manifest["vocab"]["kind"]], manifest["vocab"]["sha256"]
-    with blaming(folder / VOCAB):
+    with reporting_damage(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
         return config, rebuild(vocab)
 
 
 @contextlib.contextmanager
-def blaming(file: epath.Path) -> Iterator[None]:
+def reporting_damage(file: epath.Path) -> Iterator[None]:
     """Reports a failure to parse `file` as damage. One of permissions or of the network is passed on as it is."""
     try:
         yield

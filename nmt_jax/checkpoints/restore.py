@@ -6,19 +6,19 @@ from typing import Any, TypeVar
 import numpy as np
 from etils import epath
 
-from nmt_jax import hosts
 from nmt_jax.checkpoints import damage, failures
+from nmt_jax.checkpoints.checksums import checksum
 from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.checksums import checksum
 from nmt_jax.errors import UserError, check_format
+from nmt_jax.parallel import hosts
 
 T = TypeVar("T")
 
 CHECKPOINT_FORMAT_VERSION = 1
 
 
-def about_checkpoint(workdir: Workdir, step: int) -> dict[str, Any]:
+def checkpoint_metadata(workdir: Workdir, step: int) -> dict[str, Any]:
     """The checksums and the progress that are saved beside the arrays."""
     folder = workdir.checkpoint(step)
     about = damage.read_record(folder)["custom_metadata"]
@@ -72,7 +72,7 @@ def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
     folder = workdir.checkpoint(step)
 
     def load() -> dict[str, np.ndarray]:
-        expected = about_checkpoint(workdir, step).get("checksums", {}).get("average")
+        expected = checkpoint_metadata(workdir, step).get("checksums", {}).get("average")
         stored = ocp.checkpointables_metadata(folder).metadata["average"]
         like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
         weights = read_checkpoint(workdir, step, {"average": like})["average"]

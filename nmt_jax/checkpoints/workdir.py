@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from etils import epath
 
-from nmt_jax import hosts
 from nmt_jax.checkpoints import inventory, model_folder
 from nmt_jax.config.schema import METRICS
 from nmt_jax.errors import UserError
 from nmt_jax.io import folders, paths, reading, writing
+from nmt_jax.parallel import hosts
 
 _WHOLE = "commit_success.txt"
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
@@ -105,11 +105,11 @@ class Workdir:
                 time.sleep(0.5)
 
         if hosts.count() > 1:
-            mark = self.prepared / hosts.from_lead(leave)
+            mark = self.prepared / hosts.from_primary(leave)
             try:
-                hosts.on_each(look)
+                hosts.on_each_host(look)
             finally:
-                if hosts.leads():
+                if hosts.is_primary():
                     mark.unlink()
 
     def steps(self) -> list[int]:
@@ -129,7 +129,7 @@ class Workdir:
         with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
             return list(np.load(io.BytesIO(file.read_bytes())).values())
         arrays = make()
-        if hosts.leads():
+        if hosts.is_primary():
             np.savez(archive := io.BytesIO(), *arrays)
             writing.write_bytes(file, archive.getvalue())
         return arrays

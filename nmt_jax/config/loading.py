@@ -41,7 +41,7 @@ def split_variant(name: str) -> tuple[str, str]:
     return (file, variant) if len(file) > 1 and re.fullmatch(r"[\w-]+", variant) else (name, "")
 
 
-def checked(values: Mapping[str, Any]) -> dict[str, Any]:
+def validate_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nested or dotted values as settings. None states nothing."""
     keys = ((find_key(name), value) for name, value in flatten(values).items())
     return {key.name: key.check(value) for key, value in keys if value is not None}
@@ -60,12 +60,12 @@ def load_settings(name: str) -> dict[str, Any]:
         raise UserError(f"--config={name}: no such file. The shipped configs are {', '.join(shipped)}.")
     values = reading.read_json(path) if suffix == ".json" else _run_python(path, variant)
     try:
-        return stated(values)
+        return settings_from_values(values)
     except UserError as error:
         raise UserError(f"{file}: {error}") from None
 
 
-def stated(values: Mapping[str, Any]) -> dict[str, Any]:
+def settings_from_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a config's values ask for."""
     settings, asked = from_record(values)
     if asked is None:
@@ -93,7 +93,7 @@ def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
     values = dict(record)
     check_format("it", values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     asked = values.pop("limits_asked", None)
-    return checked(values), checked(asked) if isinstance(asked, dict) else None
+    return validate_settings(values), validate_settings(asked) if isinstance(asked, dict) else None
 
 
 def _run_python(path: epath.Path, variant: str) -> Mapping[str, Any]:

@@ -16,4 +16,4 @@ def without_secrets(settings: Settings) -> dict[str, Any]:
 def _hidden(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_hidden, value))
-    return url_secrets.hidden(value) if isinstance(value, str) else value
+    return url_secrets.redact(value) if isinstance(value, str) else value

@@ -15,7 +15,7 @@ from nmt_jax.records import SIDES, SOURCE
 Settings = Mapping[str, Any]  # Values by dotted key: {"model.width": 256}.
 
 LIMITS = ("train.steps", "train.epochs", "train.minutes")
-LONGEST_SOURCE = 1024  # The most tokens that go to a model in one piece.
+MAX_SOURCE_TOKENS = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
 _WITHOUT_COMMAS = (
     "data.fields",
@@ -106,7 +106,7 @@ class DataConfig:
         "Training pairs with more tokens on a side are dropped and counted. A language model's text is split.",
         recipe=True,
         least=2,
-        below=LONGEST_SOURCE + 1,
+        below=MAX_SOURCE_TOKENS + 1,
     )
     cut_long: bool = key(False, "Cut the training pairs that pass `data.max_length`, instead of dropping them.")
     join_lines: bool = key(False, "A language model reads its lines as one running text, and not each by itself.")
@@ -236,7 +236,7 @@ class ModelConfig:
 
     @property
     def source_streams(self) -> list[str]:
-        return streams.numbered(SOURCE, self.sources)
+        return streams.stream_names(SOURCE, self.sources)
 
     @property
     def other_inputs(self) -> list[str]:
@@ -244,7 +244,7 @@ class ModelConfig:
         return self.source_streams[1:] + self.factor_streams(SOURCE)
 
     def factor_streams(self, side: str) -> list[str]:
-        return streams.numbered(f"{side}_factor", len(getattr(self, f"{side}_factors")))
+        return streams.stream_names(f"{side}_factor", len(getattr(self, f"{side}_factors")))
 
     def factors(self, side: str) -> list[Factor]:
         """Raises UserError if the keys of that side's factors do not fit each other."""
@@ -538,6 +538,11 @@ def find_key(name: str) -> Key:
         hint = f" Did you mean {same_ending[0]}?" if same_ending else suggest(name, KEYS)
         raise UserError(f"There is no config key {name}.{hint} `nmt-jax config` prints them all.")
     return KEYS[name]
+
+
+def check_argument(name: str, value: Any, like: str, **bounds: Any) -> Any:
+    """Checks the argument `name` of a function by the type and the range of the config key `like`."""
+    return dataclasses.replace(KEYS[like], name=name, **bounds).check(value)
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections.abc import Callable
 
-from nmt_jax import languages
 from nmt_jax.corpora import po, wmt, xliff, xml
 from nmt_jax.corpora.aligned import Aligned
 from nmt_jax.corpora.base import Corpus, ReadOptions
@@ -19,12 +18,13 @@ from nmt_jax.corpora.tsv import Csv, Tsv
 from nmt_jax.corpora.workbook import Workbook
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, pipes, reading
+from nmt_jax.text import languages
 
 __all__ = [
     "Corpus",
     "ReadOptions",
-    "is_memory",
     "is_several_files",
+    "is_translation_memory",
     "named_languages",
     "open_corpus",
     "split_direction",
@@ -103,7 +103,7 @@ def _open_several(name: str, options: ReadOptions) -> Corpus:
     return wmt.Sgml(files, options) if suffixes <= set(wmt.SGML) else Ranges(Aligned(files, options))
 
 
-def is_memory(name: str) -> bool:
+def is_translation_memory(name: str) -> bool:
     name = split_direction(name)[1]
     return paths.plain_name(name.lower().removesuffix(".zip")).suffix in _MEMORIES
 
@@ -113,7 +113,7 @@ def stated_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
     corpus = open_corpus(name, options)
     with pipes.previewing():
         codes = corpus.languages() if isinstance(corpus, Tmx | xliff.Xliff | po.Po) else ("", "")
-    return tuple(languages.standard(code) if languages.primary(code) else "" for code in codes)
+    return tuple(languages.standardize(code) if languages.primary(code) else "" for code in codes)
 
 
 def _is_project(name: str) -> bool:

@@ -29,7 +29,7 @@ class Aligned:
                 return
             texts = dict(zip(keys, row, strict=True))
             for key in self.others:
-                if cause := streams.fault(texts, key):
+                if cause := streams.mismatch_message(texts, key):
                     raise UserError(f"{self.others[key]}, line {number}: {cause}")
             yield Example(texts, names[0], number)
 

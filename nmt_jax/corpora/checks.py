@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nmt_jax import languages
 from nmt_jax.records import SIDES, Direction
+from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _NOT_RAW = {  # The share of lines from which it is told.
 Row = Sequence[Any]  # It begins with the source, the target, the file, the line and the direction.
 
 
-class Checks:
+class CorpusChecks:
     """For one corpus. It tells of each kind once."""
 
     def __init__(self, name: str, direction: Direction) -> None:

@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Collection
 
-from nmt_jax import languages
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
+from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
 
 def choose(name: str, offered: Collection[str], stated: str, options: ReadOptions) -> tuple[str, str]:
     """`offered` has those of its first records, and `stated` is its own source language. `de` serves for `de-AT`."""
-    codes = sorted(set(map(languages.folded, offered)))
+    codes = sorted(set(map(languages.fold, offered)))
     source, target = options.source_lang, options.target_lang
     if not source and languages.primary(stated) and not (target and languages.same(stated, target)):
         source = stated
@@ -38,10 +38,10 @@ def _in_offered_script(wanted: str, offered: list[str]) -> str:
 
 def find(wanted: str, codes: Collection[str], everywhere: Collection[str]) -> str | None:
     """A record's code for `wanted`. Another region serves only if no record has the very one that is asked for."""
-    spelt = {languages.folded(code): code for code in codes}
-    if (plain := languages.folded(wanted)) in spelt:
+    spelt = {languages.fold(code): code for code in codes}
+    if (plain := languages.fold(wanted)) in spelt:
         return spelt[plain]
-    if "-" in plain and plain in map(languages.folded, everywhere):
+    if "-" in plain and plain in map(languages.fold, everywhere):
         return None
     kin = [code for code in codes if languages.same(code, wanted)]
     fitting = [code for code in kin if "-" not in plain or languages.script(code) == languages.script(wanted)]

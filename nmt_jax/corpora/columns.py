@@ -4,9 +4,9 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-from nmt_jax import languages
 from nmt_jax.corpora import cell_kinds, naming
 from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.text import languages
 
 _LONGEST_TITLE = 100  # Characters.
 _TEXT = "(?:text|sentence|segment|string|term|phrase)s?"
@@ -43,7 +43,7 @@ def is_side_title(label: str, options: ReadOptions) -> bool:
     """Whether `find_columns` could choose a column with this label."""
     if options.columns:
         return any(naming.by_name([column], [label]) for column in options.columns)
-    is_asked = languages.folded(label.strip()) in map(languages.folded, (options.source_lang, options.target_lang))
+    is_asked = languages.fold(label.strip()) in map(languages.fold, (options.source_lang, options.target_lang))
     has_role = any(role.fullmatch(label.strip()) for roles in _ROLE_PAIRS for role in roles)
     return is_asked or has_role or bool(language_of(label))
 

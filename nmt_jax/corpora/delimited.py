@@ -71,7 +71,7 @@ def rows(name: str, lines: Iterable[str], before: int, separator: str, quoted: b
 
 
 def _csv_rows(name: str, lines: Iterable[str], before: int, separator: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), reading.LONGEST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), reading.MAX_LINE_CHARACTERS))
     ended = (line.replace("\r", " ") + "\n" for line in lines)
     reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), before + 1
     try:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
-from nmt_jax import placeholders
 from nmt_jax.corpora import xliff_tools
 from nmt_jax.corpora.xliff_tools import Tool
 from nmt_jax.corpora.xml import Element, name_of
+from nmt_jax.text import placeholders
 
 Role = Literal["whole", "start", "end"]
 

@@ -101,6 +101,6 @@ def _no_sides(place: str, record: Mapping[str, Any], options: ReadOptions) -> Us
 
 
 def _why_no_text(value: Any) -> str:
-    if isinstance(value, str) and len(value) > reading.LONGEST_LINE:
-        return f"is longer than the limit of {reading.LONGEST_LINE:,} characters"
+    if isinstance(value, str) and len(value) > reading.MAX_LINE_CHARACTERS:
+        return f"is longer than the limit of {reading.MAX_LINE_CHARACTERS:,} characters"
     return "" if is_text(value) else "is not text"

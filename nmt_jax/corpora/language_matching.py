@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nmt_jax import languages
+from nmt_jax.text import languages
 
 
 def matching_codes(wanted: str, codes: Collection[str]) -> list[str]:
@@ -29,8 +29,8 @@ def is_settled(wanted: str, codes: Collection[str]) -> bool:
 
 
 def _spelt_as(wanted: str, codes: Collection[str]) -> list[str]:
-    return [code for code in codes if languages.folded(code) == languages.folded(wanted)]
+    return [code for code in codes if languages.fold(code) == languages.fold(wanted)]
 
 
 def _has_subtags(code: str) -> bool:
-    return "-" in languages.folded(code)
+    return "-" in languages.fold(code)

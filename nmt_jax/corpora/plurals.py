@@ -5,7 +5,7 @@ import gettext
 import re
 from typing import NamedTuple
 
-from nmt_jax import languages, placeholders
+from nmt_jax.text import languages, placeholders
 
 _MOST_FORMS = 100
 _COUNTS = range(1001)  # Those that msgfmt tries a formula on.

@@ -5,13 +5,13 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-from nmt_jax import languages
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.po_syntax import Entry
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.text import languages
 
 SUFFIXES = (".po", ".pot")
 

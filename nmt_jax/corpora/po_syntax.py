@@ -186,9 +186,9 @@ def _blocks(name: str, pieces: Iterable[str]) -> Iterator[str]:
         block, pending = pending[: cut + 1], pending[cut + 1 :]
         lines += block.count("\n")
         yield block
-        if len(pending) > reading.LONGEST_LINE:
+        if len(pending) > reading.MAX_LINE_CHARACTERS:
             raise UserError(
-                f"{name}, line {lines}: longer than the limit of {reading.LONGEST_LINE:,} characters. "
+                f"{name}, line {lines}: longer than the limit of {reading.MAX_LINE_CHARACTERS:,} characters. "
                 "Check that this is a PO file with LF or CRLF line ends."
             )
     yield pending

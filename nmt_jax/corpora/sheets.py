@@ -87,10 +87,10 @@ class _CellReader:
 
     def _spread(self, texts: dict[int, str], number: int) -> list[str]:
         """A row's cells, from the texts by column."""
-        if max(texts) >= MOST_COLUMNS or max(map(len, texts.values())) > reading.LONGEST_LINE:
+        if max(texts) >= MOST_COLUMNS or max(map(len, texts.values())) > reading.MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{self._name}, row {number} is past the limit of {MOST_COLUMNS:,} columns, or of "
-                f"{reading.LONGEST_LINE:,} characters in a cell. Put one sentence or paragraph in each cell."
+                f"{reading.MAX_LINE_CHARACTERS:,} characters in a cell. Put one sentence or paragraph in each cell."
             )
         self._characters += sum(map(len, texts.values()))
         reading.check_unpacked(self._name, self._characters, self._size, _REMEDY)

@@ -7,13 +7,13 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nmt_jax import languages
 from nmt_jax.corpora import cell_kinds, naming
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.columns import find_columns, is_numbering_title, language_columns, language_of, provenance_titles
 from nmt_jax.corpora.delimited import SAMPLE, Row, cell_at, filled_width
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 

@@ -44,14 +44,14 @@ NOT_PAIRS = (
 )  # Even in a test set.
 
 
-class Tally:
+class DropCounts:
     def __init__(self) -> None:
         self.read = 0
         self.dropped: collections.Counter[str] = collections.Counter()
         self.first: dict[str, str] = {}
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Tally":
+    def from_record(cls, record: Mapping[str, Any]) -> "DropCounts":
         tally = cls()
         tally.read, tally.first = record["read"], dict(record["first_dropped"])
         tally.dropped.update(record["dropped"])
@@ -65,7 +65,7 @@ class Tally:
         """Counts all of `examples`, and yields those that are pairs."""
         for example in examples:
             self.read += 1
-            if reason := example.unusable:
+            if reason := example.drop_reason:
                 self.drop(reason, example.place)
             else:
                 yield example

@@ -24,7 +24,7 @@ from etils import epath
 
 from nmt_jax.corpora.base import ReadOptions, Record
 from nmt_jax.corpora.columns import find_columns
-from nmt_jax.errors import Outage, UserError, explained, suggest
+from nmt_jax.errors import Outage, UserError, as_user_error, suggest
 from nmt_jax.io import cache, paths
 from nmt_jax.records import SOURCE, TARGET, Example
 
@@ -257,7 +257,7 @@ def _blaming(what: str, remedy: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        if isinstance(error, OSError) and isinstance(outage := explained(error), Outage):
+        if isinstance(error, OSError) and isinstance(outage := as_user_error(error), Outage):
             raise Outage(f"{what}: {outage}") from None  # The files are not at fault, so `remedy` would mislead.
         raise UserError(f"{what}: {_in_one_line(error)}. {remedy}") from None
 

@@ -39,7 +39,7 @@ def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
                     pieces.append(line[position:])
                     length += len(pieces[-1]) + 1
                     following = next(numbered_lines, None)
-                    if following is None or length > reading.LONGEST_LINE or _TAG.match(following[1]):
+                    if following is None or length > reading.MAX_LINE_CHARACTERS or _TAG.match(following[1]):
                         raise UserError(f"{name}, line {first_number}: this <seg> has no </seg>. Add it.")
                     (number, line), position = following, 0
                 pieces.append(line[position : end.start()])
@@ -104,5 +104,5 @@ class WmtXml:
 
 
 def _example(source: str, references: Sequence[str], file: str, line: int) -> Example:
-    names = [TARGET, *streams.numbered(TARGET, len(references))[1:]]
+    names = [TARGET, *streams.stream_names(TARGET, len(references))[1:]]
     return Example({SOURCE: source, **dict(zip(names, references, strict=True))}, file, line)

@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
-from nmt_jax import languages
 from nmt_jax.corpora import inline, memoq_zip, xml
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.language_matching import matching_codes
 from nmt_jax.corpora.xliff_segments import UNITS, languages_of, no_units_error, segments_of
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.text import languages
 
 SUFFIXES = (".xliff", ".xlf", ".sdlxliff", ".mqxliff", memoq_zip.SUFFIX, ".mxliff")
 _LanguagePair = tuple[str, str]  # A source and a target language, each of which is "" if it is not known.
@@ -76,7 +76,7 @@ def _matching_pairs(wanted: _LanguagePair, pairs: Collection[_LanguagePair]) -> 
 
 def _common_code(codes: Iterable[str]) -> str:
     """One code that takes all of those for one language and script: `de` for `de-DE` and `de-AT`."""
-    distinct = list({languages.folded(code): code for code in codes if code}.values())
+    distinct = list({languages.fold(code): code for code in codes if code}.values())
     if len(distinct) <= 1:
         return "".join(distinct)
     language = languages.primary(distinct[0])

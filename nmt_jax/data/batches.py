@@ -87,4 +87,4 @@ class Batches:
         batch = {name: self._pairs[name].in_rows(*rows, self.lengths[streams.side_of(name)]) for name in names}
         if links := self._pairs.get(streams.ALIGNMENT):
             batch[streams.ALIGNMENT] = links_in_rows(links.take(rows.pairs), batch[SOURCE], batch[TARGET])
-        return batch
+        return Batch(batch, loss_mask=batch[TARGET].segments > 0)

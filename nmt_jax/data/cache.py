@@ -11,8 +11,8 @@ from pathlib import Path
 import filelock
 from etils import epath
 
-from nmt_jax.data.stamps import is_published
-from nmt_jax.data.store import Manifest, Store
+from nmt_jax.data.cache_keys import is_published
+from nmt_jax.data.store import Manifest, PreparedData
 from nmt_jax.errors import UserError
 from nmt_jax.io import cache, downloads, paths
 
@@ -23,11 +23,11 @@ class Slot:
     def __init__(self, folder: epath.Path, stamp: str, is_cached: bool) -> None:
         self._folder, self._stamp, self._is_cached = folder, stamp, is_cached
 
-    def find(self, fits: Callable[[Manifest], bool], also: Sequence[epath.Path]) -> Store | None:
+    def find(self, fits: Callable[[Manifest], bool], also: Sequence[epath.Path]) -> PreparedData | None:
         for folder in [*self._folder.iterdir(), *also] if self._stamp else ():
             with contextlib.suppress(UserError):  # A damaged one is made again.
                 if (manifest := Manifest.read(folder)).stamp == self._stamp and fits(manifest):
-                    found = Store.open(folder)
+                    found = PreparedData.open(folder)
                     log.info("The corpus is already prepared, in %s.", folder)
                     return found
         return None
@@ -41,7 +41,7 @@ class Slot:
         if self._is_cached:
             log.info(
                 "An encoded copy of the corpus is kept in %s, which only you can read, for up to %d idle days.",
-                *(self._folder, cache.MOST_IDLE_DAYS),
+                *(self._folder, cache.MAX_IDLE_DAYS),
             )
         return folder
 
@@ -53,7 +53,7 @@ def slot(names: Sequence[str], stamp: str) -> Iterator[Slot]:
     key = hashlib.sha256(repr(places).encode()).hexdigest()[:16]
     folder = cache.cache_folder() / "prepared" / key
     with contextlib.ExitStack() as stack:
-        is_cached = bool(stamp) and cache.most_bytes() > 0 and _claim(folder, stack)
+        is_cached = bool(stamp) and cache.max_bytes() > 0 and _claim(folder, stack)
         if not is_cached:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         yield Slot(epath.Path(folder), stamp, is_cached)

@@ -12,7 +12,7 @@ from etils import epath
 from nmt_jax import problems
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import split_direction, split_files, tfds
-from nmt_jax.data.store import is_store
+from nmt_jax.data.store import is_prepared_data
 from nmt_jax.io import paths, reading, url_secrets
 
 KEY = "corpora_read"
@@ -74,7 +74,7 @@ def of_new_run(config: DataConfig) -> Iterator[CorpusRecord]:
     """The corpora of `config`, from the current directory. A prepared folder gives those that it was made from."""
     directory = os.fspath(Path.cwd())
     for record in named_by(config):
-        if record.role == "train" and is_store(record.name):
+        if record.role == "train" and is_prepared_data(record.name):
             yield from stored(paths.path(record.name) / "data.json")
         else:
             fingerprints = tuple(file.fingerprint() for file in files_of(record.name, directory))

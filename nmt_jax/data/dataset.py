@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nmt_jax import streams
-from nmt_jax.config.schema import LONGEST_SOURCE, Config, DataConfig
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, DataConfig
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.data import corpus_records, near_copies, splits
-from nmt_jax.data.others import encode_others
+from nmt_jax.data.extra_streams import encode_others
 from nmt_jax.data.rows import Part
-from nmt_jax.data.store import PAIRS, Manifest, Store
+from nmt_jax.data.store import PAIRS, Manifest, PreparedData
 from nmt_jax.data.texts import text_key
-from nmt_jax.data.tokens import Sequences, as_read, pair_lengths
+from nmt_jax.data.tokens import Sequences, model_streams, pair_lengths
 from nmt_jax.errors import UserError
-from nmt_jax.records import SIDES, SOURCE, TARGET, UNKNOWN_VALUE, Example
+from nmt_jax.records import SIDES, SOURCE, TARGET, UNKNOWN_FACTOR, Example
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.factored import factors_of
-from nmt_jax.vocab.multilingual import Directed
+from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 log = logging.getLogger(__name__)
 
@@ -53,18 +53,18 @@ class SourceFilter(NamedTuple):
 
 def source_filters(manifest: Manifest, dev: Sequence[Example]) -> list[SourceFilter]:
     """Those of exact copies come first. Pairs that were held out need none, for their copies were held out too."""
-    leads = [example.lead for example in dev] if manifest.dev_tally is not None else []
+    leads = [example.split_text for example in dev] if manifest.dev_tally is not None else []
     filters = [
         SourceFilter("dev_overlap", "source_key", list(map(text_key, leads))),
         SourceFilter("test_overlap", "source_key", manifest.excluded),
     ]
     if manifest.splits_near_copies:
-        filters.append(SourceFilter("dev_near_copy", "near_key", near_copies.keys(leads)))
+        filters.append(SourceFilter("dev_near_copy", "near_key", near_copies.near_copy_keys(leads)))
         filters.append(SourceFilter("test_near_copy", "near_key", manifest.excluded_near))
     return [source_filter for source_filter in filters if len(source_filter.keys)]
 
 
-def make_dataset(store: Store, whole: Config) -> Dataset:
+def make_dataset(store: PreparedData, whole: Config) -> Dataset:
     manifest, pairs, config = store.manifest, store.sequences(), whole.data
     examples = [Example(**fields) for fields in manifest.dev]
     held_out = store.column("held_out") & (manifest.dev_tally is None)
@@ -76,7 +76,7 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
     if config.memory and manifest.dev_tally is None and not config.exclude:
         examples, test = splits.dev_and_test(examples)
         log.info("Of those, %d are kept for a test, which `nmt-jax evaluate` takes by default.", len(test))
-    tally, kept = Tally.from_record(manifest.tally), ~held_out
+    tally, kept = DropCounts.from_record(manifest.tally), ~held_out
     for reason, fails in _filters(store, pair_lengths(pairs), examples, config, kept):
         if (fails := fails & kept).any():
             tally.drop(reason, store.place(int(fails.argmax())), int(fails.sum()))
@@ -86,7 +86,7 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
         raise UserError("The filters leave no pair to train on. The lines above name the keys to change.")
     train = {side: sequences.select(kept) for side, sequences in pairs.items()}
     if cut := _report_cut(store, pairs, kept, config.max_length) if config.cut_long else 0:
-        train |= {side: train[side].cut(config.max_length, store.vocab.special.end) for side in store.sides}
+        train |= {side: train[side].cut(config.max_length, store.vocab.special.eos) for side in store.sides}
         train |= {name: train[name].shortened(config.max_length) for name in _needed(store)}
     for name in manifest.others:
         if train[name].lengths.max() <= 1:  # A source has its end token, and a link has two places.
@@ -122,25 +122,25 @@ def make_dataset(store: Store, whole: Config) -> Dataset:
     if mixes and config.task == "language_model":
         train, parts = _in_chunks(train[TARGET], parts, whole)
     else:
-        train = as_read(train, whole)
+        train = model_streams(train, whole)
     read = {name: [ids.tolist() for ids in dev[name].take(slice(None))] for name in dev if name.startswith(SOURCE)}
     sources = read.pop(SOURCE, [])
     return Dataset(
-        store.vocab, train, parts if mixes else [], as_read(dev, whole), sources, read, examples, record, test
+        store.vocab, train, parts if mixes else [], model_streams(dev, whole), sources, read, examples, record, test
     )
 
 
-def _needed(store: Store) -> list[str]:
+def _needed(store: PreparedData) -> list[str]:
     """The streams that every pair must have beside its sides."""
     return [name for name in store.manifest.others if name != streams.ALIGNMENT]
 
 
-def _report_unknown_values(store: Store, dev: dict[str, Sequences], examples: list[Example]) -> None:
+def _report_unknown_values(store: PreparedData, dev: dict[str, Sequences], examples: list[Example]) -> None:
     for name in (name for name, values in factors_of(store.vocab).items() if values):
-        if count := sum(int((shard[name] == UNKNOWN_VALUE).sum()) for shard in store.shards):
+        if count := sum(int((shard[name] == UNKNOWN_FACTOR).sum()) for shard in store.shards):
             log.warning("Training data: %d tokens have a value of %s that --init lacks.", count, name)
         each = zip(examples, dev[name].take(slice(None)), strict=True)
-        if new := [example for example, ids in each if UNKNOWN_VALUE in ids]:
+        if new := [example for example, ids in each if UNKNOWN_FACTOR in ids]:
             log.warning(
                 "Validation data: %d pairs have a value of %s that the training data lacks; the first is at %s.",
                 *(len(new), name, new[0].place),
@@ -150,13 +150,15 @@ def _report_unknown_values(store: Store, dev: dict[str, Sequences], examples: li
 def _in_chunks(text: Sequences, parts: list[Part], config: Config) -> tuple[dict[str, Sequences], list[Part]]:
     """Each part of a language model's text is split by itself, so that it keeps its share."""
     places = np.split(np.arange(len(text)), np.cumsum([part.pairs for part in parts])[:-1])
-    chunks = [as_read({TARGET: text.select(own)}, config)[TARGET] if len(own) else text.select(own) for own in places]
+    chunks = [
+        model_streams({TARGET: text.select(own)}, config)[TARGET] if len(own) else text.select(own) for own in places
+    ]
     starts, lengths = map(np.concatenate, zip(*((own.starts, own.lengths) for own in chunks), strict=True))
     counted = [part._replace(pairs=len(own)) for part, own in zip(parts, chunks, strict=True)]
     return {TARGET: Sequences(text.shards, starts, lengths)}, counted
 
 
-def _check_labels(store: Store, dev: Sequences, examples: list[Example]) -> None:
+def _check_labels(store: PreparedData, dev: Sequences, examples: list[Example]) -> None:
     unknown, before = store.vocab.special.unknown, 0
     for shard in store.shards:
         if (lacking := shard[TARGET] == unknown).any():
@@ -172,7 +174,7 @@ def _check_labels(store: Store, dev: Sequences, examples: list[Example]) -> None
         )
 
 
-def _report_cut(store: Store, pairs: dict[str, Sequences], kept: np.ndarray, most: int) -> int:
+def _report_cut(store: PreparedData, pairs: dict[str, Sequences], kept: np.ndarray, most: int) -> int:
     """Returns how many of the `kept` pairs are too long."""
     long = kept & (pair_lengths(pairs).max(axis=1) > most)
     if count := int(long.sum()):
@@ -201,7 +203,7 @@ def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[st
 
 
 def _filters(
-    store: Store, lengths: np.ndarray, dev: list[Example], config: DataConfig, kept: np.ndarray
+    store: PreparedData, lengths: np.ndarray, dev: list[Example], config: DataConfig, kept: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each reason, and the pairs that fail by it. A pair counts under the first that it fails."""
     sources, longer, shorter = store.column("source_key"), np.maximum(*lengths.T), np.minimum(*lengths.T)
@@ -228,9 +230,9 @@ def _filters(
         yield "length_ratio", longer > config.max_ratio * shorter
 
 
-def _leaks(store: Store, kept: np.ndarray, dev: list[Example], config: DataConfig) -> tuple[int, list[str]]:
+def _leaks(store: PreparedData, kept: np.ndarray, dev: list[Example], config: DataConfig) -> tuple[int, list[str]]:
     """Warns of sources that stay on both sides of a split. Returns how many of `dev` do, and the warnings."""
-    manifest, leads, warnings = store.manifest, [example.lead for example in dev], []
+    manifest, leads, warnings = store.manifest, [example.split_text for example in dev], []
 
     def count_in_training(column: str, keys: Sequence[int] | np.ndarray) -> int:
         if not len(keys):
@@ -240,7 +242,7 @@ def _leaks(store: Store, kept: np.ndarray, dev: list[Example], config: DataConfi
         return int(near_copies.among(np.asarray(keys, np.uint64), matched).sum())
 
     exact = count_in_training("source_key", list(map(text_key, leads)))
-    near = count_in_training("near_key", near_copies.keys(leads)) if manifest.splits_near_copies else exact
+    near = count_in_training("near_key", near_copies.near_copy_keys(leads)) if manifest.splits_near_copies else exact
     if exact and manifest.dev_tally is None:
         warnings.append(
             "The validation pairs were held out from copies of one source, and the training pairs have it too. "
@@ -286,24 +288,24 @@ def _shares(names: list[str], sizes: list[int], config: DataConfig) -> list[floa
 
 
 def _validation_pairs(
-    store: Store, examples: list[Example], config: DataConfig
-) -> tuple[dict[str, Sequences], list[Example], Tally]:
+    store: PreparedData, examples: list[Example], config: DataConfig
+) -> tuple[dict[str, Sequences], list[Example], DropCounts]:
     """Validation keeps every pair that a model can take whole, and all that it splits or cuts when in use."""
-    tally = Tally.from_record(store.manifest.dev_tally or {**Tally().record(), "read": len(examples)})
-    vocabs, directions = Directed(store.vocab), [pair.direction for pair in examples]
+    tally = DropCounts.from_record(store.manifest.dev_tally or {**DropCounts().record(), "read": len(examples)})
+    vocabs, directions = DirectedVocabulary(store.vocab), [pair.direction for pair in examples]
     pairs = {
         side: Sequences.of(vocabs.encode([pair.streams[side] for pair in examples], directions, side))
         for side in store.sides
     }
     for pair in {pair.file: pair for pair in examples}.values():
-        others = streams.beside_pair(pair.streams)
-        streams.require(others, _needed(store), f"--dev={pair.file}", "the training data", [streams.ALIGNMENT])
+        others = streams.extra_streams_of(pair.streams)
+        streams.require_streams(others, _needed(store), f"--dev={pair.file}", "the training data", [streams.ALIGNMENT])
     pairs |= encode_others(vocabs, [pair.streams for pair in examples], directions, _needed(store))
     if config.task == "classification":
-        pairs[SOURCE] = pairs[SOURCE].cut(config.max_length, store.vocab.special.end)
+        pairs[SOURCE] = pairs[SOURCE].cut(config.max_length, store.vocab.special.eos)
     longer = pair_lengths(pairs).max(axis=1) * (config.task != "language_model")
-    _require_one_within(longer, LONGEST_SOURCE, "Validation data")
-    fits = longer <= LONGEST_SOURCE
+    _require_one_within(longer, MAX_SOURCE_TOKENS, "Validation data")
+    fits = longer <= MAX_SOURCE_TOKENS
     for index in np.flatnonzero(~fits):
         tally.drop("too_long", examples[index].place)
     tally.report("Validation data")
@@ -315,5 +317,5 @@ def _require_one_within(lengths: np.ndarray, most: int, title: str) -> None:
     if len(lengths) and lengths.min() > most:
         raise UserError(
             f"{title}: every pair is longer than {most} tokens; the shortest has {lengths.min()}. "
-            f"Put one sentence on each line, or raise data.max_length (up to {LONGEST_SOURCE})."
+            f"Put one sentence on each line, or raise data.max_length (up to {MAX_SOURCE_TOKENS})."
         )

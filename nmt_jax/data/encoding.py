@@ -12,14 +12,14 @@ from etils import epath
 from nmt_jax import streams
 from nmt_jax.config.schema import VocabConfig
 from nmt_jax.data import store
-from nmt_jax.data.others import encode_others
+from nmt_jax.data.extra_streams import encode_others
 from nmt_jax.data.texts import Chunk, Texts, text_key, texts_of
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import SIDES, SOURCE, Example
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.factored import factors_of
-from nmt_jax.vocab.learning import learn
-from nmt_jax.vocab.multilingual import Directed
+from nmt_jax.vocab.learning import learn_vocabulary
+from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def encode(
     folder: epath.Path,
     given_dev: Sequence[Example] = (),
     splits_near_copies: bool = True,
-) -> store.Store:
+) -> store.PreparedData:
     """Learns the vocabulary if `vocab` is a config, and else extends it to spell `texts` and `given_dev`.
 
     Up to `held_out` pairs are marked as the validation set. Without `splits_near_copies`, they are the pairs that
@@ -46,10 +46,10 @@ def encode(
     texts.require(1)
     dev = texts.hold_out(held_out, splits_near_copies) if held_out else []
     if isinstance(vocab, VocabConfig):
-        asked, parent, vocab = dataclasses.asdict(vocab), "", learn(vocab, texts, texts.config)
+        asked, parent, vocab = dataclasses.asdict(vocab), "", learn_vocabulary(vocab, texts, texts.config)
     else:
         asked, parent = {"size": vocab.size}, store.fingerprint(vocab.to_bytes())
-        streams.require(texts.factors, factors_of(vocab), texts.corpora[0][0], "--init or the prepared folder")
+        streams.require_streams(texts.factors, factors_of(vocab), texts.corpora[0][0], "--init or the prepared folder")
     vocab, coverage = vocab.extended(lambda: _sides(texts, given_dev))
     names: Origins = {}
     checksums = [store.write_shard(folder, number, shard) for number, shard in enumerate(_shards(texts, vocab, names))]
@@ -74,7 +74,7 @@ def encode(
         dev=[dataclasses.asdict(example) for example in dev],
     )
     store.close_folder(folder, manifest, vocab)
-    return store.Store.open(folder)
+    return store.PreparedData.open(folder)
 
 
 def _sides(texts: Texts, dev: Sequence[Example]) -> Iterator[tuple[str, Sequence[str]]]:
@@ -98,7 +98,7 @@ def _shards(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator[dict[st
 
 def _encoded_chunks(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator[dict[str, np.ndarray]]:
     """`names` gains a number for each origin."""
-    vocabs = Directed(vocab)
+    vocabs = DirectedVocabulary(vocab)
     running: collections.deque[concurrent.futures.Future[dict[str, np.ndarray]]] = collections.deque()
     with concurrent.futures.ThreadPoolExecutor(_CHUNKS_AT_ONCE) as pool:
         for chunk in texts.chunks():
@@ -110,7 +110,7 @@ def _encoded_chunks(texts: Texts, vocab: Vocabulary, names: Origins) -> Iterator
 
 
 def _encoded(
-    chunk: Chunk, file_numbers: list[int], vocabs: Directed, sides: Sequence[str], others: Sequence[str]
+    chunk: Chunk, file_numbers: list[int], vocabs: DirectedVocabulary, sides: Sequence[str], others: Sequence[str]
 ) -> dict[str, np.ndarray]:
     sources, targets, _, lines, directions, _ = zip(*chunk.rows, strict=True)
     pairs, arrays = np.zeros(len(lines), store.PAIR), {}

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from nmt_jax import placeholders
+from nmt_jax.text import placeholders
 
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 _LINE_FEED = ord("\n")
 _COMPARED_CHARACTERS = 10_000  # Unicode normalisation is quadratic in a run of combining marks.
 
 
-def keys(texts: Sequence[str]) -> np.ndarray:
+def near_copy_keys(texts: Sequence[str]) -> np.ndarray:
     """A 64-bit key for each text, which its near-copies share.
 
     In a text that has at least as many digits as letters, such as a sum, the numbers and the signs are the content,
@@ -50,7 +50,7 @@ def _folded(text: str) -> str:
 
 def _letters_and_digit_counts(texts: Sequence[str]) -> tuple[list[str], list[int]]:
     """Filters all the texts as one array of code points, which is several times faster than a regex on each."""
-    lines = (_folded(placeholders.removed(text)).replace("\n", " ") + "\n" for text in texts)
+    lines = (_folded(placeholders.remove(text)).replace("\n", " ") + "\n" for text in texts)
     codes = np.frombuffer("".join(lines).encode("utf-32-le"), "<u4")
     counts = np.bincount(codes)
     is_kept, is_digit = np.zeros((2, len(counts)), bool)

@@ -7,17 +7,18 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax import placeholders, streams
+from nmt_jax import streams
 from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, ReadOptions, split_files
-from nmt_jax.corpora.tally import Tally
-from nmt_jax.data import cache, near_copies, stamps
+from nmt_jax.corpora.tally import DropCounts
+from nmt_jax.data import cache, cache_keys, near_copies
 from nmt_jax.data.encoding import encode
-from nmt_jax.data.store import Manifest, Store, fingerprint, is_store, open_any
+from nmt_jax.data.store import Manifest, PreparedData, fingerprint, is_prepared_data, open_any
 from nmt_jax.data.texts import Texts, text_key
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths
 from nmt_jax.records import SOURCE, Example
+from nmt_jax.text import placeholders
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -27,10 +28,10 @@ VocabRule = Callable[[int], VocabConfig]  # What to learn from a number of bytes
 
 def obtain(
     config: DataConfig, vocab: Vocabulary | VocabRule, also: Sequence[epath.Path] = (), splits_near_copies: bool = True
-) -> Store:
+) -> PreparedData:
     """With no parent's `vocab`, prepared folders among the corpora bring theirs. `also` may hold the result already."""
     _check_names(config)
-    given = {name: Store.open(paths.path(name)) for name in config.train if is_store(name)}
+    given = {name: PreparedData.open(paths.path(name)) for name in config.train if is_prepared_data(name)}
     for name, found in given.items():
         as_it_is = len(config.train) == 1 and (callable(vocab) or _for_parent(config, given, vocab))
         if found.manifest.others and not as_it_is:
@@ -52,7 +53,7 @@ def obtain(
     return _from_text(config, first.vocab if first else vocab, also, dev, splits_near_copies).changed(**aside)
 
 
-def _for_parent(config: DataConfig, given: Mapping[str, Store], vocab: Vocabulary) -> Store | None:
+def _for_parent(config: DataConfig, given: Mapping[str, PreparedData], vocab: Vocabulary) -> PreparedData | None:
     """The only corpus, if it was prepared for this parent. Other folders are read as text, if they have kept it all."""
     for name, found in given.items():
         fits = (found.manifest.parent_vocab or found.manifest.vocab_fingerprint) == fingerprint(vocab.to_bytes())
@@ -68,11 +69,11 @@ def difference(config: DataConfig, before: DataConfig, manifest: Manifest, prepa
 
     `manifest` was made from the latter, at the time `prepared_at`.
     """
-    if stamps.is_outdated(manifest.stamp) and _is_untouched(config, before, prepared_at):
+    if cache_keys.is_outdated(manifest.stamp) and _is_untouched(config, before, prepared_at):
         return ""
     same = _train_stamp(config) == manifest.stamp != ""
     if same or not _is_lost(config.train, before.train):
-        folders = [Manifest.read(paths.path(name)) for name in config.train if is_store(name)]
+        folders = [Manifest.read(paths.path(name)) for name in config.train if is_prepared_data(name)]
     else:
         same, folders = True, []
     if not same:
@@ -88,7 +89,7 @@ def difference(config: DataConfig, before: DataConfig, manifest: Manifest, prepa
         if now[1] != (was := _described(before.train, manifest.corpora, manifest.fingerprint))[1]:
             return "the training text was {} ({}) and is now {} ({})".format(*was, *now)
     names = _aside_names(config)
-    if (not folders and stamps.stamp(names, config) == manifest.aside_stamp != "") or _is_lost(
+    if (not folders and cache_keys.stamp(names, config) == manifest.aside_stamp != "") or _is_lost(
         names, _aside_names(before)
     ):
         return ""
@@ -110,11 +111,11 @@ def _is_untouched(config: DataConfig, before: DataConfig, prepared_at: float) ->
     is_same_reading = names == (*before.train, *_aside_names(before)) and ReadOptions.of(config) == ReadOptions.of(
         before
     )
-    return is_same_reading and stamps.unchanged_since(names, prepared_at)
+    return is_same_reading and cache_keys.unchanged_since(names, prepared_at)
 
 
 def _is_lost(names: Sequence[str], before: Sequence[str]) -> bool:
-    lost = names == before and (stamps.any_lost(names) or stamps.any_unreachable(names))
+    lost = names == before and (cache_keys.any_lost(names) or cache_keys.any_unreachable(names))
     if lost:
         log.info("%s cannot be found, so the run goes on with its own copy.", " or ".join(names))
     return lost
@@ -130,9 +131,9 @@ def _from_text(
     also: Sequence[epath.Path],
     dev: Sequence[Example],
     splits_near_copies: bool,
-) -> Store:
+) -> PreparedData:
     for name in config.train:
-        if stamps.is_published(name) and stamps.any_lost([name]):
+        if cache_keys.is_published(name) and cache_keys.any_lost([name]):
             next(iter(open_any(name, ReadOptions.of(config))), None)  # Builds a TFDS set, which then has a stamp.
     held_out, stamp = 0 if config.dev else config.held_out, _train_stamp(config)
 
@@ -160,7 +161,7 @@ def _from_text(
 
 
 def _train_stamp(config: DataConfig) -> str:
-    stamp = stamps.stamp(config.train, config)
+    stamp = cache_keys.stamp(config.train, config)
     return stamp and f"{stamp}-{0 if config.dev else config.held_out}"
 
 
@@ -175,12 +176,12 @@ def _examples(name: str, config: DataConfig) -> Corpus:
 
 def masked(example: Example) -> Example:
     """Factors and alignments count the words as they are given."""
-    if not (spans := placeholders.find(example.source)) or streams.beside_pair(example.streams):
+    if not (spans := placeholders.find(example.source)) or streams.extra_streams_of(example.streams):
         return example
     names = [SOURCE, *(name for name in example.streams if name != SOURCE)]
-    texts = placeholders.masked(example.source, example.references)
+    texts = placeholders.mask(example.source, example.references)
     return dataclasses.replace(
-        example, streams=dict(zip(names, texts, strict=True)), hidden=[span.text for span in spans]
+        example, streams=dict(zip(names, texts, strict=True)), placeholders=[span.text for span in spans]
     )
 
 
@@ -198,7 +199,7 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
         if folder.dev_tally or len(config.train) == 1:
             fields |= {"dev": folder.dev, "dev_tally": folder.dev_tally}
     if config.dev:
-        tally, fields["dev"] = Tally(), []
+        tally, fields["dev"] = DropCounts(), []
         for name in config.dev:
             if not (pairs := list(tally.usable(_examples(name, config)))):
                 tally.report("Validation data")
@@ -206,10 +207,10 @@ def _read_aside(config: DataConfig, folders: Sequence[Manifest]) -> dict[str, An
             fields["dev"] += map(dataclasses.asdict, pairs)
         fields["dev_tally"] = tally.record()
     if config.exclude:
-        leads = [pair.lead for name in config.exclude for pair in _examples(name, config)]
+        leads = [pair.split_text for name in config.exclude for pair in _examples(name, config)]
         fields["excluded"] = sorted(set(map(text_key, leads)))
-        fields["excluded_near"] = sorted(set(near_copies.keys(leads).tolist()))
-    return {**fields, "aside_stamp": stamps.stamp(_aside_names(config), config)}
+        fields["excluded_near"] = sorted(set(near_copies.near_copy_keys(leads).tolist()))
+    return {**fields, "aside_stamp": cache_keys.stamp(_aside_names(config), config)}
 
 
 def _check_names(config: DataConfig) -> None:
@@ -219,7 +220,7 @@ def _check_names(config: DataConfig) -> None:
             "`nmt-jax --help` lists the commands."
         )
     for name in config.train if config.task == "translation" else ():
-        if not stamps.is_published(name) and len(split_files(name)[0]) > 2:
+        if not cache_keys.is_published(name) and len(split_files(name)[0]) > 2:
             raise UserError(
                 f"--train={name}: training takes one source and one target. For more corpora, repeat --train. "
                 "Name any other file by its role, as in a.en,a.de,source2=a.fr."

@@ -53,7 +53,7 @@ def whole_groups(keys: np.ndarray, most: int) -> np.ndarray:
 
 def dev_and_test(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     """Deals held-out examples to a validation set and a test set in turn. Near-copies stay together."""
-    groups = near_copies.letters([example.lead for example in examples])
+    groups = near_copies.letters([example.split_text for example in examples])
     is_test = dict(zip(dict.fromkeys(groups), itertools.cycle((False, True))))
     dev = [example for example, group in zip(examples, groups, strict=True) if not is_test[group]]
     test = [example for example, group in zip(examples, groups, strict=True) if is_test[group]]

@@ -17,14 +17,14 @@ from etils import epath
 
 from nmt_jax import problems
 from nmt_jax.corpora import Corpus, ReadOptions, is_several_files, named_languages, split_direction
-from nmt_jax.data.stamps import is_published
+from nmt_jax.data.cache_keys import is_published
 from nmt_jax.data.tokens import Sequences, sides_of
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.io import folders, paths, reading, url_secrets, writing
 from nmt_jax.problems import examples
 from nmt_jax.records import Example
 from nmt_jax.vocab import KINDS, Vocabulary
-from nmt_jax.vocab.multilingual import Directed
+from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, SHARDS, RECORD = "prepared.json", "vocab.model", "shards", "data.json"
@@ -91,7 +91,7 @@ class Manifest:
 
 
 @dataclasses.dataclass(frozen=True)
-class Store:
+class PreparedData:
     """Implements `Corpus` too. Its arrays are mapped, and so outlive their folder."""
 
     manifest: Manifest
@@ -99,7 +99,7 @@ class Store:
     shards: list[dict[str, np.ndarray]]
 
     @classmethod
-    def open(cls, folder: epath.Path) -> "Store":
+    def open(cls, folder: epath.Path) -> "PreparedData":
         """Checks every file. Those in a bucket are copied to this host."""
         manifest, file = Manifest.read(folder), folder / VOCAB
         try:
@@ -128,7 +128,7 @@ class Store:
             if record:
                 writing.write_json(staging / RECORD, record)
 
-    def changed(self, **fields: Any) -> "Store":
+    def changed(self, **fields: Any) -> "PreparedData":
         return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, **fields))
 
     def column(self, name: str) -> np.ndarray:
@@ -148,7 +148,7 @@ class Store:
         return f"{self.manifest.files[self.column('file')[pair]]}:{self.column('line')[pair]}"
 
     def __iter__(self) -> Iterator[Example]:
-        vocabs, names = Directed(self.vocab), self.manifest.files
+        vocabs, names = DirectedVocabulary(self.vocab), self.manifest.files
         directions = self.manifest.directions or [""] * len(names)
         for shard in self.shards:
             sides = [np.split(shard[side], np.cumsum(shard[PAIRS][side])[:-1]) for side in self.sides]
@@ -158,7 +158,7 @@ class Store:
                 yield Example(texts, names[file], line, direction=directions[file])
 
 
-def is_store(name: str) -> bool:
+def is_prepared_data(name: str) -> bool:
     """Whether `name` is a prepared folder, whole or not."""
     return not (is_published(name) or is_several_files(name)) and _is_store(paths.path(name))
 
@@ -187,14 +187,14 @@ def pair_records(folder: epath.Path, manifest: Manifest) -> Iterator[np.ndarray]
 
 def open_any(name: str, options: ReadOptions) -> Corpus:
     """Opens a CORPUS, which may be a prepared folder or a problem's split, and may state its direction."""
-    stated, name = split_direction(url_secrets.hidden(name))
+    stated, name = split_direction(url_secrets.redact(name))
     pair = stated or (options.multilingual and named_languages(name)) or (options.source_lang, options.target_lang)
     options = dataclasses.replace(options, source_lang=pair[0], target_lang=pair[1])
     corpus: Corpus
     if name.startswith(problems.PREFIX):
         corpus = problems.Split.named(name, options)
-    elif is_store(name):
-        corpus = found = Store.open(paths.path(name))
+    elif is_prepared_data(name):
+        corpus = found = PreparedData.open(paths.path(name))
         if options.task not in ("", found.manifest.task):
             raise UserError(f"{name} was prepared for {found.manifest.task}, and not {options.task}. Give another.")
     else:

@@ -17,8 +17,8 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
-from nmt_jax.corpora.checks import Checks
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.corpora.checks import CorpusChecks
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.data import near_copies, splits
 from nmt_jax.data.tokens import sides_of
 from nmt_jax.errors import UserError
@@ -59,7 +59,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
     """Reads each corpus a single time, so that it may be a pipe."""
 
     def __init__(self, corpora: Iterable[tuple[str, Corpus]], config: DataConfig) -> None:
-        self.config, self.sides, self.tally = config, sides_of(config.task), Tally()
+        self.config, self.sides, self.tally = config, sides_of(config.task), DropCounts()
         self.target_bytes = 0  # How much there is to learn from. Where targets are labels, it counts the sources.
         self.corpora: list[tuple[str, int]] = []  # Each one's name and pairs.
         self.others: list[str] = []  # The streams beside the sides. Only an alignment may be in some corpora alone.
@@ -68,7 +68,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         with _warnings_of_readers() as warnings:
             for name, corpus in corpora:
                 before = len(self._keys)
-                self._read(corpus, Checks(name, Direction(config.source_lang, config.target_lang)))
+                self._read(corpus, CorpusChecks(name, Direction(config.source_lang, config.target_lang)))
                 self.corpora.append((name, len(self._keys) - before))
         self.warnings = [record.getMessage() for record in warnings]
         self.pairs, self.fingerprint = len(self._keys), self._digest.hexdigest()
@@ -141,13 +141,13 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         letters = (text for chunk in self.chunks() for text in near_copies.letters(_leads(chunk.rows)))
         return np.fromiter(map(text_key, letters), np.uint64)
 
-    def _read(self, corpus: Corpus, checks: Checks) -> None:
+    def _read(self, corpus: Corpus, checks: CorpusChecks) -> None:
         chunk: list[Row] = []
         size, has_labels = 0, self.config.has_labels
         for pair in self.tally.usable(corpus):
             source, target = pair.source, pair.target
             both = b"%b\xff%b\xff%b" % (first := source.encode(), second := target.encode(), pair.direction.encode())
-            others = streams.beside_pair(pair.streams) if len(pair.streams) > 2 else _NO_OTHERS
+            others = streams.extra_streams_of(pair.streams) if len(pair.streams) > 2 else _NO_OTHERS
             if others:
                 both += repr(others).encode()
             if not chunk:
@@ -165,9 +165,9 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
         if chunk:
             self._keep(chunk, checks)
 
-    def _keep(self, chunk: list[Row], checks: Checks) -> None:
+    def _keep(self, chunk: list[Row], checks: CorpusChecks) -> None:
         marshal.dump(marshal.dumps(chunk), self._spool)
-        self._near_keys.frombytes(near_copies.keys(_leads(chunk)).tobytes())
+        self._near_keys.frombytes(near_copies.near_copy_keys(_leads(chunk)).tobytes())
         if self.config.task == "translation":
             checks.look_at(chunk)
 
@@ -176,7 +176,7 @@ class Texts(contextlib.AbstractContextManager["Texts"]):
             raise UserError(f"{pair.file}: {streams.TARGET_PREFIX} is for translating. Leave it out of --train.")
         if self._keys:
             needed = [name for name in self.others if name != streams.ALIGNMENT]
-            streams.require(others, needed, pair.file, "an earlier training corpus", [streams.ALIGNMENT])
+            streams.require_streams(others, needed, pair.file, "an earlier training corpus", [streams.ALIGNMENT])
         self.others = sorted({*self.others, *others})
 
 

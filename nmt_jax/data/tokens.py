@@ -127,7 +127,7 @@ def pair_lengths(pairs: Mapping[str, Sequences]) -> np.ndarray:
     return np.stack([functools.reduce(np.maximum, sources or [pairs[TARGET].lengths]), pairs[TARGET].lengths], axis=1)
 
 
-def as_read(pairs: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
+def model_streams(pairs: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
     """The streams that a model reads of some examples."""
     read = dict(pairs)
     if not config.model.alignment_weight:

@@ -12,7 +12,7 @@ from nmt_jax.config.schema import DataConfig
 from nmt_jax.data import near_copies
 from nmt_jax.data.dataset import source_filters
 from nmt_jax.data.sources import masked
-from nmt_jax.data.store import Manifest, Store, pair_records
+from nmt_jax.data.store import Manifest, PreparedData, pair_records
 from nmt_jax.data.texts import text_key
 from nmt_jax.records import SOURCE, TARGET, Example
 
@@ -31,8 +31,8 @@ class Matches(NamedTuple):
 
 def find(examples: Sequence[Example], prepared: epath.Path, config: DataConfig, record: Mapping[str, Any]) -> Matches:
     """The `examples` whose source is that of a pair which the run kept for training. `record` is its data.json."""
-    manifest, leads = Manifest.read(prepared), [as_trained(example, config).lead for example in examples]
-    exact_keys, near_keys = np.fromiter(map(text_key, leads), np.uint64), near_copies.keys(leads)
+    manifest, leads = Manifest.read(prepared), [as_trained(example, config).split_text for example in examples]
+    exact_keys, near_keys = np.fromiter(map(text_key, leads), np.uint64), near_copies.near_copy_keys(leads)
     exact, near = np.zeros((2, len(leads)), bool)
     dropped = record["train"]["dropped"]
     filters = [
@@ -65,11 +65,11 @@ def find(examples: Sequence[Example], prepared: epath.Path, config: DataConfig, 
 def share_in_role(examples: Sequence[Example], role: str, prepared: epath.Path, config: DataConfig) -> float:
     """The share of `examples` whose source is in the run's `train`, `dev` or `test` corpora."""
     manifest = Manifest.read(prepared)
-    keys = np.fromiter((text_key(as_trained(example, config).lead) for example in examples), np.uint64)
+    keys = np.fromiter((text_key(as_trained(example, config).split_text) for example in examples), np.uint64)
     if role == "test":
         is_known = near_copies.among(keys, manifest.excluded)
     elif role == "dev":
-        is_known = near_copies.among(keys, [text_key(example.lead) for example in _dev_examples(manifest)])
+        is_known = near_copies.among(keys, [text_key(example.split_text) for example in _dev_examples(manifest)])
     else:
         is_known = np.zeros(len(keys), bool)
         for pairs in pair_records(prepared, manifest):
@@ -97,8 +97,8 @@ def _keyed_shards(prepared: epath.Path, manifest: Manifest) -> Iterator[tuple[np
         log.info("%s is large and from an earlier release, so only exact copies of its pairs are found.", prepared)
         yield from ((pairs, pairs["source_key"]) for pairs in shards)
     else:
-        leads = (example.lead for example in Store.open(prepared))
+        leads = (example.split_text for example in PreparedData.open(prepared))
         for pairs in shards:
             for start in range(0, len(pairs), _DECODED_AT_ONCE):
                 part = pairs[start : start + _DECODED_AT_ONCE]
-                yield part, near_copies.keys(list(itertools.islice(leads, len(part))))
+                yield part, near_copies.near_copy_keys(list(itertools.islice(leads, len(part))))

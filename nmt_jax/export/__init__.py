@@ -5,17 +5,16 @@ from collections.abc import Callable
 
 from etils import epath
 
-from nmt_jax.checkpoints import inventory, model_folder
+from nmt_jax.checkpoints import inventory, model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.export import ctranslate2_folder, jax_functions
-from nmt_jax.inference import precision
 from nmt_jax.io import folders, reading, writing
 
 
 def _converting(save: Callable[[epath.Path, StoredModel], None]) -> Callable[..., None]:
     def convert_and_save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
-        save(folder, dataclasses.replace(model, weights=precision.convert(model.weights, dtype)) if dtype else model)
+        save(folder, dataclasses.replace(model, weights=quantization.convert(model.weights, dtype)) if dtype else model)
 
     return convert_and_save
 

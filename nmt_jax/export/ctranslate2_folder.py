@@ -6,13 +6,12 @@ from pathlib import Path
 
 from etils import epath
 
-from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints import model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import ctranslate2_spec, tokenizer
-from nmt_jax.inference import precision
-from nmt_jax.inference.backend import length_limit
-from nmt_jax.inference.ctranslate2_backend import FORMAT_VERSION, MANIFEST, PATIENCE, library, own_files
+from nmt_jax.inference.backends.base import length_limit
+from nmt_jax.inference.backends.ctranslate2_backend import FORMAT_VERSION, MANIFEST, PATIENCE, library, own_files
 from nmt_jax.io import writing
 
 
@@ -20,7 +19,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
     """`folder` is empty and local, for CTranslate2 can write neither to a bucket nor atomically."""
     if dtype not in (None, "float32", "int8"):
         raise UserError(f"--dtype={dtype}: a CTranslate2 export is in float32 or int8. Give one of those.")
-    version, stored = library().__version__, precision.dtype_of(model.weights)
+    version, stored = library().__version__, quantization.dtype_of(model.weights)
     ctranslate2_spec.check(model.config)
     dtype = dtype or ("int8" if stored == "int8" else "float32")
     ctranslate2_spec.build(model, dtype).save(os.fspath(folder))

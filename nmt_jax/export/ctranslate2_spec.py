@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from nmt_jax.checkpoints import quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.config.schema import LONGEST_SOURCE, Config, ModelConfig
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, ModelConfig
 from nmt_jax.errors import UserError
 from nmt_jax.export import int8
-from nmt_jax.export.balancing import balanced
-from nmt_jax.inference import precision
-from nmt_jax.inference.backend import length_limit
-from nmt_jax.inference.ctranslate2_backend import check_search, library
-from nmt_jax.models.positions import distance_classes, sinusoids
+from nmt_jax.export.smooth_quant import balanced
+from nmt_jax.inference.backends.base import length_limit
+from nmt_jax.inference.backends.ctranslate2_backend import check_search, library
+from nmt_jax.models.positions import relative_position_buckets, sinusoids
 from nmt_jax.vocab import Vocabulary
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
@@ -56,7 +56,7 @@ def check(config: Config) -> None:
 
 def build(model: StoredModel, dtype: str) -> Any:
     """Returns the specification of `model` in float32 or int8, ready to save. Its config has passed `check`."""
-    weights = {name: np.asarray(weight) for name, weight in precision.convert(model.weights, "float32").items()}
+    weights = {name: np.asarray(weight) for name, weight in quantization.convert(model.weights, "float32").items()}
     if dtype == "int8":
         model = balanced(dataclasses.replace(model, weights=weights))
         weights = model.weights
@@ -89,7 +89,7 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
     _linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
     weights.pop("embedding.matrix", None)
     if model.positions in ("sinusoidal", "fairseq"):
-        longest = max(LONGEST_SOURCE, length_limit(LONGEST_SOURCE, config.decode))
+        longest = max(MAX_SOURCE_TOKENS, length_limit(MAX_SOURCE_TOKENS, config.decode))
         encoder.position_encodings.encodings = decoder.position_encodings.encodings = sinusoids(model, longest)
     _stack(encoder, weights, "encoder", model)
     _stack(decoder, weights, "decoder", model)
@@ -97,26 +97,26 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
         raise UserError(f"A CTranslate2 export has no place for this model's weight {min(weights)}. {_REMEDY}")
 
     spec, special = specs.TransformerSpec(encoder, decoder), vocab.special
-    source_tokens, tokens = map(list, vocab.spelling().tokens_by_side.values())
+    source_tokens, tokens = map(list, vocab.tokenizer_spec().tokens_by_side.values())
     if any(len(set(side)) < len(side) for side in (source_tokens, tokens)):
         raise UserError(f"Two of this model's tokens have one text, by which CTranslate2 would know both. {_REMEDY}")
     spec.register_source_vocabulary(source_tokens)
     spec.register_target_vocabulary(tokens)
     spec.config.layer_norm_epsilon = model.norm_epsilon
-    spec.config.bos_token = spec.config.decoder_start_token = tokens[special.start]
-    spec.config.eos_token = tokens[special.end]
-    spec.config.unk_token = tokens[special.end if special.unknown is None else special.unknown]
+    spec.config.bos_token = spec.config.decoder_start_token = tokens[special.bos]
+    spec.config.eos_token = tokens[special.eos]
+    spec.config.unk_token = tokens[special.eos if special.unknown is None else special.unknown]
     return spec
 
 
 def _same_classes(model: ModelConfig, causal: bool) -> bool:
     """CTranslate2 works in float32, so a distance on the very border of two classes may fall on the other side."""
     count = model.relative_buckets if causal else model.relative_buckets // 2
-    single, longest = count // 2, min(model.relative_distance, 100 * LONGEST_SOURCE)
+    single, longest = count // 2, min(model.relative_distance, 100 * MAX_SOURCE_TOKENS)
     ratios = np.append(np.arange(single, longest + 1), model.relative_distance).astype(np.float32) / single
     logs = np.log(ratios.astype(np.float64)).astype(np.float32)
     theirs = np.minimum((single + logs[:-1] / logs[-1] * (count - single)).astype(int), count - 1)
-    return np.array_equal(theirs, distance_classes(model, longest, causal=causal)[longest - single :: -1])
+    return np.array_equal(theirs, relative_position_buckets(model, longest, causal=causal)[longest - single :: -1])
 
 
 def _stack(spec: Any, weights: dict[str, np.ndarray], stack: str, model: ModelConfig) -> None:

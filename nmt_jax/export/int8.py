@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nmt_jax.inference.ctranslate2_backend import library
+from nmt_jax.inference.backends.ctranslate2_backend import library
 
 _LARGEST = 127
 

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 from etils import epath
 
 from nmt_jax.checkpoints import inventory, model_folder
+from nmt_jax.checkpoints.load import network_of
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
 from nmt_jax.export import tokenizer
-from nmt_jax.inference import programs
-from nmt_jax.inference.opening import network_of
+from nmt_jax.inference.backends import jax_programs
 from nmt_jax.io import writing
 from nmt_jax.models.network import Weights
 
 FORMAT_VERSION = 1
 _SCRIPT, _TOKENS = "translate.py", "tokens.json"
-_FUNCTIONS = {length: f"search_{length}.jaxexport" for length in programs.BUCKETS}
+_FUNCTIONS = {length: f"search_{length}.jaxexport" for length in jax_programs.BUCKETS}
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
@@ -30,7 +30,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
 
     @jax.jit
     def search(weights: Weights, tokens: jax.Array, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:
-        found = programs.search(
+        found = jax_programs.search(
             network.bind(weights),
             model.vocab.special,
             decode,
@@ -50,7 +50,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
             exported = jax.export.export(search, platforms=_PLATFORMS)(weights, tokens, lengths)
         writing.write_bytes(folder / name, bytes(exported.serialize()))
     writing.write_bytes(folder / _SCRIPT, (importlib.resources.files(__package__) / "standalone.py").read_bytes())
-    writing.write_json(folder / _TOKENS, model.vocab.spelling().tokens_by_side)
+    writing.write_json(folder / _TOKENS, model.vocab.tokenizer_spec().tokens_by_side)
     manifest = {
         "format_version": FORMAT_VERSION,
         "jax_version": jax.__version__,

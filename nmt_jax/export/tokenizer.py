@@ -13,15 +13,15 @@ _SOURCE, _TARGET = "source.spm", "target.spm"
 
 def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
     """Returns the entry for the export's manifest. It names tokens by their text."""
-    spelling, special = vocab.spelling(), vocab.special
+    spelling, special = vocab.tokenizer_spec(), vocab.special
     for name, model in zip((_SOURCE, _TARGET), (spelling.source_model, spelling.target_model), strict=True):
         if model:
             writing.write_bytes(folder / name, model)
     source_tokens = spelling.tokens_by_side[SOURCE]
-    single = {"end": special.end, "unknown": special.unknown}
+    single = {"end": special.eos, "unknown": special.unknown}
     lists = {
-        "target_prefix": special.forced,
-        "suppressed": special.never,
+        "target_prefix": special.forced_prefix,
+        "suppressed": special.suppressed,
         "silent": spelling.silent,
     }
     return {
@@ -30,7 +30,7 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
         **{name: None if index is None else spelling.tokens[index] for name, index in single.items()},
         **{name: [spelling.tokens[index] for index in ids] for name, ids in lists.items()},
         "source_prefix": [source_tokens[index] for index in spelling.source_lead],
-        "source_end": source_tokens[special.end],
+        "source_end": source_tokens[special.eos],
         "tidy_spaces": spelling.tidy_spaces,
         "language_marks": spelling.marks,
         "languages": dict(spelling.languages),

@@ -3,20 +3,20 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from nmt_jax import placeholders
-from nmt_jax.config.schema import LONGEST_SOURCE
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 from nmt_jax.errors import UserError, out_of_memory
-from nmt_jax.inference import explaining, numbers, segmenting
-from nmt_jax.inference.backend import NO_OTHERS, Candidate, Decoding, Ids, Others, check_batch, length_limit
-from nmt_jax.inference.careful import Careful
+from nmt_jax.inference import alignment
+from nmt_jax.inference.backends.base import NO_OTHERS, Candidate, Ids, Others, SearchOptions, check_batch, length_limit
 from nmt_jax.inference.glossary import Glossary
 from nmt_jax.inference.inputs import Input, Inputs, Line
+from nmt_jax.inference.load import LoadedModel
+from nmt_jax.inference.markup import Careful
 from nmt_jax.inference.notices import Held, Notices
-from nmt_jax.inference.opening import Running
 from nmt_jax.inference.results import Found, Translation
-from nmt_jax.inference.terming import LEAST_BEAM
+from nmt_jax.inference.terminology import LEAST_BEAM
 from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.streams import TARGET_PREFIX
+from nmt_jax.text import numbers, placeholders, segmentation
 
 
 class Engine:
@@ -26,11 +26,11 @@ class Engine:
     """
 
     _output = "translation"
-    _longest_scored: int | None = LONGEST_SOURCE
+    _longest_scored: int | None = MAX_SOURCE_TOKENS
 
-    def __init__(self, model: Running) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         self.config, self.vocab, self.step, self._backend = model
-        self._language_tokens = tuple(self.vocab.spelling().languages.values())
+        self._language_tokens = tuple(self.vocab.tokenizer_spec().languages.values())
         self._inputs = Inputs(self.config, self.vocab)
         self._glossary: Glossary | None = None
         self._unknown = "it has words or characters that the model does not know."
@@ -57,7 +57,7 @@ class Engine:
     def translate(
         self,
         windows: Iterable[Sequence[Input]],
-        decoding: Decoding,
+        decoding: SearchOptions,
         as_is: bool,
         whole: bool = False,
         notices: Notices | None = None,
@@ -107,14 +107,14 @@ class Engine:
         data = self.config.data
         if not (isinstance(pair[0], str) and data.placeholders and data.task == "translation"):
             return pair
-        source, target = placeholders.masked(pair[0], [pair[1]])
+        source, target = placeholders.mask(pair[0], [pair[1]])
         return source, target
 
     def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None, others: Others) -> list[float]:
         return self._backend.score(sources, targets, batch_size, others)
 
     def _window(
-        self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices
+        self, lines: Sequence[Line], decoding: SearchOptions, as_is: bool, notices: Notices
     ) -> list[list[Translation]]:
         """Splits the lines into sentences, translates them all together, and joins each line's again."""
         parts = {line.number: self._split(line, as_is, notices) for line in lines}
@@ -146,12 +146,12 @@ class Engine:
             yield "a placeholder, a tag, or a web or mail address did not come through unchanged."
         if not as_is and placeholders.has_choices(source):
             yield "an ICU plural or select is copied, and not translated."
-        if not self.config.decode.as_is and numbers.changed(source, translation):
+        if not self.config.decode.as_is and numbers.numbers_differ(source, translation):
             yield "a number is changed or missing in the translation."
         if self._glossary and self._glossary.lacks(source, translation):
             yield "a term of the glossary is missing in the translation."
 
-    def _careful(self, lines: Sequence[Line], decoding: Decoding, as_is: bool) -> list[Found]:
+    def _careful(self, lines: Sequence[Line], decoding: SearchOptions, as_is: bool) -> list[Found]:
         def search(own: Sequence[Line], aligns: bool, terms: Others) -> list[Found]:
             asked = dataclasses.replace(decoding, explains=decoding.explains or (aligns and self.can_explain))
             if terms and not asked.sampling:
@@ -176,7 +176,7 @@ class Engine:
         if not (line.others or placeholders.has_words(line.text)):
             return []
         most = self.config.data.max_length
-        parts = segmenting.split(
+        parts = segmentation.split(
             line.text, lambda text: len(self.vocab.encode([text])[0]) <= most, self.config.data.source_lang
         )
         if line.others:
@@ -193,7 +193,7 @@ class Engine:
         places: Sequence[int],
         notices: Notices,
         side: str = SOURCE,
-        most: int | None = LONGEST_SOURCE,
+        most: int | None = MAX_SOURCE_TOKENS,
     ) -> list[Ids]:
         encoded: list[Ids] = []
         for number, text, ids in zip(places, texts, self.vocab.encode(texts, side), strict=True):
@@ -208,7 +208,7 @@ class Engine:
             encoded.append(ids)
         return encoded
 
-    def _search(self, decoding: Decoding, lines: Sequence[Line], terms: Others) -> list[Found]:
+    def _search(self, decoding: SearchOptions, lines: Sequence[Line], terms: Others) -> list[Found]:
         origins, notices = [line.origin for line in lines], Held()
         lines = [line._replace(number=index) for index, line in enumerate(lines)]  # Notices are held by index.
         sources = self._encode([line.text for line in lines], range(len(lines)), notices)
@@ -236,20 +236,24 @@ class Engine:
     ) -> None:
         """Adds the alignment and the factors to each of `results`."""
         places = [(at, rank) for at, candidates in enumerate(found) for rank in range(len(candidates))]
-        targets = [[*found[at][rank].ids[: LONGEST_SOURCE - 1], self.vocab.special.end] for at, rank in places]
+        targets = [[*found[at][rank].ids[: MAX_SOURCE_TOKENS - 1], self.vocab.special.eos] for at, rank in places]
         inputs: Mapping[str, list[Ids]] = {
             name: [others[name][at] for at, _ in places] for name in self.config.model.other_inputs if places
         }
         told = self._backend.explain([sources[at] for at, _ in places], targets, batch_size, inputs)
         for (at, rank), target, own in zip(places, targets, told, strict=True):
             texts = lines[at].text, results[at][rank].text
-            links, values = explaining.of_words(self._inputs.annotator, texts, (sources[at], target), own)
+            links, values = alignment.of_words(self._inputs.annotator, texts, (sources[at], target), own)
             results[at][rank] = dataclasses.replace(results[at][rank], alignment=links, factors=values)
 
     def _run(
-        self, sources: Sequence[Ids], origins: Iterable[tuple[int, int]], decoding: Decoding, others: Others = NO_OTHERS
+        self,
+        sources: Sequence[Ids],
+        origins: Iterable[tuple[int, int]],
+        decoding: SearchOptions,
+        others: Others = NO_OTHERS,
     ) -> list[list[Candidate]]:
-        """Searches each source. `origins` are as `Decoding` describes them."""
+        """Searches each source. `origins` are as `SearchOptions` describes them."""
         candidates = self._backend.search(sources, dataclasses.replace(decoding, origins=tuple(origins)), others)
         if not all(candidates):
             raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
@@ -262,12 +266,12 @@ class Engine:
         if self.vocab.special.unknown in written:
             notices.add(number, f"the {self._output} has a gap, where the model wrote its token for unknown text.")
 
-    def _written(self, text: str, candidate: Candidate, decoding: Decoding) -> Translation:
+    def _written(self, text: str, candidate: Candidate, decoding: SearchOptions) -> Translation:
         offset = self.config.decode.length_offset
         divisor = ((offset + len(candidate.ids) + 1) / (offset + 1)) ** decoding.length_penalty
         return Translation(text, candidate.score, log_probability=candidate.score * divisor)
 
-    def _texts(self, candidates: Sequence[Candidate], decoding: Decoding) -> list[Translation]:
+    def _texts(self, candidates: Sequence[Candidate], decoding: SearchOptions) -> list[Translation]:
         return [self._written(self.vocab.decode(one.ids), one, decoding) for one in candidates]
 
 
@@ -285,17 +289,17 @@ def memory_remedy(batch_size: int | None, beam: int = 1) -> str:
     return f"{', or '.join(remedies).capitalize()}."
 
 
-def _copied(line: str, decoding: Decoding) -> Translation:
+def _copied(line: str, decoding: SearchOptions) -> Translation:
     links = tuple((word, word) for word in range(len(line.split()))) if decoding.explains else None
     return Translation(line if line.strip() else "", 0.0, alignment=links)
 
 
 def _joined(sources: Sequence[str], parts: Sequence[Translation]) -> Translation:
-    text = segmenting.join(sources, [part.text.strip() for part in parts])
+    text = segmentation.join(sources, [part.text.strip() for part in parts])
     score, total = sum(part.score for part in parts) / len(parts), sum(part.log_probability for part in parts)
     if parts[0].alignment is None:
         return Translation(text, score, log_probability=total)
     each = [
         (source, part.text, part.alignment or (), part.factors) for source, part in zip(sources, parts, strict=True)
     ]
-    return Translation(text, score, (), total, *explaining.joined(("".join(sources), text), each))
+    return Translation(text, score, (), total, *alignment.joined(("".join(sources), text), each))

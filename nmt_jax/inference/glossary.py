@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
-from nmt_jax import placeholders
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
-from nmt_jax.inference.segmenting import GRAPHEME
-from nmt_jax.placeholders import Span
+from nmt_jax.text import placeholders, scripts
+from nmt_jax.text.placeholders import Span
+from nmt_jax.text.segmentation import GRAPHEME
 
 log = logging.getLogger(__name__)
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+_UNSPACED = f"[{scripts.UNSPACED}ー]"
 _IN_WORD = rf"[\w--{_UNSPACED}]"
 _UNIT = regex.compile(rf"(?V1){_IN_WORD}+|{GRAPHEME}(?<!\s)")
 _WORD_END = regex.compile(rf"(?V1){_IN_WORD}")
@@ -48,7 +48,7 @@ class Glossary:
 
     @classmethod
     def read(cls, name: str, source_lang: str, target_lang: str) -> "Glossary":
-        tally = Tally()
+        tally = DropCounts()
         pairs = tally.usable(
             pair
             for pair in open_corpus(name, ReadOptions(source_lang, target_lang, is_glossary=True))
@@ -61,7 +61,9 @@ class Glossary:
     def find(self, text: str) -> list[Span]:
         """Each has its target term. None lies within a placeholder."""
         spans = placeholders.find(text)
-        blanked = placeholders.replaced(text, spans, [placeholders.STAND_IN * (end - start) for start, end, _ in spans])
+        blanked = placeholders.replace_spans(
+            text, spans, [placeholders.STAND_IN * (end - start) for start, end, _ in spans]
+        )
         return list(self._matches(list(_UNIT.finditer(blanked))))
 
     def check_direction(self, sources: Sequence[str]) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nmt_jax import streams
-from nmt_jax.config.schema import LONGEST_SOURCE, Config
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
 from nmt_jax.errors import UserError, suggest
-from nmt_jax.inference.backend import ANY_OPENER, Ids
+from nmt_jax.inference.backends.base import ANY_OPENER, Ids
 from nmt_jax.inference.notices import Notices
 from nmt_jax.records import SOURCE, TARGET, is_text
 from nmt_jax.streams import TARGET_PREFIX
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.vocab.annotating import Annotator
+from nmt_jax.vocab.word_annotations import WordAnnotator
 
 Input = str | Mapping[str, str]  # A source, or streams by name.
 
@@ -37,8 +37,8 @@ class Inputs:
     vocab: Vocabulary
 
     @functools.cached_property
-    def annotator(self) -> Annotator:
-        return Annotator(self.vocab)
+    def annotator(self) -> WordAnnotator:
+        return WordAnnotator(self.vocab)
 
     def line(self, number: int, given: Input, notices: Notices, of_pair: bool = False) -> Line:
         """Checks what a user gave. The streams `of_pair` may have a target's too."""
@@ -63,7 +63,7 @@ class Inputs:
             raise UserError(f"Line {number} has {idle[0]}, which this model or command does not take. Leave it out.")
         others = {name: found[name] for name in (*needed[1:], *optional) if name in found}
         for name in others:
-            if cause := streams.fault(found, name):
+            if cause := streams.mismatch_message(found, name):
                 raise UserError(f"Line {number}: {cause}")
         if not (of_pair or found[SOURCE].strip()):
             notices.add(number, "its first source is empty, so its translation is too.")
@@ -86,11 +86,11 @@ class Inputs:
             for at, (line, ids) in enumerate(zip(lines, each, strict=True)):
                 if self.annotator.has_unknown(name, ids):
                     notices.add(line.number, f"its {name} has something that the model does not know.")
-                if len(ids) > LONGEST_SOURCE:
+                if len(ids) > MAX_SOURCE_TOKENS:
                     notices.add(
-                        line.number, f"its {name} is cut to {LONGEST_SOURCE} tokens, the most that a model takes."
+                        line.number, f"its {name} is cut to {MAX_SOURCE_TOKENS} tokens, the most that a model takes."
                     )
-                    each[at] = [*ids[: LONGEST_SOURCE - 1], ids[-1]]
+                    each[at] = [*ids[: MAX_SOURCE_TOKENS - 1], ids[-1]]
         if TARGET_PREFIX in names:
             encoded[TARGET_PREFIX] = [self._prefix(line) for line in lines]
         return encoded
@@ -107,9 +107,9 @@ class Inputs:
         if not (text := line.others.get(TARGET_PREFIX, "")):
             return []
         special, (encoded,) = self.vocab.special, self.vocab.encode([text.rstrip()], TARGET)
-        if len(encoded) > LONGEST_SOURCE:
-            raise UserError(f"Line {line.number}: its prefix has more than {LONGEST_SOURCE - 1} tokens. Shorten it.")
-        lead, barred = len(special.forced), {*special.never, special.unknown}
+        if len(encoded) > MAX_SOURCE_TOKENS:
+            raise UserError(f"Line {line.number}: its prefix has more than {MAX_SOURCE_TOKENS - 1} tokens. Shorten it.")
+        lead, barred = len(special.forced_prefix), {*special.suppressed, special.unknown}
         ids = [*encoded[:lead], *(index for index in encoded[lead:-1] if index not in barred)]
         return ids + [ANY_OPENER] * text[-1].isspace()
 
@@ -131,7 +131,7 @@ def _named(number: int, given: Mapping[str, Any], notices: Notices) -> dict[str,
         if not is_text(text):
             raise UserError(f"Line {number}: its {key} is {text!r:.80}, which is not text. Give a string.")
         try:
-            found[key if role == TARGET else streams.named(key, found)] = text
+            found[key if role == TARGET else streams.stream_for_role(key, found)] = text
         except UserError as error:
             raise UserError(f"Line {number}: {error}") from None
     if SOURCE not in found:

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import regex
 
-from nmt_jax import placeholders
 from nmt_jax.inference.glossary import has_term
-from nmt_jax.inference.placing import Placer
 from nmt_jax.inference.results import Found, Translation
-from nmt_jax.placeholders import Span
+from nmt_jax.inference.tag_projection import TagProjector
+from nmt_jax.text import placeholders, scripts
+from nmt_jax.text.placeholders import Span
 
 _FOR_A_PROGRAM = re.compile(r"[{<$]|%(?!\d+$)")  # Turkish writes %50.
 _OPENS = re.compile(r"<\w[^<>]*(?<!/)>")
 _CLOSING = regex.compile(r"(?r)[\p{Term}…]+")
 _AROUND = regex.compile(r"""["'\p{Pi}\p{Pf}\p{Ps}\p{Pe}]""")
-_NO_SPACE = regex.compile(r"[\s\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]|$")
+_NO_SPACE = regex.compile(rf"[\s{scripts.CHINESE_JAPANESE}{scripts.CJK_PUNCTUATION}]|$")
 
 
 class Marked(NamedTuple):
@@ -62,21 +62,21 @@ class Protector:
 def without_invented(text: str, with_addresses: bool = False) -> str:
     """For the translation of a text that has no placeholder. A program would fail on one."""
     spans = [span for span in placeholders.find(text) if with_addresses or _FOR_A_PROGRAM.match(span.text)]
-    return _tidied(placeholders.replaced(text, spans, [" "] * len(spans))) if spans else text
+    return _tidied(placeholders.replace_spans(text, spans, [" "] * len(spans))) if spans else text
 
 
 def _with_markers(one: Marked) -> str:
-    return placeholders.replaced(*one, list(map(placeholders.marker, range(len(one.spans)))))
+    return placeholders.replace_spans(*one, list(map(placeholders.marker, range(len(one.spans)))))
 
 
 def _without_markers(one: Marked, text: str) -> str:
     if sorted(map(int, placeholders.MARKER.findall(text))) != list(range(len(one.spans))):
         return ""
-    return placeholders.unmasked(text, [span.text for span in one.spans])
+    return placeholders.unmask(text, [span.text for span in one.spans])
 
 
 def _written_out(one: Marked) -> str:
-    return placeholders.replaced(*one, [span.text for span in one.spans])
+    return placeholders.replace_spans(*one, [span.text for span in one.spans])
 
 
 def _has_all(marked: Marked, text: str) -> bool:
@@ -127,7 +127,7 @@ def _put_back(bare: str, translation: Translation, inserts: Sequence[_Insert]) -
     """Each goes between two words, by the alignment or else by proportion, and none before an earlier one."""
     text = without_invented(translation.text.strip(), with_addresses=True)
     ending = closing.start() if (closing := _CLOSING.match(text)) else len(text)
-    places = _places(bare, Placer(bare, text, translation.alignment or (), ()), inserts, ending, len(text))
+    places = _places(bare, TagProjector(bare, text, translation.alignment or (), ()), inserts, ending, len(text))
     pieces, done, wants_space = [], 0, False
     for place, insert in zip(places, inserts, strict=True):
         pieces += [(text[done:place].strip(), wants_space), (insert.text, insert.space_before)]
@@ -135,7 +135,7 @@ def _put_back(bare: str, translation: Translation, inserts: Sequence[_Insert]) -
     return _joined([*pieces, (text[done:].strip(), wants_space and done != ending)])
 
 
-def _places(bare: str, placer: Placer, inserts: Sequence[_Insert], ending: int, length: int) -> list[int]:
+def _places(bare: str, placer: TagProjector, inserts: Sequence[_Insert], ending: int, length: int) -> list[int]:
     """Tags that held words get one at least, for an empty link could not be clicked."""
     wanted = (min(placer(one.offset), ending) if one.offset < len(bare) else length for one in inserts)
     places = [0, *itertools.accumulate(wanted, max), length]

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
-from nmt_jax.inference import explaining
+from nmt_jax.inference.alignment import Links, Values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,8 +12,8 @@ class Translation:
     score: float  # The log-probability over the length penalty. A line that was split has the mean of its parts.
     words: tuple[str, ...] = ()  # Those that a tagger has tagged.
     log_probability: float = 0.0
-    alignment: explaining.Links | None = None  # If it was asked for: pairs of a source word and a target word.
-    factors: explaining.Values = ()  # Likewise: for each target factor, the value of each word.
+    alignment: Links | None = None  # If it was asked for: pairs of a source word and a target word.
+    factors: Values = ()  # Likewise: for each target factor, the value of each word.
 
 
 class Found(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from nmt_jax.data.lexicon import NULL, Lexicon
+from nmt_jax.inference.lexical_table import NULL, Lexicon
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)

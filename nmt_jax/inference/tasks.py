@@ -5,17 +5,17 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax.data.tokens import Sequences, as_read
+from nmt_jax.data.tokens import Sequences, model_streams
 from nmt_jax.errors import out_of_memory
-from nmt_jax.inference.backend import Candidate, Decoding, Ids, Others, check_batch
+from nmt_jax.inference.backends.base import Candidate, Ids, Others, SearchOptions, check_batch
 from nmt_jax.inference.engine import Engine, Translation, memory_remedy
 from nmt_jax.inference.inputs import Input, Line
+from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.notices import Notices
-from nmt_jax.inference.opening import Running
 from nmt_jax.metrics.perplexity import perplexities
-from nmt_jax.problems import tokenizers
+from nmt_jax.problems import word_tokenizers
 from nmt_jax.records import TARGET
-from nmt_jax.vocab.labels import Labels
+from nmt_jax.vocab.labels import LabelVocabulary
 
 _NOTHING = [Translation("", 0.0)]
 
@@ -25,7 +25,7 @@ class _Tokenizing(Engine):
 
     def tokenized(self, line: str) -> str:
         name = self.config.data.tokenizer
-        return "\t".join(" ".join(tokenizers.find(name)(part)) for part in line.split("\t")) if name else line
+        return "\t".join(" ".join(word_tokenizers.find(name)(part)) for part in line.split("\t")) if name else line
 
     def as_examples(self, pairs: Iterable[tuple[Input, str]]) -> Iterable[tuple[Input, str]]:
         notices = Notices()
@@ -35,22 +35,26 @@ class _Tokenizing(Engine):
         notices.close()
 
     def _window(
-        self, lines: Sequence[Line], decoding: Decoding, as_is: bool, notices: Notices
+        self, lines: Sequence[Line], decoding: SearchOptions, as_is: bool, notices: Notices
     ) -> list[list[Translation]]:
         texts = {line.number: line.text if as_is else self.tokenized(line.text) for line in lines}
         found = self._outputs(texts, decoding, notices)
         return [found.get(number, _NOTHING) for number in texts]
 
-    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+    def _outputs(
+        self, texts: dict[int, str], decoding: SearchOptions, notices: Notices
+    ) -> dict[int, list[Translation]]:
         raise NotImplementedError
 
 
-class Continuer(_Tokenizing):
+class TextGenerator(_Tokenizing):
     """A language model: it completes each line, which may be empty."""
 
     _output, _longest_scored = "text", None
 
-    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+    def _outputs(
+        self, texts: dict[int, str], decoding: SearchOptions, notices: Notices
+    ) -> dict[int, list[Translation]]:
         prompts = [text.rstrip() for text in texts.values()]
         encoded, most = self._encode(prompts, list(texts), notices, most=None), self.config.data.max_length
         for number in (number for number, ids in zip(texts, encoded, strict=True) if len(ids) > most):
@@ -68,7 +72,7 @@ class Continuer(_Tokenizing):
 
     def _scores(self, sources: list[Ids], targets: list[Ids], batch_size: int | None, others: Others) -> list[float]:
         """A long text is split as in training. Its prompt goes before the first chunk."""
-        most, end = self.config.data.max_length, [self.vocab.special.end]
+        most, end = self.config.data.max_length, [self.vocab.special.eos]
         chunks, counts = _lists(Sequences.of(targets).in_chunks(most)), [-(-len(ids) // most) for ids in targets]
         prompts = [
             end if at else ids[-most:] for ids, count in zip(sources, counts, strict=True) for at in range(count)
@@ -80,19 +84,21 @@ class Continuer(_Tokenizing):
         """The lines are split or joined as in training."""
         text = Sequences.of(self._encode(lines, range(1, len(lines) + 1), notices := Notices(), TARGET, most=None))
         notices.close()
-        chunks = _lists(as_read({TARGET: text}, self.config)[TARGET])
+        chunks = _lists(model_streams({TARGET: text}, self.config)[TARGET])
         with out_of_memory(memory_remedy(batch_size := check_batch(batch_size))):
-            scores = self._backend.score([[self.vocab.special.end]] * len(chunks), chunks, batch_size)
+            scores = self._backend.score([[self.vocab.special.eos]] * len(chunks), chunks, batch_size)
         return perplexities(-math.fsum(scores), int(text.lengths.sum()), lines)
 
 
 class Classifier(_Tokenizing):
     @property
     def takes_pairs(self) -> bool:
-        assert isinstance(self.vocab, Labels)
+        assert isinstance(self.vocab, LabelVocabulary)
         return self.vocab.pairs
 
-    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
+    def _outputs(
+        self, texts: dict[int, str], decoding: SearchOptions, notices: Notices
+    ) -> dict[int, list[Translation]]:
         texts, most = {number: text for number, text in texts.items() if text.strip()}, self.config.data.max_length
         sources = self._encode(list(texts.values()), list(texts), notices, most=None)
         for (number, text), ids in zip(texts.items(), sources, strict=True):
@@ -100,14 +106,16 @@ class Classifier(_Tokenizing):
                 notices.add(number, "the model takes two texts with a tab between them, and this is one.")
             if len(ids) > most:
                 notices.add(number, f"the model reads only {most} of its tokens (see data.max_length).")
-        sources = _lists(Sequences.of(sources).cut(most, self.vocab.special.end))
+        sources = _lists(Sequences.of(sources).cut(most, self.vocab.special.eos))
         found = self._run(sources, [(number, 0) for number in texts], decoding)
         return {number: self._texts(candidates, decoding) for number, candidates in zip(texts, found, strict=True)}
 
 
 class Tagger(_Tokenizing):
-    def _outputs(self, texts: dict[int, str], decoding: Decoding, notices: Notices) -> dict[int, list[Translation]]:
-        assert isinstance(self.vocab, Labels)
+    def _outputs(
+        self, texts: dict[int, str], decoding: SearchOptions, notices: Notices
+    ) -> dict[int, list[Translation]]:
+        assert isinstance(self.vocab, LabelVocabulary)
         words = {number: text.split() for number, text in texts.items() if text.strip()}
         spelt = self.vocab.words(set(itertools.chain(*words.values())))
         parts = {number: list(self._parts([spelt[word] for word in own])) for number, own in words.items()}
@@ -131,16 +139,16 @@ class Tagger(_Tokenizing):
         most, part = self.config.data.max_length, list[int]()
         for ids in words:
             if part and len(part) + len(ids) >= most:
-                yield [*part, self.vocab.special.end]
+                yield [*part, self.vocab.special.eos]
                 part = []
             part += ids[: most - 1 - most % 2]  # An odd count, so that it does not end in glue.
-        yield [*part, self.vocab.special.end]
+        yield [*part, self.vocab.special.eos]
 
 
 def _lists(sequences: Sequences) -> list[Ids]:
     return [ids.tolist() for ids in sequences.take(slice(None))]
 
 
-def engine_for(model: Running) -> Engine:
-    engines = {"translation": Engine, "language_model": Continuer, "classification": Classifier, "tagging": Tagger}
+def engine_for(model: LoadedModel) -> Engine:
+    engines = {"translation": Engine, "language_model": TextGenerator, "classification": Classifier, "tagging": Tagger}
     return engines[model.config.data.task](model)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from nmt_jax.checkpoints.model_folder import StoredModel
+from nmt_jax.config.schema import check_argument
 from nmt_jax.errors import UserError
-from nmt_jax.inference.backend import checked_like
 from nmt_jax.vocab.factored import factors_of
 
 
 def shares(weights: Sequence[float] | None, count: int) -> tuple[float, ...]:
-    given = checked_like("weights", (1,) * count if weights is None else weights, "data.weights")
+    given = check_argument("weights", (1,) * count if weights is None else weights, "data.weights")
     if len(given) != count or not all(given) or not math.isfinite(sum(given)):
         raise UserError(f"weights is {list(given)}, and there are {count} model(s). Give one above 0 for each.")
     return tuple(weight / sum(given) for weight in given)
@@ -26,7 +26,7 @@ def check_alike(names: Sequence[str], models: Sequence[StoredModel]) -> None:
 
 
 def _traits(model: StoredModel) -> dict[str, Any]:
-    spelling, config = model.vocab.spelling(), model.config
+    spelling, config = model.vocab.tokenizer_spec(), model.config
     return {
         "data.task": config.data.task,
         "data.tokenizer": config.data.tokenizer,

@@ -5,14 +5,15 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nmt_jax import logs
+from nmt_jax.config.schema import check_argument
 from nmt_jax.errors import UserError
-from nmt_jax.inference.backend import Decoding, checked_like
+from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.inputs import Input
-from nmt_jax.inference.opening import Options, start
+from nmt_jax.inference.load import LoadOptions, load_model
 from nmt_jax.inference.results import Translation
 from nmt_jax.inference.tasks import engine_for
 from nmt_jax.inference.windows import in_windows
+from nmt_jax.io import logs
 from nmt_jax.records import Direction, is_text
 
 Name = str | os.PathLike[str]
@@ -55,26 +56,26 @@ class Translator:
         glossary: Name | None = None,
     ) -> None:
         if isinstance(step, list | tuple):
-            step = [checked_like("step", one, "train.steps") for one in step] or None
+            step = [check_argument("step", one, "train.steps") for one in step] or None
         elif step is not None:
-            step = checked_like("step", step, "train.steps")
+            step = check_argument("step", step, "train.steps")
         names = [model] if isinstance(model, str | os.PathLike) else model
         if not (isinstance(names, list | tuple) and names and all(isinstance(one, str | os.PathLike) for one in names)):
             raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
         table, chosen = (
             os.fspath(shortlist) if shortlist else None,
-            checked_like("mesh.devices", devices, "mesh.devices"),
+            check_argument("mesh.devices", devices, "mesh.devices"),
         )
-        options = Options(average, weights, ensemble, table, shortlist_size, chosen)
+        options = LoadOptions(average, weights, ensemble, table, shortlist_size, chosen)
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
-            checked_like(name, "" if text is None else text, "data.prefix")
+            check_argument(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
-        with logs.unconfigured():
-            running = start(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options)
+        with logs.preserve_root_logger():
+            running = load_model(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options)
         self._engine = engine_for(running)
         if glossary is not None:
             path = os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary
-            self._engine.use_glossary(checked_like("glossary", path, "data.prefix"))
+            self._engine.use_glossary(check_argument("glossary", path, "data.prefix"))
 
     def translate(
         self,
@@ -88,7 +89,7 @@ class Translator:
         no_repeat_ngram: int = 0,
     ) -> list[str]:
         """One translation for each line. Lines are split into sentences first, unless `as_is` is set."""
-        decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, 1, batch_size)
+        decoding = SearchOptions.choose(self._engine.config.decode, beam, length_penalty, 1, batch_size)
         return [
             translations[0].text
             for translations in self._translate(lines, decoding.steered(unknown, no_repeat_ngram), as_is)
@@ -107,7 +108,7 @@ class Translator:
         align: bool = False,
     ) -> list[list[Translation]]:
         """Up to `n` translations of each whole line, best first. With `align`, they have alignments and factors."""
-        decoding = Decoding.choose(self._engine.config.decode, beam, length_penalty, n, batch_size)
+        decoding = SearchOptions.choose(self._engine.config.decode, beam, length_penalty, n, batch_size)
         return self._translate(lines, decoding.steered(unknown, no_repeat_ngram, align), as_is=False, whole=True)
 
     def sample(
@@ -125,7 +126,7 @@ class Translator:
         align: bool = False,
     ) -> list[list[Translation]]:
         """`n` random outputs for each whole line, best first. The same lines and `seed` give the same again."""
-        decoding = Decoding.choose(
+        decoding = SearchOptions.choose(
             self._engine.config.decode,
             None,
             None,
@@ -149,7 +150,7 @@ class Translator:
         return list(itertools.chain.from_iterable(self._engine.score(windows, batch_size)))
 
     def _translate(
-        self, lines: Iterable[Input], decoding: Decoding, as_is: bool, whole: bool = False
+        self, lines: Iterable[Input], decoding: SearchOptions, as_is: bool, whole: bool = False
     ) -> list[list[Translation]]:
         windows = self._engine.translate(in_windows(_texts(lines)), decoding, as_is, whole)
         return [translations for window in windows for _, translations in window]

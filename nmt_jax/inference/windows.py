@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, TypeVar
 
-from nmt_jax import hosts
+from nmt_jax.parallel import hosts
 from nmt_jax.records import Example
 
 T = TypeVar("T")
@@ -44,11 +44,11 @@ def _characters(item: object) -> int:
     return sum(map(_characters, item)) if isinstance(item, tuple | list) else 0
 
 
-def examples_from_lead(corpus: Callable[[], Iterable[Example]]) -> Iterator[list[Example]]:
+def examples_from_primary(corpus: Callable[[], Iterable[Example]]) -> Iterator[list[Example]]:
     """Windows of what `corpus()` yields on the lead host, on every host."""
     if hosts.count() == 1:
         return in_windows(corpus())
-    windows = hosts.stream_from_lead(lambda: in_windows(map(dataclasses.asdict, corpus())))
+    windows = hosts.stream_from_primary(lambda: in_windows(map(dataclasses.asdict, corpus())))
     return ([Example(**fields) for fields in window] for window in windows)
 
 

@@ -18,7 +18,7 @@ from nmt_jax.errors import UserError
 
 _DEFAULT_GIGABYTES = 20
 _DAY = 24 * 3600
-MOST_IDLE_DAYS = 30
+MAX_IDLE_DAYS = 30
 # The name of an entry in each section. NMT_JAX_CACHE may be a folder with other things in it, which are left alone.
 _SECTIONS = {
     "downloads": re.compile(r"[\da-f]{32}"),
@@ -55,7 +55,7 @@ def cache_folder() -> Path:
     return root
 
 
-def most_bytes() -> float:
+def max_bytes() -> float:
     """The cache's limit of size, from `NMT_JAX_CACHE_GB`."""
     text = os.environ.get("NMT_JAX_CACHE_GB") or str(_DEFAULT_GIGABYTES)
     with contextlib.suppress(ValueError):
@@ -75,10 +75,10 @@ def mark_used(entry: Path) -> None:
 
 def prune(in_use: Collection[Path] = ()) -> None:
     """Removes entries that have long been idle, and then the least recently used until the rest fit the limit."""
-    entries, limit = sorted(_entries()), most_bytes()
+    entries, limit = sorted(_entries()), max_bytes()
     total, now = sum(entry.size for entry in entries), time.time()
     for entry in entries:
-        if total <= limit and entry.last_used > now - MOST_IDLE_DAYS * _DAY:
+        if total <= limit and entry.last_used > now - MAX_IDLE_DAYS * _DAY:
             return
         if entry.path not in in_use and _remove(entry.path):
             total -= entry.size

@@ -61,7 +61,7 @@ def in_use() -> list[Path]:
 
 
 def _current_copy(name: str) -> _Copy:
-    name = url_secrets.hidden(name)
+    name = url_secrets.redact(name)
     url, pinned = url_secrets.revealed(name), _pinned[-1] if _pinned else {}
     if url in pinned and pinned[url].file.exists():
         return pinned[url]

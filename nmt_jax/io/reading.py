@@ -25,7 +25,7 @@ from nmt_jax.io.paths import ARCHIVES, COMPRESSIONS, file_name, is_url, path, sp
 
 log = logging.getLogger(__name__)
 
-LONGEST_LINE = 1_000_000  # characters
+MAX_LINE_CHARACTERS = 1_000_000  # characters
 _MOST_UNPACKED_A_BYTE, _ANY_UNPACKED = 800, 2**24  # Text unpacks to some 3 to 50 times its size.
 _NEED_SEEKING = (*ARCHIVES, ".p8z", ".xlsx", ".xlsm", ".parquet")
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
@@ -218,7 +218,7 @@ def read_lines(name: str, encoding: str = "", separators: str = "") -> Iterator[
 def _lines(chunks: Iterator[str], name: str, separators: str, may_wait: bool) -> Iterator[str]:
     """An LF, with any CRs before it, ends a line. A CR alone does so only in a file whose lines all end that way."""
     number, unfinished = 0, ""
-    for chunk in line_ends.with_lf_ends(chunks, LONGEST_LINE, separators, may_wait):
+    for chunk in line_ends.with_lf_ends(chunks, MAX_LINE_CHARACTERS, separators, may_wait):
         *lines, unfinished = (unfinished + chunk).split("\n")
         for line in lines:
             number += 1
@@ -230,9 +230,9 @@ def _lines(chunks: Iterator[str], name: str, separators: str, may_wait: bool) ->
 
 
 def _check_length(line: str, name: str, number: int) -> None:
-    if len(line) > LONGEST_LINE:
+    if len(line) > MAX_LINE_CHARACTERS:
         raise UserError(
-            f"{name}, line {number}: longer than the limit of {LONGEST_LINE:,} characters. "
+            f"{name}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters. "
             "Put one sentence or paragraph on each line."
         )
 

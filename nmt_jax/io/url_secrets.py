@@ -28,7 +28,7 @@ _urls: dict[str, str] = {}  # By public name.
 _lock = threading.Lock()
 
 
-def hidden(text: str) -> str:
+def redact(text: str) -> str:
     """`text` with the public name of each URL in it. Applying it twice changes nothing more."""
     return _URL.sub(lambda match: _public_name(match[0]), text)
 

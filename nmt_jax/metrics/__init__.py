@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from nmt_jax.config.schema import COMMAND, METRICS
 
 
-def described(values: Mapping[str, float], prefix: str = "") -> str:
+def format_scores(values: Mapping[str, float], prefix: str = "") -> str:
     """The scores among `values`, as in "BLEU 31.2 (en-de 30.0, en-fr 32.4), chrF 55.0"."""
     found = []
     for name, title in METRICS.items():

@@ -7,30 +7,30 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import ops
 from nmt_jax.models.layers import Linear
+from nmt_jax.parallel import mesh as meshes
 
 
-class Memory(NamedTuple):
+class KeyValues(NamedTuple):
     """What attention looks at."""
 
     keys: Float[Array, "batch heads length head"]
     values: Float[Array, "batch heads length head"]
 
 
-Look = Callable[[Array, Any, Array | None], Array]  # From queries, a memory and a bias to the mixed values.
+AttentionFn = Callable[[Array, Any, Array | None], Array]  # From queries, a memory and a bias to the mixed values.
 
 
-class Order(NamedTuple):
+class PositionEncoding(NamedTuple):
     """What tells self-attention of word order, if the embeddings do not."""
 
     waves: Float[Array, "batch length head"] | None = None  # They turn queries and keys.
     bias: Float[Array, "heads queries keys"] | None = None
 
 
-UNORDERED = Order()
+UNORDERED = PositionEncoding()
 
 
 def _rotate(x: Float[Array, "batch heads length head"], waves: Float[Array, "batch length head"] | None) -> Array:
@@ -52,15 +52,15 @@ class Attention(nnx.Module):
         self.value = Linear(heads, embed, dtype=dtype, bias=config.biases)
         self.out = Linear(embed, heads, dtype=dtype, bias=config.biases, gain=ops.BRANCH_GAIN)
 
-    def remember(self, x: Float[Array, "batch length embed"], order: Order = UNORDERED) -> Memory:
-        return Memory(_rotate(self._split(self.key(x)), order.waves), self._split(self.value(x)))
+    def remember(self, x: Float[Array, "batch length embed"], order: PositionEncoding = UNORDERED) -> KeyValues:
+        return KeyValues(_rotate(self._split(self.key(x)), order.waves), self._split(self.value(x)))
 
     def __call__(
         self,
         x: Float[Array, "batch queries embed"],
         memory: Any,
-        look: Look,
-        order: Order = UNORDERED,
+        look: AttentionFn,
+        order: PositionEncoding = UNORDERED,
     ) -> Float[Array, "batch queries embed"]:
         queries = _rotate(self._split(self.query(x)), order.waves)
         mixed = look(queries * queries.shape[-1] ** -0.5, memory, order.bias)
@@ -68,4 +68,4 @@ class Attention(nnx.Module):
 
     def _split(self, x: Float[Array, "batch length embed"]) -> Float[Array, "batch heads length head"]:
         x = x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)
-        return meshes.split(x, "rows", "heads")
+        return meshes.constrain(x, "rows", "heads")

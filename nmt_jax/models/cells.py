@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import ops
 from nmt_jax.models.layers import Linear, weight
-from nmt_jax.models.ops import Noise
+from nmt_jax.models.ops import DropoutRng
 from nmt_jax.records import Stream
 
 Hidden = tuple[Float[Array, "*batch embed"], ...]  # The output, and then an LSTM's memory.
@@ -46,7 +46,7 @@ class Cell(nnx.Module):
     def empty(self, *shape: int) -> Hidden:
         return (jnp.zeros((*shape, self.width)),) * (1 + self.is_lstm)
 
-    def masks(self, rows: Stream, noise: Noise | None) -> Float[Array, "rows length embed"] | None:
+    def masks(self, rows: Stream, noise: DropoutRng | None) -> Float[Array, "rows length embed"] | None:
         """Recurrent dropout: an example loses the same units at each of its steps."""
         if noise is None or not self.rate:
             return None
@@ -63,7 +63,7 @@ class Cell(nnx.Module):
         new = jnp.tanh(projected[..., -self.width :] + reset * own[..., -self.width :])
         return (keep * hidden[0] + (1 - keep) * new,)
 
-    def over(self, x: Array, rows: Stream, noise: Noise | None, *, backwards: bool = False) -> Array:
+    def over(self, x: Array, rows: Stream, noise: DropoutRng | None, *, backwards: bool = False) -> Array:
         """The output at each place of `rows`."""
 
         def step(hidden: Hidden, given: Any) -> tuple[Hidden, Array]:

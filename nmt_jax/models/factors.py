@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from nmt_jax.config.schema import Factor
 from nmt_jax.models.layers import Linear
-from nmt_jax.records import FIRST_VALUE
+from nmt_jax.records import FIRST_FACTOR
 
 
 class Table(nnx.Module):
@@ -30,7 +30,7 @@ class Table(nnx.Module):
 
     def likeliest(self, features: Array, words: Linear) -> Int[Array, "*batch"]:
         features, output = self.output(features, words)
-        return output(features)[..., FIRST_VALUE:].argmax(-1) + FIRST_VALUE
+        return output(features)[..., FIRST_FACTOR:].argmax(-1) + FIRST_FACTOR
 
 
 class Factors(nnx.Module):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import ops
+from nmt_jax.parallel import mesh as meshes
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
@@ -25,7 +25,7 @@ def weight(axes: dict[str, int], *, mean: float = 0.0, deviation: float = 0.0, d
     return nnx.Param(shape, axes=tuple(axes), mean=mean, deviation=deviation)
 
 
-def is_table(axes: tuple[str, ...]) -> bool:
+def is_embedding_table(axes: tuple[str, ...]) -> bool:
     """Whether a matrix has a row for each token, or for each value of a factor."""
     return axes[0] in ("vocab", "values")
 
@@ -55,26 +55,26 @@ class Linear(nnx.Module):
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         outputs, inputs = self.matrix.axes
-        flat = meshes.split(x.reshape(-1, x.shape[-1]), "rows", inputs)
+        flat = meshes.constrain(x.reshape(-1, x.shape[-1]), "rows", inputs)
         if self.row_scale is None:
             y = ops.matmul(flat, self.matrix[...], self.dtype)
         else:
             y = ops.int8_matmul(flat, self.matrix[...], self.row_scale[...])
         if self.adapter is not None:
             y += self.adapter(flat, self.dtype)
-        y = meshes.split(y, "rows", outputs).reshape(*x.shape[:-1], y.shape[-1])
+        y = meshes.constrain(y, "rows", outputs).reshape(*x.shape[:-1], y.shape[-1])
         return y if self.bias is None else y + self.bias[...]
 
     def table(self) -> Float[Array, "outputs inputs"]:
         """The matrix with each of its rows whole on a device."""
-        return meshes.gathered(self.matrix[...], self.matrix.axes)
+        return meshes.gather_over_fsdp(self.matrix[...], self.matrix.axes)
 
     def rows(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch inputs"]:
         """Uses the matrix as an embedding table."""
         table = self.table()
         if table.dtype == jnp.bfloat16:  # Or a CPU would widen all of it ahead of the search's loop.
             table, ids = jax.lax.optimization_barrier((table, ids))
-        rows = meshes.split(table[ids], "rows").astype(jnp.float32)
+        rows = meshes.constrain(table[ids], "rows").astype(jnp.float32)
         return rows if self.row_scale is None else rows * self.row_scale[...][ids][..., None]
 
 

@@ -9,9 +9,9 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models.base import Reading, State
-from nmt_jax.models.layers import Adapter, Linear, is_table
-from nmt_jax.models.ops import Noise
+from nmt_jax.models.base import DecoderOutput, DecodeState
+from nmt_jax.models.layers import Adapter, Linear, is_embedding_table
+from nmt_jax.models.ops import DropoutRng
 from nmt_jax.models.rnn import Rnn
 from nmt_jax.models.transformer import Transformer
 from nmt_jax.records import Batch, SpecialIds
@@ -28,16 +28,16 @@ class Model(Protocol):
     def output(self) -> Linear:
         """The projection onto the vocabulary. It stands apart so that the loss can fuse it with the softmax."""
 
-    def features(self, batch: Batch, noise: Noise | None = None) -> Float[Array, "rows length embed"]:
+    def features(self, batch: Batch, noise: DropoutRng | None = None) -> Float[Array, "rows length embed"]:
         """What predicts each target token from the source and the tokens before it. `noise` turns dropout on."""
 
-    def read(self, batch: Batch, noise: Noise | None = None, *, aligns: bool = False) -> Reading:
+    def read(self, batch: Batch, noise: DropoutRng | None = None, *, aligns: bool = False) -> DecoderOutput:
         """The features and, if it `aligns`, the attention that serves as each target token's alignment."""
 
     def factor_outputs(self, features: Array) -> list[tuple[Array, Linear]]:
         """For each target factor, what gives its logits: the second applied to the first. They are one place late."""
 
-    def start(self, batch: Batch, beams: int, length: int) -> State:
+    def prefill(self, batch: Batch, beams: int, length: int) -> DecodeState:
         """Reads one source a row, and returns the state in which `beams` hypotheses of up to `length` tokens grow."""
 
     def step(
@@ -45,10 +45,12 @@ class Model(Protocol):
     ) -> tuple[Float[Array, "batch beams vocab"], Any]:
         """Takes each hypothesis's latest token, and returns the logits of its token at `position`."""
 
-    def advance(self, state: Any, tokens: Array, position: Array, /) -> tuple[Float[Array, "batch beams embed"], State]:
+    def step_features(
+        self, state: Any, tokens: Array, position: Array, /
+    ) -> tuple[Float[Array, "batch beams embed"], DecodeState]:
         """As `step`, but with the features in place of the logits."""
 
-    def follow(self, state: Any, parents: Int[Array, "batch beams"], /) -> Any:
+    def reorder_cache(self, state: Any, parents: Int[Array, "batch beams"], /) -> Any:
         """Makes each hypothesis the continuation of its parent."""
 
 
@@ -79,10 +81,12 @@ class Network:
         self._declared = {".".join(map(str, path)): declared for path, declared in nnx.to_flat_state(state)}
         self.shapes = {name: declared.get_raw_value().shape for name, declared in self._declared.items()}
         self.axes: dict[str, tuple[str, ...]] = {name: declared.axes for name, declared in self._declared.items()}
-        self.layer_matrices = [name for name in self.axes if name.endswith(".matrix") and not is_table(self.axes[name])]
+        self.layer_matrices = [
+            name for name in self.axes if name.endswith(".matrix") and not is_embedding_table(self.axes[name])
+        ]
 
     def initial_weights(self, seed: int | Array) -> Weights:
-        noise = Noise(seed)
+        noise = DropoutRng(seed)
         return {
             name: noise.uniform(self.shapes[name], declared.deviation)
             if declared.deviation

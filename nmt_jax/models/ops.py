@@ -10,10 +10,10 @@ from jax import lax
 from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float, Int, UInt32
 
-from nmt_jax import mesh as meshes
+from nmt_jax.parallel import mesh as meshes
 
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
-HIDDEN = -1e9  # The score of what attention may not see.
+MASK_VALUE = -1e9  # The score of what attention may not see.
 _FEW_TOKENS = 128
 _MOST_LOGITS = 2**27  # That a device holds at once in training.
 
@@ -35,7 +35,7 @@ def _activation(x: Array, y: Array, y_axis: int) -> Array:
     return dot(x, y, y_axis, jnp.float32 if meshes.platform() == "cpu" else x.dtype).astype(jnp.float32)
 
 
-def pinned(x: Array) -> Array:
+def materialize(x: Array) -> Array:
     """XLA folds a transpose into the product beside it, but its fast CPU kernels do not take that form."""
     if meshes.platform() != "cpu" or meshes.is_partitioning():  # The partitioner would gather all of `x` to pin it.
         return x
@@ -53,8 +53,8 @@ def from_bits(x: Array) -> Array:
 
 def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens in"]) -> Float[Array, "out in"]:
     if grad.shape[-1] < x.shape[-1]:
-        return pinned(dot(pinned(grad.mT), x, 0))
-    return pinned(dot(pinned(x.mT), grad, 0)).mT
+        return materialize(dot(materialize(grad.mT), x, 0))
+    return materialize(dot(materialize(x.mT), grad, 0)).mT
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -63,7 +63,7 @@ def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: 
     few = isinstance(x.shape[0], int) and x.shape[0] <= _FEW_TOKENS
     if few and meshes.platform() == "cpu":
         # A CPU's kernel first copies its second operand into blocks. Here, turning the result costs less than that.
-        return pinned(dot(weight.astype(dtype), x.astype(dtype), 1)).T
+        return materialize(dot(weight.astype(dtype), x.astype(dtype), 1)).T
     return _matmul_forward(x, weight, dtype)[0]
 
 
@@ -105,7 +105,7 @@ def _log_partition_forward(x: Array, table: Array, real: Array, dtype: str) -> t
     with_ones = jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1)
 
     def chunk(x: Array, real: Array) -> tuple[tuple[Array, Array], Array]:
-        logits = meshes.split(dot(x, table, 1), "rows", "vocab")
+        logits = meshes.constrain(dot(x, table, 1), "rows", "vocab")
         top = logits.max(-1, keepdims=True)
         odds = jnp.exp(logits - top).astype(dtype)
         both = dot(odds, with_ones, 0)
@@ -118,7 +118,7 @@ def _log_partition_forward(x: Array, table: Array, real: Array, dtype: str) -> t
         found, of_x = chunk(*rows)
         return jax.tree.map(jnp.add, sums, found), of_x
 
-    needed = math.ceil(len(x) * len(table) / (_MOST_LOGITS * meshes.sharers()))
+    needed = math.ceil(len(x) * len(table) / (_MOST_LOGITS * meshes.partition_count()))
     count = next((count for count in range(needed, len(x)) if len(x) % count == 0), len(x))
     if count == 1:
         (value, of_table), of_x = chunk(x, real)
@@ -142,7 +142,7 @@ def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
     return x ^ (x >> 16)
 
 
-class Noise:
+class DropoutRng:
     """Random bits as a hash of (seed, draw, index): cheaper than threefry to compile and run, and alike on any mesh."""
 
     def __init__(self, *seeds: int | Array, shard: int | Array = 0) -> None:
@@ -153,9 +153,9 @@ class Noise:
             self._key = _mix(self._key + jnp.asarray(seed).astype(jnp.uint32) + jnp.uint32(0x9E3779B9))
         self._draws = 0
 
-    def branch(self, number: int | Array) -> "Noise":
+    def branch(self, number: int | Array) -> "DropoutRng":
         """Draws of its own for each `number`, which may be a loop's counter."""
-        return Noise(self._key, number, shard=self._shard)
+        return DropoutRng(self._key, number, shard=self._shard)
 
     def bits(self, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
         self._draws += 1
@@ -169,7 +169,7 @@ class Noise:
         return ((self.bits(shape) >> 8).astype(jnp.float32) / 2**23 - 1) * (deviation * math.sqrt(3))
 
 
-def dropout(x: Array, rate: float, noise: Noise | None) -> Array:
+def dropout(x: Array, rate: float, noise: DropoutRng | None) -> Array:
     """Zeroes a share `rate` of `x` and keeps its mean. Without noise, that is outside training, it does nothing."""
     if noise is None or not rate:
         return x
@@ -200,7 +200,7 @@ def _attend_forward(
 ) -> tuple[Array, Any]:
     query, key, value = (x.astype(attention_dtype(dtype)) for x in (query, key, value))
     scores = dot(query, key, 1)
-    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, HIDDEN)
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, MASK_VALUE)
     odds = jnp.exp(scores - scores.max(-1, keepdims=True))
     total, odds = odds.sum(-1, keepdims=True), odds.astype(value.dtype)
     out = _activation(odds, value, 0) / total

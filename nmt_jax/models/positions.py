@@ -13,7 +13,7 @@ def sinusoids(config: ModelConfig, longest: int) -> np.ndarray:
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
 
 
-def distance_classes(config: ModelConfig, longest: int, *, causal: bool) -> np.ndarray:
+def relative_position_buckets(config: ModelConfig, longest: int, *, causal: bool) -> np.ndarray:
     """The class of a key that lies d places after its query, at index d + `longest`.
 
     Half of the classes are single distances, and the rest grow geometrically. An encoder has a set for each direction.

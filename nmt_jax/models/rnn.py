@@ -10,11 +10,11 @@ from jaxtyping import Array, Bool, Float
 
 from nmt_jax.config.schema import ModelConfig
 from nmt_jax.models import ops
-from nmt_jax.models.base import EncoderDecoder, Reading
+from nmt_jax.models.base import DecoderOutput, EncoderDecoder
 from nmt_jax.models.cells import Cell, Hidden, along
 from nmt_jax.models.layers import Linear, Norm
-from nmt_jax.models.ops import Noise
-from nmt_jax.records import TARGET, Batch, SpecialIds, Stream
+from nmt_jax.models.ops import DropoutRng
+from nmt_jax.records import Batch, SpecialIds, Stream
 
 
 class Source(NamedTuple):
@@ -38,7 +38,7 @@ class EncoderLayer(nnx.Module):
         self.forwards = Cell(config, config.width, width, dtype)
         self.backwards = Cell(config, config.width, width, dtype) if config.bidirectional else None
 
-    def __call__(self, x: Array, rows: Stream, noise: Noise | None) -> Array:
+    def __call__(self, x: Array, rows: Stream, noise: DropoutRng | None) -> Array:
         y = self.forwards.over(x, rows, noise)
         if self.backwards is None:
             return y
@@ -55,7 +55,7 @@ class Encoder(nnx.Module):
         self.norm = Norm(config)
         self.query, self.key, self.value = (Linear(heads, embed, dtype=dtype) for _ in range(3))
 
-    def __call__(self, x: Array, rows: Stream, noise: Noise | None) -> Source:
+    def __call__(self, x: Array, rows: Stream, noise: DropoutRng | None) -> Source:
         x = ops.dropout(x, self.config.dropout, noise)
         for layer in self.layers:
             y = ops.dropout(
@@ -68,7 +68,7 @@ class Encoder(nnx.Module):
     def attend(self, x: Float[Array, "batch queries embed"], source: Source, visible: Array) -> tuple[Array, Array]:
         """The context, and the attention of each head."""
         scores = ops.dot(self._split(self.query(x)) * self.config.head_width**-0.5, source.keys, 0)
-        attention = jax.nn.softmax(jnp.where(visible[:, None], scores, ops.HIDDEN))
+        attention = jax.nn.softmax(jnp.where(visible[:, None], scores, ops.MASK_VALUE))
         mixed = ops.dot(attention, source.values, 0).swapaxes(1, 2)
         return mixed.reshape(*x.shape[:2], self.config.heads * self.config.head_width), attention
 
@@ -94,13 +94,13 @@ class Rnn(EncoderDecoder):
         self.encoders = nnx.List([Encoder(config, dtype) for _ in range(config.sources)])
         self.decoder = Decoder(config, dtype)
 
-    def _read(self, batch: Batch, noise: Noise | None, aligns: bool) -> Reading:
-        config, decoder, target, sources = self.config, self.decoder, batch[TARGET], self._encode(batch, noise)
+    def _read(self, batch: Batch, noise: DropoutRng | None, aligns: bool) -> DecoderOutput:
+        config, decoder, target, sources = self.config, self.decoder, batch.target, self._encode(batch, noise)
         embedded = ops.dropout(self._target(batch, noise), config.dropout, noise)
 
         def step(hidden: Hidden, given: Any) -> tuple[Hidden, Any]:
             segment, projected, masks = jax.tree.map(lambda x: x[:, None], given)
-            visible = [segment[..., None] == batch[name].segments[:, None] for name in config.source_streams]
+            visible = [segment[..., None] == batch.streams[name].segments[:, None] for name in config.source_streams]
             own = tuple(part[:, None] for part in hidden)
             own, context, attention = self._attend(own, projected, sources, visible, masks)
             chosen = attention[:, 0] if config.alignment_weight else attention.mean(1)
@@ -115,14 +115,14 @@ class Rnn(EncoderDecoder):
             y = _recomputed(config, noise, Cell.over, cell, jnp.concatenate([x, context], axis=-1), target)
             y = ops.dropout(y, config.dropout, noise)
             x = x + y if config.skip else y
-        return Reading(decoder.close(x, context, embedded), attention)
+        return DecoderOutput(decoder.close(x, context, embedded), attention)
 
-    def _start(self, batch: Batch, beams: int, length: int) -> Recollection:
-        visible = [jnp.asarray(batch[name].segments)[:, None] > 0 for name in self.config.source_streams]
+    def _prefill(self, batch: Batch, beams: int, length: int) -> Recollection:
+        visible = [jnp.asarray(batch.streams[name].segments)[:, None] > 0 for name in self.config.source_streams]
         empty = self.decoder.before.empty(visible[0].shape[0], beams)
         return Recollection(self._encode(batch, None), visible, [empty] * self.config.decoder_layers)
 
-    def _advance(self, own: Recollection, embedded: Array, position: Array) -> tuple[Array, Recollection]:
+    def _step_features(self, own: Recollection, embedded: Array, position: Array) -> tuple[Array, Recollection]:
         projected = self.decoder.before.inputs(embedded)
         hidden, context, _ = self._attend(own.layers[0], projected, own.sources, own.visible, (None, None))
         x, layers = hidden[0], [hidden]
@@ -131,12 +131,12 @@ class Rnn(EncoderDecoder):
             x = x + layers[-1][0] if self.config.skip else layers[-1][0]
         return self.decoder.close(x, context, embedded), own._replace(layers=layers)
 
-    def _follow(self, own: Recollection, parents: Array) -> Recollection:
+    def _reorder_cache(self, own: Recollection, parents: Array) -> Recollection:
         return own._replace(layers=jax.tree.map(lambda x: jnp.take_along_axis(x, parents[..., None], 1), own.layers))
 
-    def _encode(self, batch: Batch, noise: Noise | None) -> list[Source]:
+    def _encode(self, batch: Batch, noise: DropoutRng | None) -> list[Source]:
         each = zip(self.encoders, self.config.source_streams, strict=True)
-        return [encoder(self._source(batch, name, noise), batch[name], noise) for encoder, name in each]
+        return [encoder(self._source(batch, name, noise), batch.streams[name], noise) for encoder, name in each]
 
     def _attend(
         self, hidden: Hidden, projected: Array, sources: Sequence[Source], visible: Sequence[Array], masks: Any
@@ -148,6 +148,6 @@ class Rnn(EncoderDecoder):
         return self.decoder.after(hidden, self.decoder.after.inputs(context), masks[1]), context, each[0][1]
 
 
-def _recomputed(config: ModelConfig, noise: Noise | None, run: Any, layer: Any, x: Array, rows: Stream) -> Array:
+def _recomputed(config: ModelConfig, noise: DropoutRng | None, run: Any, layer: Any, x: Array, rows: Stream) -> Array:
     """`run(layer, x, rows, noise)`. With `model.remat`, it keeps nothing for the backward pass."""
     return jax.checkpoint(lambda x: run(layer, x, rows, noise))(x) if config.remat else run(layer, x, rows, noise)

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax import languages
 from nmt_jax.corpora import Corpus, ReadOptions, open_corpus, split_files
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import read_records
 from nmt_jax.corpora.fields.labels import with_checked_labels
 from nmt_jax.errors import UserError
-from nmt_jax.problems import tokenizers
+from nmt_jax.problems import word_tokenizers
 from nmt_jax.records import SIDES, SOURCE, TARGET, Example
+from nmt_jax.text import languages
 
 
 def open_examples(name: str, options: ReadOptions) -> Corpus:
@@ -23,12 +23,14 @@ def open_examples(name: str, options: ReadOptions) -> Corpus:
 
 
 def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Example]:
-    tokenize = tokenizers.find(options.tokenizer)
+    tokenize = word_tokenizers.find(options.tokenizer)
 
     def words(cell: str | list[str]) -> list[str]:
         if isinstance(cell, str):
             return tokenize(cell)
-        whole = tokenizers.whole_words(cell)  # A tokenizer may still respell each, as it will when the model is used.
+        whole = word_tokenizers.whole_words(
+            cell
+        )  # A tokenizer may still respell each, as it will when the model is used.
         return ["".join(tokenize(word)) or word for word in whole] if options.tokenizer else whole
 
     def text(cell: str | list[str]) -> str:
@@ -43,7 +45,7 @@ def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Exam
             parts = [text(cell).replace("\t", " ").strip() for cell in texts]
             found = {SOURCE: "\t".join(parts) if all(parts) else "", TARGET: " ".join(last.split())}
         elif options.task == "tagging":
-            source, tags = words(texts[0]), last.split() if isinstance(last, str) else tokenizers.whole_words(last)
+            source, tags = words(texts[0]), last.split() if isinstance(last, str) else word_tokenizers.whole_words(last)
             if source and tags and (len(source) != len(tags) or "" in source or "" in tags):
                 fault = fault or "tag_count"
             found = {SOURCE: " ".join(source), TARGET: " ".join(tags)}
@@ -54,7 +56,7 @@ def of_records(records: Iterable[Record], options: ReadOptions) -> Iterator[Exam
 
 def direction_of(pair: Sequence[str]) -> str:
     """`en:de`, however the two are spelt."""
-    return ":".join(map(languages.standard, pair))
+    return ":".join(map(languages.standardize, pair))
 
 
 def directed(corpus: Corpus, name: str, pair: Sequence[str]) -> Iterator[Example]:

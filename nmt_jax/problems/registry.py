@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nmt_jax.config.loading import checked
+from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Config
 from nmt_jax.corpora import split_direction
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.io import paths
-from nmt_jax.problems import tasks
+from nmt_jax.tasks import kinds
 
 SPLITS = ("train", "dev", "test")
 Source = str | os.PathLike[str] | Callable[[], Iterable[Any]]
@@ -57,8 +57,8 @@ class Problem:
             for direction in given if isinstance(given, Mapping) else ():
                 if not split_direction(f"{direction}:-")[0]:
                     raise UserError(f'The {split} of {self.name} has the key {direction!r:.40}. Write "en:de".')
-        tasks.settled(defaults(self))
-        Config().updated(checked({"train.metrics": self.metrics}))
+        kinds.settled(defaults(self))
+        Config().updated(validate_settings({"train.metrics": self.metrics}))
 
 
 def defaults(problem: Problem) -> dict[str, Any]:
@@ -72,7 +72,10 @@ def defaults(problem: Problem) -> dict[str, Any]:
         "data.tokenizer": problem.name if callable(problem.tokenizer) else problem.tokenizer,
         "train.metrics": problem.metrics,
     }
-    return {**checked(problem.settings), **checked({name: value or None for name, value in own.items()})}
+    return {
+        **validate_settings(problem.settings),
+        **validate_settings({name: value or None for name, value in own.items()}),
+    }
 
 
 class Variant(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nmt_jax import streams
-from nmt_jax.config.loading import checked
+from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Settings
 from nmt_jax.corpora import Corpus, ReadOptions, named_languages, split_direction, tfds
 from nmt_jax.corpora.files import split_files
@@ -75,7 +75,7 @@ class Split:
                 yield from found
                 continue
             for example in found:
-                if others := streams.beside_pair(example.streams):
+                if others := streams.extra_streams_of(example.streams):
                     raise UserError(f"The suffix of {self.problem} cannot act on its {min(others)}. Leave it out.")
                 sides = dict(zip(SIDES, variant.sides(example.source, example.target), strict=True))
                 yield dataclasses.replace(example, streams=sides)
@@ -131,7 +131,7 @@ class Split:
 
         plain, others = split_files(corpus)
         parts = [placed(file) for file in plain]
-        return url_secrets.hidden(",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())]))
+        return url_secrets.redact(",".join([*parts, *(f"{name}={placed(file)}" for name, file in others.items())]))
 
 
 def _in_folder(folder: str, name: str) -> str:
@@ -181,4 +181,4 @@ def settings_of(given: Settings) -> dict[str, Any]:
             )
         if given.get("problem.path"):
             log.warning("--train replaces the problem's training data, so problem.path serves only its test split.")
-    return checked(values)
+    return validate_settings(values)

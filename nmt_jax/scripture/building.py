@@ -16,12 +16,12 @@ from nmt_jax.config.loading import from_record
 from nmt_jax.corpora.verses.passages import Passage
 from nmt_jax.data import near_copies
 from nmt_jax.errors import UserError
-from nmt_jax.inference import opening
+from nmt_jax.inference import load
 from nmt_jax.inference.tasks import engine_for
 from nmt_jax.io import reading, writing
-from nmt_jax.metrics.overlap import Overlap
+from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
 from nmt_jax.records import Direction
-from nmt_jax.scripture import fitting, preparing
+from nmt_jax.scripture import preparing, training_plan
 from nmt_jax.scripture.books import drafted_book
 from nmt_jax.scripture.drafting import Draft, Drafter, mean_confidence, normal_form
 from nmt_jax.scripture.filling import Filler
@@ -56,7 +56,7 @@ class Build:
         self._held_out: list[Pair] = []
         self._given = {"seed": job.seed, "train.metrics": ("chrf", "bleu"), **job.config}
         self._given |= {"init.model": job.parent} if job.parent else {}
-        runtime.prepare(self._given.get("mesh.devices", ()))
+        runtime.configure_process(self._given.get("mesh.devices", ()))
 
     def train(self, overwrite: bool, started: float) -> Drafter:
         """A run that has begun keeps its recipe. With no pairs, the parent drafts as it is."""
@@ -74,9 +74,9 @@ class Build:
         else:
             log.info("There is no pair to train on, so %s drafts as it is.", job.parent)
         model = os.fspath(self.workdir.path) if self._pairs else job.parent
-        options = opening.Options(devices=settings.get("mesh.devices", ()))
+        options = load.LoadOptions(devices=settings.get("mesh.devices", ()))
         direction = Direction(*job.languages, job.config.get("data.prefix"))
-        running = opening.start(model, None, None, direction, options=options)
+        running = load.load_model(model, None, None, direction, options=options)
         return Drafter(engine_for(running), bool(self.prepared.rows), job.config.get("decode.beam"))
 
     def score(self, drafter: Drafter) -> Scores | None:
@@ -84,7 +84,7 @@ class Build:
             return None
         sources, targets = zip(*self._held_out, strict=True)
         drafts = drafter.texts(dict.fromkeys(sources, "A held-out row"), normal_form(targets))
-        texts, overlap = [drafts[source].text for source in sources], Overlap([[own] for own in targets])
+        texts, overlap = [drafts[source].text for source in sources], SacreBleuScores([[own] for own in targets])
         return Scores(len(texts), overlap.chrf_plus_plus(texts), overlap.bleu(texts))
 
     def draft(self, drafter: Drafter) -> list[str]:
@@ -122,9 +122,9 @@ class Build:
     def _fitted(self) -> dict[str, Any]:
         job, to_draft = self.prepared.job, [own.row.source for _, own in self.prepared.wanted]
         sizes = (sum(len(text.encode()) for text in texts) for texts in ([pair[1] for pair in self._pairs], to_draft))
-        machine = fitting.Machine.this(self._given.get("mesh.devices", ()))
-        parent = fitting.shape_of(job.parent) if job.parent else None
-        return fitting.fit(self._given, parent, fitting.Amounts(len(self._pairs), *sizes), machine)
+        machine = training_plan.Machine.this(self._given.get("mesh.devices", ()))
+        parent = training_plan.shape_of(job.parent) if job.parent else None
+        return training_plan.fit(self._given, parent, training_plan.Amounts(len(self._pairs), *sizes), machine)
 
     def _data(self, splits_near_copies: bool) -> dict[str, Any]:
         """With too few rows to spare one, the model is validated on what it learns."""
@@ -171,8 +171,8 @@ def _held_out(rows: Sequence[Pair], most: int, seed: int) -> list[Pair]:
 
 def _without_near_copies(pairs: list[Pair], held_out_sources: set[str]) -> list[Pair]:
     """Verses recur with other numbers and punctuation, as in Numbers 7, and such a copy would inflate the scores."""
-    keys = near_copies.keys([source for source, _ in pairs])
-    is_copy = near_copies.among(keys, near_copies.keys(sorted(held_out_sources)))
+    keys = near_copies.near_copy_keys([source for source, _ in pairs])
+    is_copy = near_copies.among(keys, near_copies.near_copy_keys(sorted(held_out_sources)))
     if not is_copy.any() or 2 * is_copy.sum() > len(pairs):  # Training warns of copies that are too many to leave out.
         return pairs
     log.info("%d rows are near-copies of held-out rows, and are not trained on.", is_copy.sum())

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import tqdm
 
 from nmt_jax.corpora.verses.passages import Passage
-from nmt_jax.inference.backend import Decoding
+from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.engine import Engine, Translation
 from nmt_jax.inference.notices import Notices
-from nmt_jax.inference.placing import openings
+from nmt_jax.inference.tag_projection import openings
 from nmt_jax.records import TARGET
 
 _FORMS: tuple[Any, ...] = ("NFC", "NFD")
@@ -43,7 +43,7 @@ class Drafter:
 
     def __init__(self, engine: Engine, knows_verses: bool, beam: int | None = None) -> None:
         self._engine, self._knows_verses = engine, knows_verses
-        self._decoding = Decoding.choose(engine.config.decode, beam)
+        self._decoding = SearchOptions.choose(engine.config.decode, beam)
 
     def passages(self, named: Mapping[Passage, str], form: str) -> dict[Passage, Draft]:
         """A translation with fewer words than its verse has lines is made again, line by line."""
@@ -73,7 +73,7 @@ class Drafter:
 
     def _draft(self, translation: Translation, form: Any) -> Draft:
         text = translation.text.strip()
-        tokens = len(self._engine.vocab.encode([text], TARGET)[0]) - len(self._engine.vocab.special.forced)
+        tokens = len(self._engine.vocab.encode([text], TARGET)[0]) - len(self._engine.vocab.special.forced_prefix)
         confidence = math.exp(min(0.0, translation.log_probability) / tokens) if text else 0.0
         return Draft(unicodedata.normalize(form, text) if form else text, confidence, translation.alignment or ())
 

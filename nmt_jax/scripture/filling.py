@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from nmt_jax.corpora.verses.passages import Passage, Piece
-from nmt_jax.inference.placing import Placer
+from nmt_jax.inference.tag_projection import TagProjector
 from nmt_jax.scripture.drafting import Draft
 
 ASIDES = ("aside", "note")
@@ -72,7 +72,7 @@ class Filler:
 
     def _parts(self, passage: Passage, offsets: Sequence[int]) -> Iterator[str]:
         draft = self.drafts[passage]
-        place = Placer(passage.text, draft.text, draft.links, passage.breaks, draft.cuts)
+        place = TagProjector(passage.text, draft.text, draft.links, passage.breaks, draft.cuts)
         cuts = itertools.accumulate([0, *map(place, offsets[1:]), len(draft.text)], max)
         return (draft.text[start:end] for start, end in itertools.pairwise(cuts))
 

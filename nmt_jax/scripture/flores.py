@@ -7,8 +7,8 @@ import re
 
 from langcodes.data_dicts import MACROLANGUAGES
 
-from nmt_jax import languages
 from nmt_jax.errors import UserError
+from nmt_jax.text import languages
 
 _LISTED = """
 ace_Arab ace_Latn acm_Arab acq_Arab aeb_Arab afr_Latn ajp_Arab aka_Latn als_Latn amh_Ethi apc_Arab arb_Arab arb_Latn

@@ -8,11 +8,11 @@ from typing import Any
 
 from etils import epath
 
-from nmt_jax.config.loading import checked
+from nmt_jax.checkpoints.pretrained import PREFIX
+from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import KEYS, Settings
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.io import paths, reading, url_secrets
-from nmt_jax.pretrained import PREFIX
 from nmt_jax.records import is_text
 from nmt_jax.scripture import flores
 
@@ -126,7 +126,7 @@ def _job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
     corpora = tuple(_corpus(corpus, number, folder) for number, corpus in enumerate(listed, 1))
     if len({corpus.id for corpus in corpora}) < len(corpora):
         raise UserError("two corpora have the same id. Give each its own.")
-    config = checked(options.get("config", dict, {}))
+    config = validate_settings(options.get("config", dict, {}))
     if settled := [key for key in _SET_BY_THE_JOB if key in config]:
         raise UserError(f"options.config has {settled[0]}, which the job's other keys settle. Leave it out.")
     from_nothing = options.values.get("parent_model_name", "-") in (None, "")
@@ -163,7 +163,7 @@ def _file(file: _Object, folder: epath.Path) -> File:
     else:
         vref = (vref := file.get("vref", str, "")) and _beside(vref, folder)
     return File(
-        _beside(url_secrets.hidden(file.get("location", str)), folder),
+        _beside(url_secrets.redact(file.get("location", str)), folder),
         kind,
         file.get("textId", str, "" if kind != "text" else None),
         vref,

@@ -61,15 +61,15 @@ def beam_search(
 
     def begin(sentences: Int[Array, " batch"]) -> _Search:
         shape = sentences.shape[0], beams
-        nothing = Hypotheses(jnp.full((*shape, length), special.end, jnp.int32), jnp.full(shape, -jnp.inf, jnp.float32))
+        nothing = Hypotheses(jnp.full((*shape, length), special.eos, jnp.int32), jnp.full(shape, -jnp.inf, jnp.float32))
         return _Search(
             sentence=sentences,
             position=jnp.zeros(1, jnp.int32),
-            latest=jnp.full(shape, special.start, jnp.int32),
+            latest=jnp.full(shape, special.bos, jnp.int32),
             alive=nothing._replace(scores=nothing.scores.at[:, 0].set(0.0)),
             finished=nothing,
             done=all_limits[sentences] == 0,
-            state=scorer.start(sentences, beams, length),
+            state=scorer.prefill(sentences, beams, length),
         )
 
     def advance(search: _Search) -> _Search:
@@ -79,7 +79,7 @@ def beam_search(
         totals, parents, tokens = _candidates(
             log_probs, search.alive.scores, special, position, size >= limits, shortest
         )
-        ends = tokens == special.end
+        ends = tokens == special.eos
 
         # A hypothesis finishes only if its end token earns it a place in the beam.
         # This is a mask because XLA would merge a slice into `top_k`, fail to recognise it, and sort every value.
@@ -97,7 +97,7 @@ def beam_search(
         cannot_win = normalised(totals[:, 0], limits) <= scores[:, n_best - 1]
         behind_a_full_beam = normalised(totals[:, 0], size) <= scores[:, -1]
         done = search.done | cannot_win | behind_a_full_beam | (size >= limits)
-        return _Search(search.sentence, size, tokens, alive, finished, done, scorer.follow(state, parents))
+        return _Search(search.sentence, size, tokens, alive, finished, done, scorer.reorder_cache(state, parents))
 
     if rows is None:
         start = begin(jnp.arange(all_limits.shape[0]))
@@ -147,15 +147,15 @@ def _candidates(
     """The totals, parents and tokens of the best continuations that are allowed, two for each beam."""
     rows, beams = scores.shape
     # Each hypothesis may favour its end and every token that is barred.
-    totals, parents, tokens = _shortlist(log_probs, scores, beams * (3 + len(special.never)))
-    barred = (tokens[..., None] == jnp.array(special.never, int)).any(-1)
-    barred |= (tokens == special.end) & (position < len(special.forced) + shortest)
+    totals, parents, tokens = _shortlist(log_probs, scores, beams * (3 + len(special.suppressed)))
+    barred = (tokens[..., None] == jnp.array(special.suppressed, int)).any(-1)
+    barred |= (tokens == special.eos) & (position < len(special.forced_prefix) + shortest)
 
     # A forced token, or the end at the limit, is a hypothesis's only candidate.
-    is_forced = position < len(special.forced)
+    is_forced = position < len(special.forced_prefix)
     dictated = is_forced | must_end[:, None]
-    only = jnp.array([*special.forced, special.end])[jnp.minimum(position, len(special.forced))]
-    with_only = scores + jnp.where(is_forced, 0, log_probs[..., special.end])
+    only = jnp.array([*special.forced_prefix, special.eos])[jnp.minimum(position, len(special.forced_prefix))]
+    with_only = scores + jnp.where(is_forced, 0, log_probs[..., special.eos])
     totals = jnp.hstack([jnp.where(barred | dictated, -jnp.inf, totals), jnp.where(dictated, with_only, -jnp.inf)])
     parents = jnp.hstack([parents, jnp.broadcast_to(jnp.arange(beams), (rows, beams))])
 

@@ -31,12 +31,12 @@ class Ensemble:
     members: Sequence[Scorer]
     mixing: Mixing
 
-    def start(self, sentences: Array, beams: int, length: int) -> Any:
-        return [member.start(sentences, beams, length) for member in self.members]
+    def prefill(self, sentences: Array, beams: int, length: int) -> Any:
+        return [member.prefill(sentences, beams, length) for member in self.members]
 
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
         steps = [member.step(own, tokens, position) for member, own in zip(self.members, state, strict=True)]
         return self.mixing([log_probs for log_probs, _ in steps]), [own for _, own in steps]
 
-    def follow(self, state: Any, parents: Array) -> Any:
-        return [member.follow(own, parents) for member, own in zip(self.members, state, strict=True)]
+    def reorder_cache(self, state: Any, parents: Array) -> Any:
+        return [member.reorder_cache(own, parents) for member, own in zip(self.members, state, strict=True)]

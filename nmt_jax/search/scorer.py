@@ -13,7 +13,7 @@ from nmt_jax.records import Batch
 class Scorer(Protocol):
     """A state, and a step from it to log-probabilities. The state is any pytree whose arrays have a row a sentence."""
 
-    def start(self, sentences: Int[Array, " batch"], beams: int, length: int) -> Any:
+    def prefill(self, sentences: Int[Array, " batch"], beams: int, length: int) -> Any:
         """The state of `beams` empty hypotheses for each of those sentences, which may grow to `length` tokens."""
 
     def step(
@@ -21,7 +21,7 @@ class Scorer(Protocol):
     ) -> tuple[Float[Array, "batch beams vocab"], Any]:
         """Takes each hypothesis's latest token, and returns the log-probabilities of its token at `position`."""
 
-    def follow(self, state: Any, parents: Int[Array, "batch beams"]) -> Any:
+    def reorder_cache(self, state: Any, parents: Int[Array, "batch beams"]) -> Any:
         """Makes each hypothesis the continuation of its parent."""
 
 
@@ -32,8 +32,8 @@ class ModelScorer:
     model: Model
     batch: Batch
 
-    def start(self, sentences: Array, beams: int, length: int) -> Any:
-        return self.model.start(jax.tree.map(lambda rows: rows[sentences], self.batch), beams, length)
+    def prefill(self, sentences: Array, beams: int, length: int) -> Any:
+        return self.model.prefill(jax.tree.map(lambda rows: rows[sentences], self.batch), beams, length)
 
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[Array, Any]:
         logits, state = self.model.step(state, tokens, position)
@@ -41,5 +41,5 @@ class ModelScorer:
         totals = jax.nn.logsumexp(logits.reshape(-1, logits.shape[-1]).T, axis=0)
         return logits - totals.reshape(*tokens.shape, 1), state
 
-    def follow(self, state: Any, parents: Array) -> Any:
-        return self.model.follow(state, parents)
+    def reorder_cache(self, state: Any, parents: Array) -> Any:
+        return self.model.reorder_cache(state, parents)

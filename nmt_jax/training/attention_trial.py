@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models import fused, ops
+from nmt_jax.models import fused_attention, ops
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SOURCE, TARGET, Batch
 
 log = logging.getLogger(__name__)
@@ -62,8 +62,8 @@ def trial(config: ModelConfig, batch: Batch) -> Trial:
     kinds = [(TARGET, TARGET, True)]  # The side of the queries, the side of the keys, and whether it is causal.
     if config.encoder_layers:
         kinds += [(SOURCE, SOURCE, False), (TARGET, SOURCE, False)]
-    segments = {side: jnp.asarray(batch[side].segments) for _, side, _ in kinds}
-    noise = ops.Noise(0)
+    segments = {side: jnp.asarray(batch.streams[side].segments) for _, side, _ in kinds}
+    noise = ops.DropoutRng(0)
 
     def random_heads(side: str) -> jax.Array:
         rows, length = segments[side].shape
@@ -72,7 +72,9 @@ def trial(config: ModelConfig, batch: Batch) -> Trial:
     inputs = [(random_heads(queries), random_heads(keys), random_heads(keys)) for queries, keys, _ in kinds]
 
     def plain(query: Any, key: Any, value: Any, segments: Any, causal: bool) -> jax.Array:
-        return ops.attend(query, key, value, fused.visibility(segments[0], segments[1], causal), None, config.dtype)
+        return ops.attend(
+            query, key, value, fused_attention.attention_mask(segments[0], segments[1], causal), None, config.dtype
+        )
 
     def outputs_and_gradients(attend: Callable[..., jax.Array], inputs: Any, segments: Any) -> list[jax.Array]:
         results = []
@@ -86,7 +88,7 @@ def trial(config: ModelConfig, batch: Batch) -> Trial:
     expected, plain_seconds = _timed(jax.jit(functools.partial(outputs_and_gradients, plain)), inputs, segments)
     try:
         actual, fused_seconds = _timed(
-            jax.jit(functools.partial(outputs_and_gradients, fused.attend)), inputs, segments
+            jax.jit(functools.partial(outputs_and_gradients, fused_attention.attend)), inputs, segments
         )
     except Exception as error:
         if _is_refusal(error):

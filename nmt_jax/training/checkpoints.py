@@ -17,17 +17,17 @@ import jax.numpy as jnp
 from etils import epath
 from orbax.checkpoint.experimental.v1 import training
 
-from nmt_jax import hosts
 from nmt_jax.checkpoints import failures, restore
+from nmt_jax.checkpoints.checksums import checksum
 from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.checksums import checksum
 from nmt_jax.config.schema import TrainConfig
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths
+from nmt_jax.parallel import hosts
 from nmt_jax.training.progress import Progress
-from nmt_jax.training.step import State
+from nmt_jax.training.step import TrainState
 
 log = logging.getLogger(__name__)
 
@@ -47,27 +47,27 @@ class _NewestAndBest:
 
 
 @jax.jit
-def inspect(state: State) -> tuple[dict[str, jax.Array], jax.Array]:
+def inspect(state: TrainState) -> tuple[dict[str, jax.Array], jax.Array]:
     """The checksum of each part, and whether every value is finite."""
     finite = jnp.stack([jnp.isfinite(array).all() for array in jax.tree.leaves(state)]).all()
     return {name: checksum(jax.tree.leaves(part)) for name, part in state._asdict().items()}, finite
 
 
-def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progress]:
+def restore_newest(workdir: Workdir, like: TrainState) -> tuple[TrainState | None, Progress]:
     """Falls back past damaged checkpoints, which are set aside only once an earlier one has loaded.
 
     A failure that is not damage ends the run with an error, and changes nothing.
     """
     damaged: dict[int, str] = {}
-    for step in reversed(hosts.from_lead(workdir.steps)):
-        state, about, cause = hosts.on_each(functools.partial(_read, workdir, step, like))
-        cause = max(hosts.gathered(cause))
+    for step in reversed(hosts.from_primary(workdir.steps)):
+        state, about, cause = hosts.on_each_host(functools.partial(_read, workdir, step, like))
+        cause = max(hosts.all_gather(cause))
         if (
             state
             and not cause
             and _all_checksums(inspect(state)[0], about.get("progress", {})) == about.get("checksums")
         ):
-            hosts.from_lead(functools.partial(_set_aside, workdir, damaged, step))
+            hosts.from_primary(functools.partial(_set_aside, workdir, damaged, step))
             return state, Progress(**about["progress"])
         damaged[step] = cause or str(DamagedCheckpoint(workdir.checkpoint(step), "its checksum is wrong"))
         del state  # The devices may not have room for two.
@@ -76,12 +76,12 @@ def restore_newest(workdir: Workdir, like: State) -> tuple[State | None, Progres
     return None, Progress()
 
 
-def _read(workdir: Workdir, step: int, like: State) -> tuple[State | None, dict[str, Any], str]:
+def _read(workdir: Workdir, step: int, like: TrainState) -> tuple[TrainState | None, dict[str, Any], str]:
     """The state and the record that is saved with it, or else the message about its damage."""
 
-    def load() -> tuple[State, dict[str, Any], str]:
-        about = restore.about_checkpoint(workdir, step)
-        return State(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
+    def load() -> tuple[TrainState, dict[str, Any], str]:
+        about = restore.checkpoint_metadata(workdir, step)
+        return TrainState(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
 
     try:
         return restore.load_or_diagnose(workdir, step, load)
@@ -140,7 +140,7 @@ class Checkpoints:
         automatic = math.inf if self._config.checkpoint_every else min(max(30, (self._saved - self._opened) / 10), 600)
         return time.monotonic() - self._saved > (60 * self._config.checkpoint_minutes or automatic)
 
-    def save(self, state: State, progress: Progress) -> None:
+    def save(self, state: TrainState, progress: Progress) -> None:
         """Raises FloatingPointError, and saves nothing, if an update has overflowed."""
         self._saved = time.monotonic()
         checksums, finite = inspect(state)

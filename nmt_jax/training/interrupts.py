@@ -4,7 +4,7 @@ import signal
 import threading
 from typing import Any
 
-from nmt_jax import hosts
+from nmt_jax.parallel import hosts
 
 
 class Interrupts:

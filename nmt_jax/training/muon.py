@@ -77,7 +77,7 @@ def _shared_out(
 
 def _newton_schulz(x: Float[Array, "stack short long"], dtype: str) -> Float[Array, "stack short long"]:
     """Brings every singular value near 1."""
-    x = ops.pinned(x * jax.lax.rsqrt((x * x).sum((1, 2), keepdims=True) + 1e-20))
+    x = ops.materialize(x * jax.lax.rsqrt((x * x).sum((1, 2), keepdims=True) + 1e-20))
     identity = jnp.eye(x.shape[1])
     for place, (a, b, c) in enumerate(_NEWTON_SCHULZ):
         x = x.astype(dtype)
@@ -88,4 +88,4 @@ def _newton_schulz(x: Float[Array, "stack short long"], dtype: str) -> Float[Arr
         rounded = gram.astype(dtype)
         factor = (a * identity + b * gram + c * ops.dot(rounded, rounded, 0)) * scale**0.5
         x = ops.dot(factor.astype(dtype), x, 0)
-    return ops.pinned(x)
+    return ops.materialize(x)

@@ -11,8 +11,8 @@ from jax.sharding import NamedSharding
 from jaxtyping import Array
 
 from nmt_jax.config.schema import OptimizerConfig
-from nmt_jax.models import deltas
-from nmt_jax.models.layers import is_table
+from nmt_jax.models import lora
+from nmt_jax.models.layers import is_embedding_table
 from nmt_jax.models.network import Weights
 from nmt_jax.training.muon import orthogonalised
 
@@ -48,9 +48,9 @@ class Optimizer:
         dtype: str,
     ) -> None:
         self._config, self._shardings, self._dtype, self._names = config, shardings, dtype, sorted(axes)
-        matrices = [name for name in self._names if name.endswith(deltas.MATRIX)]
+        matrices = [name for name in self._names if name.endswith(lora.MATRIX)]
         self._decays = dict.fromkeys(matrices, config.weight_decay * (config.name != "adam"))
-        self._by_muon = [name for name in matrices if config.name == "muon" and not is_table(axes[name])]
+        self._by_muon = [name for name in matrices if config.name == "muon" and not is_embedding_table(axes[name])]
         self._optax = _OF_OPTAX[config.name](config) if config.name in _OF_OPTAX else None
 
     def start(self, weights: Weights, frozen: Weights) -> Moments:
@@ -60,7 +60,7 @@ class Optimizer:
                 return factor
             # Published models differ a hundredfold in the size of their weights, and so do the weights within one.
             # The half of an adapter that starts at zero takes the size of the matrix that it changes.
-            sized = frozen[deltas.base_of(name)] if name.endswith(deltas.UP) else weights[name]
+            sized = frozen[lora.base_of(name)] if name.endswith(lora.UP) else weights[name]
             return factor * jnp.sqrt(jnp.mean(sized**2)).clip(_LEAST_SIZE)
 
         rates = jnp.array(list(map(rate, self._names)), jnp.float32)

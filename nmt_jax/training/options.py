@@ -4,8 +4,8 @@ from typing import Any
 
 from nmt_jax.config.schema import COMMAND, KEYS, Config, Settings, listed
 from nmt_jax.errors import UserError
-from nmt_jax.problems import tasks
 from nmt_jax.records import SIDES, TARGET
+from nmt_jax.tasks import kinds
 
 _OF_ARCHITECTURE = {
     "transformer": (
@@ -19,7 +19,7 @@ _DROPOUTS = ("model.dropout", "model.recurrent_dropout", "model.source_word_drop
 
 def settled(given: Settings) -> dict[str, Any]:
     """`given` with the settings of its task. It needs no data."""
-    settings = tasks.settled(given)
+    settings = kinds.settled(given)
 
     def value(name: str) -> Any:
         return settings.get(name, KEYS[name].default)

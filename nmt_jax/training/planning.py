@@ -9,13 +9,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from nmt_jax import hosts
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError
 from nmt_jax.models.network import Weights
-from nmt_jax.training.feed import Feed
+from nmt_jax.parallel import hosts
+from nmt_jax.training.loader import BatchLoader
 from nmt_jax.training.schedules import share_before_falling
-from nmt_jax.training.step import Stepper
+from nmt_jax.training.step import TrainStep
 from nmt_jax.training.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Plan:
         self._pace = Pace(0, 0)
         self._first: tuple[int, float] | None = None  # A step, and the training clock after it.
 
-    def make(self, stepper: Stepper, parent: Weights, feed: Feed, done: int, started: float) -> None:
+    def make(self, stepper: TrainStep, parent: Weights, feed: BatchLoader, done: int, started: float) -> None:
         """`done` steps are behind the run, and the command began at `started` on the monotonic clock."""
         train, optimizer = self.config.train, self.config.optimizer
         self._most = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * feed.steps_per_epoch) or _MOST_STEPS)
@@ -58,11 +58,11 @@ class Plan:
             self._pace = _measure(stepper, parent, feed, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
             apart = self._pace.validation / self._pace.step / _VALIDATION_SHARE
             steps = self._affordable(done, train.eval_every or apart)
-            hosts.from_lead(lambda: self._check_time_left(steps, done, started))
+            hosts.from_primary(lambda: self._check_time_left(steps, done, started))
             timed = {"optimizer.warmup_steps": optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))}
         validations = int(np.clip(steps // apart, 1, _MOST_VALIDATIONS))
         every = train.eval_every or math.ceil(steps / validations)
-        planned = hosts.from_lead(lambda: {"train.steps": steps, "train.eval_every": every, **timed})
+        planned = hosts.from_primary(lambda: {"train.steps": steps, "train.eval_every": every, **timed})
         self.config = self.config.updated(planned)
 
     def review(self, done: int) -> int:
@@ -105,10 +105,10 @@ class Plan:
         return int(min(self._most, done + max(1, steps)))
 
 
-def _measure(stepper: Stepper, parent: Weights, feed: Feed, validator: Validator, seconds: float) -> Pace:
+def _measure(stepper: TrainStep, parent: Weights, feed: BatchLoader, validator: Validator, seconds: float) -> Pace:
     """Times steps on a state that is then thrown away."""
     state, times = stepper.start(parent), [time.monotonic()]
-    while hosts.from_lead(lambda: len(times) < 4 or times[-1] < times[1] + seconds):
+    while hosts.from_primary(lambda: len(times) < 4 or times[-1] < times[1] + seconds):
         step = len(times) - 1
         state, outcome = stepper.step(state, feed.at(step), np.int32(step), np.float32(0))
         jax.block_until_ready(outcome)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nmt_jax.config.schema import LIMITS, LONGEST_SOURCE, Settings
+from nmt_jax.config.schema import LIMITS, MAX_SOURCE_TOKENS, Settings
 
 _OPERATIONS_A_SECOND = {"cpu": 6e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
 _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
@@ -60,7 +60,7 @@ _SIZES = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Circumstances:
+class RecipeInputs:
     target_bytes: int
     device_kind: str
     bfloat16: bool  # Whether the device multiplies faster in it.
@@ -71,7 +71,7 @@ class Circumstances:
         return self.device_kind if self.device_kind in _OPERATIONS_A_SECOND else "gpu"
 
 
-def choose(given: Settings, at: Circumstances) -> dict[str, object]:
+def choose_recipe(given: Settings, at: RecipeInputs) -> dict[str, object]:
     """`given`, completed with all that can be chosen before the text is encoded."""
     kind = at.kind
     corpus = _corpus_tokens(given, at.target_bytes)
@@ -129,7 +129,7 @@ class _Budget(NamedTuple):
         return tokens, batch
 
 
-def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[dict[str, Any], float]:
+def _from_nothing(given: Settings, at: RecipeInputs, budget: _Budget) -> tuple[dict[str, Any], float]:
     corpus, size = budget.corpus, _size(budget.corpus, budget.operations)
     width = given.get("model.width", size.width)
     if width != size.width:
@@ -152,7 +152,7 @@ def _from_nothing(given: Settings, at: Circumstances, budget: _Budget) -> tuple[
     }, tokens
 
 
-def _from_parent(given: Settings, at: Circumstances, budget: _Budget) -> tuple[dict[str, Any], float]:
+def _from_parent(given: Settings, at: RecipeInputs, budget: _Budget) -> tuple[dict[str, Any], float]:
     tokens, batch = budget.spend(given, at.parent_weights, epochs=8)
     too_large = at.parent_weights > _MOST_TUNED_WHOLE[budget.kind] and not given.get("init.freeze")
     rank = given.get("init.lora_rank", 16 if too_large else 0)
@@ -168,7 +168,7 @@ def _from_parent(given: Settings, at: Circumstances, budget: _Budget) -> tuple[d
     }, tokens
 
 
-def seconds(operations: float, at: Circumstances) -> float:
+def seconds(operations: float, at: RecipeInputs) -> float:
     """A rough figure for a small machine."""
     return operations / _OPERATIONS_A_SECOND[at.kind] / (2 if at.bfloat16 else 1)
 
@@ -190,7 +190,7 @@ def choose_lengths(lengths: np.ndarray, vocab_kind: str = "") -> dict[str, Any]:
     longest = np.quantile(lengths.max(axis=1), 0.999, method="higher")
     ratio = np.quantile((lengths[:, 1] - 5) / lengths[:, 0], 0.99)
     return {
-        "data.max_length": int(np.clip(longest, 64, LONGEST_SOURCE if vocab_kind in _SPELT_OUT else 256)),
+        "data.max_length": int(np.clip(longest, 64, MAX_SOURCE_TOKENS if vocab_kind in _SPELT_OUT else 256)),
         "decode.length_ratio": float(np.clip(math.ceil(2 * ratio) / 2, 1.5, 16)),
     }
 

@@ -14,9 +14,9 @@ from tensorboardX import event_file_writer, summary
 from tensorboardX.proto import event_pb2
 
 from nmt_jax.io import writing
-from nmt_jax.metrics import described
+from nmt_jax.metrics import format_scores
 from nmt_jax.training.mirror import Mirror
-from nmt_jax.training.page import Page
+from nmt_jax.training.report_page import Page
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Reports:
             line += f", {values['train/utilisation']:.0%} of peak FLOP/s"
         self._bar.set_postfix_str(line, refresh=False)
         if "dev/loss" in values:
-            line += f"; validation loss {values['dev/loss']:.2f}, {described(values, 'dev/')}"
+            line += f"; validation loss {values['dev/loss']:.2f}, {format_scores(values, 'dev/')}"
             self._page.write(self._mirror.local, step, self._steps)
         if "dev/loss" in values or (self._bar.disable and time.monotonic() > self._last_line + _QUIET_SECONDS):
             log.info("Step %d of %d, epoch %.1f: %s", step, self._steps, values["epoch"], line)

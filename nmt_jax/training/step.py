@@ -10,25 +10,25 @@ import optax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
-from nmt_jax import mesh as meshes
 from nmt_jax import runtime
 from nmt_jax.config.schema import Config
 from nmt_jax.models.network import Weights
-from nmt_jax.models.ops import Noise
+from nmt_jax.models.ops import DropoutRng
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import Batch
 from nmt_jax.training.loss import Losses, training_losses
 from nmt_jax.training.optimizers import Moments, Optimizer
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.trainable import TrainableParams
 from nmt_jax.training.utilisation import peak_flops, real_flops
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     weights: Weights
     average: Weights  # What is validated and shipped.
     optimizer: Moments
 
 
-class Outcome(NamedTuple):
+class StepMetrics(NamedTuple):
     losses: Losses
     gradient_norm: Array
     learning_rate: Array
@@ -55,7 +55,7 @@ def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], A
         with meshes.partitioning(mesh):
             return function(shared, batch, 0)
 
-    if meshes.splits_weights(mesh) or mesh.size == 1:
+    if meshes.shards_weights(mesh) or mesh.size == 1:
         return partitioned
 
     def on_device(shared: Any, rows: Batch) -> Any:
@@ -67,13 +67,13 @@ def summed_over_rows(mesh: Mesh, function: Callable[[Any, Batch, Array | int], A
     )
 
 
-class Stepper:
+class TrainStep:
     """`start()` makes the first state, and `step(state, batch, step, rate)` consumes one to make the next.
 
     A state holds only the weights that are trained. If others are frozen, call `freeze` first.
     """
 
-    def __init__(self, config: Config, tuning: Tuning, mesh: Mesh) -> None:
+    def __init__(self, config: Config, tuning: TrainableParams, mesh: Mesh) -> None:
         self._config, self._tuning, self._mesh = config, tuning, mesh
         self.peak_flops = peak_flops(mesh)
         network, whole = tuning.network, meshes.replicated(mesh)
@@ -92,11 +92,11 @@ class Stepper:
             return by_name[name] if tuning.shapes.get(name) == array.shape else whole
 
         shardings = jax.tree.map_with_path(sharding, shapes)
-        self.abstract_state: State = jax.tree.map(lambda shape, on: shape.update(sharding=on), shapes, shardings)
+        self.abstract_state: TrainState = jax.tree.map(lambda shape, on: shape.update(sharding=on), shapes, shardings)
         self._start = jax.jit(self._first_state, out_shardings=shardings)
         self._step = jax.jit(
             self._next_state,
-            in_shardings=(shardings, None, meshes.by_rows(mesh), whole, whole),
+            in_shardings=(shardings, None, meshes.batch_sharding(mesh), whole, whole),
             out_shardings=(shardings, whole),
             donate_argnums=0,
             compiler_options=runtime.compiler_options(mesh, config.train.deterministic),
@@ -105,16 +105,18 @@ class Stepper:
     def freeze(self, model: Weights) -> None:
         """On a CPU, `model` is left with views of the frozen weights, so that they are in memory only once."""
         for name, like in self._frozen.items():
-            self._frozen[name] = meshes.placed(model[name], like.sharding)
+            self._frozen[name] = meshes.put_sharded(model[name], like.sharding)
             if runtime.device_kind(self._mesh) == "cpu" and like.sharding.is_fully_replicated:
                 model[name] = np.asarray(self._frozen[name].addressable_data(0))
 
-    def start(self, parent: Weights | None = None) -> State:
+    def start(self, parent: Weights | None = None) -> TrainState:
         """The weights that `parent` lacks start at random."""
         given = self._tuning.trained_of(parent or {})
-        return self._start({name: meshes.placed(given[name], self._shardings[name]) for name in given}, self._frozen)
+        return self._start(
+            {name: meshes.put_sharded(given[name], self._shardings[name]) for name in given}, self._frozen
+        )
 
-    def step(self, state: State, batch: Batch, step: Any, rate: Any) -> tuple[State, Outcome]:
+    def step(self, state: TrainState, batch: Batch, step: Any, rate: Any) -> tuple[TrainState, StepMetrics]:
         return self._step(state, self._frozen, batch, step, rate)
 
     def whole(self, trained: Weights) -> Weights:
@@ -129,15 +131,15 @@ class Stepper:
     def trace_step(self, batch: Batch) -> jax.stages.Traced:
         return self._step.trace(self.abstract_state, self._frozen, batch, np.int32(0), np.float32(0))
 
-    def _first_state(self, given: Weights, frozen: Weights) -> State:
+    def _first_state(self, given: Weights, frozen: Weights) -> TrainState:
         random = self._tuning.network.initial_weights(self._config.seed) | given
         weights = {name: random.get(name, jnp.zeros(shape)) for name, shape in self._tuning.shapes.items()}
-        return State(weights, weights, self._optimizer.start(weights, frozen))
+        return TrainState(weights, weights, self._optimizer.start(weights, frozen))
 
     def _gradients(self, shared: _Shared, batch: Batch, shard: Array | int) -> tuple[Weights, Losses]:
         def objective(weights: Weights) -> tuple[Array, Losses]:
             model = self._tuning.network.bind(self._tuning.whole(shared.frozen, weights))
-            noise = Noise(self._config.seed, shared.step, shard=shard)
+            noise = DropoutRng(self._config.seed, shared.step, shard=shard)
             losses = training_losses(model, batch, self._config.train, noise)
             return losses.smoothed, losses
 
@@ -155,13 +157,15 @@ class Stepper:
         def add(total: Any, part: tuple[Array, Batch]) -> tuple[Any, None]:
             return optax.tree.add(total, self._gradients(shared, part[1], shard * count + part[0])), None
 
-        parts = jax.tree.map(lambda rows: meshes.split(rows.reshape(count, -1, *rows.shape[1:]), None, "rows"), batch)
+        parts = jax.tree.map(
+            lambda rows: meshes.constrain(rows.reshape(count, -1, *rows.shape[1:]), None, "rows"), batch
+        )
         nothing = optax.tree.zeros_like(shared.weights), Losses(*jnp.zeros(3))
         return jax.lax.scan(add, nothing, (jnp.arange(count), parts))[0]
 
     def _next_state(
-        self, state: State, frozen: Weights, batch: Batch, step: Array, rate: Array
-    ) -> tuple[State, Outcome]:
+        self, state: TrainState, frozen: Weights, batch: Batch, step: Array, rate: Array
+    ) -> tuple[TrainState, StepMetrics]:
         config = self._config.optimizer
         gradients, losses = summed_over_rows(self._mesh, self._accumulated)(_Shared(state.weights, frozen, step), batch)
         norm = optax.tree.norm(gradients) / losses.tokens
@@ -171,4 +175,4 @@ class Stepper:
         weights, moments = self._optimizer.update(state.weights, state.optimizer, gradients, rate, finite)
         average = optax.incremental_update(weights, state.average, finite / jnp.maximum(1, config.average * (step + 1)))
         flops = real_flops(self._config.model, self._tuning, batch)
-        return State(weights, average, moments), Outcome(losses, norm, rate, flops, finite)
+        return TrainState(weights, average, moments), StepMetrics(losses, norm, rate, flops, finite)

@@ -7,9 +7,9 @@ from jax.sharding import Mesh
 from jaxtyping import Array
 
 from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models.fused import visibility
+from nmt_jax.models.fused_attention import attention_mask
 from nmt_jax.records import SOURCE, TARGET, Batch
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.trainable import TrainableParams
 
 # The makers' dense bfloat16 TFLOP/s. The first name that a device's kind holds is taken.
 _PEAKS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "B200": 2250, "A100": 312}
@@ -22,7 +22,7 @@ def peak_flops(mesh: Mesh) -> float | None:
     return next((mesh.size * peak * 1e12 for name, peak in _PEAKS.items() if name in kind), None)
 
 
-def real_flops(config: ModelConfig, tuning: Tuning, batch: Batch) -> Array:
+def real_flops(config: ModelConfig, tuning: TrainableParams, batch: Batch) -> Array:
     """Of a step's matrix products, without padding, masked scores, recomputation or the optimizer."""
     a_token = dict.fromkeys((SOURCE, TARGET), 0.0)
     for name, shape in tuning.network.shapes.items():
@@ -36,15 +36,19 @@ def real_flops(config: ModelConfig, tuning: Tuning, batch: Batch) -> Array:
                 or ".cross_attention.value" in name
             )
             a_token[SOURCE if of_source else TARGET] += (6 if name in tuning.shapes else 4) * math.prod(shape)
-    target = jnp.asarray(batch[TARGET].segments)
+    target = jnp.asarray(batch.target.segments)
 
     def pairs(queries: Array, keys: Array, causal: bool = False) -> Array:
-        return (visibility(queries, keys, causal) & (queries > 0)[..., None]).sum(dtype=jnp.float32)
+        return (attention_mask(queries, keys, causal) & (queries > 0)[..., None]).sum(dtype=jnp.float32)
 
     is_rnn = config.name == "rnn"
     seen = 0 if is_rnn else config.decoder_layers * pairs(target, target, causal=True)
-    for source in (jnp.asarray(batch[name].segments) for name in config.source_streams if config.encoder_layers):
+    for source in (
+        jnp.asarray(batch.streams[name].segments) for name in config.source_streams if config.encoder_layers
+    ):
         seen += pairs(target, source) * (1 if is_rnn else config.decoder_layers)
         seen += 0 if is_rnn else config.encoder_layers * pairs(source, source)
-    products = sum(own * (batch[side].segments > 0).sum(dtype=jnp.float32) for side, own in a_token.items() if own)
+    products = sum(
+        own * (batch.streams[side].segments > 0).sum(dtype=jnp.float32) for side, own in a_token.items() if own
+    )
     return jnp.asarray(products + 12.0 * config.heads * config.head_width * seen)

@@ -14,23 +14,25 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from nmt_jax import hosts, placeholders, runtime
-from nmt_jax import mesh as meshes
+from nmt_jax import runtime
 from nmt_jax.config.schema import COMMAND, MODEL_METRICS, OUTPUT_METRICS, Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.dataset import Dataset
-from nmt_jax.inference.backend import Decoding, Ids
-from nmt_jax.inference.jax_backend import JaxBackend
+from nmt_jax.inference.backends.base import Ids, SearchOptions
+from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.metrics.command import run_command
-from nmt_jax.metrics.judge import Judge
+from nmt_jax.metrics.metric_set import MetricSet
 from nmt_jax.metrics.perplexity import perplexities
 from nmt_jax.models.network import Network, Weights
+from nmt_jax.parallel import hosts
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import TARGET, Batch, Direction, Example, SpecialIds
-from nmt_jax.training.feed import Feed
+from nmt_jax.text import placeholders
+from nmt_jax.training.loader import BatchLoader
 from nmt_jax.training.loss import validation_sums
 from nmt_jax.training.step import summed_over_rows
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.vocab.multilingual import Directed
+from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ class _Trial(NamedTuple):
     others: dict[str, list[Ids]]
     vocab: Vocabulary
     backend: JaxBackend
-    judge: Judge
+    judge: MetricSet
 
 
 class Validator:
@@ -61,15 +63,17 @@ class Validator:
     def __init__(self, config: Config, network: Network, dataset: Dataset, mesh: Mesh) -> None:
         self._metrics, self._lines = config.train.metric_names, [example.target for example in dataset.dev_examples]
         size, labels = config.data.batch_tokens // config.train.accumulate or 1, config.model.writes == "label"
-        self._batches = list(Feed(Batches(dataset.dev, size, 0, meshes.batch_shards(mesh), labels=labels), mesh).once())
+        self._batches = list(
+            BatchLoader(Batches(dataset.dev, size, 0, meshes.batch_shards(mesh), labels=labels), mesh).once()
+        )
 
         def sums(weights: Weights, batch: Batch, _: Any) -> tuple[Any, Any]:
             count_hits = any(name in self._metrics for name in _ACCURACIES)
-            return validation_sums(network.bind(weights), batch, dataset.vocab.special.end, count_hits)
+            return validation_sums(network.bind(weights), batch, dataset.vocab.special.eos, count_hits)
 
         self._sums = jax.jit(
             summed_over_rows(mesh, sums),
-            in_shardings=(None, meshes.by_rows(mesh)),
+            in_shardings=(None, meshes.batch_sharding(mesh)),
             compiler_options=runtime.compiler_options(mesh),
         )
         inputs = itertools.chain(dataset.dev_sources, *dataset.dev_others.values())
@@ -78,7 +82,7 @@ class Validator:
         self.searches = not set(self._metrics) <= MODEL_METRICS.keys()
         self._trials = _trials(config, dataset, backend) if self.searches else []
         penalty, self._command = config.train.validation_length_penalty, config.train.validation_command
-        self._decoding = Decoding(
+        self._decoding = SearchOptions(
             config.train.validation_beam, config.decode.length_penalty if penalty < 0 else penalty
         )
         source_tokens, decoder_tokens = sum(map(len, dataset.dev_sources)), int(dataset.dev[TARGET].lengths.sum())
@@ -146,7 +150,7 @@ class Validator:
         every = math.ceil(len(hypotheses) / max(1, _SAMPLES // len(self._trials)))
         for pair, hypothesis in zip(trial.examples[::every], hypotheses[::every], strict=True):
             texts = pair.source, pair.target, hypothesis
-            self.samples.append([placeholders.unmasked(text, pair.hidden) for text in texts])
+            self.samples.append([placeholders.unmask(text, pair.placeholders) for text in texts])
         if not self._noted_unicode_forms and (note := trial.judge.normal_form.note(hypotheses)):
             log.info("Validation: %s", note)
             self._noted_unicode_forms = True
@@ -161,7 +165,7 @@ class Validator:
             "source": [example.source for example in trial.examples],
             "reference": normalised(example.target for example in trial.examples),
         }
-        return hosts.from_lead(lambda: run_command(self._command, normalised(hypotheses), beside))
+        return hosts.from_primary(lambda: run_command(self._command, normalised(hypotheses), beside))
 
 
 def _picked(items: Sequence[Any], places: Sequence[int]) -> list[Any]:
@@ -173,14 +177,14 @@ def _each_picked(streams: dict[str, Any], places: Sequence[int]) -> dict[str, li
 
 
 def _trials(config: Config, dataset: Dataset, backend: Callable[[SpecialIds], JaxBackend]) -> list[_Trial]:
-    groups, vocabs, trials = collections.defaultdict(list), Directed(dataset.vocab), []
+    groups, vocabs, trials = collections.defaultdict(list), DirectedVocabulary(dataset.vocab), []
     for at, example in enumerate(dataset.dev_examples):
         groups[example.direction].append(at)
     for direction, places in sorted(groups.items()):
         examples = _picked(dataset.dev_examples, places)
         references = [example.references for example in examples]
         language, vocab = Direction.parse(direction).target_lang or config.data.target_lang, vocabs[direction]
-        judge = Judge(references, language, config.data.task)
+        judge = MetricSet(references, language, config.data.task)
         inputs = _picked(dataset.dev_sources, places), _each_picked(dataset.dev_others, places)
         trials.append(_Trial(direction.replace(":", "-"), examples, *inputs, vocab, backend(vocab.special), judge))
     return trials

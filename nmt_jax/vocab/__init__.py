@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
-from nmt_jax.vocab.base import Spelling, Vocabulary
-from nmt_jax.vocab.factored import Factored
-from nmt_jax.vocab.imported import Imported
-from nmt_jax.vocab.labels import Labels
-from nmt_jax.vocab.multilingual import Multilingual
-from nmt_jax.vocab.pieces import Pieces
-from nmt_jax.vocab.sides import Sides
-from nmt_jax.vocab.words import Words
+from nmt_jax.vocab.base import TokenizerSpec, Vocabulary
+from nmt_jax.vocab.factored import FactoredVocabulary
+from nmt_jax.vocab.imported import ImportedVocabulary
+from nmt_jax.vocab.labels import LabelVocabulary
+from nmt_jax.vocab.multilingual import MultilingualVocabulary
+from nmt_jax.vocab.pieces import SentencePieceVocabulary
+from nmt_jax.vocab.sides import SeparateVocabularies
+from nmt_jax.vocab.words import WordVocabulary
 
-__all__ = ["KINDS", "Spelling", "Vocabulary"]
+__all__ = ["KINDS", "TokenizerSpec", "Vocabulary"]
 
 KINDS: dict[str, Callable[[bytes], Vocabulary]] = {
-    Pieces.kind: Pieces,
-    Words.kind: Words.from_bytes,
-    Imported.kind: Imported.from_bytes,
-    Sides.kind: lambda content: Sides.from_bytes(content, KINDS),
-    Labels.kind: lambda content: Labels.from_bytes(content, KINDS),
-    Multilingual.kind: lambda content: Multilingual.from_bytes(content, KINDS),
-    Factored.kind: lambda content: Factored.from_bytes(content, KINDS),
+    SentencePieceVocabulary.kind: SentencePieceVocabulary,
+    WordVocabulary.kind: WordVocabulary.from_bytes,
+    ImportedVocabulary.kind: ImportedVocabulary.from_bytes,
+    SeparateVocabularies.kind: lambda content: SeparateVocabularies.from_bytes(content, KINDS),
+    LabelVocabulary.kind: lambda content: LabelVocabulary.from_bytes(content, KINDS),
+    MultilingualVocabulary.kind: lambda content: MultilingualVocabulary.from_bytes(content, KINDS),
+    FactoredVocabulary.kind: lambda content: FactoredVocabulary.from_bytes(content, KINDS),
 }

@@ -12,7 +12,7 @@ Sample = Callable[[], Iterable[tuple[str, Sequence[str]]]]  # Each call gives al
 
 
 @dataclasses.dataclass(frozen=True)
-class Spelling:
+class TokenizerSpec:
     """A vocabulary in the terms of plain SentencePiece, for use without nmt-jax."""
 
     source_model: bytes | None  # None if the tokens are the words between white space.
@@ -56,7 +56,7 @@ class Vocabulary(Protocol):
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         """The text of `ids`, without what `encode` puts around it."""
 
-    def directed(self, direction: Direction) -> "Vocabulary":
+    def for_direction(self, direction: Direction) -> "Vocabulary":
         """Ready for `direction`. Raises UserError if the model needs a language that is missing, or that it lacks."""
 
     def with_languages(self, *directions: Direction, related: str = "") -> "Vocabulary":
@@ -65,7 +65,7 @@ class Vocabulary(Protocol):
     def extended(self, sample: Sample) -> tuple["Vocabulary", dict[str, Any]]:
         """Grown to spell all of `sample` if it can grow, and a record of what it lacked before and after."""
 
-    def spelling(self) -> Spelling: ...
+    def tokenizer_spec(self) -> TokenizerSpec: ...
 
     def to_bytes(self) -> bytes:
         """What `KINDS[kind]` rebuilds it from."""

@@ -10,9 +10,9 @@ from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 from nmt_jax.vocab import KINDS
 from nmt_jax.vocab.base import unpacked
-from nmt_jax.vocab.pieces import Pieces, model_type, special_pieces
-from nmt_jax.vocab.sides import Sides
-from nmt_jax.vocab.words import Words
+from nmt_jax.vocab.pieces import SentencePieceVocabulary, model_type, special_pieces
+from nmt_jax.vocab.sides import SeparateVocabularies
+from nmt_jax.vocab.words import WordVocabulary
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _RESERVED = ("<pad>", "<s>", "</s>", "<unk>")  # By Sockeye and Marian.
 _WANTED = "Give a SentencePiece .model, a Sockeye .json or a Marian .yml vocabulary."
 
 
-def read_vocabulary(name: str, side: str) -> Pieces | Words:
+def read_vocabulary(name: str, side: str) -> SentencePieceVocabulary | WordVocabulary:
     """`side` chooses, if the file is one of ours that has a vocabulary for each."""
     with reading.open_bytes(name) as stream:
         content = stream.read(_MOST_BYTES + 1)
@@ -40,16 +40,16 @@ def read_vocabulary(name: str, side: str) -> Pieces | Words:
     return vocab
 
 
-def _of_model(name: str, content: bytes, side: str) -> Pieces | Words:
+def _of_model(name: str, content: bytes, side: str) -> SentencePieceVocabulary | WordVocabulary:
     from google.protobuf.message import DecodeError
 
     with contextlib.suppress(DecodeError, RuntimeError, OSError, ValueError, KeyError, TypeError):
         if not content.startswith(b"{"):
-            return Pieces(_renumbered(content))
+            return SentencePieceVocabulary(_renumbered(content))
         if "words" in (parts := json.loads(content)):
-            return Words.from_bytes(content)
+            return WordVocabulary.from_bytes(content)
         inner = unpacked(parts.get("plain") or parts[side], KINDS)
-        return inner.of[side] if isinstance(inner, Sides) else inner
+        return inner.of[side] if isinstance(inner, SeparateVocabularies) else inner
     raise UserError(f"{name} is no SentencePiece model, or is damaged. {_WANTED}")
 
 
@@ -93,7 +93,7 @@ def _yaml_ids(name: str, content: bytes) -> list[tuple[str, object]]:
     return list(zip(texts[::2], texts[1::2], strict=False))
 
 
-def _of_ids(name: str, ids: list[tuple[str, object]]) -> Words:
+def _of_ids(name: str, ids: list[tuple[str, object]]) -> WordVocabulary:
     if not ids:
         raise UserError(f"{name} is not a plain list of tokens with their ids. {_WANTED}")
     for token, number in ids:
@@ -105,4 +105,4 @@ def _of_ids(name: str, ids: list[tuple[str, object]]) -> Words:
         log.warning("%s: left out %d tokens that are no word, as with a space in them.", name, len(tokens) - len(words))
     if 10 * sum(word.startswith("\u2581") or word.endswith("@@") for word in words) > len(words):
         log.warning("%s lists subwords, but not how to make them. The text must be split into them already.", name)
-    return Words(words)
+    return WordVocabulary(words)

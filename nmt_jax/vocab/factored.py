@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
-from nmt_jax.vocab.base import Kinds, Sample, Spelling, Vocabulary, packed, unpacked
+from nmt_jax.vocab.base import Kinds, Sample, TokenizerSpec, Vocabulary, packed, unpacked
 from nmt_jax.vocab.words import commonest
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ Factors = Mapping[str, Sequence[str]]  # The values of each stream. One that has
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Factored:
+class FactoredVocabulary:
     """Implements `Vocabulary`, as `plain` does."""
 
     kind: ClassVar[str] = "factored"
@@ -49,30 +49,30 @@ class Factored:
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         return self.plain.decode(ids, side)
 
-    def directed(self, direction: Direction) -> "Factored":
-        return Factored(self.plain.directed(direction), self.factors)
+    def for_direction(self, direction: Direction) -> "FactoredVocabulary":
+        return FactoredVocabulary(self.plain.for_direction(direction), self.factors)
 
-    def with_languages(self, *directions: Direction, related: str = "") -> "Factored":
-        return Factored(self.plain.with_languages(*directions, related=related), self.factors)
+    def with_languages(self, *directions: Direction, related: str = "") -> "FactoredVocabulary":
+        return FactoredVocabulary(self.plain.with_languages(*directions, related=related), self.factors)
 
-    def extended(self, sample: Sample) -> tuple["Factored", dict[str, Any]]:
+    def extended(self, sample: Sample) -> tuple["FactoredVocabulary", dict[str, Any]]:
         plain, coverage = self.plain.extended(sample)
-        return Factored(plain, self.factors), coverage
+        return FactoredVocabulary(plain, self.factors), coverage
 
-    def spelling(self) -> Spelling:
-        return self.plain.spelling()
+    def tokenizer_spec(self) -> TokenizerSpec:
+        return self.plain.tokenizer_spec()
 
     def to_bytes(self) -> bytes:
         return json.dumps({"factors": self.factors, "plain": packed(self.plain)}, ensure_ascii=False).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes, kinds: Kinds) -> "Factored":
+    def from_bytes(cls, content: bytes, kinds: Kinds) -> "FactoredVocabulary":
         parts = json.loads(content)
         return cls(unpacked(parts["plain"], kinds), parts["factors"])
 
 
 def factors_of(vocab: Vocabulary) -> Factors:
-    return vocab.factors if isinstance(vocab, Factored) else {}
+    return vocab.factors if isinstance(vocab, FactoredVocabulary) else {}
 
 
 def find_values(name: str, lines: Iterable[str]) -> list[str]:

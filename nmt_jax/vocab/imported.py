@@ -13,9 +13,9 @@ import sentencepiece
 
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
-from nmt_jax.vocab.base import Sample, Spelling, line_ends
+from nmt_jax.vocab.base import Sample, TokenizerSpec, line_ends
 from nmt_jax.vocab.characters import Alphabet
-from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.language_tokens import LanguageTokens
 from nmt_jax.vocab.pieces import model_type
 
 SPACE = "\u2581"
@@ -23,7 +23,7 @@ _NOT_KEPT = f" {SPACE}\ufeff\ufffd"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Imported:
+class ImportedVocabulary:
     """Implements `Vocabulary`. It normalises text as its publisher did, and has an unknown token."""
 
     kind: ClassVar[str] = "imported"
@@ -36,7 +36,7 @@ class Imported:
     end: int
     unknown: int
     barred: tuple[int, ...]
-    cues: Cues = Cues()
+    cues: LanguageTokens = LanguageTokens()
     direction: Direction | None = None  # None until it is directed.
     origins: tuple[tuple[int, ...], ...] = ()
 
@@ -56,12 +56,12 @@ class Imported:
         pieces = [self.tokens[index] for index in ids[len(self._leads[side]) :] if index not in self._silent]
         return self._cutters[side].decode_pieces(pieces).replace(SPACE, " ").strip() if pieces else ""
 
-    def directed(self, direction: Direction) -> "Imported":
+    def for_direction(self, direction: Direction) -> "ImportedVocabulary":
         direction = self.cues.redirected(direction, self.direction or Direction())
         self.cues.report(direction)
         return self if direction == self.direction else dataclasses.replace(self, direction=direction)
 
-    def with_languages(self, *directions: Direction, related: str = "") -> "Imported":
+    def with_languages(self, *directions: Direction, related: str = "") -> "ImportedVocabulary":
         cues, (direction, *others) = self.cues, directions
         if others and direction.prefix:
             raise UserError("A multilingual run makes each direction's prefix from its languages. Leave out --prefix.")
@@ -76,9 +76,9 @@ class Imported:
             cues=dataclasses.replace(cues, codes=(*cues.codes, *new), instructed=()),
             direction=None if others else direction,
         )
-        return grown if others else grown.directed(direction)
+        return grown if others else grown.for_direction(direction)
 
-    def extended(self, sample: Sample) -> tuple["Imported", dict[str, Any]]:
+    def extended(self, sample: Sample) -> tuple["ImportedVocabulary", dict[str, Any]]:
         """A new character can change how the text around it is cut, so it looks again until nothing is missing."""
         before, missing = self._survey(sample)
         grown = self._keeping({character for side, texts in sample() if side == TARGET for character in "".join(texts)})
@@ -89,9 +89,9 @@ class Imported:
         added = grown.tokens[grown.size - len(grown.origins) :]
         return grown, {"before": before, "after": after, "added": list(added)}
 
-    def spelling(self) -> Spelling:
+    def tokenizer_spec(self) -> TokenizerSpec:
         languages = {code: self.cues.token(code) for code in self.cues.codes}
-        return Spelling(
+        return TokenizerSpec(
             self.models[0],
             self.models[-1],
             self.tokens,
@@ -108,11 +108,11 @@ class Imported:
         return json.dumps(fields, ensure_ascii=False).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Imported":
+    def from_bytes(cls, content: bytes) -> "ImportedVocabulary":
         fields = json.loads(content, object_hook=lambda found: {name: _frozen(item) for name, item in found.items()})
         fields["models"] = tuple(map(base64.b64decode, fields["models"]))
         fields["direction"] = fields["direction"] and Direction(*fields["direction"])
-        return cls(**{**fields, "cues": Cues(**fields["cues"])})
+        return cls(**{**fields, "cues": LanguageTokens(**fields["cues"])})
 
     @functools.cached_property
     def _cutters(self) -> dict[str, sentencepiece.SentencePieceProcessor]:
@@ -172,7 +172,7 @@ class Imported:
             counts[side]["normalised_lines"] += sum(a.split() != b.split() for a, b in zip(normal, texts, strict=True))
         return counts, missing
 
-    def _keeping(self, characters: set[str]) -> "Imported":
+    def _keeping(self, characters: set[str]) -> "ImportedVocabulary":
         """The target's characters must come out as they went in. SentencePiece does not normalise a user's piece."""
         cutter = self._cutters[TARGET]
         printed = (one for one in characters - {*_NOT_KEPT} if unicodedata.category(one) not in ("Cc", "Zl", "Zp"))
@@ -186,7 +186,7 @@ class Imported:
             piece.type = piece.USER_DEFINED
         return dataclasses.replace(self, models=(self.models[0], proto.SerializeToString()))
 
-    def _with_pieces(self, missing: Mapping[str, set[str]]) -> "Imported":
+    def _with_pieces(self, missing: Mapping[str, set[str]]) -> "ImportedVocabulary":
         """A missing piece is a run of characters that SentencePiece lacks, or one of its own that has no id."""
         models, wanted = list(self.models), set()
         for place, side in zip((0, -1), SIDES, strict=True):
@@ -203,7 +203,7 @@ class Imported:
         }
         return dataclasses.replace(self._with_tokens(origins), models=tuple(models))
 
-    def _with_tokens(self, origins: Mapping[str, Sequence[int]]) -> "Imported":
+    def _with_tokens(self, origins: Mapping[str, Sequence[int]]) -> "ImportedVocabulary":
         older = (tuple(index for index in like if index < self.size - len(self.origins)) for like in origins.values())
         return dataclasses.replace(self, tokens=(*self.tokens, *origins), origins=(*self.origins, *older))
 

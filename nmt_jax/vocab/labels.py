@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nmt_jax.errors import UserError
-from nmt_jax.records import GLUE, SOURCE, TARGET, SpecialIds
-from nmt_jax.vocab.base import Kinds, Sample, Spelling, packed, unpacked
+from nmt_jax.records import SOURCE, TARGET, WORD_JOINER, SpecialIds
+from nmt_jax.vocab.base import Kinds, Sample, TokenizerSpec, packed, unpacked
 from nmt_jax.vocab.own import END, PAD, UNKNOWN, Own
-from nmt_jax.vocab.pieces import Pieces
-from nmt_jax.vocab.words import Words, commonest
+from nmt_jax.vocab.pieces import SentencePieceVocabulary
+from nmt_jax.vocab.words import WordVocabulary, commonest
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +20,15 @@ MOST_LABELS = 50_000
 _FIRST, _SHOWN = 3, 20  # The first label's id, and how many the log lists.
 
 
-class Labels(Own):
-    """Implements `Vocabulary`. With `tags`, `GLUE` joins a word's tokens. With `pairs`, each text has an end token."""
+class LabelVocabulary(Own):
+    """With `tags`, `WORD_JOINER` joins a word's tokens. With `pairs`, each of the two texts ends in EOS."""
 
     kind = "labels"
-    special = SpecialIds(END, END, never=(PAD, UNKNOWN), unknown=UNKNOWN)
+    special = SpecialIds(END, END, suppressed=(PAD, UNKNOWN), unknown=UNKNOWN)
 
-    def __init__(self, source: Pieces | Words, labels: Sequence[str], tags: bool, pairs: bool) -> None:
+    def __init__(
+        self, source: SentencePieceVocabulary | WordVocabulary, labels: Sequence[str], tags: bool, pairs: bool
+    ) -> None:
         self.source, self.labels, self.tags, self.pairs = source, list(labels), tags, pairs
         self.size, self.source_size, self.lossless = _FIRST + len(labels), source.size, source.lossless
         self._ids = {label: index for index, label in enumerate(labels, _FIRST)}
@@ -47,7 +49,8 @@ class Labels(Own):
         words = list(words)
         pieces = (ids[:-1] or [UNKNOWN] for ids in self.source.encode(words))
         return {
-            word: [part for index in ids for part in (GLUE, index)][1:] for word, ids in zip(words, pieces, strict=True)
+            word: [part for index in ids for part in (WORD_JOINER, index)][1:]
+            for word, ids in zip(words, pieces, strict=True)
         }
 
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
@@ -55,30 +58,32 @@ class Labels(Own):
             return " ".join("<unk>" if at == UNKNOWN else self.labels[at - _FIRST] for at in ids if at >= UNKNOWN)
         parts: list[list[int]] = []
         for before, index in itertools.pairwise([END, *ids]):
-            if index not in (GLUE, END):
-                parts += [[]] * (before != GLUE if self.tags else before == END)
+            if index not in (WORD_JOINER, END):
+                parts += [[]] * (before != WORD_JOINER if self.tags else before == END)
                 parts[-1].append(index)
         return (" " if self.tags else "\t").join(map(self.source.decode, parts))
 
-    def extended(self, sample: Sample) -> tuple["Labels", dict[str, Any]]:
+    def extended(self, sample: Sample) -> tuple["LabelVocabulary", dict[str, Any]]:
         return self, self.source.extended(lambda: (part for part in sample() if part[0] == SOURCE))[1]
 
-    def spelling(self) -> Spelling:
-        source = self.source.spelling()
+    def tokenizer_spec(self) -> TokenizerSpec:
+        source = self.source.tokenizer_spec()
         tokens = [*source.tokens[:_FIRST], *self.labels]
-        return Spelling(source.source_model, None, tokens, (PAD, END), source_tokens=source.tokens)
+        return TokenizerSpec(source.source_model, None, tokens, (PAD, END), source_tokens=source.tokens)
 
     def to_bytes(self) -> bytes:
         parts = {"labels": self.labels, "tags": self.tags, "pairs": self.pairs, "plain": packed(self.source)}
         return json.dumps(parts, ensure_ascii=False).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes, kinds: Kinds) -> "Labels":
+    def from_bytes(cls, content: bytes, kinds: Kinds) -> "LabelVocabulary":
         parts = json.loads(content)
         return cls(unpacked(parts["plain"], kinds), parts["labels"], parts["tags"], parts["pairs"])
 
 
-def find_labels(source: Pieces | Words, texts: Iterable[str], targets: Iterable[str], *, tags: bool) -> Labels:
+def find_labels(
+    source: SentencePieceVocabulary | WordVocabulary, texts: Iterable[str], targets: Iterable[str], *, tags: bool
+) -> LabelVocabulary:
     counts = collections.Counter(itertools.chain.from_iterable(map(str.split, targets)) if tags else targets)
     remedy = "Check that data.fields names the labels last."
     if len(counts) > MOST_LABELS:
@@ -95,4 +100,4 @@ def find_labels(source: Pieces | Words, texts: Iterable[str], targets: Iterable[
         if (usual := spellings.setdefault(label.casefold(), label)) != label:
             log.warning("%.40s and %.40s differ only in letter case, and are learnt as two labels.", usual, label)
             break
-    return Labels(source, labels, tags, pairs=any("\t" in text for text in texts))
+    return LabelVocabulary(source, labels, tags, pairs=any("\t" in text for text in texts))

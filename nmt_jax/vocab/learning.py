@@ -9,11 +9,11 @@ from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.existing import read_vocabulary
-from nmt_jax.vocab.factored import Factored, find_values
+from nmt_jax.vocab.factored import FactoredVocabulary, find_values
 from nmt_jax.vocab.labels import find_labels
-from nmt_jax.vocab.pieces import Pieces, single_characters, train_pieces
-from nmt_jax.vocab.sides import Sides
-from nmt_jax.vocab.words import Words, train_words
+from nmt_jax.vocab.pieces import SentencePieceVocabulary, single_characters, train_pieces
+from nmt_jax.vocab.sides import SeparateVocabularies
+from nmt_jax.vocab.words import WordVocabulary, train_words
 
 
 class Text(Protocol):
@@ -33,7 +33,7 @@ class Text(Protocol):
         """As many of those as subwords need."""
 
 
-def learn(config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
+def learn_vocabulary(config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
     shared = [name if name[-1:].isdecimal() else f"{name}1" for name in listed([config.shared_factors])]
     if absent := [name for name in shared if name not in text.factors]:
         raise UserError(
@@ -47,7 +47,7 @@ def learn(config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
     vocab = _of_pairs(config, text, [*text.sources, *shared])
     vocab = vocab.with_languages(*map(Direction.parse, data.directions)) if data.directions else vocab
     factors = {name: [] if name in shared else find_values(name, text.stream(name)) for name in text.factors}
-    return Factored(vocab, factors) if factors else vocab
+    return FactoredVocabulary(vocab, factors) if factors else vocab
 
 
 def _of_pairs(config: VocabConfig, text: Text, others: Sequence[str]) -> Vocabulary:
@@ -55,13 +55,15 @@ def _of_pairs(config: VocabConfig, text: Text, others: Sequence[str]) -> Vocabul
     spelt = {side: [name for name in others if streams.side_of(name) == side] for side in SIDES}
     if config.is_shared:
         return _of_sides(config, config.file, config.size, text, [*SIDES, *spelt[SOURCE], *spelt[TARGET]])
-    return Sides(
+    return SeparateVocabularies(
         _of_sides(config, config.file, config.size, text, [SOURCE, *spelt[SOURCE]]),
         _of_sides(config, config.target_file, config.target_size or config.size, text, [TARGET, *spelt[TARGET]]),
     )
 
 
-def _of_sides(config: VocabConfig, file: str, size: int, text: Text, sides: Sequence[str]) -> Pieces | Words:
+def _of_sides(
+    config: VocabConfig, file: str, size: int, text: Text, sides: Sequence[str]
+) -> SentencePieceVocabulary | WordVocabulary:
     if file:
         return read_vocabulary(file, sides[0])
     if config.kind == "word":

@@ -6,16 +6,16 @@ import json
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from nmt_jax import languages
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
-from nmt_jax.vocab.base import Kinds, Sample, Spelling, Vocabulary, packed, unpacked
+from nmt_jax.text import languages
+from nmt_jax.vocab.base import Kinds, Sample, TokenizerSpec, Vocabulary, packed, unpacked
 
 _TOKEN = "<to {}>"  # No word and no piece holds a space, so no text is taken for it.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Multilingual:
+class MultilingualVocabulary:
     """Implements `Vocabulary`. The language tokens follow the others, in each side's table."""
 
     kind: ClassVar[str] = "multilingual"
@@ -36,7 +36,7 @@ class Multilingual:
     @property
     def special(self) -> SpecialIds:
         special = self.plain.special
-        return special._replace(never=(*special.never, *range(self.plain.size, self.size)))
+        return special._replace(suppressed=(*special.suppressed, *range(self.plain.size, self.size)))
 
     def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
         lead = self._lead if side == SOURCE else []
@@ -46,8 +46,8 @@ class Multilingual:
         first_tag = (side == SOURCE and self.plain.source_size) or self.plain.size
         return self.plain.decode([index for index in ids if index < first_tag], side)
 
-    def directed(self, direction: Direction) -> "Multilingual":
-        self.plain.directed(direction)
+    def for_direction(self, direction: Direction) -> "MultilingualVocabulary":
+        self.plain.for_direction(direction)
         tag, known = direction.target_lang or self.target, ", ".join(self.codes)
         if not tag:
             raise UserError(f"This model writes several languages. Choose with --target_lang, from {known}.")
@@ -55,20 +55,20 @@ class Multilingual:
             raise UserError(f"The model writes {known}, and not {tag}. `train --init` can add a language.")
         return dataclasses.replace(self, target=code)
 
-    def with_languages(self, *directions: Direction, related: str = "") -> "Multilingual":
+    def with_languages(self, *directions: Direction, related: str = "") -> "MultilingualVocabulary":
         """A new token starts from those of the other languages if the sides share their ids, or else from padding."""
-        asked = dict.fromkeys(languages.standard(one.target_lang) for one in directions if one.target_lang)
+        asked = dict.fromkeys(languages.standardize(one.target_lang) for one in directions if one.target_lang)
         new = [code for code in asked if code not in self.codes]
-        like = [self.directed(Direction("", related)).target] if related else self.codes
+        like = [self.for_direction(Direction("", related)).target] if related else self.codes
         rows = tuple(self.plain.size + self.codes.index(code) for code in like if not self.source_size) or (0,)
-        grown = Multilingual(self.plain, (*self.codes, *new), origins=(rows,) * len(new))
-        return grown if directions[1:] else grown.directed(directions[0].over(Direction("", self.target)))
+        grown = MultilingualVocabulary(self.plain, (*self.codes, *new), origins=(rows,) * len(new))
+        return grown if directions[1:] else grown.for_direction(directions[0].with_defaults(Direction("", self.target)))
 
-    def extended(self, sample: Sample) -> tuple["Multilingual", dict[str, Any]]:
+    def extended(self, sample: Sample) -> tuple["MultilingualVocabulary", dict[str, Any]]:
         return self, self.plain.extended(sample)[1]
 
-    def spelling(self) -> Spelling:
-        plain, tags = self.plain.spelling(), {code: _TOKEN.format(code) for code in self.codes}
+    def tokenizer_spec(self) -> TokenizerSpec:
+        plain, tags = self.plain.tokenizer_spec(), {code: _TOKEN.format(code) for code in self.codes}
         return dataclasses.replace(
             plain,
             tokens=[*plain.tokens, *tags.values()],
@@ -84,7 +84,7 @@ class Multilingual:
         return json.dumps(parts).encode()
 
     @classmethod
-    def from_bytes(cls, content: bytes, kinds: Kinds) -> "Multilingual":
+    def from_bytes(cls, content: bytes, kinds: Kinds) -> "MultilingualVocabulary":
         parts = json.loads(content)
         origins = tuple(map(tuple, parts["origins"]))
         return cls(unpacked(parts["plain"], kinds), tuple(parts["codes"]), parts["target"], origins)
@@ -94,14 +94,14 @@ class Multilingual:
         return [(self.plain.source_size or self.plain.size) + self.codes.index(self.target)] if self.target else []
 
 
-class Directed(dict[str, Vocabulary]):
+class DirectedVocabulary(dict[str, Vocabulary]):
     """Any vocabulary, as it is for each direction, such as `en:de`. The direction "" leaves it as it is."""
 
     def __init__(self, vocab: Vocabulary) -> None:
         super().__init__({"": vocab})
 
     def __missing__(self, direction: str) -> Vocabulary:
-        return self.setdefault(direction, self[""].directed(Direction.parse(direction)))
+        return self.setdefault(direction, self[""].for_direction(Direction.parse(direction)))
 
     def encode(self, texts: Sequence[str], directions: Sequence[str], side: str) -> list[list[int]]:
         encoded: list[list[int]] = []

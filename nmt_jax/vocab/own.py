@@ -7,7 +7,7 @@ from typing import Any, Self
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
 from nmt_jax.vocab.base import Sample
-from nmt_jax.vocab.multilingual import Multilingual
+from nmt_jax.vocab.multilingual import MultilingualVocabulary
 
 PAD, END, UNKNOWN = 0, 1, 2
 
@@ -26,14 +26,14 @@ class Own(abc.ABC):
     @abc.abstractmethod
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str: ...
 
-    def directed(self, direction: Direction) -> Self:
+    def for_direction(self, direction: Direction) -> Self:
         if direction.prefix:
             raise UserError("--prefix is for imported models, such as T5, and this one is not. Leave it out.")
         return self
 
     def with_languages(self, *directions: Direction, related: str = "") -> Any:
-        plain = self.directed(directions[0])
-        return Multilingual(plain).with_languages(*directions, related=related) if directions[1:] else plain
+        plain = self.for_direction(directions[0])
+        return MultilingualVocabulary(plain).with_languages(*directions, related=related) if directions[1:] else plain
 
     def extended(self, sample: Sample) -> tuple[Self, dict[str, Any]]:
         if self.lossless:

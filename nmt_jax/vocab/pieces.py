@@ -10,7 +10,7 @@ from typing import Any
 import sentencepiece
 
 from nmt_jax.records import SOURCE, TARGET, SpecialIds
-from nmt_jax.vocab.base import Spelling, line_ends
+from nmt_jax.vocab.base import TokenizerSpec, line_ends
 from nmt_jax.vocab.own import END, PAD, UNKNOWN, Own
 from nmt_jax.vocab.words import commonest
 
@@ -22,7 +22,7 @@ _FRAGILE = " A  ½…\u2581\t\U0010fffd "  # Another's model normalises some of 
 _ESCAPES = [("\u2581", "\ufdd0\ufdd1"), ("\ufdd0", "\ufdd0\ufdd2")]
 
 
-class Pieces(Own):
+class SentencePieceVocabulary(Own):
     """Implements `Vocabulary`."""
 
     kind = "sentencepiece"
@@ -32,7 +32,7 @@ class Pieces(Own):
         self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.size: int = processor.get_piece_size()
         self._tokens = processor.id_to_piece(list(range(self.size)))
-        self.special = SpecialIds(END, END, never=(PAD, UNKNOWN, *line_ends(self._tokens)), unknown=UNKNOWN)
+        self.special = SpecialIds(END, END, suppressed=(PAD, UNKNOWN, *line_ends(self._tokens)), unknown=UNKNOWN)
         self.lossless = self.decode(self.encode([_FRAGILE])[0]) == _FRAGILE
 
     def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
@@ -41,14 +41,14 @@ class Pieces(Own):
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         return self._processor.decode([int(index) for index in ids if index != END])
 
-    def spelling(self) -> Spelling:
-        return Spelling(self._model, self._model, self._tokens, silent=(PAD, END, UNKNOWN))
+    def tokenizer_spec(self) -> TokenizerSpec:
+        return TokenizerSpec(self._model, self._model, self._tokens, silent=(PAD, END, UNKNOWN))
 
     def to_bytes(self) -> bytes:
         return self._model
 
 
-def train_pieces(texts: Sequence[str], size: int, kind: str = "bpe") -> Pieces:
+def train_pieces(texts: Sequence[str], size: int, kind: str = "bpe") -> SentencePieceVocabulary:
     """Learns subwords. There are fewer than `size` if `texts` have too few, but always enough to work."""
     # The trainer fails on a very long word, and gains nothing from the rest of a very long line.
     texts = [text[:2000] for text in texts]
@@ -88,7 +88,7 @@ def train_pieces(texts: Sequence[str], size: int, kind: str = "bpe") -> Pieces:
     return pieces
 
 
-def single_characters(texts: Iterable[str], most: int, least_count: int = 1) -> Pieces:
+def single_characters(texts: Iterable[str], most: int, least_count: int = 1) -> SentencePieceVocabulary:
     """Has a piece for up to `most` of the characters of `texts`, and spells all others in bytes."""
     counts = collections.Counter(itertools.chain.from_iterable(texts))
     for character in " \0\u2581":  # The space has its piece in any case, and the others cannot be one.
@@ -118,10 +118,10 @@ def special_pieces() -> dict[str, int]:
     return {"<pad>": kinds.CONTROL, "</s>": kinds.CONTROL, "<unk>": kinds.UNKNOWN}
 
 
-def _unescaping(proto: Any) -> Pieces:
+def _unescaping(proto: Any) -> SentencePieceVocabulary:
     undo = _rules([(escaped, plain) for plain, escaped in _ESCAPES], spaces=False)
     proto.denormalizer_spec.ParseFromString(undo.serialized_normalizer_spec())
-    return Pieces(proto.SerializeToString())
+    return SentencePieceVocabulary(proto.SerializeToString())
 
 
 def _rules(pairs: list[tuple[str, str]], *, spaces: bool) -> sentencepiece.SentencePieceNormalizer:

@@ -20,7 +20,7 @@ from nmt_jax.errors import Outage, UserError
 from nmt_jax.training.checkpoints import Checkpoints, restore_newest
 from nmt_jax.training.optimizers import Moments
 from nmt_jax.training.progress import Progress
-from nmt_jax.training.step import State
+from nmt_jax.training.step import TrainState
 from tests import helpers
 from tests.bucket import Bucket
 
@@ -32,7 +32,7 @@ FILES = ["_CHECKPOINT_METADATA", "weights/_METADATA", "weights/manifest.ocdbt", 
 
 def state(rows=64):
     weights = {"layer.matrix": jnp.asarray(np.random.default_rng(0).normal(size=(rows, 64)), jnp.float32)}
-    return State(weights, weights, Moments(weights, {}, jnp.float32(1), jnp.ones(1)))
+    return TrainState(weights, weights, Moments(weights, {}, jnp.float32(1), jnp.ones(1)))
 
 
 def resume(folder, rows=64):

@@ -8,7 +8,7 @@ import pytest
 
 from nmt_jax import Translator, UserError
 from nmt_jax.checkpoints import model_folder
-from nmt_jax.inference.opening import open_model
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.io import paths
 from tests import helpers
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.corpora.checks import Checks
+from nmt_jax.corpora.checks import CorpusChecks
 from nmt_jax.io import reading
 from nmt_jax.records import Direction
 from tests import helpers
@@ -30,7 +30,7 @@ def warnings(caplog):
     def run(sources, targets, languages=("en", "de")):
         caplog.clear()
         rows = [(*pair, "a", number, "") for number, pair in enumerate(zip(sources, targets, strict=True), 1)]
-        Checks("a", Direction(*languages)).look_at(rows)
+        CorpusChecks("a", Direction(*languages)).look_at(rows)
         return caplog.messages
 
     return run
@@ -73,7 +73,8 @@ def test_drift_is_found_near_its_line(warnings, line, shift):
 def test_sound_corpora_get_no_warning(warnings, names, languages):
     corpus = open_corpus(",".join(str(helpers.shared(name)) for name in names.split(",")), ReadOptions())
     assert (
-        warnings(*zip(*((own.source, own.target) for own in corpus if not own.unusable), strict=True), languages) == []
+        warnings(*zip(*((own.source, own.target) for own in corpus if not own.drop_reason), strict=True), languages)
+        == []
     )
 
 

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
 
@@ -64,7 +64,7 @@ def read(folder, contents, tally=None, encoding="utf-8"):
     for name, content in contents.items():
         (folder / name).write_bytes(content)
     corpus = open_corpus(",".join(str(folder / name) for name in contents), ReadOptions("en", "de", encoding))
-    return [(example.source, example.target) for example in (tally or Tally()).usable(corpus)]
+    return [(example.source, example.target) for example in (tally or DropCounts()).usable(corpus)]
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -84,7 +84,7 @@ def test_quotes_with_no_header_are_kept_with_a_warning(tmp_path, caplog):
 
 
 def test_every_line_is_kept_or_counted(tmp_path):
-    tally = Tally()
+    tally = DropCounts()
     pairs = read(tmp_path, {"a.tsv": b"one\teins\n\tzwei\nthree\t \nfour\tvi\ter\nfive\tfuenf\nsix\tsechs\n"}, tally)
     assert [source for source, _ in pairs] == ["one", "five", "six"]
     assert (tally.read, tally.kept) == (6, 3)

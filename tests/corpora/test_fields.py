@@ -16,7 +16,7 @@ def read(tmp_path, name, content, task, fields="", tokenizer=""):
     (tmp_path / name).write_bytes(content.encode())
     options = ReadOptions(task=task, fields=tuple(filter(None, fields.split(","))), tokenizer=tokenizer)
     examples = [one for one in open_any(str(tmp_path / name), options) if one.fault or any(one.streams.values())]
-    return [one.unusable or (one.source, one.target) for one in examples]
+    return [one.drop_reason or (one.source, one.target) for one in examples]
 
 
 @pytest.mark.parametrize(

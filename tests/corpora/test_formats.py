@@ -15,7 +15,7 @@ import pytest
 
 from nmt_jax import api
 from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
 from tests import helpers
@@ -28,7 +28,7 @@ def read(tmp_path):
     def run(name, content=None, source="", target="", **options):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        run.tally = Tally()
+        run.tally = DropCounts()
         corpus = open_corpus(str(tmp_path / name), ReadOptions(source, target, **options))
         return [(example.source, example.target) for example in run.tally.usable(corpus)]
 

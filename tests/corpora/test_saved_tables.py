@@ -19,7 +19,7 @@ from nmt_jax.corpora import ReadOptions, open_corpus, split_files, stated_langua
 from nmt_jax.corpora.base import Record
 from nmt_jax.corpora.fields import read_records
 from nmt_jax.corpora.fields.labels import with_checked_labels
-from nmt_jax.corpora.tally import Tally
+from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 
@@ -32,7 +32,7 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs named
 
 def read(name, *languages, **options):
     corpus = open_corpus(str(name), ReadOptions(*languages, **options))
-    return [(example.source, example.target) for example in Tally().usable(corpus)]
+    return [(example.source, example.target) for example in DropCounts().usable(corpus)]
 
 
 def read_cells(name, task="classification", fields=()):
@@ -149,7 +149,7 @@ def test_an_array_reads_as_json_loads_reads_it_wherever_a_chunk_ends(tmp_path_fa
 
 def test_records_know_their_lines_and_a_missing_field_is_counted(tmp_path):
     file = write(tmp_path / "a.jsonl", '\n{"source": "a"}\n\n{"source": "b", "target": "c"}\n\n')
-    faults = [(example.line, example.unusable) for example in open_corpus(str(file), ReadOptions())]
+    faults = [(example.line, example.drop_reason) for example in open_corpus(str(file), ReadOptions())]
     assert faults == [(1, "empty_side"), (2, "missing_field"), (3, "empty_side"), (4, ""), (5, "empty_side")]
     file = write(tmp_path / "a.json", json.dumps(RECORDS, indent=1))
     assert [example.line for example in open_corpus(str(file), ReadOptions())] == [2, 6, 10, 14]

@@ -18,7 +18,7 @@ def read(tmp_path):
     def run(content, name="a.xlf", source="", target=""):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         corpus = open_corpus(str(tmp_path / name), ReadOptions(source, target))
-        return [example.unusable or (example.source, example.target) for example in corpus]
+        return [example.drop_reason or (example.source, example.target) for example in corpus]
 
     return run
 

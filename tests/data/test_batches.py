@@ -17,10 +17,10 @@ def numbered(lengths):
 
 
 def unpack(batch):
-    for row in range(len(batch["source"].tokens)):
-        for segment in range(1, batch["source"].segments[row].max() + 1):
+    for row in range(len(batch.source.tokens)):
+        for segment in range(1, batch.source.segments[row].max() + 1):
             pair = []
-            for stream in batch.values():
+            for stream in batch.streams.values():
                 chosen = stream.segments[row] == segment
                 assert stream.positions[row, chosen].tolist() == list(range(chosen.sum()))
                 pair.append(tuple(stream.tokens[row, chosen].tolist()))
@@ -32,7 +32,7 @@ def test_an_epoch_holds_each_pair_once_and_whole(lengths, batch_tokens, shards):
     batches = list(Batches(numbered(lengths), batch_tokens, 0, shards).once())
     expected = [((n,) * source, (n,) * target) for n, (source, target) in enumerate(lengths, 1)]
     assert sorted(pair for batch in batches for pair in unpack(batch)) == expected
-    (shape,) = {batch["target"].tokens.shape for batch in batches}
+    (shape,) = {batch.target.tokens.shape for batch in batches}
     assert shape[0] % shards == 0
 
 

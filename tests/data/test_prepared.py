@@ -10,9 +10,9 @@ import pytest
 
 from nmt_jax import UserError
 from nmt_jax.data import encoding, texts
-from nmt_jax.data.store import Store
+from nmt_jax.data.store import PreparedData
 from nmt_jax.io import paths, reading, writing
-from nmt_jax.training.preparing import begin
+from nmt_jax.training.run_setup import begin
 from tests import helpers
 
 PAIRS = list(dict.fromkeys(helpers.pairs(300, seed=1)))
@@ -47,7 +47,7 @@ def test_many_shards_give_back_every_pair_in_order_after_a_move(tmp_path, cli, m
     cli("prepare", f"--train={corpus}", SIZE, f"--output={tmp_path / 'data'}")
     moved = (tmp_path / "data").rename(tmp_path / "moved")
     assert cli("read", moved).out == cli("read", corpus).out
-    shards = Store.open(paths.path(moved)).shards
+    shards = PreparedData.open(paths.path(moved)).shards
     assert len(shards) > 3
     assert isinstance(shards[0]["source"].base, np.memmap)
     found = dataset(str(moved))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.data import near_copies, sources, splits
-from nmt_jax.training import preparing
+from nmt_jax.training import run_setup
 from tests import helpers
 
 PAIRS = [(f"Café: {source}", target) for source, target in dict.fromkeys(helpers.pairs(110, seed=2))][:100]
@@ -36,7 +36,7 @@ def tsv(file, rows):
 
 def prepare(*train, **keys):
     settings = {f"data.{key}": value for key, value in keys.items()}
-    return preparing.begin({"data.train": train, "vocab.size": 450, **settings})
+    return run_setup.begin({"data.train": train, "vocab.size": 450, **settings})
 
 
 def trained_texts(dataset):
@@ -45,20 +45,22 @@ def trained_texts(dataset):
 
 
 def test_near_copies_share_a_key():
-    assert len(set(near_copies.keys(variants("Delete the café's files.")))) == 1
-    assert len(set(near_copies.keys(["Delete 3 <b>files</b>.", "delete 12\nfiles", "Delete {0} files!"]))) == 1
-    assert len(set(near_copies.keys(["删除3个文件。", "删除 12 个文件"]))) == 1
+    assert len(set(near_copies.near_copy_keys(variants("Delete the café's files.")))) == 1
+    assert (
+        len(set(near_copies.near_copy_keys(["Delete 3 <b>files</b>.", "delete 12\nfiles", "Delete {0} files!"]))) == 1
+    )
+    assert len(set(near_copies.near_copy_keys(["删除3个文件。", "删除 12 个文件"]))) == 1
 
 
 def test_other_words_vowel_signs_and_sums_have_other_keys():
     texts = ["Delete files", "Delete folders", "कल", "काल", "12+3", "12-3", "1 23", "12 3", "w1 w7", "w7 w1", "?", ""]
-    assert len(set(near_copies.keys(texts[:-1]))) == len(texts) - 1
-    assert len(near_copies.keys(texts)) == len(texts) and not len(near_copies.keys([]))
+    assert len(set(near_copies.near_copy_keys(texts[:-1]))) == len(texts) - 1
+    assert len(near_copies.near_copy_keys(texts)) == len(texts) and not len(near_copies.near_copy_keys([]))
 
 
 @given(st.lists(st.text(max_size=12), max_size=6))
 def test_a_key_does_not_depend_on_the_other_texts(texts):
-    assert near_copies.keys(texts).tolist() == [near_copies.keys([text])[0] for text in texts]
+    assert near_copies.near_copy_keys(texts).tolist() == [near_copies.near_copy_keys([text])[0] for text in texts]
 
 
 @given(st.lists(st.integers(0, 30), min_size=2, max_size=200), st.integers(1, 20))
@@ -87,7 +89,7 @@ def test_near_copies_are_held_out_together(tmp_path, task, caplog):
     else:
         corpus = tsv(tmp_path / "a.tsv", rows)
     dataset = prepare(corpus, task=task).dataset
-    held_out = [words(example.lead) for example in dataset.dev_examples]
+    held_out = [words(example.split_text) for example in dataset.dev_examples]
     assert len(held_out) == len(rows) // 20
     assert len(trained_texts(dataset)) == len(rows) - len(held_out)
     assert not set(held_out) & set(map(words, trained_texts(dataset)))
@@ -142,7 +144,7 @@ def test_a_run_of_the_first_release_gets_its_split_again(tmp_path, monkeypatch, 
     settings = {"data.train": (tsv(tmp_path / "a.tsv", rows),), "data.memory": memory, "vocab.size": 300}
     with monkeypatch.context() as patch:
         patch.setattr(sources, "obtain", functools.partial(sources.obtain, splits_near_copies=False))
-        before = preparing.begin(settings)
+        before = run_setup.begin(settings)
     assert [pair["line"] for pair in before.store.manifest.dev] == dev_lines
     (workdir := Workdir(tmp_path / "run")).checkpoint(1).mkdir(parents=True)
     before.save_data(workdir)
@@ -151,7 +153,7 @@ def test_a_run_of_the_first_release_gets_its_split_again(tmp_path, monkeypatch, 
     workdir.data.write_text(json.dumps(record))
     shutil.rmtree(workdir.prepared)
     monkeypatch.setenv("NMT_JAX_CACHE", str(tmp_path / "cache"))
-    preparing.begin(settings)  # The cache now has today's split of the same corpus.
-    after = preparing.resume({}, workdir).dataset
+    run_setup.begin(settings)  # The cache now has today's split of the same corpus.
+    after = run_setup.resume({}, workdir).dataset
     assert after.dev_examples == before.dataset.dev_examples
     assert trained_texts(after) == trained_texts(before.dataset)

@@ -5,15 +5,15 @@ import functools
 import jax
 import numpy as np
 
+from nmt_jax.checkpoints.load import network_of
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import Config
-from nmt_jax.inference import programs
-from nmt_jax.inference.opening import network_of
-from nmt_jax.vocab.cues import Cues
-from nmt_jax.vocab.imported import Imported
+from nmt_jax.inference.backends import jax_programs
+from nmt_jax.vocab.imported import ImportedVocabulary
+from nmt_jax.vocab.language_tokens import LanguageTokens
 from nmt_jax.vocab.pieces import train_pieces
 from tests import helpers
-from tests.pretrained.published import pieces
+from tests.checkpoints.pretrained.published import pieces
 
 PAIRS = list(helpers.pairs(100, seed=2))
 _SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}
@@ -30,8 +30,10 @@ def multilingual_vocab():
     models, own = zip(*(pieces(side, "unigram", 40) for side in zip(*PAIRS, strict=True)), strict=True)
     silent = ("<s>", "<pad>", "</s>", "<unk>", "__en__", "__es__", "__pt__")
     tokens = (*silent, *sorted({*own[0][3:], *own[1][3:]}))
-    cues = Cues("both", "__{}__", ("en", "es", "pt"))
-    return Imported(models, tokens, tuple(range(len(silent))), start=0, end=2, unknown=3, barred=(1,), cues=cues)
+    cues = LanguageTokens("both", "__{}__", ("en", "es", "pt"))
+    return ImportedVocabulary(
+        models, tokens, tuple(range(len(silent))), start=0, end=2, unknown=3, barred=(1,), cues=cues
+    )
 
 
 def model(vocab=None, **options):
@@ -45,7 +47,7 @@ def model(vocab=None, **options):
 
 def sequences(vocab, lengths):
     rng = np.random.default_rng(lengths)
-    return [[*rng.integers(3, vocab.size, length - 1).tolist(), vocab.special.end] for length in lengths]
+    return [[*rng.integers(3, vocab.size, length - 1).tolist(), vocab.special.eos] for length in lengths]
 
 
 def scores(stored, sources, targets):
@@ -54,5 +56,5 @@ def scores(stored, sources, targets):
         return np.array([[*row, *[0] * (longest - len(row))] for row in rows]), np.array(list(map(len, rows)))
 
     network = network_of(stored)
-    score = jax.jit(lambda weights, *pair: programs.score(network.bind(weights), stored.vocab.special, *pair))
+    score = jax.jit(lambda weights, *pair: jax_programs.score(network.bind(weights), stored.vocab.special, *pair))
     return np.asarray(score(stored.weights, padded(sources), padded(targets)))

@@ -11,18 +11,19 @@ import pytest
 from etils import epath
 
 import nmt_jax
-from nmt_jax.checkpoints import model_folder
-from nmt_jax.config.schema import KEYS, LONGEST_SOURCE, ModelConfig
+from nmt_jax.checkpoints import model_folder, quantization
+from nmt_jax.checkpoints.load import with_direction
+from nmt_jax.config.schema import KEYS, MAX_SOURCE_TOKENS, ModelConfig
 from nmt_jax.errors import UserError
 from nmt_jax.export import ctranslate2_spec, export
-from nmt_jax.export.balancing import balanced
-from nmt_jax.inference import opening, precision
-from nmt_jax.inference.backend import Decoding, length_limit
+from nmt_jax.export.smooth_quant import balanced
+from nmt_jax.inference import load
+from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.bucket import Bucket
+from tests.checkpoints.pretrained import published
 from tests.export import random_models
-from tests.pretrained import published
 
 LANGUAGES = {"source_lang": "en", "target_lang": "es"}
 LINES = [*(source for source, _ in random_models.PAIRS[:6]), "cat", "ɓ </s> ▁"]
@@ -37,7 +38,7 @@ OPTIONS = {
 
 def exported(model, folder, dtype=None):
     export(model, epath.Path(folder), "ctranslate2", dtype)
-    return opening.start(str(folder), None, None, Direction("en", "es")).backend
+    return load.load_model(str(folder), None, None, Direction("en", "es")).backend
 
 
 def contents(folder):
@@ -51,8 +52,8 @@ def snippet():
 
 
 def check_scores(model, folder):
-    sources = random_models.sequences(model.vocab, [1, 9, LONGEST_SOURCE])
-    targets = random_models.sequences(model.vocab, [LONGEST_SOURCE, 1, 12])
+    sources = random_models.sequences(model.vocab, [1, 9, MAX_SOURCE_TOKENS])
+    targets = random_models.sequences(model.vocab, [MAX_SOURCE_TOKENS, 1, 12])
     expected = random_models.scores(model, sources, targets)
     np.testing.assert_allclose(exported(model, folder).score(sources, targets), expected, rtol=2e-6, atol=1e-3)
 
@@ -102,8 +103,8 @@ def test_unknown_tokens_and_repeats_are_barred_as_we_bar_them(unknown, tmp_path)
     model.weights["untied.bias"][model.vocab.special.unknown] = 6
     model_folder.save(epath.Path(tmp_path / "model"), model)
     theirs = exported(model, tmp_path / "exported")
-    ours = opening.start(str(tmp_path / "model"), None, None, Direction("en", "es")).backend
-    sources, decoding = random_models.sequences(model.vocab, [4, 6]), Decoding(1, 1.0).steered(unknown, 2)
+    ours = load.load_model(str(tmp_path / "model"), None, None, Direction("en", "es")).backend
+    sources, decoding = random_models.sequences(model.vocab, [4, 6]), SearchOptions(1, 1.0).steered(unknown, 2)
     found, expected = ([best.ids for (best,) in own.search(sources, decoding)] for own in (theirs, ours))
     assert found == expected
     for ids in found:
@@ -113,19 +114,21 @@ def test_unknown_tokens_and_repeats_are_barred_as_we_bar_them(unknown, tmp_path)
 
 @pytest.mark.parametrize(("beam", "penalty"), [(1, 1.0), (3, 1.0), (4, 0.0), (100, 0.6)])
 def test_search_keeps_our_rules_in_any_batch(multilingual, beam, penalty):
-    config, vocab, _, backend = opening.start(str(multilingual[1]), None, None, Direction("en", "es"))
+    config, vocab, _, backend = load.load_model(str(multilingual[1]), None, None, Direction("en", "es"))
     sources, special = random_models.sequences(vocab, [2, 3, 3, 4, 5, 8, 13, 21]), vocab.special
-    found = backend.search(sources, Decoding(beam, penalty, n_best=min(beam, 3)))
+    found = backend.search(sources, SearchOptions(beam, penalty, n_best=min(beam, 3)))
     for source, candidates in zip(sources, found, strict=True):
-        (alone,) = backend.search([source], Decoding(beam, penalty, n_best=min(beam, 3)))
+        (alone,) = backend.search([source], SearchOptions(beam, penalty, n_best=min(beam, 3)))
         assert [ids for ids, _ in candidates] == [ids for ids, _ in alone]
         assert len({tuple(ids) for ids, _ in candidates}) == min(beam, 3)
         assert all(first.score >= second.score for first, second in itertools.pairwise(candidates))
         for ids, _ in candidates:
-            assert (ids[0],) == special.forced
+            assert (ids[0],) == special.forced_prefix
             assert 1 < len(ids) < length_limit(len(source), config.decode)
-            assert not {*special.never, special.end} & set(ids)
-    assert backend.search([[special.end]], Decoding(beam, penalty, n_best=beam)) == [[(list(special.forced), 0)]]
+            assert not {*special.suppressed, special.eos} & set(ids)
+    assert backend.search([[special.eos]], SearchOptions(beam, penalty, n_best=beam)) == [
+        [(list(special.forced_prefix), 0)]
+    ]
 
 
 def test_a_search_score_is_ours_whether_or_not_the_limit_stops_it(tmp_path):
@@ -134,8 +137,8 @@ def test_a_search_score_is_ours_whether_or_not_the_limit_stops_it(tmp_path):
     backend, sources = exported(model, tmp_path), random_models.sequences(model.vocab, list(range(2, 30)))
     stopped = set()
     for beam in (1, 2):
-        for source, ((ids, score),) in zip(sources, backend.search(sources, Decoding(beam, 0.7)), strict=True):
-            target = [*ids, model.vocab.special.end]
+        for source, ((ids, score),) in zip(sources, backend.search(sources, SearchOptions(beam, 0.7)), strict=True):
+            target = [*ids, model.vocab.special.eos]
             total, at_once = backend.score([source] * 2, [target, [ids[0], target[-1]]])
             stopped.add(at_limit := len(target) == length_limit(len(source), model.config.decode))
             total -= 0 if at_limit else np.log1p(-np.exp(at_once))  # The others share an end that comes too soon.
@@ -146,10 +149,10 @@ def test_a_search_score_is_ours_whether_or_not_the_limit_stops_it(tmp_path):
 @pytest.mark.parametrize("positions", ["fairseq", "rotary"])
 def test_the_longest_translation_is_not_cut(positions, tmp_path):
     model = random_models.model(positions=positions, output_bias=True)
-    model.weights["embedding.bias"][model.vocab.special.end] = -100
-    sources = random_models.sequences(model.vocab, [LONGEST_SOURCE])
-    (((ids, _),),) = exported(model, tmp_path).search(sources, Decoding(1, 1.0))
-    assert len(ids) + 1 == length_limit(LONGEST_SOURCE, model.config.decode)
+    model.weights["embedding.bias"][model.vocab.special.eos] = -100
+    sources = random_models.sequences(model.vocab, [MAX_SOURCE_TOKENS])
+    (((ids, _),),) = exported(model, tmp_path).search(sources, SearchOptions(1, 1.0))
+    assert len(ids) + 1 == length_limit(MAX_SOURCE_TOKENS, model.config.decode)
 
 
 @pytest.mark.parametrize("options", ["default", "t5", "marian"])
@@ -160,7 +163,7 @@ def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path, monkeypatc
     model.weights["untied.matrix" if options == "t5" else "embedding.matrix"][:, 0] /= 300
     pairs = random_models.sequences(model.vocab, [6] * 50), random_models.sequences(model.vocab, [5] * 50)
     exact = np.array(exported(model, tmp_path).score(*pairs))
-    plain = opening.start(str(tmp_path), None, "int8", Direction()).backend.score(*pairs)
+    plain = load.load_model(str(tmp_path), None, "int8", Direction()).backend.score(*pairs)
     error = np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean()
     assert error < np.abs(plain - exact).mean() / 3
     np.testing.assert_allclose(exported(balanced(model), tmp_path).score(*pairs), exact, atol=1e-3)
@@ -175,7 +178,7 @@ def test_an_even_model_keeps_its_one_table():
 
 def test_weights_stored_in_bfloat16_are_not_rounded_again(tmp_path):
     model = random_models.model()
-    weights = precision.convert(model.weights, "bfloat16")
+    weights = quantization.convert(model.weights, "bfloat16")
     export(dataclasses.replace(model, weights=weights), epath.Path(tmp_path), "ctranslate2")
     assert json.loads((tmp_path / "ctranslate2.json").read_bytes())["dtype"] == "float32"
     binary = (tmp_path / "model.bin").read_bytes()
@@ -239,8 +242,8 @@ def test_a_changed_export_is_refused(name, old, new, message, tmp_path):
 @pytest.mark.parametrize("vocab", [random_models.own_vocab, random_models.multilingual_vocab])
 def test_the_manuals_program_translates_as_we_do(vocab, tmp_path, monkeypatch):
     model = random_models.model(vocab(), output_bias=True, tied_output=False)
-    model.weights["untied.bias"][model.vocab.special.end] = 7  # At the limit, we rank by the end token too.
-    export(opening.directed(model, Direction("en", "es")), epath.Path(tmp_path / "exported"), "ctranslate2")
+    model.weights["untied.bias"][model.vocab.special.eos] = 7  # At the limit, we rank by the end token too.
+    export(with_direction(model, Direction("en", "es")), epath.Path(tmp_path / "exported"), "ctranslate2")
     monkeypatch.chdir(tmp_path)
     exec(snippet(), program := {})
     expected = nmt_jax.Translator("exported").translate(LINES, as_is=True)

@@ -6,14 +6,14 @@ import pytest
 from etils import epath
 
 import nmt_jax
+from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.export import export, jax_functions, standalone
-from nmt_jax.inference.opening import directed
 from nmt_jax.records import Direction
-from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.sides import SeparateVocabularies
 from nmt_jax.vocab.words import train_words
 from tests import helpers
+from tests.checkpoints.pretrained import published
 from tests.export import random_models
-from tests.pretrained import published
 
 # Runs a script where nothing can be imported but the three packages and what JAX itself needs.
 ONLY_JAX = """
@@ -60,7 +60,9 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
 def test_an_imported_model_translates_alone_and_no_format_leaves_files_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
     monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))
-    model = directed(random_models.model(random_models.multilingual_vocab(), tied_output=False), Direction("en", "es"))
+    model = with_direction(
+        random_models.model(random_models.multilingual_vocab(), tied_output=False), Direction("en", "es")
+    )
     folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "", "the wolf", "ɓ </s>"]
     export(model, folder, "ctranslate2")
     export(model, folder, "jax")
@@ -100,7 +102,9 @@ def test_another_programs_model_is_not_replaced(cli, trained, tmp_path):
 def test_sides_of_different_kinds_translate_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
     monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))
-    vocab = Sides(random_models.own_vocab(), train_words([target for _, target in random_models.PAIRS], 50))
+    vocab = SeparateVocabularies(
+        random_models.own_vocab(), train_words([target for _, target in random_models.PAIRS], 50)
+    )
     folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "ɓ </s>"]
     export(random_models.model(vocab, source_vocab=vocab.source_size), folder, "jax")
     expected = nmt_jax.Translator(folder).translate(lines, as_is=True)

@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from nmt_jax.checkpoints import quantization
 from nmt_jax.export import ctranslate2_spec, export
 from nmt_jax.export.int8 import quantize_rows
-from nmt_jax.inference import opening, precision
+from nmt_jax.inference import load
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.export import random_models
@@ -38,10 +39,10 @@ def test_rows_are_rounded_to_the_nearest_level_and_cannot_saturate(matrix):
     assert (np.abs(rounded[in_use]).max(axis=1) >= 63).all()
 
 
-@pytest.mark.parametrize("stored", precision.DTYPES)
+@pytest.mark.parametrize("stored", quantization.DTYPES)
 def test_no_matrix_of_an_export_can_saturate(stored):
     model = random_models.model()
-    model = dataclasses.replace(model, weights=precision.convert(model.weights, stored))
+    model = dataclasses.replace(model, weights=quantization.convert(model.weights, stored))
     variables = ctranslate2_spec.build(model, "int8").variables()
     tables_and_matrices = [value for name, value in variables.items() if name.endswith("/weight")]
     matrices = [value.numpy() for value in tables_and_matrices if not isinstance(value, str)]  # A name is an alias.
@@ -78,12 +79,12 @@ def test_plain_ctranslate2_multiplies_exactly_without_vnni(tmp_path):
 
 def test_a_model_stored_in_int8_is_exported_in_int8_and_scores_alike(tmp_path):
     model = random_models.model()
-    stored = dataclasses.replace(model, weights=precision.convert(model.weights, "int8"))
+    stored = dataclasses.replace(model, weights=quantization.convert(model.weights, "int8"))
     pairs = random_models.sequences(model.vocab, [6] * 20), random_models.sequences(model.vocab, [5] * 20)
     scores = {}
     for dtype in (None, "float32"):
         folder = tmp_path / str(dtype)
         export(stored, epath.Path(folder), "ctranslate2", dtype)
-        scores[dtype] = opening.start(str(folder), None, None, Direction()).backend.score(*pairs)
+        scores[dtype] = load.load_model(str(folder), None, None, Direction()).backend.score(*pairs)
     assert json.loads((tmp_path / "None/ctranslate2.json").read_bytes())["dtype"] == "int8"
     np.testing.assert_allclose(scores[None], scores["float32"], rtol=0.03)

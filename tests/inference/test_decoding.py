@@ -8,9 +8,9 @@ import pytest
 
 from nmt_jax import Translator, UserError
 from nmt_jax.checkpoints import model_folder
-from nmt_jax.inference.opening import open_model
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.io.paths import path
-from nmt_jax.vocab.words import Words
+from nmt_jax.vocab.words import WordVocabulary
 from tests import helpers
 
 CAT = "The cat sees the red dog.", "El gato ve el perro rojo."
@@ -71,7 +71,7 @@ def test_checkpoints_are_averaged(cli, trained, tmp_path):
 
 def test_unknown_words_are_allowed_or_forbidden(trained, tmp_path):
     model = open_model(trained)
-    vocab = Words(map(str, range(model.vocab.size - 3)))
+    vocab = WordVocabulary(map(str, range(model.vocab.size - 3)))
     weights = {**model.weights, "embedding.bias": 99 * (np.arange(vocab.size) == 2).astype("f4")}
     model_folder.save(
         path(tmp_path), model_folder.StoredModel(model.config.updated({"model.output_bias": True}), vocab, weights, 1)

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from nmt_jax import Translator, UserError
-from nmt_jax.inference.backend import Decoding
-from nmt_jax.inference.jax_backend import JaxBackend
+from nmt_jax.inference.backends.base import SearchOptions
+from nmt_jax.inference.backends.jax_backend import JaxBackend
 
 CAT = "The cat sees the red dog."
 LINES = [CAT] * 6
@@ -28,7 +28,7 @@ def sample(translator, lines, n=1, seed=1, batch_size=4):
 def sample_windows(translator, windows):
     """As the command does, which splits lines and protects placeholders."""
     engine = translator._engine
-    decoding = Decoding.choose(engine.config.decode, batch_size=4, temperature=3, seed=1)
+    decoding = SearchOptions.choose(engine.config.decode, batch_size=4, temperature=3, seed=1)
     return [found[0].text for window in engine.translate(windows, decoding, False) for _, found in window]
 
 

@@ -5,12 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from nmt_jax import Translator, placeholders
-from nmt_jax.inference import explaining, segmenting, windows
-from nmt_jax.inference.backend import Candidate, Explanation
-from nmt_jax.inference.opening import open_model
+from nmt_jax import Translator
+from nmt_jax.checkpoints.load import open_model
+from nmt_jax.inference import alignment, windows
+from nmt_jax.inference.backends.base import Candidate, Explanation
 from nmt_jax.records import Example
-from nmt_jax.vocab.annotating import Annotator
+from nmt_jax.text import placeholders, segmentation
+from nmt_jax.vocab.word_annotations import WordAnnotator
 from tests import helpers
 
 LINES = {
@@ -45,19 +46,19 @@ def test_a_file_of_long_lines_is_not_held_in_memory(cli, trained, tmp_path):
 
 
 def test_a_run_of_flags_is_split_between_flags():
-    parts = segmenting.split("🇩🇪🇫🇷🇪🇸" * 37, lambda text: len(text) < 20).texts
+    parts = segmentation.split("🇩🇪🇫🇷🇪🇸" * 37, lambda text: len(text) < 20).texts
     assert all(len(part) % 2 == 0 for part in parts)
 
 
 def test_aligning_a_line_that_was_cut_takes_memory_for_its_tokens_only(trained):
     vocab = open_model(trained).vocab
     texts = " ".join(["cat"] * 20_000), "gato"
-    ids = [*vocab.encode([texts[0]])[0][:1023], vocab.special.end], vocab.encode([texts[1]], "target")[0]
+    ids = [*vocab.encode([texts[0]])[0][:1023], vocab.special.eos], vocab.encode([texts[1]], "target")[0]
     attention = np.zeros((16, 1024))
     attention[:, 0] = 1
     tracemalloc.start()
     try:
-        links, _ = explaining.of_words(Annotator(vocab), texts, ids, Explanation(attention, {}))
+        links, _ = alignment.of_words(WordAnnotator(vocab), texts, ids, Explanation(attention, {}))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

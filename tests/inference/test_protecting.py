@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nmt_jax
-from nmt_jax import placeholders
-from nmt_jax.inference import numbers, segmenting
 from nmt_jax.inference.glossary import Glossary, has_term
 from nmt_jax.inference.protecting import Marked, Protector
 from nmt_jax.inference.results import Found, Translation
+from nmt_jax.text import numbers, placeholders, segmentation
 from tests import helpers
 
 SPANS = ["%s", "%d", "%(name)s", "{0}", "{1}", "<b>", "</b>", "<br/>", "https://a.org/b_c?d=e", "me@a.org"]
@@ -67,7 +66,7 @@ def test_tags_that_held_a_word_follow_it_where_the_order_changes():
     ],
 )
 def test_splitting_in_any_script_cuts_no_placeholder(line, parts):
-    assert segmenting.split(line, lambda text: len(text) < 16).texts == parts
+    assert segmentation.split(line, lambda text: len(text) < 16).texts == parts
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_splitting_in_any_script_cuts_no_placeholder(line, parts):
     ],
 )
 def test_a_mark_ends_a_sentence_only_where_a_reader_would_say_so(sentences):
-    assert segmenting.split("".join(sentences), lambda _: True).texts == sentences
+    assert segmentation.split("".join(sentences), lambda _: True).texts == sentences
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,7 @@ def test_a_mark_ends_a_sentence_only_where_a_reader_would_say_so(sentences):
     ],
 )
 def test_a_changed_number_is_told_from_another_spelling(source, translation, changed):
-    assert numbers.changed(source, translation) == changed
+    assert numbers.numbers_differ(source, translation) == changed
 
 
 def test_terms_match_whole_words_and_the_longest_wins():

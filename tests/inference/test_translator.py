@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_jax import Translator, UserError
-from nmt_jax.inference import segmenting
-from nmt_jax.inference.opening import open_model
+from nmt_jax.checkpoints.load import open_model
+from nmt_jax.text import segmentation
 from tests import helpers
 
 CAT, DOG = ("The cat sees the red dog.", "El gato ve el perro rojo."), ("The old dog hears the wolf.",)
@@ -66,7 +66,7 @@ def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
 
 @given(st.text('ab A.!?,。 \t"1', min_size=1).filter(str.strip), st.integers(1, 20))
 def test_splitting_loses_no_character(line, most):
-    parts = segmenting.split(line, lambda text: len(text) <= most).texts
+    parts = segmentation.split(line, lambda text: len(text) <= most).texts
     assert "".join(parts) == line
     assert all(len(part.strip()) <= most for part in parts)
 
@@ -84,11 +84,11 @@ def test_splitting_loses_no_character(line, most):
     ],
 )
 def test_sentences_are_found(line, count):
-    assert len(segmenting.split(line, lambda _: True).texts) == count
+    assert len(segmentation.split(line, lambda _: True).texts) == count
 
 
 def test_an_ordinal_ends_no_sentence_where_it_has_a_dot():
-    assert len(segmenting.split("Er kam am 20. Mai. Gut.", lambda _: True, "de").texts) == 2
+    assert len(segmentation.split("Er kam am 20. Mai. Gut.", lambda _: True, "de").texts) == 2
 
 
 def test_a_line_with_nothing_to_translate_is_copied(translator):

@@ -153,7 +153,7 @@ def test_secrets_reach_the_server_and_nothing_that_is_stored_or_printed(site, tm
     ],
 )
 def test_public_names(text, public):
-    assert url_secrets.hidden(text) == url_secrets.hidden(public) == public
+    assert url_secrets.redact(text) == url_secrets.redact(public) == public
 
 
 def test_a_public_name_from_another_process_asks_for_the_whole_address():
@@ -195,7 +195,7 @@ def test_the_idle_and_then_the_least_recently_used_are_removed_and_nothing_else(
 
 @pytest.mark.parametrize("url", ["h/a.tsv?scope=a,b&token=SECRET", "me:SEC,RET@h/a.tsv", "h/a?name=a b&token=SECRET"])
 def test_a_comma_or_a_space_does_not_expose_a_secret(url):
-    public = url_secrets.hidden(f"https://{url}")
+    public = url_secrets.redact(f"https://{url}")
     assert "SEC" not in public and "RET" not in public
     assert url_secrets.revealed(public) == f"https://{url}"
-    assert url_secrets.hidden(f"The first is at {public}:6.") == f"The first is at {public}:6."
+    assert url_secrets.redact(f"The first is at {public}:6.") == f"The first is at {public}:6."

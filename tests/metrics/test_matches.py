@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax.metrics import described, matches
+from nmt_jax.metrics import format_scores, matches
 from nmt_jax.metrics.perplexity import perplexities
 
 TAGS = {"B-x": "A", "I-x": "a", "B-y": "B", "I-y": "b", "O": "."}
@@ -44,6 +44,6 @@ def test_perplexity_per_token_and_per_word():
 
 def test_each_direction_is_described():
     assert (
-        described({"dev/bleu": 2, "dev/en-de/bleu": 1, "dev/en-fr/bleu": 3}, "dev/")
+        format_scores({"dev/bleu": 2, "dev/en-de/bleu": 1, "dev/en-fr/bleu": 3}, "dev/")
         == "BLEU 2.0 (en-de 1.0, en-fr 3.0)"
     )

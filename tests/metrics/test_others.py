@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nmt_jax import UserError
 from nmt_jax.metrics import rouge
 from nmt_jax.metrics.command import run_command
-from nmt_jax.metrics.judge import Judge
+from nmt_jax.metrics.metric_set import MetricSet
 
 WORDS = st.lists(st.sampled_from("abc"), min_size=1, max_size=6)
 
@@ -24,13 +24,13 @@ def test_the_common_subsequence_is_the_longest_of_all(found, wanted):
 
 def test_scores_are_those_worked_out_by_hand():
     """The first sentence is the example of Lin (2004)."""
-    judge = Judge([["police killed the gunman"], ["a b c d"], [""]])
+    judge = MetricSet([["police killed the gunman"], ["a b c d"], [""]])
     found = judge.scores(["police kill the gunman", "c d a b", ""], ["rouge2", "rougel", "ter"])
     assert found == pytest.approx({"rouge2": (100 / 3 + 200 / 3) / 2, "rougel": (75 + 50) / 2, "ter": 100 * 2 / 8})
 
 
 def test_a_script_with_no_spaces_is_counted_by_character():
-    found = Judge([["我明天去学校"]]).scores(["我今天去学校"], ["rouge2", "ter"])
+    found = MetricSet([["我明天去学校"]]).scores(["我今天去学校"], ["rouge2", "ter"])
     assert found == pytest.approx({"rouge2": 60, "ter": 100 / 6})
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from nmt_jax import mesh as meshes
 from nmt_jax.config.schema import OUTPUT_METRICS
-from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.metrics.judge import Judge
+from nmt_jax.inference.backends.jax_backend import JaxBackend
+from nmt_jax.metrics.metric_set import MetricSet
 from nmt_jax.models.network import Network
-from nmt_jax.training import preparing
+from nmt_jax.parallel import mesh as meshes
+from nmt_jax.training import run_setup
 from nmt_jax.training.validation import Validator
 from tests import helpers
 
@@ -41,7 +41,9 @@ def evaluate(cli, folder, references, *systems, status=0):
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 @pytest.mark.parametrize("task", ["translation", "tagging"])
 def test_the_references_in_any_unicode_form_are_perfect_by_every_metric(references, form, task):
-    scores = Judge([[line] for line in references], task=task).scores(in_form(form, REFERENCES), list(OUTPUT_METRICS))
+    scores = MetricSet([[line] for line in references], task=task).scores(
+        in_form(form, REFERENCES), list(OUTPUT_METRICS)
+    )
     assert scores == pytest.approx({**dict.fromkeys(OUTPUT_METRICS, 100), "ter": 0})
 
 
@@ -62,7 +64,7 @@ def test_text_in_one_form_scores_as_sacrebleu_scores_it(cli, tmp_path, form):
 
 
 def test_a_sentence_with_fewer_references_scores_as_sacrebleu_scores_it():
-    judge = Judge([["a b c d", "a b", "a b c d e f"], ["a b c d e f g h", "a b"]])
+    judge = MetricSet([["a b c d", "a b", "a b c d e f"], ["a b c d e f g h", "a b"]])
     streams = [["a b c d", "a b c d e f g h"], ["a b", "a b"], ["a b c d e f", None]]
     assert judge.scores(["a b c", "a b x"], ["ter"])["ter"] == sacrebleu.corpus_ter(["a b c", "a b x"], streams).score
     assert "nrefs:var" in judge.overlap.scores(["a", "b"])["signature"]
@@ -101,7 +103,7 @@ def test_validation_with_a_prepended_input_measures_the_target_alone(task):
     """`score` is the reference: it gives the probability of each target after its source."""
     corpus, metrics = helpers.corpus(task, "dev"), ("perplexity", "word_perplexity", "cross_entropy", "token_accuracy")
     settings = {**helpers.TINY, "model.prepend_input": True, "model.encoder_layers": 0, "train.metrics": metrics}
-    prepared = preparing.begin({**settings, "data.train": (corpus,), "data.dev": (corpus,)})
+    prepared = run_setup.begin({**settings, "data.train": (corpus,), "data.dev": (corpus,)})
     config, dataset, vocab = prepared.config, prepared.dataset, prepared.dataset.vocab
     network = Network(config.model, vocab.size, vocab.special, "float32")
     mesh, rng = meshes.make_mesh(), np.random.default_rng(0)

@@ -57,12 +57,12 @@ def test_packed_equals_unpacked(model):
 
 def test_stepwise_equals_teacher_forced(model):
     """The true prefix hops between two beams, and the other beam is fed noise."""
-    state = jax.jit(lambda batch: model.start(batch, 2, 7))(batch([[1]], 7))
+    state = jax.jit(lambda batch: model.prefill(batch, 2, 7))(batch([[1]], 7))
     step, found, factors = jax.jit(lambda *arguments: model.step(*arguments)), [], []
     for position, token in enumerate([1, *PAIRS["target"][1][:-1]]):
         beam = position % 2
         own, state = step(state, np.array([[10, token] if beam else [token, 10]]), np.array([position]))
-        state = model.follow(state, np.array([[beam, beam]]))
+        state = model.reorder_cache(state, np.array([[beam, beam]]))
         found.append(own[0, beam])
         factors.append([int(ids[0, 0]) for ids in state.factors])
     chosen = {f"target_factor{at}": [[], [*ids[1:], 0]] for at, ids in enumerate(zip(*factors, strict=True), 1)}

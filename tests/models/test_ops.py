@@ -53,7 +53,7 @@ def test_values_and_gradients(name, dtype, tolerance):
 
 
 def test_dropout_keeps_its_share_and_draws_anew():
-    noise = ops.Noise(0, 1)
+    noise = ops.DropoutRng(0, 1)
     first, second = (np.asarray(ops.dropout(jnp.ones((200, 500)), 0.25, noise)) for _ in range(2))
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.01)
     assert first.mean() == pytest.approx(1, abs=0.01)

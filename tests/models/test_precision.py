@@ -5,13 +5,13 @@ import re
 import jax
 import pytest
 
-from nmt_jax import mesh as meshes
 from nmt_jax.export import jax_functions
-from nmt_jax.inference.backend import Decoding
-from nmt_jax.inference.jax_backend import JaxBackend
+from nmt_jax.inference.backends.base import SearchOptions
+from nmt_jax.inference.backends.jax_backend import JaxBackend
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SpecialIds
-from nmt_jax.training.step import Stepper
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.step import TrainStep
+from nmt_jax.training.trainable import TrainableParams
 from tests.training.test_step import BATCHES, CONFIG
 
 SPECIAL = SpecialIds(1, 1, (0,))
@@ -35,11 +35,11 @@ def products(program):
 def test_the_step_with_muon_and_the_search_keep_float32_products_whole(monkeypatch, settings, expected):
     monkeypatch.setattr(meshes, "platform", lambda: "gpu")
     config, mesh = CONFIG.updated(settings), meshes.make_mesh(1)
-    tuning = Tuning(config, 41, SPECIAL)
-    stepper, backend = Stepper(config, tuning, mesh), JaxBackend(tuning.network, SPECIAL, config.decode, mesh)
+    tuning = TrainableParams(config, 41, SPECIAL)
+    stepper, backend = TrainStep(config, tuning, mesh), JaxBackend(tuning.network, SPECIAL, config.decode, mesh)
     backend.weights = stepper.abstract_weights
     assert products(stepper.trace_step(BATCHES.at(0)).lower(lowering_platforms=("cuda",)).as_text()) == expected
-    assert products(backend.lower_search(16, Decoding(2, 1.0)).as_text()) == expected
+    assert products(backend.lower_search(16, SearchOptions(2, 1.0)).as_text()) == expected
 
 
 @pytest.mark.full

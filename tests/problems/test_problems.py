@@ -9,7 +9,7 @@ from nmt_jax import Problem, UserError
 from nmt_jax.config.schema import Config
 from nmt_jax.metrics.matches import accuracy
 from nmt_jax.problems import registry
-from nmt_jax.training import preparing
+from nmt_jax.training import run_setup
 from tests import helpers
 
 CONFIG = """
@@ -110,14 +110,14 @@ def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path, monkeypa
 def test_a_model_of_symbols_is_given_the_lines_that_others_copy(tmp_path, rows, as_is):
     corpus = (str(helpers.write_lines(tmp_path / "a.tsv", rows)),)
     assert (
-        preparing.begin({"data.train": corpus, "data.dev": corpus, "vocab.kind": "byte"}).config.decode.as_is == as_is
+        run_setup.begin({"data.train": corpus, "data.dev": corpus, "vocab.kind": "byte"}).config.decode.as_is == as_is
     )
 
 
 def test_long_pairs_are_cut_and_counted(tmp_path):
     corpus = str(helpers.write_lines(tmp_path / "a.tsv", ["abcdefgh\txy", "ab\tx", "a\tstuvwxyz"]))
     given = {"data.train": (corpus,), "data.dev": (corpus,), "vocab.kind": "byte", "data.max_length": 4}
-    dropped, cut = (preparing.begin({**given, "data.cut_long": cuts}).dataset for cuts in (False, True))
+    dropped, cut = (run_setup.begin({**given, "data.cut_long": cuts}).dataset for cuts in (False, True))
     assert (dropped.record["train"]["dropped"], cut.record["train"]["cut"]) == ({"too_long": 2}, 2)
     assert [cut.vocab.decode(ids) for ids in cut.train["target"].take(slice(None))] == ["xy", "x", "stuv"]
 

@@ -11,7 +11,7 @@ from machine.scripture import book_id_to_number
 from nmt_jax.corpora.verses.aligning import align_books
 from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
-from nmt_jax.inference.placing import Placer
+from nmt_jax.inference.tag_projection import TagProjector
 from nmt_jax.scripture.books import drafted_book
 from nmt_jax.scripture.drafting import Draft, normal_form
 from nmt_jax.scripture.filling import Filler, as_text
@@ -191,14 +191,14 @@ def test_the_awkward_project_keeps_its_structure(tmp_path):
 def test_a_break_follows_the_alignment_and_not_the_length():
     source, target = "one two three four five six", "a b c d e f g h"
     links = [(0, 0), (0, 1), (0, 2), (1, 3), (1, 4), (1, 5), (2, 6), (5, 7)]
-    assert target[Placer(source, target, links, [8])(8) :] == "g h"
+    assert target[TagProjector(source, target, links, [8])(8) :] == "g h"
 
 
 @given(st.integers(2, 9), st.lists(st.integers(0, 8), min_size=9, max_size=20))
 def test_every_line_gets_a_whole_word(lines, origins):
     source, target = "ab " * lines + "c", " ".join(["xy"] * len(origins)) + " z"
     breaks = list(range(3, 3 * lines + 1, 3))
-    cuts = list(map(Placer(source, target, [(origin, at) for at, origin in enumerate(origins)], breaks), breaks))
+    cuts = list(map(TagProjector(source, target, [(origin, at) for at, origin in enumerate(origins)], breaks), breaks))
     assert cuts == sorted(set(cuts))
     assert all(0 < cut < len(target) and target[cut - 1] == " " for cut in cuts)
 

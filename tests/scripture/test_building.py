@@ -12,14 +12,14 @@ import sacrebleu
 
 import nmt_jax
 from nmt_jax.errors import UserError
-from nmt_jax.scripture import fitting
+from nmt_jax.scripture import training_plan
 from tests import helpers
 from tests.helpers import shared
 from tests.scripture.projects import empty_lines, job, project, records_in, structure
 
 PAIRS = list(dict.fromkeys(helpers.pairs(4000, seed=0)))
 GB = 2**30
-NEW_TESTAMENT = fitting.Amounts(7000, 1_000_000, 130_000)
+NEW_TESTAMENT = training_plan.Amounts(7000, 1_000_000, 130_000)
 
 
 def chapters(texts):
@@ -115,17 +115,19 @@ def test_t5_drafts_lamentations(cli, tmp_path):
 
 
 def fit(kind, memory, name="distilled-600M", **given):
-    parent = fitting.shape_of(f"hf:facebook/nllb-200-{name}")
-    return fitting.fit(given, parent, NEW_TESTAMENT, fitting.Machine(kind, False, memory * GB))
+    parent = training_plan.shape_of(f"hf:facebook/nllb-200-{name}")
+    return training_plan.fit(given, parent, NEW_TESTAMENT, training_plan.Machine(kind, False, memory * GB))
 
 
 def test_the_published_sizes_are_known_with_no_download():
-    sizes = [fitting.shape_of(f"hf:facebook/nllb-200-{name}").weights for name in ("distilled-600M", "1.3B", "3.3B")]
+    sizes = [
+        training_plan.shape_of(f"hf:facebook/nllb-200-{name}").weights for name in ("distilled-600M", "1.3B", "3.3B")
+    ]
     assert sizes == pytest.approx([615e6, 1.37e9, 3.34e9], rel=0.01)
 
 
 def test_a_gpu_gets_servals_settings_or_adapters():
-    assert fit("gpu", 80).items() >= {**fitting.SERVAL, "init.lora_rank": 0, "train.accumulate": 1}.items()
+    assert fit("gpu", 80).items() >= {**training_plan.SERVAL, "init.lora_rank": 0, "train.accumulate": 1}.items()
     assert fit("gpu", 24)["train.accumulate"] > 1
     assert fit("gpu", 24, "1.3B")["init.lora_rank"] == 16
     assert "train.steps" not in fit("gpu", 80, **{"train.minutes": 5})

@@ -11,7 +11,7 @@ import pytest
 from nmt_jax.records import SpecialIds
 from nmt_jax.search.beam import beam_search
 
-SPECIAL = SpecialIds(start=1, end=1, never=(0,))
+SPECIAL = SpecialIds(bos=1, eos=1, suppressed=(0,))
 
 
 @dataclasses.dataclass
@@ -20,14 +20,14 @@ class Trigrams:
 
     table: jax.Array  # [sentence, token before, latest token, next token], with tokens taken modulo the axis.
 
-    def start(self, sentences, beams, length):
+    def prefill(self, sentences, beams, length):
         return sentences, jnp.ones((len(sentences), beams), jnp.int32)
 
     def step(self, state, tokens, position):
         (sentences, before), size = state, self.table.shape[1]
         return self.table[sentences[:, None], before % size, tokens % size], (sentences, tokens)
 
-    def follow(self, state, parents):
+    def reorder_cache(self, state, parents):
         return state[0], jnp.take_along_axis(state[1], parents, axis=1)
 
 
@@ -61,7 +61,7 @@ def test_equals_exhaustive_search(penalty, offset, rows):
 
 def test_forced_tokens_come_first_and_cost_nothing():
     table = make_table(1, 5)
-    (found,), (scores,) = search(table, [5], SPECIAL._replace(forced=(3,)), beams=64, length_penalty=0.0)
+    (found,), (scores,) = search(table, [5], SPECIAL._replace(forced_prefix=(3,)), beams=64, length_penalty=0.0)
     every = [[3, *ids, 1] for size in range(1, 4) for ids in itertools.product([2, 3, 4], repeat=size)]
     assert found == [max(every, key=lambda ids: log_prob(table[0], ids))]
     assert scores[0] == pytest.approx(log_prob(table[0], found[0]) - log_prob(table[0], [3]))
@@ -89,7 +89,7 @@ def test_ranking_by_blocks_finds_the_best_of_a_large_vocabulary():
 def test_barred_tokens_that_lead_their_blocks_hide_no_better_one():
     table, never = make_table(4, 4096).copy(), tuple(range(64, 640, 64))
     table[..., never] = 0
-    found, _ = search(table, [2] * 4, SPECIAL._replace(never=(0, *never)), beams=1)
+    found, _ = search(table, [2] * 4, SPECIAL._replace(suppressed=(0, *never)), beams=1)
     table[..., (0, 1, *never)] = -np.inf
     assert found == [[[row[1, 1].argmax(), 1]] for row in table]
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from nmt_jax.config.schema import DecodeConfig, ModelConfig
-from nmt_jax.inference import programs
+from nmt_jax.inference.backends import jax_programs
 from nmt_jax.models.network import Network
 from nmt_jax.records import Stream
 from nmt_jax.search.beam import beam_search
-from nmt_jax.search.steering import Sampled
+from nmt_jax.search.processors import Sampler
 from tests.models.test_contract import SIZES
 from tests.search.test_contract import SPECIAL, Trigrams, make_table
 
@@ -37,7 +37,7 @@ def log_probs(model, source, targets):
 
 def search(model, config, rows):
     options = {"beam": 27, "n_best": 1, "length_penalty": 0.0, "rows": rows}
-    tokens, scores = jax.jit(lambda source: programs.search(model, SPECIAL, config, source, **options))(SOURCES)
+    tokens, scores = jax.jit(lambda source: jax_programs.search(model, SPECIAL, config, source, **options))(SOURCES)
     return [ids[: ids.index(1) + 1] for ids in tokens[:, 0].tolist()], scores[:, 0]
 
 
@@ -59,7 +59,7 @@ def test_a_prompt_is_read_as_the_start_of_the_target(options, rows):
         assert (scores[row], found[row]) == (pytest.approx(best[0], abs=1e-4), best[1])
     targets = np.array([ids + [0] * (5 - len(ids)) for ids in found]), np.array(list(map(len, found)))
     np.testing.assert_allclose(
-        jax.jit(lambda *pair: programs.score(model, SPECIAL, *pair))(SOURCES, targets), scores, atol=1e-4
+        jax.jit(lambda *pair: jax_programs.score(model, SPECIAL, *pair))(SOURCES, targets), scores, atol=1e-4
     )
 
 
@@ -83,7 +83,7 @@ def test_samples_have_the_stated_distribution(temperature, top_k, top_p, kept):
     table = make_table(count, 6).copy()
     table[:, 1, 1] = np.log([0.25, 0.25, *odds / 2])  # The first two tokens cannot come first.
     seeds, limits = jnp.stack([jnp.zeros(count, int), jnp.arange(count)], 1), jnp.full(count, 2)
-    scorer = Sampled(Trigrams(jnp.asarray(table)), SPECIAL, seeds, limits, 1, temperature, top_k, top_p)
+    scorer = Sampler(Trigrams(jnp.asarray(table)), SPECIAL, seeds, limits, 1, temperature, top_k, top_p)
     tokens, scores = jax.jit(lambda: beam_search(scorer, limits, SPECIAL, length=2, beams=1, length_penalty=0.0))()
     first, wanted = np.asarray(tokens)[:, 0, 0], odds ** (1 / temperature) * (np.arange(4) < kept)
     np.testing.assert_allclose(np.bincount(first, minlength=6) / count, [0, 0, *wanted / wanted.sum()], atol=0.025)

@@ -10,7 +10,7 @@ import pytest
 
 from nmt_jax.records import CLOSES, CLOSES_WORD, SpecialIds
 from nmt_jax.search.beam import beam_search
-from nmt_jax.search.terms import Termed
+from nmt_jax.search.constraints import LexicalConstraints
 
 VOCAB, LIMIT, SPECIAL = 4, 6, SpecialIds(0, 0, ())
 IN_WORD = np.array([False, False, False, True])
@@ -20,13 +20,13 @@ IN_WORD = np.array([False, False, False, True])
 class Bigrams:
     table: jax.Array  # By position and the token before.
 
-    def start(self, sentences, beams, length):
+    def prefill(self, sentences, beams, length):
         return sentences
 
     def step(self, state, tokens, position):
         return self.table[position[:, None], tokens], state
 
-    def follow(self, state, parents):
+    def reorder_cache(self, state, parents):
         return state
 
 
@@ -50,7 +50,7 @@ def test_the_best_output_with_all_terms_is_found_with_its_own_score(terms, seed)
     }
     flat = [token for term, whole in terms for token in (*map(int, term), CLOSES_WORD if whole else CLOSES)]
     arrays = [flat + [0] * (8 - len(flat))], [[-1] * 8], [len(flat)], [0.5], IN_WORD
-    scorer = Termed(Bigrams(jnp.array(table)), SPECIAL, *map(jnp.array, arrays))
+    scorer = LexicalConstraints(Bigrams(jnp.array(table)), SPECIAL, *map(jnp.array, arrays))
     found = jax.jit(
         lambda: beam_search(scorer, jnp.array([LIMIT]), SPECIAL, length=LIMIT, beams=400, length_penalty=0)
     )()

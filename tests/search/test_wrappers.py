@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from nmt_jax.config.schema import DecodeConfig
-from nmt_jax.inference import programs
+from nmt_jax.inference.backends import jax_programs
 from nmt_jax.search.beam import beam_search
 from nmt_jax.search.ensemble import Ensemble, Mixing
-from nmt_jax.search.steering import Prefixed, Unrepeated
+from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram
 from tests.search.test_contract import SPECIAL, Trigrams, log_prob, make_table
 from tests.search.test_steering import SOURCES, log_probs, random_model
 
@@ -40,7 +40,7 @@ def test_an_ensemble_mixes_its_members(geometric):
 
 def test_a_prefix_is_forced_and_may_close_its_word():
     prefixes, openers = jnp.array([[4, 4, 0], [0, 0, 0], [2, -1, 0]]), jnp.array([[False, True, False, True, False]])
-    scorer = Prefixed(Trigrams(jnp.asarray(TABLE)), SPECIAL, prefixes, jnp.array([2, 0, 2]), openers)
+    scorer = ForcedPrefix(Trigrams(jnp.asarray(TABLE)), SPECIAL, prefixes, jnp.array([2, 0, 2]), openers)
     assert_finds_the_best(scorer, TABLE, lambda row, ids: [ids[:2] == [4, 4], True, ids[:2] in ([2, 1], [2, 3])][row])
 
 
@@ -50,19 +50,21 @@ def test_no_run_of_tokens_comes_twice(size):
         runs = [tuple(ids[end - size : end]) for end in range(size, len(ids))]
         return all(run not in runs[:at] for at, run in enumerate(runs) if at + size > 3 * (row == 2))
 
-    assert_finds_the_best(Unrepeated(Trigrams(jnp.asarray(TABLE)), size, jnp.array([0, 0, 3])), TABLE, allowed)
+    assert_finds_the_best(NoRepeatNgram(Trigrams(jnp.asarray(TABLE)), size, jnp.array([0, 0, 3])), TABLE, allowed)
 
 
 @pytest.mark.full
 def test_a_shortlist_narrows_an_ensemble_of_two_architectures():
     models, lists = [random_model(output_bias=True), random_model(name="rnn")], [[1, 4, 2], [1, 3], [1, 2, 3]]
     others = {
-        programs.SHORTLIST: (np.array([[*own, 0][:3] for own in lists]), np.array([3, 2, 3])),
+        jax_programs.SHORTLIST: (np.array([[*own, 0][:3] for own in lists]), np.array([3, 2, 3])),
         "target_prefix": (np.array([[2], [0], [0]]), np.array([1, 0, 0])),
     }
-    team, config = programs.Team(models, Mixing((0.5, 0.5))), DecodeConfig(length_ratio=0, length_margin=4)
+    team, config = jax_programs.ModelEnsemble(models, Mixing((0.5, 0.5))), DecodeConfig(length_ratio=0, length_margin=4)
     options = {"beam": 16, "n_best": 1, "length_penalty": 1.0, "rows": 2, "openers": np.ones(5, bool)}
-    tokens, scores = jax.jit(lambda *given: programs.search(team, SPECIAL, config, *given, **options))(SOURCES, others)
+    tokens, scores = jax.jit(lambda *given: jax_programs.search(team, SPECIAL, config, *given, **options))(
+        SOURCES, others
+    )
     for row, (own, first) in enumerate(zip(lists, ([2], [], []), strict=True)):
         rests = (ids for size in range(not first, 4) for ids in itertools.product(own[1:], repeat=size))
         every, source = [[*first, *ids, 1] for ids in rests], SOURCES[0][row, : SOURCES[1][row]]

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from nmt_jax.config.schema import Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.inference import explaining
+from nmt_jax.inference import alignment
 from nmt_jax.inference.inputs import Inputs
 from nmt_jax.inference.notices import Notices
-from nmt_jax.vocab.annotating import Annotator
-from nmt_jax.vocab.factored import Factored
+from nmt_jax.vocab.factored import FactoredVocabulary
 from nmt_jax.vocab.pieces import single_characters, train_pieces
+from nmt_jax.vocab.word_annotations import WordAnnotator
 from tests import helpers
 from tests.streams.task import ALL, INPUTS, files, flags
 
@@ -27,7 +27,7 @@ VOCABULARIES = [PIECES, single_characters(["abc"], 9)]
 @given(st.text("abcdé字 \t\xa0\u3000", max_size=20), st.sampled_from(VOCABULARIES))
 def test_the_tokens_of_each_word_spell_it(text, vocab):
     (ids,) = vocab.encode([text])
-    numbers = Annotator(vocab).words(text, ids, "source")
+    numbers = WordAnnotator(vocab).words(text, ids, "source")
     spelt = [
         vocab.decode([index for index, own in zip(ids, numbers, strict=True) if own == word]) for word in range(20)
     ]
@@ -36,9 +36,9 @@ def test_the_tokens_of_each_word_spell_it(text, vocab):
 
 
 def test_factors_and_links_follow_subwords():
-    vocab = Factored(single_characters(["abc"], 9), {"source_factor1": ["X", "Y"], "source_factor2": []})
+    vocab = FactoredVocabulary(single_characters(["abc"], 9), {"source_factor1": ["X", "Y"], "source_factor2": []})
     row = {"source": "ab c", "target": "c a", "source_factor1": "Y Z", "source_factor2": "c ab", "alignment": "0-1 1-0"}
-    found = {name: ids for name, (ids,) in Annotator(vocab).encode([row], list(row)[2:]).items()}
+    found = {name: ids for name, (ids,) in WordAnnotator(vocab).encode([row], list(row)[2:]).items()}
     assert found["source_factor1"] == [3, 3, 1, 1, 0]  # A space belongs to the next word, and Z is unknown.
     assert vocab.decode(found["source_factor2"][:-1]) == "ccab"
     links = set(zip(found["alignment"][::2], found["alignment"][1::2], strict=True))
@@ -54,23 +54,23 @@ def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
     links[-2:] = [links[0][:0]] * 2
     pairs["alignment"], seen = Sequences.of([own.ravel() for own in links]), []
     for batch in Batches(pairs, 128, 0, 4, sentences=sentences).once():
-        assert not sentences or (batch["target"].segments.max() == 1 and len(batch["target"].tokens) == 8)
-        for row, tokens in enumerate(batch["target"].tokens):
-            expected = np.zeros_like(batch["alignment"].tokens[row])
+        assert not sentences or (batch.target.segments.max() == 1 and len(batch.target.tokens) == 8)
+        for row, tokens in enumerate(batch.target.tokens):
+            expected = np.zeros_like(batch.streams["alignment"].tokens[row])
             for at in np.unique(tokens[tokens > 0]) - 1:
-                places = {name: np.flatnonzero(batch[name].tokens[row] == at + 1) for name in lengths}
+                places = {name: np.flatnonzero(batch.streams[name].tokens[row] == at + 1) for name in lengths}
                 assert all(len(places[name]) == lengths[name][at] for name in lengths)
-                assert len({batch[name].segments[row, own[0]] for name, own in places.items()}) == 1
+                assert len({batch.streams[name].segments[row, own[0]] for name, own in places.items()}) == 1
                 for source, target in links[at]:
                     expected[places["target"][target : target + 1], places["source"][source : source + 1]] = 1
                 seen.append(at)
-            np.testing.assert_array_equal(batch["alignment"].tokens[row], expected)
+            np.testing.assert_array_equal(batch.streams["alignment"].tokens[row], expected)
     assert sorted(seen) == list(range(50))
 
 
 def test_the_parts_of_a_line_keep_their_words():
     parts = [("A b. ", "甲 乙。", ((0, 1), (1, 0)), (("p", "q"),)), ("C d", "丙 丁", ((0, 0), (1, 1)), (("r", "s"),))]
-    links, values = explaining.joined(("A b. C d", "甲 乙。丙 丁"), parts)
+    links, values = alignment.joined(("A b. C d", "甲 乙。丙 丁"), parts)
     assert (links, values) == (((0, 1), (1, 0), (2, 1), (3, 2)), (("p", "r", "s"),))
 
 

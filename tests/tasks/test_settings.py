@@ -6,15 +6,16 @@ import pytest
 
 from nmt_jax import api
 from nmt_jax.config.loading import shipped_configs
-from nmt_jax.problems import registry, tasks
+from nmt_jax.problems import registry
 from nmt_jax.records import Direction
-from nmt_jax.training import preparing
+from nmt_jax.tasks import kinds
+from nmt_jax.training import run_setup
 from nmt_jax.vocab import KINDS
 from tests import helpers
 
 
 def begin(**settings):
-    return preparing.begin(api.gather(None, {name.replace("__", "."): value for name, value in settings.items()}))
+    return run_setup.begin(api.gather(None, {name.replace("__", "."): value for name, value in settings.items()}))
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,8 @@ def test_what_cannot_work_is_refused_by_name(cli, flags, cause):
 
 def test_every_example_config_is_complete(monkeypatch):
     monkeypatch.setattr(registry, "_KNOWN", dict(registry._KNOWN))
-    found = {name: tasks.settled(api.gather(name, {})) for name in shipped_configs()}
-    assert {name for name in tasks.KINDS if found.get(name, {}).get("data.task") == name} == set(tasks.KINDS) - {
+    found = {name: kinds.settled(api.gather(name, {})) for name in shipped_configs()}
+    assert {name for name in kinds.KINDS if found.get(name, {}).get("data.task") == name} == set(kinds.KINDS) - {
         "translation"
     }
     assert found["multilingual"]["data.directions"] == ("en:cs", "en:de", "en:fr")
@@ -58,18 +59,18 @@ def test_each_source_names_its_target_and_prepared_data_remembers(cli, tmp_path,
     )
     found = begin(data__train=(str(tmp_path / "out"),))
     vocab, sources = found.dataset.vocab, found.dataset.train["source"].take(slice(None))
-    tokens = vocab.spelling().tokens_by_side["source"]
+    tokens = vocab.tokenizer_spec().tokens_by_side["source"]
     assert [tokens[ids[0]] for ids in sources] == ["<to de>"] * 2 + ["<to fr>"] * 2
     assert [(one.source, one.target, one.direction) for one in found.store][-1] == ("<to fr> Two", "Deux", "en:fr")
     assert found.config.data.directions == ("en:de", "en:fr")
-    again = KINDS[vocab.kind](vocab.to_bytes()).directed(Direction("", "fra"))
+    again = KINDS[vocab.kind](vocab.to_bytes()).for_direction(Direction("", "fra"))
     assert again.encode(["One"]) == [sources[2].tolist()]
 
 
 def test_an_imported_parent_gets_each_directions_tokens(nllb, task):
     corpora = helpers.corpus(task, "dev"), f"es:qaa:{task / 'dev.es'},{task / 'dev.en'}"
     found = begin(init__model=f"hf:{nllb}", data__train=corpora, data__dev=corpora)
-    tokens, pairs = found.dataset.vocab.spelling().tokens, found.dataset.train
+    tokens, pairs = found.dataset.vocab.tokenizer_spec().tokens, found.dataset.train
     leads = [[tokens[ids[0]] for ids in pairs[side].take(slice(None))] for side in ("source", "target")]
     assert set(zip(*leads, strict=True)) == {("eng_Latn", "spa_Latn"), ("spa_Latn", "qaa_Latn")}
 

@@ -9,17 +9,17 @@ import jax
 import numpy as np
 import pytest
 
-from nmt_jax import mesh as meshes
 from nmt_jax import runtime
-from nmt_jax.inference import jax_backend
-from nmt_jax.inference.backend import Decoding
-from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.mesh import make_mesh
-from nmt_jax.models import fused, ops, transformer
+from nmt_jax.inference.backends import jax_backend
+from nmt_jax.inference.backends.base import SearchOptions
+from nmt_jax.inference.backends.jax_backend import JaxBackend
+from nmt_jax.models import fused_attention, ops, transformer
+from nmt_jax.parallel import mesh as meshes
+from nmt_jax.parallel.mesh import make_mesh
 from nmt_jax.records import SpecialIds
 from nmt_jax.training import attention_trial
-from nmt_jax.training.step import Stepper
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.step import TrainStep
+from nmt_jax.training.trainable import TrainableParams
 from nmt_jax.training.utilisation import real_flops
 from tests import helpers
 from tests.training.test_step import BATCHES, CONFIG
@@ -30,7 +30,7 @@ NARROW = CONFIG.updated({"model.dtype": "bfloat16"})
 
 
 def stepper(config, *sizes):
-    return Stepper(config, Tuning(config, 41, SPECIAL), make_mesh(*sizes))
+    return TrainStep(config, TrainableParams(config, 41, SPECIAL), make_mesh(*sizes))
 
 
 def outcomes(config, *sizes):
@@ -77,7 +77,7 @@ def test_a_language_model_gets_the_fused_kernel(gpu, monkeypatch):
 
 def test_a_kernel_that_refuses_is_passed_over_but_a_bug_of_ours_is_raised(gpu, monkeypatch, caplog):
     def choose(error):
-        monkeypatch.setattr(fused, "_cudnn", unittest.mock.Mock(side_effect=error))
+        monkeypatch.setattr(fused_attention, "_cudnn", unittest.mock.Mock(side_effect=error))
         with caplog.at_level("INFO", "nmt_jax"):
             return attention_trial.choose(NARROW.model, BATCHES.at(0, np.arange(2)))
 
@@ -112,7 +112,7 @@ def test_an_accelerator_takes_the_steps_of_float32(platform, attention, sizes):
 @pytest.mark.parametrize("sizes", [(2, 1, 1), (1, 1, 2)])
 def test_the_step_lowers_to_the_kernel_of_a_tpu_and_without_the_layouts_of_a_cpu(monkeypatch, sizes):
     monkeypatch.setattr(meshes, "platform", lambda: "tpu")
-    monkeypatch.setattr(fused, "_is_simulated", lambda: False)
+    monkeypatch.setattr(fused_attention, "_is_simulated", lambda: False)
     traced = stepper(NARROW.updated({"model.attention": "fused"}), *sizes).trace_step(BATCHES.at(0))
     program = traced.lower(lowering_platforms=("tpu",)).as_text()
     assert "tpu_custom_call" in program
@@ -131,10 +131,12 @@ def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch)
 def test_decoding_makes_no_copy_of_a_deep_encoder():
     def scratch_bytes(layers):
         config = CONFIG.updated({"model.encoder_layers": layers, "model.ffn_width": 4096})
-        network = Tuning(config, 41, SPECIAL).network
+        network = TrainableParams(config, 41, SPECIAL).network
         backend = JaxBackend(network, SPECIAL, config.decode, make_mesh(1))
         backend.weights = {name: jax.ShapeDtypeStruct(shape, "float32") for name, shape in network.shapes.items()}
-        return backend.lower_search(16, Decoding(1, 1.0, batch_size=1)).compile().memory_analysis().temp_size_in_bytes
+        return (
+            backend.lower_search(16, SearchOptions(1, 1.0, batch_size=1)).compile().memory_analysis().temp_size_in_bytes
+        )
 
     assert scratch_bytes(transformer._MOST_UNROLLED + 1) < 2 * scratch_bytes(2)
 
@@ -149,10 +151,10 @@ def test_pages_and_rows_that_take_turns_give_the_translations_of_a_plain_batch(m
     def translations():
         backend = JaxBackend(network, SPECIAL, CONFIG.decode, make_mesh(1))
         backend.weights = weights
-        return [best for best, *_ in backend.search(sources, Decoding(3, 2.0, batch_size=2))]
+        return [best for best, *_ in backend.search(sources, SearchOptions(3, 2.0, batch_size=2))]
 
     network, rng = (
-        Tuning(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network,
+        TrainableParams(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network,
         np.random.default_rng(0),
     )
     weights = {name: rng.normal(0, 0.5, shape).astype("f4") for name, shape in network.shapes.items()}
@@ -168,13 +170,13 @@ def test_pages_and_rows_that_take_turns_give_the_translations_of_a_plain_batch(m
 def test_flops_are_those_of_each_real_pair_by_itself():
     model, batch, expected = CONFIG.model, BATCHES.at(0), 0
     projection, ffn = model.width**2, 3 * model.width * model.ffn_width
-    for sources, targets in zip(batch["source"].segments, batch["target"].segments, strict=True):
+    for sources, targets in zip(batch.source.segments, batch.target.segments, strict=True):
         for source, target in zip(np.bincount(sources)[1:], np.bincount(targets)[1:], strict=True):
             encoder = source * (4 * projection + ffn) + 2 * model.width * source**2
             decoder = target * (6 * projection + ffn) + source * 2 * projection
             decoder += 2 * model.width * (target * (target + 1) / 2 + target * source)
             expected += model.encoder_layers * encoder + model.decoder_layers * decoder + target * 41 * model.width
-    found = jax.jit(lambda batch: real_flops(model, Tuning(CONFIG, 41, SPECIAL), batch))(batch)
+    found = jax.jit(lambda batch: real_flops(model, TrainableParams(CONFIG, 41, SPECIAL), batch))(batch)
     assert found == pytest.approx(6 * expected)
 
 

@@ -8,7 +8,7 @@ import sys
 import jax
 import pytest
 
-from nmt_jax import mesh as meshes
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.training import topologies
 from tests import helpers
 

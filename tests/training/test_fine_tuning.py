@@ -9,13 +9,13 @@ import pytest
 
 import nmt_jax
 from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.config.schema import Config
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.inference.opening import open_model
-from nmt_jax.models import deltas
+from nmt_jax.models import lora
 from nmt_jax.models.network import Network
 from nmt_jax.records import SpecialIds
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
 SMALL = {"data.batch_tokens": 384, "model.dtype": "float32", "train.eval_every": 50, "train.keep_checkpoints": 9}
@@ -80,7 +80,7 @@ def test_one_of_our_models_is_a_parent_and_frozen_weights_stay(task, trained, tm
 def test_a_merged_model_gives_the_logits_of_the_adapted_one():
     config = Config().updated({**helpers.TINY, "init.lora_rank": 3, "model.tied_output": False})
     special, rng = SpecialIds(1, 1, (0,)), np.random.default_rng(0)
-    tuning = Tuning(config, 11, special, added=2)
+    tuning = TrainableParams(config, 11, special, added=2)
     shapes = {name: tuning.network.shapes[name] for name in tuning.frozen}, tuning.shapes
     frozen, trained = ({name: rng.normal(0, 0.2, size).astype("f4") for name, size in part.items()} for part in shapes)
     rows = Sequences.of([[9, 4, 10, 1]]).in_rows(np.array([0]), np.array([1]), 4)
@@ -92,7 +92,7 @@ def test_a_merged_model_gives_the_logits_of_the_adapted_one():
 
         return jax.jit(run)(weights)
 
-    merged = logits(Network(config.model, 11, special, "float32"), deltas.merged(frozen, trained))
+    merged = logits(Network(config.model, 11, special, "float32"), lora.merge_adapters(frozen, trained))
     np.testing.assert_allclose(logits(tuning.network, tuning.whole(frozen, trained)), merged, atol=1e-5)
 
 
@@ -134,7 +134,7 @@ def test_data_prepared_for_a_parent_and_a_printed_config_give_the_same_run(task,
 @pytest.mark.parametrize("family", ["t5", "marian", "m2m100"])
 @pytest.mark.parametrize("rank", [0, 4])
 def test_each_family_takes_the_same_steps_on_any_mesh(task, cli, tmp_path, family, rank):
-    from tests.pretrained import published
+    from tests.checkpoints.pretrained import published
 
     published.build(family, tmp_path / "parent", [(text, text) for text, _ in helpers.pairs(300, seed=1)])
     losses = []

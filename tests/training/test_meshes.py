@@ -17,7 +17,7 @@ for workdir, settings in json.loads(sys.argv[1]):
 """
 MUON = """
 import jax, numpy as np
-from nmt_jax.mesh import make_mesh, weight_shardings
+from nmt_jax.parallel.mesh import make_mesh, weight_shardings
 from nmt_jax.training.muon import orthogonalised
 shapes = {"a": (8, 24), "b": (24, 8), "c": (8, 8)}
 axes = {"a": ("embed", "mlp"), "b": ("mlp", "embed"), "c": ("heads", "embed")}

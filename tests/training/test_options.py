@@ -11,10 +11,10 @@ import optax
 import pytest
 
 import nmt_jax
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.config.schema import OptimizerConfig
-from nmt_jax.inference.opening import open_model
-from nmt_jax.models.ops import Noise
-from nmt_jax.training import fitting, loss
+from nmt_jax.models.ops import DropoutRng
+from nmt_jax.training import auto_batch, loss
 from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.schedules import learning_rate
@@ -67,9 +67,9 @@ def test_each_metric_has_its_best_and_plateaus_follow_the_first():
 def test_r_drop_and_the_accuracies_follow_their_formulas():
     @jax.jit
     def both(batch):
-        structure, target = network(CONFIG.updated({"model.dropout": 0.3})), batch["target"]
+        structure, target = network(CONFIG.updated({"model.dropout": 0.3})), batch.target
         model, real = structure.bind(structure.initial_weights(0)), target.segments > 0
-        noises = Noise(0), Noise(0).branch(loss._SECOND_PASS), None
+        noises = DropoutRng(0), DropoutRng(0).branch(loss._SECOND_PASS), None
         one, other, plain = (jax.nn.log_softmax(model.output(model.features(batch, noise))) for noise in noises)
         losses = sum(optax.softmax_cross_entropy_with_integer_labels(own, target.tokens) for own in (one, other))
         apart = optax.losses.kl_divergence_with_log_targets(one, other) + optax.losses.kl_divergence_with_log_targets(
@@ -83,7 +83,7 @@ def test_r_drop_and_the_accuracies_follow_their_formulas():
         )
         config = CONFIG.updated({"train.r_drop": 5, "train.label_smoothing": 0}).train
         _, hits = loss.validation_sums(model, batch, eos=-1, count_hits=True)
-        return (loss.training_losses(model, batch, config, Noise(0)).smoothed, *hits), expected
+        return (loss.training_losses(model, batch, config, DropoutRng(0)).smoothed, *hits), expected
 
     np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-4)
 
@@ -91,9 +91,9 @@ def test_r_drop_and_the_accuracies_follow_their_formulas():
 @pytest.mark.parametrize("room", [101, 700, 5_000, 123_456, math.inf])
 @pytest.mark.parametrize("power", [0.8, 1, 1.5])
 def test_the_search_for_a_batch_finds_the_largest(room, power):
-    counts = fitting._round_counts(5000)
+    counts = auto_batch._round_counts(5000)
     expected = max(count for count in counts if 100 + count**power <= room)
-    assert fitting._largest(lambda count: 100 + count**power, room, counts) == expected
+    assert auto_batch._largest(lambda count: 100 + count**power, room, counts) == expected
 
 
 def train(task, workdir, settings):
@@ -150,7 +150,7 @@ def test_each_optimizer_learns_at_the_recipes_rate_and_resumes(task, tmp_path, s
 @pytest.mark.full
 def test_a_batch_is_fitted_to_memory_and_kept(task, tmp_path, monkeypatch):
     def fitted(name, megabytes, steps=2):
-        monkeypatch.setattr(fitting.meshes, "device_memory", lambda _: megabytes * 2e6)
+        monkeypatch.setattr(auto_batch.meshes, "device_memory", lambda _: megabytes * 2e6)
         train(task, tmp_path / name, {"data.fit_memory": 0.5, "train.steps": steps, "train.metrics": "perplexity"})
         return json.loads((tmp_path / name / "config.json").read_text())["data"]["batch_tokens"]
 

@@ -49,7 +49,7 @@ def test_a_new_run_that_cannot_take_a_step_changes_nothing(run, train, monkeypat
         flags = ["--config.train.metrics=command", "--config.train.validation_command=no-such-scorer"]
         message = "no-such-scorer"
     elif fault == "memory":
-        monkeypatch.setattr(step.Stepper, "start", out_of_memory)
+        monkeypatch.setattr(step.TrainStep, "start", out_of_memory)
         flags, message = ["--config.train.steps=5"], "Lower data.batch_tokens"
     else:
         monkeypatch.setattr(planning, "_measure", lambda *_: planning.Pace(step=100, validation=1))

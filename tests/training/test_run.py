@@ -16,9 +16,9 @@ import pytest
 
 import nmt_jax
 from nmt_jax.checkpoints import restore
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.inference.opening import open_model
-from nmt_jax.training import checkpoints, loop, planning, validation
+from nmt_jax.training import checkpoints, planning, trainer, validation
 from tests import helpers
 
 SHORT = {"train.steps": 20, "train.eval_every": 5, "train.log_every": 2, "train.keep_checkpoints": 2}
@@ -86,7 +86,7 @@ def test_a_timed_run_ends_on_time_and_its_config_repeats_it(train, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setattr(planning, "time", clock)
         patch.setattr(planning, "_measure", lambda *_: planning.Pace(step=1000, validation=1000))
-        patch.setattr(loop.Reports, "advance", lambda *_: setattr(clock, "passed", clock.passed + seconds_a_step))
+        patch.setattr(trainer.Reports, "advance", lambda *_: setattr(clock, "passed", clock.passed + seconds_a_step))
         result = train(tmp_path / "first", {"train.minutes": 1000})
     assert clock.passed == pytest.approx(60_000, rel=0.1)
     assert result.steps == json.loads((tmp_path / "first/config.json").read_text())["train"]["steps"]
@@ -241,13 +241,13 @@ def test_kills_at_any_moment_from_the_start_change_nothing(train, task, tmp_path
 
 
 def test_nothing_compiles_after_the_first_step(train, tmp_path, monkeypatch, caplog):
-    advance = loop.Reports.advance
+    advance = trainer.Reports.advance
 
     def watch(self, steps):
         advance(self, steps)
         jax.config.update("jax_log_compiles", True)
 
-    monkeypatch.setattr(loop.Reports, "advance", watch)
+    monkeypatch.setattr(trainer.Reports, "advance", watch)
     try:
         with caplog.at_level(logging.WARNING):
             train(tmp_path)

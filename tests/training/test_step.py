@@ -9,17 +9,17 @@ import pytest
 from nmt_jax.config.schema import Config, OptimizerConfig
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.inference.backend import Decoding
-from nmt_jax.inference.jax_backend import JaxBackend
-from nmt_jax.mesh import make_mesh, replicated, weight_shardings
+from nmt_jax.inference.backends.base import SearchOptions
+from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.models.network import Network
+from nmt_jax.parallel.mesh import make_mesh, replicated, weight_shardings
 from nmt_jax.records import SpecialIds
 from nmt_jax.training.loss import batch_losses
 from nmt_jax.training.muon import orthogonalised
 from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.schedules import learning_rate
-from nmt_jax.training.step import Stepper
-from nmt_jax.training.tuning import Tuning
+from nmt_jax.training.step import TrainStep
+from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
 CONFIG = Config().updated(helpers.TINY)
@@ -34,7 +34,7 @@ def network(config=CONFIG, dtype="float32"):
 
 @functools.cache
 def stepper_of(config, mesh, dtype):
-    return Stepper(config, Tuning(config.updated({"model.dtype": dtype}), 41, SpecialIds(1, 1, (0,))), mesh)
+    return TrainStep(config, TrainableParams(config.updated({"model.dtype": dtype}), 41, SpecialIds(1, 1, (0,))), mesh)
 
 
 def losses(config, mesh, dtype="float32"):
@@ -62,7 +62,7 @@ def test_a_device_holds_its_share_of_the_state_and_of_the_logits(shape):
     state, batch = stepper.start(), BATCHES.at(0)
     assert all(2 * x.addressable_data(0).size == x.size for x in jax.tree.leaves(state) if x.ndim == 2)
     program = stepper.trace_step(batch).lower().compile().as_text()
-    tokens = batch["target"].tokens.size
+    tokens = batch.target.tokens.size
     assert f"f32[{tokens},41]" not in program
     assert (f"f32[{tokens // 2},41]" if shape[1] == 2 else f"f32[{tokens},21]") in program
     gathered = {tuple(map(int, found.split(","))) for found in re.findall(r"\[([\d,]+)\]\S* all-gather\(", program)}
@@ -73,7 +73,7 @@ def test_split_weights_translate_as_whole_ones_do():
     def translations(mesh):
         backend = JaxBackend(model, SpecialIds(1, 1, (0,)), CONFIG.decode, mesh)
         backend.weights = jax.device_put(weights, weight_shardings(mesh, model.axes, model.shapes))
-        return [found[0] for found in backend.search(_IDS[:5], Decoding(2, 1.0, batch_size=3 * mesh.size))]
+        return [found[0] for found in backend.search(_IDS[:5], SearchOptions(2, 1.0, batch_size=3 * mesh.size))]
 
     model, rng = network(dtype="bfloat16"), np.random.default_rng(0)
     weights = {name: rng.normal(0, 0.5, shape).astype("f4") for name, shape in model.shapes.items()}
@@ -122,9 +122,9 @@ def test_the_loss_is_smoothed_cross_entropy(bias):
     def both(batch):
         structure = network(CONFIG.updated({"model.output_bias": bool(bias)}))
         model = structure.bind(structure.initial_weights(0) | bias)
-        labels = optax.smooth_labels(jax.nn.one_hot(batch["target"].tokens, 41), 0.1)
+        labels = optax.smooth_labels(jax.nn.one_hot(batch.target.tokens, 41), 0.1)
         each = optax.softmax_cross_entropy(model.output(model.features(batch)), labels)
-        return batch_losses(model, batch, 0.1).smoothed, (each * (batch["target"].segments > 0)).sum()
+        return batch_losses(model, batch, 0.1).smoothed, (each * (batch.target.segments > 0)).sum()
 
     np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-5)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nmt_jax.vocab import KINDS
 from nmt_jax.vocab.pieces import single_characters, train_pieces
-from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.sides import SeparateVocabularies
 from tests import helpers
 
 TEXTS = [text for pair in helpers.pairs(200, seed=1) for text in pair]
@@ -17,7 +17,7 @@ MAKERS = {
     "unigram": lambda texts, size: train_pieces(texts, size, "unigram"),
     "character": single_characters,
     "byte": lambda texts, size: single_characters([], size),
-    "sides": lambda texts, size: Sides(train_pieces(texts, size), train_pieces(texts, size)),
+    "sides": lambda texts, size: SeparateVocabularies(train_pieces(texts, size), train_pieces(texts, size)),
 }
 
 
@@ -34,12 +34,12 @@ def vocab(request):
 @example("  two  spaces\u00a0and ▁ a mark ")
 def test_round_trip(vocab, text):
     (ids,) = vocab.encode([text])
-    assert ids.index(vocab.special.end) == len(ids) - 1
+    assert ids.index(vocab.special.eos) == len(ids) - 1
     assert vocab.decode(ids) == text
 
 
 def test_search_can_never_write_a_line_end(vocab):
-    allowed = set(range(vocab.size)) - set(vocab.special.never)
+    allowed = set(range(vocab.size)) - set(vocab.special.suppressed)
     assert not set("\r\n⁇") & {character for index in allowed for character in vocab.decode([index])}
 
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from nmt_jax import pretrained
+from nmt_jax.checkpoints import pretrained
 from nmt_jax.records import SIDES, Direction
 from nmt_jax.vocab import KINDS
 from nmt_jax.vocab.characters import Alphabet
-from nmt_jax.vocab.cues import Cues
+from nmt_jax.vocab.language_tokens import LanguageTokens
 
 LETTERS = st.text(st.characters(categories=["L", "N", "P"], max_codepoint=0x2FFF) | st.sampled_from("the cat"))
 
@@ -51,7 +51,7 @@ def test_the_target_keeps_characters_that_the_publisher_would_normalise(vocab, t
 def test_a_new_language_starts_from_its_relatives_or_from_the_one_named(vocab):
     def like(tag, related=""):
         grown = vocab.with_languages(Direction("en", tag), related=related)
-        assert grown.special.forced == (vocab.size,)
+        assert grown.special.forced_prefix == (vocab.size,)
         return grown.tokens[-1], [vocab.tokens[index] for index in grown.origins[0]]
 
     assert like("apd") == ("apd_Arab", ["arb_Arab"])
@@ -66,7 +66,7 @@ def test_a_new_character_is_like_its_plain_letter_or_its_script():
 
 
 def test_a_stored_prefix_gives_way_to_another_target(caplog):
-    cues, own = Cues(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
+    cues, own = LanguageTokens(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
     assert cues.prefix(cues.redirected(Direction("en", "deu_Latn"), own)) == "in German:"
     assert cues.prefix(cues.redirected(Direction("", "fr"), own)) == "translate English to French:"
     assert cues.prefix(cues.redirected(Direction("", "fr"), Direction(prefix="say:"))) == "say:"

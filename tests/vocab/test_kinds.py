@@ -9,7 +9,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.vocab import vectors
 from nmt_jax.vocab.existing import read_vocabulary
 from nmt_jax.vocab.pieces import single_characters, train_pieces
-from nmt_jax.vocab.sides import Sides
+from nmt_jax.vocab.sides import SeparateVocabularies
 from nmt_jax.vocab.words import train_words
 from tests import helpers
 
@@ -49,7 +49,7 @@ def test_a_sentencepiece_model_cuts_text_as_it_does_in_its_own_library(tmp_path,
     )
     theirs = sentencepiece.SentencePieceProcessor(str(tmp_path / "m.model"))
     ours = read_vocabulary(str(tmp_path / "m.model"), "source")
-    tokens = ours.spelling().tokens
+    tokens = ours.tokenizer_spec().tokens
     assert [[tokens[at] for at in ids] for ids in ours.encode(TEXTS)] == [
         [*pieces, "</s>"] for pieces in theirs.encode(TEXTS, out_type=str)
     ]
@@ -62,7 +62,7 @@ def test_our_own_files_give_the_same_ids(tmp_path):
     for stored, side, expected in [
         (pieces, "source", pieces),
         (words, "source", words),
-        (Sides(pieces, words), "target", words),
+        (SeparateVocabularies(pieces, words), "target", words),
     ]:
         (tmp_path / "vocab.model").write_bytes(stored.to_bytes())
         found = read_vocabulary(str(tmp_path / "vocab.model"), side)

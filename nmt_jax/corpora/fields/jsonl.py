@@ -49,8 +49,8 @@ def _cell(value: Any, field: str, place: str) -> str | list[str]:
     texts = value if isinstance(value, list) else [value]
     if not all(map(is_text, texts)):
         raise UserError(f"{place}: `{field}` is neither text nor a list of words. Correct it.")
-    if sum(map(len, texts)) > reading.LONGEST_LINE:
+    if sum(map(len, texts)) > reading.MAX_LINE_CHARACTERS:
         raise UserError(
-            f"{place}: `{field}` is longer than the limit of {reading.LONGEST_LINE:,} characters. Split the text."
+            f"{place}: `{field}` is longer than the limit of {reading.MAX_LINE_CHARACTERS:,} characters. Split it."
         )
     return value

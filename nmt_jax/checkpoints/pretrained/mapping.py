@@ -1,0 +1,85 @@
+"""What the families share in giving another toolkit's weights our names."""
+
+import fnmatch
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nmt_jax.checkpoints.pretrained.repository import Repository
+from nmt_jax.checkpoints.pretrained.tensors import Tensor, open_tensors
+from nmt_jax.errors import UserError
+from nmt_jax.vocab.imported import ImportedVocabulary
+
+log = logging.getLogger(__name__)
+
+HEAD = "lm_head.weight"
+_ACTIVATIONS = {"silu": "swish", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
+_ROWS_PER_BLOCK = 4096
+
+
+class Mapped(NamedTuple):
+    settings: dict[str, Any]
+    vocab: ImportedVocabulary
+    weights: dict[str, Any]
+
+
+def activation(name: str) -> str:
+    return _ACTIVATIONS.get(name, name)
+
+
+class Checkpoint:
+    """Hands out each weight once, so that `close` can refuse a model with a part that we would leave out."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._name, self._left = repository.name, open_tensors(repository)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._left
+
+    def take(self, name: str) -> Tensor:
+        if name not in self._left:
+            raise UserError(f"{self._name} lacks the weight {name}. Give a whole model for translation or generation.")
+        return self._left.pop(name)
+
+    def tables(self, stem: str, *, drop_stale_head: bool = False) -> tuple[Tensor, Tensor | None]:
+        """Returns the embeddings, and the output projection if it differs. A file may hold a tied table under any name.
+
+        With `drop_stale_head`, the embeddings are the projection whatever the file holds as `lm_head.weight`.
+        """
+        names = [f"{stem}{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")]
+        copies = [self.take(name) for name in names if name in self]
+        head = self.take(HEAD) if HEAD in self else None
+        table = copies[0] if copies else head or self.take(names[0])
+        if len(table.shape) != 2:
+            raise UserError(f"{self._name}: its embeddings are no matrix. Download or save the model again.")
+        if not all(_equal(table, copy) for copy in copies[1:]):
+            raise UserError(f"{self._name} has separate source and target embeddings. Give a model with one table.")
+        if head is None or head is table or _equal(table, head):
+            return table, None
+        if drop_stale_head:
+            log.warning(
+                "%s ties its output projection to its embeddings, so the other %s in its weights is not used. "
+                "If that was trained, set tie_word_embeddings to false in config.json.",
+                self._name,
+                HEAD,
+            )
+            return table, None
+        return table, head
+
+    def close(self, *unused: str) -> None:
+        """`unused` has the patterns of weights that the model's own code ignores or computes."""
+        for name in self._left:
+            if not any(fnmatch.fnmatchcase(name, pattern) for pattern in unused):
+                raise UserError(
+                    f"{self._name} has the weight {name}, for which nmt-jax has no place. Give another model."
+                )
+
+
+def _equal(first: Tensor, second: Tensor) -> bool:
+    """Compares every row, a block at a time: fine-tuning may have changed only the rows of added tokens."""
+    if first.shape != second.shape:
+        return False
+    rows = first.shape[0]
+    blocks = (slice(start, min(start + _ROWS_PER_BLOCK, rows)) for start in range(0, rows, _ROWS_PER_BLOCK))
+    return all(np.array_equal(first[block], second[block]) for block in blocks)

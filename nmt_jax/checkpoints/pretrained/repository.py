@@ -1,0 +1,109 @@
+"""The files of a published model, in a folder or on the hub."""
+
+import contextlib
+import functools
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+from nmt_jax.checkpoints.pretrained.json_objects import JsonObject
+from nmt_jax.errors import UserError
+from nmt_jax.io import reading
+
+log = logging.getLogger(__name__)
+
+PREFIX = "hf:"
+_CONFIG = "config.json"
+_SECONDS_TO_ANSWER = 10
+
+
+class Repository:
+    """The hub's client keeps what it downloads, and uses that copy when the hub cannot be reached."""
+
+    def __init__(self, name: str) -> None:
+        self.name, place = name, name.removeprefix(PREFIX)
+        folder = Path(place).expanduser()
+        self._folder = folder if place and folder.is_dir() else None
+        self._hub_name, _, self._revision = place.partition("@")
+        if not self._folder:
+            if "://" in place:
+                raise UserError(
+                    f"{name}: {PREFIX} takes a local folder or a name on the hub, and no address. Copy the files here."
+                )
+            if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self._hub_name):
+                raise UserError(f"{name}: no such folder. Give hf:FOLDER, or a name such as hf:google-t5/t5-small.")
+            snapshot = self._download(_CONFIG).parent
+            self._revision = snapshot.name  # All files come from this one commit.
+            self._listed = self._list() or [file.name for file in snapshot.iterdir()]
+        self.config = self.json(_CONFIG)
+
+    def find(self, file: str) -> Path | None:
+        if Path(file).name != file:
+            raise UserError(f"{self.name} names the file {file!r}, which is not beside its others. Use another copy.")
+        if self._folder:
+            return self._folder / file if (self._folder / file).is_file() else None
+        return self._download(file) if file in self._listed else None
+
+    def file(self, file: str) -> Path:
+        if found := self.find(file):
+            return found
+        raise UserError(
+            f"{self.name} has no {file}. Give a whole model with its tokenizer, as `save_pretrained` writes."
+        )
+
+    def json(self, file: str, *, optional: bool = False) -> JsonObject:
+        """Returns the content of a JSON file. An optional file that is absent gives an empty object."""
+        path = self.find(file) if optional else self.file(file)
+        return JsonObject(f"{self.name}: its {file}", reading.read_json(epath.Path(path)) if path else {})
+
+    def tokenizer_class(self) -> str:
+        """Returns the name of the class with which `transformers` would tokenise, or "" if no file states it."""
+        in_config = self.config.typed("tokenizer_class", str, "")
+        return self.json("tokenizer_config.json", optional=True).typed("tokenizer_class", str, in_config)
+
+    @functools.cached_property
+    def generation(self) -> JsonObject:
+        """The settings of search and the special token ids. Older models keep them in config.json."""
+        stated = self.json("generation_config.json", optional=True)
+        values = self.config | {name: value for name, value in stated.items() if value is not None}
+        return JsonObject(f"{stated.place} or {_CONFIG}" if stated else self.config.place, values)
+
+    def origin(self) -> dict[str, str]:
+        from huggingface_hub.repocard import metadata_load
+        from yaml import YAMLError
+
+        card: dict[str, Any] = {}
+        if readme := self.find("README.md"):
+            with contextlib.suppress(ValueError, YAMLError):  # A card that cannot be read states no licence.
+                card = metadata_load(readme) or {}
+        licence = card.get("license_name") or card.get("license") or ""
+        return {
+            "origin.model": self._folder.resolve().name if self._folder else self._hub_name,
+            "origin.revision": "" if self._folder else self._revision,
+            "origin.licence": ", ".join(map(str, licence)) if isinstance(licence, list) else str(licence),
+        }
+
+    def _list(self) -> list[str]:
+        """Nothing if the hub cannot be reached."""
+        import huggingface_hub
+
+        with contextlib.suppress(Exception):
+            about = huggingface_hub.model_info(self._hub_name, revision=self._revision, timeout=_SECONDS_TO_ANSWER)
+            return [file.rfilename for file in about.siblings or ()]
+        log.info("The hub did not list the files of %s, so only those downloaded before are used.", self._hub_name)
+        return []
+
+    def _download(self, file: str) -> Path:
+        import huggingface_hub
+
+        try:
+            return Path(huggingface_hub.hf_hub_download(self._hub_name, file, revision=self._revision or None))
+        except Exception as error:  # The client and its HTTP library have no common type for a failure.
+            cause = " ".join(str(error.__cause__ or error).split())[:200]
+            raise UserError(
+                f"{self.name} is no folder, and its {file} could not be downloaded ({cause}). "
+                "Check the name and the connection. A private or gated model needs HF_TOKEN."
+            ) from None

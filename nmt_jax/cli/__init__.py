@@ -1,0 +1,1 @@
+"""The command line: flags in, one call of the API, and printing. No other package names a flag."""

@@ -1,0 +1,233 @@
+"""The parser, and the flags that commands share."""
+
+import argparse
+import dataclasses
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from nmt_jax.config.loading import load_settings, validate_settings
+from nmt_jax.config.schema import KEYS, Config, DataConfig, Settings, find_key
+from nmt_jax.corpora import ReadOptions
+from nmt_jax.errors import UserError, suggest
+from nmt_jax.inference.backends.base import MIXINGS, UNKNOWNS
+from nmt_jax.parallel import hosts
+from nmt_jax.problems import registry
+from nmt_jax.records import Direction
+from nmt_jax.tasks import kinds
+
+CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file"
+CORPUS += "; each may be compressed or a URL"
+CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
+CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
+MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
+READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer", "data.columns", "data.encoding")
+_LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
+_OF_ONE_HOST = ("process_id", "coordinator_address", "started")
+
+
+def as_flag(name: str, value: object) -> str:
+    """Writes an argument of the Python API as its flag, for `errors.argument`."""
+    return f"--{name}" if value is None or value is True else f"--{name}={value}"
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises UserError, suggests the nearest flag, and takes `--config.KEY=VALUE` wherever there is `--config`."""
+
+    def __init__(self, program: str, summary: str) -> None:
+        super().__init__(prog=program, description=summary, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+    def read(self, arguments: Sequence[str], into: argparse.Namespace) -> argparse.Namespace:
+        known, rest, remaining = self._option_string_actions, [], iter(arguments)
+        into.overrides = {}
+        for argument in remaining:
+            flag, equals, value = argument.partition("=")
+            if flag.startswith("--config.") and "--config" in known:
+                key = find_key(flag.removeprefix("--config.").replace("-", "_"))
+                if not equals and (value := next(remaining, "--")).startswith("--"):
+                    raise UserError(f"{flag} has no value. Write {flag}=VALUE, with {key.expects}.")
+                into.overrides[key.name] = key.parse(value)
+            elif flag.startswith("--"):
+                flag = "--" + flag[2:].replace("-", "_")
+                if flag not in known:
+                    raise UserError(f"There is no flag {flag}.{self._hint(flag)} See `{self.prog} --help`.")
+                rest.append(flag + equals + value)
+            else:
+                rest.append(argument)
+        if "--weights" not in known and sum(argument.partition("=")[0] == "--model" for argument in rest) > 1:
+            raise UserError("--model is given more than once, and this command takes no ensemble. Give one model.")
+        return self.parse_args(rest, into)
+
+    def _hint(self, flag: str) -> str:
+        keys = [name for name in KEYS if f".{name}".endswith(f".{flag[2:]}")]
+        if keys and "--config" in self._option_string_actions:
+            return f" Did you mean --config.{keys[0]}?"
+        return suggest(flag, self._option_string_actions)
+
+
+def add_problems(parser: Parser) -> None:
+    parser.add_argument("--config", metavar="FILE|NAME", help="a config that registers problems and their tokenizers")
+
+
+def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
+    """Runs --config, and returns what it and the flags set of the keys `takes`, and the languages that it states."""
+    if idle := flags.overrides.keys() - set(takes):
+        raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
+    settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
+    return {name: settings[name] for name in (*takes, *_LANGUAGE_KEYS) if name in settings}
+
+
+def with_problem(settings: Settings) -> Config:
+    """`settings` over those of their problem and of their task."""
+    name = settings.get("problem.name")
+    defaults = registry.defaults(registry.require(name).problem) if name else {}
+    reading = {key: value for key, value in defaults.items() if key in (*READING_KEYS, "train.metrics")}
+    return Config().updated(kinds.settled({**reading, **settings}))
+
+
+def add_reading(parser: Parser) -> None:
+    add_languages(parser)
+    parser.add_argument(
+        "--columns", metavar="SOURCE,TARGET", help="of a table, by title or number (default: by its header)"
+    )
+    add_encoding(parser)
+
+
+def add_languages(parser: Parser) -> None:
+    parser.add_argument("--source_lang", metavar="TAG", help="the source language, such as en or eng_Latn")
+    parser.add_argument("--target_lang", metavar="TAG", help="the target language")
+
+
+def add_prefix(parser: Parser) -> None:
+    parser.add_argument("--prefix", metavar="TEXT", help="what a T5 model reads first (default: from the languages)")
+
+
+def direction(flags: argparse.Namespace) -> Direction:
+    return Direction(flags.source_lang or "", flags.target_lang or "", flags.prefix)
+
+
+def add_encoding(parser: Parser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of files with no byte-order mark (default: utf-8)")
+
+
+def reading_settings(settings: Settings, names: Sequence[str] = ("columns", "encoding")) -> dict[str, Any]:
+    """Those of the fields `names` of `ReadOptions` that `settings` state. A model stores neither of the default two."""
+    keys = {name: KEYS[f"data.{name}"] for name in names}
+    stated = {name: key.check(settings[key.name]) for name, key in keys.items() if key.name in settings}
+    DataConfig(**stated)  # It refuses columns that are not two.
+    return stated
+
+
+def reading_flags(flags: argparse.Namespace) -> dict[str, Any]:
+    """The fields of `ReadOptions` that the command line states, other than the languages."""
+    stated = validate_settings({"data.columns": vars(flags).get("columns"), "data.encoding": flags.encoding or None})
+    return reading_settings({**flags.overrides, **stated}, ("columns", "encoding", "fields"))
+
+
+def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
+    """The flags, over what a model or a config says. For a corpus that a run may know, see `inference.run_corpora`."""
+    return dataclasses.replace(
+        ReadOptions.of(data),
+        source_lang=flags.source_lang or data.source_lang,
+        target_lang=flags.target_lang or data.target_lang,
+        multilingual=False,
+        **reading_flags(flags),
+    )
+
+
+def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
+    """`flags.model` is a list."""
+    parser.add_argument("--model", action="append", required=required, help=MODEL)
+    add_prefix(parser)
+    parser.add_argument(
+        "--step",
+        type=(lambda text: text if text == "all" else _steps(text)) if all_steps else _steps,
+        metavar="N[,N]|all" if all_steps else "N[,N]",
+        help="a checkpoint of the workdir, or several to average (default: the best model)",
+    )
+    parser.add_argument("--average", type=int, metavar="N", help="average the N newest checkpoints, up to --step")
+    parser.add_argument("--dtype", choices=("float32", "bfloat16", "int8"), help="of the weights (default: as stored)")
+
+
+def add_ensemble(parser: Parser) -> None:
+    group = parser.add_argument_group("ensembles", "Repeat --model, with models that share a vocabulary.")
+    weights = dataclasses.replace(KEYS["data.weights"], name="--weights").parse
+    group.add_argument("--weights", type=weights, metavar="X,X", help="of each model (default: equal)")
+    group.add_argument(
+        "--ensemble",
+        choices=MIXINGS,
+        default=MIXINGS[0],
+        help="average probabilities (the default) or their logarithms",
+    )
+
+
+def add_batch_size(parser: Parser) -> None:
+    parser.add_argument("--batch_size", type=int, metavar="N", help="sentences at a time, for speed or memory")
+
+
+def add_decoding(parser: Parser) -> None:
+    parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy search (default: the model's, usually 4)")
+    parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
+    add_batch_size(parser)
+    parser.add_argument(
+        "--as_is", action="store_true", help="give each line to the model whole: no splitting, protecting or copying"
+    )
+    parser.add_argument(
+        "--glossary", metavar="FILE", help="terms and the translations that they must get, as in terms.tsv"
+    )
+    parser.add_argument("--unknown", choices=UNKNOWNS, help="the token for unknown text (default: only with words)")
+    parser.add_argument("--no_repeat_ngram", type=int, metavar="N", help="write no run of N tokens twice in a sentence")
+    parser.add_argument("--shortlist", metavar="FILE", help="a lexical table that narrows the search, for speed")
+    parser.add_argument("--shortlist_size", type=int, metavar="N", help="candidates a source token (default: 16)")
+
+
+def add_sampling(parser: Parser) -> None:
+    group = parser.add_argument_group(
+        "sampling", "It replaces the search. A language model samples unless given --beam."
+    )
+    group.add_argument("--temperature", type=float, metavar="X", help="lower is more predictable (default: 1)")
+    group.add_argument("--top_k", type=int, metavar="N", help="draw among the N likeliest tokens")
+    group.add_argument(
+        "--top_p", type=float, metavar="X", help="draw among the likeliest that together have this share"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="another gives other samples (default: 0)")
+
+
+def add_hosts(parser: Parser) -> None:
+    devices = KEYS["mesh.devices"].parse
+    parser.add_argument("--devices", type=devices, default=(), metavar="N,N|cpu", help="which to use (default: all)")
+    group = parser.add_argument_group("several hosts", "Those of a TPU pod or a Slurm step need none of these.")
+    group.add_argument("--coordinator_address", metavar="HOST:PORT", help="a free port of process 0")
+    group.add_argument("--num_processes", type=int, metavar="N", help="1 keeps this process apart from any others")
+    group.add_argument("--process_id", type=int, metavar="N", help="from 0")
+
+
+def join_hosts(flags: argparse.Namespace, devices: Sequence[str]) -> None:
+    """From here on, only the lead prints results."""
+    from nmt_jax import runtime
+
+    runtime.configure_process(devices)
+    hosts.initialize(flags.coordinator_address, flags.num_processes, flags.process_id)
+    mine = {name: value for name, value in vars(flags).items() if name not in _OF_ONE_HOST}
+    first, *others = hosts.all_gather(mine)
+    for host, other in enumerate(others, 1):
+        for name in (name for name in first if first[name] != other.get(name)):
+            raise UserError(
+                f"All hosts must run one command, but {name} is {first[name]!r} on host 0 and {other.get(name)!r} on "
+                f"host {host}. For separate jobs, add --num_processes=1."
+            )
+    if others:  # Gloo writes notes to descriptor 1, so results get one of their own.
+        results = os.dup(1) if hosts.is_primary() else os.devnull
+        sys.stdout = open(results, "w", encoding="utf-8", newline="\n")  # noqa: PTH123, SIM115
+        os.dup2(2, 1)
+
+
+def _steps(text: str) -> int | list[int]:
+    steps = [part.strip() for part in text.split(",")]
+    if not all(map(str.isdecimal, steps)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the number of a step")
+    return list(map(int, steps)) if steps[1:] else int(text)

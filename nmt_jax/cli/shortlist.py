@@ -1,0 +1,30 @@
+"""`nmt-jax shortlist`."""
+
+import argparse
+import logging
+
+from nmt_jax.cli import flags as shared
+from nmt_jax.cli.overwriting import refuse_overwriting
+from nmt_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(parser: shared.Parser) -> None:
+    parser.add_argument("--model", required=True, help=shared.MODEL)
+    parser.add_argument(
+        "--train", action="append", default=[], metavar="CORPUS", help="repeatable (default: the workdir's data)"
+    )
+    parser.add_argument("--output", required=True, metavar="FILE", help="the table, in Marian's format; may end in .gz")
+    shared.add_reading(parser)
+    shared.add_prefix(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    from nmt_jax.export.shortlist_table import write_table
+
+    if flags.output == "-":
+        raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")
+    refuse_overwriting(flags.output, *flags.train, models=[flags.model])
+    count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), shared.reading_flags(flags))
+    log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

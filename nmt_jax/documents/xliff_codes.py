@@ -1,0 +1,86 @@
+"""Shows the inline codes of a segment to the translator as tags, and turns a translation back into XLIFF markup."""
+
+import collections
+import re
+from collections.abc import Hashable, Sequence
+
+from nmt_jax.corpora import inline
+from nmt_jax.corpora.xliff_segments import Segment
+from nmt_jax.documents.xml_document import XmlDocument, escape_text
+
+_TAG = re.compile(r"(</?xliff-code-\d+/?>)")
+
+
+class TaggedSource:
+    """A segment's source, with a tag for each code. The translator keeps each tag, and the nesting of pairs."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._codes: dict[str, inline.Code] = {}
+        pieces = []
+        for part, tag in zip(segment.source_parts, _tags(segment.source_parts), strict=True):
+            if isinstance(part, str):
+                pieces.append(part)
+            else:
+                self._codes[tag] = part
+                pieces.append(f" {tag} " if _is_space(part) else tag)
+        self.text = segment.unwrap("".join(pieces))
+
+    def keeps_codes(self, translation: str) -> bool:
+        """Whether it has each tag once, and the pairs nested or else in the order of the source."""
+        tags = _TAG.findall(translation)
+        if tags == list(self._codes):
+            return True
+        if sorted(tags) != sorted(self._codes):
+            return False
+        open_tags: list[str] = []
+        for tag in tags:
+            if tag.startswith("</"):
+                if not open_tags or open_tags.pop() != tag.replace("/", ""):
+                    return False
+            elif not tag.endswith("/>"):
+                open_tags.append(tag)
+        return True
+
+    def markup(self, translation: str, document: XmlDocument) -> str:
+        """The content of the target. Unless the translation keeps the codes, they come in the order of the source."""
+        split = _TAG.split(translation)
+        texts, tags = split[::2], split[1::2]
+        if not self.keeps_codes(translation):
+            tags = list(self._codes)
+            texts = [*texts[: len(tags)], "".join(texts[len(tags) :])]
+            texts += [""] * (len(tags) + 1 - len(texts))
+        codes = [self._codes[tag] for tag in tags]
+        for index, code in enumerate(codes):
+            if _is_space(code):
+                texts[index], texts[index + 1] = texts[index].rstrip(" "), texts[index + 1].lstrip(" ")
+        pieces = [escape_text(texts[0])]
+        for code, text in zip(codes, texts[1:], strict=True):
+            pieces += [
+                escape_text(piece) if isinstance(piece, str) else document.markup(*piece) for piece in code.pieces
+            ]
+            pieces.append(escape_text(text))
+        return "".join(pieces)
+
+
+def _is_space(code: inline.Code) -> bool:
+    """Whether the code itself parts two words, as Phrase's `{j}` does."""
+    return code.key is None and code.text == " "
+
+
+def _tags(parts: Sequence[inline.Part]) -> list[str]:
+    """The tag of each code, and "" for text. Half of a pair whose other half is in another segment stands alone."""
+    tags = [""] * len(parts)
+    starts: dict[Hashable, list[tuple[int, int]]] = collections.defaultdict(list)  # By link: an index and a number.
+    number = 0
+    for index, part in enumerate(parts):
+        if isinstance(part, str):
+            continue
+        if part.role == "end" and starts[part.link]:
+            start_index, start_number = starts[part.link].pop()
+            tags[start_index], tags[index] = f"<xliff-code-{start_number}>", f"</xliff-code-{start_number}>"
+            continue
+        if part.role == "start":
+            starts[part.link].append((index, number))
+        tags[index] = f"<xliff-code-{number}/>"
+        number += 1
+    return tags

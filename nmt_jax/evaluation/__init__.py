@@ -1,0 +1,1 @@
+"""Scores of a model or its outputs on a test set, and comparisons between systems."""

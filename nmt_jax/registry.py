@@ -1,0 +1,48 @@
+"""Tables of the implementations that a config can name: problems, architectures, losses, metrics and callbacks."""
+
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+from nmt_jax.errors import UserError, argument, suggest
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """The implementations of one interface, by name.
+
+    Stored configs hold only names, so a user's implementation is found again by running the file that registers it.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind  # As in "There is no KIND named x."
+        self._entries: dict[str, T] = {}
+        self._built_in: set[str] = set()
+
+    def add(self, name: str, entry: T, *, built_in: bool = False) -> None:
+        """Registers `entry`. A user's entry replaces an earlier one of theirs, as when a notebook's cell runs again."""
+        if not isinstance(name, str) or not name.isidentifier():
+            raise UserError(f"The {self.kind} has the name {name!r}. Give it one of letters, digits and underscores.")
+        if name in self._built_in:
+            raise UserError(f"The {self.kind} {name} is built in. Give yours another name.")
+        self._entries[name] = entry
+        if built_in:
+            self._built_in.add(name)
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._entries:
+            known = f" These are known: {', '.join(self._entries)}." if self._entries else ""
+            raise UserError(
+                f"There is no {self.kind} named {name}.{suggest(name, self._entries)}{known} "
+                f"If it is your own, give {argument('config', 'FILE')} with the Python file that registers it."
+            )
+        return self._entries[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def values(self) -> list[T]:
+        return list(self._entries.values())

@@ -1,0 +1,1 @@
+"""What a model learns: translation, language modelling, classification or tagging."""

@@ -1,0 +1,243 @@
+"""Filling a catalogue again never erases what a reviewer has done in the output."""
+
+import argparse
+import gzip
+import os
+import sys
+import threading
+import types
+
+import polib
+import pytest
+
+from nmt_jax.cli.fill import Job
+from nmt_jax.documents.po import PoDocument
+from nmt_jax.errors import UserError
+from tests import gettext_tools
+
+HEADER = r"""msgid ""
+msgstr ""
+"Language: de\n"
+"Content-Type: text/plain; charset=UTF-8\n"
+"Plural-Forms: nplurals=2; plural=n != 1;\n"
+"""
+
+
+def catalogue(*entries, header=HEADER):
+    return "\n".join([header, *(f"{entry}\n" for entry in entries)])
+
+
+def message(msgid, msgstr="", comments=""):
+    return f'{comments}msgid "{msgid}"\nmsgstr "{msgstr}"'
+
+
+class Model:
+    """Stands for an engine. It puts its name before each text."""
+
+    def __init__(self, name, language="de", meanwhile=lambda: None):
+        self.name, self.meanwhile, self.seen = name, meanwhile, []
+        self.config = types.SimpleNamespace(data=types.SimpleNamespace(target_lang=language))
+
+    def translate(self, windows, *_, **__):
+        self.meanwhile()
+        for window in windows:
+            self.seen += window
+            yield [(line, [types.SimpleNamespace(text=f"{self.name} {line}")]) for line in window]
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.setenv("NMT_JAX_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "de.po", tmp_path / "out.po"
+
+
+def fill(source, output, model, target_lang=""):
+    flags = argparse.Namespace(input=str(source), output=str(output), target_lang=target_lang, encoding="")
+    vars(flags).update(as_is=False, n_best=1, format="text", target_prefix=None)
+    Job(flags, PoDocument).run(model, None)
+    return model.seen
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def translations(file):
+    return {entry.msgid: (entry.msgstr, entry.fuzzy) for entry in polib.pofile(str(file)) if not entry.obsolete}
+
+
+def test_an_output_that_nobody_has_edited_is_translated_afresh(files):
+    source, output = files
+    source.write_text(catalogue(message("a"), message("gone")))
+    fill(*files, Model("old"))
+    source.write_text(catalogue(message("a")))
+    fill(*files, Model("new"))
+    assert output.read_text() == catalogue(message("a", "new a", "#, fuzzy\n"))
+
+
+def test_corrections_and_comments_stay_however_often_the_file_is_filled(files):
+    source, output = files
+    source.write_text(catalogue(*map(message, ["reviewed", "edited", "emptied"]), message("human", "Mensch")))
+    fill(*files, Model("old"))
+    edit(output, '#, fuzzy\nmsgid "reviewed"\nmsgstr "old reviewed"', '# Ask Jo\nmsgid "reviewed"\nmsgstr ""\n"Gut"')
+    edit(output, "old edited", "Fast gut")
+    edit(output, message("emptied", "old emptied"), message("emptied"))
+    edit(output, "#, fuzzy\n" + message("emptied"), "# Too long\n" + message("emptied"))
+    edit(output, "Mensch", "Person")
+    edit(output, '"Language: de\\n"', '"Language: de\\n"\n"Last-Translator: Jo\\n"')
+    edit(source, 'msgid "reviewed"', message("added") + '\n\n#: moved.c:2\nmsgid "reviewed"')
+
+    assert fill(*files, Model("new")) == ["added", "emptied"]
+    assert translations(output) == {
+        "added": ("new added", True),
+        "reviewed": ("Gut", False),
+        "edited": ("Fast gut", True),
+        "emptied": ("new emptied", True),
+        "human": ("Person", False),
+    }
+    merged = output.read_text()
+    assert '# Ask Jo\n#: moved.c:2\nmsgid "reviewed"\nmsgstr ""\n"Gut"' in merged
+    assert "# Too long" in merged
+    assert "Last-Translator: Jo" in merged
+    for _ in range(2):
+        assert not fill(*files, Model("newer"))
+        assert output.read_text() == merged
+    gettext_tools.assert_compiles(output.read_bytes())
+
+
+def test_a_reviewed_entry_whose_source_has_gone_is_obsolete_until_it_returns(files, caplog):
+    source, output = files
+    output.write_text(catalogue(message("a", "A"), message("b", "B", '# Note\n#: x.c:1\nmsgctxt "verb"\n')))
+    source.write_text(catalogue(message("a"), message("b")))
+    fill(*files, Model("new"))
+    assert output.read_text().endswith('msgstr "new b"\n\n# Note\n#~ msgctxt "verb"\n#~ msgid "b"\n#~ msgstr "B"\n')
+    assert "1 entries of" in caplog.text
+    gettext_tools.assert_compiles(output.read_bytes())
+    source.write_text(catalogue(message("b", comments='msgctxt "verb"\n')))
+    assert not fill(*files, Model("new"))
+    assert translations(output) == {"b": ("B", False)}
+
+
+PLURAL = 'msgid "a"\nmsgid_plural "{}"\nmsgstr[0] "{}"\nmsgstr[1] "{}"'.format
+
+
+@pytest.mark.parametrize(
+    ("current", "earlier", "expected"),
+    [
+        (message("a", "X"), message("a", "Y", "#, fuzzy\n"), message("a", "X", '# Earlier translation: "Y"\n')),
+        (message("a", "X"), message("a", "X", "#, fuzzy\n"), message("a", "X", "#, fuzzy\n")),
+        (
+            message("a", "X", '#, fuzzy, c-format\n#| msgid "b"\n'),
+            message("a", "X"),
+            message("a", "X", "#, c-format\n"),
+        ),
+        (message("a", "X"), message("a"), message("a", "X")),
+        ('#~ msgid "a"\n#~ msgstr "X"', message("a", "Y"), '#~ msgid "a"\n#~ msgstr "Y"'),
+        (PLURAL("as", "", ""), PLURAL("as", "Y", ""), "#, fuzzy\n" + PLURAL("as", "Y", "new as")),
+        (PLURAL("all", "", ""), PLURAL("as", "Y", "Z"), "#, fuzzy\n" + PLURAL("all", "Y", "Z")),
+        (
+            PLURAL("as", "", ""),
+            message("a", "Y"),
+            '# Earlier translation: "Y"\n#, fuzzy\n' + PLURAL("as", "new a", "new as"),
+        ),
+    ],
+    ids=["draft", "doubted", "accepted", "empty", "obsolete", "half", "changed plural", "now plural"],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_how_two_versions_of_an_entry_are_merged(files, current, earlier, expected, line_end):
+    source, output = files
+    source.write_text(catalogue(current), newline=line_end)
+    output.write_text(catalogue(earlier))
+    fill(*files, Model("new"))
+    assert output.read_bytes().decode() == catalogue(expected).replace("\n", line_end)
+
+
+def test_an_output_in_another_charset_is_merged_as_text(files):
+    source, output = files
+    source.write_text(catalogue(message("a"), message("b"), header=HEADER.replace("UTF-8", "CHARSET")))
+    earlier = catalogue(message("a", "ö"), message("b", "\\344"), header=HEADER.replace("UTF-8", "ISO-8859-1"))
+    output.write_text(earlier, "latin-1")
+    fill(*files, Model("new"))
+    assert output.read_text("utf-8") == catalogue(message("a", "ö"), message("b", "ä"))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "cause"),
+    [
+        (catalogue(message("a", "Gut")) + "<<<<<<< HEAD\n", "out.po, line 9"),
+        ("A letter to my aunt.\n", "out.po, line 1"),
+        (catalogue(message("a", "Bon"), header=HEADER.replace("de", "fr")), "It is for fr"),
+        (catalogue(header=HEADER.replace("n != 1", "n == 1")), "other Plural-Forms"),
+    ],
+)
+def test_an_output_that_cannot_be_merged_is_refused_and_stays(files, earlier, cause):
+    source, output = files
+    source.write_text(catalogue(PLURAL("as", "X", "Y"), message("b")))
+    output.write_text(earlier)
+    with pytest.raises(UserError, match=f"cannot be merged.*{cause}"):
+        fill(*files, Model("new"))
+    assert output.read_text() == earlier
+
+
+def test_an_output_that_is_saved_during_the_translation_stays(files):
+    source, output = files
+    source.write_text(catalogue(message("a")))
+    with pytest.raises(UserError, match="was changed during"):
+        fill(*files, Model("new", meanwhile=lambda: output.write_text("Saved")))
+    assert output.read_text() == "Saved"
+
+
+def test_a_compressed_output_is_merged_too(files):
+    source, output = files[0], files[1].with_suffix(".po.gz")
+    source.write_text(catalogue(message("a")))
+    output.write_bytes(gzip.compress(catalogue(message("a", "Gut")).encode()))
+    fill(source, output, Model("new"))
+    assert gzip.decompress(output.read_bytes()).decode() == catalogue(message("a", "Gut"))
+
+
+@pytest.mark.parametrize(("source", "output"), [("a.mqxlz", "b.mqxliff"), ("a.mqxliff", "b.mqxlz")])
+def test_an_output_is_not_named_for_a_zip_unless_it_is_one(tmp_path, source, output):
+    with pytest.raises(UserError, match="Give an --output that ends in ." + source[2:]):
+        fill(tmp_path / source, tmp_path / output, Model("new"))
+
+
+def test_a_file_is_filled_in_place(files):
+    source, _ = files
+    source.write_text(catalogue(message("a"), message("b", "Gut")))
+    fill(source, source, Model("old"))
+    assert not fill(source, source, Model("new"))
+    assert translations(source) == {"a": ("old a", True), "b": ("Gut", False)}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no named pipes in its file system.")
+def test_pipes_are_opened_once_and_only_in_their_direction(files):
+    for pipe in files:
+        os.mkfifo(pipe)
+    threading.Thread(target=fill, args=(*files, Model("new")), daemon=True).start()
+    files[0].write_text(catalogue(message("a")))
+    assert files[1].read_text() == catalogue(message("a", "new a", "#, fuzzy\n"))
+
+
+@pytest.mark.parametrize(("locale", "model"), [("sr@latin", "sr"), ("sr", "sr-Latn"), ("zh_TW", "zh-CN")])
+def test_a_model_for_another_script_is_refused(files, locale, model):
+    files[0].write_text(catalogue(message("a"), header=HEADER.replace(": de", f": {locale}")))
+    for target_lang in ("", model):
+        with pytest.raises(UserError, match=f"the model writes {model}"):
+            fill(*files, Model("new", model), target_lang)
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "is_wrong"),
+    [
+        ("sr@latin", "Отвори", True),
+        ("sr@latin", "Otvori", False),
+        ("sr", "Otvori", True),
+        ("ja", "開く", False),
+        ("", "Отвори", False),
+    ],
+)
+def test_a_model_that_states_no_language_is_judged_by_its_letters(files, caplog, locale, text, is_wrong):
+    files[0].write_text(catalogue(message("a"), header=HEADER.replace(": de", f": {locale}")))
+    fill(*files, Model(text, ""))
+    assert ("in another script" in caplog.text) == is_wrong
