@@ -26,7 +26,7 @@ def add_flags(parser: shared.Parser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.checkpoints.load import open_model, with_direction
-    from nmt_jax.export import export
+    from nmt_jax.exporters import export
 
     folder = paths.path(flags.output)
     is_source = writing.destination(folder) == writing.destination(paths.path(flags.model[0]))

@@ -21,7 +21,7 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.export.shortlist_table import write_table
+    from nmt_jax.exporters.shortlist_table import write_table
 
     if flags.output == "-":
         raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")

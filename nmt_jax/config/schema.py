@@ -22,6 +22,7 @@ _WITHOUT_COMMAS = (
     "data.columns",
     "data.directions",
     "mesh.devices",
+    "train.callbacks",
     *(f"model.{side}_factor_combine" for side in SIDES),
 )
 # Each with its title. The first kind compares outputs with references, and the second needs the model's probabilities.
@@ -361,6 +362,8 @@ class TrainConfig:
         -1.0, "The length penalty in validation. Below 0, it is `decode.length_penalty`.", least=-1, below=10
     )
     patience: int = key(10, "Stop after this many validations with no better model. 0 is no early stopping.")
+    loss: str = key("cross_entropy", "What training minimises: the built-in loss, or one that you have registered.")
+    callbacks: tuple[str, ...] = key((), "Registered callbacks to run beside logging, validation and checkpoints.")
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     r_drop: float = key(0.0, "R-Drop's alpha: the weight of the divergence between two passes with different dropout.")
     factor_weight: float = key(1.0, "The weight of each target factor's loss.")

@@ -5,7 +5,7 @@ import re
 import jax
 import pytest
 
-from nmt_jax.export import jax_functions
+from nmt_jax.exporters import jax_functions
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.parallel import mesh as meshes

@@ -7,7 +7,7 @@ import pytest
 from etils import epath
 
 from nmt_jax.checkpoints import model_folder
-from nmt_jax.export import jax_functions, standalone
+from nmt_jax.exporters import jax_functions, standalone
 from tests import helpers
 
 

@@ -10,7 +10,7 @@ from nmt_jax import Translator, UserError
 from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.checkpoints.pretrained import m2m100
-from nmt_jax.export import export
+from nmt_jax.exporters import export
 from nmt_jax.records import Direction
 from nmt_jax.vocab import KINDS
 from tests.checkpoints.pretrained import handmade

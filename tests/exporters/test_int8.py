@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from nmt_jax.checkpoints import quantization
-from nmt_jax.export import ctranslate2_spec, export
-from nmt_jax.export.int8 import quantize_rows
+from nmt_jax.exporters import ctranslate2_spec, export
+from nmt_jax.exporters.int8 import quantize_rows
 from nmt_jax.inference import load
 from nmt_jax.records import Direction
 from tests import helpers
-from tests.export import random_models
+from tests.exporters import random_models
 
 MATRICES = arrays.arrays(np.float32, arrays.array_shapes(min_dims=2, max_dims=2), elements=st.floats(-99, 99, width=32))
 

@@ -9,7 +9,7 @@ from etils import epath
 from nmt_jax.checkpoints import model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
-from nmt_jax.export import ctranslate2_spec, tokenizer
+from nmt_jax.exporters import ctranslate2_spec, tokenizer
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import FORMAT_VERSION, MANIFEST, PATIENCE, library, own_files
 from nmt_jax.io import writing

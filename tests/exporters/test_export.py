@@ -7,13 +7,13 @@ from etils import epath
 
 import nmt_jax
 from nmt_jax.checkpoints.load import with_direction
-from nmt_jax.export import export, jax_functions, standalone
+from nmt_jax.exporters import export, jax_functions, standalone
 from nmt_jax.records import Direction
 from nmt_jax.vocab.sides import SeparateVocabularies
 from nmt_jax.vocab.words import train_words
 from tests import helpers
 from tests.checkpoints.pretrained import published
-from tests.export import random_models
+from tests.exporters import random_models
 
 # Runs a script where nothing can be imported but the three packages and what JAX itself needs.
 ONLY_JAX = """

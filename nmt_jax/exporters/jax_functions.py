@@ -12,7 +12,7 @@ from nmt_jax.checkpoints import inventory, model_folder
 from nmt_jax.checkpoints.load import network_of
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError
-from nmt_jax.export import tokenizer
+from nmt_jax.exporters import tokenizer
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.io import writing
 from nmt_jax.models.network import Weights

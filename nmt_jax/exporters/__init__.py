@@ -8,7 +8,7 @@ from etils import epath
 from nmt_jax.checkpoints import inventory, model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, check_format
-from nmt_jax.export import ctranslate2_folder, jax_functions
+from nmt_jax.exporters import ctranslate2_folder, jax_functions
 from nmt_jax.io import folders, reading, writing
 
 

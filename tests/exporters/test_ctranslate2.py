@@ -15,15 +15,15 @@ from nmt_jax.checkpoints import model_folder, quantization
 from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.config.schema import KEYS, MAX_SOURCE_TOKENS, ModelConfig
 from nmt_jax.errors import UserError
-from nmt_jax.export import ctranslate2_spec, export
-from nmt_jax.export.smooth_quant import balanced
+from nmt_jax.exporters import ctranslate2_spec, export
+from nmt_jax.exporters.smooth_quant import balanced
 from nmt_jax.inference import load
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.bucket import Bucket
 from tests.checkpoints.pretrained import published
-from tests.export import random_models
+from tests.exporters import random_models
 
 LANGUAGES = {"source_lang": "en", "target_lang": "es"}
 LINES = [*(source for source, _ in random_models.PAIRS[:6]), "cat", "ɓ </s> ▁"]

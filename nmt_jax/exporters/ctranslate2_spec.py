@@ -9,8 +9,8 @@ from nmt_jax.checkpoints import quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, ModelConfig
 from nmt_jax.errors import UserError
-from nmt_jax.export import int8
-from nmt_jax.export.smooth_quant import balanced
+from nmt_jax.exporters import int8
+from nmt_jax.exporters.smooth_quant import balanced
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import check_search, library
 from nmt_jax.models.positions import relative_position_buckets, sinusoids
