@@ -23,6 +23,10 @@ class NewerFormat(UserError):
     """A later release wrote it, so it must not be taken for damaged and made again."""
 
 
+class NotRegistered(UserError):
+    """A config or a stored model names a user's part whose file has not been run. What is stored is not damaged."""
+
+
 def _python_keyword(name: str, value: object) -> str:
     return name if value is None else f"{name}={value if isinstance(value, int | float) else str(value)!r}"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from nmt_jax.errors import UserError, argument, suggest
+from nmt_jax.errors import NotRegistered, UserError, argument, suggest
 
 T = TypeVar("T")
 
@@ -29,13 +29,17 @@ class Registry(Generic[T]):
         if built_in:
             self._built_in.add(name)
 
-    def __getitem__(self, name: str) -> T:
+    def require(self, name: str) -> None:
+        """Raises NotRegistered unless `name` is known."""
         if name not in self._entries:
             known = f" These are known: {', '.join(self._entries)}." if self._entries else ""
-            raise UserError(
+            raise NotRegistered(
                 f"There is no {self.kind} named {name}.{suggest(name, self._entries)}{known} "
                 f"If it is your own, give {argument('config', 'FILE')} with the Python file that registers it."
             )
+
+    def __getitem__(self, name: str) -> T:
+        self.require(name)
         return self._entries[name]
 
     def __contains__(self, name: object) -> bool:

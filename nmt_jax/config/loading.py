@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
-from nmt_jax.config.schema import KEYS, LIMITS, Config, Settings, find_key, flatten, nest
+from nmt_jax.config.keys import Settings, flatten, nest
+from nmt_jax.config.schema import KEYS, LIMITS, Config, check_settings, find_key
 from nmt_jax.errors import UserError, check_format, suggest
 from nmt_jax.io import paths, reading
 
@@ -42,9 +43,12 @@ def split_variant(name: str) -> tuple[str, str]:
 
 
 def validate_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested or dotted values as settings. None states nothing."""
-    keys = ((find_key(name), value) for name, value in flatten(values).items())
-    return {key.name: key.check(value) for key, value in keys if value is not None}
+    """Returns nested or dotted values as checked settings. A value of None states nothing."""
+    flat = flatten(values)
+    settings = check_settings({name: value for name, value in flat.items() if value is not None})
+    for name in flat:
+        find_key(name)
+    return settings
 
 
 def load_settings(name: str) -> dict[str, Any]:

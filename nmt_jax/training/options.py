@@ -7,13 +7,6 @@ from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, TARGET
 from nmt_jax.tasks import kinds
 
-_OF_ARCHITECTURE = {
-    "transformer": (
-        *("norm_first", "positions", "relative_buckets", "relative_distance", "activation", "gated", "biases"),
-        *("attention", "prepend_input"),
-    ),
-    "rnn": ("cell", "bidirectional", "skip", "cell_norm", "recurrent_dropout"),
-}
 _DROPOUTS = ("model.dropout", "model.recurrent_dropout", "model.source_word_dropout", "model.target_word_dropout")
 
 
@@ -27,10 +20,7 @@ def settled(given: Settings) -> dict[str, Any]:
     architecture = value("model.name")
     if architecture == "rnn" and value("data.task") in ("language_model", "tagging"):
         raise UserError(f"model.name=rnn does not work with data.task={value('data.task')}. Leave it out.")
-    for owner, names in _OF_ARCHITECTURE.items():
-        for name in (f"model.{name}" for name in names if owner != architecture):
-            if value(name) != KEYS[name].default:
-                raise UserError(f"{name} is for model.name={owner}, and this is {architecture}. Change one of them.")
+    Config().updated({name: settings[name] for name in settings if name.startswith("model.") and not KEYS[name].recipe})
     if value("train.r_drop") and not any(map(value, _DROPOUTS)):
         raise UserError("train.r_drop compares two passes with dropout, and there is none. Raise model.dropout.")
     if (COMMAND in ",".join(listed(value("train.metrics"))).lower()) != bool(value("train.validation_command")):

@@ -18,6 +18,7 @@ from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.load import weights_at
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import from_record
+from nmt_jax.config.model import RnnConfig, TransformerConfig
 from nmt_jax.config.schema import METRICS, Config, Settings
 from nmt_jax.data.batches import Batches
 from nmt_jax.errors import Outage, UserError, out_of_memory
@@ -137,6 +138,8 @@ def _with_batch(prepared: RunSetup, workdir: Workdir) -> RunSetup:
 def _with_attention(prepared: RunSetup, batches: Batches, parts: int) -> RunSetup:
     rows = np.arange(batches.padded_rows // parts)
     config = prepared.config
+    if not isinstance(config.model, TransformerConfig):
+        return prepared
     chosen = hosts.from_primary(
         lambda: attention_trial.choose(config.model, batches.at(0, rows), config.train.deterministic)
     )
@@ -204,7 +207,7 @@ def _save_model(prepared: RunSetup, folder: epath.Path, weights: Weights, step: 
 
 def _describe(prepared: RunSetup, tuning: TrainableParams, mesh: Mesh, batches: Batches, validator: Validator) -> None:
     model, init = prepared.config.model, prepared.config.init
-    cell = f"{model.cell.upper()} " * (model.name == "rnn")
+    cell = f"{model.cell.upper()} " if isinstance(model, RnnConfig) else ""
     weights, trained = (sum(map(math.prod, part.shapes.values())) for part in (tuning.network, tuning))
     log.info(
         f"Model: {model.encoder_layers}+{model.decoder_layers} {cell}layers of width {model.width}, "
