@@ -1,17 +1,21 @@
 """Readers of parallel text, one file a format."""
 
+import dataclasses
 import logging
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from nmt_jax.corpora import po, wmt, xliff, xml
+from nmt_jax.corpora import fields, po, wmt, xliff, xml
 from nmt_jax.corpora.aligned import Aligned
-from nmt_jax.corpora.base import Corpus, ReadOptions
+from nmt_jax.corpora.base import PAIR_LAYOUT, Corpus, ReadOptions, Record, RecordLayout
+from nmt_jax.corpora.fields.labels import with_checked_labels
 from nmt_jax.corpora.files import check_parts, format_suffix, is_several_files, split_files
 from nmt_jax.corpora.jsonl import JsonLines
 from nmt_jax.corpora.parquet import Parquet
+from nmt_jax.corpora.python_rows import SAVED_LIST, RowGenerator, corpus_names, generated_records
 from nmt_jax.corpora.ranges import Ranges
+from nmt_jax.corpora.spec import PROBLEM_PREFIX, CorpusSpec, is_direction
 from nmt_jax.corpora.tfds import PREFIX, Tfds
 from nmt_jax.corpora.tmx import Tmx
 from nmt_jax.corpora.tsv import Csv, Tsv
@@ -21,15 +25,28 @@ from nmt_jax.io import paths, pipes, reading
 from nmt_jax.text import languages
 
 __all__ = [
+    "PAIR_LAYOUT",
+    "PROBLEM_PREFIX",
     "Corpus",
+    "CorpusSpec",
     "ReadOptions",
+    "Record",
+    "RecordLayout",
+    "RowGenerator",
+    "corpus_names",
+    "generated_records",
+    "is_direction",
     "is_several_files",
     "is_translation_memory",
     "named_languages",
     "open_corpus",
+    "read_languages",
+    "read_pairs",
+    "read_records",
     "split_direction",
     "split_files",
     "stated_languages",
+    "with_checked_labels",
 ]
 
 log = logging.getLogger(__name__)
@@ -47,6 +64,7 @@ _FORMATS: dict[str, Callable[[str, ReadOptions], Corpus]] = {
     ".ndjson": JsonLines,
     ".json": JsonLines,
     ".tmx": Tmx,
+    ".pairs": SAVED_LIST.read_pairs,  # type: ignore[dict-item]
     **dict.fromkeys(xliff.SUFFIXES, xliff.Xliff),
     **dict.fromkeys(po.SUFFIXES, po.Po),
 }
@@ -140,3 +158,18 @@ def named_languages(name: str) -> tuple[str, ...]:
         return stated
     codes = tuple(paths.plain_name(file).suffix[1:] for file in split_files(name)[0][:2])
     return codes if len(set(codes)) == 2 and all(map(languages.primary, codes)) else ()
+
+
+def read_pairs(spec: CorpusSpec) -> Corpus:
+    return open_corpus(spec.location, spec.options)
+
+
+def read_languages(spec: CorpusSpec) -> tuple[str, ...]:
+    return stated_languages(spec.location, spec.options)
+
+
+def read_records(spec: CorpusSpec, layout: RecordLayout) -> Iterator[Record]:
+    if spec.location.endswith(".pairs") and SAVED_LIST.read_records:
+        return SAVED_LIST.read_records(spec.location, spec.options, layout)
+    task = {"lines": "language_model", "table": "classification", "conll": "tagging"}[layout.plain_file]
+    return fields.read_records(spec.location, dataclasses.replace(spec.options, task=task))

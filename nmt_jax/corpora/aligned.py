@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from nmt_jax import streams
 from nmt_jax.corpora import wmt
@@ -43,3 +43,10 @@ def _check_tail(names: list[str], rows: Iterator[tuple[str | None, ...]], shared
     if has_text:
         sizes = " but ".join(f"{name} has {count} lines" for name, count in zip(names, counts, strict=True))
         raise UserError(f"{sizes}. Aligned files need the same number of lines: find the missing or split line.")
+
+
+def read_aligned(names: Sequence[str], options: ReadOptions, stream_files: Mapping[str, str]) -> Iterator[Example]:
+    return iter(Aligned(list(names), options, stream_files))
+
+
+RANGE = "<range>"

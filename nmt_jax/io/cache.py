@@ -25,9 +25,11 @@ _SECTIONS = {
     "prepared": re.compile(r"[\da-f]{16}"),
     "compiled": re.compile(r".+-[\da-f]{64}(-cache|-atime)?"),
     "filled": re.compile(r"[\da-f]{32}"),
+    "lists": re.compile(r"[\da-f]{32}"),
     "tfds": re.compile(r"\w+"),
 }
 _LAST_PRUNED = ".pruned"
+_pinned: list[set[Path]] = []  # The entries that each open `pinning` block uses. Nested blocks share one set.
 
 
 class _Entry(NamedTuple):
@@ -73,8 +75,26 @@ def mark_used(entry: Path) -> None:
     os.utime(entry)
 
 
+@contextlib.contextmanager
+def pinning() -> Iterator[None]:
+    """Keeps the entries given to `pin` from being pruned by this process until the block ends."""
+    _pinned.append(_pinned[-1] if _pinned else set())
+    try:
+        yield
+    finally:
+        if _pinned.pop() and not _pinned:
+            prune()
+
+
+def pin(entry: Path) -> None:
+    """Marks `entry` as in use until the outermost `pinning` block ends. Outside such a block it does nothing."""
+    if _pinned:
+        _pinned[-1].add(entry)
+
+
 def prune(in_use: Collection[Path] = ()) -> None:
     """Removes entries that have long been idle, and then the least recently used until the rest fit the limit."""
+    in_use = {*in_use, *(_pinned[-1] if _pinned else ())}
     entries, limit = sorted(_entries()), max_bytes()
     total, now = sum(entry.size for entry in entries), time.time()
     for entry in entries:

@@ -39,10 +39,10 @@ def same_versions() -> Iterator[None]:
     """Within the block each URL is checked once, so a job that opens it several times reads one version."""
     _pinned.append(_pinned[-1] if _pinned else {})
     try:
-        yield
+        with cache.pinning():
+            yield
     finally:
-        if _pinned.pop() and not _pinned:
-            cache.prune()
+        _pinned.pop()
 
 
 def download(name: str) -> Path:
@@ -66,12 +66,13 @@ def _current_copy(name: str) -> _Copy:
     if url in pinned and pinned[url].file.exists():
         return pinned[url]
     entry = cache.cache_folder() / "downloads" / hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
+    cache.pin(entry)
     with cache.lock_of(entry):
         if entry.is_file():  # A copy with no record of its version cannot be checked.
             entry.unlink()
         pinned[url] = copy = _refresh(name, url, entry)
         cache.mark_used(entry)
-    cache.prune(in_use=[entry, *in_use()])
+    cache.prune(in_use=[entry])
     return copy
 
 

@@ -25,7 +25,7 @@ from typing import IO, Any
 import psutil
 from etils import epath
 
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io.paths import COMPRESSIONS, in_bucket, path
 
 _PARTIAL = re.compile(r"\.nmt-jax-partial-(?P<host>[\da-f]{8})-(?P<process>\d+)-[\da-f]{8}")
@@ -34,12 +34,17 @@ _MOST_LINKS = 40  # As many as Linux follows.
 _partials_in_use: set[Path] = set()
 
 
-def check_writable(folder: epath.Path, flag: str) -> None:
-    """Refuses, before any work is done, a `folder` that could not be made or written to. It need not exist yet."""
+def check_writable(folder: epath.Path, parameter: str) -> None:
+    """Refuses, before any work is done, a `folder` that could not be made or written to. It need not exist yet.
+
+    `parameter` is the argument that named the folder, such as `workdir`.
+    """
     if not in_bucket(folder):
         nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(f"{nearest} is not a folder that can be written to. Give another {flag}.")
+            raise UserError(
+                f"{nearest} is not a folder that can be written to. Give another {argument(parameter.lstrip('-'))}."
+            )
         return
     try:
         (probe := folder / partial_name()).write_bytes(b"")
@@ -47,7 +52,7 @@ def check_writable(folder: epath.Path, flag: str) -> None:
     except Exception as error:  # The bucket's libraries have no common type for a refusal.
         raise UserError(
             f"{folder} cannot be written to ({str(error)[:200]}). Check that the bucket exists, and that this "
-            f"machine's account may write to it, or give another {flag}."
+            f"machine's account may write to it, or give another {argument(parameter.lstrip('-'))}."
         ) from None
 
 
