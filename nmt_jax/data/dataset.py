@@ -39,6 +39,7 @@ class Dataset:
     dev_sources: list[list[int]]  # What search starts from, for each of the examples.
     dev_others: dict[str, list[list[int]]]  # And the further sources and factors that it reads.
     dev_examples: list[Example]
+    dev_target_tokens: int  # The tokens that count in the validation loss.
     record: dict[str, Any]  # What data.json holds.
     test: list[Example]  # Held out from a translation memory.
 
@@ -126,7 +127,16 @@ def make_dataset(store: PreparedData, whole: Config) -> Dataset:
     read = {name: [ids.tolist() for ids in dev[name].take(slice(None))] for name in dev if name.startswith(SOURCE)}
     sources = read.pop(SOURCE, [])
     return Dataset(
-        store.vocab, train, parts if mixes else [], model_streams(dev, whole), sources, read, examples, record, test
+        store.vocab,
+        train,
+        parts if mixes else [],
+        model_streams(dev, whole),
+        sources,
+        read,
+        examples,
+        int(dev[TARGET].lengths.sum()),
+        record,
+        test,
     )
 
 

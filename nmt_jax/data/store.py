@@ -147,6 +147,16 @@ class PreparedData:
     def place(self, pair: int) -> str:
         return f"{self.manifest.files[self.column('file')[pair]]}:{self.column('line')[pair]}"
 
+    def first_place_of(self, token: int, side: str) -> str:
+        """Returns the file and line of the first pair that has `token` on that side, or "" if none has."""
+        pairs_before = 0
+        for shard in self.shards:
+            if (is_token := shard[side] == token).any():
+                pair_ends = np.cumsum(shard[PAIRS][side])
+                return self.place(pairs_before + int(np.searchsorted(pair_ends, is_token.argmax(), "right")))
+            pairs_before += len(shard[PAIRS])
+        return ""
+
     def __iter__(self) -> Iterator[Example]:
         vocabs, names = DirectedVocabulary(self.vocab), self.manifest.files
         directions = self.manifest.directions or [""] * len(names)

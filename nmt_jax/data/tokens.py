@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self.take(slice(None)))
 
     def select(self, which: np.ndarray | slice) -> "Sequences":
         return Sequences(self.shards, self.starts[which], self.lengths[which])

@@ -1,4 +1,4 @@
-"""A score from the user's own program."""
+"""The metric `command`: a score that the user's own program computes."""
 
 import math
 import os
@@ -9,31 +9,47 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nmt_jax.errors import UserError
+from nmt_jax.metrics.base import EvalSet, Metric
 
+COMMAND = "command"
 _KEY = "train.validation_command"
 
 
-def run_command(command: str, hypotheses: Sequence[str], beside: Mapping[str, Sequence[str]]) -> float:
-    """The last number that it prints, given the file of `hypotheses` as its last argument. No shell reads it.
+def command_metric(command: str) -> Metric:
+    """Returns the metric that runs `command`."""
 
-    The environment variable NMT_JAX_NAME has the file of each of the texts `beside`.
+    def compute(hypotheses: Sequence[str], eval_set: EvalSet) -> float:
+        return run_command(command, hypotheses, {"source": eval_set.sources, "reference": eval_set.first_references})
+
+    return Metric(COMMAND, compute, title="own score", number_format=".4g")
+
+
+def run_command(command: str, hypotheses: Sequence[str], other_texts: Mapping[str, Sequence[str]]) -> float:
+    """Runs `command`, with no shell, and returns the last number that it prints.
+
+    The file of `hypotheses` is its last argument. Each of `other_texts` is in the file that the environment variable
+    NMT_JAX_<NAME> names.
     """
+    if not command:
+        raise UserError(f"The metric {COMMAND} runs {_KEY}, which is not set. Set it.")
     with tempfile.TemporaryDirectory(prefix="nmt-jax-validation-") as folder:
-        for name, lines in {"hypotheses": hypotheses, **beside}.items():
+        for name, lines in {"hypotheses": hypotheses, **other_texts}.items():
             Path(folder, name).write_bytes("".join(line.replace("\n", " ") + "\n" for line in lines).encode())
-        named = {f"NMT_JAX_{name.upper()}": os.fspath(Path(folder, name)) for name in beside}
+        variables = {f"NMT_JAX_{name.upper()}": os.fspath(Path(folder, name)) for name in other_texts}
         try:
             arguments = [*shlex.split(command, posix=os.name != "nt"), os.fspath(Path(folder, "hypotheses"))]
-            done = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | named)
+            child = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | variables)
         except (OSError, ValueError) as error:
             raise UserError(f"{_KEY}={command!r} cannot be run ({error}). Give a program and its arguments.") from None
-    printed, said = (text.decode(errors="replace").strip() for text in (done.stdout, done.stderr))
-    if done.returncode:
-        raise UserError(f"{_KEY}={command!r} exited with status {done.returncode}: {said[-500:]} Mend it, and go on.")
+    stdout, stderr = (text.decode(errors="replace").strip() for text in (child.stdout, child.stderr))
+    if child.returncode:
+        raise UserError(
+            f"{_KEY}={command!r} exited with status {child.returncode}: {stderr[-500:]} Mend it, and go on."
+        )
     try:
-        score = float(printed.split()[-1])
+        score = float(stdout.split()[-1])
     except (IndexError, ValueError):
         score = math.nan
     if not math.isfinite(score):
-        raise UserError(f"{_KEY}={command!r} printed {printed[-200:]!r}. End its output with the score, as a number.")
+        raise UserError(f"{_KEY}={command!r} printed {stdout[-200:]!r}. End its output with the score, as a number.")
     return score

@@ -13,7 +13,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.corpora import split_direction
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.io import paths
-from nmt_jax.tasks import kinds
+from nmt_jax.tasks import kinds, word_tokenizers
 
 SPLITS = ("train", "dev", "test")
 Source = str | os.PathLike[str] | Callable[[], Iterable[Any]]
@@ -111,6 +111,7 @@ def register(problem: Problem) -> Problem:
     else:
         here = os.fspath(Path(caller).resolve().parent if Path(caller).is_file() else Path.cwd())
     _KNOWN[problem.name] = dataclasses.replace(problem, folder=within(here, problem.folder or ""))
+    word_tokenizers.register(problem.name, problem.tokenizer if callable(problem.tokenizer) else None)
     return _KNOWN[problem.name]
 
 
