@@ -1,85 +1,152 @@
-"""What every kind of vocabulary offers."""
+"""The `Vocabulary` interface, and the table of its kinds."""
 
+import abc
 import base64
+import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Self
 
-from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
+from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
 
-Kinds = Mapping[str, Callable[[bytes], Any]]  # What rebuilds each kind of vocabulary.
-Sample = Callable[[], Iterable[tuple[str, Sequence[str]]]]  # Each call gives all of a text again, as (side, lines).
+SPACE = "\u2581"  # SentencePiece's mark for a space, which begins the first subword of a word.
+
+# Each call reads a whole corpus again, in chunks of (side, lines).
+CorpusReader = Callable[[], Iterable[tuple[str, Sequence[str]]]]
+# What a vocabulary cannot represent of a corpus: `LossCounts` "before" and "after" it grew, and the tokens "added".
+Coverage = dict[str, Any]
+# For each side, the numbers of "tokens", "unknown" tokens, "lines" and "normalised_lines".
+LossCounts = dict[str, dict[str, int]]
+
+KINDS: dict[str, type["Vocabulary"]] = {}  # Every subclass that sets `kind` joins it.
 
 
 @dataclasses.dataclass(frozen=True)
 class TokenizerSpec:
-    """A vocabulary in the terms of plain SentencePiece, for use without nmt-jax."""
+    """A vocabulary as plain SentencePiece models and lists of tokens, which a program can use without nmt-jax."""
 
-    source_model: bytes | None  # None if the tokens are the words between white space.
+    source_model: bytes | None  # None if the text is split at white space.
     target_model: bytes | None
-    tokens: Sequence[str]  # By id. A piece that is not among them is the unknown token.
-    silent: Sequence[int]  # These stand for no text.
-    source_lead: Sequence[int] = ()  # These go before the pieces of each source.
-    languages: Mapping[str, str] = dataclasses.field(default_factory=dict)  # The token of each language's code.
-    marks: str = "none"  # Where those tokens go, as in `Cues`.
-    tidy_spaces: bool = False  # Whether decoding turns any space mark that is left into a space, and trims the ends.
-    source_tokens: Sequence[str] = ()  # If the source has ids of its own.
+    tokens: Sequence[str]  # By id. A subword that is not among them becomes the unknown token.
+    control_ids: Sequence[int]  # The tokens that stand for no text, such as padding, EOS and language tokens.
+    source_prefix: Sequence[int] = ()  # The ids that go before the subwords of each source.
+    languages: Mapping[str, str] = dataclasses.field(default_factory=dict)  # The token for each language code.
+    language_marks: str = "none"  # Where the language tokens go, as in `LanguageTokens.marks`.
+    tidy_spaces: bool = False  # Whether decoding turns any `SPACE` that is left into a space, and trims the ends.
+    source_tokens: Sequence[str] = ()  # Empty if the source shares the target's ids.
 
     @property
     def tokens_by_side(self) -> dict[str, Sequence[str]]:
         return {SOURCE: self.source_tokens or self.tokens, TARGET: self.tokens}
 
+    silent = property(lambda self: self.control_ids)  # TEMPORARY
+    source_lead = property(lambda self: self.source_prefix)  # TEMPORARY
+    marks = property(lambda self: self.language_marks)  # TEMPORARY
 
-class Vocabulary(Protocol):
-    """One of subwords, characters or bytes that we train gives back the very text. Others count what they lose."""
+
+class Vocabulary(abc.ABC):
+    """A tokenizer together with the ids of its tokens. It is immutable: methods that change it return a new one."""
+
+    kind: ClassVar[str]  # The name under which it is stored.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    origins = property(lambda self: self.added_token_origins)  # TEMPORARY
+    extended = property(lambda self: self.extend)  # TEMPORARY
 
     @property
-    def kind(self) -> str: ...
-
-    @property
-    def size(self) -> int: ...
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of target ids."""
 
     @property
     def source_size(self) -> int:
-        """0 if the source shares the target's ids."""
+        """The number of source ids, or 0 if the source shares the target's."""
+        return 0
 
     @property
-    def special(self) -> SpecialIds: ...
+    @abc.abstractmethod
+    def special(self) -> SpecialIds:
+        """BOS, EOS and the other ids that have a role in the model and its search."""
 
     @property
-    def origins(self) -> Sequence[Sequence[int]]:
-        """For each token that `extended` put at the end, the older tokens that it is like."""
+    def added_token_origins(self) -> Sequence[Sequence[int]]:
+        """For each token that was appended for fine-tuning, the older ids whose embeddings initialise its own."""
+        return ()
 
+    @abc.abstractmethod
     def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
-        """The ids of each text, after any that name the direction, and closed by the end id."""
+        """Returns the ids of each text: any language tokens and prefix, then the text's tokens, then EOS."""
 
+    @abc.abstractmethod
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
-        """The text of `ids`, without what `encode` puts around it."""
+        """Returns the text of `ids`, without the language tokens, prefix and EOS that `encode` adds."""
 
+    @abc.abstractmethod
     def for_direction(self, direction: Direction) -> "Vocabulary":
-        """Ready for `direction`. Raises UserError if the model needs a language that is missing, or that it lacks."""
+        """Returns a vocabulary whose `encode` adds the language tokens and prefix of `direction`.
 
+        Raises UserError if the model needs a language that `direction` leaves out, or has no token for one.
+        """
+
+    @abc.abstractmethod
     def with_languages(self, *directions: Direction, related: str = "") -> "Vocabulary":
-        """With a token for each language that it lacks, which `origins` then holds alone. Given one, it is directed."""
+        """Returns a vocabulary with a token appended for each language of `directions` that needs one.
 
-    def extended(self, sample: Sample) -> tuple["Vocabulary", dict[str, Any]]:
-        """Grown to spell all of `sample` if it can grow, and a record of what it lacked before and after."""
+        The new tokens start from the language `related`, if it is given, and `added_token_origins` lists only them.
+        With a single direction, the result is also set to that direction.
+        """
 
-    def tokenizer_spec(self) -> TokenizerSpec: ...
+    @abc.abstractmethod
+    def extend(self, corpus: CorpusReader) -> tuple["Vocabulary", Coverage]:
+        """Returns a vocabulary with tokens appended for what `corpus` needs, if this kind can grow, and its coverage."""
 
+    @abc.abstractmethod
+    def tokenizer_spec(self) -> TokenizerSpec:
+        """Describes the tokenizer and its tokens for an export."""
+
+    @abc.abstractmethod
     def to_bytes(self) -> bytes:
-        """What `KINDS[kind]` rebuilds it from."""
+        """Returns the content of `vocab.model`. Stored checksums cover it, so it must not change between releases."""
+
+    @classmethod
+    @abc.abstractmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Rebuilds a vocabulary from what `to_bytes` returned."""
 
 
-def packed(vocab: Vocabulary) -> list[str]:
-    """As a part of another vocabulary's JSON."""
+def load_vocabulary(kind: str, content: bytes) -> Vocabulary:
+    """Rebuilds a stored vocabulary. Raises KeyError if there is no such kind."""
+    return KINDS[kind].from_bytes(content)
+
+
+def to_nested_json(vocab: Vocabulary) -> list[str]:
+    """Returns `vocab` in the form in which the JSON of a vocabulary that wraps it holds it."""
     return [vocab.kind, base64.b64encode(vocab.to_bytes()).decode()]
 
 
-def unpacked(part: Sequence[str], kinds: Kinds) -> Any:
-    return kinds[part[0]](base64.b64decode(part[1]))
+def from_nested_json(nested: Sequence[str]) -> Any:
+    """Rebuilds the vocabulary that `to_nested_json` was given."""
+    return load_vocabulary(nested[0], base64.b64decode(nested[1]))
 
 
-def line_ends(tokens: Sequence[str]) -> list[int]:
-    """The ids that would put a translation on two lines."""
-    return [at for at, token in enumerate(tokens) if "\n" in token or "\r" in token or token in ("<0x0A>", "<0x0D>")]
+def empty_loss_counts() -> LossCounts:
+    return {side: {"tokens": 0, "unknown": 0, "lines": 0, "normalised_lines": 0} for side in SIDES}
+
+
+def newline_ids(tokens: Sequence[str]) -> list[int]:
+    """Returns the ids of the tokens that would put a translation on two lines."""
+    return [
+        token_id
+        for token_id, token in enumerate(tokens)
+        if "\n" in token or "\r" in token or token in ("<0x0A>", "<0x0D>")
+    ]
+
+
+def most_frequent(counts: collections.Counter[str], limit: int | None = None, min_count: int = 1) -> list[str]:
+    """Returns tokens by falling frequency. Ties go alphabetically, so that the order of the corpus plays no part."""
+    frequent = (token for token, count in counts.items() if count >= min_count)
+    return sorted(frequent, key=lambda token: (-counts[token], token))[:limit]

@@ -1,4 +1,4 @@
-"""Carries what is given for each word to its tokens, and back."""
+"""Maps what is given for each word, such as factors and alignments, to the word's tokens, and back."""
 
 import functools
 import itertools
@@ -8,104 +8,131 @@ from nmt_jax import streams
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 from nmt_jax.errors import UserError
 from nmt_jax.records import FIRST_FACTOR, NO_FACTOR, SIDES, SOURCE, TARGET, UNKNOWN_FACTOR
-from nmt_jax.vocab.base import Vocabulary
+from nmt_jax.vocab.base import SPACE, Vocabulary
 from nmt_jax.vocab.factored import factors_of
 
 Ids = Sequence[int]
-NO_WORD = -1
+NO_WORD = -1  # The word index of a token that is in no word, such as EOS.
 
 
 class WordAnnotator:
-    """Words are what white space parts. `vocab` has its direction."""
+    """Relates the words of a text, split at white space, to its tokens in a vocabulary whose direction is set."""
 
     def __init__(self, vocab: Vocabulary) -> None:
-        self._vocab, self._values = vocab, factors_of(vocab)
-        self._leads = {side: len(vocab.encode([""], side)[0]) - 1 for side in SIDES}
-        self._ids = {name: dict(zip(own, itertools.count(FIRST_FACTOR))) for name, own in self._values.items()}
-
-    @functools.cached_property
-    def openers(self) -> dict[str, list[bool]]:
-        """For each side, whether each token begins a word."""
-        spelling = self._vocab.tokenizer_spec()
-        whole = dict(zip(SIDES, (spelling.source_model is None, spelling.target_model is None), strict=True))
-        return {
-            side: [whole[side] or token.startswith("\u2581") for token in tokens]
-            for side, tokens in spelling.tokens_by_side.items()
+        self._vocab = vocab
+        self._factors = factors_of(vocab)
+        self._prefix_lengths = {side: len(vocab.encode([""], side)[0]) - 1 for side in SIDES}
+        self._factor_ids = {
+            name: {value: value_id for value_id, value in enumerate(values, FIRST_FACTOR)}
+            for name, values in self._factors.items()
         }
 
-    def words(self, text: str, ids: Ids, side: str) -> list[int]:
-        """The word of `text` that each of its `ids` spells. Those that lead and the last, which ends it, have none."""
-        lead, words, openers = self._leads[side], text.split(), self.openers[side]
-        own = ids[lead:-1]
-        numbers = list(itertools.accumulate((openers[index] for index in own[1:]), initial=0))[: len(own)]
-        if len(own) > MAX_SOURCE_TOKENS:  # No model takes it whole.
-            numbers = [min(number, len(words) - 1) for number in numbers]
-        elif numbers and (numbers[-1] != len(words) - 1 or text != " ".join(words)):  # Its spaces are unusual.
-            starts = (self._vocab.decode(ids[:end], side) for end in range(lead + 1, len(ids)))
-            numbers = [min(len((start + "-").split()), len(words)) - 1 for start in starts]
-        return [NO_WORD] * lead + numbers + [NO_WORD]
+    openers = property(lambda self: self.word_starts)  # TEMPORARY
+    words = property(lambda self: self.word_indices)  # TEMPORARY
+    values = property(lambda self: self.factor_values)  # TEMPORARY
+
+    @functools.cached_property
+    def word_starts(self) -> dict[str, list[bool]]:
+        """For each side, whether each token of the vocabulary begins a word."""
+        spec = self._vocab.tokenizer_spec()
+        has_whole_words = {SOURCE: spec.source_model is None, TARGET: spec.target_model is None}
+        return {
+            side: [has_whole_words[side] or token.startswith(SPACE) for token in tokens]
+            for side, tokens in spec.tokens_by_side.items()
+        }
+
+    def word_indices(self, text: str, ids: Ids, side: str) -> list[int]:
+        """Returns the index of the word of `text` that each of its `ids` is in. The prefix and EOS get `NO_WORD`."""
+        prefix_length, word_starts = self._prefix_lengths[side], self.word_starts[side]
+        words = text.split()
+        text_ids = ids[prefix_length:-1]
+        indices = list(itertools.accumulate((word_starts[token_id] for token_id in text_ids[1:]), initial=0))
+        indices = indices[: len(text_ids)]
+        if len(text_ids) > MAX_SOURCE_TOKENS:  # No model takes it whole, and the exact way below is quadratic.
+            indices = [min(index, len(words) - 1) for index in indices]
+        elif indices and (indices[-1] != len(words) - 1 or text != " ".join(words)):
+            # Its spaces are unusual, so count the words in the text that comes before the end of each token.
+            beginnings = (self._vocab.decode(ids[:end], side) for end in range(prefix_length + 1, len(ids)))
+            indices = [min(len((beginning + "-").split()), len(words)) - 1 for beginning in beginnings]
+        return [NO_WORD] * prefix_length + indices + [NO_WORD]
 
     def encode(self, rows: Sequence[Mapping[str, str]], names: Iterable[str]) -> dict[str, list[Ids]]:
-        """The ids of those streams of each row.
+        """Returns, for each of the named streams, its ids in each row of texts.
 
-        A factor has one for each token of its side. An alignment has a source's and a target's place for each link.
+        A factor has an id for each token of its side. An alignment has a source and a target position for each link.
         """
 
         @functools.cache
-        def words(side: str) -> list[list[int]]:
+        def word_indices(side: str) -> list[list[int]]:
             texts = [row[side] for row in rows]
-            return [self.words(*own, side) for own in zip(texts, self._vocab.encode(texts, side), strict=True)]
+            pairs = zip(texts, self._vocab.encode(texts, side), strict=True)
+            return [self.word_indices(text, ids, side) for text, ids in pairs]
 
         encoded: dict[str, list[Ids]] = {}
         for name in names:
             texts = [row.get(name, "") for row in rows]
             if name == streams.ALIGNMENT:
-                encoded[name] = list(map(_token_links, texts, words(SOURCE), words(TARGET)))
-            elif name in self._values:
-                spelt = self._spelt(name, {value for text in texts for value in text.split()})
-                each = zip(texts, words(streams.side_of(name)), strict=True)
-                encoded[name] = [_along([spelt[value] for value in text.split()], own) for text, own in each]
-            else:
-                encoded[name] = [ids[self._leads[SOURCE] :] for ids in self._vocab.encode(texts)]
+                encoded[name] = list(map(_token_links, texts, word_indices(SOURCE), word_indices(TARGET)))
+            elif name in self._factors:
+                value_ids = self._encode_values(name, {value for text in texts for value in text.split()})
+                encoded[name] = [
+                    _spread_over_tokens([value_ids[value] for value in text.split()], indices)
+                    for text, indices in zip(texts, word_indices(streams.side_of(name)), strict=True)
+                ]
+            else:  # A further source.
+                encoded[name] = [ids[self._prefix_lengths[SOURCE] :] for ids in self._vocab.encode(texts)]
         return encoded
 
     def has_unknown(self, name: str, ids: Ids) -> bool:
-        """Whether `ids`, of that stream, stand for something that the model has not seen."""
-        return (UNKNOWN_FACTOR if self._values.get(name) else self._vocab.special.unknown) in ids
+        """Whether the `ids` of the stream `name` hold a token or a value that the model has not seen."""
+        return (UNKNOWN_FACTOR if self._factors.get(name) else self._vocab.special.unknown) in ids
 
-    def values(self, name: str, ids: Ids, words: Sequence[int], count: int) -> tuple[str, ...]:
-        """A target factor's value for each of `count` words: that of its first token."""
-        first = dict(zip(reversed(words), reversed(ids[: len(words)]), strict=True))
-        own, found = self._values[name], [first.get(word, ids[0]) for word in range(count)]
-        return tuple(own[at - FIRST_FACTOR] if own else self._vocab.decode([at]).strip() or "<unk>" for at in found)
+    def factor_values(self, name: str, ids: Ids, word_indices: Sequence[int], word_count: int) -> tuple[str, ...]:
+        """Returns the value of the target factor `name` for each word, which is that of the word's first token."""
+        first_ids: dict[int, int] = {}
+        for word_index, value_id in zip(word_indices, ids[: len(word_indices)], strict=True):
+            first_ids.setdefault(word_index, value_id)
+        value_ids = [first_ids.get(word_index, ids[0]) for word_index in range(word_count)]
+        if values := self._factors[name]:
+            return tuple(values[value_id - FIRST_FACTOR] for value_id in value_ids)
+        return tuple(self._vocab.decode([token_id]).strip() or "<unk>" for token_id in value_ids)
 
-    def _spelt(self, name: str, wanted: set[str]) -> dict[str, Ids]:
-        if self._values[name]:
-            return {value: [self._ids[name].get(value, UNKNOWN_FACTOR)] for value in wanted}
-        side, values = streams.side_of(name), sorted(wanted)
-        spelt = [ids[self._leads[side] : -1] or [NO_FACTOR] for ids in self._vocab.encode(values, side)]
-        for value, ids in zip(values, spelt, strict=True) if side == TARGET else ():
-            if len(ids) > 1:
+    def _encode_values(self, name: str, values: set[str]) -> dict[str, Ids]:
+        """Returns the ids of each value of a factor: one, unless the factor shares the words' tokens."""
+        if self._factors[name]:
+            return {value: [self._factor_ids[name].get(value, UNKNOWN_FACTOR)] for value in values}
+        side = streams.side_of(name)
+        ordered = sorted(values)
+        value_ids: dict[str, Ids] = {}
+        for value, encoded in zip(ordered, self._vocab.encode(ordered, side), strict=True):
+            value_ids[value] = ids = encoded[self._prefix_lengths[side] : -1] or [NO_FACTOR]
+            if side == TARGET and len(ids) > 1:
                 raise UserError(
                     f"{name} has the value {value!r:.40}, which is {len(ids)} tokens, and a model predicts one. "
                     "Leave it out of vocab.shared_factors, or set vocab.kind=word."
                 )
-        return dict(zip(values, spelt, strict=True))
+        return value_ids
 
 
-def _along(values: Sequence[Ids], words: Sequence[int]) -> list[int]:
-    """Each word's tokens take those of its value in turn, and the last is repeated."""
+def _spread_over_tokens(ids_by_word: Sequence[Ids], word_indices: Sequence[int]) -> list[int]:
+    """Returns a factor id for each token. A word's tokens take the ids of its value in turn, and the last repeats."""
     ids: list[int] = []
-    for word, tokens in itertools.groupby(words):
-        own = [NO_FACTOR] if word == NO_WORD else values[word]
-        ids += [own[min(place, len(own) - 1)] for place, _ in enumerate(tokens)]
+    for word_index, tokens in itertools.groupby(word_indices):
+        value_ids = [NO_FACTOR] if word_index == NO_WORD else ids_by_word[word_index]
+        ids += [value_ids[min(position, len(value_ids) - 1)] for position, _ in enumerate(tokens)]
     return ids
 
 
 def _token_links(alignment: str, source_words: Sequence[int], target_words: Sequence[int]) -> list[int]:
-    sources, targets = (
-        {word: list(places) for word, places in itertools.groupby(range(len(words)), words.__getitem__)}
-        for words in (source_words, target_words)
-    )
-    pairs = (itertools.product(sources.get(i, ()), targets.get(j, ())) for i, j in streams.parse_alignment(alignment))
-    return [place for links in pairs for link in links for place in link]
+    """Links all tokens of the words that `alignment` links. Returns source and target positions, alternating."""
+    source_positions, target_positions = _positions_by_word(source_words), _positions_by_word(target_words)
+    links: list[int] = []
+    for source_word, target_word in streams.parse_alignment(alignment):
+        for link in itertools.product(source_positions.get(source_word, ()), target_positions.get(target_word, ())):
+            links += link
+    return links
+
+
+def _positions_by_word(word_indices: Sequence[int]) -> dict[int, list[int]]:
+    runs = itertools.groupby(range(len(word_indices)), key=word_indices.__getitem__)
+    return {word_index: list(positions) for word_index, positions in runs}

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from nmt_jax.checkpoints import pretrained
 from nmt_jax.records import SIDES, Direction
-from nmt_jax.vocab import KINDS
-from nmt_jax.vocab.characters import Alphabet
+from nmt_jax.vocab import load_vocabulary
+from nmt_jax.vocab.imported import Alphabet
 from nmt_jax.vocab.language_tokens import LanguageTokens
 
 LETTERS = st.text(st.characters(categories=["L", "N", "P"], max_codepoint=0x2FFF) | st.sampled_from("the cat"))
@@ -24,50 +24,50 @@ def vocab(nllb):
 @example("type </s> or <unk> eng_Latn ɓaŋ ɗo")
 def test_after_extension_every_character_comes_back(vocab, text):
     text = " ".join(unicodedata.normalize("NFKC", text).split())
-    grown, coverage = vocab.extended(lambda: [(side, [text]) for side in SIDES])
-    grown = KINDS[grown.kind](grown.to_bytes())
+    extended, coverage = vocab.extend(lambda: [(side, [text]) for side in SIDES])
+    extended = load_vocabulary(extended.kind, extended.to_bytes())
     for side in SIDES:
-        (before,), (after,) = vocab.encode([text], side), grown.encode([text], side)
+        (before,), (after,) = vocab.encode([text], side), extended.encode([text], side)
         assert coverage["before"][side]["unknown"] == before.count(vocab.special.unknown)
         assert coverage["after"][side]["unknown"] == after.count(vocab.special.unknown) == 0
-        assert not set(after[1:-1]) & set(grown.silent)
-        assert grown.decode(after, side) == text
-    assert grown.encode(["The cat sees the dog."]) == vocab.encode(["The cat sees the dog."])
+        assert not set(after[1:-1]) & set(extended.control_ids)
+        assert extended.decode(after, side) == text
+    assert extended.encode(["The cat sees the dog."]) == vocab.encode(["The cat sees the dog."])
 
 
 def test_lines_that_normalisation_changes_are_counted(vocab):
-    _, coverage = vocab.extended(lambda: [(side, ["5 m²", "the  cat ", "wait…"]) for side in SIDES])
+    _, coverage = vocab.extend(lambda: [(side, ["5 m²", "the  cat ", "wait…"]) for side in SIDES])
     assert [coverage["after"][side]["normalised_lines"] for side in SIDES] == [2, 0]
 
 
 @pytest.mark.parametrize("text", ["kʷaⁿ ŉ 5 m²…", "می\u200cخواهم", "น้ำ", "好，好！", "oui\u202f!\xa0x", "\u0958 ά"])
 def test_the_target_keeps_characters_that_the_publisher_would_normalise(vocab, text):
-    grown, _ = vocab.extended(lambda: [("target", [text])])
-    grown = KINDS[grown.kind](grown.to_bytes())
-    assert grown.decode(grown.encode([text], "target")[0]) == text
-    assert grown.encode(["cat…"]) == vocab.encode(["cat…"])
+    extended, _ = vocab.extend(lambda: [("target", [text])])
+    extended = load_vocabulary(extended.kind, extended.to_bytes())
+    assert extended.decode(extended.encode([text], "target")[0]) == text
+    assert extended.encode(["cat…"]) == vocab.encode(["cat…"])
 
 
 def test_a_new_language_starts_from_its_relatives_or_from_the_one_named(vocab):
-    def like(tag, related=""):
-        grown = vocab.with_languages(Direction("en", tag), related=related)
-        assert grown.special.forced_prefix == (vocab.size,)
-        return grown.tokens[-1], [vocab.tokens[index] for index in grown.origins[0]]
+    def new_token(tag, related=""):
+        extended = vocab.with_languages(Direction("en", tag), related=related)
+        assert extended.special.forced_prefix == (vocab.size,)
+        return extended.tokens[-1], [vocab.tokens[index] for index in extended.added_token_origins[0]]
 
-    assert like("apd") == ("apd_Arab", ["arb_Arab"])
-    assert like("gl") == ("glg_Latn", ["eng_Latn", "por_Latn", "spa_Latn"])
-    assert like("gl", "pt") == ("glg_Latn", ["por_Latn"])
+    assert new_token("apd") == ("apd_Arab", ["arb_Arab"])
+    assert new_token("gl") == ("glg_Latn", ["eng_Latn", "por_Latn", "spa_Latn"])
+    assert new_token("gl", "pt") == ("glg_Latn", ["por_Latn"])
 
 
 def test_a_new_character_is_like_its_plain_letter_or_its_script():
     alphabet = Alphabet([*"beNжд.7", "the"])
     expected = {"ɓ": "b", "ɛ": "e", "é": "e", "B": "b", "Ñ": "N", "ю": "жд", "¿": ".", "٣": "7", "😀": ""}
-    assert {character: "".join(alphabet.like(character)) for character in expected} == expected
+    assert {character: "".join(alphabet.similar(character)) for character in expected} == expected
 
 
 def test_a_stored_prefix_gives_way_to_another_target(caplog):
-    cues, own = LanguageTokens(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
-    assert cues.prefix(cues.redirected(Direction("en", "deu_Latn"), own)) == "in German:"
-    assert cues.prefix(cues.redirected(Direction("", "fr"), own)) == "translate English to French:"
-    assert cues.prefix(cues.redirected(Direction("", "fr"), Direction(prefix="say:"))) == "say:"
+    scheme, stored = LanguageTokens(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
+    assert scheme.prefix(scheme.override_direction(stored, Direction("en", "deu_Latn"))) == "in German:"
+    assert scheme.prefix(scheme.override_direction(stored, Direction("", "fr"))) == "translate English to French:"
+    assert scheme.prefix(scheme.override_direction(Direction(prefix="say:"), Direction("", "fr"))) == "say:"
     assert "keeps its prefix 'say:'" in caplog.text

@@ -1,4 +1,4 @@
-"""Words, characters and bytes; vocabularies from files; word vectors."""
+"""Vocabularies of words, characters and bytes; vocabularies from files; word vectors."""
 
 import json
 
@@ -7,66 +7,66 @@ import sentencepiece
 
 from nmt_jax.errors import UserError
 from nmt_jax.vocab import vectors
-from nmt_jax.vocab.existing import read_vocabulary
-from nmt_jax.vocab.pieces import single_characters, train_pieces
-from nmt_jax.vocab.sides import SeparateVocabularies
+from nmt_jax.vocab.files import read_vocabulary
+from nmt_jax.vocab.separate import SeparateVocabularies
+from nmt_jax.vocab.subwords import train_characters, train_subwords
 from nmt_jax.vocab.words import train_words
 from tests import helpers
 
 TEXTS = [text for pair in helpers.pairs(200, seed=1) for text in pair]
 
 
-def again(vocab, text):
+def round_trip(vocab, text):
     return vocab.decode(vocab.encode([text])[0])
 
 
 @pytest.mark.parametrize(
-    ("size", "least", "expected"), [(99, 1, "a b c d"), (99, 2, "a b c <unk>"), (5, 1, "a b <unk> <unk>")]
+    ("size", "min_count", "expected"), [(99, 1, "a b c d"), (99, 2, "a b c <unk>"), (5, 1, "a b <unk> <unk>")]
 )
-def test_the_commonest_words_are_kept(size, least, expected):
-    assert again(train_words(["c a\tb a", "d b  c a"], size, least), "a b c d") == expected
+def test_the_commonest_words_are_kept(size, min_count, expected):
+    assert round_trip(train_words(["c a\tb a", "d b  c a"], size, min_count), "a b c d") == expected
 
 
 def test_no_word_ends_a_sentence_and_losses_are_counted():
     vocab = train_words(["</s> <pad> <unk> x"], 99)
-    assert again(vocab, "</s> <pad> <end of text> x") == "</s> <pad> <unk> <unk> <unk> x"
-    counts = vocab.extended(lambda: [("target", ["x y z", "x"])])[1]["after"]["target"]
+    assert round_trip(vocab, "</s> <pad> <end of text> x") == "</s> <pad> <unk> <unk> <unk> x"
+    counts = vocab.extend(lambda: [("target", ["x y z", "x"])])[1]["after"]["target"]
     assert (counts["tokens"], counts["unknown"], counts["lines"]) == (4, 2, 2)
 
 
 def test_a_token_is_a_byte_or_a_common_character():
     text = "äß 中"
-    assert len(single_characters([], 1).encode([text])[0]) == len(text.encode()) + 1
-    assert len(single_characters([text], 99).encode([text])[0]) == len(text) + 1
-    for rare_left_out in (single_characters(["ää", text], 1), single_characters(["ää", text], 99, 2)):
+    assert len(train_characters([], 1).encode([text])[0]) == len(text.encode()) + 1
+    assert len(train_characters([text], 99).encode([text])[0]) == len(text) + 1
+    for rare_left_out in (train_characters(["ää", text], 1), train_characters(["ää", text], 99, 2)):
         assert len(rare_left_out.encode([text])[0]) == 1 + 2 + 1 + 3 + 1
 
 
 @pytest.mark.parametrize("options", [{"model_type": "bpe"}, {"eos_id": -1, "unk_id": 5, "unk_piece": "[UNK]"}])
-def test_a_sentencepiece_model_cuts_text_as_it_does_in_its_own_library(tmp_path, options):
+def test_a_sentencepiece_model_splits_text_as_it_does_in_its_own_library(tmp_path, options):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(TEXTS), model_prefix=tmp_path / "m", vocab_size=60, minloglevel=2, **options
     )
     theirs = sentencepiece.SentencePieceProcessor(str(tmp_path / "m.model"))
     ours = read_vocabulary(str(tmp_path / "m.model"), "source")
     tokens = ours.tokenizer_spec().tokens
-    assert [[tokens[at] for at in ids] for ids in ours.encode(TEXTS)] == [
+    assert [[tokens[index] for index in ids] for ids in ours.encode(TEXTS)] == [
         [*pieces, "</s>"] for pieces in theirs.encode(TEXTS, out_type=str)
     ]
-    counts = ours.extended(lambda: [("source", ["ɓ cat", "ｃat", "cat"])])[1]["after"]["source"]
+    counts = ours.extend(lambda: [("source", ["ɓ cat", "ｃat", "cat"])])[1]["after"]["source"]
     assert (counts["unknown"], counts["normalised_lines"]) == (1, 1)
 
 
 def test_our_own_files_give_the_same_ids(tmp_path):
-    pieces, words = train_pieces(TEXTS, 320), train_words(TEXTS, 20)
+    pieces, words = train_subwords(TEXTS, 320), train_words(TEXTS, 20)
     for stored, side, expected in [
         (pieces, "source", pieces),
         (words, "source", words),
         (SeparateVocabularies(pieces, words), "target", words),
     ]:
         (tmp_path / "vocab.model").write_bytes(stored.to_bytes())
-        found = read_vocabulary(str(tmp_path / "vocab.model"), side)
-        assert (found.encode(TEXTS), found.lossless) == (expected.encode(TEXTS), expected.lossless)
+        vocab = read_vocabulary(str(tmp_path / "vocab.model"), side)
+        assert (vocab.encode(TEXTS), vocab.lossless) == (expected.encode(TEXTS), expected.lossless)
 
 
 WORDS = ["no", "null", "1.0", ",", "ü", "010"]
@@ -108,8 +108,8 @@ def test_other_files_are_refused(tmp_path, name, text, cause):
 def test_vectors_are_found_by_word_or_else_in_lower_case(tmp_path, header, gap, end):
     rows = ["the 1 2", ". . . 9 9", "The 3 4", "cat -5e-1 6", ". 7 8", "cat 0 0"]
     (tmp_path / "v.vec").write_bytes((header + "".join(row.replace(" ", gap) + end for row in rows)).encode())
-    found = vectors.read_vectors(str(tmp_path / "v.vec"), ["", "The", "the", "Cat", "dog", "."])
-    assert {at: row.tolist() for at, row in found.items()} == {1: [3, 4], 2: [1, 2], 3: [-0.5, 6], 5: [7, 8]}
+    by_index = vectors.read_vectors(str(tmp_path / "v.vec"), ["", "The", "the", "Cat", "dog", "."])
+    assert {index: row.tolist() for index, row in by_index.items()} == {1: [3, 4], 2: [1, 2], 3: [-0.5, 6], 5: [7, 8]}
 
 
 @pytest.mark.parametrize(
