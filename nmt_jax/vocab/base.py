@@ -102,7 +102,7 @@ class Vocabulary(abc.ABC):
 
     @abc.abstractmethod
     def extend(self, corpus: CorpusReader) -> tuple["Vocabulary", Coverage]:
-        """Returns a vocabulary with tokens appended for what `corpus` needs, if this kind can grow, and its coverage."""
+        """Returns a vocabulary with the tokens that `corpus` needs, if this kind can grow, and its coverage."""
 
     @abc.abstractmethod
     def tokenizer_spec(self) -> TokenizerSpec:

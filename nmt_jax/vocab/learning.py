@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from nmt_jax import streams
-from nmt_jax.config.schema import VocabConfig, listed
+from nmt_jax.config.keys import split_commas
+from nmt_jax.config.schema import VocabConfig
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction
 from nmt_jax.vocab.base import Vocabulary
@@ -77,7 +78,7 @@ def learn_label_vocabulary(config: VocabConfig, text: TrainingText, *, per_word:
 
 def _shared_factors(config: VocabConfig, text: TrainingText) -> list[str]:
     """Returns the factors that share the words' tokens. Raises UserError if the text lacks one of them."""
-    names = [name if name[-1:].isdecimal() else f"{name}1" for name in listed([config.shared_factors])]
+    names = [name if name[-1:].isdecimal() else f"{name}1" for name in split_commas([config.shared_factors])]
     if absent := [name for name in names if name not in text.factors]:
         raise UserError(
             f"vocab.shared_factors names {absent[0]}, but the data has {', '.join(text.factors) or 'no factor'}."

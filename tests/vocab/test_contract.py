@@ -111,9 +111,10 @@ def test_search_can_never_write_a_line_end_in_bytes(lossless_vocab):
 @example("5 m² and ½ cup… ɓaŋ ɗo")
 @example("  two  spaces\u00a0and ▁ a mark ")
 def test_what_we_train_round_trips_any_text(lossless_vocab, text):
-    (ids,) = lossless_vocab.encode([text])
-    assert ids.index(lossless_vocab.special.eos) == len(ids) - 1
-    assert lossless_vocab.decode(ids) == text
+    for side in SIDES:
+        (ids,) = lossless_vocab.encode([text], side)
+        assert ids.index(lossless_vocab.special.eos) == len(ids) - 1
+        assert lossless_vocab.decode(ids, side) == text
 
 
 @pytest.mark.parametrize("texts", [TEXTS[:20], ["a"], ["".join(map(chr, range(0x4E00, 0x5200)))], ["x" * 100_000]])
