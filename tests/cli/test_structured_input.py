@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax.documents import file_formats
+from nmt_jax.documents import formats
 from tests import helpers
 
 CAT = "The cat sees the red dog.", "El gato ve el perro rojo."
@@ -92,7 +92,7 @@ PROSE = [
 
 
 def recognised(text, name="-", encoding="utf-8"):
-    file_format = file_formats.recognise(name, text if isinstance(text, bytes) else text.encode(encoding))
+    file_format = formats.recognise(name, text if isinstance(text, bytes) else text.encode(encoding))
     return file_format.name if file_format else ""
 
 
