@@ -1,0 +1,1 @@
+"""From examples to batches: prepared shards of token ids, filters, packing and the loader."""

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nmt_jax import streams
-from nmt_jax.data.packing import Memory
-from nmt_jax.data.rows import Mixture, Part
-from nmt_jax.data.tokens import Sequences, links_in_rows, pair_lengths
+from nmt_jax.data.mixture import CorpusShare, Mixture
+from nmt_jax.data.packing import PlanCache
+from nmt_jax.data.tokens import Sequences, alignment_in_rows, pair_lengths
 from nmt_jax.records import SIDES, SOURCE, TARGET, Batch, Stream
 
 if TYPE_CHECKING:
     import grain
 
-_SHORTEST_ROW = 64  # Shorter rows fill less well on both sides, and fit vector units worse.
+_MIN_ROW_LENGTH = 64  # Shorter rows fill less well on both sides, and fit vector units worse.
 
 
 class BatchShape(NamedTuple):
@@ -24,26 +24,36 @@ class BatchShape(NamedTuple):
 
 
 def batch_shape(lengths: np.ndarray, batch_tokens: int, labels: bool = False) -> BatchShape:
-    """The rows of a batch, and their source and target lengths.
+    """Returns the shape of a batch of `batch_tokens` target tokens, given the [pairs, 2] `lengths` of the data.
 
     Attention costs the square of a row's length, so rows are as short as the longest pair allows. The two sides are
-    in the proportion of the corpus, so that both fill up. With `labels` as targets, the source has the `batch_tokens`,
-    and the target has room for a row of short sources.
+    in the proportion of the corpus, so that both fill up.
     """
-    if labels:
+    if labels:  # TEMPORARY
         rows, (target, source) = batch_shape(lengths[:, ::-1], batch_tokens)
         return BatchShape(rows, (source, 2 * math.ceil(0.7 * target + 1)))
     ratio = lengths[:, 0].mean() / lengths[:, 1].mean()
     longest_source, longest_target = lengths.max(axis=0)
-    needed = max(longest_target, math.ceil(longest_source / ratio), min(_SHORTEST_ROW, batch_tokens))
-    rows = max(1, int(batch_tokens // needed))
-    rows -= rows % 2 ** max(min(1, rows - 1), rows.bit_length() - 3)  # A round number, for devices to share.
-    target = int(max(needed, batch_tokens // rows))
-    return BatchShape(rows, (int(max(longest_source, round(target * ratio))), target))
+    min_target_length = max(longest_target, math.ceil(longest_source / ratio), min(_MIN_ROW_LENGTH, batch_tokens))
+    rows = max(1, int(batch_tokens // min_target_length))
+    if rows > 1:  # An even number with at most three significant bits divides well among devices.
+        rows -= rows % 2 ** max(1, rows.bit_length() - 3)
+    target_length = int(max(min_target_length, batch_tokens // rows))
+    return BatchShape(rows, (int(max(longest_source, round(target_length * ratio))), target_length))
+
+
+def _all_tokens(target: Stream) -> np.ndarray:
+    return np.asarray(target.segments) > 0
 
 
 class Batches:
-    """Cuts the sequence of rows into batches. `mine` names the rows of a batch that this host is to read."""
+    """Cuts the endless sequence of packed rows into batches. A task makes them with `Task.training_batches`.
+
+    With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each. With
+    `sentences`, a batch has that many rows of one pair each. `loss_mask` marks the tokens of a batch's targets.
+
+    Where a method takes `host_rows`, it builds only those rows of each batch, which are the ones that this host feeds.
+    """
 
     def __init__(
         self,
@@ -51,54 +61,57 @@ class Batches:
         batch_tokens: int,
         seed: int | None,
         shards: int = 1,
-        parts: Sequence[Part] = (),
-        memory: Memory | None = None,
-        labels: bool = False,
+        shares: Sequence[CorpusShare] = (),
+        plan_cache: PlanCache | None = None,
+        labels: bool = False,  # TEMPORARY
         sentences: int = 0,
         choose_shape: Callable[[np.ndarray, int], BatchShape] = batch_shape,
-        loss_mask: Callable[[Stream], np.ndarray] = lambda target: np.asarray(target.segments) > 0,
+        loss_mask: Callable[[Stream], np.ndarray] = _all_tokens,
     ) -> None:
-        """With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each.
-
-        With `sentences`, a batch has that many rows, of one pair each.
-        """
-        lengths = pair_lengths(pairs)
         self._pairs, self._loss_mask = pairs, loss_mask
-        self.rows, self.row_lengths = (
-            batch_shape(lengths, batch_tokens, labels) if labels else choose_shape(lengths, batch_tokens)
-        )
+        lengths = pair_lengths(pairs)
         if sentences:
             self.rows, self.row_lengths = sentences, (int(lengths[:, 0].max()), int(lengths[:, 1].max()))
+        elif labels:  # TEMPORARY
+            self.rows, self.row_lengths = batch_shape(lengths, batch_tokens, True)
+        else:
+            self.rows, self.row_lengths = choose_shape(lengths, batch_tokens)
         self.lengths = {side: length for side, length in zip(SIDES, self.row_lengths, strict=True) if side in pairs}
         self.padded_rows = -(-self.rows // shards) * shards
-        self._mixture = Mixture(
-            lengths, parts or [Part(len(lengths), 1)], self.row_lengths, seed, memory, not sentences
-        )
-        self.steps_per_epoch, self.fill = self._mixture.rows_per_epoch / self.rows, self._mixture.fill
+        shares = shares or [CorpusShare(len(lengths), 1)]
+        self._mixture = Mixture(lengths, shares, self.row_lengths, seed, plan_cache, packs=not sentences)
+        self.steps_per_epoch = self._mixture.rows_per_epoch / self.rows
+        self.fill = self._mixture.fill
 
-    def at(self, step: int, mine: np.ndarray | None = None) -> Batch:
-        """The batch of `step`, counted from 0."""
-        return self._batch(step * self.rows, (step + 1) * self.rows, mine)
+    def for_step(self, step: int, host_rows: np.ndarray | None = None) -> Batch:
+        """Returns the batch of `step`, counted from 0."""
+        return self._batch(step * self.rows, (step + 1) * self.rows, host_rows)
 
-    def prefetched(self, start: int, stop: int, mine: np.ndarray | None = None) -> "grain.IterDataset":
-        """The batches of steps `start` to `stop`, built ahead of need on another thread."""
-        import grain
+    def prefetched(self, start: int, stop: int, host_rows: np.ndarray | None = None) -> "grain.IterDataset":
+        """Returns the batches of the steps from `start` up to `stop`, which another thread builds ahead of need."""
+        import grain  # It imports JAX.
 
-        options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=8)
-        return grain.MapDataset.range(start, stop).map(lambda step: self.at(step, mine)).to_iter_dataset(options)
+        batches = grain.MapDataset.range(start, stop).map(lambda step: self.for_step(step, host_rows))
+        return batches.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=8))
 
-    def once(self, mine: np.ndarray | None = None) -> Iterator[Batch]:
-        """The first epoch, in which unmixed data has every pair exactly once. The last batch ends in empty rows."""
+    def one_epoch(self, host_rows: np.ndarray | None = None) -> Iterator[Batch]:
+        """Yields the first epoch, in which unmixed data has every pair once. The last batch ends in empty rows."""
         end = round(self._mixture.rows_per_epoch)
         for start in range(0, end, self.rows):
-            yield self._batch(start, min(start + self.rows, end), mine)
+            yield self._batch(start, min(start + self.rows, end), host_rows)
 
-    def _batch(self, start: int, stop: int, mine: np.ndarray | None) -> Batch:
+    at, once = for_step, one_epoch  # TEMPORARY
+
+    def _batch(self, start: int, stop: int, host_rows: np.ndarray | None) -> Batch:
         rows = self._mixture.between(start, stop)
         rows = rows._replace(counts=np.pad(rows.counts, (0, self.padded_rows - len(rows.counts))))
-        rows = rows if mine is None else rows.select(mine)
-        names = (name for name in self._pairs if name != streams.ALIGNMENT)
-        batch = {name: self._pairs[name].in_rows(*rows, self.lengths[streams.side_of(name)]) for name in names}
-        if links := self._pairs.get(streams.ALIGNMENT):
-            batch[streams.ALIGNMENT] = links_in_rows(links.take(rows.pairs), batch[SOURCE], batch[TARGET])
-        return Batch(batch, loss_mask=self._loss_mask(batch[TARGET]))
+        if host_rows is not None:
+            rows = rows.select(host_rows)
+        packed = {
+            name: sequences.in_rows(rows.pairs, rows.counts, self.lengths[streams.side_of(name)])
+            for name, sequences in self._pairs.items()
+            if name != streams.ALIGNMENT
+        }
+        if alignments := self._pairs.get(streams.ALIGNMENT):
+            packed[streams.ALIGNMENT] = alignment_in_rows(alignments.take(rows.pairs), packed[SOURCE], packed[TARGET])
+        return Batch(packed, loss_mask=self._loss_mask(packed[TARGET]))

@@ -1,6 +1,7 @@
-"""Near-copies: sentences that differ only in case, punctuation, spacing, numbers, placeholders or Unicode form.
+"""Hash keys that find the exact copies and the near-copies of a sentence.
 
-A model that was trained on one has all but seen the others, so they must not be on both sides of a split.
+Near-copies differ only in case, punctuation, spacing, numbers, placeholders or Unicode form. A model that was trained
+on one has all but seen the others, so they must not be on both sides of a split.
 """
 
 import hashlib
@@ -17,8 +18,13 @@ _LINE_FEED = ord("\n")
 _COMPARED_CHARACTERS = 10_000  # Unicode normalisation is quadratic in a run of combining marks.
 
 
+def text_key(text: str) -> int:
+    """Returns a 64-bit hash of a text, ignoring the white space around it."""
+    return int.from_bytes(hashlib.blake2b(text.strip().encode(), digest_size=8).digest())
+
+
 def near_copy_keys(texts: Sequence[str]) -> np.ndarray:
-    """A 64-bit key for each text, which its near-copies share.
+    """Returns a 64-bit key for each text, which its near-copies share.
 
     In a text that has at least as many digits as letters, such as a sum, the numbers and the signs are the content,
     so only its case, spacing, Unicode form and final punctuation are ignored.
@@ -26,17 +32,17 @@ def near_copy_keys(texts: Sequence[str]) -> np.ndarray:
     texts, digests = [text[:_COMPARED_CHARACTERS] for text in texts], []
     for text, text_letters, digit_count in zip(texts, *_letters_and_digit_counts(texts), strict=True):
         is_prose = len(text_letters) > digit_count
-        content = text_letters if is_prose else " ".join(_folded(text).split()).rstrip(" .!?")
+        content = text_letters if is_prose else " ".join(_fold_case(text).split()).rstrip(" .!?")
         digests.append(hashlib.blake2b(content.encode(), digest_size=8).digest())
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 def letters(texts: Sequence[str]) -> list[str]:
-    """The case-folded letters of each text, without those of its placeholders and tags."""
+    """Returns the case-folded letters of each text, without those of its placeholders and tags."""
     return _letters_and_digit_counts(texts)[0]
 
 
-def among(all_keys: np.ndarray, wanted: Sequence[int] | np.ndarray) -> np.ndarray:
+def is_among(all_keys: np.ndarray, wanted: Sequence[int] | np.ndarray) -> np.ndarray:
     """Marks those of `all_keys` that are in `wanted`. It sorts only `wanted`, where `np.isin` would sort both."""
     ordered = np.sort(np.asarray(wanted, np.uint64))
     if not len(ordered):
@@ -44,13 +50,14 @@ def among(all_keys: np.ndarray, wanted: Sequence[int] | np.ndarray) -> np.ndarra
     return ordered[np.searchsorted(ordered, all_keys) % len(ordered)] == all_keys
 
 
-def _folded(text: str) -> str:
+def _fold_case(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _letters_and_digit_counts(texts: Sequence[str]) -> tuple[list[str], list[int]]:
-    """Filters all the texts as one array of code points, which is several times faster than a regex on each."""
-    lines = (_folded(placeholders.remove(text)).replace("\n", " ") + "\n" for text in texts)
+    """Returns the `letters` of each text, and its number of digits."""
+    # Filtering all the texts as one array of code points is several times faster than a regex on each.
+    lines = (_fold_case(placeholders.remove(text)).replace("\n", " ") + "\n" for text in texts)
     codes = np.frombuffer("".join(lines).encode("utf-32-le"), "<u4")
     counts = np.bincount(codes)
     is_kept, is_digit = np.zeros((2, len(counts)), bool)

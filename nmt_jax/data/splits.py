@@ -15,22 +15,22 @@ def held_out(source_keys: np.ndarray, near_keys: np.ndarray, count: int) -> np.n
     """Marks about `count` pairs, each with every pair whose source is a near-copy of its own.
 
     In a corpus of a few templates, that would hold out far too few or too many, so only exact copies stay together.
-    With a single source, even that is impossible. `make_dataset` warns of both.
+    With a single source, even that is impossible. `filters.report_leaks` warns of both.
     """
     with_near_copies = whole_groups(near_keys, count)
     size = int(with_near_copies.sum())
     if count <= 2 * size <= 2 * count:
         return with_near_copies
     with_copies = whole_groups(source_keys, count)
-    usual_size = int(with_copies.sum())
-    if not usual_size:
+    size_with_copies = int(with_copies.sum())
+    if not size_with_copies:
         return np.arange(len(source_keys)) < count
-    most = max(2 * usual_size, min(_FEW_PAIRS, len(source_keys) // 4))
-    return with_near_copies if usual_size / 2 <= size <= most else with_copies
+    max_size = max(2 * size_with_copies, min(_FEW_PAIRS, len(source_keys) // 4))
+    return with_near_copies if size_with_copies / 2 <= size <= max_size else with_copies
 
 
 def held_out_by_first_release(source_keys: np.ndarray, memory_keys: np.ndarray | None, count: int) -> np.ndarray:
-    """The split of release 0.1.0, which one of its runs needs again if its prepared data is lost. Never change it."""
+    """Repeats the split of release 0.1.0, for a run of that release that has lost its prepared data. Never change it."""
     if memory_keys is None:
         marked = source_keys < np.partition(source_keys, count)[count]
     else:
@@ -40,15 +40,15 @@ def held_out_by_first_release(source_keys: np.ndarray, memory_keys: np.ndarray |
     return marked
 
 
-def whole_groups(keys: np.ndarray, most: int) -> np.ndarray:
-    """Marks up to `most` pairs, in whole groups of equal keys, or one group if all are larger. It never marks all.
+def whole_groups(keys: np.ndarray, max_pairs: int) -> np.ndarray:
+    """Marks up to `max_pairs` pairs, in whole groups of equal keys, or one group if all are larger. It never marks all.
 
     No group fills more than a quarter of the selection, unless there is no smaller one.
     """
-    groups, sizes = np.unique(keys, return_counts=True)
-    small = sizes <= max(most // 4, sizes.min())
-    count = max(1, int(np.searchsorted(np.cumsum(sizes[small]), most, "right")))
-    return near_copies.among(keys, groups[small][: min(count, len(groups) - 1)])
+    group_keys, sizes = np.unique(keys, return_counts=True)
+    is_small = sizes <= max(max_pairs // 4, sizes.min())
+    count = max(1, int(np.searchsorted(np.cumsum(sizes[is_small]), max_pairs, "right")))
+    return near_copies.is_among(keys, group_keys[is_small][: min(count, len(group_keys) - 1)])
 
 
 def dev_and_test(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:

@@ -20,20 +20,28 @@ from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.loading import from_record
 from nmt_jax.config.schema import Config, DataConfig
-from nmt_jax.corpora import Corpus, ReadOptions, is_translation_memory, split_direction
-from nmt_jax.data import corpus_records, trained_on
+from nmt_jax.corpora import Corpus, CorpusSpec, ReadOptions, is_translation_memory, split_direction
 from nmt_jax.data.cache_keys import is_published
-from nmt_jax.data.corpus_records import CorpusFile, CorpusRecord, files_of
 from nmt_jax.data.store import MANIFEST, is_prepared_data, open_any
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading, url_secrets
 from nmt_jax.parallel import hosts
+from nmt_jax.preparation import corpus_records, trained_on
+from nmt_jax.preparation.corpus_records import CorpusFile, CorpusRecord
 from nmt_jax.records import TARGET, Direction, Example, is_text
 from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
 _PROBED_EXAMPLES = 1000
+
+
+def files_of(name, directory):
+    return corpus_records.files_of(CorpusSpec.parse(name), directory)
+
+
+def seen_from(directory, name):
+    return str(corpus_records.with_absolute_paths(CorpusSpec.parse(name), directory))
 
 
 class ResolvedCorpus(NamedTuple):
@@ -109,19 +117,19 @@ class Run:
         for place in places:
             if self._is_unchanged(test, place):
                 if not test.directory:  # Only its sources could be checked.
-                    log.info("Taking %s for the run's test set.", corpus_records.seen_from(place, test.name))
+                    log.info("Taking %s for the run's test set.", seen_from(place, test.name))
                 return _named_from_here(test.name, place)
         for place in places:
-            name = corpus_records.seen_from(place, test.name)
+            name = seen_from(place, test.name)
             if test.directory:
-                is_edited = name == corpus_records.seen_from(test.directory, test.name)
+                is_edited = name == seen_from(test.directory, test.name)
             else:
                 is_edited = not self.has_prepared_data or self._share_known(test, name) > 0.5
             if is_edited:
                 log.warning("%s may have changed since %s kept it out of training.", name, self.workdir.path)
                 return _named_from_here(test.name, place)
         where = f"in {test.directory}" if test.directory else "from this directory"
-        namesake = f" {corpus_records.seen_from(places[0], test.name)} has other text." if places else ""
+        namesake = f" {seen_from(places[0], test.name)} has other text." if places else ""
         raise UserError(
             f"{self.workdir.path} has the test set {test.name}, which cannot be found {where}.{namesake} "
             "Say where it is now, with --test."
@@ -196,7 +204,7 @@ class Run:
     def _configured(self) -> list[CorpusRecord]:
         """The corpora of config.json. A resume may have renamed them, and then data.json has nothing on them."""
         noted = {dataclasses.replace(record, directory="", fingerprints=()): record for record in self._stored}
-        return [noted.get(record, record) for record in corpus_records.named_by(self.data)]
+        return [noted.get(record, record) for record in corpus_records.from_config(self.data)]
 
     def _directories(self, noted: str) -> list[str]:
         """Where a relative path may start. A project that was moved or copied has its files around its workdir."""
@@ -208,7 +216,7 @@ class Run:
         if test.directory:
             fingerprints = tuple(file.fingerprint() for file in files_of(test.name, directory))
             return fingerprints == test.fingerprints and (any(fingerprints) or directory == test.directory)
-        name = corpus_records.seen_from(directory, test.name)
+        name = seen_from(directory, test.name)
         return self.has_prepared_data and self._share_known(test, name) == 1
 
     def _share_known(self, record: CorpusRecord, name: str) -> float:
@@ -335,7 +343,7 @@ def _exists(name: str, directory: str) -> bool:
 
 
 def _named_from_here(name: str, directory: str) -> str:
-    return name if directory == _current_directory() else corpus_records.seen_from(directory, name)
+    return name if directory == _current_directory() else seen_from(directory, name)
 
 
 @contextlib.contextmanager

@@ -1,10 +1,33 @@
-"""Named tasks: their corpora, splits and settings. A split is read as the CORPUS `problem:NAME:SPLIT`."""
+"""Named data sets, with their splits, task and settings. A split is read as the CORPUS `problem:NAME:SPLIT`."""
 
+from nmt_jax.corpora import PROBLEM_PREFIX as PREFIX  # TEMPORARY
 from nmt_jax.problems import generated, published
-from nmt_jax.problems.registry import Problem, register, registered
-from nmt_jax.problems.splits import PREFIX, Split, corpora_of, languages_of, settings_of
+from nmt_jax.problems.registry import PROBLEMS, Problem, register, registered, require
+from nmt_jax.problems.splits import (
+    Split,
+    config_layer,
+    corpora_of,
+    languages_of,
+    settings_of,
+    standard_direction,
+    with_direction,
+)
 
-__all__ = ["PREFIX", "Problem", "Split", "corpora_of", "languages_of", "register", "registered", "settings_of"]
+__all__ = [
+    "PREFIX",
+    "PROBLEMS",
+    "Problem",
+    "Split",
+    "config_layer",
+    "corpora_of",
+    "languages_of",
+    "register",
+    "registered",
+    "require",
+    "settings_of",
+    "standard_direction",
+    "with_direction",
+]
 
 for _problem in (*published.PROBLEMS, *generated.PROBLEMS):
-    register(_problem)
+    register(_problem, __file__)

@@ -1,4 +1,4 @@
-"""Tasks that need no data, to check a model or a machine."""
+"""Built-in problems that need no data, for checking a model or a machine."""
 
 import functools
 import random
@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from nmt_jax.problems.registry import Problem
 
-_LONGEST = 10
+_MAX_DIGITS = 10
 
 
-def _digits(part: slice, step: int) -> Iterator[tuple[str, str]]:
-    """The splits are parts of one list, in which no sequence comes twice."""
+def _digits(split: slice, step: int) -> Iterator[tuple[str, str]]:
+    """Yields a slice of a fixed list of distinct digit sequences, each with its copy (`step` 1) or reverse (-1)."""
     rng = random.Random(0)
-    drawn = dict.fromkeys(" ".join(rng.choices("0123456789", k=rng.randint(4, _LONGEST))) for _ in range(20_000))
-    return ((text, text[::step]) for text in list(drawn)[part])
+    sequences = dict.fromkeys(" ".join(rng.choices("0123456789", k=rng.randint(4, _MAX_DIGITS))) for _ in range(20_000))
+    return ((text, text[::step]) for text in list(sequences)[split])
 
 
 PROBLEMS = [
@@ -24,7 +24,7 @@ PROBLEMS = [
         test=functools.partial(_digits, slice(200, 400), step),
         metrics=["accuracy"],
         settings={"vocab.kind": "word"},
-        description=f"{verb} up to {_LONGEST} digits. Generated.",
+        description=f"{verb} up to {_MAX_DIGITS} digits. Generated.",
     )
     for name, verb, step in (("copy", "Copy", 1), ("reverse", "Reverse", -1))
 ]

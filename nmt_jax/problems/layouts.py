@@ -6,8 +6,7 @@ import re
 import tarfile
 from collections.abc import Iterator
 
-from nmt_jax.corpora import split_files
-from nmt_jax.corpora.base import Record
+from nmt_jax.corpora import CorpusSpec, Record
 from nmt_jax.corpora.fields import jsonl
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
@@ -17,8 +16,8 @@ _BRACKETS = {"-LRB-": "(", "-RRB-": ")"}
 _OPINIONS = {"neg": "negative", "pos": "positive"}
 
 
-def iwslt(corpus: str) -> Iterator[Record]:
-    """Training text has a tag on each line about a talk. The other splits have each sentence in a `seg`."""
+def iwslt(spec: CorpusSpec) -> Iterator[Record]:
+    """Reads IWSLT. In training text, a line with a tag describes a talk. In other splits, a `seg` is a sentence."""
 
     def sentences(name: str) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(reading.read_lines(name), 1):
@@ -27,7 +26,7 @@ def iwslt(corpus: str) -> Iterator[Record]:
             elif not (name.endswith(".xml") or re.match(r"\s*</?[a-z]+[ >]", line)):
                 yield number, line.strip()
 
-    source, target = split_files(corpus)[0]
+    source, target = spec.files
     for first, second in itertools.zip_longest(sentences(source), sentences(target)):
         if first and second:
             yield Record([first[1], second[1]], source, first[0])
@@ -35,8 +34,9 @@ def iwslt(corpus: str) -> Iterator[Record]:
             raise UserError(f"{source} and {target} have different numbers of sentences. Fetch both again.")
 
 
-def treebank(name: str) -> Iterator[Record]:
-    """SST has a tree a line, as in `(3 (2 It) (4 works))`. Its root has the sentence's label."""
+def treebank(spec: CorpusSpec) -> Iterator[Record]:
+    """Reads SST, which has a tree on each line, as in `(3 (2 It) (4 works))`. The root has the sentence's label."""
+    name = spec.location
     for number, line in enumerate(reading.read_lines(name), 1):
         root = re.match(r"\s*\(([0-4]) ", line)
         if not root and line.strip():
@@ -45,8 +45,9 @@ def treebank(name: str) -> Iterator[Record]:
         yield Record([" ".join(words), _SENTIMENTS[int(root[1])] if root else ""], name, number)
 
 
-def trec(name: str) -> Iterator[Record]:
-    """A line is `CLASS:subclass question`. One byte of the training file is Latin-1."""
+def trec(spec: CorpusSpec) -> Iterator[Record]:
+    """Reads TREC, where a line is `CLASS:subclass question`. One byte of the training file is Latin-1."""
+    name = spec.location
     with reading.open_bytes(name) as stream:
         for number, line in enumerate(stream, 1):
             label, _, question = line.decode("latin-1").strip().partition(" ")
@@ -55,13 +56,15 @@ def trec(name: str) -> Iterator[Record]:
             yield Record([question, label.partition(":")[0]], name, number)
 
 
-def snli(name: str) -> Iterator[Record]:
-    for record in jsonl.read(name, ("sentence1", "sentence2", "gold_label"), "utf-8"):
+def snli(spec: CorpusSpec) -> Iterator[Record]:
+    """Reads SNLI, where a pair on which the annotators disagree has the label `-`."""
+    for record in jsonl.read(spec.location, ("sentence1", "sentence2", "gold_label"), "utf-8"):
         yield record._replace(fault="no_label") if record.cells[-1] == "-" else record
 
 
-def imdb(name: str) -> Iterator[Record]:
-    """`name` is a split's folder, in the archive or unpacked. It has a file a review, under `neg` and `pos`."""
+def imdb(spec: CorpusSpec) -> Iterator[Record]:
+    """Reads a split's folder of IMDb, in the archive or unpacked. Each review is a file under `neg` or `pos`."""
+    name = spec.location
     reviews = sorted(_reviews(*paths.split_member(name)))
     if not reviews:
         raise UserError(f"{name} has no reviews in folders named neg and pos. Give aclImdb_v1.tar.gz, or its content.")
@@ -71,9 +74,11 @@ def imdb(name: str) -> Iterator[Record]:
 
 
 def _reviews(outer: str, split: str) -> Iterator[tuple[str, bytes]]:
+    """Yields the path and the content of each review in the folder `outer`, or under `split` in that archive."""
     if not split:
         for opinion in _OPINIONS:
-            yield from ((f"{opinion}/{at.name}", at.read_bytes()) for at in paths.path(outer).glob(f"{opinion}/*.txt"))
+            for file in paths.path(outer).glob(f"{opinion}/*.txt"):
+                yield f"{opinion}/{file.name}", file.read_bytes()
         return
     with reading.open_archive(outer) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
         for entry in archive:

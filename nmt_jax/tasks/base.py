@@ -21,16 +21,16 @@ from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
 from nmt_jax.records import SIDES, TARGET, Example, SpecialIds, Stream
 from nmt_jax.tasks import word_tokenizers
-from nmt_jax.vocab.learning import Text, learn_vocabulary
 
 if TYPE_CHECKING:
     from jax import Array
 
     from nmt_jax.data.dataset import Dataset
-    from nmt_jax.data.packing import Memory
+    from nmt_jax.data.packing import PlanCache
     from nmt_jax.data.store import PreparedData
     from nmt_jax.search.scorer import Scorer
     from nmt_jax.vocab import Vocabulary
+    from nmt_jax.vocab.learning import TrainingText
 
 Cell = str | list[str]  # A field of a record: a text, or a text that is split into words already.
 
@@ -136,8 +136,9 @@ class Task(abc.ABC):
 
     # Vocabulary and prepared data.
 
-    def learn_vocabulary(self, config: VocabConfig, text: Text, data: DataConfig) -> Vocabulary:
-        return learn_vocabulary(config, text, data)
+    @abc.abstractmethod
+    def learn_vocabulary(self, config: VocabConfig, text: TrainingText, data: DataConfig) -> Vocabulary:
+        """Returns a new vocabulary for the training text."""
 
     sizing_side: ClassVar[str] = TARGET  # The side whose bytes tell the recipe how much there is to learn from.
     splits_long_text: ClassVar[bool] = False  # If so, no example is too long: `model_streams` splits it.
@@ -171,7 +172,7 @@ class Task(abc.ABC):
         return np.asarray(target.segments) > 0
 
     def training_batches(
-        self, dataset: Dataset, config: Config, shards: int = 1, plan_cache: Memory | None = None
+        self, dataset: Dataset, config: Config, shards: int = 1, plan_cache: PlanCache | None = None
     ) -> Batches:
         """Returns a run's batches, whose rows `shards` devices share. `plan_cache` keeps the plans of packing."""
         return Batches(
@@ -179,7 +180,7 @@ class Task(abc.ABC):
             config.data.batch_tokens,
             config.seed if config.data.shuffle else None,
             shards,
-            dataset.parts,
+            dataset.shares,
             plan_cache,
             sentences=config.data.batch_sentences,
             choose_shape=self.batch_shape,
@@ -206,7 +207,7 @@ class Task(abc.ABC):
 
     @property
     def decoder_input(self) -> Callable[[Array, Stream, Stream], Array] | None:
-        """A function of the encoder's output, the source and the target, which the model adds to its decoder's input."""
+        """A function of (encoder output, source, target), whose result is added to the decoder's input."""
         return None
 
     def prompt_lengths(self, config: Config, source_lengths: Array) -> Array | None:

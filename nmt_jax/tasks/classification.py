@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import Record, RecordLayout, with_checked_labels
 from nmt_jax.data.batches import BatchShape, batch_shape
 from nmt_jax.data.tokens import Sequences
@@ -16,6 +17,8 @@ from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example, Stream
 from nmt_jax.tasks.base import CellTokenizer
 from nmt_jax.tasks.labels import LabelTask
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.learning import TrainingText, learn_label_vocabulary
 
 if TYPE_CHECKING:
     from jax import Array
@@ -43,6 +46,9 @@ class Classification(LabelTask):
         texts = [tokenizer.text(cell).replace("\t", " ").strip() for cell in cells]
         source = "\t".join(texts) if all(texts) else ""
         return Example({SOURCE: source, TARGET: " ".join(label.split())}, record.file, record.line, record.fault)
+
+    def learn_vocabulary(self, config: VocabConfig, text: TrainingText, data: DataConfig) -> Vocabulary:
+        return learn_label_vocabulary(config, text, per_word=False)
 
     def cut_inputs(self, encoded: Mapping[str, Sequences], max_length: int, eos: int) -> dict[str, Sequences]:
         return {**encoded, SOURCE: encoded[SOURCE].cut(max_length, eos)}

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from nmt_jax.config.layers import PartialConfig
 from nmt_jax.config.schema import Config
-from nmt_jax.data.store import PreparedData
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError, argument
 from nmt_jax.metrics import COMMAND
@@ -20,6 +19,7 @@ from nmt_jax.tasks.base import NO_TARGET_VOCABULARY, NO_TRANSLATION_OPTIONS, Tas
 if TYPE_CHECKING:
     from jax import Array
 
+    from nmt_jax.data.store import PreparedData
     from nmt_jax.search.scorer import Scorer
 
 log = logging.getLogger(__name__)

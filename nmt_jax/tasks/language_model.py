@@ -7,11 +7,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from nmt_jax.config.layers import PartialConfig
-from nmt_jax.config.schema import Config
+from nmt_jax.config.schema import Config, DataConfig, VocabConfig
 from nmt_jax.corpora import Record, RecordLayout
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import TARGET, Example
 from nmt_jax.tasks.base import NO_TRANSLATION_OPTIONS, SHARED_VOCABULARY, CellTokenizer, Task, unset
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.learning import TrainingText, learn_monolingual_vocabulary
 
 if TYPE_CHECKING:
     from jax import Array
@@ -52,6 +54,9 @@ class LanguageModel(Task):
 
     def _example(self, record: Record, tokenizer: CellTokenizer) -> Example:
         return Example({TARGET: tokenizer.text(record.cells[-1])}, record.file, record.line, record.fault)
+
+    def learn_vocabulary(self, config: VocabConfig, text: TrainingText, data: DataConfig) -> Vocabulary:
+        return learn_monolingual_vocabulary(config, text)
 
     def model_streams(self, encoded: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
         """Splits the text into chunks of at most `data.max_length`, after joining its lines if `data.join_lines`."""

@@ -7,12 +7,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from nmt_jax.config.layers import PartialConfig
+from nmt_jax.config.schema import DataConfig, VocabConfig
 from nmt_jax.corpora import Record, RecordLayout
 from nmt_jax.metrics import matches
 from nmt_jax.records import SOURCE, TARGET, WORD_JOINER, Example, Stream
 from nmt_jax.tasks import word_tokenizers
 from nmt_jax.tasks.base import CellTokenizer, unset
 from nmt_jax.tasks.labels import LabelTask
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.learning import TrainingText, learn_label_vocabulary
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -40,6 +43,9 @@ class Tagging(LabelTask):
         if not fault and words and tags and (len(words) != len(tags) or "" in words or "" in tags):
             fault = "tag_count"
         return Example({SOURCE: " ".join(words), TARGET: " ".join(tags)}, record.file, record.line, fault)
+
+    def learn_vocabulary(self, config: VocabConfig, text: TrainingText, data: DataConfig) -> Vocabulary:
+        return learn_label_vocabulary(config, text, per_word=True)
 
     @property
     def decoder_input(self) -> Callable[[Array, Stream, Stream], Array]:

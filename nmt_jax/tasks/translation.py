@@ -10,14 +10,16 @@ import numpy as np
 
 from nmt_jax import streams
 from nmt_jax.config.layers import PartialConfig
-from nmt_jax.config.schema import Config, DataConfig
+from nmt_jax.config.schema import Config, DataConfig, VocabConfig
 from nmt_jax.corpora import PAIR_LAYOUT, Corpus, CorpusSpec, Record, read_pairs
-from nmt_jax.data.tokens import Prepended, Sequences
+from nmt_jax.data.tokens import Concatenated, Sequences
 from nmt_jax.errors import UserError
 from nmt_jax.metrics import COMMAND
 from nmt_jax.records import SIDES, SOURCE, TARGET, Example, Stream
 from nmt_jax.tasks.base import SHARED_VOCABULARY, CellTokenizer, Task, unset
 from nmt_jax.text import placeholders
+from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.learning import TrainingText, learn_parallel_vocabulary
 
 if TYPE_CHECKING:
     from jax import Array
@@ -70,10 +72,13 @@ class Translation(Task):
             example, streams=dict(zip(names, texts, strict=True)), placeholders=[span.text for span in spans]
         )
 
+    def learn_vocabulary(self, config: VocabConfig, text: TrainingText, data: DataConfig) -> Vocabulary:
+        return learn_parallel_vocabulary(config, text, data.directions)
+
     def model_streams(self, encoded: Mapping[str, Sequences], config: Config) -> dict[str, Sequences]:
         sequences = super().model_streams(encoded, config)
         if config.model.prepend_input:
-            sequences[TARGET] = Prepended.to(encoded[TARGET], encoded[SOURCE])
+            sequences[TARGET] = Concatenated.from_parts(encoded[SOURCE], encoded[TARGET])
         return sequences if config.model.encoder_layers else {TARGET: sequences[TARGET]}
 
     def longest_lengths(self, config: Config) -> tuple[int, int]:
