@@ -23,7 +23,7 @@ NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A tok
 
 
 def is_text(value: object) -> bool:
-    """Whether `value` is a string that can be encoded, which one with a lone surrogate cannot."""
+    """Returns whether `value` is a string that can be encoded, which one with a lone surrogate cannot."""
     return isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
 
 
@@ -31,7 +31,8 @@ def is_text(value: object) -> bool:
 class Example:
     """The texts of one line of a corpus. `target2` and so on are further references, and `streams.py` has the rest.
 
-    A language model's example has only a target. Labels and tags are a target too, and a tab parts a pair of texts.
+    A language model's example has only a target. Labels and tags are a target too. A tab separates a classifier's
+    two texts.
     """
 
     streams: Mapping[str, str]
@@ -60,6 +61,7 @@ class Example:
 
     @property
     def place(self) -> str:
+        """The file and line, for a message."""
         return f"{self.file}:{self.line}"
 
     @property
@@ -99,6 +101,13 @@ class Batch(NamedTuple):
     def with_streams(self, streams: Mapping[str, Stream]) -> Batch:
         """Returns a copy in which `streams` are added or replaced."""
         return self._replace(streams={**self.streams, **streams})
+
+
+class Issue(NamedTuple):
+    """Something doubtful about a translation or its input."""
+
+    kind: str  # A stable name for programs, such as `number` or `length_limit`.
+    message: str  # For people. It follows a place, as in "Line 3: ".
 
 
 class SpecialIds(NamedTuple):

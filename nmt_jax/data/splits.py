@@ -30,7 +30,7 @@ def held_out(source_keys: np.ndarray, near_keys: np.ndarray, count: int) -> np.n
 
 
 def held_out_by_first_release(source_keys: np.ndarray, memory_keys: np.ndarray | None, count: int) -> np.ndarray:
-    """Repeats the split of release 0.1.0, for a run of that release that has lost its prepared data. Never change it."""
+    """Repeats the split of release 0.1.0, for one of its runs that has lost its prepared data. Never change it."""
     if memory_keys is None:
         marked = source_keys < np.partition(source_keys, count)[count]
     else:

@@ -139,7 +139,7 @@ def alignment_in_rows(alignments: Sequence[np.ndarray], source: Stream, target: 
 
 
 def pair_lengths(pairs: Mapping[str, Sequences]) -> np.ndarray:
-    """Returns the [pairs, 2] lengths of source and target. The longest source counts, or if there is none, the target."""
+    """Returns the [pairs, 2] lengths of source and target. The longest source counts, or with none, the target."""
     target_lengths = pairs[TARGET].lengths
     source_lengths = [sequences.lengths for name, sequences in pairs.items() if streams.role_of(name) == SOURCE]
     return np.stack([functools.reduce(np.maximum, source_lengths or [target_lengths]), target_lengths], axis=1)

@@ -29,7 +29,7 @@ class Matches(NamedTuple):
 
 
 def find(examples: Sequence[Example], prepared: epath.Path, config: DataConfig, record: Mapping[str, Any]) -> Matches:
-    """Marks the `examples` whose source is that of a pair which the run kept for training. `record` is its data.json."""
+    """Marks the `examples` whose source is that of a pair which the run trained on. `record` is its data.json."""
     manifest, texts = Manifest.read(prepared), _split_texts(examples, config)
     exact_keys, near_keys = np.fromiter(map(text_key, texts), np.uint64), near_copy_keys(texts)
     exact, near = np.zeros((2, len(texts)), bool)
