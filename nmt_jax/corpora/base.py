@@ -73,6 +73,10 @@ class RecordLayout:
     allows_word_lists: bool = True  # Whether a row from Python may give a field as a list of words.
     allows_integers: bool = False  # Whether a row from Python may give a field, such as a label, as an integer.
 
+    def fields(self, options: ReadOptions) -> tuple[str, ...]:
+        """Returns the columns to read."""
+        return options.fields or self.default_fields
+
 
 PAIR_LAYOUT = RecordLayout(("source", "target"), (2,), "two strings", allows_word_lists=False)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_LONGEST_NUMBER = 64  # Characters. A SHA-256 hash has as many.
+_MAX_NUMBER_LENGTH = 64  # That of a SHA-256 hash.
 _MONTHS = "jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
 _NUMBER = re.compile(
     rf"""(?ix)
@@ -23,7 +23,7 @@ _COMPOUND_KEY = re.compile(r"\w[._/:]\w|[a-z][A-Z]")
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, a date, a time or a hash, in any usual spelling."""
     cell = cell.strip()
-    return len(cell) <= _LONGEST_NUMBER and any(map(str.isdigit, cell)) and bool(_NUMBER.fullmatch(cell))
+    return len(cell) <= _MAX_NUMBER_LENGTH and any(map(str.isdigit, cell)) and bool(_NUMBER.fullmatch(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -37,12 +37,13 @@ def share_of_numbers(column: Sequence[str]) -> float:
 
 
 def are_numbers(column: Sequence[str]) -> bool:
-    """Whether most cells are, since a column of scores may have a title or a remark in it."""
+    """Whether most cells are numbers. A column of scores may have a title or a remark in it."""
     return share_of_numbers(column) > 0.5
 
 
 def are_row_numbers(column: Sequence[str]) -> bool:
-    numbers = [int(cell) for cell in column if cell.strip().isdecimal() and len(cell) <= _LONGEST_NUMBER]
+    """Whether the cells are consecutive integers."""
+    numbers = [int(cell) for cell in column if cell.strip().isdecimal() and len(cell) <= _MAX_NUMBER_LENGTH]
     return len(numbers) == len(column) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 

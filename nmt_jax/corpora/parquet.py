@@ -4,56 +4,63 @@ Parquet stores a repeated value once, so a tiny file can stand for any amount of
 size of the largest value is known.
 """
 
-import dataclasses
 import datetime
 import decimal
 import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.columns import is_side_title
-from nmt_jax.corpora.json_records import NumberedRecord
-from nmt_jax.corpora.keyed import keyed_examples
+from nmt_jax.corpora import columns, named_fields
+from nmt_jax.corpora.base import Format, ReadOptions, Record, RecordLayout
+from nmt_jax.corpora.named_fields import NumberedObject
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.records import Example
 
 _BATCH_ROWS = 256
 _BATCH_BYTES = 2**26
-_LARGEST_GROUP = 2**30  # Bytes, unpacked.
+_MAX_GROUP_BYTES = 2**30  # Unpacked.
 _VALUE_BYTES = 16  # What a value counts for beside its text, so that endless empty rows meet the limit too.
 _REMEDY = "If its rows really repeat so much, save it as JSON Lines."
 
 
-@dataclasses.dataclass(frozen=True)
-class Parquet:
-    name: str
-    options: ReadOptions
+def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
+    def is_needed(title: str) -> bool:
+        return title.lower() == "translation" or columns.is_side_title(title, options)
 
-    def __iter__(self) -> Iterator[Example]:
-        def is_needed(column: str) -> bool:
-            return column.lower() == "translation" or is_side_title(column, self.options)
-
-        return keyed_examples(self.name, read_parquet_records(self.name, is_needed), self.options, "row")
+    return named_fields.to_pairs(name, _read_rows(name, is_needed), options, "row")
 
 
-def read_parquet_records(name: str, is_needed: Callable[[str], bool]) -> Iterator[NumberedRecord]:
-    """Each row, with numbers and dates as text. The first has None for the other columns, for messages to list."""
+def read_records(name: str, options: ReadOptions, layout: RecordLayout) -> Iterator[Record]:
+    fields = layout.fields(options)
+
+    def is_needed(title: str) -> bool:
+        return any(columns.by_name([field], [title]) for field in fields)
+
+    return named_fields.to_records(name, _read_rows(name, is_needed), fields, "row")
+
+
+FORMAT = Format("Parquet", (".parquet",), read_pairs, read_records)
+
+
+def _read_rows(name: str, is_needed: Callable[[str], bool]) -> Iterator[NumberedObject]:
+    """Yields the needed columns of each row. The first row has None for the others, so that messages can list them."""
     import pyarrow
 
     with reading.open_bytes(name) as stream:
         size, unpacked = stream.seek(0, os.SEEK_END), 0
         try:
-            for number, row in enumerate(_Reader(name, stream, size, is_needed).rows(), 1):  # type: ignore[arg-type]
-                unpacked += _length(row)
+            for number, row in enumerate(_BoundedReader(name, stream, size, is_needed).rows(), 1):  # type: ignore[arg-type]
+                unpacked += _text_length(row)
                 reading.check_unpacked(name, unpacked, size, _REMEDY)
                 yield number, _as_text(row)
         except (pyarrow.ArrowException, ValueError, OverflowError) as error:
             raise UserError(f"{name}: {str(error).rstrip('.')}. It must be Parquet with columns of text.") from None
 
 
-class _Reader:
+class _BoundedReader:
+    """Reads rows in batches that are sized from the metadata, so that none can expand past `_BATCH_BYTES`."""
+
     def __init__(self, name: str, stream: IO[bytes], size: int, is_needed: Callable[[str], bool]) -> None:
         import pyarrow.parquet
 
@@ -78,18 +85,18 @@ class _Reader:
             yield unread
             return
         for index in range(len(groups)):
-            batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // self._largest_row(index)))
+            batch_rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // self._max_row_bytes(index)))
             for batch in self._file.iter_batches(batch_rows, [index], self._columns, use_threads=False):
                 for row in batch.to_pylist():
                     yield unread | row
                     unread = {}
 
-    def _largest_row(self, group_index: int) -> int:
+    def _max_row_bytes(self, group_index: int) -> int:
         """An upper bound on the bytes that one row of a row group gives, but for text that is stored in full."""
         group, row_bytes = self._file.metadata.row_group(group_index), 1
-        if sum(group.column(leaf).total_uncompressed_size for leaf in self._leaves) > _LARGEST_GROUP:
+        if sum(group.column(leaf).total_uncompressed_size for leaf in self._leaves) > _MAX_GROUP_BYTES:
             raise UserError(
-                f"{self._name}: a row group unpacks to more than the limit of {_LARGEST_GROUP >> 30} GB. "
+                f"{self._name}: a row group unpacks to more than the limit of {_MAX_GROUP_BYTES >> 30} GB. "
                 "Save it with smaller row groups."
             )
         for leaf in self._leaves:
@@ -111,7 +118,7 @@ class _Reader:
         return row_bytes
 
     def _longest_in_dictionary(self, group_index: int, path: str) -> int:
-        """Read in its encoded form, the first row comes with the whole dictionary."""
+        """Returns the size of a column's longest value. One dictionary-encoded row brings the whole dictionary."""
         import pyarrow
         import pyarrow.compute
 
@@ -125,16 +132,16 @@ class _Reader:
         return pyarrow.compute.max(pyarrow.compute.binary_length(values)).as_py() or 0
 
 
-def _length(value: Any) -> int:
+def _text_length(value: Any) -> int:
     if isinstance(value, str | bytes):
         return len(value)
     if isinstance(value, dict | list):
-        return sum(map(_length, value.values() if isinstance(value, dict) else value))
+        return sum(map(_text_length, value.values() if isinstance(value, dict) else value))
     return 0
 
 
 def _as_text(value: Any) -> Any:
-    """As the JSON reader gives values: numbers are text, and NaN, which pandas writes for an empty cell, is None."""
+    """Converts numbers and dates to text, as the JSON reader does, and pandas' NaN for an empty cell to None."""
     if isinstance(value, str | bool | None):
         return value
     if isinstance(value, dict):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io import reading
 
 log = logging.getLogger(__name__)
@@ -300,7 +300,8 @@ class Parser:
         except UnicodeError:
             raise UserError(
                 f"{self._name}, line {line}: this is not {self._codec} text. Correct the charset in the header, "
-                "convert the file with msgconv --to-code=UTF-8, or name its encoding, as in --encoding=cp1252."
+                "convert the file with msgconv --to-code=UTF-8, "
+                f"or name its encoding, as in {argument('encoding', 'cp1252')}."
             ) from None
 
     def _unescaped(self, token: _Token) -> str:

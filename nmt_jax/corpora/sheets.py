@@ -1,7 +1,7 @@
 """The sheets of an Excel workbook, as rows of text.
 
 openpyxl's public rows include every absent row and cell up to the last one, which may be billions. So this uses the
-parser beneath them, which gives only what the file holds.
+private parser beneath them, which gives only what the file holds. No other module touches openpyxl.
 """
 
 import contextlib
@@ -14,13 +14,13 @@ import zipfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nmt_jax.corpora.delimited import MOST_COLUMNS, Row
+from nmt_jax.corpora.tables import MAX_COLUMNS, Row
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 
-SUFFIXES = (".xlsx", ".xlsm")
-_LARGEST, _LARGEST_HELD = 2**30, 2**27  # Bytes, unpacked. All but the sheets is held in memory.
-_LONGEST_GAP = 10  # Of empty rows before a row of text, no more are given.
+_MAX_UNPACKED_BYTES = 2**30
+_MAX_HELD_BYTES = 2**27  # Everything but the sheets, such as the shared strings, is held in memory.
+_MAX_GAP = 10  # At most this many empty rows are yielded before a row of text.
 _REMEDY = "Save it as CSV."
 
 
@@ -28,18 +28,20 @@ _REMEDY = "Save it as CSV."
 class Sheet:
     name: str  # The workbook's, with the sheet's title if there are several.
     is_hidden: bool
-    rows: Callable[[], Iterator[Row]]  # From the top each time that it is called.
+    rows: Callable[[], Iterator[Row]]  # Each call starts from the top.
 
 
 @contextlib.contextmanager
 def open_sheets(name: str) -> Iterator[list[Sheet]]:
+    """Opens a workbook, and yields its sheets of cells."""
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.styles.stylesheet import apply_stylesheet
 
     with reading.open_bytes(name) as stream:
         size = stream.seek(0, os.SEEK_END)
         _check_size(name, zipfile.ZipFile(stream).infolist(), size)
-        with _blaming(name), warnings.catch_warnings(action="ignore"):  # Of styles and the like, which are not read.
+        # openpyxl warns about styles and the like, which are not read.
+        with _reporting_damage(name), warnings.catch_warnings(action="ignore"):
             book = ExcelReader(stream, read_only=True, data_only=True, keep_links=False)
             book.read_manifest()
             book.read_strings()
@@ -58,7 +60,7 @@ def open_sheets(name: str) -> Iterator[list[Sheet]]:
 
 
 class _CellReader:
-    """Counts the text that it gives, since one shared string may fill any number of cells."""
+    """Reads the rows of sheets. It counts their text, since one shared string may fill any number of cells."""
 
     def __init__(self, name: str, book: Any, size: int) -> None:
         self._name, self._book, self._size = name, book, size
@@ -68,7 +70,7 @@ class _CellReader:
         from openpyxl.worksheet._reader import WorkSheetParser
 
         workbook, previous = self._book.wb, 0
-        with _blaming(self._name), self._book.archive.open(part) as source:
+        with _reporting_damage(self._name), self._book.archive.open(part) as source:
             parser = WorkSheetParser(
                 source,
                 self._book.shared_strings,
@@ -79,17 +81,17 @@ class _CellReader:
             )
             for number, cells in parser.parse():
                 parser.row_dimensions.clear()  # It would keep the height of every row.
-                texts = {cell["column"] - 1: text for cell in cells if (text := _shown(cell))}
+                texts = {cell["column"] - 1: text for cell in cells if (text := _cell_text(cell))}
                 if texts:
-                    yield from ((blank, []) for blank in range(max(previous + 1, number - _LONGEST_GAP), number))
-                    yield number, self._spread(texts, number)
+                    yield from ((blank, []) for blank in range(max(previous + 1, number - _MAX_GAP), number))
+                    yield number, self._to_cells(texts, number)
                     previous = number
 
-    def _spread(self, texts: dict[int, str], number: int) -> list[str]:
+    def _to_cells(self, texts: dict[int, str], number: int) -> list[str]:
         """A row's cells, from the texts by column."""
-        if max(texts) >= MOST_COLUMNS or max(map(len, texts.values())) > reading.MAX_LINE_CHARACTERS:
+        if max(texts) >= MAX_COLUMNS or max(map(len, texts.values())) > reading.MAX_LINE_CHARACTERS:
             raise UserError(
-                f"{self._name}, row {number} is past the limit of {MOST_COLUMNS:,} columns, or of "
+                f"{self._name}, row {number} is past the limit of {MAX_COLUMNS:,} columns, or of "
                 f"{reading.MAX_LINE_CHARACTERS:,} characters in a cell. Put one sentence or paragraph in each cell."
             )
         self._characters += sum(map(len, texts.values()))
@@ -100,7 +102,7 @@ class _CellReader:
         return cells
 
 
-def _shown(cell: dict[str, Any]) -> str:
+def _cell_text(cell: dict[str, Any]) -> str:
     """The text of a cell. An error such as #N/A has none."""
     from openpyxl.utils.escape import unescape
 
@@ -118,15 +120,16 @@ def _check_size(name: str, parts: list[zipfile.ZipInfo], size: int) -> None:
     texts = [part for part in parts if part.filename.endswith((".xml", ".rels"))]
     unpacked = sum(part.file_size for part in texts)
     held = sum(part.file_size for part in texts if "worksheets/" not in part.filename)
-    if unpacked > _LARGEST or held > _LARGEST_HELD:
+    if unpacked > _MAX_UNPACKED_BYTES or held > _MAX_HELD_BYTES:
         raise UserError(
-            f"{name} unpacks past the limit of {_LARGEST >> 30} GB, or {_LARGEST_HELD >> 20} MB of text. {_REMEDY}"
+            f"{name} unpacks past the limit of {_MAX_UNPACKED_BYTES >> 30} GB, "
+            f"or {_MAX_HELD_BYTES >> 20} MB of text. {_REMEDY}"
         )
     reading.check_unpacked(name, unpacked, size, _REMEDY)
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, ValueError, TypeError, SyntaxError, OverflowError) as error:

@@ -9,6 +9,7 @@ from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
 
+# Each reason for dropping a pair, with the words that follow "dropped N with".
 REASONS = {
     "empty_side": "an empty side",
     "extra_tab": "more tabs than the other rows",
@@ -33,6 +34,7 @@ REASONS = {
     "dev_near_copy": "a near-copy of a source of the validation set (see data.drop_dev_overlap)",
     "test_near_copy": "a near-copy of a source of data.exclude",
 }
+# Rows with these faults are no pairs at all, so they are left out even of a test set.
 NOT_PAIRS = (
     "repeated_header",
     "no_language",
@@ -41,10 +43,12 @@ NOT_PAIRS = (
     "obsolete",
     "not_translatable",
     "not_equivalent",
-)  # Even in a test set.
+)
 
 
 class DropCounts:
+    """The number of examples read, and for each reason the number dropped and the place of the first."""
+
     def __init__(self) -> None:
         self.read = 0
         self.dropped: collections.Counter[str] = collections.Counter()
@@ -75,6 +79,7 @@ class DropCounts:
         self.first.setdefault(reason, place)
 
     def record(self) -> dict[str, Any]:
+        """Returns the counts as they are stored in JSON."""
         return {"read": self.read, "kept": self.kept, "dropped": dict(self.dropped), "first_dropped": self.first}
 
     def report(self, title: str) -> None:

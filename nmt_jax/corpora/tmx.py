@@ -1,13 +1,12 @@
 """A translation memory in TMX 1.1 to 1.4."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
 
-from nmt_jax.corpora import choosing, inline, xliff_tools, xml
-from nmt_jax.corpora.base import ReadOptions
-from nmt_jax.corpora.language_matching import is_settled, matching_codes
+from nmt_jax.corpora import inline, language_codes, xliff_tools, xml
+from nmt_jax.corpora.base import Format, ReadOptions
+from nmt_jax.corpora.language_codes import is_match_final, language_arguments, matching_codes
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example
 
@@ -15,61 +14,57 @@ _SAMPLE_UNITS = 500  # The languages that are not asked for are chosen from thes
 _MACHINE_USER = "MT!"  # The user name under which tools store raw machine translation.
 
 
-@dataclasses.dataclass(frozen=True)
-class Tmx:
-    name: str
-    options: ReadOptions
+def read_languages(name: str, options: ReadOptions) -> tuple[str, str]:
+    """Returns the source and the target language in which the file is read."""
+    stated_source, available = _scan_languages(name, _SAMPLE_UNITS)
+    return language_codes.choose_direction(name, available, stated_source, options)
 
-    def languages(self) -> tuple[str, str]:
-        """The source and the target language in which the file is read."""
-        stated_source, offered = self._scan(_SAMPLE_UNITS)
-        return choosing.choose(self.name, offered, stated_source, self.options)
 
-    def __iter__(self) -> Iterator[Example]:
-        stated_source, offered = self._scan(_SAMPLE_UNITS)
-        wanted = choosing.choose(self.name, offered, stated_source, self.options)
-        if not all(is_settled(code, offered) for code in wanted):  # A memory may be sorted by language.
-            offered = self._scan(None)[1]
+def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
+    """Yields an example for each <tu>, with placeholders for its inline codes."""
+    stated_source, available = _scan_languages(name, _SAMPLE_UNITS)
+    wanted = language_codes.choose_direction(name, available, stated_source, options)
+    if not all(is_match_final(code, available) for code in wanted):  # A memory may be sorted by language.
+        available = _scan_languages(name, None)[1]
 
-        @functools.lru_cache(1024)
-        def choose_sides(codes: tuple[str, ...]) -> tuple[str, str] | None:
-            known = dict.fromkeys((*offered, *codes))
-            candidates = ([code for code in matching_codes(language, known) if code in codes] for language in wanted)
-            return next(
-                ((source, target) for source, target in itertools.product(*candidates) if source != target), None
-            )
+    @functools.lru_cache(1024)
+    def choose_sides(codes: tuple[str, ...]) -> tuple[str, str] | None:
+        known = dict.fromkeys((*available, *codes))
+        candidates = ([code for code in matching_codes(language, known) if code in codes] for language in wanted)
+        return next(((source, target) for source, target in itertools.product(*candidates) if source != target), None)
 
-        has_pair = False
-        for unit in xml.records(self.name, "tu"):
-            variants = _variants(unit)
-            if not (sides := choose_sides(tuple(variants))):
-                yield Example({SOURCE: "", TARGET: ""}, self.name, unit.sourceline, "no_language")
-                continue
-            has_pair = True
-            source, target = (variants[code] for code in sides)
-            texts = inline.with_placeholders(*(inline.Reader().read(side.find("{*}seg")) for side in (source, target)))
-            fault = "fuzzy" if _is_unreviewed(unit, source, target) else ""
-            yield Example({SOURCE: texts[0], TARGET: texts[1]}, self.name, unit.sourceline, fault)
-        if not has_pair:
-            raise UserError(
-                f"{self.name} has no unit in both {' and '.join(wanted)}. It has {', '.join(offered)}: "
-                "name two with --source_lang and --target_lang."
-            )
+    has_pair = False
+    for unit in xml.records(name, "tu"):
+        variants = _variants(unit)
+        if not (sides := choose_sides(tuple(variants))):
+            yield Example({SOURCE: "", TARGET: ""}, name, unit.sourceline, "no_language")
+            continue
+        has_pair = True
+        source, target = (variants[code] for code in sides)
+        texts = inline.with_placeholders(*(inline.Reader().read(side.find("{*}seg")) for side in (source, target)))
+        fault = "fuzzy" if _is_unreviewed(unit, source, target) else ""
+        yield Example({SOURCE: texts[0], TARGET: texts[1]}, name, unit.sourceline, fault)
+    if not has_pair:
+        raise UserError(
+            f"{name} has no unit in both {' and '.join(wanted)}. It has {', '.join(available)}: "
+            f"name two with {language_arguments()}."
+        )
 
-    def _scan(self, max_units: int | None) -> tuple[str, list[str]]:
-        """The source language that the file states, if any, and the languages of its first units."""
-        stated_source, offered = "", dict[str, None]()
-        for element in itertools.islice(xml.records(self.name, "tu", "header", preview=True), max_units):
-            if not stated_source and element.get("srclang", "*all*").lower() != "*all*":
-                stated_source = element.get("srclang")
-            offered.update(dict.fromkeys(_variants(element)))
-        if not offered:
-            raise UserError(f"{self.name} has no <tu> with a <tuv>. Check that it is a TMX file with some units.")
-        return stated_source, list(offered)
+
+def _scan_languages(name: str, max_units: int | None) -> tuple[str, list[str]]:
+    """Returns the source language that the file states, if any, and the languages of its first units."""
+    stated_source, available = "", dict[str, None]()
+    for element in itertools.islice(xml.records(name, "tu", "header", preview=True), max_units):
+        if not stated_source and element.get("srclang", "*all*").lower() != "*all*":
+            stated_source = element.get("srclang")
+        available.update(dict.fromkeys(_variants(element)))
+    if not available:
+        raise UserError(f"{name} has no <tu> with a <tuv>. Check that it is a TMX file with some units.")
+    return stated_source, list(available)
 
 
 def _variants(unit: xml.Element) -> dict[str, xml.Element]:
-    """The first <tuv> in each language."""
+    """Returns the first <tuv> in each language."""
     variants: dict[str, xml.Element] = {}
     for variant in unit.iterchildren("{*}tuv"):
         if code := (variant.get(xml.LANG) or variant.get("lang") or "").strip():
@@ -84,3 +79,6 @@ def _is_unreviewed(unit: xml.Element, *variants: xml.Element) -> bool:
             return (prop.text or "").strip() in xliff_tools.TRADOS_DRAFTS
     last_authors = (element.get("changeid") or element.get("creationid") for element in (unit, *variants))
     return _MACHINE_USER in last_authors
+
+
+FORMAT = Format("TMX", (".tmx",), read_pairs, read_languages=read_languages, xml_root="tmx")

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nmt_jax import streams
-from nmt_jax.corpora import choosing, xml
-from nmt_jax.corpora.base import ReadOptions
+from nmt_jax.corpora import language_codes, xml
+from nmt_jax.corpora.base import Format, ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 from nmt_jax.records import SOURCE, TARGET, Example
 
-SGML = (".sgm", ".sgml", ".xml")
+SGML_SUFFIXES = (".sgm", ".sgml", ".xml")
 _TAG = re.compile(r"<(doc|refset|seg)\b([^<>]*)>", re.IGNORECASE)
 _ID = re.compile(r"""\b(?:doc)?id\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+?)(?=\s|/?$))""", re.IGNORECASE)
 _END = re.compile(r"</seg\s*>", re.IGNORECASE)
@@ -21,7 +21,7 @@ _Key = tuple[str, str]  # The ids of a document and of its segment.
 
 
 def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
-    """The key, line and text of each <seg>. WMT's SGML has bare & and <, which no parser takes."""
+    """Yields the key, line and text of each <seg>. WMT's SGML has bare & and <, which no XML parser accepts."""
     document, count = "", 0
     unescape = html.unescape if paths.plain_name(name).suffix == ".xml" else str
     numbered_lines = enumerate(reading.read_lines(name, encoding), 1)
@@ -51,58 +51,53 @@ def segments(name: str, encoding: str) -> Iterator[tuple[_Key, int, str]]:
 
 
 def lines(name: str, encoding: str) -> Iterator[str]:
-    """Those of a text, or the segments of one side of a test set."""
+    """Returns the lines of a text file, or the segments of an SGML file."""
     if paths.plain_name(name).suffix in (".sgm", ".sgml"):
         return (text for _, _, text in segments(name, encoding))
     return reading.read_lines(name, encoding)
 
 
-@dataclasses.dataclass(frozen=True)
-class Sgml:
-    """Segments are paired by their ids. One file may have several references."""
-
-    names: Sequence[str]
-    options: ReadOptions
-
-    def __iter__(self) -> Iterator[Example]:
-        references: dict[_Key, list[str]] = collections.defaultdict(list)
-        for name in self.names[1:]:
-            for key, _, text in segments(name, self.options.encoding):
-                references[key].append(text)
-        for key, line, text in segments(self.names[0], self.options.encoding):
-            if not (own := references.pop(key, None)):
-                raise self._unpaired(f"{self.names[0]}, line {line}", key)
-            yield _example(text, own, self.names[0], line)
-        for key in references:
-            raise self._unpaired(self.names[1], key)
-
-    def _unpaired(self, place: str, key: _Key) -> UserError:
-        return UserError(f"{place}: the other side has no segment {key[1]} of {key[0]!r}. Give both sides of one set.")
+def read_sgml_pairs(files: Sequence[str], options: ReadOptions) -> Iterator[Example]:
+    """Pairs the segments of a source file with those of the others, by id. One file may hold several references."""
+    references: dict[_Key, list[str]] = collections.defaultdict(list)
+    for name in files[1:]:
+        for key, _, text in segments(name, options.encoding):
+            references[key].append(text)
+    for key, line, text in segments(files[0], options.encoding):
+        if key not in references:
+            raise _unpaired_error(f"{files[0]}, line {line}", key)
+        yield _make_example(text, references.pop(key), files[0], line)
+    if references:
+        raise _unpaired_error(files[1], next(iter(references)))
 
 
-@dataclasses.dataclass(frozen=True)
-class WmtXml:
-    name: str
-    options: ReadOptions
-
-    def __iter__(self) -> Iterator[Example]:
-        wanted: tuple[str, str] | None = None
-        for document in xml.records(self.name, "doc"):
-            sides = [side for side in document if xml.name_of(side) in ("src", "ref")]
-            codes = [side.get("lang", "") for side in sides]
-            if len(sides) > 1:
-                wanted = wanted or choosing.choose(self.name, codes, codes[0], self.options)
-            chosen = (
-                [choosing.find(code, codes, ()) for code in wanted] if wanted else [codes[0] if codes else "", None]
-            )
-            sources, targets = ([side for side in sides if side.get("lang", "") == code] for code in chosen)
-            texts = [{seg.get("id"): "".join(seg.itertext()) for seg in side.iter("{*}seg")} for side in targets]
-            for seg in (sources or sides)[0].iter("{*}seg") if sides else ():
-                own = [found[seg.get("id")] for found in texts if seg.get("id") in found] or [""]
-                example = _example("".join(seg.itertext()), own, self.name, seg.sourceline)
-                yield example if sources and targets else dataclasses.replace(example, fault="no_language")
+def _unpaired_error(place: str, key: _Key) -> UserError:
+    document, segment = key
+    return UserError(f"{place}: the other side has no segment {segment} of {document!r}. Give both sides of one set.")
 
 
-def _example(source: str, references: Sequence[str], file: str, line: int) -> Example:
+def read_xml_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
+    """Yields each source segment of WMT's XML with all its references in the target language."""
+    direction: tuple[str, str] | None = None
+    for document in xml.records(name, "doc"):
+        sides = [side for side in document if xml.name_of(side) in ("src", "ref")]
+        if not sides:
+            continue
+        codes = [side.get("lang", "") for side in sides]
+        if not direction and len(sides) > 1:
+            direction = language_codes.choose_direction(name, codes, codes[0], options)
+        chosen = [language_codes.closest_code(code, codes) for code in direction] if direction else [codes[0], None]
+        sources, targets = ([side for side in sides if side.get("lang", "") == code] for code in chosen)
+        target_texts = [{seg.get("id"): "".join(seg.itertext()) for seg in side.iter("{*}seg")} for side in targets]
+        for seg in (sources or sides)[0].iter("{*}seg"):
+            references = [texts[seg.get("id")] for texts in target_texts if seg.get("id") in texts]
+            example = _make_example("".join(seg.itertext()), references or [""], name, seg.sourceline)
+            yield example if sources and targets else dataclasses.replace(example, fault="no_language")
+
+
+def _make_example(source: str, references: Sequence[str], file: str, line: int) -> Example:
     names = [TARGET, *streams.stream_names(TARGET, len(references))[1:]]
     return Example({SOURCE: source, **dict(zip(names, references, strict=True))}, file, line)
+
+
+FORMAT = Format("WMT XML", (), read_xml_pairs, xml_root="dataset")

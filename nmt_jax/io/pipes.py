@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from nmt_jax.errors import UserError
+from nmt_jax.io import paths
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,11 @@ def is_pipe(name: str) -> bool:
 def is_descriptor(name: str) -> bool:
     """Whether `name` stands for a file that the shell has opened, as those of `<(command)` and `/dev/stdin` do."""
     return name == "/dev/stdin" or name.startswith(("/dev/fd/", "/proc/self/fd/"))
+
+
+def is_anonymous(name: str) -> bool:
+    """Whether `name` is a pipe or a descriptor with no suffix to tell its format."""
+    return not paths.plain_name(name).suffix and (is_pipe(name) or is_descriptor(name))
 
 
 @contextlib.contextmanager

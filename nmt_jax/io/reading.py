@@ -18,7 +18,7 @@ from typing import IO, Any
 import webencodings
 from etils import epath
 
-from nmt_jax.errors import UserError, suggest
+from nmt_jax.errors import UserError, argument, suggest
 from nmt_jax.io import line_ends, pipes
 from nmt_jax.io.downloads import download
 from nmt_jax.io.paths import ARCHIVES, COMPRESSIONS, file_name, is_url, path, split_member, zstd
@@ -150,7 +150,9 @@ def find_encoding(label: str) -> webencodings.Encoding:
         known = webencodings.lookup(label)
         return known if known and known.name != "replacement" else webencodings.Encoding(label, codecs.lookup(label))
     except (LookupError, ValueError):
-        raise UserError(f"--encoding: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis.") from None
+        raise UserError(
+            f"{argument('encoding')}: {label!r} is no known encoding. Try utf-8, cp1252 or shift_jis."
+        ) from None
 
 
 _UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the error can name their line
@@ -165,7 +167,7 @@ def is_plainly_utf8(start: bytes) -> bool:
 def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Iterator[str]:
     """Yields the text of `stream` in chunks, as they arrive. A byte order mark overrides `encoding`.
 
-    An empty `encoding` is UTF-8, for a file that --encoding does not cover.
+    An empty `encoding` is UTF-8, for a file whose encoding the user cannot set.
     """
     stated = find_encoding(encoding or "utf-8")
     first = stream.read1(1 << 16)
@@ -175,7 +177,8 @@ def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Ite
     chunks, used = webencodings.iter_decode(byte_chunks, stated, errors="nmt_jax.mark")
     if used.name != "utf-8" and is_plainly_utf8(first):
         raise UserError(
-            f"{name} is UTF-8, but --encoding says {encoding}. Save every file as UTF-8, and leave that flag out."
+            f"{name} is UTF-8, but {argument('encoding')} says {encoding}. "
+            "Save every file as UTF-8, and leave that out."
         )
     line_feeds, returns, has_nul = 0, 0, False
 
@@ -183,8 +186,8 @@ def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Ite
         return 1 + (line_feeds + text.count("\n") or returns + text.count("\r"))
 
     def remedy(example: str) -> str:
-        flag = f", or name its encoding, as in --encoding={example}" if encoding else ""
-        return f"Save the file as UTF-8{flag}."
+        alternative = f", or name its encoding, as in {argument('encoding', example)}" if encoding else ""
+        return f"Save the file as UTF-8{alternative}."
 
     for chunk in chunks:
         decodable, undecodable, _ = chunk.partition(_UNDECODABLE)

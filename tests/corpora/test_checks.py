@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora import CorpusSpec, read_pairs
 from nmt_jax.corpora.checks import CorpusChecks
 from nmt_jax.io import reading
 from nmt_jax.records import Direction
@@ -71,7 +71,7 @@ def test_drift_is_found_near_its_line(warnings, line, shift):
     ],
 )
 def test_sound_corpora_get_no_warning(warnings, names, languages):
-    corpus = open_corpus(",".join(str(helpers.shared(name)) for name in names.split(",")), ReadOptions())
+    corpus = read_pairs(CorpusSpec.parse(",".join(str(helpers.shared(name)) for name in names.split(","))))
     assert (
         warnings(*zip(*((own.source, own.target) for own in corpus if not own.drop_reason), strict=True), languages)
         == []

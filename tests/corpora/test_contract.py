@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
@@ -63,7 +63,9 @@ def zipped(name, content):
 def read(folder, contents, tally=None, encoding="utf-8"):
     for name, content in contents.items():
         (folder / name).write_bytes(content)
-    corpus = open_corpus(",".join(str(folder / name) for name in contents), ReadOptions("en", "de", encoding))
+    corpus = read_pairs(
+        CorpusSpec.parse(",".join(str(folder / name) for name in contents), ReadOptions("en", "de", encoding))
+    )
     return [(example.source, example.target) for example in (tally or DropCounts()).usable(corpus)]
 
 
@@ -95,7 +97,7 @@ def test_every_line_is_kept_or_counted(tmp_path):
     ("contents", "message"),
     [
         ({"a.en": b"1\n2\n3\n4\n", "a.de": b"1\n2\n3\n"}, r"a.en has 4 lines but .*a.de has 3"),
-        ({"a.tsv": b"a\tb\nSize\tGr\xf6\xdfe\n"}, r"a.tsv, line 2: .*--encoding"),
+        ({"a.tsv": b"a\tb\nSize\tGr\xf6\xdfe\n"}, r"a.tsv, line 2: .*encoding='cp1252'"),
         ({"a.tsv": b"one;eins\n"}, "no tab"),
         ({"a.tsv": b"a\t" + b"b" * 1_100_000}, "line 1: longer than the limit"),
         ({"a.tsv.gz": gzip.compress(b"a\tb\n" * 100)[:-12]}, "Check that it is whole"),
@@ -121,7 +123,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, contents, message):
 )
 def test_a_header_is_told_from_a_pair(tmp_path, text, expected):
     (tmp_path / "a.tsv").write_text(text)
-    assert [(pair.source, pair.target) for pair in open_corpus(str(tmp_path / "a.tsv"), ReadOptions())] == expected
+    assert [(pair.source, pair.target) for pair in read_pairs(CorpusSpec.parse(str(tmp_path / "a.tsv")))] == expected
 
 
 def test_utf8_is_not_misread_as_another_encoding(tmp_path):

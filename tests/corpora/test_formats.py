@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from nmt_jax import api
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
@@ -29,7 +29,7 @@ def read(tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         run.tally = DropCounts()
-        corpus = open_corpus(str(tmp_path / name), ReadOptions(source, target, **options))
+        corpus = read_pairs(CorpusSpec.parse(str(tmp_path / name), ReadOptions(source, target, **options)))
         return [(example.source, example.target) for example in run.tally.usable(corpus)]
 
     return run
@@ -138,7 +138,7 @@ def test_a_memory_is_streamed(tmp_path):
     def peak(count):
         (file := tmp_path / "a.tmx").write_text(tmx(*({"en": f"a{n}", "de": "b"} for n in range(count))))
         tracemalloc.start()
-        assert sum(1 for _ in open_corpus(str(file), ReadOptions())) == count
+        assert sum(1 for _ in read_pairs(CorpusSpec.parse(str(file)))) == count
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     assert peak(2000)[0] * 2 > peak(20_000)[0]
@@ -264,13 +264,13 @@ def test_wmt_xml_has_several_references(tmp_path):
     sides = ("src", "en", "a &amp; b"), ("ref", "de", "A"), ("ref", "de", "B"), ("hyp", "de", "no")
     inner = "".join(f'<{tag} lang="{code}"><p><seg id="1">{text}</seg></p></{tag}>' for tag, code, text in sides)
     (file := tmp_path / "a.xml").write_text(f"<dataset><collection><doc>{inner}</doc></collection></dataset>")
-    assert [list(own.streams.values()) for own in open_corpus(str(file), ReadOptions())] == [["a & b", "A", "B"]]
+    assert [list(own.streams.values()) for own in read_pairs(CorpusSpec.parse(str(file)))] == [["a & b", "A", "B"]]
 
 
 def test_wmt_sgml_is_its_plain_text():
     def pairs(*names):
         corpus = ",".join(str(helpers.shared(f"wmt/newstest2014{name}")) for name in names)
-        return [(own.source.strip(), own.target.strip()) for own in open_corpus(corpus, ReadOptions())]
+        return [(own.source.strip(), own.target.strip()) for own in read_pairs(CorpusSpec.parse(corpus))]
 
     assert pairs("-deen-src.en.sgm", "-deen-ref.de.sgm") == pairs(".en", ".de") == pairs("-deen-src.en.sgm", ".de")
 

@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from nmt_jax.corpora import ReadOptions, open_corpus, sheets
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs, sheets
 from nmt_jax.corpora.fields import read_records
 from nmt_jax.errors import UserError
 
@@ -17,7 +17,7 @@ MEGABYTE = 2**20
 
 
 def read(file):
-    return [(pair.line, pair.source, pair.target) for pair in open_corpus(str(file), ReadOptions())]
+    return [(pair.line, pair.source, pair.target) for pair in read_pairs(CorpusSpec.parse(str(file)))]
 
 
 def refusal_and_peak(file, task=""):
@@ -26,7 +26,7 @@ def refusal_and_peak(file, task=""):
     tracemalloc.start()
     try:
         with pytest.raises(UserError) as refusal:
-            for _ in read_records(str(file), options) if task else open_corpus(str(file), options):
+            for _ in read_records(str(file), options) if task else read_pairs(CorpusSpec.parse(str(file), options)):
                 pass
         return str(refusal.value), tracemalloc.get_traced_memory()[1]
     finally:
@@ -132,7 +132,7 @@ def test_an_array_on_one_line_is_streamed(tmp_path):
     def peak(count):
         (file := tmp_path / "a.json").write_text(json.dumps([{"source": "a" * 500, "target": "b"}] * count))
         tracemalloc.start()
-        assert sum(1 for _ in open_corpus(str(file), ReadOptions())) == count
+        assert sum(1 for _ in read_pairs(CorpusSpec.parse(str(file)))) == count
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     assert peak(500)[0] * 2 > peak(5000)[0]

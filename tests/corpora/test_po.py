@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from nmt_jax.corpora import ReadOptions, open_corpus, plurals, po_syntax, stated_languages
+from nmt_jax.corpora import CorpusSpec, ReadOptions, plurals, po_syntax, read_languages, read_pairs
 from nmt_jax.errors import UserError
 from tests import gettext_tools, helpers
 
@@ -21,7 +21,7 @@ def header(language="de", charset="UTF-8", plural_forms=""):
 def pairs(tmp_path):
     def read(content, **options):
         (file := tmp_path / "a.po").write_bytes(content.encode() if isinstance(content, str) else content)
-        examples = open_corpus(str(file), ReadOptions(**options))
+        examples = read_pairs(CorpusSpec.parse(str(file), ReadOptions(**options)))
         return [example.fault or (example.source, example.target) for example in examples]
 
     return read
@@ -189,9 +189,9 @@ def test_a_catalogue_in_another_script_is_not_read(pairs, tmp_path):
     content = header("sr_RS@latin") + 'msgid "Dog" msgstr "Pas"'
     assert pairs(content, target_lang="sr-Latn") == [("Dog", "Pas")]
     assert pairs(content, source_lang="sr@latin", target_lang="en") == [("Pas", "Dog")]
-    assert stated_languages(str(tmp_path / "a.po"), ReadOptions()) == ("", "sr-Latn-RS")
+    assert read_languages(CorpusSpec.parse(str(tmp_path / "a.po"))) == ("", "sr-Latn-RS")
     for options in ({"target_lang": "sr"}, {"target_lang": "sr-Cyrl"}, {"source_lang": "sr"}):
-        with pytest.raises(UserError, match=r"_lang=sr-Latn-RS\."):
+        with pytest.raises(UserError, match=r"_lang='sr-Latn-RS'\."):
             pairs(content, **options)
 
 
@@ -201,8 +201,8 @@ def test_a_named_pipe_is_opened_once_for_its_language_and_its_pairs(tmp_path):
     content, results = header("cs", "ISO-8859-2") + 'msgid "Open" msgstr "Otevřít"', []
 
     def read():
-        results.append(stated_languages(str(pipe), ReadOptions()))
-        results.extend(example.target for example in open_corpus(str(pipe), ReadOptions()))
+        results.append(read_languages(CorpusSpec.parse(str(pipe))))
+        results.extend(example.target for example in read_pairs(CorpusSpec.parse(str(pipe))))
 
     (reader := threading.Thread(target=read, daemon=True)).start()
     pipe.write_bytes(content.encode("iso8859-2"))

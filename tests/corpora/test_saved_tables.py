@@ -15,12 +15,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nmt_jax.corpora import ReadOptions, open_corpus, split_files, stated_languages
-from nmt_jax.corpora.base import Record
+from nmt_jax.cli.flags import as_flag
+from nmt_jax.corpora import CorpusSpec, ReadOptions, Record, read_languages, read_pairs, with_checked_labels
 from nmt_jax.corpora.fields import read_records
-from nmt_jax.corpora.fields.labels import with_checked_labels
 from nmt_jax.corpora.tally import DropCounts
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, spelling_arguments
 from nmt_jax.io import reading
 
 PAIRS = [("A dog runs.", "Ein Hund rennt."), ("Go.", "Geh."), ("Two men sit.", "Zwei Männer sitzen."), ("Hi", "Hallo")]
@@ -31,12 +30,19 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="It needs named
 
 
 def read(name, *languages, **options):
-    corpus = open_corpus(str(name), ReadOptions(*languages, **options))
+    corpus = read_pairs(CorpusSpec.parse(str(name), ReadOptions(*languages, **options)))
     return [(example.source, example.target) for example in DropCounts().usable(corpus)]
 
 
 def read_cells(name, task="classification", fields=()):
     return [list(record.cells) for record in read_records(str(name), ReadOptions(task=task, fields=fields))]
+
+
+@pytest.fixture
+def flag_spelling():
+    """Makes messages spell arguments as flags, as on the command line."""
+    with spelling_arguments(as_flag):
+        yield
 
 
 def write(file, content):
@@ -144,15 +150,15 @@ def test_an_array_reads_as_json_loads_reads_it_wherever_a_chunk_ends(tmp_path_fa
     records = [{"source": source, "n": [1.5e10, True, None], "target": target} for source, target in pairs]
     content = "[" + " " * padding + json.dumps(records, ensure_ascii=ascii_only)[1:]
     file = write(tmp_path_factory.getbasetemp() / "chunks.json", content)
-    assert [(pair.source, pair.target) for pair in open_corpus(str(file), ReadOptions())] == pairs
+    assert [(pair.source, pair.target) for pair in read_pairs(CorpusSpec.parse(str(file)))] == pairs
 
 
 def test_records_know_their_lines_and_a_missing_field_is_counted(tmp_path):
     file = write(tmp_path / "a.jsonl", '\n{"source": "a"}\n\n{"source": "b", "target": "c"}\n\n')
-    faults = [(example.line, example.drop_reason) for example in open_corpus(str(file), ReadOptions())]
+    faults = [(example.line, example.drop_reason) for example in read_pairs(CorpusSpec.parse(str(file)))]
     assert faults == [(1, "empty_side"), (2, "missing_field"), (3, "empty_side"), (4, ""), (5, "empty_side")]
     file = write(tmp_path / "a.json", json.dumps(RECORDS, indent=1))
-    assert [example.line for example in open_corpus(str(file), ReadOptions())] == [2, 6, 10, 14]
+    assert [example.line for example in read_pairs(CorpusSpec.parse(str(file)))] == [2, 6, 10, 14]
 
 
 @pytest.mark.parametrize(
@@ -200,7 +206,7 @@ def test_numbers_beside_one_text_are_a_side_only_if_stated(tmp_path, suffix):
     rows = [["id", "en"], *([number, source] for number, (source, _) in enumerate(PAIRS))]
     file = write_table(tmp_path / f"a{suffix}", rows)
     for languages in ((), ("en",)):
-        with pytest.raises(UserError, match="--columns"):
+        with pytest.raises(UserError, match=r"(give|with) columns"):
             read(file, *languages)
     assert read(file, columns=("id", "en"))[1] == ("1", "Go.")
 
@@ -267,6 +273,7 @@ def test_a_label_that_is_spelt_two_ways_is_pointed_out(caplog):
 
 
 @pytest.mark.parametrize("suffix", TABLES)
+@pytest.mark.usefixtures("flag_spelling")
 def test_a_glossary_that_begins_with_two_codes_gets_advice_that_works(tmp_path, suffix):
     terms = [("it", "es"), ("dog", "Hund")]
     with pytest.raises(UserError, match="put a row with the titles `source` and `target` above it") as refusal:
@@ -281,6 +288,7 @@ def test_a_glossary_that_begins_with_two_codes_gets_advice_that_works(tmp_path, 
     ("name", "content"),
     [("a.tsv", b"size\tGr\xf6\xdfe\n"), ("a.jsonl", b'{"a": "b"}'), ("a.doc", b"x"), ("a.tsv", b"1\tone\n2\ttwo\n")],
 )
+@pytest.mark.usefixtures("flag_spelling")
 def test_no_advice_on_a_glossary_names_a_flag_or_a_key(tmp_path, name, content):
     with pytest.raises(UserError) as refusal:
         read(write(tmp_path / name, content), "en", "de", is_glossary=True)
@@ -304,7 +312,8 @@ def test_a_path_may_have_commas(tmp_path):
     (tmp_path / "Lee").mkdir()
     source, target = (write(folder / f"a,b.{code}", text) for code, text in (("en", "one"), ("de", "eins")))
     assert read(f"{source},{target}") == [("one", "eins")]
-    assert split_files(f"{source},{target},source2={source}") == ([str(source), str(target)], {"source2": str(source)})
+    spec = CorpusSpec.parse(f"{source},{target},source2={source}")
+    assert (spec.files, spec.stream_files) == ((str(source), str(target)), {"source2": str(source)})
     write_table(folder / "a,b.tsv", PAIRS)
     archive = shutil.make_archive(str(tmp_path / "x,y"), "zip", folder)
     assert read(folder / "a,b.tsv") == PAIRS
@@ -369,7 +378,7 @@ STREAMS = {
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_pipe_is_opened_once(pipe, name, is_named):
     corpus = pipe(STREAMS[name], name if is_named else "")
-    stated_languages(corpus, ReadOptions())
+    read_languages(CorpusSpec.parse(corpus))
     assert read(corpus) == MANY
 
 
@@ -416,7 +425,7 @@ SENTENCES = [(f"The dog {word} runs.", f"Der Hund {word} rennt.") for word in "a
     ],
 )
 def test_columns_that_only_describe_a_pair_are_passed_over(tmp_path, header, row):
-    rows = [row.format(*pair, number=at, label=("ted", "wiki")[at % 2]) for at, pair in enumerate(SENTENCES)]
+    rows = [row.format(*pair, number=index, label=("ted", "wiki")[index % 2]) for index, pair in enumerate(SENTENCES)]
     assert read(write(tmp_path / "a.csv", "\n".join(filter(None, [header, *rows])))) == SENTENCES
 
 

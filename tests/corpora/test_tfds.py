@@ -1,6 +1,9 @@
+"""`tfds:` corpora, built by the real library from toy builders and from a loopback copy of WMT's site."""
+
 import functools
 import gzip
 import http.server
+import inspect
 import io
 import json
 import os
@@ -17,9 +20,10 @@ import pytest
 import tensorflow_datasets as tfds
 from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
+from tensorflow_datasets.core.download import downloader
 from tensorflow_datasets.translate import wmt
 
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs, tfds_patches
 from nmt_jax.errors import Outage, UserError
 from tests import helpers
 
@@ -64,29 +68,31 @@ class ToyReviews(tfds.core.GeneratorBasedBuilder):
 
 def test_a_class_is_read_by_its_name(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    done = cli("read", "tfds:toy_reviews:train", "--config.data.task=classification")
-    assert json.loads(done.out) == {"source": "Fine", "target": "pos"}
-    assert "dropped 1" in done.err
+    output = cli("read", "tfds:toy_reviews:train", "--config.data.task=classification")
+    assert json.loads(output.out) == {"source": "Fine", "target": "pos"}
+    assert "dropped 1" in output.err
 
 
 def read(name, source="en", target="de"):
-    return [(example.source, example.target) for example in open_corpus(name, ReadOptions(source, target))]
+    return [
+        (example.source, example.target) for example in read_pairs(CorpusSpec.parse(name, ReadOptions(source, target)))
+    ]
 
 
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
-    asked, resolve = [], socket.getaddrinfo
+    other_hosts, resolve = [], socket.getaddrinfo
 
     def getaddrinfo(host, *arguments, **options):
         if host != "127.0.0.1":
-            asked.append(host)
+            other_hosts.append(host)
             raise socket.gaierror("a test may use loopback only")
         return resolve(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     monkeypatch.setenv("no_proxy", "*")
     yield
-    assert not asked
+    assert not other_hosts
 
 
 @pytest.fixture(autouse=True)
@@ -152,8 +158,8 @@ def bucket(monkeypatch):
             raise OSError("a bucket cannot rename")
 
     fake = Bucket(skip_instance_cache=True)
-    found = {"gcs": fake, "file": fsspec.filesystem("file")}
-    monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", found.__getitem__)
+    filesystems = {"gcs": fake, "file": fsspec.filesystem("file")}
+    monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", filesystems.__getitem__)
     monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/sets")
     return fake
 
@@ -166,7 +172,7 @@ def test_a_set_is_built_and_its_sides_are_picked_by_language(name):
 
 @pytest.mark.parametrize("split", ["train", "train[:1%]", "train[90:110]", "train[-3:]+test", "train[5:5]", "all"])
 def test_splits_and_slices_give_what_tensorflow_datasets_gives(sharded, split, monkeypatch):
-    monkeypatch.setattr("nmt_jax.corpora.tfds._RECORDS_A_READ", 7)
+    monkeypatch.setattr("nmt_jax.corpora.tfds._RECORDS_PER_READ", 7)
     source = [] if split == "train[5:5]" else sharded.as_data_source(split)
     assert read(f"tfds:toy_pairs:{split}") == [(pair["en"].decode(), pair["de"].decode()) for pair in source]
 
@@ -191,7 +197,7 @@ def test_wmt14_is_downloaded_once_and_nothing_is_printed(site, tmp_path, capsys)
 def test_a_build_that_spills_to_disk_has_the_same_order(site, tmp_path, monkeypatch):
     in_memory = read(f"{WMT}:train")
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "other"))
-    monkeypatch.setattr("nmt_jax.corpora.tfds._SHUFFLE_BYTES", 100)
+    monkeypatch.setattr("nmt_jax.corpora.tfds_patches._SHUFFLE_BYTES", 100)
     assert read(f"{WMT}:train") == in_memory
 
 
@@ -238,7 +244,7 @@ def fail_requests(monkeypatch, fault, count):
         return serve(handler)
 
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", answer)
-    monkeypatch.setattr("nmt_jax.corpora.tfds._RETRY_SECONDS", (0, 0, 0, 0))
+    monkeypatch.setattr("nmt_jax.corpora.tfds_patches._RETRY_SECONDS", (0, 0, 0, 0))
     monkeypatch.setattr("urllib3.util.retry.Retry.get_backoff_time", lambda _: 0)
     return requests
 
@@ -374,13 +380,23 @@ def test_mistakes_are_explained(name, message, cli):
     assert not out
 
 
-def test_the_direction_is_never_guessed():
-    with pytest.raises(UserError, match=r"holds de, en\. Name two of them with --source_lang"):
+def test_the_direction_is_never_guessed(cli):
+    assert "holds de, en. Name two of them with --source_lang" in cli("read", f"{WMT}:train", status=2).err
+    with pytest.raises(UserError, match=r"holds de, en\. Name two of them with source_lang"):
         read(f"{WMT}:train", "", "")
+
+
+def test_the_private_names_that_are_patched_still_exist():
+    """If this fails, tensorflow-datasets has moved one of them, and `tfds_patches.py` must follow it."""
+    original = downloader._open_url
+    with tfds_patches.patched():
+        assert downloader._open_url is not original
+    assert downloader._open_url is original
+    assert list(inspect.signature(downloader._Downloader._sync_download).parameters)[:2] == ["self", "url"]
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     for name in [name for name in sys.modules if name.startswith("tensorflow_datasets")]:
         monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(UserError, match=r"nmt-jax\[tfds\].*--train"):
+    with pytest.raises(UserError, match=r"nmt-jax\[tfds\].*give train='SOURCE,TARGET'"):
         read(f"{WMT}:train")

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from nmt_jax.corpora import ReadOptions, open_corpus, stated_languages, wmt, xml
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_languages, read_pairs, wmt, xml
 from nmt_jax.errors import UserError
 from tests.xliff_samples import memoq, memoq_zip, phrase, seg, trados, trados_unit, unit, version1, version2
 
@@ -17,7 +17,7 @@ def read(tmp_path):
 
     def run(content, name="a.xlf", source="", target=""):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        corpus = open_corpus(str(tmp_path / name), ReadOptions(source, target))
+        corpus = read_pairs(CorpusSpec.parse(str(tmp_path / name), ReadOptions(source, target)))
         return [example.drop_reason or (example.source, example.target) for example in corpus]
 
     return run
@@ -246,7 +246,7 @@ def test_a_run_takes_a_language_that_reads_all_of_a_file(read, tmp_path):
         read(files("zh-CN", "zh-TW"))
     for offered, expected in ((("de-DE", "de-AT"), "de"), (("zh-TW", "zh-HK"), "zh-Hant")):
         pairs = read(files(*offered))
-        assert stated_languages(str(tmp_path / "a.xlf"), ReadOptions()) == ("en", expected)
+        assert read_languages(CorpusSpec.parse(str(tmp_path / "a.xlf"))) == ("en", expected)
         assert read(files(*offered), target=expected) == pairs == [("a", code) for code in offered]
 
 
@@ -328,8 +328,8 @@ def test_a_named_pipe_is_opened_once(tmp_path, name, content):
     results = []
 
     def read_pipe():
-        results.append(stated_languages(str(pipe), ReadOptions()))
-        results.append([(example.source, example.target) for example in open_corpus(str(pipe), ReadOptions())])
+        results.append(read_languages(CorpusSpec.parse(str(pipe))))
+        results.append([(example.source, example.target) for example in read_pairs(CorpusSpec.parse(str(pipe)))])
 
     threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
     (reader := threading.Thread(target=read_pipe, daemon=True)).start()

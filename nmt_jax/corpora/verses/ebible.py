@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from machine.corpora import create_versification_ref_corpus
 from machine.scripture import ORIGINAL_VERSIFICATION, VerseRef, book_number_to_id
 
-from nmt_jax.corpora.ranges import RANGE
+from nmt_jax.corpora.aligned import RANGE
 from nmt_jax.corpora.verses.passages import Book, Passage, Piece, Place
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading

@@ -16,16 +16,32 @@ from machine.corpora import ParatextProjectSettingsParserBase, ParatextProjectTe
 from machine.corpora.zip_paratext_project_file_handler import ZipParatextProjectFileHandler
 from machine.scripture import book_id_to_number, book_number_to_id
 
+from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.verses import unclosed, usfm
+from nmt_jax.corpora.verses.aligning import align_books
+from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.passages import Book, Passage
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
+from nmt_jax.records import SOURCE, TARGET, Example
 
 log = logging.getLogger(__name__)
 
 LARGEST_FILE = 50 * 2**20  # Of those that are read.
 LARGEST_ZIP = 2**30  # Unpacked.
 _SETTINGS, _RENDERINGS = "settings.xml", "TermRenderings.xml"
+
+
+def read_pairs(names: Sequence[str], are_projects: Sequence[bool], options: ReadOptions) -> Iterator[Example]:
+    """Yields the verses of two Paratext projects, or of a project and an eBible extract, paired by reference."""
+    source, target = (
+        Paratext(name) if is_project else Extract(name, encoding=options.encoding)
+        for name, is_project in zip(names, are_projects, strict=True)
+    )
+    for row in align_books(source, target):
+        if not row.is_heading and (row.source or row.target):
+            first = (row.sources if row.source else row.targets)[0]
+            yield Example({SOURCE: row.source, TARGET: row.target}, first.file, first.line)
 
 
 class Paratext:
