@@ -39,7 +39,7 @@ class Bucket(http.server.ThreadingHTTPServer):
             **dict.fromkeys(["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"], self.address),
         }
 
-    def about(self, name):
+    def metadata(self, name):
         content, time = self.objects[name], "2020-01-01T00:00:00.000Z"
         return {
             "kind": "storage#object",
@@ -81,9 +81,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     do_GET = do_POST = do_PUT = do_DELETE = answer
 
     def route(self, path):
-        _, found, rest = path.partition(f"/storage/v1/b/{NAME}")
+        _, is_our_bucket, rest = path.partition(f"/storage/v1/b/{NAME}")
         name = urllib.parse.unquote(rest.removeprefix("/o/"))
-        if not found:
+        if not is_our_bucket:
             return 404, "No such bucket"
         if path.startswith("/upload/"):
             return self.upload()
@@ -94,9 +94,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return 400, "This bucket only stores whole objects"
         if name not in self.server.objects:
             return 404, "No such object"
-        return self.unmet(name) or (self.read(name) if self.command == "GET" else self.delete(name))
+        return self.failed_precondition(name) or (self.read(name) if self.command == "GET" else self.delete(name))
 
-    def unmet(self, name):
+    def failed_precondition(self, name):
         generation = str(self.server.generations.get(name, 0))
         if self.query.get("ifGenerationMatch", generation) != generation:
             return 412, "Another generation"
@@ -110,12 +110,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 if slash and self.query.get("delimiter"):
                     folders.add(f"{prefix}{folder}/")
                 else:
-                    items.append(self.server.about(name))
+                    items.append(self.server.metadata(name))
         return {"kind": "storage#objects", "items": items, "prefixes": sorted(folders)}
 
     def read(self, name):
         if self.query.get("alt") != "media":
-            return 200, self.server.about(name)
+            return 200, self.server.metadata(name)
         content, headers = self.server.objects[name], {"x-goog-generation": self.server.generations[name]}
         if "Range" not in self.headers:
             return 200, content, headers
@@ -141,16 +141,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return self.write(self.query["name"], self.body)
         if self.query["uploadType"] == "multipart":
             form = email.message_from_bytes(f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode())
-            _, about, content, _ = self.body.split(b"--" + form.get_boundary().encode())
-            end = b"\r\n" if about.startswith(b"\r\n") else b"\n"
-            name = json.loads(about.partition(2 * end)[2])["name"]
+            _, metadata, content, _ = self.body.split(b"--" + form.get_boundary().encode())
+            end = b"\r\n" if metadata.startswith(b"\r\n") else b"\n"
+            name = json.loads(metadata.partition(2 * end)[2])["name"]
             return self.write(name, content.partition(2 * end)[2].removesuffix(end))
         number = str(next(self.server.numbers))
         self.server.uploads[number] = self.query.get("name") or json.loads(self.body)["name"], bytearray()
         return 200, {}, {"Location": f"http://{self.server.address}/upload/storage/v1/b/{NAME}/o?upload_id={number}"}
 
     def write(self, name, content):
-        if unmet := self.unmet(name):
-            return unmet
+        if failed_precondition := self.failed_precondition(name):
+            return failed_precondition
         self.server.objects[name], self.server.generations[name] = content, next(self.server.numbers)
-        return 200, self.server.about(name)
+        return 200, self.server.metadata(name)

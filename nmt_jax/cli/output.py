@@ -1,4 +1,4 @@
-"""Writes results."""
+"""Formats the results that commands print."""
 
 import json
 from typing import Any
@@ -7,5 +7,5 @@ _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x8
 
 
 def json_line(value: Any) -> str:
-    """Readable JSON that is one line for any program that splits lines."""
+    """Returns readable JSON that stays one line even for a program that splits at Unicode line breaks."""
     return json.dumps(value, ensure_ascii=False).translate(_LINE_BREAKS)

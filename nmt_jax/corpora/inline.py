@@ -36,7 +36,7 @@ class Markup(NamedTuple):
 class Code:
     """Something in a segment that is copied, and not translated."""
 
-    pieces: tuple[Markup | str, ...]  # What a translation must have for it. A string is text.
+    pieces: tuple[Markup | str, ...]  # What to write for it in a translation. A string is literal text.
     key: Hashable = None  # Equal for its counterpart on the other side. An annotation, such as a term's, has none.
     role: Role = "whole"
     link: Hashable = None  # Equal for the start and the end of a pair.
@@ -54,7 +54,7 @@ class Reader:
 
     def __init__(self, tool: Tool | None = None, translate: bool = True) -> None:
         self._tool = tool
-        self._translate: dict[Hashable, bool] = {None: translate}  # By open annotation. The latest one holds.
+        self._translate: dict[Hashable, bool] = {None: translate}  # By open annotation. The innermost one applies.
         self._start_identities: dict[Hashable, str | None] = {}
         self._parts: list[Part] = []
 
@@ -63,7 +63,7 @@ class Reader:
         if element is None:
             return []
         self._add_content(element)
-        return _with_protected_spans_joined(self._parts) if len(self._parts) > 2 else self._parts
+        return _join_protected_spans(self._parts) if len(self._parts) > 2 else self._parts
 
     def _add_content(self, element: Element) -> None:
         self._add_text(element.text)
@@ -99,7 +99,7 @@ class Reader:
         elif name == "em":
             self._close_annotation(("sm", element.get("startRef")), Markup(element, "whole"))
         else:
-            self._parts.append(self._code(name, element))
+            self._parts.append(self._make_code(name, element))
 
     def _add_half(self, name: str, element: Element, role: Role) -> None:
         key = None if xliff_tools.is_ghost_tag(element, role) else (name, self._identity(element, native=""))
@@ -114,8 +114,8 @@ class Reader:
         self._translate.pop(link, None)
         self._parts.append(Code((markup,), None, "end", link))
 
-    def _code(self, name: str, element: Element) -> Code:
-        """The code of an element whose content, if it has any, is not text to translate."""
+    def _make_code(self, name: str, element: Element) -> Code:
+        """Returns the code for an element whose content, if it has any, is not text to translate."""
         pieces = (Markup(element, "whole"),)
         native = "".join(element.itertext()).strip("{}")  # memoQ writes {} in each code for formatting.
         identity = self._identity(element, native)
@@ -132,7 +132,7 @@ class Reader:
         return Code(pieces, (name, identity), role, link)
 
     def _identity(self, element: Element, native: str) -> str | None:
-        """What a code has in common with its counterpart. Tools differ: it is an id, or only the code's content."""
+        """Returns what a code shares with its counterpart on the other side: an id or, in some tools, its content."""
         if xliff_tools.refers_to_locked_content(element):
             return xliff_tools.TRADOS_LOCKED_UNIT  # Each use of locked content has an id of its own.
         if self._tool is Tool.MEMOQ:  # Its ids count the codes of each side from left to right.
@@ -156,7 +156,7 @@ def _split_phrase_tags(text: str) -> list[Part]:
     return [part for part in parts if part]
 
 
-def _with_protected_spans_joined(parts: Sequence[Part]) -> list[Part]:
+def _join_protected_spans(parts: Sequence[Part]) -> list[Part]:
     """Makes one code of an annotation and its content if none of that is translated, so that it cannot come apart."""
     joined: list[Part] = []
     # The link and the index of each start since the last text.
@@ -179,11 +179,12 @@ def _with_protected_spans_joined(parts: Sequence[Part]) -> list[Part]:
 
 
 def plain_text(parts: Sequence[Part]) -> str:
+    """Returns the text that a reader would see, without the codes."""
     return "".join([part if isinstance(part, str) else part.text for part in parts])
 
 
 def with_placeholders(source: Sequence[Part], target: Sequence[Part]) -> tuple[str, str]:
-    """The two texts, in which each code is `{0}`, `{1}` and so on, with the same number on both sides.
+    """Returns the two texts, in which each code is `{0}`, `{1}` and so on, with the same number on both sides.
 
     Annotations are left out. Protected text stays text unless both sides protect it.
     """

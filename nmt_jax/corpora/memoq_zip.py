@@ -15,7 +15,7 @@ SUFFIX = ".mqxlz"
 
 @contextlib.contextmanager
 def open_zip(name: str, stream: IO[bytes]) -> Iterator[tuple[zipfile.ZipFile, zipfile.ZipInfo]]:
-    """Gives the archive, and the entry of its XLIFF document."""
+    """Yields the archive, and the entry of its XLIFF document."""
     remedy = "Export it from memoQ again."
     try:
         with zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read())) as archive:
@@ -33,7 +33,7 @@ def open_zip(name: str, stream: IO[bytes]) -> Iterator[tuple[zipfile.ZipFile, zi
 
 
 def with_document(name: str, zipped: bytes, content: bytes) -> bytes:
-    """The same archive with other content in its document."""
+    """Returns the archive `zipped` with `content` in the place of its XLIFF document."""
     buffer = io.BytesIO()
     with open_zip(name, io.BytesIO(zipped)) as (archive, document), zipfile.ZipFile(buffer, "w") as result:
         for entry in archive.infolist():

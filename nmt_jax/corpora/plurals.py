@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from nmt_jax.text import languages, placeholders
 
-_MOST_FORMS = 100
-_COUNTS = range(1001)  # Those that msgfmt tries a formula on.
+_MAX_FORMS = 100
+_TESTED_COUNTS = range(1001)  # The counts on which msgfmt tests a formula.
 _ONE_AND_OTHER = "nplurals=2; plural=(n != 1);"  # What gettext assumes of a catalogue with no Plural-Forms.
 _ENDS_IN_1, _ENDS_IN_2_TO_4 = "n%10==1 && n%100!=11", "n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20)"
 # The customary formulas, which are those of msginit for the languages that it knows.
@@ -42,7 +42,7 @@ class PluralRule(NamedTuple):
     is_singular_shared: bool  # Whether the form for 1 also serves other counts, such as 0 in French or 21 in Russian.
 
     def source(self, form: int, msgid: str, msgid_plural: str, translation: str = "") -> str:
-        """The source that a form translates. Only the form for 1 can be the singular, `msgid`.
+        """Returns the source that a form translates. Only the form for 1 can be the singular, `msgid`.
 
         Where that form serves other counts too, "One file" would be wrong for them. So it takes the source that has
         as many placeholders as its `translation`, or as `msgid_plural` if there is none yet.
@@ -58,13 +58,13 @@ class PluralRule(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def parse(header: str) -> PluralRule | None:
-    """The rule that a header states, or None if it states none that can be used, as a template does."""
+    """Returns the rule that a header states, or None if it has no usable one, as in a template."""
     nplurals = re.search(r"nplurals\s*=\s*([0-9]{1,9})", header)
     formula = re.search(r"\bplural\s*=([^;\n]*)", header)
-    if not (nplurals and formula) or not 0 < (count := int(nplurals[1])) <= _MOST_FORMS:
+    if not (nplurals and formula) or not 0 < (count := int(nplurals[1])) <= _MAX_FORMS:
         return None
     try:
-        values = list(map(gettext.c2py(formula[1].strip()), _COUNTS))
+        values = list(map(gettext.c2py(formula[1].strip()), _TESTED_COUNTS))
     except (ValueError, SyntaxError, ZeroDivisionError):
         return None
     forms = tuple(value if 0 <= value < count else 0 for value in values)  # As gettext treats a form that is not there.

@@ -20,10 +20,10 @@ DEFAULT_DOMAIN = "messages"
 ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "a": "\a", "b": "\b", "f": "\f", "v": "\v", '"': '"', "\\": "\\"}
 CHARSET = re.compile(r"charset=([^\s;]*)", re.IGNORECASE)
 HEAD_BYTES = 1 << 20  # The charset is looked for in this much of the file.
-_MOST_LINES = 100_000  # Of one entry.
+_MAX_ENTRY_LINES = 100_000
 
 # A backslash at the end of a line joins it to the next, in a string, a comment or a keyword alike.
-_JOIN = "\\\n"
+_LINE_CONTINUATION = "\\\n"
 _TOKEN = re.compile(
     r"""(?P<gap>(?:[ \t\r\f\v\n]++|\\\n)*+)
     (?: (?P<string>"(?:[^"\\\n]++|\\\n|\\(?:\\\n)*+.)*+")
@@ -85,7 +85,7 @@ class Entry:
 
     @property
     def key(self) -> tuple[str, str | None, str]:
-        """What gettext identifies a message by."""
+        """The domain, context and msgid, by which gettext identifies a message."""
         return self.domain, self.context, self.msgid
 
     @property
@@ -123,41 +123,41 @@ def _ascii_compatible_codec(label: str) -> str | None:
 
 
 def decode(name: str, head: bytes, rest: Iterable[bytes], encoding: str) -> tuple[Iterator[str], str]:
-    """The text of a file in pieces, and its codec. `head` is its first `HEAD_BYTES`.
+    """Returns the text of a file in pieces, and its codec. `head` is its first `HEAD_BYTES`.
 
     A byte order mark decides, or else an `encoding` other than UTF-8, or else the header. Bytes that do not decode
     become surrogates, since msgfmt allows them in comments.
     """
-    codec = _codec(name, head, encoding)
+    codec = _choose_codec(name, head, encoding)
     stated = webencodings.Encoding(codec.name, codec)
     pieces, used = webencodings.iter_decode(itertools.chain([head], rest), stated, errors="surrogateescape")
 
-    def checked() -> Iterator[str]:
+    def checked_pieces() -> Iterator[str]:
         try:
             yield from pieces
         except UnicodeError:
             raise UserError(f"{name} is not {used.name} text throughout. Save the file as UTF-8.") from None
 
-    return checked(), used.codec_info.name
+    return checked_pieces(), used.codec_info.name
 
 
-def _codec(name: str, head: bytes, encoding: str) -> codecs.CodecInfo:
-    header_says = header_codec(first_header(head))
+def _choose_codec(name: str, head: bytes, encoding: str) -> codecs.CodecInfo:
+    declared = header_codec(first_header(head))
     if encoding != "utf-8":
         codec = reading.find_encoding(encoding).codec_info
     else:
-        codec = codecs.lookup("utf-8" if header_says in (None, "ascii") else header_says)
+        codec = codecs.lookup("utf-8" if declared in (None, "ascii") else declared)
     if codec.name != "utf-8" and reading.is_plainly_utf8(head + b"\n"):
         # An editor that saves a file as UTF-8 leaves its header as it was.
-        if header_says != "utf-8":
+        if declared != "utf-8":
             log.warning("%s is read as UTF-8, which it is, and not as %s.", name, codec.name)
         return codecs.lookup("utf-8")
     return codec
 
 
 def first_header(head: bytes) -> str:
-    """The first header that states a charset, read before that is known. Its strings are joined but not checked."""
-    ascii_text = head.decode("latin-1").replace(_JOIN, "")
+    """The first header that states a charset, read before that is known. Its strings are joined but not checked_pieces."""
+    ascii_text = head.decode("latin-1").replace(_LINE_CONTINUATION, "")
     strings = r'(?:\s*+"(?:[^"\\\n]++|\\.)*+")++'
     for match in re.finditer(rf'(?<!~ )msgid(?:\s*+"")++\s*+msgstr({strings})', ascii_text):
         header = re.sub(r'"\s*+"', "", match[1]).replace("\\n", "\n").replace("\\r", "\n").replace('"', "\n")
@@ -176,7 +176,7 @@ class _Token(NamedTuple):
 
 
 def _blocks(name: str, pieces: Iterable[str]) -> Iterator[str]:
-    """The same text, cut only after line ends, so that no token is in two blocks."""
+    """Yields the same text, cut only after line ends, so that no token is in two blocks."""
     pending, lines = "", 1
     for piece in pieces:
         pending += piece
@@ -200,14 +200,16 @@ def _tokens(name: str, pieces: Iterable[str]) -> Iterator[_Token]:
         for match in _TOKEN.finditer(block):
             if "\n" in (gap := match["gap"]):
                 line += gap.count("\n")
-                is_obsolete = is_obsolete and "\n" not in gap.replace(_JOIN, "")
+                is_obsolete = is_obsolete and "\n" not in gap.replace(_LINE_CONTINUATION, "")
             kind = match.lastgroup or ""
             if kind == "obsolete":
                 is_obsolete = True
             elif kind != "gap":
                 text = match[kind]
                 start, end = match.span(kind)
-                yield _Token(kind, text.replace(_JOIN, ""), offset + start, offset + end, line, is_obsolete)
+                yield _Token(
+                    kind, text.replace(_LINE_CONTINUATION, ""), offset + start, offset + end, line, is_obsolete
+                )
                 line += text.count("\n")
         offset += len(block)
     yield _Token("end", "", offset, offset, line, False)
@@ -289,7 +291,7 @@ class Parser:
         line, pieces = self._token.line, []
         while self._token.kind == "string":
             token = self._advance_within_entry()
-            pieces.append(self._unescaped(token))
+            pieces.append(self._unescape(token))
             self._end = token.end
         text = "".join(pieces)
         if text.isascii() or not _RAW_BYTE.search(text):
@@ -304,8 +306,8 @@ class Parser:
                 f"or name its encoding, as in {argument('encoding', 'cp1252')}."
             ) from None
 
-    def _unescaped(self, token: _Token) -> str:
-        """The value of a string. A byte above 127 is a surrogate for now, since its character may go on in the next."""
+    def _unescape(self, token: _Token) -> str:
+        """Returns a string's value. A byte above 127 stays a surrogate, since its character may span two strings."""
 
         def character(escape: re.Match[str]) -> str:
             octal, hexadecimal, letter = escape.groups()
@@ -326,10 +328,10 @@ class Parser:
 
     def _advance(self) -> _Token:
         token, self._token = self._token, next(self._tokens)
-        if token.line - self._first_token.line > _MOST_LINES:
+        if token.line - self._first_token.line > _MAX_ENTRY_LINES:
             raise UserError(
                 f"{self._name}, line {self._first_token.line}: an entry has more than the limit of "
-                f"{_MOST_LINES:,} lines. Check that this is a PO file."
+                f"{_MAX_ENTRY_LINES:,} lines. Check that this is a PO file."
             )
         return token
 
@@ -348,6 +350,6 @@ class Parser:
         elif token.kind == "keyword" and token.text not in _KEYWORDS:
             cause = f"{token.text[:40]!r} is no keyword of the PO format"
         else:
-            seen = {"end": "the end of the file", "comment": "a comment"}.get(token.kind, repr(token.text[:40]))
-            cause = f"expected {expected}, but found {seen}"
+            description = {"end": "the end of the file", "comment": "a comment"}.get(token.kind, repr(token.text[:40]))
+            cause = f"expected {expected}, but found {description}"
         return UserError(f"{self._name}, line {token.line}: {cause}. Correct it, and check the file with msgfmt.")

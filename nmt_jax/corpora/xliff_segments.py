@@ -17,6 +17,8 @@ _LINE_WRAP = re.compile(r"(?<=\S)[ \t]*+\n[ \t]++(?=\S)")
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Segment:
+    """One source and its target, as elements and as parsed content, with the status that a CAT tool gave them."""
+
     parent: xml.Element  # The <trans-unit> or the <segment>.
     source: xml.Element | None  # A <source>, or a <mrk mtype="seg"> of the <seg-source>.
     target: xml.Element | None
@@ -33,7 +35,7 @@ class Segment:
 
     @property
     def fault(self) -> str:
-        """Why it is no pair to learn from, as a reason of `Tally`, or "" if it is one."""
+        """Why it is no pair to learn from, as a key of `tally.REASONS`, or "" if it is one."""
         if not self.is_translatable:
             return "not_translatable"
         progress, whole_target = self.status.progress, self.parent.find("{*}target")
@@ -50,11 +52,8 @@ class Segment:
             return "not_translatable" if self.status.is_locked else "untranslated"
         if progress:
             return "" if progress is Progress.CONFIRMED else "fuzzy"
-        return (
-            "fuzzy"
-            if self._is_draft(state, attributes.get("state-qualifier") or self.parent.get("subState", ""))
-            else ""
-        )
+        qualifier = attributes.get("state-qualifier") or self.parent.get("subState", "")
+        return "fuzzy" if self._is_draft(state, qualifier) else ""
 
     def _is_draft(self, state: str, qualifier: str) -> bool:
         if _DRAFT_MARK.search(state):
@@ -89,7 +88,7 @@ def segments_of(unit: xml.Element) -> list[Segment]:
 
 
 def _segments_v1(unit: xml.Element) -> list[Segment]:
-    """A target that is translated as a whole is one segment, however the source is segmented."""
+    """Returns the segments of an XLIFF 1.2 unit. An unsegmented target makes one, however the source is segmented."""
     tool, target = xliff_tools.tool_of(unit), unit.find("{*}target")
     source_marks, target_marks = segment_marks(unit.find("{*}seg-source")), segment_marks(target)
     if source_marks and (target_marks or not inline.plain_text(inline.Reader().read(target)).strip()):
@@ -113,7 +112,7 @@ def _segments_v1(unit: xml.Element) -> list[Segment]:
 
 
 def _segments_v2(unit: xml.Element) -> list[Segment]:
-    """An annotation with translate="yes" overrides the `translate` of its unit, group or file."""
+    """Returns the segments of an XLIFF 2 unit. An annotation with translate="yes" overrides an inherited "no"."""
     translate = inherited(unit, "translate") != "no"
     source_reader, target_reader = inline.Reader(translate=translate), inline.Reader(translate=translate)
     segments = []
@@ -142,7 +141,7 @@ def segment_marks(side: xml.Element | None) -> dict[str, xml.Element]:
 
 
 def languages_of(unit: xml.Element) -> tuple[str, str]:
-    """Those of its file, or else of its own <source> and <target>. One that is not stated is ""."""
+    """Returns a unit's languages: its file's, or else those of its <source> and <target>. One not stated is ""."""
     source = inherited(unit, "source-language", "srcLang") or _language_of_side(unit, "source")
     target = inherited(unit, "target-language", "trgLang") or _language_of_side(unit, "target")
     return source.strip(), target.strip()

@@ -8,7 +8,7 @@ from nmt_jax.corpora.xml import Element
 
 
 class Tool(enum.Enum):
-    """Each with the namespace of its extensions."""
+    """A CAT tool, whose value is the namespace of its extensions."""
 
     TRADOS = "http://sdl.com/FileTypes/SdlXliff/1.0"
     MEMOQ = "MQXliff"
@@ -19,6 +19,8 @@ class Tool(enum.Enum):
 
 
 class Progress(enum.Enum):
+    """How far a segment's translation has come, in terms common to the tools."""
+
     NOT_STARTED = enum.auto()  # A target that copies the source is no translation, and any other is a draft.
     DRAFT = enum.auto()  # Unconfirmed, pre-translated or rejected.
     CONFIRMED = enum.auto()
@@ -83,7 +85,7 @@ def _memoq_progress(unit: Element) -> Progress | None:
 
 
 def _phrase_progress(unit: Element) -> Progress | None:
-    """`m:confirmed` is the number of the workflow step at which a segment was confirmed, or 0."""
+    """Reads Phrase's `m:confirmed`: the workflow step at which the segment was confirmed, or 0."""
     if not (step := unit.get(_PHRASE_CONFIRMED)):
         return None
     if step not in ("0", "false"):

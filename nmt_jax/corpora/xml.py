@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 Element = Any
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 SPACE = "{http://www.w3.org/XML/1998/namespace}space"
-_SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
+_SAFE_OPTIONS: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
 _CHUNK_BYTES = 2**16
 _MAX_RECORD_BYTES = 16 * 2**20
 _MAX_TEXT_BYTES = 256 * 2**20  # Between two tags. Trados embeds the original document there, in base64.
 _MAX_DEPTH = 256
-_TOO_DEEP = "/*" * (_MAX_DEPTH + 1)  # An XPath.
+_TOO_DEEP_XPATH = "/*" * (_MAX_DEPTH + 1)
 # A reference to a control character that XML forbids, in UTF-8 or, with a NUL between its characters, in UTF-16.
 CONTROL_REFERENCE = re.compile(
     rb"&\0?#\0?(?:x\0?(?:0\0?){0,3}(?:[1-8BCEFbcef]|1\0?[\dA-Fa-f])"
@@ -44,13 +44,13 @@ def records(name: str, *tags: str, preview: bool = False) -> Iterator[Element]:
 
     An element is valid only until the next is taken. A `preview` gives no warning, and leaves a pipe to be read again.
     """
-    with _open(name, preview) as stream, _syntax_errors(name):
+    with _open(name, preview) as stream, _reporting_syntax_errors(name):
         first_root, chunks = _read_prolog(_chunks(name, stream, quiet=preview))
         names = [f"{{*}}{tag}" for tag in (name_of(first_root), *tags)]
-        parser = etree.XMLPullParser(events=("start", "end"), tag=names, **_options(first_root))
+        parser = etree.XMLPullParser(events=("start", "end"), tag=names, **_parser_options(first_root))
         root, unfinished, unfinished_bytes = None, None, 0
         for chunk in chunks:
-            _feed(parser, chunk)
+            _feed_parser(parser, chunk)
             finished = []
             for event, element in parser.read_events():
                 if root is None:
@@ -73,17 +73,17 @@ def records(name: str, *tags: str, preview: bool = False) -> Iterator[Element]:
 
 
 def parse(name: str, content: bytes, quiet: bool = False) -> Element:
-    """The root of a whole document."""
-    with _syntax_errors(name):
+    """Parses a whole document, and returns its root."""
+    with _reporting_syntax_errors(name):
         first_root, chunks = _read_prolog(_chunks(name, io.BytesIO(content), quiet))
-        root = etree.fromstring(b"".join(chunks), etree.XMLParser(**_options(first_root)))
+        root = etree.fromstring(b"".join(chunks), etree.XMLParser(**_parser_options(first_root)))
     _check_depth(name, root)
     return root
 
 
 def root_of(name: str) -> str:
     """The name of a file's root element."""
-    with _open(name, preview=True) as stream, _syntax_errors(name):
+    with _open(name, preview=True) as stream, _reporting_syntax_errors(name):
         return name_of(_read_prolog(_chunks(name, stream, quiet=True))[0])
 
 
@@ -103,22 +103,22 @@ def _open(name: str, preview: bool) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def _options(root: Element) -> dict[str, Any]:
-    """`huge_tree` allows a text of over 10 MB, but it weakens libxml2's guard against entity expansion."""
-    return {**_SAFE, "huge_tree": not declares_entities(root)}
+def _parser_options(root: Element) -> dict[str, Any]:
+    """Returns parser options. `huge_tree` allows texts over 10 MB, but weakens the guard against entity bombs."""
+    return {**_SAFE_OPTIONS, "huge_tree": not declares_entities(root)}
 
 
 def _read_prolog(chunks: Iterator[bytes]) -> tuple[Element, Iterator[bytes]]:
     """Parses, under libxml2's strict limits, as far as the root's start tag. Returns the root, and all chunks again."""
-    parser, consumed = etree.XMLPullParser(events=("start",), **_SAFE), []
+    parser, consumed = etree.XMLPullParser(events=("start",), **_SAFE_OPTIONS), []
     while True:  # The last chunk closes the parser, which fails if there is no root.
         consumed.append(next(chunks))
-        _feed(parser, consumed[-1])
+        _feed_parser(parser, consumed[-1])
         for _, root in parser.read_events():
             return root, itertools.chain(consumed, chunks)
 
 
-def _feed(parser: Any, chunk: bytes) -> None:
+def _feed_parser(parser: Any, chunk: bytes) -> None:
     if chunk:
         parser.feed(chunk)
     else:
@@ -134,7 +134,7 @@ def _prune(root: Element, unfinished: Element | None) -> None:
 
 
 def _check_depth(name: str, root: Element) -> None:
-    if too_deep := root.xpath(_TOO_DEEP):
+    if too_deep := root.xpath(_TOO_DEEP_XPATH):
         raise _depth_error(name, too_deep[0].sourceline)
 
 
@@ -145,7 +145,7 @@ def _depth_error(name: str, line: int) -> UserError:
 
 
 def _chunks(name: str, stream: IO[bytes], quiet: bool) -> Iterator[bytes]:
-    """The bytes in parts, of which only the last is empty.
+    """Yields the bytes in chunks, of which only the last is empty.
 
     Trados writes Word's control characters as references, which XML forbids. They become hyphens or spaces.
     """
@@ -181,7 +181,7 @@ def _allowed_reference(match: re.Match[bytes]) -> bytes:
 
 
 @contextlib.contextmanager
-def _syntax_errors(name: str) -> Iterator[None]:
+def _reporting_syntax_errors(name: str) -> Iterator[None]:
     try:
         yield
     except etree.XMLSyntaxError as error:

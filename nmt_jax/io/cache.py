@@ -1,4 +1,4 @@
-"""The cache of downloads, prepared corpora and compiled programs. It is private to its user, and bounded."""
+"""The cache of downloads, corpora and compiled programs. It is private to its user, and bounded."""
 
 import contextlib
 import math
@@ -39,9 +39,9 @@ class _Entry(NamedTuple):
 
 
 def cache_folder() -> Path:
-    """`NMT_JAX_CACHE`, or the platform's cache folder, with a private subfolder for each section.
+    """Returns `NMT_JAX_CACHE`, or the platform's cache folder, with a private subfolder for each section.
 
-    Code that adds a download or a corpus calls `prune`. This does so once a day, for the rest.
+    It also prunes the cache once a day, since not all code that adds to it calls `prune`.
     """
     root = _root()
     with contextlib.suppress(OSError):  # A read-only home is an error only for what cannot do without the cache.
@@ -67,7 +67,7 @@ def max_bytes() -> float:
 
 
 def lock_of(entry: Path) -> filelock.BaseFileLock:
-    """Hold it while making or opening `entry`, which is then safe from `prune`."""
+    """Returns the lock to hold while making or opening `entry`. No process prunes a locked entry."""
     return filelock.FileLock(entry.with_name(f"{entry.name}.lock"))
 
 
@@ -119,7 +119,7 @@ def _entries() -> Iterator[_Entry]:
 
 
 def _remove(entry: Path) -> bool:
-    """Whether `entry` is gone. One that another process is making stays."""
+    """Removes `entry` unless another process holds its lock, and says whether it is gone."""
     try:
         if entry.parent.name in ("compiled", "filled"):
             entry.unlink()

@@ -31,22 +31,22 @@ class _Copy(NamedTuple):
     sha256: str
 
 
-_pinned: list[dict[str, _Copy]] = []  # The copies that each open `same_versions` block has used, by URL.
+_copies_in_use: list[dict[str, _Copy]] = []  # The copies that each open `same_versions` block has used, by URL.
 
 
 @contextlib.contextmanager
 def same_versions() -> Iterator[None]:
     """Within the block each URL is checked once, so a job that opens it several times reads one version."""
-    _pinned.append(_pinned[-1] if _pinned else {})
+    _copies_in_use.append(_copies_in_use[-1] if _copies_in_use else {})
     try:
         with cache.pinning():
             yield
     finally:
-        _pinned.pop()
+        _copies_in_use.pop()
 
 
 def download(name: str) -> Path:
-    """A local copy of what is at the URL `name` now. If the server cannot be reached, an earlier copy serves."""
+    """Returns a current local copy of the URL `name`, or an earlier one if the server cannot be reached."""
     return _current_copy(name).file
 
 
@@ -57,27 +57,30 @@ def content_hash(name: str) -> str:
 
 def in_use() -> list[Path]:
     """The entries of the cache that the present `same_versions` block has read."""
-    return [copy.file.parent for pinned in _pinned[-1:] for copy in list(pinned.values())]
+    return [copy.file.parent for copies in _copies_in_use[-1:] for copy in list(copies.values())]
 
 
 def _current_copy(name: str) -> _Copy:
     name = url_secrets.redact(name)
-    url, pinned = url_secrets.revealed(name), _pinned[-1] if _pinned else {}
-    if url in pinned and pinned[url].file.exists():
-        return pinned[url]
+    url, copies = url_secrets.revealed(name), _copies_in_use[-1] if _copies_in_use else {}
+    if url in copies and copies[url].file.exists():
+        return copies[url]
     entry = cache.cache_folder() / "downloads" / hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
     cache.pin(entry)
     with cache.lock_of(entry):
         if entry.is_file():  # A copy with no record of its version cannot be checked.
             entry.unlink()
-        pinned[url] = copy = _refresh(name, url, entry)
+        copies[url] = copy = _refresh(name, url, entry)
         cache.mark_used(entry)
     cache.prune(in_use=[entry])
     return copy
 
 
 def _refresh(name: str, url: str, entry: Path) -> _Copy:
-    """`entry` is a folder with one file, named `VERSION-SHA256`, so one rename replaces the content and its record."""
+    """Downloads `url` into the folder `entry`, unless the copy there is current.
+
+    The folder has one file, named `VERSION-SHA256`, so a single rename replaces the content and its record.
+    """
     earlier = sorted(entry.glob("[!.]*-*"), key=lambda file: file.stat().st_mtime)
     cached = _Copy(earlier[-1], earlier[-1].name.partition("-")[2]) if earlier else None
     try:
@@ -122,8 +125,10 @@ def _version(headers: Any) -> str:
     etag, modified = headers.get("ETag"), headers.get("Last-Modified")
     modified_at, sent_at = (email.utils.parsedate_tz(text or "") for text in (modified, headers.get("Date")))
     # A date counts whole seconds, so it misses a second change within the same one.
-    settled = modified_at and sent_at and email.utils.mktime_tz(modified_at) < email.utils.mktime_tz(sent_at) - 1
-    if not (etag or settled):
+    is_date_reliable = (
+        modified_at and sent_at and email.utils.mktime_tz(modified_at) < email.utils.mktime_tz(sent_at) - 1
+    )
+    if not (etag or is_date_reliable):
         return ""
     return hashlib.sha256(repr((etag, modified, headers.get("Content-Length"))).encode()).hexdigest()[:16]
 

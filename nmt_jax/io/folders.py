@@ -35,16 +35,16 @@ def replacing_folder(folder: epath.Path, old_files: Collection[str], manifests: 
     try:
         with _staging_for(folder) as staging:
             yield epath.Path(staging)
-            ours = {name for name in (*old_files, *_journal_of(folder)) if (folder / name).exists()}
+            our_files = {name for name in (*old_files, *_journal_of(folder)) if (folder / name).exists()}
             new_files = set(files_in(epath.Path(staging)))
-            if taken := sorted(name for name in new_files - ours if (folder / name).exists()):
-                raise UserError(f"{folder / taken[0]} is not from nmt-jax, and would be replaced. Move it away.")
+            if clashes := sorted(name for name in new_files - our_files if (folder / name).exists()):
+                raise UserError(f"{folder / clashes[0]} is not from nmt-jax, and would be replaced. Move it away.")
             if paths.in_bucket(folder):
-                _update(folder, epath.Path(staging), new_files, ours, manifests)
+                _update_file_by_file(folder, epath.Path(staging), new_files, our_files, manifests)
                 return
             with writing.signals_held():
-                if not _swap(Path(folder), staging, ours):
-                    _update(folder, epath.Path(staging), new_files, ours, manifests)
+                if not _try_swap(Path(folder), staging, our_files):
+                    _update_file_by_file(folder, epath.Path(staging), new_files, our_files, manifests)
     except OSError as error:
         if any(map(writing.is_partial, Path(str(error.filename)).parts)):
             error.filename = os.fspath(folder)
@@ -59,7 +59,7 @@ def is_vacant(folder: epath.Path) -> bool:
 
 
 def entries_of(folder: epath.Path) -> list[epath.Path]:
-    """What `folder` holds, if it exists. A bucket's `is_dir` would take a failure of the network for a no."""
+    """Lists `folder`, or returns [] if it is missing. In a bucket, `is_dir` would hide a network failure."""
     try:
         return list(folder.iterdir())
     except (FileNotFoundError, NotADirectoryError):
@@ -106,26 +106,27 @@ def remove_files(folder: epath.Path, names: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def _staging_for(folder: epath.Path) -> Iterator[Path]:
-    """An empty folder from which files reach `folder` by a rename: beside it if that can be, or else inside it."""
+    """Yields an empty folder from which a rename reaches `folder`: beside it if possible, or else inside it."""
     if paths.in_bucket(folder):
-        place = Path(tempfile.gettempdir())
+        parent = Path(tempfile.gettempdir())
     elif folder.exists() and (os.path.ismount(folder) or not os.access(folder.parent, os.W_OK)):
-        place = Path(folder)
+        parent = Path(folder)
     else:
-        (place := Path(folder.parent)).mkdir(parents=True, exist_ok=True)
-    with writing.partial_in(place) as staging:
+        parent = Path(folder.parent)
+        parent.mkdir(parents=True, exist_ok=True)
+    with writing.partial_in(parent) as staging:
         is_new = not (paths.in_bucket(folder) or folder.exists())
         staging.mkdir(0o777 if is_new else 0o700)
         yield staging
 
 
-def _swap(folder: Path, staging: Path, ours: Collection[str]) -> bool:
+def _try_swap(folder: Path, staging: Path, our_files: Collection[str]) -> bool:
     """Puts `staging` in the place of `folder` in one step, and says whether that could be done."""
     if not folder.exists():
         staging.rename(folder)
         return True
     entries = list(folder.rglob("*"))
-    our_entries = {folder / part for name in ours for part in (PurePosixPath(name), *PurePosixPath(name).parents)}
+    our_entries = {folder / part for name in our_files for part in (PurePosixPath(name), *PurePosixPath(name).parents)}
     if sys.platform != "linux" or not our_entries.issuperset(entries) or any(map(Path.is_symlink, entries)):
         return False
     if staging.parent != folder.parent or Path.cwd().is_relative_to(folder):  # A shell would be left in the old one.
@@ -138,23 +139,24 @@ def _swap(folder: Path, staging: Path, ours: Collection[str]) -> bool:
     return exchange is not None and exchange(*arguments) == 0
 
 
-def _update(
-    folder: epath.Path, staging: epath.Path, new_files: set[str], ours: set[str], manifests: Sequence[str]
+def _update_file_by_file(
+    folder: epath.Path, staging: epath.Path, new_files: set[str], our_files: set[str], manifests: Sequence[str]
 ) -> None:
-    writing.write_json(folder / _JOURNAL, {"files": sorted(new_files | ours)})
-    move_files(staging, folder, sorted(new_files - ours - set(manifests)))  # The old folder is still whole.
-    for name in (name for name in manifests if name in ours):
+    """Replaces the files one at a time. The manifests go first and return last, so no reader accepts a mix."""
+    writing.write_json(folder / _JOURNAL, {"files": sorted(new_files | our_files)})
+    move_files(staging, folder, sorted(new_files - our_files - set(manifests)))  # The old folder is still whole.
+    for name in (name for name in manifests if name in our_files):
         if name in new_files and not paths.in_bucket(folder):
             writing.copy_permissions(Path(folder / name), Path(staging / name))
         (folder / name).unlink()
-    remove_files(folder, sorted(ours - new_files))
-    move_files(staging, folder, sorted((new_files & ours) - set(manifests)))
+    remove_files(folder, sorted(our_files - new_files))
+    move_files(staging, folder, sorted((new_files & our_files) - set(manifests)))
     move_files(staging, folder, [name for name in manifests if name in new_files])
     (folder / _JOURNAL).unlink()
 
 
 def _journal_of(folder: epath.Path) -> list[str]:
-    """The files that an interrupted update had taken over."""
+    """The files that an interrupted update had clashes over."""
     if not (folder / _JOURNAL).exists():
         return []
     listed = set(reading.read_json(folder / _JOURNAL).get("files", ()))

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-_TABLE_SAMPLE = 2**16  # Characters.
+_TABLE_SAMPLE_CHARACTERS = 2**16
 _LONE_CR = re.compile(r"\r(?![\r\n])")
 
 
@@ -31,16 +31,17 @@ def with_lf_ends(chunks: Iterator[str], longest_line: int, separators: str, may_
 
 
 def _is_enough(start: str, separators: str, may_wait: bool) -> bool:
+    """Whether the start of a file suffices to tell how its lines end."""
     if "\n" not in start:
         return False
     if separators:
-        return len(start) > _TABLE_SAMPLE
+        return len(start) > _TABLE_SAMPLE_CHARACTERS
     first_line, _, rest = start.partition("\n")
     return not may_wait or bool(rest.strip()) or "\r" not in first_line.rstrip("\r")
 
 
 def _lines_end_in_cr(start: str, is_whole: bool) -> bool:
-    """Plain text does if it has no LF, or several CRs and only the LF that an editor adds at the end."""
+    """Whether plain text has CRs and no LF, or several CRs and only the LF that an editor adds at the end."""
     first_line, line_feed, rest = start.partition("\n")
     if not line_feed:
         return "\r" in first_line
@@ -48,7 +49,7 @@ def _lines_end_in_cr(start: str, is_whole: bool) -> bool:
 
 
 def _rows_end_in_cr(start: str, separators: str) -> bool:
-    """A table does if CRs outnumber its LFs, which may lie in quoted cells, and stand between whole rows."""
+    """Whether a table's CRs stand between whole rows and outnumber its LFs, which may lie in quoted cells."""
     text = start.rstrip()
     if "\n" not in start or not any(separator in text for separator in separators):
         return _lines_end_in_cr(start, is_whole=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def preserve_root_logger() -> Iterator[None]:
-    """Orbax logs through absl, which configures the root logger if that has no handler."""
+    """Stops absl, through which Orbax logs, from configuring a root logger that has no handler."""
     if logging.root.handlers or not logging.lastResort:
         yield
         return

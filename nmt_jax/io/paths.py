@@ -29,11 +29,11 @@ COMPRESSIONS: dict[str, Callable[..., Any]] = {
     ".zstd": zstd.open,
 }
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_MOST_COMMAS = 16  # In the path of one file.
+_MAX_COMMAS = 16  # In the path of one file.
 
 
 def path(name: str | epath.PathLike) -> epath.Path:
-    """A path as the user typed it. A shell leaves `~` alone after `--flag=` or a comma."""
+    """Returns a local or bucket path. It expands `~`, which a shell leaves alone after `=` or a comma."""
     if os.fspath(name).startswith("gs://"):
         if not importlib.util.find_spec("gcsfs"):
             raise UserError(f'{name}: a gs:// path needs gcsfs. Run pip install "nmt-jax[gcs]".')
@@ -43,7 +43,7 @@ def path(name: str | epath.PathLike) -> epath.Path:
 
 
 def in_bucket(file: epath.PathLike) -> bool:
-    """A bucket has no append, rename, lock or memory map, but it writes each file whole or not at all."""
+    """Whether `file` is in a bucket, which has no append, rename, lock or memory map, but writes atomically."""
     return "://" in os.fspath(file)
 
 
@@ -56,13 +56,14 @@ def is_url(name: str) -> bool:
 
 
 def split_member(name: str) -> tuple[str, str]:
-    """`ARCHIVE#MEMBER` as its two parts. Any other name has no member."""
+    """Splits `ARCHIVE#MEMBER`. For any other name, the member is ""."""
     archive, _, member = name.rpartition("#")
     without_query = archive.partition("?")[0] if is_url(archive) else archive
     return (archive, member) if without_query.lower().endswith(ARCHIVES) else (name, "")
 
 
 def file_name(name: str) -> PurePath:
+    """Returns the path that names a file's content: an archive's member, a URL's path, or the name itself."""
     name = split_member(name)[1] or name
     return PurePath(urllib.parse.urlsplit(name).path if is_url(name) else name)
 
@@ -74,10 +75,10 @@ def plain_name(name: str) -> PurePath:
 
 
 def split_at_commas(names: str) -> list[str]:
-    """The parts of `A,B` or `A,ROLE=B`. A comma in the path of a local file that exists parts nothing."""
+    """Splits `A,B` or `A,ROLE=B`, but not at a comma in the path of a local file that exists."""
     parts, files, start = names.split(","), [], 0
     while start < len(parts):
-        longest_first = range(min(len(parts), start + 1 + _MOST_COMMAS), start + 1, -1)
+        longest_first = range(min(len(parts), start + 1 + _MAX_COMMAS), start + 1, -1)
         end = next((end for end in longest_first if _is_local_file(",".join(parts[start:end]))), start + 1)
         files.append(",".join(parts[start:end]))
         start = end

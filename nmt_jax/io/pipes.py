@@ -51,7 +51,7 @@ def is_anonymous(name: str) -> bool:
 
 @contextlib.contextmanager
 def previewing() -> Iterator[None]:
-    """A pipe that is opened in this block stays open, and its next reader starts from its first byte again."""
+    """Keeps what is read from pipes opened in this block, so that their next reader starts from the first byte."""
     token = _is_previewing.set(True)
     try:
         yield
@@ -60,6 +60,7 @@ def previewing() -> Iterator[None]:
 
 
 def open_pipe(name: str) -> IO[bytes]:
+    """Opens a pipe at its first byte, replaying what previews have read."""
     file = Path(name).expanduser()
     status = file.stat()
     identity = status.st_dev, status.st_ino

@@ -25,10 +25,11 @@ from nmt_jax.io.paths import ARCHIVES, COMPRESSIONS, file_name, is_url, path, sp
 
 log = logging.getLogger(__name__)
 
-MAX_LINE_CHARACTERS = 1_000_000  # characters
-_MOST_UNPACKED_A_BYTE, _ANY_UNPACKED = 800, 2**24  # Text unpacks to some 3 to 50 times its size.
+MAX_LINE_CHARACTERS = 1_000_000
+_MAX_COMPRESSION_RATIO = 800  # Real text unpacks to some 3 to 50 times its size.
+_ALWAYS_ALLOWED_BYTES = 2**24  # Up to this unpacked size, any ratio is accepted.
 _NEED_SEEKING = (*ARCHIVES, ".p8z", ".xlsx", ".xlsm", ".parquet")
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile)
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -71,7 +72,7 @@ def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, m
 
 @contextlib.contextmanager
 def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
-    """Open a path, a URL or `ARCHIVE#MEMBER`, decompressed according to its suffix."""
+    """Opens a path, a URL or `ARCHIVE#MEMBER`, decompressed according to its suffix."""
     outer, member = split_member(name := with_only_member(name))
     if not member and file_name(name).name.lower().endswith(ARCHIVES):
         raise UserError(f"{name} is an archive. Name the file inside it, as in {name}#FILE.")
@@ -85,12 +86,12 @@ def open_bytes(name: str) -> Iterator[io.BufferedIOBase]:
         if decompress := COMPRESSIONS.get(file_name(name).suffix.lower()):
             stream = stack.enter_context(decompress(stream))
             if size and not member:
-                _look_ahead(stream, packed, name)
-        yield stream if stream is packed else io.BufferedReader(_Unpacked(stream, name, size), 1 << 16)
+                _check_for_bomb(stream, packed, name)
+        yield stream if stream is packed else io.BufferedReader(_BoundedUnpacker(stream, name, size), 1 << 16)
 
 
 def with_only_member(name: str) -> str:
-    """A zip of one file stands for that file."""
+    """Returns `ARCHIVE#MEMBER` for a zip that holds one file, and any other name unchanged."""
     if split_member(name)[1] or file_name(name).suffix.lower() != ".zip":
         return name
     with open_archive(name) as stream:
@@ -103,20 +104,22 @@ def check_unpacked(
     name: str, unpacked: int, packed: int, remedy: str = "If it really is text, unpack it first."
 ) -> None:
     """Refuses a file of `packed` bytes that gives far more than real text compresses to. 0 is an unknown size."""
-    if packed and unpacked > max(_ANY_UNPACKED, _MOST_UNPACKED_A_BYTE * packed):
-        raise UserError(f"{name} unpacks to more than the limit of {_MOST_UNPACKED_A_BYTE} times its size. {remedy}")
+    if packed and unpacked > max(_ALWAYS_ALLOWED_BYTES, _MAX_COMPRESSION_RATIO * packed):
+        raise UserError(f"{name} unpacks to more than the limit of {_MAX_COMPRESSION_RATIO} times its size. {remedy}")
 
 
-def _look_ahead(stream: IO[bytes], packed: IO[bytes], name: str) -> None:
-    """Unpacks for as long as the file is unlike text, for parsing that much of it would take minutes."""
+def _check_for_bomb(stream: IO[bytes], packed: IO[bytes], name: str) -> None:
+    """Unpacks ahead while the file compresses unlike text, to refuse a bomb before minutes go into parsing it."""
     while stream.read(1 << 22) and 20 * packed.tell() < stream.tell() < 2**30:
         check_unpacked(name, stream.tell(), packed.tell())
     stream.seek(0)
 
 
-class _Unpacked(io.RawIOBase):
+class _BoundedUnpacker(io.RawIOBase):
+    """A decompressing stream that fails once it has given too much for the file's size."""
+
     def __init__(self, stream: io.BufferedIOBase, name: str, size: int) -> None:
-        self._stream, self._name, self._size, self._at = stream, name, size, 0
+        self._stream, self._name, self._size, self._position = stream, name, size, 0
 
     def readable(self) -> bool:
         return True
@@ -125,26 +128,28 @@ class _Unpacked(io.RawIOBase):
         return bool(self._size)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = self._stream.seek(offset, whence)
-        return self._at
+        self._position = self._stream.seek(offset, whence)
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
-        self._at += (count := self._stream.readinto(buffer))
-        check_unpacked(self._name, self._at, self._size)
+        count = self._stream.readinto(buffer)
+        self._position += count
+        check_unpacked(self._name, self._position, self._size)
         return count
 
 
 @contextlib.contextmanager
 def open_archive(name: str) -> Iterator[IO[bytes]]:
-    """The bytes of a path or a URL as they are. What goes wrong in unpacking them is blamed on the file."""
+    """Opens a path or a URL without unpacking it. An error of unpacking in the block is reported as damage to it."""
     try:
         with _open_file(name) as stream:
             yield stream
-    except _DAMAGED as error:
+    except _DAMAGE_ERRORS as error:
         raise UserError(f"Could not read {name}: {error}. Check that it is whole and is what its name says.") from None
 
 
 def find_encoding(label: str) -> webencodings.Encoding:
+    """Looks up an encoding by its web label, or else by Python's name for it."""
     try:
         "".encode(label if webencodings.lookup(label) is None else "utf-8")  # Refuses codecs such as hex.
         known = webencodings.lookup(label)
@@ -155,11 +160,12 @@ def find_encoding(label: str) -> webencodings.Encoding:
         ) from None
 
 
-_UNDECODABLE = "\udc80"  # stands in for bytes that do not decode, so that the error can name their line
+_UNDECODABLE = "\udc80"  # Stands in for bytes that do not decode, so that the error can name their line.
 codecs.register_error("nmt_jax.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def is_plainly_utf8(start: bytes) -> bool:
+    """Whether the whole lines in `start` are valid UTF-8 and not just ASCII."""
     text = start.rpartition(b"\n")[0].decode(errors="replace")
     return not text.isascii() and "\ufffd" not in text and "\0" not in text
 
@@ -209,17 +215,17 @@ def decode_text(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Ite
 
 def decode_lines(stream: io.BufferedIOBase, name: str, encoding: str = "") -> Iterator[str]:
     """Yields each line of a stream as soon as it is complete, so that a pipe's writer can wait for the answer."""
-    return _lines(decode_text(stream, name, encoding), name, separators="", may_wait=stream.seekable())
+    return _split_lines(decode_text(stream, name, encoding), name, separators="", may_wait=stream.seekable())
 
 
 def read_lines(name: str, encoding: str = "", separators: str = "") -> Iterator[str]:
-    """The lines of anything that `open_bytes` opens. For a table, `separators` are what may part its cells."""
+    """Yields the lines of anything that `open_bytes` opens. For a table, `separators` may separate its cells."""
     with open_bytes(name) as stream:
-        yield from _lines(decode_text(stream, name, encoding), name, separators, may_wait=True)
+        yield from _split_lines(decode_text(stream, name, encoding), name, separators, may_wait=True)
 
 
-def _lines(chunks: Iterator[str], name: str, separators: str, may_wait: bool) -> Iterator[str]:
-    """An LF, with any CRs before it, ends a line. A CR alone does so only in a file whose lines all end that way."""
+def _split_lines(chunks: Iterator[str], name: str, separators: str, may_wait: bool) -> Iterator[str]:
+    """Splits text at each LF, with any CRs before it. A lone CR splits only a file whose lines all end that way."""
     number, unfinished = 0, ""
     for chunk in line_ends.with_lf_ends(chunks, MAX_LINE_CHARACTERS, separators, may_wait):
         *lines, unfinished = (unfinished + chunk).split("\n")
@@ -252,6 +258,7 @@ def read_json(file: epath.Path) -> dict[str, Any]:
 
 
 def is_json_with(file: epath.Path, *keys: str) -> bool:
+    """Whether `file` holds a JSON object that has all of `keys`."""
     try:
         return set(keys) <= read_json(file).keys()
     except UserError:

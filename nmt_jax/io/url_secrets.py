@@ -29,7 +29,7 @@ _lock = threading.Lock()
 
 
 def redact(text: str) -> str:
-    """`text` with the public name of each URL in it. Applying it twice changes nothing more."""
+    """Replaces each URL in `text` by its public name. Applying it twice changes nothing more."""
     return _URL.sub(lambda match: _public_name(match[0]), text)
 
 
@@ -39,21 +39,21 @@ def has_hidden_part(name: str) -> bool:
 
 
 def revealed(name: str) -> str:
-    """The URL of which `name` is the public name."""
+    """Returns the whole URL whose public name is `name`."""
     if name not in _urls and _HIDDEN.search(name):
         raise UserError(f"{name} was stored without its password or token. Give the whole address again.")
     return _urls.get(name, name)
 
 
 def _public_name(url: str) -> str:
-    if _HIDDEN.search(url) or _masked(url, "HIDDEN") == url:
+    if _HIDDEN.search(url) or _mask_secrets(url, "HIDDEN") == url:
         return url
     with _lock:
-        names = (_masked(url, f"HIDDEN{number if number > 1 else ''}") for number in itertools.count(1))
+        names = (_mask_secrets(url, f"HIDDEN{number if number > 1 else ''}") for number in itertools.count(1))
         return next(name for name in names if _urls.setdefault(name, url) == url)
 
 
-def _masked(url: str, mask: str) -> str:
+def _mask_secrets(url: str, mask: str) -> str:
     address, mark, query = url.partition("?")
     parameters = []
     for parameter in query.split("&"):

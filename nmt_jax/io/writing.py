@@ -30,7 +30,7 @@ from nmt_jax.io.paths import COMPRESSIONS, in_bucket, path
 
 _PARTIAL = re.compile(r"\.nmt-jax-partial-(?P<host>[\da-f]{8})-(?P<process>\d+)-[\da-f]{8}")
 _DESCRIPTOR_FOLDER = re.compile(r"/dev/fd|/proc/\d+(/task/\d+)?/fd")
-_MOST_LINKS = 40  # As many as Linux follows.
+_MAX_LINKS = 40  # As many as Linux follows.
 _partials_in_use: set[Path] = set()
 
 
@@ -46,8 +46,9 @@ def check_writable(folder: epath.Path, parameter: str) -> None:
                 f"{nearest} is not a folder that can be written to. Give another {argument(parameter.lstrip('-'))}."
             )
         return
+    probe = folder / partial_name()
     try:
-        (probe := folder / partial_name()).write_bytes(b"")
+        probe.write_bytes(b"")
         probe.unlink()
     except Exception as error:  # The bucket's libraries have no common type for a refusal.
         raise UserError(
@@ -70,11 +71,8 @@ def replacing(file: epath.Path) -> Iterator[IO[bytes]]:
         with writer as stream:
             yield stream
     except OSError as error:
-        if (
-            error.errno
-            and not isinstance(error, ConnectionError)
-            and (not error.filename or is_partial(Path(str(error.filename)).name))
-        ):
+        names_no_real_file = not error.filename or is_partial(Path(str(error.filename)).name)
+        if error.errno and names_no_real_file and not isinstance(error, ConnectionError):
             error.filename = os.fspath(file)
         raise
 
@@ -102,7 +100,7 @@ def write_packed(name: str, content: bytes) -> None:
 
 
 def json_bytes(value: Any, indent: int | None = 2) -> bytes:
-    """Readable JSON. The lone surrogates of a file name that is not UTF-8 become escapes, which read back the same."""
+    """Encodes readable JSON. The lone surrogates of a non-UTF-8 file name become escapes that read back the same."""
     return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
@@ -123,7 +121,7 @@ def write_together(contents: Mapping[epath.Path, bytes]) -> None:
 
 
 def destination(file: epath.Path) -> epath.Path:
-    """Where a write to `file` lands: its absolute path with every link followed, which epath's `resolve` is not."""
+    """Returns where a write to `file` lands: its absolute path with every link followed, unlike epath's `resolve`."""
     return file if in_bucket(file) else epath.Path(os.path.realpath(file))
 
 
@@ -132,7 +130,7 @@ def is_stream(file: epath.Path) -> bool:
     link = Path(file).absolute()
     if link.exists() and not link.is_file():
         return True
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         if _DESCRIPTOR_FOLDER.fullmatch(os.path.realpath(link.parent)):
             return True
         if not link.is_symlink():
@@ -142,7 +140,7 @@ def is_stream(file: epath.Path) -> bool:
 
 
 def partial_name() -> str:
-    """A new hidden name for unfinished output. It says which process owns it, so that an orphan can be told."""
+    """Returns a new hidden name for unfinished output. It names its host and process, so orphans can be found."""
     return f".nmt-jax-partial-{_host_key()}-{os.getpid()}-{secrets.token_hex(4)}"
 
 
@@ -198,8 +196,8 @@ def signals_held() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        for held in caught:
-            signal.raise_signal(held)
+        for number in caught:
+            signal.raise_signal(number)
 
 
 @contextlib.contextmanager
@@ -249,7 +247,7 @@ def _renaming(file: Path) -> Iterator[IO[bytes]]:
 
 
 def _overwrite(file: Path, finished: Path) -> None:
-    """For a file that no rename can replace: one in a read-only folder, or one that is mounted into a container."""
+    """Copies over a file that no rename can replace: one in a read-only folder, or mounted into a container."""
     with signals_held(), file.open("r+b") as stream, finished.open("rb") as content:
         if hasattr(os, "posix_fallocate") and (size := finished.stat().st_size):
             old_size = file.stat().st_size

@@ -19,10 +19,10 @@ WORDS = {
 }
 
 
-def text():
+def sound_corpus():
     rng = random.Random(0)
     chosen = [rng.choices(list(WORDS), k=rng.randint(1, 12)) for _ in range(600)]
-    return [" ".join(own) + "." for own in chosen], [" ".join(map(WORDS.get, own)) + "." for own in chosen]
+    return [" ".join(words) + "." for words in chosen], [" ".join(map(WORDS.get, words)) + "." for words in chosen]
 
 
 @pytest.fixture
@@ -41,23 +41,23 @@ def warnings(caplog):
     [
         (lambda s, t: (t, s), "swapped. They seem to be German and English"),
         (lambda s, t: (s, s), "identical in 100%"),
-        (lambda s, t: (s, [own.replace(".", " .") for own in t]), "the target text is tokenised"),
-        (lambda s, t: ([own.replace("ou", "o@@ u") for own in s], t), "the source text is split into subwords"),
-        (lambda s, t: ([own.replace("we", "we&apos;d") for own in s], t), "is escaped"),
+        (lambda s, t: (s, [line.replace(".", " .") for line in t]), "the target text is tokenised"),
+        (lambda s, t: ([line.replace("ou", "o@@ u") for line in s], t), "the source text is split into subwords"),
+        (lambda s, t: ([line.replace("we", "we&apos;d") for line in s], t), "is escaped"),
     ],
 )
 def test_each_fault_has_its_warning_alone(warnings, spoil, message):
-    assert warnings(*text()) == []
-    (found,) = warnings(*spoil(*text()))
-    assert message in found
+    assert warnings(*sound_corpus()) == []
+    (warning,) = warnings(*spoil(*sound_corpus()))
+    assert message in warning
 
 
 @pytest.mark.parametrize(("line", "shift"), [(1, 1), (300, 1), (457, 3)])
 def test_drift_is_found_near_its_line(warnings, line, shift):
-    sources, targets = text()
-    (found,) = warnings(sources[:-shift], targets[: line - 1] + targets[line - 1 + shift :])
-    assert abs(int(re.search(r"about line (\d+)", found)[1]) - line) <= 4
-    assert f"{shift} line(s) above" in found
+    sources, targets = sound_corpus()
+    (warning,) = warnings(sources[:-shift], targets[: line - 1] + targets[line - 1 + shift :])
+    assert abs(int(re.search(r"about line (\d+)", warning)[1]) - line) <= 4
+    assert f"{shift} line(s) above" in warning
 
 
 @pytest.mark.parametrize(
@@ -72,15 +72,13 @@ def test_drift_is_found_near_its_line(warnings, line, shift):
 )
 def test_sound_corpora_get_no_warning(warnings, names, languages):
     corpus = read_pairs(CorpusSpec.parse(",".join(str(helpers.shared(name)) for name in names.split(","))))
-    assert (
-        warnings(*zip(*((own.source, own.target) for own in corpus if not own.drop_reason), strict=True), languages)
-        == []
-    )
+    pairs = [(example.source, example.target) for example in corpus if not example.drop_reason]
+    assert warnings(*zip(*pairs, strict=True), languages) == []
 
 
 def test_drift_in_short_real_sentences(warnings):
     sources, targets = (
         list(reading.read_lines(str(helpers.shared(f"multi30k/val.{code}.gz")))) for code in ("en", "de")
     )
-    (found,) = warnings(sources[:499] + sources[500:], targets[:-1])
-    assert abs(int(re.search(r"about line (\d+)", found)[1]) - 500) <= 5
+    (warning,) = warnings(sources[:499] + sources[500:], targets[:-1])
+    assert abs(int(re.search(r"about line (\d+)", warning)[1]) - 500) <= 5

@@ -1,17 +1,29 @@
-"""Every reader gives the same pairs for a file as people save it as for a clean one."""
+"""The contract of corpus formats. Each entry of `formats.FORMATS` is tested on a file from `WRITERS`."""
 
 import codecs
+import contextlib
+import csv
 import gzip
 import io
 import json
+import random
 import zipfile
+from xml.sax.saxutils import escape
 
+import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
 
-from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
+from nmt_jax.corpora import CorpusSpec, ReadOptions, RecordLayout, formats, read_languages, read_pairs, read_records
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
+
+
+def escape_po(text):
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r")
+
 
 PAIRS = [
     ('"Wait, he said', "Warte"),
@@ -20,7 +32,7 @@ PAIRS = [
     ("NA", "null"),
     ("我今天去学校", "Ich gehe 🙂"),
 ]
-FORMATS = {
+TEXT_LAYOUTS = {
     "aligned": {"a.en": [source for source, _ in PAIRS], "a.de": [target for _, target in PAIRS]},
     "tsv": {"a.tsv": ["\t".join(pair) for pair in PAIRS]},
     "tsv with a header": {"a.tsv": ["ID\tTarget\tSource", *(f"{n}\t{t}\t{s}" for n, (s, t) in enumerate(PAIRS))]},
@@ -31,10 +43,7 @@ FORMATS = {
     "tsv with credits": {"a.txt": ["\t".join([*pair, "CC-BY"]) for pair in PAIRS]},
     "po": {
         "a.po": [
-            f'{key} "{text}"'
-            for pair in PAIRS
-            for key, own in zip(("msgid", "msgstr"), pair, strict=True)
-            for text in [own.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r")]
+            f'{key} "{escape_po(text)}"' for pair in PAIRS for key, text in zip(("msgid", "msgstr"), pair, strict=True)
         ]
     },
     "jsonl": {"a.jsonl": [json.dumps({"source": s, "target": t}, ensure_ascii=False) for s, t in PAIRS]},
@@ -69,10 +78,141 @@ def read(folder, contents, tally=None, encoding="utf-8"):
     return [(example.source, example.target) for example in (tally or DropCounts()).usable(corpus)]
 
 
+SAMPLE = [
+    ("Wait, he said", "Warte, sagte er"),
+    ("a < b & c", "Größe: 5 m²"),
+    ("007", "null"),
+    ("我今天去学校", "Ich gehe 🙂"),
+]
+
+
+def write_delimited(pairs, separator):
+    csv.writer(text := io.StringIO(), delimiter=separator).writerows([("source", "target"), *pairs])
+    return text.getvalue().encode()
+
+
+def write_excel(pairs):
+    book = openpyxl.Workbook()
+    for row in [("source", "target"), *pairs]:
+        book.active.append(row)
+    book.save(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def write_parquet(pairs):
+    table = pyarrow.Table.from_pylist([{"source": source, "target": target} for source, target in pairs])
+    pyarrow.parquet.write_table(table, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def write_lines(lines):
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def write_xml(start, unit, end, pairs):
+    return write_lines([start, *(unit.format(*map(escape, pair)) for pair in pairs), end])
+
+
+# For each format, by name, a function from English-German pairs to the bytes of a file.
+# Where the format has fields, they are named `source` and `target`.
+WRITERS = {
+    "TSV": lambda pairs: write_delimited(pairs, "\t"),
+    "text": lambda pairs: write_delimited(pairs, "\t"),
+    "CSV": lambda pairs: write_delimited(pairs, ","),
+    "Excel": write_excel,
+    "Parquet": write_parquet,
+    "JSON": lambda pairs: write_lines(json.dumps({"source": source, "target": target}) for source, target in pairs),
+    "TMX": lambda pairs: write_xml(
+        '<tmx><header srclang="en"/><body>',
+        '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>',
+        "</body></tmx>",
+        pairs,
+    ),
+    "XLIFF": lambda pairs: write_xml(
+        '<xliff><file source-language="en" target-language="de">',
+        "<trans-unit><source>{}</source><target>{}</target></trans-unit>",
+        "</file></xliff>",
+        pairs,
+    ),
+    "PO": lambda pairs: write_lines(
+        ['msgid "" msgstr "Language: de"', *('msgid "{}" msgstr "{}"'.format(*map(escape_po, pair)) for pair in pairs)]
+    ),
+    "WMT XML": lambda pairs: write_xml(
+        "<dataset>",
+        '<doc><src lang="en"><seg id="1">{}</seg></src><ref lang="de"><seg id="1">{}</seg></ref></doc>',
+        "</dataset>",
+        pairs,
+    ),
+    "list of pairs": lambda pairs: write_lines(map(json.dumps, pairs)),
+}
+PACKINGS = {
+    "plain": lambda name, content: (name, content),
+    "capitals": lambda name, content: (name.upper(), content),
+    "gzip": lambda name, content: (f"{name}.gz", gzip.compress(content)),
+    "zip": lambda name, content: (f"{name}.zip", zipped(name, content)),
+}
+
+
+@pytest.fixture(params=formats.FORMATS, ids=lambda file_format: file_format.name)
+def file_format(request):
+    return request.param
+
+
+@pytest.fixture
+def sample(file_format):
+    """The name and the content of a file that holds SAMPLE."""
+    assert file_format.name in WRITERS, f"Add a function that writes {file_format.name} to WRITERS in {__file__}."
+    suffix = file_format.suffixes[0] if file_format.suffixes else ".xml"
+    return f"a{suffix}", WRITERS[file_format.name](SAMPLE)
+
+
+def save(folder, name, content):
+    (folder / name).write_bytes(content)
+    return CorpusSpec.parse(str(folder / name), ReadOptions("en", "de"))
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_format_gives_its_pairs_however_the_file_is_packed(tmp_path, sample, packing):
+    name, content = PACKINGS[packing](*sample)
+    assert read(tmp_path, {name: content}) == SAMPLE
+
+
+def test_a_format_gives_each_pair_its_own_place_on_every_pass(tmp_path, sample):
+    corpus = read_pairs(save(tmp_path, *sample))
+    examples = list(corpus)
+    assert list(corpus) == examples
+    assert all(example.file for example in examples)
+    assert [example.line for example in examples] == sorted({example.line for example in examples})
+
+
+def test_a_format_reads_a_damaged_file_or_refuses_it_with_a_message(tmp_path, sample):
+    name, content = sample
+    rng = random.Random(0)
+    for _ in range(40):
+        position = rng.randrange(len(content))
+        overwritten = content[:position] + rng.randbytes(1) + content[position + 1 :]
+        for damaged in (content[:position], overwritten):
+            with contextlib.suppress(UserError):
+                read(tmp_path, {name: damaged})
+
+
+def test_a_format_does_all_else_that_it_declares(tmp_path, file_format, sample):
+    spec = save(tmp_path, *sample)
+    assert all(formats.for_suffix(suffix) is file_format for suffix in file_format.suffixes)
+    assert spec.is_translation_memory == bool(file_format.read_languages)
+    if file_format.read_languages:
+        assert read_languages(CorpusSpec.parse(spec.location))[1] == "de"
+    if file_format.read_records:
+        layout = RecordLayout(("source", "target"), (2,), "two strings")
+        assert [tuple(record.cells) for record in read_records(spec, layout)] == SAMPLE
+    if file_format.xml_root:
+        assert read(tmp_path, {"b.xml": sample[1]}) == SAMPLE
+
+
 @pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("form", FORMATS)
-def test_pairs_come_through_unchanged(tmp_path, form, saved):
-    contents = dict(SAVED[saved](name, "\n".join(lines) + "\n") for name, lines in FORMATS[form].items())
+@pytest.mark.parametrize("layout", TEXT_LAYOUTS)
+def test_pairs_come_through_unchanged(tmp_path, layout, saved):
+    contents = dict(SAVED[saved](name, "\n".join(lines) + "\n") for name, lines in TEXT_LAYOUTS[layout].items())
     assert read(tmp_path, contents) == PAIRS
 
 

@@ -36,8 +36,10 @@ def read(tmp_path):
 
 
 def tmx(*units, srclang="en-US", lang="xml:lang", before=""):
-    variants = ("".join(f'<tuv {lang}="{code}"><seg>{text}</seg></tuv>' for code, text in own.items()) for own in units)
-    body = "".join(f"<tu><prop>p</prop>{own}</tu>\n" for own in variants)
+    variants = (
+        "".join(f'<tuv {lang}="{code}"><seg>{text}</seg></tuv>' for code, text in unit.items()) for unit in units
+    )
+    body = "".join(f"<tu><prop>p</prop>{unit}</tu>\n" for unit in variants)
     return f'{before}<tmx version="1.4"><header srclang="{srclang}"/><body>\n{body}</body></tmx>'
 
 
@@ -80,22 +82,23 @@ def test_inline_codes_have_the_same_numbers_on_both_sides(read, source, target, 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
 def test_the_control_characters_of_word_are_read_and_counted(read, encoding, caplog):
-    content = "\ufeff" * encoding.endswith("be") + tmx({"en": "e&#x1E;m&#xB;" * 20_000, "de": "a&#xA;&#x1F;&#x1F600;"})
+    byte_order_mark = "\ufeff" if encoding.endswith("be") else ""
+    content = byte_order_mark + tmx({"en": "e&#x1E;m&#xB;" * 20_000, "de": "a&#xA;&#x1F;&#x1F600;"})
     assert read("a.tmx", content.encode(encoding)) == [("e\u2011m " * 20_000, "a\n\xad😀")]
     assert "40001 control character" in caplog.text
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "given", "expected"),
+    ("name", "content", "overrides", "expected"),
     [
         ("a.tmx", tmx({"en-US": "a", "DE": "b", "fr": "c"}), {"data.target_lang": "de"}, ["en-US", "de"]),
         ("a.po", 'msgid ""\nmsgstr "Language: pt_BR\\n"\n\nmsgid "a"\nmsgstr "b"', {}, [None, "pt-BR"]),
         ("a.xlf", '<xliff srcLang="en" trgLang="de"><segment/></xliff>', {"data.source_lang": "de"}, ["de", "en"]),
     ],
 )
-def test_a_memory_states_the_languages_of_a_run(tmp_path, name, content, given, expected):
+def test_a_memory_states_the_languages_of_a_run(tmp_path, name, content, overrides, expected):
     (file := tmp_path / name).write_text(content)
-    settings = api.gather(None, {"data.train": (str(file),), **given})
+    settings = api.gather(None, {"data.train": (str(file),), **overrides})
     assert [settings.get(f"data.{side}_lang") for side in ("source", "target")] == expected
     file.unlink()
     assert api.gather(None, {"data.train": (str(file),)})["data.memory"]
@@ -163,7 +166,7 @@ def test_both_versions_of_xliff(read):
 
 def test_xliff_is_paired_by_its_segments_and_unwrapped(read):
     def side(*texts):
-        return " ".join(f'<g id="1"><mrk mtype="seg" mid="{at}">{text}</mrk></g>' for at, text in enumerate(texts))
+        return " ".join(f'<g id="1"><mrk mtype="seg" mid="{mid}">{text}</mrk></g>' for mid, text in enumerate(texts))
 
     content = f"""<xliff><file><trans-unit><source/><seg-source>{side("a", "b", "c")}</seg-source>
     <target>{side("A", "", "C")}</target><seg-defs><seg id="2" conf="Draft"/></seg-defs></trans-unit>
@@ -182,8 +185,8 @@ def test_a_catalogue_has_a_pair_for_each_form(read):
         '#, fuzzy, c-format\n#| msgid "x"\nmsgid "a"\nmsgstr "b"',
         '#~ msgid "c"\n#~ msgstr "d"',
     ]
-    found = read("a.po", "\n\n".join(entries).encode("iso8859-2"))
-    assert found == [("Open", "Otevřít"), ("%d day", "%d den"), ("%d days", "%d dny")]
+    pairs = read("a.po", "\n\n".join(entries).encode("iso8859-2"))
+    assert pairs == [("Open", "Otevřít"), ("%d day", "%d den"), ("%d days", "%d dny")]
     assert read.tally.dropped == {"untranslated": 1, "fuzzy": 1, "obsolete": 1}
     assert read("a.po", None, "cs", "en")[0] == ("Otevřít", "Open")
 
@@ -264,13 +267,15 @@ def test_wmt_xml_has_several_references(tmp_path):
     sides = ("src", "en", "a &amp; b"), ("ref", "de", "A"), ("ref", "de", "B"), ("hyp", "de", "no")
     inner = "".join(f'<{tag} lang="{code}"><p><seg id="1">{text}</seg></p></{tag}>' for tag, code, text in sides)
     (file := tmp_path / "a.xml").write_text(f"<dataset><collection><doc>{inner}</doc></collection></dataset>")
-    assert [list(own.streams.values()) for own in read_pairs(CorpusSpec.parse(str(file)))] == [["a & b", "A", "B"]]
+    assert [list(example.streams.values()) for example in read_pairs(CorpusSpec.parse(str(file)))] == [
+        ["a & b", "A", "B"]
+    ]
 
 
 def test_wmt_sgml_is_its_plain_text():
     def pairs(*names):
         corpus = ",".join(str(helpers.shared(f"wmt/newstest2014{name}")) for name in names)
-        return [(own.source.strip(), own.target.strip()) for own in read_pairs(CorpusSpec.parse(corpus))]
+        return [(example.source.strip(), example.target.strip()) for example in read_pairs(CorpusSpec.parse(corpus))]
 
     assert pairs("-deen-src.en.sgm", "-deen-ref.de.sgm") == pairs(".en", ".de") == pairs("-deen-src.en.sgm", ".de")
 
@@ -291,7 +296,9 @@ def test_the_shared_files_read_whole(cli, name, count):
 @pytest.mark.parametrize("name", ["django.de.po", "django-admin.ru.po"])
 def test_the_shared_catalogues_read_as_a_whole_one_does(cli, name):
     file = helpers.shared(f"formats/{name}")
-    expected = [text for own in polib.pofile(str(file)) for text in own.msgstr_plural.values() or [own.msgstr] if text]
+    expected = [
+        text for entry in polib.pofile(str(file)) for text in entry.msgstr_plural.values() or [entry.msgstr] if text
+    ]
     assert [json.loads(line)["target"] for line in cli("read", file).out.splitlines()] == expected
 
 

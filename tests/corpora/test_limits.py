@@ -1,5 +1,6 @@
 """Small files that stand for huge tables. Each is read in proportion to its size, or is refused."""
 
+import datetime
 import json
 import tracemalloc
 import zipfile
@@ -93,6 +94,15 @@ def write_workbook(file, rows, shared=("one", "eins")):
 def row(number, more=""):
     cells = f'<c r="A{number}" t="s"><v>0</v></c><c r="B{number}" t="s"><v>1</v></c>'
     return f'<row r="{number}">{cells}{more}</row>'
+
+
+def test_the_private_parser_of_openpyxl_still_gives_every_kind_of_cell(tmp_path):
+    """If this fails, openpyxl has changed a private name that `sheets.py` uses."""
+    book = openpyxl.Workbook()
+    book.active.append(["text", 7, True, datetime.date(2024, 1, 31), datetime.timedelta(hours=30), "#N/A", 0.5])
+    book.save(tmp_path / "a.xlsx")
+    with sheets.open_sheets(str(tmp_path / "a.xlsx")) as (sheet,):
+        assert list(sheet.rows()) == [(1, ["text", "7", "TRUE", "2024-01-31", "1 day, 6:00:00", "", "0.5"])]
 
 
 def test_absent_rows_and_cells_of_a_sheet_are_not_walked(tmp_path):

@@ -1,3 +1,5 @@
+"""Lines are decoded the same however their bytes arrive."""
+
 import io
 
 from hypothesis import given

@@ -1,4 +1,4 @@
-"""Scripture, whose texts are paired by their references. These modules need sil-machine."""
+"""Readers of scripture, whose texts are paired by verse reference. These modules need sil-machine."""
 
 import importlib.util
 

@@ -1,4 +1,4 @@
-"""Pairs the passages of two texts by their places."""
+"""Pairs the passages of two texts by verse reference."""
 
 import collections
 import dataclasses
@@ -10,7 +10,7 @@ from nmt_jax.corpora.verses.passages import Bible, Passage, Place
 
 log = logging.getLogger(__name__)
 
-Placed = tuple[Sequence[Place], Passage]  # With its places in the target's numbering.
+_Renumbered = tuple[Sequence[Place], Passage]  # A source passage, after its places in the target's versification.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -34,43 +34,43 @@ class Row:
         return bool(self.places[0].heading)
 
 
-def align(sources: Iterable[Placed], targets: Iterable[Passage]) -> list[Row]:
-    """Passages that share a place are in one row, so ranges that overlap form a chain. Rows come in order."""
+def align(sources: Iterable[_Renumbered], targets: Iterable[Passage]) -> list[Row]:
+    """Groups passages that share a place into rows, in canonical order. Verse ranges that overlap form one row."""
     sources, targets = list(sources), list(targets)
-    leaders: dict[Place, Place] = {}
+    parents: dict[Place, Place] = {}  # A union-find forest.
 
-    def leader(place: Place) -> Place:
-        while (above := leaders.setdefault(place, place)) != place:
-            leaders[place] = place = leaders[above]
+    def find_root(place: Place) -> Place:
+        while (parent := parents.setdefault(place, place)) != place:
+            parents[place] = place = parents[parent]
         return place
 
     for places in (*(places for places, _ in sources), *(passage.places for passage in targets)):
         for place in places:
-            leaders[leader(place)] = leader(places[0])
+            parents[find_root(place)] = find_root(places[0])
     groups: dict[Place, tuple[list[Place], list[Passage], list[Passage]]] = collections.defaultdict(
         lambda: ([], [], [])
     )
-    for place in sorted(leaders):
-        groups[leader(place)][0].append(place)
+    for place in sorted(parents):
+        groups[find_root(place)][0].append(place)
     for places, passage in sources:
-        groups[leader(places[0])][1].append(passage)
+        groups[find_root(places[0])][1].append(passage)
     for passage in targets:
-        groups[leader(passage.places[0])][2].append(passage)
-    return sorted((Row(*group) for group in groups.values()), key=_order)
+        groups[find_root(passage.places[0])][2].append(passage)
+    return sorted((Row(*group) for group in groups.values()), key=_sort_key)
 
 
-def _order(row: Row) -> tuple[object, ...]:
+def _sort_key(row: Row) -> tuple[object, ...]:
     return row.places[0][:3], row.is_heading, (row.sources or row.targets)[0].number
 
 
 def align_books(source: Bible, target: Bible, books: Collection[int] | None = None) -> list[Row]:
-    """The rows that are in one of `books` on either side, or all. No other book is read."""
+    """Returns the rows that are in one of `books` on either side, or all. No other book is read."""
     renumber = Renumbering(source.versification, target.versification)
-    books = books and sorted(
-        {*books, *(other for own in books if own in source.books for other in renumber.reach(own))}
-    )
-    behind = source.books if books is None else renumber.books_behind(books, source.books)
-    sources = [passage for book in behind for passage in source.passages(book)]
+    if books:
+        reached = (renumber.reach(book) for book in books if book in source.books)
+        books = sorted(set(books).union(*reached))
+    source_books = source.books if books is None else renumber.books_behind(books, source.books)
+    sources = [passage for book in source_books for passage in source.passages(book)]
     targets = [passage for book in (target.books if books is None else books) for passage in target.passages(book)]
     if source.versification != target.versification:
         _check_versification(source, sources)
@@ -80,6 +80,7 @@ def align_books(source: Bible, target: Bible, books: Collection[int] | None = No
 
 
 def _check_versification(bible: Bible, passages: Sequence[Passage]) -> None:
+    """Warns of verses that the text's declared versification lacks."""
     verses = (passage for passage in passages if passage.text and not passage.places[0].heading)
     if beyond := [place for passage in verses for place in passage.places if is_beyond(place, bible.versification)]:
         log.warning(

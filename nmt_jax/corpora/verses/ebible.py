@@ -15,17 +15,18 @@ from nmt_jax.io import reading
 
 
 class Extract:
-    """Implements `Bible`. `vref` has the reference of each line, as a file or a list. Its default is eBible's."""
+    """An eBible extract as a `Bible`. `vref` is a file or a list with the reference of each line, if not eBible's."""
 
     versification, normalisation = ORIGINAL_VERSIFICATION, ""
 
     def __init__(self, name: str, vref: str | Sequence[str] = "", encoding: str = "") -> None:
-        self.name, lines, listing = name, list(reading.read_lines(name, encoding)), "its vref list"
+        self.name = name
+        lines = list(reading.read_lines(name, encoding))
         if not vref:
             places, listing = _standard_places(), "eBible's list"
         else:
             listing = vref if isinstance(vref, str) else f"The vref list of {name}"
-            places = list(_places(reading.read_lines(vref) if isinstance(vref, str) else vref, listing))
+            places = list(_parse_references(reading.read_lines(vref) if isinstance(vref, str) else vref, listing))
         if len(lines) < len(places) or any(line.strip() for line in lines[len(places) :]):
             raise UserError(
                 f"{name} has {len(lines)} lines, but {listing} has {len(places)} verses. Keep the empty line of "
@@ -33,12 +34,14 @@ class Extract:
             )
         self._books: dict[int, list[Passage]] = collections.defaultdict(list)
         for number, (place, line) in enumerate(zip(places, lines, strict=False), 1):
-            own, text = self._books[place.book], line.strip()
-            if text == RANGE and own:
-                own[-1] = dataclasses.replace(own[-1], places=(*own[-1].places, place))
+            passages, text = self._books[place.book], line.strip()
+            if text == RANGE and passages:
+                passages[-1] = dataclasses.replace(passages[-1], places=(*passages[-1].places, place))
             else:
-                own.append(Passage((place,), "" if text == RANGE else text, name, number, len(own)))
-        self._books = {book: own for book, own in self._books.items() if any(passage.text for passage in own)}
+                passages.append(Passage((place,), "" if text == RANGE else text, name, number, len(passages)))
+        self._books = {
+            book: passages for book, passages in self._books.items() if any(passage.text for passage in passages)
+        }
 
     @property
     def books(self) -> list[int]:
@@ -48,7 +51,7 @@ class Extract:
         return self._books.get(book, ())
 
     def read(self, book: int) -> Book:
-        """With a paragraph for each chapter. The pieces have no `raw`, and the verses' markers no numbers."""
+        """Returns a book with one paragraph a chapter. Its pieces have no `raw`, and its verse markers no numbers."""
         pieces = [Piece("book", f"\\id {book_number_to_id(book)} ", "id")] if self.passages(book) else []
         for chapter, passages in itertools.groupby(self.passages(book), lambda passage: passage.places[0].chapter):
             pieces += [Piece("chapter", f"\\c {chapter} ", str(chapter)), Piece("paragraph", "\\p ", "p")]
@@ -64,12 +67,12 @@ class Extract:
 
 
 def _standard_places() -> list[Place]:
-    """eBible's list is the Original versification, but for six verses of Greek Esther, which one has and one lacks."""
-    other = _places([f"ESG {verse}" for verse in ("4:6", "8:40", "8:41", "9:5", "9:30", "10:14")], "")
-    return sorted({Place.of(row.ref.verse_ref) for row in create_versification_ref_corpus()} ^ set(other))
+    """Returns eBible's list of verses. It differs from the Original versification in six verses of Greek Esther."""
+    differing = _parse_references([f"ESG {verse}" for verse in ("4:6", "8:40", "8:41", "9:5", "9:30", "10:14")], "")
+    return sorted({Place.of(row.ref.verse_ref) for row in create_versification_ref_corpus()} ^ set(differing))
 
 
-def _places(references: Iterable[str], name: str) -> Iterator[Place]:
+def _parse_references(references: Iterable[str], name: str) -> Iterator[Place]:
     seen: set[Place] = set()
     for number, text in enumerate(references, 1):
         if text.strip():

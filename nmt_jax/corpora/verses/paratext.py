@@ -27,8 +27,8 @@ from nmt_jax.records import SOURCE, TARGET, Example
 
 log = logging.getLogger(__name__)
 
-LARGEST_FILE = 50 * 2**20  # Of those that are read.
-LARGEST_ZIP = 2**30  # Unpacked.
+LARGEST_FILE = 50 * 2**20  # The limit in bytes for each file that is read.
+LARGEST_ZIP = 2**30  # The limit in bytes for all files, unpacked.
 _SETTINGS, _RENDERINGS = "settings.xml", "TermRenderings.xml"
 
 
@@ -45,24 +45,24 @@ def read_pairs(names: Sequence[str], are_projects: Sequence[bool], options: Read
 
 
 class Paratext:
-    """Implements `Bible`. Nothing is unpacked onto the disk, and a book is read when it is first needed."""
+    """A Paratext project as a `Bible`. Nothing is unpacked to disk, and a book is read when first needed."""
 
     def __init__(self, name: str) -> None:
         self.name, self._files = name, _Files(name)
-        with _blaming(f"{name}: its Settings.xml, custom.vrs or stylesheet"):
+        with _reporting_damage(f"{name}: its Settings.xml, custom.vrs or stylesheet"):
             self._settings = ParatextProjectSettingsParserBase(self._files).parse()
         self.versification, self.normalisation = self._settings.versification, self._settings.normalization_form
         named = [(book, file) for file in sorted(self._files.names) if (book := self._book_of(file))]
-        self._books = dict(sorted(named, key=lambda own: self.file_name(own[0]).casefold() == own[1].casefold()))
+        # If two files are for one book, the one with the name that the settings give comes last, and wins.
+        named.sort(key=lambda entry: self.file_name(entry[0]).casefold() == entry[1].casefold())
+        self._books = dict(named)
         self._passages: dict[int, Sequence[Passage]] = {}
-        others = {file for file in self._files.names if file.lower().endswith(("sfm", ".ptx"))} - {
-            *self._books.values()
-        }
-        if others:
-            cause = f"{min(others)} is not named as its Settings.xml says, like {self.file_name(40)}"
+        usfm_files = {file for file in self._files.names if file.lower().endswith(("sfm", ".ptx"))}
+        if unread := usfm_files - set(self._books.values()):
+            cause = f"{min(unread)} is not named as its Settings.xml says, like {self.file_name(40)}"
             if not self._books:
                 raise UserError(f"{name} has no books, for {cause}. Rename the files, or correct <Naming>.")
-            log.warning("%s: %d file(s) of USFM are not read: %s.", name, len(others), cause)
+            log.warning("%s: %d file(s) of USFM are not read: %s.", name, len(unread), cause)
 
     @property
     def books(self) -> list[int]:
@@ -75,7 +75,7 @@ class Paratext:
 
     def read(self, book: int) -> Book:
         is_repeat = book in self._passages
-        with _silent(usfm.log, is_repeat), _silent(unclosed.log, is_repeat):
+        with _muted(usfm.log, is_repeat), _muted(unclosed.log, is_repeat):
             return self._parse(book)
 
     def names(self) -> dict[str, list[str]]:
@@ -85,17 +85,21 @@ class Paratext:
         if settings.biblical_terms_list_type != "Project" or not self._files.exists(settings.biblical_terms_file_name):
             # Of Paratext's own lists, only this one says which terms are proper names.
             settings.biblical_terms_list_type, settings.biblical_terms_file_name = "Major", "BiblicalTerms.xml"
-        with _blaming(f"{self.name}: its {_RENDERINGS} or list of terms", "Correct it, or set use_key_terms to false."):
+        with _reporting_damage(
+            f"{self.name}: its {_RENDERINGS} or list of terms", "Correct it, or set use_key_terms to false."
+        ):
             terms = ParatextProjectTermsParserBase(self._files, settings).parse([], use_term_glosses=False)
         named = (term for term in terms if term.category == "PN")
         return {
-            unicodedata.normalize("NFC", term.id): [" ".join(own.split()) for own in term.renderings] for term in named
+            unicodedata.normalize("NFC", term.id): [" ".join(text.split()) for text in term.renderings]
+            for term in named
         }
 
     def file_name(self, book: int) -> str:
         return PureWindowsPath(self._settings.get_book_file_name(book_number_to_id(book))).name
 
     def _book_of(self, file: str) -> int:
+        """Returns the number of the book that a file's name stands for, or 0."""
         with contextlib.suppress(ValueError):
             return book_id_to_number((self._settings.get_book_id(file) or "").upper())
         return 0
@@ -103,7 +107,7 @@ class Paratext:
     def _parse(self, book: int) -> Book:
         if book not in self._books:
             return Book()
-        file, label = f"{self.name}{self._files.joint}{self._books[book]}", self._settings.encoding
+        file, label = f"{self.name}{self._files.separator}{self._books[book]}", self._settings.encoding
         try:
             content = self._files.open(self._books[book]).read()
             text = webencodings.decode(content, webencodings.Encoding(label, codecs.lookup(label)), "strict")[0]
@@ -117,32 +121,34 @@ class Paratext:
 
 
 class _Files(ZipParatextProjectFileHandler):
-    """Those beside Settings.xml, in any letter case. A zip may hold them in a folder."""
+    """The files beside Settings.xml, looked up in any letter case. A zip may hold them in a folder."""
 
     def __init__(self, name: str) -> None:
         self._name, self._folder = name, None if paths.is_url(name) or not paths.path(name).is_dir() else name
-        self.joint = "/" if self._folder else "#"
-        found = [file.name for file in paths.path(name).iterdir() if file.is_file()] if self._folder else _listed(name)
-        members = {PurePosixPath(file.replace("\\", "/")): file for file in found if "__MACOSX" not in file}
-        homes = {path.parent for path in members if path.name.lower() == _SETTINGS or path.suffix.lower() == ".ssf"}
-        top = [home for home in homes if len(home.parts) == min(len(other.parts) for other in homes)]
-        if len(top) != 1:
-            cause = f"holds {len(top)} projects" if top else "has no Settings.xml"
+        self.separator = "/" if self._folder else "#"
+        entries = (
+            [file.name for file in paths.path(name).iterdir() if file.is_file()] if self._folder else _zip_members(name)
+        )
+        members = {PurePosixPath(file.replace("\\", "/")): file for file in entries if "__MACOSX" not in file}
+        folders = {path.parent for path in members if path.name.lower() == _SETTINGS or path.suffix.lower() == ".ssf"}
+        outermost = [home for home in folders if len(home.parts) == min(len(other.parts) for other in folders)]
+        if len(outermost) != 1:
+            cause = f"holds {len(outermost)} projects" if outermost else "has no Settings.xml"
             raise UserError(f"{name} {cause}. Give the folder of one Paratext project, or a zip of it.")
-        self.names = {path.name: file for path, file in members.items() if path.parent == top[0]}
-        self._by_lower = {own.lower(): file for own, file in self.names.items()}
+        self.names = {path.name: file for path, file in members.items() if path.parent == outermost[0]}
+        self._by_lower = {file_name.lower(): file for file_name, file in self.names.items()}
 
     def exists(self, file_name: str) -> bool:
         return file_name.lower() in self._by_lower
 
     def find(self, extension: str) -> str:
-        return next((own for own in self._by_lower if own.endswith(extension)), "")
+        return next((file for file in self._by_lower if file.endswith(extension)), "")
 
     def open(self, file_name: str) -> BinaryIO:
         file = self._by_lower[file_name.lower()]
         with (
             reading.open_archive(f"{self._name}/{file}" if self._folder else self._name) as stream,
-            _blaming(f"{self._name}: its {file}", "Make the zip again, with no password."),
+            _reporting_damage(f"{self._name}: its {file}", "Make the zip again, with no password."),
             stream if self._folder else zipfile.ZipFile(stream).open(file) as member,
         ):
             content = member.read(LARGEST_FILE + 1)
@@ -151,7 +157,7 @@ class _Files(ZipParatextProjectFileHandler):
         return io.BytesIO(content)
 
 
-def _listed(name: str) -> list[str]:
+def _zip_members(name: str) -> list[str]:
     with reading.open_archive(name) as stream:
         entries = zipfile.ZipFile(stream).infolist()
     for path in (PureWindowsPath(entry.filename) for entry in entries):
@@ -166,7 +172,9 @@ def _listed(name: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _blaming(what: str, remedy: str = "Correct it, or back the project up again in Paratext.") -> Iterator[None]:
+def _reporting_damage(
+    what: str, remedy: str = "Correct it, or back the project up again in Paratext."
+) -> Iterator[None]:
     try:
         yield
     except (ElementTree.ParseError, ValueError, LookupError, RuntimeError, AssertionError, FileNotFoundError) as error:
@@ -174,9 +182,9 @@ def _blaming(what: str, remedy: str = "Correct it, or back the project up again 
 
 
 @contextlib.contextmanager
-def _silent(logger: logging.Logger, is_silent: bool) -> Iterator[None]:
-    """A book that is read again has had its warnings."""
-    logger.disabled = is_silent
+def _muted(logger: logging.Logger, is_muted: bool) -> Iterator[None]:
+    """Disables a logger, so that a book that is read again does not repeat its warnings."""
+    logger.disabled = is_muted
     try:
         yield
     finally:

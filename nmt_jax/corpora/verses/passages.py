@@ -1,4 +1,4 @@
-"""Texts that are known by their place, and what every format of scripture offers."""
+"""Verse references, the passages at them, and `Bible`, which each format of scripture implements."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ Role = Literal["book", "chapter", "verse", "paragraph", "cell", "text", "aside",
 
 
 class Place(NamedTuple):
-    """A verse, or one of the headings that follow it. Those before a chapter's first verse follow verse 0."""
+    """A reference to a verse, or to a heading after it. Headings before a chapter's first verse follow verse 0."""
 
     book: int
     chapter: int
     verse: int
-    heading: str = ""  # Its marker, and how many with that marker come before it here.
+    heading: str = ""  # Its marker and its count among those after this verse, as in "s 2". A verse has "".
 
     @classmethod
     def of(cls, reference: VerseRef) -> "Place":
@@ -33,8 +33,8 @@ class Passage:
     text: str
     file: str
     line: int
-    number: int = 0  # Among those of its book.
-    path: str = ""  # A heading's, as Serval writes it after the verse: `/2:s`.
+    number: int = 0  # Its index among the passages of its book.
+    path: str = ""  # For a heading, what Serval writes after the verse's reference: `/2:s`.
     breaks: tuple[int, ...] = ()  # Where in the text a new paragraph, line of poetry or cell begins.
 
 
@@ -49,18 +49,20 @@ class Piece(NamedTuple):
     usfm: str
     marker: str = ""  # Or a chapter's number.
     passage: int = -1  # The number of the passage that it lies in.
-    offset: int = 0  # In that passage's text.
+    offset: int = 0  # Where it starts in that passage's text.
     styles: tuple[str, ...] = ()  # The character styles of a text, outermost first.
     raw: str = ""  # The file's own characters, from here to the next piece.
 
 
 class Book(NamedTuple):
+    """A book's translatable passages, and the pieces from which its USFM can be written again."""
+
     passages: Sequence[Passage] = ()
     pieces: Sequence[Piece] = ()
 
 
 class Bible(Protocol):
-    """Books are known by their numbers. One that is not among `books` is empty."""
+    """A translation of scripture. Books are identified by number, and one that is not among `books` is empty."""
 
     name: str
     versification: Versification
@@ -74,6 +76,6 @@ class Bible(Protocol):
     def read(self, book: int) -> Book: ...
 
     def names(self) -> dict[str, list[str]]:
-        """The renderings of each proper name."""
+        """Returns the renderings of each proper name, by the id of its key term."""
 
     def file_name(self, book: int) -> str: ...

@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 
 NUMBER_STYLES = ("va", "vp", "ca")  # Other numbers for a verse or a chapter.
 VERSE_TEXT_TYPES = (UsfmTextType.VERSE_TEXT, UsfmTextType.NOT_SPECIFIED)
-MOST_OPEN = 50  # Markers within markers.
-_MOST_WARNINGS = 10  # For a book.
+MAX_NESTING = 50  # Of markers within markers.
+_MAX_WARNINGS = 10  # For a book.
 _CALLER = re.compile(r"(?:\d[\w-]*|[^\w\s]+)(?=\s)")  # All that `\fm` or one of NUMBER_STYLES holds.
 _ATTRIBUTES = re.compile(r'\|(?:(?:\s*+[-\w]++\s*+=\s*+"[^"]*+")++|[\w:]*+)')
 _MILESTONE = re.compile(rf"\\[-\w]++ ?(?:{_ATTRIBUTES.pattern} ?)?")  # The tokenizer gives one with no \* as text.
@@ -35,16 +35,16 @@ def close_markers(tokens: Sequence[UsfmToken], stylesheet: UsfmStylesheet, file:
     closer = _Closer(list(tokens), stylesheet)
     closed = closer.run()
     unclosed = sorted(closer.unclosed)
-    for line, marker, outcome in unclosed[:_MOST_WARNINGS]:
-        log.warning("%s, line %d: \\%s is not closed. %s", file, line, marker, outcome)
-    if len(unclosed) > _MOST_WARNINGS:
-        log.warning("%s has %d more markers that are not closed.", file, len(unclosed) - _MOST_WARNINGS)
+    for line, marker, consequence in unclosed[:_MAX_WARNINGS]:
+        log.warning("%s, line %d: \\%s is not closed. %s", file, line, marker, consequence)
+    if len(unclosed) > _MAX_WARNINGS:
+        log.warning("%s has %d more markers that are not closed.", file, len(unclosed) - _MAX_WARNINGS)
     return closed
 
 
 @dataclasses.dataclass
-class _Opening:
-    """A note or a character style whose end has not been met yet."""
+class _OpenStyle:
+    """A character style whose end has not been met yet."""
 
     index: int
     is_aside: bool
@@ -52,22 +52,22 @@ class _Opening:
 
 
 class _Closer:
-    """Follows the parser's rules for what ends what."""
+    """Walks through the tokens by the parser's rules for what ends what, and inserts the missing end markers."""
 
     def __init__(self, tokens: list[UsfmToken], stylesheet: UsfmStylesheet) -> None:
         self.unclosed: list[tuple[int, str, str]] = []  # The line, the marker, and what is done about it.
         self._tokens, self._stylesheet = tokens, stylesheet
         self._inserted: dict[int, list[UsfmToken]] = collections.defaultdict(list)  # Before the token of each index.
-        self._styles: list[_Opening] = []  # Outside notes, outermost first.
+        self._styles: list[_OpenStyle] = []  # Outside notes, outermost first.
         self._note: int | None = None
         self._sidebar: int | None = None
         self._in_verse = False
 
     def run(self) -> list[UsfmToken]:
         for index, token in enumerate(self._tokens):
-            if len(self._styles) > MOST_OPEN:
+            if len(self._styles) > MAX_NESTING:
                 break  # The reader refuses such a book.
-            self._take(index, token)
+            self._process(index, token)
         end = len(self._tokens)
         self._end_note(end)
         self._end_styles(0, end)
@@ -76,7 +76,7 @@ class _Closer:
             closed += [*self._inserted.get(index, ()), token]
         return closed + self._inserted.get(end, [])
 
-    def _take(self, index: int, token: UsfmToken) -> None:
+    def _process(self, index: int, token: UsfmToken) -> None:
         marker = token.marker or ""
         is_cell = token.type == UsfmTokenType.CHARACTER and re.fullmatch(r"t[ch][rc]?\d[-\d]*", marker)
         if token.type in _BLOCKS or is_cell:
@@ -141,7 +141,7 @@ class _Closer:
             has_run_on = any(style.latest_end is not None for style in self._styles)
             self._end_styles(0, index, only_asides=not (is_repeat or has_run_on))
         tag = self._stylesheet.get_tag(token.nestless_marker or "")
-        self._styles.append(_Opening(index, is_aside_style(tag, self._in_verse)))
+        self._styles.append(_OpenStyle(index, is_aside_style(tag, self._in_verse)))
 
     def _end_note(self, index: int) -> None:
         if self._note is not None:
@@ -160,8 +160,8 @@ class _Closer:
             elif style.is_aside or has_attributes or not only_asides:
                 self._close(style.index, end, takes_text=style.is_aside)
 
-    def _drop_attributes(self, style: _Opening) -> bool:
-        """Without its end, the attributes of `\\w grace|strong="G5485"` would be read as words."""
+    def _drop_attributes(self, style: _OpenStyle) -> bool:
+        """Removes the attributes of an unclosed `\\w grace|strong="G5485"`, and says whether it had any."""
         content = self._tokens[style.index + 1] if style.index + 1 < len(self._tokens) else None
         if style.is_aside or content is None or "|" not in (content.text or ""):
             return False
@@ -169,7 +169,7 @@ class _Closer:
         return True
 
     def _close_after_caller(self, start: int) -> None:
-        """These styles hold a number or a sign, so the words after it are the verse's."""
+        """Closes a style that holds only a number or a sign, so that the words after it stay in the verse."""
         content = self._tokens[start + 1]
         if caller := _CALLER.match(content.text or ""):
             self._inserted[start + 1].append(dataclasses.replace(content, text=caller[0]))
@@ -179,14 +179,14 @@ class _Closer:
     def _close(self, start: int, end: int, takes_text: bool) -> None:
         opener = self._tokens[start]
         self._inserted[end].append(self._new_token(UsfmTokenType.END, f"{opener.marker}*", end))
-        outcome = "It is ended at the next verse at the latest"
+        consequence = "It is ended at the next verse at the latest"
         if takes_text and any((token.text or "").strip() for token in self._tokens[start + 1 : end]):
-            outcome += ", and what lies before that is not read as the verse's text"
+            consequence += ", and what lies before that is not read as the verse's text"
         remedy = f"Add \\{opener.marker}* where it should end."
-        self.unclosed.append((opener.line_number, opener.marker or "", f"{outcome}. {remedy}"))
+        self.unclosed.append((opener.line_number, opener.marker or "", f"{consequence}. {remedy}"))
 
     def _new_token(self, kind: UsfmTokenType, marker: str, before: int) -> UsfmToken:
-        """It has the position of the token that it precedes, and so none of the file's own characters."""
+        """Returns a token at the position of the one that it precedes, so that it covers no character of the file."""
         if before == len(self._tokens):
             return UsfmToken(kind, marker, line_number=self._tokens[-1].line_number, column_number=sys.maxsize)
         neighbour = self._tokens[before]
