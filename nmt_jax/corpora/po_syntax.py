@@ -156,7 +156,7 @@ def _choose_codec(name: str, head: bytes, encoding: str) -> codecs.CodecInfo:
 
 
 def first_header(head: bytes) -> str:
-    """The first header that states a charset, read before that is known. Its strings are joined but not checked_pieces."""
+    """Returns the first header that states a charset. It is read before decoding, so its syntax is not checked."""
     ascii_text = head.decode("latin-1").replace(_LINE_CONTINUATION, "")
     strings = r'(?:\s*+"(?:[^"\\\n]++|\\.)*+")++'
     for match in re.finditer(rf'(?<!~ )msgid(?:\s*+"")++\s*+msgstr({strings})', ascii_text):
