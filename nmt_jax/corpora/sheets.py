@@ -22,6 +22,8 @@ _MAX_UNPACKED_BYTES = 2**30
 _MAX_HELD_BYTES = 2**27  # Everything but the sheets, such as the shared strings, is held in memory.
 _MAX_GAP = 10  # At most this many empty rows are yielded before a row of text.
 _REMEDY = "Save it as CSV."
+# zipfile raises RuntimeError for a part that claims a password or an unknown compression.
+_DAMAGE_ERRORS = (LookupError, ValueError, TypeError, SyntaxError, OverflowError, RuntimeError)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +41,9 @@ def open_sheets(name: str) -> Iterator[list[Sheet]]:
 
     with reading.open_bytes(name) as stream:
         size = stream.seek(0, os.SEEK_END)
-        _check_size(name, zipfile.ZipFile(stream).infolist(), size)
         # openpyxl warns about styles and the like, which are not read.
         with _reporting_damage(name), warnings.catch_warnings(action="ignore"):
+            _check_size(name, zipfile.ZipFile(stream).infolist(), size)
             book = ExcelReader(stream, read_only=True, data_only=True, keep_links=False)
             book.read_manifest()
             book.read_strings()
@@ -132,5 +134,5 @@ def _check_size(name: str, parts: list[zipfile.ZipInfo], size: int) -> None:
 def _reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
-    except (LookupError, ValueError, TypeError, SyntaxError, OverflowError) as error:
+    except _DAMAGE_ERRORS as error:
         raise UserError(f"{name} is no workbook that can be read ({error}). Save it again as .xlsx.") from None

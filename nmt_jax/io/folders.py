@@ -156,7 +156,7 @@ def _update_file_by_file(
 
 
 def _journal_of(folder: epath.Path) -> list[str]:
-    """The files that an interrupted update had clashes over."""
+    """Returns the files that an interrupted update had taken over."""
     if not (folder / _JOURNAL).exists():
         return []
     listed = set(reading.read_json(folder / _JOURNAL).get("files", ()))

@@ -60,7 +60,10 @@ def _open_member(stack: contextlib.ExitStack, stream: IO[bytes], archive: str, m
             if entry.flag_bits & 1:
                 raise UserError(f"{archive} has a password. Unpack it, and give the file.")
             check_unpacked(archive, entry.file_size, entry.compress_size)
-            return zipped.open(member)
+            try:
+                return zipped.open(member)
+            except NotImplementedError:  # Windows packs large files with Deflate64, which Python lacks.
+                raise UserError(f"{archive} has an unsupported compression. Unpack it, and give the file.") from None
     else:
         tar, names = stack.enter_context(tarfile.open(fileobj=stream)), []  # noqa: SIM115
         for header in tar:
