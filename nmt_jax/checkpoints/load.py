@@ -18,7 +18,6 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import ModelConfig, OriginConfig, check_argument
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.io import paths, reading
-from nmt_jax.models import lora
 from nmt_jax.records import Direction, SpecialIds
 from nmt_jax.text import languages
 from nmt_jax.vocab import Vocabulary
@@ -56,7 +55,12 @@ def open_model(
     if wrong := sorted(shapes.items() ^ network_of(model).shapes.items()):
         raise UserError(f"{name}: its weights do not fit its config, at {wrong[0][0]}. Copy or export the model again.")
     log_origin(model.config.origin)
-    return model if dtype is None else dataclasses.replace(model, weights=quantization.convert(model.weights, dtype))
+    return model if dtype is None else with_dtype(model, dtype)
+
+
+def with_dtype(model: StoredModel, dtype: str) -> StoredModel:
+    """Returns `model` with its matrices converted to `dtype`."""
+    return dataclasses.replace(model, weights=quantization.convert_weights(network_of(model), model.weights, dtype))
 
 
 def _steps(workdir: Workdir, step: Step, average: int | None) -> list[int]:
@@ -94,6 +98,8 @@ def _load(folder: epath.Path) -> StoredModel:
 
 def weights_at(workdir: Workdir, step: int) -> dict[str, object]:
     """A checkpoint holds only what was trained, so it is merged with what was frozen."""
+    from nmt_jax.models import lora
+
     trained = restore.weights_at(workdir, step)
     return lora.merge_adapters(model_folder.load(workdir.start).weights if workdir.start.exists() else {}, trained)
 
@@ -143,14 +149,22 @@ def _among(trained: Sequence[str], asked: Direction) -> Direction:
 
 
 def network_of(model: StoredModel) -> "Network":
-    return _network(model.config.model, model.vocab.size, model.vocab.special, quantization.dtype_of(model.weights))
+    from nmt_jax.models.words import legacy
+
+    return _network(
+        model.config.model,
+        model.vocab.size,
+        model.vocab.special,
+        quantization.dtype_of(model.weights),
+        legacy(model.config),
+    )
 
 
 @functools.lru_cache(1)
-def _network(config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> "Network":
+def _network(config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str, hook: Any) -> "Network":
     from nmt_jax.models.network import Network
 
-    return Network(config, vocab_size, special, dtype)
+    return Network(config, vocab_size, special, dtype, decoder_input=hook)
 
 
 def log_origin(origin: OriginConfig) -> None:

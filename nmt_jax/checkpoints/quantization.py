@@ -1,30 +1,35 @@
-"""Converts a model's matrices between float32, bfloat16 and int8. Its vectors stay in float32."""
+"""Converts a model's matrices between float32, bfloat16 and int8. Its vectors and its stock layers stay in float32."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
 
 from nmt_jax.errors import UserError
 
+if TYPE_CHECKING:
+    from nmt_jax.models.network import Network
+
 DTYPES = ("float32", "bfloat16", "int8")
-_MATRIX, _SCALE = ".matrix", ".row_scale"
 
 
-def dtype_of(weights: Mapping[str, np.ndarray]) -> str:
-    return next((weight.dtype.name for name, weight in weights.items() if name.endswith(_MATRIX)), "float32")
+def dtype_of(weights: Mapping[str, Any]) -> str:
+    """Returns the dtype in which a model's matrices are stored."""
+    return next((weight.dtype.name for weight in weights.values() if weight.dtype != np.float32), "float32")
 
 
-def convert(weights: Mapping[str, np.ndarray], dtype: str) -> dict[str, np.ndarray]:
+def convert_weights(network: "Network", weights: Mapping[str, Any], dtype: str) -> dict[str, Any]:
+    """Returns the weights of `network` with its matrices in `dtype`. In int8, each row has a float32 scale."""
     if dtype not in DTYPES:
         raise UserError(f"dtype is {dtype!r}, but it takes {' or '.join(DTYPES)}.")
+    converted = dict(weights)
     if dtype == dtype_of(weights):
-        return dict(weights)
-    converted = {name: weight for name, weight in weights.items() if not name.endswith(_SCALE)}
-    for name in [name for name in weights if name.endswith(_MATRIX)]:
-        matrix, scale_name = np.array(weights[name], np.float32), name.removesuffix(_MATRIX) + _SCALE
-        if scale_name in weights:
-            matrix *= weights[scale_name][:, None]
+        return converted
+    for name, scale_name in network.quantizable.items():
+        matrix = np.array(weights[name], np.float32)
+        if scale_name in converted:
+            matrix *= converted.pop(scale_name)[:, None]
         if dtype == "int8":
             converted[scale_name] = scale = np.maximum(np.abs(matrix).max(axis=1), 1e-12) / 127
             matrix = np.round(matrix / scale[:, None])

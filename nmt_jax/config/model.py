@@ -1,6 +1,7 @@
 """The `model` section of a config: the keys of all architectures, and a config class for each."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -14,6 +15,8 @@ _COMBINATIONS = ("sum", "average", "concat")
 
 
 class Factor(NamedTuple):
+    """The embedding of one factor, and how it is combined with the word's."""
+
     size: int  # 0 if it shares the words' table.
     combine: str
     width: int
@@ -24,6 +27,8 @@ class ModelConfig(Section):
     """The keys that every architecture has. A subclass adds those of one architecture."""
 
     LIFE_CYCLE: ClassVar[KeyOptions] = {"stored": True, "from_parent": "fixed"}
+    supports_decoder_only: ClassVar[bool] = False  # Whether it can be a language model, or have `prepend_input`.
+    supports_tagging: ClassVar[bool] = True  # Whether it can write a tag for each word of its source.
 
     name: str = key(
         "transformer", "The architecture: `transformer`, `rnn`, or one that you have [registered](extending.md)."
@@ -83,13 +88,33 @@ class ModelConfig(Section):
         from_parent="no",
     )
 
+    @classmethod
+    def recipe_depths(cls, encoder_layers: int, decoder_layers: int) -> tuple[int, int]:
+        """Returns the default depths of the encoder and decoder, from those that the recipe gives a Transformer."""
+        return encoder_layers, decoder_layers
+
+    def describe(self) -> str:
+        """Returns the model's size in a few words, for the log."""
+        return f"{self.encoder_layers}+{self.decoder_layers} layers of width {self.width}"
+
     @property
     def can_fuse(self) -> bool:
         """Whether training can use a fused attention kernel."""
         return False
 
     @property
+    def fsdp_sizes(self) -> dict[str, int]:
+        """The sizes that `mesh.fsdp` must divide, by the name of their key."""
+        return {}
+
+    @property
+    def tensor_sizes(self) -> dict[str, int]:
+        """The sizes that `mesh.tensor` must divide, by the name of their key."""
+        return {"model.heads": self.heads}
+
+    @property
     def source_streams(self) -> list[str]:
+        """The names of the sources in a batch."""
         return streams.stream_names(SOURCE, self.sources)
 
     @property
@@ -98,13 +123,14 @@ class ModelConfig(Section):
         return self.source_streams[1:] + self.factor_streams(SOURCE)
 
     def factor_streams(self, side: str) -> list[str]:
+        """Returns the names of one side's factors in a batch."""
         return streams.stream_names(f"{side}_factor", len(getattr(self, f"{side}_factors")))
 
     def factors(self, side: str) -> list[Factor]:
-        """Raises UserError if the keys of that side's factors do not fit each other."""
+        """Returns one side's factors. Raises UserError if their keys do not fit each other."""
         sizes, name = getattr(self, f"{side}_factors"), f"model.{side}_factor"
 
-        def each(ending: str, unset: tuple[Any, ...]) -> tuple[Any, ...]:
+        def per_factor(ending: str, unset: tuple[Any, ...]) -> tuple[Any, ...]:
             values = getattr(self, f"{side}_factor_{ending}") or unset
             if len(values) != len(sizes) and not (len(values) == 1 and (sizes or values == unset)):
                 raise UserError(
@@ -113,25 +139,32 @@ class ModelConfig(Section):
                 )
             return values * len(sizes) if len(values) == 1 else values
 
-        found: list[Factor] = []
-        for size, way, width in zip(sizes, each("combine", ("sum",)), each("widths", (0,)), strict=True):
-            if way not in _COMBINATIONS:
-                raise UserError(f"{name}_combine has {way!r}, but it takes {' or '.join(_COMBINATIONS)}.")
-            is_free = way == "concat" and size
-            if width not in (0, self.width) and not is_free:
-                cause = f"is combined by {way}" if size else "shares the words' embeddings"
+        factors: list[Factor] = []
+        for size, combine, width in zip(
+            sizes, per_factor("combine", ("sum",)), per_factor("widths", (0,)), strict=True
+        ):
+            if combine not in _COMBINATIONS:
+                raise UserError(f"{name}_combine has {combine!r}, but it takes {' or '.join(_COMBINATIONS)}.")
+            has_own_width = combine == "concat" and size
+            if width not in (0, self.width) and not has_own_width:
+                cause = f"is combined by {combine}" if size else "shares the words' embeddings"
                 raise UserError(
-                    f"{name}_widths has {width} for {side}_factor{len(found) + 1}, which {cause}, and so must have "
+                    f"{name}_widths has {width} for {side}_factor{len(factors) + 1}, which {cause}, and so must have "
                     f"model.width={self.width}. Give that, or leave the widths out."
                 )
-            found.append(Factor(size, way, width or (max(4, self.width // 8) if is_free else self.width)))
-        return found
+            factors.append(Factor(size, combine, width or (max(4, self.width // 8) if has_own_width else self.width)))
+        return factors
 
     @property
     def head_width(self) -> int:
+        """The size of one attention head."""
         return self.head_size or self.width // self.heads
 
     def __post_init__(self) -> None:
+        if self.prepend_input and not self.supports_decoder_only:
+            raise UserError(
+                f"model.prepend_input is for model.name=transformer, and this is {self.name}. Change one of them."
+            )
         if self.head_size % 2 or (self.head_size and self.width % 2):
             raise UserError(f"model.head_size={self.head_size} and model.width={self.width} must both be even.")
         if not self.head_size and self.width % (2 * self.heads):
@@ -145,6 +178,8 @@ class ModelConfig(Section):
 @dataclasses.dataclass(frozen=True)
 class TransformerConfig(ModelConfig):
     """The keys of the Transformer."""
+
+    supports_decoder_only: ClassVar[bool] = True
 
     norm_first: bool = key(True, "Normalise each block's input (pre-norm), not the sum after it (post-norm).")
     positions: Literal["rotary", "sinusoidal", "fairseq", "relative"] = key(
@@ -166,6 +201,14 @@ class TransformerConfig(ModelConfig):
     def can_fuse(self) -> bool:
         return self.dtype == "bfloat16" and self.positions != "relative"
 
+    @property
+    def fsdp_sizes(self) -> dict[str, int]:
+        return {"model.width": self.width}
+
+    @property
+    def tensor_sizes(self) -> dict[str, int]:
+        return {"model.heads": self.heads, "model.ffn_width": self.ffn_width}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if 2 * self.relative_distance <= self.relative_buckets:
@@ -176,6 +219,8 @@ class TransformerConfig(ModelConfig):
 class RnnConfig(ModelConfig):
     """The keys of the recurrent encoder-decoder with attention."""
 
+    supports_tagging: ClassVar[bool] = False
+
     name: str = "rnn"
     cell: Literal["gru", "lstm"] = key("gru", "An RNN's cell.")
     bidirectional: bool = key(True, "Each layer of an RNN's encoder reads both ways, with half of the width for each.")
@@ -185,10 +230,12 @@ class RnnConfig(ModelConfig):
         0.0, "Dropout on an RNN's state, with one mask for a whole sentence.", below=1, from_parent="no"
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.prepend_input:
-            raise UserError("model.prepend_input is for model.name=transformer, and this is rnn. Change one of them.")
+    @classmethod
+    def recipe_depths(cls, encoder_layers: int, decoder_layers: int) -> tuple[int, int]:
+        return math.ceil(encoder_layers / 3), math.ceil(decoder_layers / 2)
+
+    def describe(self) -> str:
+        return f"{self.encoder_layers}+{self.decoder_layers} {self.cell.upper()} layers of width {self.width}"
 
 
 MODEL_CONFIGS: Registry[type[ModelConfig]] = Registry("architecture")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from etils import epath
 
 from nmt_jax.checkpoints import inventory, model_folder, quantization
+from nmt_jax.checkpoints.load import with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, check_format
 from nmt_jax.exporters import ctranslate2_folder, jax_functions
@@ -14,7 +15,7 @@ from nmt_jax.io import folders, reading, writing
 
 def _converting(save: Callable[[epath.Path, StoredModel], None]) -> Callable[..., None]:
     def convert_and_save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
-        save(folder, dataclasses.replace(model, weights=quantization.convert(model.weights, dtype)) if dtype else model)
+        save(folder, with_dtype(model, dtype) if dtype else model)
 
     return convert_and_save
 

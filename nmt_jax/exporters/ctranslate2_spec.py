@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nmt_jax.checkpoints import quantization
+from nmt_jax.checkpoints.load import with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, ModelConfig
 from nmt_jax.errors import UserError
@@ -56,7 +56,7 @@ def check(config: Config) -> None:
 
 def build(model: StoredModel, dtype: str) -> Any:
     """Returns the specification of `model` in float32 or int8, ready to save. Its config has passed `check`."""
-    weights = {name: np.asarray(weight) for name, weight in quantization.convert(model.weights, "float32").items()}
+    weights = {name: np.asarray(weight) for name, weight in with_dtype(model, "float32").weights.items()}
     if dtype == "int8":
         model = balanced(dataclasses.replace(model, weights=weights))
         weights = model.weights

@@ -1,4 +1,4 @@
-"""The parts of a network. Each weight declares its shape, its logical axes and how it starts."""
+"""Projections, embeddings, normalisation and the feed-forward block."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,12 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from nmt_jax.config.schema import ModelConfig
+from nmt_jax.config.model import ModelConfig, TransformerConfig
 from nmt_jax.models import ops
+from nmt_jax.models.params import ParamKind, param
 from nmt_jax.parallel import mesh as meshes
+
+Axis = tuple[str, int]  # A logical axis and its size.
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
@@ -17,74 +20,55 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_tanh": jax.nn.gelu,
     "swish": jax.nn.silu,
 }
-
-
-def weight(axes: dict[str, int], *, mean: float = 0.0, deviation: float = 0.0, dtype: str = "float32") -> nnx.Param:
-    """Declares a weight without making it, so that it can be created on the devices that will hold it."""
-    shape = jax.ShapeDtypeStruct(tuple(axes.values()), dtype)
-    return nnx.Param(shape, axes=tuple(axes), mean=mean, deviation=deviation)
-
-
-def is_embedding_table(axes: tuple[str, ...]) -> bool:
-    """Whether a matrix has a row for each token, or for each value of a factor."""
-    return axes[0] in ("vocab", "values")
-
-
-class Adapter(nnx.Module):
-    """LoRA: a change `up @ down` to a matrix, which starts as no change."""
-
-    def __init__(self, outputs: int, inputs: int, rank: int) -> None:
-        self.down = weight({"rank": rank, "inputs": inputs}, deviation=rank**-0.5)
-        self.up = weight({"outputs": outputs, "rank": rank})
-
-    def __call__(self, x: Float[Array, "tokens inputs"], dtype: str) -> Float[Array, "tokens outputs"]:
-        return ops.matmul(ops.matmul(x, self.down[...], dtype), self.up[...], dtype)
+_TABLE_AXES = ("vocab", "values")  # A row for each token, or for each value of a factor.
 
 
 class Linear(nnx.Module):
-    """A matrix, stored as [outputs, inputs]. In int8 it has a scale for each output."""
+    """A projection or an embedding table, stored as [outputs, inputs].
 
-    def __init__(
-        self, outputs: tuple[str, int], inputs: tuple[str, int], *, dtype: str, bias: bool = False, gain: float = 1.0
-    ) -> None:
+    Unlike `nnx.Linear`, it multiplies in the model's dtype, which may be int8 with a scale for each output.
+    """
+
+    def __init__(self, outputs: Axis, inputs: Axis, *, dtype: str, bias: bool = False, gain: float = 1.0) -> None:
+        kind = ParamKind.EMBEDDING if outputs[0] in _TABLE_AXES else ParamKind.MATRIX
         self.dtype = dtype
-        self.matrix = weight(dict([outputs, inputs]), deviation=gain / inputs[1] ** 0.5)
-        self.row_scale = weight(dict([outputs])) if dtype == "int8" else None
-        self.bias = weight(dict([outputs])) if bias else None
-        self.adapter: Adapter | None = nnx.data(None)
+        self.matrix = param(dict([outputs, inputs]), kind, std=gain / inputs[1] ** 0.5)
+        self.row_scale = param(dict([outputs])) if dtype == "int8" else None
+        self.bias = param(dict([outputs])) if bias else None
+        self.adapter: Callable[[Array], Array] | None = nnx.data(None)  # Set by `lora.add_adapters`.
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        outputs, inputs = self.matrix.axes
-        flat = meshes.constrain(x.reshape(-1, x.shape[-1]), "rows", inputs)
+        output_axis, input_axis = self.matrix.spec.axes
+        flat = meshes.constrain(x.reshape(-1, x.shape[-1]), "rows", input_axis)
         if self.row_scale is None:
             y = ops.matmul(flat, self.matrix[...], self.dtype)
         else:
             y = ops.int8_matmul(flat, self.matrix[...], self.row_scale[...])
         if self.adapter is not None:
-            y += self.adapter(flat, self.dtype)
-        y = meshes.constrain(y, "rows", outputs).reshape(*x.shape[:-1], y.shape[-1])
+            y += self.adapter(flat)
+        y = meshes.constrain(y, "rows", output_axis).reshape(*x.shape[:-1], y.shape[-1])
         return y if self.bias is None else y + self.bias[...]
 
     def table(self) -> Float[Array, "outputs inputs"]:
-        """The matrix with each of its rows whole on a device."""
-        return meshes.gather_over_fsdp(self.matrix[...], self.matrix.axes)
+        """Returns the matrix, resharded so that each row is whole on a device."""
+        return meshes.gather_over_fsdp(self.matrix[...], self.matrix.spec.axes)
 
     def rows(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch inputs"]:
-        """Uses the matrix as an embedding table."""
+        """Looks up `ids` in the matrix as an embedding table, and returns float32."""
         table = self.table()
-        if table.dtype == jnp.bfloat16:  # Or a CPU would widen all of it ahead of the search's loop.
+        if table.dtype == jnp.bfloat16:  # Otherwise a CPU converts the whole table ahead of the search loop.
             table, ids = jax.lax.optimization_barrier((table, ids))
         rows = meshes.constrain(table[ids], "rows").astype(jnp.float32)
         return rows if self.row_scale is None else rows * self.row_scale[...][ids][..., None]
 
 
 class Norm(nnx.Module):
-    """RMS normalisation, or layer normalisation, which also centres and shifts."""
+    """RMSNorm or LayerNorm, as `model.norm` says."""
 
     def __init__(self, config: ModelConfig) -> None:
         self.epsilon = config.norm_epsilon
-        self.scale = weight({"embed": config.width}, mean=1.0)
-        self.bias = weight({"embed": config.width}) if config.norm == "layer" else None
+        self.scale = param({"embed": config.width}, mean=1.0)
+        self.bias = param({"embed": config.width}) if config.norm == "layer" else None
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         if self.bias is None:
@@ -93,9 +77,9 @@ class Norm(nnx.Module):
 
 
 class FeedForward(nnx.Module):
-    """Widens each position, applies the activation and narrows it again."""
+    """The position-wise feed-forward block, with a gate as in SwiGLU if `model.gated` is set."""
 
-    def __init__(self, config: ModelConfig, dtype: str) -> None:
+    def __init__(self, config: TransformerConfig, dtype: str) -> None:
         embed, mlp = ("embed", config.width), ("mlp", config.ffn_width)
         self.activation = config.activation
         self.up = Linear(mlp, embed, dtype=dtype, bias=config.biases)
@@ -104,4 +88,5 @@ class FeedForward(nnx.Module):
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         activate = _ACTIVATIONS[self.activation]
-        return self.down(activate(self.up(x)) if self.gate is None else activate(self.gate(x)) * self.up(x))
+        hidden = activate(self.up(x)) if self.gate is None else activate(self.gate(x)) * self.up(x)
+        return self.down(hidden)

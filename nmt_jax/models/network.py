@@ -1,64 +1,35 @@
 """A model apart from its weights, which travel as one flat dict: the cheapest thing to pass through `jax.jit`."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol, TypeAlias
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
-from nmt_jax.config.schema import ModelConfig
-from nmt_jax.models.base import DecoderOutput, DecodeState
-from nmt_jax.models.layers import Adapter, Linear, is_embedding_table
+from nmt_jax.config.model import ModelConfig
+from nmt_jax.errors import UserError
+from nmt_jax.models import lora
+from nmt_jax.models.base import DecoderInputFn, Model, ModelSpec
+from nmt_jax.models.layers import Linear
 from nmt_jax.models.ops import DropoutRng
-from nmt_jax.models.rnn import Rnn
-from nmt_jax.models.transformer import Transformer
-from nmt_jax.records import Batch, SpecialIds
+from nmt_jax.models.params import ParamKind, ParamSpec, Weights, annotate_stock_params
+from nmt_jax.models.registry import ARCHITECTURES
+from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds
 
-Weights: TypeAlias = dict[str, Any]  # Arrays by dotted name, on the host or on devices.
-
-
-class Model(Protocol):
-    """What training and search need of an architecture. A packed batch's logits are `output(features(batch))`."""
-
-    config: ModelConfig
-
-    @property
-    def output(self) -> Linear:
-        """The projection onto the vocabulary. It stands apart so that the loss can fuse it with the softmax."""
-
-    def features(self, batch: Batch, noise: DropoutRng | None = None) -> Float[Array, "rows length embed"]:
-        """What predicts each target token from the source and the tokens before it. `noise` turns dropout on."""
-
-    def read(self, batch: Batch, noise: DropoutRng | None = None, *, aligns: bool = False) -> DecoderOutput:
-        """The features and, if it `aligns`, the attention that serves as each target token's alignment."""
-
-    def factor_outputs(self, features: Array) -> list[tuple[Array, Linear]]:
-        """For each target factor, what gives its logits: the second applied to the first. They are one place late."""
-
-    def prefill(self, batch: Batch, beams: int, length: int) -> DecodeState:
-        """Reads one source a row, and returns the state in which `beams` hypotheses of up to `length` tokens grow."""
-
-    def step(
-        self, state: Any, tokens: Int[Array, "batch beams"], position: Int[Array, " #batch"], /
-    ) -> tuple[Float[Array, "batch beams vocab"], Any]:
-        """Takes each hypothesis's latest token, and returns the logits of its token at `position`."""
-
-    def step_features(
-        self, state: Any, tokens: Array, position: Array, /
-    ) -> tuple[Float[Array, "batch beams embed"], DecodeState]:
-        """As `step`, but with the features in place of the logits."""
-
-    def reorder_cache(self, state: Any, parents: Int[Array, "batch beams"], /) -> Any:
-        """Makes each hypothesis the continuation of its parent."""
-
-
-_ARCHITECTURES = {"transformer": Transformer, "rnn": Rnn}
+__all__ = ["Model", "Network", "Weights"]
 
 
 class Network:
-    """The structure of a model: the shapes and logical axes of its weights, and the means to run it on some."""
+    """The structure of a model: its parameters' metadata, and the means to run it on given weights. It holds no array.
+
+    Attributes:
+        params: The metadata of each parameter, by dotted name. `shapes` and `axes` are views of it.
+        quantizable: The name of each matrix that may be bfloat16 or int8, with the name of its int8 row scales.
+        embedding_tables: The name of the target's embedding table, and of the source's if that has its own, by side.
+    """
 
     def __init__(
         self,
@@ -66,37 +37,90 @@ class Network:
         vocab_size: int,
         special: SpecialIds,
         dtype: str,
-        ranks: Mapping[str, int] | None = None,
+        *,
+        decoder_input: DecoderInputFn | None = None,
+        lora_ranks: Mapping[str, int] | None = None,
     ) -> None:
-        """Each matrix that `ranks` names gets an adapter of that rank."""
+        """`decoder_input` comes from the task. Each matrix that `lora_ranks` names gets an adapter of that rank."""
         self.config, self.dtype = config, dtype
-        model = _ARCHITECTURES[config.name](config, vocab_size, special, dtype)
-        for path, module in list(nnx.iter_modules(model)) if ranks else ():
-            if ranks and (rank := ranks.get(".".join(map(str, (*path, "matrix"))))):
-                assert isinstance(module, Linear)
-                outputs, inputs = module.matrix.get_raw_value().shape
-                module.adapter = Adapter(outputs, inputs, rank)
-        self._graph, state = nnx.split(model)
-        self._tree = jax.tree.structure(state)
-        self._declared = {".".join(map(str, path)): declared for path, declared in nnx.to_flat_state(state)}
-        self.shapes = {name: declared.get_raw_value().shape for name, declared in self._declared.items()}
-        self.axes: dict[str, tuple[str, ...]] = {name: declared.axes for name, declared in self._declared.items()}
-        self.layer_matrices = [
-            name for name in self.axes if name.endswith(".matrix") and not is_embedding_table(self.axes[name])
-        ]
+        self._model_class = ARCHITECTURES[config.name]
+        self._spec = ModelSpec(vocab_size, special, dtype, decoder_input)
+        # Stock layers make their arrays at once. In an abstract trace that costs nothing, and starts no backend.
+        jax.eval_shape(lambda seed: self._record_structure(self._build(seed), lora_ranks or {}), 0)
+        self.shapes = {name: spec.shape for name, spec in self.params.items()}
+        self.axes = {name: spec.axes for name, spec in self.params.items()}
 
-    def initial_weights(self, seed: int | Array) -> Weights:
-        noise = DropoutRng(seed)
-        return {
-            name: noise.uniform(self.shapes[name], declared.deviation)
-            if declared.deviation
-            else jnp.full(self.shapes[name], declared.mean, jnp.float32)
-            for name, declared in self._declared.items()
-        }
-
-    def rounded(self, weights: Weights) -> Weights:
-        """With the layers' matrices as their products take them, which changes no result."""
-        return {**weights, **{name: weights[name].astype(self.dtype) for name in self.layer_matrices}}
+    @property
+    def num_parameters(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
 
     def bind(self, weights: Weights) -> Model:
-        return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [weights[name] for name in self._declared]))
+        """Returns the model with those weights. It copies no array, and is meant to be called inside `jax.jit`."""
+        return self._merge(lora.fold_adapters(weights, self._detached_adapters))
+
+    def initial_weights(self, seed: int | Array) -> Weights:
+        """Returns random weights, which depend on the seed and not on the devices."""
+        rng, weights = DropoutRng(seed), {}
+        has_stock_layers = any(spec.std is None for spec in self.params.values())
+        stock_params = _params_by_name(self._build(seed)) if has_stock_layers else {}
+        for name, spec in self.params.items():
+            if spec.std is None:
+                weights[name] = jnp.asarray(stock_params[name][...], jnp.float32)
+            elif spec.std:
+                weights[name] = rng.uniform(spec.shape, spec.std)
+            else:
+                weights[name] = jnp.full(spec.shape, spec.mean, jnp.float32)
+        return weights
+
+    def cast_matrices(self, weights: Weights) -> Weights:
+        """Returns `weights` with the layers' matrices in the dtype that their products take, which changes no result."""
+        names = [name for name in self.quantizable if self.params[name].kind is ParamKind.MATRIX]
+        return weights | {name: weights[name].astype(self.dtype) for name in names}
+
+    rounded = cast_matrices  # TEMPORARY
+
+    def flops(self, batch: Batch, without: Collection[str] = ()) -> Array:
+        """Returns `Model.flops` for the batch, as if the parameters named in `without` were empty."""
+        shapes = self.shapes | dict.fromkeys(without, (0,))
+        abstract = {name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in shapes.items()}
+        return self._merge(abstract).flops(batch)
+
+    def _build(self, seed: int | Array) -> Model:
+        with nnx.use_eager_sharding(False):  # Flax would otherwise want a mesh for a parameter with `out_sharding`.
+            return self._model_class(self.config, self._spec, nnx.Rngs(jax.random.key(seed)))
+
+    def _record_structure(self, model: Model, lora_ranks: Mapping[str, int]) -> None:
+        annotate_stock_params(model, self.config.width, self._spec.vocab_size)
+        params = _params_by_name(model)
+        names = {id(variable): name for name, variable in params.items()}
+        linears, self.quantizable = {}, {}
+        for path, module in nnx.iter_modules(model):
+            if isinstance(module, Linear):
+                linears[names[id(module.matrix)]] = module
+                self.quantizable[names[id(module.matrix)]] = _dotted((*path, "row_scale"))
+        tables = {SOURCE: model.source_embedding, TARGET: model.embedding}
+        self.embedding_tables = {side: names[id(table.matrix)] for side, table in tables.items() if table is not None}
+        self._detached_adapters = lora.add_adapters(lora_ranks, params, linears)
+
+        self._graph, state = nnx.split(model)
+        self._tree = jax.tree.structure(state)
+        leaves = {_dotted(path): leaf for path, leaf in nnx.to_flat_state(state)}
+        for name, leaf in leaves.items():
+            if not isinstance(leaf, nnx.Param):
+                raise UserError(
+                    f"{self._model_class.__name__} keeps {name}, which is no nnx.Param, and a model has no other state. "
+                    "Compute a constant where it is used, and use nmt_jax.dropout in place of nnx.Dropout."
+                )
+        self._leaf_names = list(leaves)
+        self.params: dict[str, ParamSpec] = {name: leaf.spec for name, leaf in leaves.items()} | self._detached_adapters
+
+    def _merge(self, weights: Weights) -> Model:
+        return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [weights[name] for name in self._leaf_names]))
+
+
+def _params_by_name(model: Model) -> dict[str, nnx.Param]:
+    return {_dotted(path): node for path, node in nnx.iter_graph(model) if isinstance(node, nnx.Param)}
+
+
+def _dotted(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path))

@@ -1,4 +1,4 @@
-"""The few operations that decide the speed of a step, each in the form that XLA runs fastest."""
+"""Matrix products, attention, the softmax's denominator and dropout, each in the form that XLA runs fastest."""
 
 import functools
 import math
@@ -13,16 +13,16 @@ from jaxtyping import Array, Float, Int, UInt32
 from nmt_jax.parallel import mesh as meshes
 
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
-MASK_VALUE = -1e9  # The score of what attention may not see.
-_FEW_TOKENS = 128
-_MOST_LOGITS = 2**27  # That a device holds at once in training.
+MASK_VALUE = -1e9  # The attention logit of a masked key.
+_FEW_TOKENS = 128  # Up to this many, as in decoding, a CPU multiplies faster with the operands swapped.
+_MAX_LOGITS = 2**27  # How many a device holds at once in training.
 
 
 def dot(x: Array, y: Array, y_axis: int, result: Any = jnp.float32) -> Array:
-    """Contracts the last axis of `x`. A float32 result is both more exact and, on a CPU, faster than bfloat16.
+    """Contracts the last axis of `x` with axis `y_axis` (0 or 1) of the last two of `y`. Other axes are batch axes.
 
     Every floating-point product goes through here. At XLA's default precision, float32 inputs would be rounded to TF32
-    on a recent GPU, and to bfloat16 on a TPU.
+    on a recent GPU, and to bfloat16 on a TPU. A float32 result is more exact than bfloat16, and faster on a CPU.
     """
     batch = tuple(range(x.ndim - 2))
     axes = ((x.ndim - 1,), (len(batch) + y_axis,)), (batch, batch)
@@ -30,24 +30,25 @@ def dot(x: Array, y: Array, y_axis: int, result: Any = jnp.float32) -> Array:
     return lax.dot_general(x, y, axes, precision, preferred_element_type=result)
 
 
-def _activation(x: Array, y: Array, y_axis: int) -> Array:
-    """An accelerator waits for its memory, so there the result is stored as narrow as the inputs."""
+def _activation_dot(x: Array, y: Array, y_axis: int) -> Array:
+    """A `dot` whose result is stored in the inputs' dtype on an accelerator, which is bound by memory bandwidth."""
     return dot(x, y, y_axis, jnp.float32 if meshes.platform() == "cpu" else x.dtype).astype(jnp.float32)
 
 
 def materialize(x: Array) -> Array:
-    """XLA folds a transpose into the product beside it, but its fast CPU kernels do not take that form."""
+    """Pins `x` to row-major layout on a CPU, whose fast kernels take no product with a transpose folded into it."""
     if meshes.platform() != "cpu" or meshes.is_partitioning():  # The partitioner would gather all of `x` to pin it.
         return x
     return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 def as_bits(x: Array) -> Array:
-    """A CPU widens all of a bfloat16 array to read or write a part, unless it is passed off as integers."""
+    """Views bfloat16 as uint16 on a CPU, which would otherwise convert a whole array to read or write a slice."""
     return x.view(jnp.uint16) if x.dtype == jnp.bfloat16 and meshes.platform() == "cpu" else x
 
 
 def from_bits(x: Array) -> Array:
+    """Undoes `as_bits`."""
     return x.view(jnp.bfloat16) if x.dtype == jnp.uint16 else x
 
 
@@ -59,23 +60,23 @@ def _weight_gradient(grad: Float[Array, "tokens out"], x: Float[Array, "tokens i
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: str) -> Float[Array, "tokens out"]:
-    """`x @ weight.T`, with the inputs of the forward and of both backward products rounded to `dtype`."""
+    """Returns `x @ weight.T`. The inputs of the forward and of both backward products are cast to `dtype`."""
     few = isinstance(x.shape[0], int) and x.shape[0] <= _FEW_TOKENS
     if few and meshes.platform() == "cpu":
-        # A CPU's kernel first copies its second operand into blocks. Here, turning the result costs less than that.
+        # A CPU's kernel first copies its second operand into blocks. Here, transposing the result costs less than that.
         return materialize(dot(weight.astype(dtype), x.astype(dtype), 1)).T
     return _matmul_forward(x, weight, dtype)[0]
 
 
 def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, weight = x.astype(dtype), weight.astype(dtype)
-    return _activation(x, weight, 1), (x, weight)
+    return _activation_dot(x, weight, 1), (x, weight)
 
 
 def _matmul_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     x, weight = saved
     grad = grad.astype(dtype)
-    return _activation(grad, weight, 0), _weight_gradient(grad, x)
+    return _activation_dot(grad, weight, 0), _weight_gradient(grad, x)
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
@@ -84,48 +85,48 @@ matmul.defvjp(_matmul_forward, _matmul_backward)
 def int8_matmul(
     x: Float[Array, "tokens in"], weight: Int[Array, "out in"], scale: Float[Array, " out"]
 ) -> Float[Array, "tokens out"]:
-    """`x @ (weight * scale).T` in integers. Each token has its own scale, which no other token affects."""
+    """Returns `x @ (weight * scale).T`, multiplied in int8. Each token has its own scale, so batching changes nothing."""
     x_scale = jnp.maximum(jnp.abs(x).max(axis=-1, keepdims=True), 1e-12) / 127
     rounded = jnp.round(x / x_scale).astype(jnp.int8)
     return jnp.einsum("ti,oi->to", rounded, weight, preferred_element_type=jnp.int32) * x_scale * scale
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
-def log_partition(x: Array, table: Array, real: Array, dtype: str) -> Array:
-    """The sum of `logsumexp(x @ table.T)` over the `real` rows of `x`.
+def log_partition(x: Array, table: Array, mask: Array, dtype: str) -> Array:
+    """Returns the sum of `logsumexp(x @ table.T)` over the rows of `x` where `mask` is true.
 
     It takes the rows in chunks, and each chunk's gradients with it, so no logit is kept or computed twice.
     """
-    return _log_partition_forward(x, table, real, dtype)[0]
+    return _log_partition_forward(x, table, mask, dtype)[0]
 
 
-def _log_partition_forward(x: Array, table: Array, real: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
+def _log_partition_forward(x: Array, table: Array, mask: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, table = x.astype(dtype), table.astype(dtype)
     # Columns of ones make one product give both the sum and the gradient's weighted mean.
     with_ones = jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1)
 
-    def chunk(x: Array, real: Array) -> tuple[tuple[Array, Array], Array]:
+    def chunk(x: Array, mask: Array) -> tuple[tuple[Array, Array], Array]:
         logits = meshes.constrain(dot(x, table, 1), "rows", "vocab")
-        top = logits.max(-1, keepdims=True)
-        odds = jnp.exp(logits - top).astype(dtype)
-        both = dot(odds, with_ones, 0)
-        total = both[:, -1:]
-        scale = real[:, None] / total
-        value = ((jnp.log(total) + top)[:, 0] * real).sum()
-        return (value, _weight_gradient(odds, (x * scale).astype(dtype))), both[:, :-16] * scale
+        max_logit = logits.max(-1, keepdims=True)
+        weights = jnp.exp(logits - max_logit).astype(dtype)
+        sums = dot(weights, with_ones, 0)
+        total = sums[:, -1:]
+        scale = mask[:, None] / total
+        value = ((jnp.log(total) + max_logit)[:, 0] * mask).sum()
+        return (value, _weight_gradient(weights, (x * scale).astype(dtype))), sums[:, :-16] * scale
 
-    def add(sums: Any, rows: tuple[Array, Array]) -> tuple[Any, Array]:
-        found, of_x = chunk(*rows)
-        return jax.tree.map(jnp.add, sums, found), of_x
+    def accumulate(totals: Any, rows: tuple[Array, Array]) -> tuple[Any, Array]:
+        terms, x_grad = chunk(*rows)
+        return jax.tree.map(jnp.add, totals, terms), x_grad
 
-    needed = math.ceil(len(x) * len(table) / (_MOST_LOGITS * meshes.partition_count()))
+    needed = math.ceil(len(x) * len(table) / (_MAX_LOGITS * meshes.partition_count()))
     count = next((count for count in range(needed, len(x)) if len(x) % count == 0), len(x))
     if count == 1:
-        (value, of_table), of_x = chunk(x, real)
-        return value, (of_x, of_table)
-    chunks = x.reshape(-1, count, x.shape[1]).swapaxes(0, 1), real.reshape(-1, count).T  # Each spans all devices.
-    (value, of_table), of_x = lax.scan(add, (jnp.float32(0), jnp.zeros(table.shape)), chunks)
-    return value, (of_x.swapaxes(0, 1).reshape(x.shape), of_table)
+        (value, table_grad), x_grad = chunk(x, mask)
+        return value, (x_grad, table_grad)
+    chunks = x.reshape(-1, count, x.shape[1]).swapaxes(0, 1), mask.reshape(-1, count).T  # Each spans all devices.
+    (value, table_grad), x_grad = lax.scan(accumulate, (jnp.float32(0), jnp.zeros(table.shape)), chunks)
+    return value, (x_grad.swapaxes(0, 1).reshape(x.shape), table_grad)
 
 
 def _log_partition_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, None]:
@@ -146,7 +147,7 @@ class DropoutRng:
     """Random bits as a hash of (seed, draw, index): cheaper than threefry to compile and run, and alike on any mesh."""
 
     def __init__(self, *seeds: int | Array, shard: int | Array = 0) -> None:
-        """With `shard`, each draw is that part of a larger draw which is split along its first axis."""
+        """With `shard`, each draw is that shard of a larger draw which is split along its first axis."""
         self._shard = jnp.asarray(shard).astype(jnp.uint32)
         self._key = jnp.uint32(0)
         for seed in seeds:
@@ -154,65 +155,68 @@ class DropoutRng:
         self._draws = 0
 
     def branch(self, number: int | Array) -> "DropoutRng":
-        """Draws of its own for each `number`, which may be a loop's counter."""
+        """Returns an independent generator for each `number`, which may be traced."""
         return DropoutRng(self._key, number, shard=self._shard)
 
     def bits(self, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
+        """Returns new random bits on each call."""
         self._draws += 1
         key = _mix(self._key + jnp.uint32(self._draws))
         size = math.prod(shape)
         index = lax.iota(jnp.uint32, size).reshape(shape) + self._shard * jnp.uint32(size)
         return _mix(index * jnp.uint32(0x9E3779B1) ^ key)
 
-    def uniform(self, shape: tuple[int, ...], deviation: float) -> Array:
-        """Values of mean 0 and the given standard deviation."""
-        return ((self.bits(shape) >> 8).astype(jnp.float32) / 2**23 - 1) * (deviation * math.sqrt(3))
+    def uniform(self, shape: tuple[int, ...], std: float) -> Array:
+        """Returns uniform values of mean 0 and standard deviation `std`."""
+        return ((self.bits(shape) >> 8).astype(jnp.float32) / 2**23 - 1) * (std * math.sqrt(3))
 
 
-def dropout(x: Array, rate: float, noise: DropoutRng | None) -> Array:
-    """Zeroes a share `rate` of `x` and keeps its mean. Without noise, that is outside training, it does nothing."""
-    if noise is None or not rate:
+def dropout(x: Array, rate: float, rng: DropoutRng | None) -> Array:
+    """Zeroes a share `rate` of `x` and keeps its mean. With no `rng`, as outside training, it returns `x`."""
+    if rng is None or not rate:
         return x
-    return jnp.where(noise.bits(x.shape) >= jnp.uint32(int(rate * 2**32)), x / (1 - rate), 0)
+    return jnp.where(rng.bits(x.shape) >= jnp.uint32(int(rate * 2**32)), x / (1 - rate), 0)
 
 
 def unit_rms(x: Array, epsilon: float) -> Array:
-    """Scale the last axis to a root mean square of one."""
+    """Scales the last axis to a root mean square of one."""
     return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + epsilon)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(5,))
-def attend(query: Array, key: Array, value: Array, visible: Array, bias: Array | None, dtype: str) -> Array:
+def attend(query: Array, key: Array, value: Array, mask: Array, bias: Array | None, dtype: str) -> Array:
     """Softmax attention over [rows, heads, length, depth] arrays.
 
-    `visible` is [rows, queries, keys], and `bias` is [heads, queries, keys].
+    `mask` is [rows, queries, keys], and `bias` is [heads, queries, keys].
     """
-    return _attend_forward(query, key, value, visible, bias, dtype)[0]
+    return _attend_forward(query, key, value, mask, bias, dtype)[0]
 
 
 def attention_dtype(dtype: str) -> str:
-    """A CPU takes longer to round these small matrices than it saves on their products."""
+    """Returns the dtype of attention's products. A CPU loses more time in casting such small matrices than it saves."""
     return "bfloat16" if dtype != "float32" and meshes.platform() != "cpu" else "float32"
 
 
 def _attend_forward(
-    query: Array, key: Array, value: Array, visible: Array, bias: Array | None, dtype: str
+    query: Array, key: Array, value: Array, mask: Array, bias: Array | None, dtype: str
 ) -> tuple[Array, Any]:
     query, key, value = (x.astype(attention_dtype(dtype)) for x in (query, key, value))
     scores = dot(query, key, 1)
-    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, MASK_VALUE)
-    odds = jnp.exp(scores - scores.max(-1, keepdims=True))
-    total, odds = odds.sum(-1, keepdims=True), odds.astype(value.dtype)
-    out = _activation(odds, value, 0) / total
-    return out, (query, key, value, bias, odds, total, out)
+    scores = jnp.where(mask[:, None], scores if bias is None else scores + bias, MASK_VALUE)
+    weights = jnp.exp(scores - scores.max(-1, keepdims=True))
+    total, weights = weights.sum(-1, keepdims=True), weights.astype(value.dtype)
+    out = _activation_dot(weights, value, 0) / total
+    return out, (query, key, value, bias, weights, total, out)
 
 
 def _attend_backward(dtype: str, saved: Any, grad: Array) -> tuple[Array, Array, Array, None, Array | None]:
-    query, key, value, bias, odds, total, out = saved
+    query, key, value, bias, weights, total, out = saved
     grad = (grad / total).astype(value.dtype)
-    scores = odds * (dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
-    of_bias, scores = None if bias is None else scores.sum(0), scores.astype(value.dtype)
-    return _activation(scores, key, 0), _weight_gradient(scores, query), _weight_gradient(odds, grad), None, of_bias
+    scores_grad = weights * (dot(grad, value, 1) - (grad * out).sum(-1, keepdims=True))
+    bias_grad = None if bias is None else scores_grad.sum(0)
+    scores_grad = scores_grad.astype(value.dtype)
+    query_grad, key_grad = _activation_dot(scores_grad, key, 0), _weight_gradient(scores_grad, query)
+    return query_grad, key_grad, _weight_gradient(weights, grad), None, bias_grad
 
 
 attend.defvjp(_attend_forward, _attend_backward)

@@ -1,26 +1,51 @@
-"""The tables by which a model learns of word order. They are constants, made without JAX."""
+"""Position encodings: sinusoids, rotary embeddings (RoPE) and T5's relative bias."""
 
+from typing import NamedTuple
+
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
-from nmt_jax.config.schema import ModelConfig
+from nmt_jax.config.model import TransformerConfig
 
 
-def sinusoids(config: ModelConfig, longest: int) -> np.ndarray:
-    """[position, size], with sines in the first half and cosines in the second. Rotary ones are a head's size."""
+class PositionEncoding(NamedTuple):
+    """The position information that enters inside self-attention. Sinusoids are added to the embeddings instead."""
+
+    rope: Float[Array, "batch length head"] | None = None  # The sines and cosines that rotate queries and keys.
+    bias: Float[Array, "heads queries keys"] | None = None  # Added to the attention logits.
+
+
+NO_POSITIONS = PositionEncoding()
+
+
+def apply_rope(x: Float[Array, "batch heads length head"], rope: Float[Array, "batch length head"] | None) -> Array:
+    """Rotates each head's first half against its second. With no `rope`, it returns `x`."""
+    if rope is None:
+        return x
+    sin, cos = jnp.split(rope[:, None], 2, axis=-1)
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+
+def sinusoids(config: TransformerConfig, length: int) -> Float[np.ndarray, "length size"]:
+    """Returns a table with sines in its first half and cosines in its second. For RoPE it has a head's width."""
     half = (config.head_width if config.positions == "rotary" else config.width) // 2
-    first, periods = (2, half - 1) if config.positions == "fairseq" else (0, half)
-    angles = np.arange(first, first + longest)[:, None] * 10_000.0 ** (-np.arange(half) / periods)
+    first_position, periods = (2, half - 1) if config.positions == "fairseq" else (0, half)
+    angles = np.arange(first_position, first_position + length)[:, None] * 10_000.0 ** (-np.arange(half) / periods)
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
 
 
-def relative_position_buckets(config: ModelConfig, longest: int, *, causal: bool) -> np.ndarray:
-    """The class of a key that lies d places after its query, at index d + `longest`.
+def relative_position_buckets(config: TransformerConfig, length: int, *, causal: bool) -> np.ndarray:
+    """Returns T5's bucket for each offset of a key from its query, from `-length` to `length`.
 
-    Half of the classes are single distances, and the rest grow geometrically. An encoder has a set for each direction.
+    Half of the buckets hold one distance each, and the rest grow geometrically. An encoder has a set for each direction.
     """
-    after = np.arange(-longest, longest + 1)
+    offsets = np.arange(-length, length + 1)
     count = config.relative_buckets if causal else config.relative_buckets // 2
-    distance, single = np.maximum(-after, 0) if causal else np.abs(after), count // 2
-    share = np.log2(np.maximum(distance, 1) / single) / np.log2(config.relative_distance / single)
-    far = np.minimum(single + (share * (count - single)).astype(int), count - 1)
-    return np.where(distance < single, distance, far) + (0 if causal else count * (after > 0))
+    distance = np.maximum(-offsets, 0) if causal else np.abs(offsets)
+    exact = count // 2
+    log_share = np.log2(np.maximum(distance, 1) / exact) / np.log2(config.relative_distance / exact)
+    far = np.minimum(exact + (log_share * (count - exact)).astype(int), count - 1)
+    buckets = np.where(distance < exact, distance, far)
+    return buckets if causal else np.where(offsets > 0, buckets + count, buckets)

@@ -1,8 +1,8 @@
-"""The Transformer: a decoder, and an encoder unless that has no layers."""
+"""The Transformer: a decoder, and an encoder for each source unless `model.encoder_layers` is 0."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,244 +10,291 @@ from flax import nnx
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from nmt_jax.config.schema import ModelConfig
+from nmt_jax.config.model import ModelConfig, TransformerConfig
 from nmt_jax.models import fused_attention, ops
-from nmt_jax.models.attention import UNORDERED, Attention, AttentionFn, KeyValues, PositionEncoding
-from nmt_jax.models.base import DecoderOutput, EncoderDecoder
+from nmt_jax.models.attention import Attention, AttentionFn, KeyValues, attention_mask, count_attended_pairs
+from nmt_jax.models.base import Activations, DecoderOutput, Model, ModelSpec
 from nmt_jax.models.kv_cache import KVCache
-from nmt_jax.models.layers import FeedForward, Norm, weight
+from nmt_jax.models.layers import FeedForward, Norm
 from nmt_jax.models.ops import DropoutRng
-from nmt_jax.models.positions import relative_position_buckets, sinusoids
-from nmt_jax.models.words import word_means
+from nmt_jax.models.params import param
+from nmt_jax.models.positions import NO_POSITIONS, PositionEncoding, relative_position_buckets, sinusoids
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import Batch, SpecialIds, Stream
+from nmt_jax.records import Batch, Stream
 
-# A deeper stack trains as a loop, which compiles sooner. It copies the weights into one array, so decoding never does.
-_MOST_UNROLLED = 12
-_FURTHER_SOURCES = 1000  # Their dropout is of the branches from this one on, which no layer has.
+# A deeper stack trains as a scan, which compiles sooner. That copies the weights into one array, so decoding never does.
+_MAX_UNROLLED_LAYERS = 12
+_FURTHER_SOURCE_BRANCH = 1000  # Further sources take the dropout branches from this one on, which no layer reaches.
 
 
-class Cache(NamedTuple):
-    """The state of decoding.
+class TransformerCache(NamedTuple):
+    """The Transformer's state in decoding.
 
-    A sentence's beams share one memory, in which beam b's token at position p has the slot p * beams + b. Each beam
-    sees the slots of its own ancestors, so reordering beams moves a mask and no keys or values.
+    A sentence's beams share one KV cache, in which beam b's token at position p has the slot p * beams + b. Each beam
+    attends to the slots of its ancestors, so reordering beams moves a mask and no keys or values.
     """
 
-    sources: list[list[KVCache]]  # For each layer, of each source.
-    visible: list[Bool[Array, "batch 1 source"]]
-    past: list[KVCache]
+    cross_kv: list[list[KVCache]]  # By layer, and then by source.
+    source_masks: list[Bool[Array, "batch 1 source"]]
+    self_kv: list[KVCache]  # By layer.
     ancestors: Bool[Array, "batch beams slots"]
-    words: Float[Array, "batch source embed"] | None  # A tagger reads the word that it is to tag.
 
 
-class FurtherSource(nnx.Module):
-    def __init__(self, config: ModelConfig, dtype: str) -> None:
-        self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
+class CrossAttentionBlock(nnx.Module):
+    """A decoder layer's attention to one of the further sources."""
+
+    def __init__(self, config: TransformerConfig, make_attention: Callable[[], Attention]) -> None:
+        self.cross_norm = Norm(config)
+        self.cross_attention = make_attention()
 
 
 class Layer(nnx.Module):
-    """Self-attention, then attention to each source if this is a decoder's layer, then a feed-forward block."""
+    """Self-attention, then cross-attention to each source if this is a decoder's layer, then a feed-forward block."""
 
-    def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
-        self.config = config
-        self.self_norm, self.self_attention = Norm(config), Attention(config, dtype)
-        if decoder and config.encoder_layers:
-            self.cross_norm, self.cross_attention = Norm(config), Attention(config, dtype)
-        self.further = nnx.List([FurtherSource(config, dtype) for _ in range(decoder * (config.sources - 1))])
-        self.ffn_norm, self.ffn = Norm(config), FeedForward(config, dtype)
+    def __init__(
+        self, config: TransformerConfig, dtype: str, make_attention: Callable[[], Attention], *, sources: int
+    ) -> None:
+        self.config, self.sources = config, sources
+        self.self_norm = Norm(config)
+        self.self_attention = make_attention()
+        if sources:
+            self.cross_norm = Norm(config)
+            self.cross_attention = make_attention()
+        self.further = nnx.List([CrossAttentionBlock(config, make_attention) for _ in range(sources - 1)])
+        self.ffn_norm = Norm(config)
+        self.ffn = FeedForward(config, dtype)
 
     @property
-    def readers(self) -> list[Any]:
-        """What has the attention to each source."""
-        return [self, *self.further]
+    def cross_blocks(self) -> list[tuple[Norm, Attention]]:
+        """The norm and the cross-attention for each source."""
+        blocks: list[Any] = [self, *self.further] if self.sources else []
+        return [(block.cross_norm, block.cross_attention) for block in blocks]
 
-    def remember(self, encoded: Sequence[Array]) -> list[KeyValues]:
-        return [own.cross_attention.remember(x) for own, x in zip(self.readers, encoded, strict=False)]
+    def project_cross_kv(self, encoded: Sequence[Activations]) -> list[KeyValues]:
+        return [attention.project_kv(x) for (_, attention), x in zip(self.cross_blocks, encoded, strict=True)]
 
     def __call__(
         self,
-        x: Float[Array, "batch length embed"],
-        look: AttentionFn,
-        order: PositionEncoding,
+        x: Activations,
+        self_fn: AttentionFn,
+        positions: PositionEncoding,
         *,
-        sources: Sequence[tuple[KeyValues | KVCache, AttentionFn]] = (),
-        noise: DropoutRng | None = None,
-    ) -> Float[Array, "batch length embed"]:
-        def block(x: Array, norm: Norm, function: Callable[[Array], Array]) -> Array:
-            y = x + ops.dropout(function(norm(x) if self.config.norm_first else x), self.config.dropout, noise)
+        cross_kv: Sequence[KeyValues | KVCache] = (),
+        cross_fns: Sequence[AttentionFn] = (),
+        rng: DropoutRng | None = None,
+    ) -> Activations:
+        def residual(x: Array, norm: Norm, branch: Callable[[Array], Array]) -> Array:
+            y = x + ops.dropout(branch(norm(x) if self.config.norm_first else x), self.config.dropout, rng)
             return meshes.constrain(y if self.config.norm_first else norm(y), "rows")
 
-        attention = self.self_attention
-        x = block(x, self.self_norm, lambda x: attention(x, attention.remember(x, order), look, order))
-        for own, (memory, other) in zip(self.readers, sources, strict=False):
-            x = block(x, own.cross_norm, functools.partial(own.cross_attention, memory=memory, look=other))
-        return block(x, self.ffn_norm, self.ffn)
+        def self_attend(x: Array) -> Array:
+            return self.self_attention(x, self.self_attention.project_kv(x, positions), self_fn, positions)
+
+        def cross_attend(attention: Attention, kv: Any, attention_fn: AttentionFn, x: Array) -> Array:
+            return attention(x, kv, attention_fn, NO_POSITIONS)
+
+        x = residual(x, self.self_norm, self_attend)
+        for (norm, attention), kv, attention_fn in zip(self.cross_blocks, cross_kv, cross_fns, strict=True):
+            x = residual(x, norm, functools.partial(cross_attend, attention, kv, attention_fn))
+        return residual(x, self.ffn_norm, self.ffn)
 
 
 class Stack(nnx.Module):
-    """The layers of the encoder or of the decoder. With pre-norm, one more norm closes them."""
+    """The layers of an encoder or of the decoder, with the final norm of a pre-norm model."""
 
-    def __init__(self, config: ModelConfig, dtype: str, *, decoder: bool) -> None:
+    def __init__(
+        self, config: TransformerConfig, dtype: str, make_attention: Callable[[], Attention], *, decoder: bool
+    ) -> None:
         depth = config.decoder_layers if decoder else config.encoder_layers
-        self.layers = nnx.List([Layer(config, dtype, decoder=decoder) for _ in range(depth)])
-        self.norm = Norm(config) if config.norm_first else None
+        sources = config.sources if decoder and config.encoder_layers else 0
         self.config, self.causal = config, decoder
-        table = {"classes": config.relative_buckets, "each_head": config.heads}
-        self.relative_bias = weight(table) if config.positions == "relative" else None
+        self.layers = nnx.List([Layer(config, dtype, make_attention, sources=sources) for _ in range(depth)])
+        self.norm = Norm(config) if config.norm_first else None
+        bias_sizes = {"buckets": config.relative_buckets, "bias_heads": config.heads}
+        self.relative_bias = param(bias_sizes) if config.positions == "relative" else None
 
-    def order(self, positions: Any, longest: int, after: Int[Array, "queries keys"]) -> PositionEncoding:
-        """`after` says how far each key lies after each query. Both it and `positions` stay below `longest`."""
+    def encode_positions(self, positions: Any, length: int, offsets: Int[Array, "queries keys"]) -> PositionEncoding:
+        """Returns the RoPE or relative bias for `positions` below `length`. `offsets` is each key's less its query's."""
         if self.relative_bias is not None:
-            classes = jnp.asarray(relative_position_buckets(self.config, longest, causal=self.causal))
-            return PositionEncoding(bias=self.relative_bias[...].T[:, classes[after + longest]])
+            buckets = jnp.asarray(relative_position_buckets(self.config, length, causal=self.causal))
+            return PositionEncoding(bias=self.relative_bias[...].T[:, buckets[offsets + length]])
         if self.config.positions == "rotary":
-            return PositionEncoding(waves=jnp.asarray(sinusoids(self.config, longest))[positions])
-        return UNORDERED
+            return PositionEncoding(rope=jnp.asarray(sinusoids(self.config, length))[positions])
+        return NO_POSITIONS
 
-    def order_of_rows(self, rows: Stream) -> PositionEncoding:
-        """An example's tokens lie side by side, so their distances are those of their places in the row."""
-        places = jnp.arange(rows.tokens.shape[1])
-        return self.order(rows.positions, len(places), places - places[:, None])
+    def encode_packed_positions(self, stream: Stream) -> PositionEncoding:
+        """Returns the position encoding of packed rows."""
+        # An example's tokens are adjacent, so the offsets between their positions are those between their columns.
+        columns = jnp.arange(stream.tokens.shape[1])
+        return self.encode_positions(stream.positions, len(columns), columns - columns[:, None])
 
-    def run(
-        self, function: Callable[..., Any], noise: DropoutRng | None, *values: Any, part: slice = slice(None)
+    def run_layers(
+        self, apply: Callable[..., Any], rng: DropoutRng | None, *carry: Any, span: slice = slice(None)
     ) -> Any:
-        """Passes `values` through `function(layer, noise, *values)` for each layer of `part`."""
-        numbers, layers = list(range(len(self.layers)))[part], list(self.layers)[part]
+        """Passes `carry` through `apply(layer, rng, *carry)` for each layer in `span`, with remat and scan as needed."""
+        indices, layers = list(range(len(self.layers)))[span], list(self.layers)[span]
 
-        def through(values: Any, numbered: tuple[Any, Layer]) -> tuple[Any, None]:
-            number, layer = numbered
-            own = noise and noise.branch(2 * number + self.causal)
+        def step(carry: Any, indexed: tuple[Any, Layer]) -> tuple[Any, None]:
+            index, layer = indexed
+            layer_rng = rng and rng.branch(2 * index + int(self.causal))
             if not self.config.remat:
-                return function(layer, own, *values), None
-            # Without the barrier, a compiler may put off the weights' gradients and keep every layer's values for them.
-            layer, values = lax.optimization_barrier((layer, values))
-            # JAX would reuse its trace of a function that it has seen, and with it the dropout of another layer.
-            return jax.checkpoint(functools.partial(function, layer, own))(*values), None
+                return apply(layer, layer_rng, *carry), None
+            # Without the barrier, a compiler may defer the weights' gradients and keep every layer's values for them.
+            layer, carry = lax.optimization_barrier((layer, carry))
+            # The partial is a new function. JAX would reuse the trace of a known one, with another layer's dropout.
+            return jax.checkpoint(functools.partial(apply, layer, layer_rng))(*carry), None
 
-        if noise and len(layers) > _MOST_UNROLLED and len(set(map(jax.tree.structure, layers))) == 1:
+        if rng and len(layers) > _MAX_UNROLLED_LAYERS and len(set(map(jax.tree.structure, layers))) == 1:
             stacked = jax.tree.map(lambda *weights: jnp.stack(weights), *layers)
-            return lax.scan(through, values, (jnp.array(numbers), stacked))[0]
-        for numbered in zip(numbers, layers, strict=True):
-            values, _ = through(values, numbered)
-        return values
+            return lax.scan(step, carry, (jnp.array(indices), stacked))[0]
+        for indexed in zip(indices, layers, strict=True):
+            carry, _ = step(carry, indexed)
+        return carry
 
-    def close(self, x: Array) -> Array:
+    def final_norm(self, x: Array) -> Array:
         return x if self.norm is None else self.norm(x)
 
 
-class Transformer(EncoderDecoder):
-    def __init__(self, config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str) -> None:
-        super().__init__(config, vocab_size, special, dtype)
-        self.encoder = Stack(config, dtype, decoder=False) if config.encoder_layers else None
-        self.encoders = nnx.List([Stack(config, dtype, decoder=False) for _ in range(config.sources - 1)])
-        self.decoder = Stack(config, dtype, decoder=True)
+class Transformer(Model):
+    """The default architecture, which also expresses every imported model."""
 
-    def _read(self, batch: Batch, noise: DropoutRng | None, aligns: bool) -> DecoderOutput:
-        target, encoded = batch.target, self._encode(batch, noise)
-        x = self._placed(self._target(batch, noise), target.positions, target.tokens.shape[1], noise)
-        order, own = self.decoder.order_of_rows(target), self._look(target, target, noise, causal=True)
-        if self.config.writes == "tags":
-            x += word_means(encoded[0], batch.source, target)
-        others = [self._look(target, batch.streams[name], noise) for name in self.config.source_streams[: len(encoded)]]
+    name = "transformer"
+    config_class: ClassVar[type[ModelConfig]] = TransformerConfig
+    attention_class: ClassVar[type[Attention]] = Attention  # Of all self-attention and cross-attention.
+    config: TransformerConfig
 
-        def decode(
-            layer: Layer, noise: DropoutRng | None, x: Array, encoded: Any, looks: Sequence[AttentionFn] = others
-        ) -> Any:
-            sources = list(zip(layer.remember(encoded), looks, strict=True))
-            return layer(x, own, order, sources=sources, noise=noise), encoded
+    def __init__(self, config: TransformerConfig, spec: ModelSpec, rngs: nnx.Rngs) -> None:
+        super().__init__(config, spec, rngs)
+        make_attention = functools.partial(self.attention_class, config, spec.dtype, rngs)
+        make_stack = functools.partial(Stack, config, spec.dtype, make_attention)
+        self.encoder = make_stack(decoder=False) if config.encoder_layers else None
+        self.encoders = nnx.List([make_stack(decoder=False) for _ in range(config.sources - 1)])  # Of further sources.
+        self.decoder = make_stack(decoder=True)
 
-        def decode_and_align(layer: Layer, noise: DropoutRng | None, x: Array, encoded: Any) -> tuple[Array, Array]:
-            found = []
+    def add_positions(self, x: Array, positions: Any, max_length: int) -> Array:
+        if self.config.positions in ("sinusoidal", "fairseq"):
+            return x + jnp.asarray(sinusoids(self.config, max_length))[positions]
+        return x
 
-            def watched(queries: Array, memory: KeyValues, bias: Array | None) -> Array:
-                found.append(self._alignment(queries, memory, target, batch.source))
-                return others[0](queries, memory, bias)
-
-            return decode(layer, noise, x, encoded, [watched, *others[1:]])[0], found[0]
-
-        if not aligns:
-            return DecoderOutput(self.decoder.close(self.decoder.run(decode, noise, x, encoded)[0]))
-        at = max(0, self.config.decoder_layers - 2)  # The last layer but one follows the source best.
-        x, _ = self.decoder.run(decode, noise, x, encoded, part=slice(at))
-        x, attention = self.decoder.run(decode_and_align, noise, x, encoded, part=slice(at, at + 1))
-        x, _ = self.decoder.run(decode, noise, x, encoded, part=slice(at + 1, None))
-        return DecoderOutput(self.decoder.close(x), attention)
-
-    def _prefill(self, batch: Batch, beams: int, length: int) -> Cache:
-        source, encoded = batch.source, self._encode(batch, None)
-        rows = source.tokens.shape[0]
-        empty = KVCache.empty(rows, self.config.heads, self.config.head_width, beams, length, self.dtype)
-        return Cache(
-            sources=[[KVCache.of(own, self.dtype) for own in layer.remember(encoded)] for layer in self.decoder.layers],
-            visible=[jnp.asarray(batch.streams[name].segments)[:, None, :] > 0 for name in self.config.source_streams],
-            past=[empty for _ in self.decoder.layers],
-            ancestors=jnp.zeros((rows, beams, empty.slots), bool),
-            words=word_means(encoded[0], source, source) if self.config.writes == "tags" else None,
-        )
-
-    def _step_features(self, cache: Cache, x: Array, position: Int[Array, " #batch"]) -> tuple[Array, Cache]:
-        _, beams, slots = cache.ancestors.shape
-        ancestors = cache.ancestors | (jnp.arange(slots) == (position[:, None] * beams + jnp.arange(beams))[..., None])
-        past: list[KVCache] = []
-
-        def own(queries: Array, new: KeyValues, bias: Array | None) -> Array:
-            past.append(cache.past[len(past)].written(new, position * beams))
-            return past[-1].attend(queries, ancestors, bias, position.max() * beams)
-
-        def other(visible: Array, queries: Array, memory: KVCache, bias: Array | None) -> Array:
-            return memory.attend(queries, visible, bias)
-
-        x = self._placed(x, position[:, None], slots // beams, None)
-        if cache.words is not None:
-            x += jnp.take_along_axis(cache.words, position[:, None, None], axis=1, mode="clip")
-        order = self.decoder.order(position[:, None], slots // beams, jnp.arange(slots) // beams - position[:, None])
-        if order.bias is not None:  # Each row's beams are at one position.
-            order = PositionEncoding(bias=order.bias.swapaxes(0, 1)[:, :, None])
-        others = [functools.partial(other, visible) for visible in cache.visible]
-        for layer, memories in zip(self.decoder.layers, cache.sources, strict=True):
-            x = layer(x, own, order, sources=list(zip(memories, others, strict=False)))
-        return self.decoder.close(x), cache._replace(past=past, ancestors=ancestors)
-
-    def _reorder_cache(self, cache: Cache, parents: Int[Array, "batch beams"]) -> Cache:
-        return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
-
-    def _encode(self, batch: Batch, noise: DropoutRng | None) -> list[Float[Array, "rows length embed"]]:
-        """Each source, or nothing if there is no encoder."""
-
-        def encode(stack: Stack, name: str, noise: DropoutRng | None) -> Array:
-            source = batch.streams[name]
-            x = self._placed(self._source(batch, name, noise), source.positions, source.tokens.shape[1], noise)
-            own, order = self._look(source, source, noise), stack.order_of_rows(source)
-            return stack.close(stack.run(lambda layer, noise, x: (layer(x, own, order, noise=noise),), noise, x)[0])
-
+    def encode(self, batch: Batch, rng: DropoutRng | None) -> list[Activations]:
         if self.encoder is None:
             return []
-        noises = [noise, *(noise and noise.branch(_FURTHER_SOURCES + at) for at in range(len(self.encoders)))]
-        return list(map(encode, (self.encoder, *self.encoders), self.config.source_streams, noises))
+        further_rngs = [rng and rng.branch(_FURTHER_SOURCE_BRANCH + index) for index in range(len(self.encoders))]
+        sources = zip((self.encoder, *self.encoders), self.config.source_streams, (rng, *further_rngs), strict=True)
+        return [self._encode_source(stack, batch, name, source_rng) for stack, name, source_rng in sources]
 
-    def _alignment(self, queries: Array, memory: KeyValues, target: Stream, source: Stream) -> Array:
-        """The attention of the head that training guides, or else the mean of all."""
+    def decode(
+        self, x: Activations, encoded: list[Activations], batch: Batch, rng: DropoutRng | None, align: bool
+    ) -> DecoderOutput:
+        decoder, target = self.decoder, batch.target
+        positions = decoder.encode_packed_positions(target)
+        self_fn = self._attention_fn(target, target, rng, causal=True)
+        cross_fns = [self._attention_fn(target, source, rng) for source in self._sources(batch)]
+
+        def apply(
+            layer: Layer, rng: DropoutRng | None, x: Array, encoded: Any, cross_fns: Sequence[AttentionFn] = cross_fns
+        ) -> tuple[Array, Any]:
+            cross_kv = layer.project_cross_kv(encoded)
+            return layer(x, self_fn, positions, cross_kv=cross_kv, cross_fns=cross_fns, rng=rng), encoded
+
+        def apply_and_align(layer: Layer, rng: DropoutRng | None, x: Array, encoded: Any) -> tuple[Array, Array]:
+            recorded = []
+
+            def attend_and_record(queries: Array, kv: KeyValues, bias: Array | None) -> Array:
+                recorded.append(self._alignment(queries, kv, target, batch.source))
+                return cross_fns[0](queries, kv, bias)
+
+            x, _ = apply(layer, rng, x, encoded, [attend_and_record, *cross_fns[1:]])
+            return x, recorded[0]
+
+        if not align:
+            x, _ = decoder.run_layers(apply, rng, x, encoded)
+            return DecoderOutput(decoder.final_norm(x))
+        aligning = max(0, self.config.decoder_layers - 2)  # The penultimate layer follows the source best.
+        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning))
+        x, attention = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(aligning, aligning + 1))
+        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning + 1, None))
+        return DecoderOutput(decoder.final_norm(x), attention)
+
+    def init_cache(self, encoded: list[Activations], batch: Batch, beams: int, length: int) -> TransformerCache:
+        rows, layers = batch.source.tokens.shape[0], self.decoder.layers
+        empty = KVCache.empty(rows, self.config.heads, self.config.head_width, beams, length, self.dtype)
+        return TransformerCache(
+            cross_kv=[[KVCache.from_kv(kv, self.dtype) for kv in layer.project_cross_kv(encoded)] for layer in layers],
+            source_masks=[jnp.asarray(source.segments)[:, None, :] > 0 for source in self._sources(batch)],
+            self_kv=[empty for _ in layers],
+            ancestors=jnp.zeros((rows, beams, empty.slots), bool),
+        )
+
+    def decode_step(
+        self, cache: TransformerCache, x: Float[Array, "batch beams embed"], position: Int[Array, " #batch"]
+    ) -> tuple[Float[Array, "batch beams embed"], TransformerCache]:
+        _, beams, slots = cache.ancestors.shape
+        new_slots = position[:, None] * beams + jnp.arange(beams)
+        ancestors = cache.ancestors | (jnp.arange(slots) == new_slots[..., None])
+        self_kv = list(cache.self_kv)
+
+        def self_attend(index: int, queries: Array, kv: KeyValues, bias: Array | None) -> Array:
+            self_kv[index] = cache.self_kv[index].update(kv, position * beams)
+            return self_kv[index].attend(queries, ancestors, bias, position.max() * beams)
+
+        def cross_attend(mask: Array, queries: Array, kv: KVCache, bias: Array | None) -> Array:
+            return kv.attend(queries, mask, bias)
+
+        offsets = jnp.arange(slots) // beams - position[:, None]
+        positions = self.decoder.encode_positions(position[:, None], slots // beams, offsets)
+        if (
+            positions.bias is not None
+        ):  # [heads, batch, slots] becomes [batch, heads, 1, slots]: beams share a position.
+            positions = PositionEncoding(bias=positions.bias.swapaxes(0, 1)[:, :, None])
+        cross_fns = [functools.partial(cross_attend, mask) for mask in cache.source_masks]
+        for index, layer in enumerate(self.decoder.layers):
+            self_fn = functools.partial(self_attend, index)
+            x = layer(x, self_fn, positions, cross_kv=cache.cross_kv[index], cross_fns=cross_fns)
+        return self.decoder.final_norm(x), cache._replace(self_kv=self_kv, ancestors=ancestors)
+
+    def reorder_beams(self, cache: TransformerCache, parents: Int[Array, "batch beams"]) -> TransformerCache:
+        return cache._replace(ancestors=jnp.take_along_axis(cache.ancestors, parents[..., None], axis=1))
+
+    def source_modules(self) -> list[nnx.Module]:
+        modules: list[nnx.Module] = [] if self.encoder is None else [self.encoder, *self.encoders]
+        for layer in self.decoder.layers:
+            for _, attention in layer.cross_blocks:
+                modules += [attention.key, attention.value]
+        return modules
+
+    def attention_flops(self, batch: Batch) -> Array:
+        config, target = self.config, batch.target
+        pairs = config.decoder_layers * count_attended_pairs(target, target, causal=True)
+        for source in self._sources(batch):
+            pairs += config.decoder_layers * count_attended_pairs(target, source)
+            pairs += config.encoder_layers * count_attended_pairs(source, source)
+        return 4.0 * config.heads * config.head_width * pairs  # A product for the scores, and one for the values.
+
+    def _sources(self, batch: Batch) -> list[Stream]:
+        """Returns the streams that have an encoder."""
+        return [] if self.encoder is None else [batch.streams[name] for name in self.config.source_streams]
+
+    def _encode_source(self, stack: Stack, batch: Batch, name: str, rng: DropoutRng | None) -> Activations:
+        source, x = batch.streams[name], self.embed_source(batch, name, rng)
+        self_fn, positions = self._attention_fn(source, source, rng), stack.encode_packed_positions(source)
+        (x,) = stack.run_layers(lambda layer, rng, x: (layer(x, self_fn, positions, rng=rng),), rng, x)
+        return stack.final_norm(x)
+
+    def _alignment(self, queries: Array, kv: KeyValues, target: Stream, source: Stream) -> Array:
+        """Returns the attention weights of the head that guided alignment trains, or else the mean of all heads'."""
         heads = slice(1 if self.config.alignment_weight else None)
-        visible = fused_attention.attention_mask(jnp.asarray(target.segments), jnp.asarray(source.segments), False)[
-            :, None
-        ]
-        return jax.nn.softmax(
-            jnp.where(visible, ops.dot(queries[:, heads], memory.keys[:, heads], 1), ops.MASK_VALUE)
-        ).mean(1)
+        scores = ops.dot(queries[:, heads], kv.keys[:, heads], 1)
+        mask = attention_mask(target.segments, source.segments)
+        return jax.nn.softmax(jnp.where(mask[:, None], scores, ops.MASK_VALUE)).mean(1)
 
-    def _look(self, queries: Stream, keys: Stream, noise: DropoutRng | None, *, causal: bool = False) -> AttentionFn:
-        """The fused kernel was chosen for the batches of training, which alone have noise."""
+    def _attention_fn(
+        self, queries: Stream, keys: Stream, rng: DropoutRng | None, *, causal: bool = False
+    ) -> AttentionFn:
+        """Returns masked attention between two packed streams."""
         segments: Any = queries.segments, keys.segments
-        if noise and self.config.attention == "fused" and self.config.can_fuse:
-            return lambda queries, memory, _: fused_attention.attend(
-                queries, memory.keys, memory.values, segments, causal
-            )
-        visible = fused_attention.attention_mask(segments[0], segments[1], causal)
-        return lambda queries, memory, bias: ops.attend(queries, *memory, visible, bias, self.dtype)
-
-    def _placed(self, x: Array, positions: Any, longest: int, noise: DropoutRng | None) -> Array:
-        if self.config.positions in ("sinusoidal", "fairseq"):
-            x += jnp.asarray(sinusoids(self.config, longest))[positions]
-        return ops.dropout(x, self.config.dropout, noise)
+        # The fused kernel was tried only on the batches of training, which alone have an `rng`.
+        if rng and self.config.attention == "fused" and self.config.can_fuse:
+            return lambda queries, kv, _: fused_attention.attend(queries, kv.keys, kv.values, segments, causal)
+        mask = attention_mask(queries.segments, keys.segments, causal)
+        return lambda queries, kv, bias: ops.attend(queries, kv.keys, kv.values, mask, bias, self.dtype)

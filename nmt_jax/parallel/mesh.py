@@ -1,9 +1,10 @@
-"""The devices, and the one table that maps logical axes onto them."""
+"""The device mesh, and the one table that maps logical axis names onto it."""
 
+import dataclasses
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,15 +18,28 @@ log = logging.getLogger(__name__)
 
 AXES = ("data", "fsdp", "tensor")
 BATCH_AXES = ("data", "fsdp")
-_RULES = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
-_ACTIVATION_RULES = {**_RULES, "embed": None, "rows": BATCH_AXES, "values": None, "factor": None}
+# The mesh axes of each logical axis, in a parameter and in an activation.
+_PARAM_RULES: dict[str | None, str] = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
+_ACTIVATION_RULES = {**_PARAM_RULES, "embed": None, "rows": BATCH_AXES}
 # What a program may use of a chip, in GiB. A device that is only compiled for cannot be asked.
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
-_STATE_BYTES_A_WEIGHT = 20  # The weight, its average, its gradient and two moments.
-_STATE_SHARE = 0.5  # The rest of the memory is left for activations.
+_STATE_SHARE = 0.5  # Of a device's memory. The rest is left for activations.
 
-Shapes = Mapping[str, tuple[int, ...]]
+
+class _MeshShape(NamedTuple):
+    data: int
+    fsdp: int
+    tensor: int
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelNeeds:
+    """What a model requires of a mesh: room for its training state, and axes that divide its sizes."""
+
+    state_bytes: int = 0
+    fsdp_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)  # By the name of their config key.
+    tensor_sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 def make_mesh(
@@ -33,98 +47,108 @@ def make_mesh(
     fsdp: int = 0,
     tensor: int = 1,
     *,
-    network_shapes: Shapes | None = None,
-    frozen: Collection[str] = (),
-    heads: int | None = None,
+    needs: ModelNeeds | None = None,
     devices: Sequence[Any] | None = None,
 ) -> Mesh:
-    """A mesh of the sizes in `MeshConfig`, for a network with those weights and heads.
+    """Returns a mesh of the given sizes. An `fsdp` of 0 is the least that fits, and a `data` of 0 takes the rest.
 
-    It has every device, unless `data` asks for fewer and all are in one process.
+    The mesh has every device, unless `data` asks for fewer and all are in one process.
     """
-    devices, shapes = devices or jax.devices(), network_shapes or {}
+    devices, needs = devices or jax.devices(), needs or ModelNeeds()
     count, one_host = len(devices), len({device.process_index for device in devices}) == 1
-    # All divides 0, so what is not known rules nothing out.
-    ffn_width, width = next((shape for name, shape in shapes.items() if name.endswith(".up.matrix")), (0, 0))
-    possible = [
-        (rest, across, within)
-        for within in range(1, count + 1)
-        for across in range(1, count // within + 1)
-        for rest in range(1, count // (within * across) + 1)
-        if not (width % across or ffn_width % within or (heads or 0) % within)
-    ]
+    possible = _possible_shapes(count, needs)
     full = [shape for shape in possible if math.prod(shape) == count]
     allowed = [
         shape
         for shape in (possible if data and one_host else full)
-        if shape == (data or shape[0], fsdp or shape[1], tensor)
+        if shape == (data or shape.data, fsdp or shape.fsdp, tensor)
     ]
     if not allowed:
-        raise UserError(_refusal((data, fsdp, tensor), (width, ffn_width, heads or 0), full))
-    state = sum((4 if name in frozen else _STATE_BYTES_A_WEIGHT) * math.prod(shape) for name, shape in shapes.items())
+        raise UserError(_explain_refusal(_MeshShape(data, fsdp, tensor), needs, full))
     share_of_host = psutil.virtual_memory().total / jax.local_device_count() if one_host else math.inf
-    room = _STATE_SHARE * (device_memory(devices[0]) or share_of_host)
-    shape = next((shape for shape in allowed if state / (shape[1] * tensor) <= room), allowed[-1])
+    budget = _STATE_SHARE * (device_memory(devices[0]) or share_of_host)
+    shape = next((shape for shape in allowed if needs.state_bytes / (shape.fsdp * tensor) <= budget), allowed[-1])
     used = devices[: math.prod(shape)]
     if len(used) < count and used[0].platform != "cpu":
         log.warning("The mesh has %d of the %d devices. Set mesh.data=0 to use them all.", len(used), count)
     # `jax.make_mesh` refuses GPUs of several nodes, and on most TPUs any size that is not a side of the slice.
-    grid = mesh_utils.create_device_mesh(shape, used, allow_split_physical_axes=True)
+    grid = mesh_utils.create_device_mesh(tuple(shape), used, allow_split_physical_axes=True)
     return Mesh(grid, AXES, axis_types=(AxisType.Auto,) * 3)
 
 
+def _possible_shapes(count: int, needs: ModelNeeds) -> list[_MeshShape]:
+    """Returns the shapes of at most `count` devices that suit the model. For one `tensor`, `fsdp` ascends."""
+    return [
+        _MeshShape(data, fsdp, tensor)
+        for tensor in range(1, count + 1)
+        if _divides(tensor, needs.tensor_sizes)
+        for fsdp in range(1, count // tensor + 1)
+        if _divides(fsdp, needs.fsdp_sizes)
+        for data in range(1, count // (tensor * fsdp) + 1)
+    ]
+
+
+def _divides(devices: int, sizes: Mapping[str, int]) -> bool:
+    return all(size % devices == 0 for size in sizes.values())
+
+
+def _explain_refusal(asked: _MeshShape, needs: ModelNeeds, working: list[_MeshShape]) -> str:
+    def list_sizes(sizes: Mapping[str, int]) -> str:
+        return ("both " if len(sizes) == 2 else "") + " and ".join(f"{name}={size}" for name, size in sizes.items())
+
+    def distance(shape: _MeshShape) -> float:
+        return sum(abs(math.log(size / wanted)) for size, wanted in zip(shape, asked, strict=True) if wanted)
+
+    count, needed = math.prod(working[0]), math.prod(size or 1 for size in asked)
+    if not _divides(asked.tensor, needs.tensor_sizes):
+        cause = f"mesh.tensor does not divide {list_sizes(needs.tensor_sizes)}"
+    elif not _divides(asked.fsdp or 1, needs.fsdp_sizes):
+        cause = f"mesh.fsdp does not divide {list_sizes(needs.fsdp_sizes)}"
+    elif needed > count:
+        cause = f"it needs {needed} devices"
+    else:
+        cause = "it would leave some idle"
+    nearest = ", ".join("×".join(map(str, shape)) for shape in sorted(working, key=distance)[:10])
+    return (
+        f"mesh.data={asked.data}, mesh.fsdp={asked.fsdp} and mesh.tensor={asked.tensor} cannot work on {count} "
+        f"{'devices' if count > 1 else 'device'}: {cause}. These sizes of data×fsdp×tensor would: {nearest}."
+    )
+
+
 def select_devices(names: Sequence[str]) -> list[Any]:
-    """Those of `mesh.devices`. A GPU keeps its number even if `runtime.prepare` has hidden the others."""
+    """Returns the devices that `mesh.devices` names. A GPU keeps its number even if the others have been hidden."""
     if not names:
         return jax.devices()
     if [name.lower() for name in names] == ["cpu"]:
         return jax.devices("cpu")
     if jax.process_count() > 1:
         raise UserError("Devices cannot be chosen by number across hosts. Set CUDA_VISIBLE_DEVICES on each instead.")
-    known = {str(one.local_hardware_id if one.platform == "gpu" else one.id): one for one in jax.devices()}
+    known = {
+        str(device.local_hardware_id if device.platform == "gpu" else device.id): device for device in jax.devices()
+    }
     if unknown := [name for name in names if name not in known]:
         kind = jax.devices()[0].device_kind
         raise UserError(f"There is no device {unknown[0]}. Give cpu, or some of {','.join(known)} ({kind}).")
     return [known[name] for name in dict.fromkeys(names)]
 
 
-def _refusal(asked: tuple[int, int, int], model: tuple[int, int, int], working: list[tuple[int, int, int]]) -> str:
-    (data, fsdp, tensor), (width, ffn_width, heads), count = asked, model, math.prod(working[0])
-    product = math.prod(size or 1 for size in asked)
-    if heads % tensor or ffn_width % tensor:
-        cause = f"mesh.tensor does not divide both model.heads={heads} and model.ffn_width={ffn_width}"
-    elif width % (fsdp or 1):
-        cause = f"mesh.fsdp does not divide model.width={width}"
-    elif product > count:
-        cause = f"it needs {product} devices"
-    else:
-        cause = "it would leave some idle"
-
-    def distance(shape: tuple[int, int, int]) -> float:
-        return sum(abs(math.log(size / wish)) for size, wish in zip(shape, asked, strict=True) if wish)
-
-    nearest = ", ".join("×".join(map(str, shape)) for shape in sorted(working, key=distance)[:10])
-    return (
-        f"mesh.data={data}, mesh.fsdp={fsdp} and mesh.tensor={tensor} cannot work on {count} device{'s' * (count > 1)}:"
-        f" {cause}. These sizes of data×fsdp×tensor would: {nearest}."
-    )
-
-
 def device_memory(device: Any) -> int | None:
-    """In bytes. A CPU has no limit of its own."""
+    """Returns the bytes that a program may use on `device`, or None if it has no limit of its own, as a CPU."""
     if device.device_kind in _TPU_MEMORY:
         return int(_TPU_MEMORY[device.device_kind] * 2**30)
     if device.platform == "cpu":
         return None
-    ours = device if device.process_index == jax.process_index() else jax.local_devices()[0]
-    return (ours.memory_stats() or {}).get("bytes_limit")
+    local = device if device.process_index == jax.process_index() else jax.local_devices()[0]
+    return (local.memory_stats() or {}).get("bytes_limit")
 
 
 def shards_weights(mesh: Mesh) -> bool:
+    """Whether the mesh splits parameters, and does not only replicate them."""
     return mesh.shape["data"] < mesh.size
 
 
 def batch_shards(mesh: Mesh) -> int:
+    """Returns the number of parts into which a batch's rows are split."""
     return math.prod(mesh.shape[axis] for axis in BATCH_AXES)
 
 
@@ -136,72 +160,75 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def weight_shardings(mesh: Mesh, axes: Mapping[str, tuple[str, ...]], shapes: Shapes) -> dict[str, NamedSharding]:
-    """Splits each weight by `_RULES`. An axis that they do not name stays whole.
+def weight_shardings(
+    mesh: Mesh, axes: Mapping[str, tuple[str | None, ...]], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, NamedSharding]:
+    """Returns the sharding of each parameter, from its logical axes. An axis with no rule is not split.
 
-    A stored array splits only evenly, and its shape must not depend on the mesh. So the devices that do not divide
-    a vocabulary share the table's other axis, and the step splits it anew.
+    A stored array splits only evenly, and its shape must not depend on the mesh. So a mesh axis that does not divide
+    its dimension, such as a vocabulary, moves to another one, and the step reshards the parameter.
     """
 
     def sharding(name: str) -> NamedSharding:
         sizes = list(shapes[name])
-        wanted = [(own, _RULES[axis]) for own, axis in enumerate(axes[name]) if axis in _RULES]
-        split: list[tuple[str, ...]] = [() for _ in sizes]
-        for own, on in sorted(wanted, key=lambda pair: AXES.index(pair[1])):
-            for index in (own, *range(len(sizes))):
-                if mesh.shape[on] > 1 and sizes[index] % mesh.shape[on] == 0:
-                    split[index] += (on,)
-                    sizes[index] //= mesh.shape[on]
+        wanted = [(dim, _PARAM_RULES[axis]) for dim, axis in enumerate(axes[name]) if axis in _PARAM_RULES]
+        spec: list[tuple[str, ...]] = [() for _ in sizes]
+        for preferred_dim, mesh_axis in sorted(wanted, key=lambda pair: AXES.index(pair[1])):
+            devices = mesh.shape[mesh_axis]
+            for dim in (preferred_dim, *range(len(sizes))):
+                if devices > 1 and sizes[dim] % devices == 0:
+                    spec[dim] += (mesh_axis,)
+                    sizes[dim] //= devices
                     break
-        return NamedSharding(mesh, PartitionSpec(*(on or None for on in split)))
+        return NamedSharding(mesh, PartitionSpec(*(mesh_axes or None for mesh_axes in spec)))
 
     return {name: sharding(name) for name in axes}
 
 
 def put_sharded(weight: Any, sharding: NamedSharding) -> jax.Array:
-    """Each device reads only its own part, so a weight that is still in its file is never whole on the host."""
+    """Puts an array on devices shard by shard, so that one which is still in its file is never whole on the host."""
 
-    def part(index: Any) -> np.ndarray:
-        # CPU devices share one array, if it is aligned as JAX's own are.
+    def read_shard(index: Any) -> np.ndarray:
+        # CPU devices share one buffer, if it is aligned as JAX's own are.
         on_cpu = sharding.mesh.devices.flat[0].platform == "cpu"
         return np.asarray(jax.device_put(weight[index], may_alias=False)) if on_cpu else weight[index]
 
-    return jax.make_array_from_callback(weight.shape, sharding, part)
+    return jax.make_array_from_callback(weight.shape, sharding, read_shard)
 
 
 def partitioning(mesh: Mesh) -> Any:
-    """A context in which to trace code that the compiler is to split over `mesh`."""
+    """Returns a context in which to trace code that the compiler is to split over `mesh`."""
     return jax.sharding.use_abstract_mesh(mesh.abstract_mesh)
 
 
 def platform() -> str:
-    """That of the devices which the code being traced is for. They need not be this machine's."""
+    """Returns the platform that the code being traced is for, which need not be this machine's."""
     device = jax.sharding.get_abstract_mesh().abstract_device
     return device.platform if device else jax.default_backend()
 
 
 def is_partitioning() -> bool:
-    """False in code that each device runs by itself."""
+    """Whether the compiler is to split the code being traced. It is not, inside a `shard_map` or on one device."""
     return partition_count() > 1
 
 
 def partition_count() -> int:
-    """The devices among which the compiler is to split the code being traced."""
+    """Returns the number of devices among which the compiler is to split the code being traced."""
     mesh = jax.sharding.get_abstract_mesh()
     return math.prod(mesh.shape[axis] for axis in mesh.auto_axes)
 
 
 def constrain(x: jax.Array, *axes: str | None) -> jax.Array:
-    """Names the leading axes of a value in a step, and of its gradient. The compiler pads one that is uneven."""
+    """Shards an activation and its gradient by the logical names of its leading axes. An uneven one is padded."""
     if not is_partitioning():
         return x
-    return jax.lax.with_sharding_constraint(x, PartitionSpec(*(axis and _ACTIVATION_RULES[axis] for axis in axes)))
+    return jax.lax.with_sharding_constraint(x, PartitionSpec(*map(_ACTIVATION_RULES.get, axes)))
 
 
-def gather_over_fsdp(weight: jax.Array, axes: tuple[str, ...]) -> jax.Array:
-    """A weight split over `tensor` alone. In one move, the compiler would go by way of a whole copy on each device."""
+def gather_over_fsdp(weight: jax.Array, axes: tuple[str | None, ...]) -> jax.Array:
+    """Returns a parameter sharded over `tensor` alone."""
     if not is_partitioning():
         return weight
-    return constrain(
-        jax.lax.with_sharding_constraint(weight, PartitionSpec(*(_RULES.get(axis) for axis in axes))), *axes
-    )
+    # In one move, the compiler would go by way of a whole copy on each device.
+    by_rules = jax.lax.with_sharding_constraint(weight, PartitionSpec(*map(_PARAM_RULES.get, axes)))
+    return constrain(by_rules, *axes)

@@ -1,4 +1,4 @@
-"""The optimizers."""
+"""The optimizers: Muon, AdamW and Adam, which are written out here, and those that come from Optax."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,94 +11,126 @@ from jax.sharding import NamedSharding
 from jaxtyping import Array
 
 from nmt_jax.config.schema import OptimizerConfig
-from nmt_jax.models import lora
-from nmt_jax.models.layers import is_embedding_table
-from nmt_jax.models.network import Weights
-from nmt_jax.training.muon import orthogonalised
+from nmt_jax.models.params import ParamKind, ParamSpec, Weights
+from nmt_jax.training.muon import orthogonalise
 
 _EPSILON = 1e-9
-_BESIDE_MUON = 3.0  # Embeddings keep up with Muon's matrices only at a higher rate.
-_LEAST_SIZE = 0.01  # A weight that is all zeros must move too.
-_OF_OPTAX: dict[str, Callable[[OptimizerConfig], optax.GradientTransformation]] = {
+_RATE_BESIDE_MUON = 3.0  # Embeddings keep up with Muon's matrices only at a higher rate.
+_MIN_RMS = 0.01  # Under a relative rate, a parameter that is all zeros must move too.
+_DECAYED = (ParamKind.MATRIX, ParamKind.EMBEDDING)
+_OPTAX: dict[str, Callable[[OptimizerConfig], optax.GradientTransformation]] = {
     "sgd": lambda config: optax.trace(config.momentum),
     "adagrad": lambda _: optax.scale_by_rss(initial_accumulator_value=0.0, eps=1e-12),
     "adafactor": lambda _: optax.chain(optax.scale_by_factored_rms(), optax.clip_by_block_rms(1.0)),
 }
 
 
-class Moments(NamedTuple):
-    first: Any  # Mean gradients by name, or the state of an optimizer of Optax.
-    second: Weights  # Of the weights that AdamW trains.
-    updates: Array
-    rates: Array  # For each weight, in the order of their names, what the learning rate is multiplied by.
+class OptimizerState(NamedTuple):
+    """What an optimizer carries between steps. Checkpoints store it under these field names."""
+
+    first: Any  # The first moments by name, or the state of an Optax optimizer.
+    second: Weights  # The second moments of the parameters that Adam trains.
+    updates: Array  # How many have been applied.
+    rates: Array  # Each parameter's multiple of the learning rate, in the order of their names.
+
+
+Moments = OptimizerState  # TEMPORARY
 
 
 class Optimizer:
-    """AdamW, with Muon for the layers' matrices if it is asked for, or one of Optax.
+    """Updates the trained parameters by the rule that `optimizer.name` gives.
 
-    Each array is finished behind a barrier before the next is made from it. Otherwise XLA derives them all from the old
-    values, and so copies those and works them out again: Optax's update takes twice as long for that reason.
+    Each array is finished behind a barrier before the next is derived from it. Otherwise XLA derives them all from the
+    old values, and so copies those and repeats work. That is why Optax's AdamW takes twice as long.
     """
 
     def __init__(
         self,
         config: OptimizerConfig,
-        axes: Mapping[str, tuple[str, ...]],
+        params: Mapping[str, ParamSpec],
         shardings: Mapping[str, NamedSharding],
         dtype: str,
     ) -> None:
-        self._config, self._shardings, self._dtype, self._names = config, shardings, dtype, sorted(axes)
-        matrices = [name for name in self._names if name.endswith(lora.MATRIX)]
-        self._decays = dict.fromkeys(matrices, config.weight_decay * (config.name != "adam"))
-        self._by_muon = [name for name in matrices if config.name == "muon" and not is_embedding_table(axes[name])]
-        self._optax = _OF_OPTAX[config.name](config) if config.name in _OF_OPTAX else None
+        """`dtype` is that of Muon's matrix products."""
+        params = {name: _legacy(name, spec) for name, spec in params.items()}  # TEMPORARY
+        self._config, self._shardings, self._dtype = config, shardings, dtype
+        self._params = dict(sorted(params.items()))
+        self._optax = _OPTAX[config.name](config) if config.name in _OPTAX else None
+        self._muon_names = [
+            name
+            for name, spec in self._params.items()
+            if config.name == "muon" and spec.kind is ParamKind.MATRIX and len(spec.shape) == 2
+        ]
 
-    def start(self, weights: Weights, frozen: Weights) -> Moments:
-        def rate(name: str) -> Array | float:
-            factor = _BESIDE_MUON if self._config.name == "muon" and name not in self._by_muon else 1.0
-            if not self._config.relative:
-                return factor
-            # Published models differ a hundredfold in the size of their weights, and so do the weights within one.
-            # The half of an adapter that starts at zero takes the size of the matrix that it changes.
-            sized = frozen[lora.base_of(name)] if name.endswith(lora.UP) else weights[name]
-            return factor * jnp.sqrt(jnp.mean(sized**2)).clip(_LEAST_SIZE)
-
-        rates = jnp.array(list(map(rate, self._names)), jnp.float32)
+    def init(self, weights: Weights, frozen: Weights) -> OptimizerState:
+        """Returns the state before the first step. A relative rate is measured on these weights."""
+        rates = jnp.array([self._rate_multiple(name, weights, frozen) for name in self._params], jnp.float32)
         if self._optax:
-            return Moments(self._optax.init(weights), {}, jnp.float32(0), rates)
-        zeros = {name: jnp.zeros_like(weight) for name, weight in weights.items()}
-        second = {name: zero for name, zero in zeros.items() if name not in self._by_muon}
-        return Moments(zeros, second, jnp.float32(0), rates)
+            return OptimizerState(self._optax.init(weights), {}, jnp.float32(0), rates)
+        first = {name: jnp.zeros_like(weight) for name, weight in weights.items()}
+        second = {name: zeros for name, zeros in first.items() if name not in self._muon_names}
+        return OptimizerState(first, second, jnp.float32(0), rates)
+
+    start = init  # TEMPORARY
 
     def update(
-        self, weights: Weights, moments: Moments, gradients: Weights, rate: Array, applies: Array
-    ) -> tuple[Weights, Moments]:
-        """Unless it `applies`, nothing changes, whatever the gradients hold."""
-
-        def moved(old: Any, new: Any) -> Any:
-            return jax.tree.map(lambda old, new: lax.optimization_barrier(jnp.where(applies, new, old)), old, new)
-
+        self, weights: Weights, state: OptimizerState, gradients: Weights, rate: Array, applies: Array
+    ) -> tuple[Weights, OptimizerState]:
+        """Returns the new weights and state. If `applies` is false, both are unchanged, even by NaN gradients."""
+        state = state._replace(updates=state.updates + applies)
         if self._optax:
-            changes, state = self._optax.update(gradients, moments.first, weights)
-            moments = moments._replace(first=moved(moments.first, state), updates=moments.updates + applies)
+            directions, optax_state = self._optax.update(gradients, state.first, weights)
+            state = state._replace(first=_commit(applies, state.first, optax_state))
         else:
-            changes, moments = self._adam(moments._replace(updates=moments.updates + applies), gradients, moved)
-        new = {
-            name: weights[name] * (1 - rate * self._decays.get(name, 0)) - rate * moments.rates[place] * changes[name]
-            for place, name in enumerate(self._names)
+            directions, state = self._adam_and_muon(state, gradients, applies)
+        new_weights = {
+            name: weights[name] * (1 - rate * self._weight_decay(spec)) - rate * state.rates[index] * directions[name]
+            for index, (name, spec) in enumerate(self._params.items())
         }
-        return moved(weights, new), moments
+        return _commit(applies, weights, new_weights), state
 
-    def _adam(self, moments: Moments, gradients: Weights, moved: Callable[[Any, Any], Any]) -> tuple[Any, Moments]:
-        def mean(old: Weights, decay: float, power: int) -> Weights:
-            return {name: decay * old[name] + (1 - decay) * gradients[name] ** power for name in old}
+    def _weight_decay(self, spec: ParamSpec) -> float:
+        return self._config.weight_decay if spec.kind in _DECAYED and self._config.name != "adam" else 0
 
-        decays = self._config.momentum, self._config.variance_decay
-        first = moved(moments.first, mean(moments.first, decays[0], 1))
-        second = moved(moments.second, mean(moments.second, decays[1], 2))
-        of_first, of_second = (1 / (1 - decay**moments.updates) for decay in decays)
-        changes = {name: first[name] * of_first / (jnp.sqrt(second[name] * of_second) + _EPSILON) for name in second}
-        ahead = mean({name: first[name] for name in self._by_muon}, decays[0], 1)  # Nesterov's momentum.
-        return changes | orthogonalised(ahead, self._shardings, self._dtype), moments._replace(
-            first=first, second=second
+    def _rate_multiple(self, name: str, weights: Weights, frozen: Weights) -> Array | float:
+        multiple = _RATE_BESIDE_MUON if self._config.name == "muon" and name not in self._muon_names else 1.0
+        if not self._config.relative:
+            return multiple
+        # Published models differ a hundredfold in the size of their weights, and so do the weights within one.
+        # The factor of an adapter that starts at zero takes the size of the matrix that it changes.
+        spec = self._params[name]
+        reference = (
+            frozen[spec.base] if spec.base and spec.kind is ParamKind.ADAPTER and not spec.std else weights[name]
         )
+        return multiple * jnp.sqrt(jnp.mean(reference**2)).clip(_MIN_RMS)
+
+    def _adam_and_muon(
+        self, state: OptimizerState, gradients: Weights, applies: Array
+    ) -> tuple[Weights, OptimizerState]:
+        """Returns each parameter's direction of change, and the state with its new moments."""
+
+        def ema(moments: Weights, decay: float, power: int) -> Weights:
+            return {name: decay * moments[name] + (1 - decay) * gradients[name] ** power for name in moments}
+
+        beta1, beta2 = self._config.momentum, self._config.variance_decay
+        first = _commit(applies, state.first, ema(state.first, beta1, 1))
+        second = _commit(applies, state.second, ema(state.second, beta2, 2))
+        debias1, debias2 = 1 / (1 - beta1**state.updates), 1 / (1 - beta2**state.updates)
+        directions = {name: first[name] * debias1 / (jnp.sqrt(second[name] * debias2) + _EPSILON) for name in second}
+        nesterov = ema({name: first[name] for name in self._muon_names}, beta1, 1)
+        directions |= orthogonalise(nesterov, self._shardings, self._dtype)
+        return directions, state._replace(first=first, second=second)
+
+
+def _commit(applies: Array, old: Any, new: Any) -> Any:
+    """Returns the tree `new` if the update `applies`, and else `old`, with each array behind a barrier."""
+    return jax.tree.map(lambda old, new: lax.optimization_barrier(jnp.where(applies, new, old)), old, new)
+
+
+def _legacy(name: str, axes: Any) -> ParamSpec:  # TEMPORARY
+    if isinstance(axes, ParamSpec):
+        return axes
+    if name.endswith(".adapter.up"):
+        return ParamSpec((1, 1), axes, ParamKind.ADAPTER, base=name.removesuffix(".adapter.up") + ".matrix")
+    kind = ParamKind.EMBEDDING if axes[0] in ("vocab", "values") else ParamKind.MATRIX
+    return ParamSpec((1, 1), axes, kind if name.endswith(".matrix") else ParamKind.OTHER)

@@ -1,76 +1,125 @@
-"""Which weights a run trains: all, those that are not frozen, or adapters."""
+"""Which parameters a run trains: all of them, those that are not frozen, or LoRA adapters."""
 
 import fnmatch
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 from jax.sharding import Mesh
+from jaxtyping import Array
 
+from nmt_jax.config.keys import split_commas
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.models import lora
-from nmt_jax.models.network import Network, Weights
-from nmt_jax.parallel.mesh import make_mesh, select_devices
-from nmt_jax.records import SpecialIds
+from nmt_jax.models.network import Network
+from nmt_jax.models.params import ParamKind, Weights
+from nmt_jax.models.words import legacy
+from nmt_jax.parallel import mesh as meshes
+from nmt_jax.records import TARGET, Batch, SpecialIds
 from nmt_jax.training import word_vectors
+
+_BYTES_PER_TRAINED = 20  # In float32: the weight, its EMA, its gradient and two moments.
+_BYTES_PER_FROZEN = 4
 
 
 class TrainableParams:
-    """`shapes` and `axes` are of the trained weights. With those that are `frozen`, they make the `network`'s."""
+    """A run's network, with its parameters divided into the trained and the frozen.
+
+    Attributes:
+        network: The network, with its adapters.
+        frozen: The names of its parameters that are not trained.
+        params: The metadata of each trained parameter, by name. `shapes` and `axes` are views of it.
+    """
 
     def __init__(self, config: Config, vocab_size: int, special: SpecialIds, added: int = 0) -> None:
-        """The last `added` tokens are new, so their rows are trained even in a frozen table."""
-        network = Network(config.model, vocab_size, special, config.model.dtype)
-        self.frozen = _matching(config.init.freeze, list(network.shapes))
-        self.frozen += [name for name in word_vectors.tables(config) if config.init.fixed_vectors]
-        if config.init.lora_rank:
-            ranks = {name: config.init.lora_rank for name in network.layer_matrices if name not in self.frozen}
-            self.frozen = list(network.shapes)
-            network = Network(config.model, vocab_size, special, config.model.dtype, ranks)
-        self.network = network
-        self.shapes = {name: shape for name, shape in network.shapes.items() if name not in self.frozen}
-        self.axes = {name: network.axes[name] for name in self.shapes}
-        for name in self.frozen:
-            if added and network.axes[name] == ("vocab", "embed"):
-                rows = name.removesuffix(lora.MATRIX) + lora.NEW_ROWS
-                self.shapes[rows], self.axes[rows] = (added, network.shapes[name][1]), ("new_tokens", "embed")
-        if not self.shapes:
-            raise UserError("init.freeze leaves nothing to train. Give fewer patterns.")
+        """The last `added` tokens of the vocabulary are new, so their rows are trained even in a frozen table."""
 
-    def mesh(self, config: Config, devices: Sequence[Any] | None = None) -> Mesh:
-        sizes, devices = (
-            (config.mesh.data, config.mesh.fsdp, config.mesh.tensor),
-            devices or select_devices(config.mesh.devices),
-        )
-        shapes, heads = self.network.shapes, config.model.heads
-        return make_mesh(*sizes, network_shapes=shapes, frozen=self.frozen, heads=heads, devices=devices)
-
-    def trained_of(self, model: Weights) -> Weights:
-        """Those of the trained weights that a plain model has. Adapters are not among them."""
-        rows = (name for name in self.shapes if name.endswith(lora.NEW_ROWS))
-        new = {name: model[lora.base_of(name)][-self.shapes[name][0] :] for name in rows if model}
-        return {name: model[name] for name in self.shapes if name in model} | new
-
-    def whole(self, frozen: Weights, trained: Weights) -> Weights:
-        weights = frozen | trained
-        for name in trained:
-            if name.endswith(lora.NEW_ROWS):
-                table, rows = lora.base_of(name), weights.pop(name)
-                weights[table] = jnp.concatenate([frozen[table][: -len(rows)], rows])
-        return weights
-
-
-def _matching(given: Sequence[str], names: list[str]) -> list[str]:
-    """A pattern names a weight or any module above it."""
-    found: set[str] = set()
-    for pattern in filter(None, (part.strip() for text in given for part in text.split(","))):
-        if not (matches := fnmatch.filter(names, pattern) + fnmatch.filter(names, f"{pattern}.*")):
-            parts = {part for name in names for part in name.split(".")}
-            inner = f" Did you mean *.{pattern}?" if pattern in parts else suggest(pattern, parts)
-            raise UserError(
-                f"init.freeze: no weight matches {pattern!r}.{inner} Their names are like "
-                f"{names[0]} and {next(name for name in names if name.startswith('embedding'))}."
+        def build_network(lora_ranks: dict[str, int] | None = None) -> Network:
+            return Network(
+                config.model,
+                vocab_size,
+                special,
+                config.model.dtype,
+                decoder_input=legacy(config),
+                lora_ranks=lora_ranks,
             )
-        found.update(matches)
-    return [name for name in names if name in found]
+
+        self.network = base = build_network()
+        self.frozen = _match_patterns(config.init.freeze, base)
+        if config.init.fixed_vectors:
+            self.frozen += word_vectors.table_names(config, base).values()
+        if config.init.lora_rank:
+            matrices = [
+                name
+                for name, spec in base.params.items()
+                if spec.kind is ParamKind.MATRIX and len(spec.shape) == 2 and name not in self.frozen
+            ]
+            self.network = build_network(dict.fromkeys(matrices, config.init.lora_rank))
+            self.frozen = list(base.params)
+        self._new_rows = {}
+        for name in self.frozen:
+            if added and base.axes[name] == ("vocab", "embed"):
+                self._new_rows |= lora.declare_new_rows(name, base.params[name], added)
+        self.params = {name: spec for name, spec in self.network.params.items() if name not in self.frozen}
+        self.params |= self._new_rows
+        if not self.params:
+            raise UserError("init.freeze leaves nothing to train. Give fewer patterns.")
+        self.shapes = {name: spec.shape for name, spec in self.params.items()}
+        self.axes = {name: spec.axes for name, spec in self.params.items()}
+
+    @property
+    def num_parameters(self) -> int:
+        """The number of trained values."""
+        return sum(map(math.prod, self.shapes.values()))
+
+    def make_mesh(self, config: Config, devices: Sequence[Any] | None = None) -> Mesh:
+        """Returns the mesh that `config.mesh` asks for, with enough fsdp for the training state to fit."""
+        state_bytes = sum(
+            (_BYTES_PER_FROZEN if name in self.frozen else _BYTES_PER_TRAINED) * math.prod(shape)
+            for name, shape in self.network.shapes.items()
+        )
+        needs = meshes.ModelNeeds(state_bytes, config.model.fsdp_sizes, config.model.tensor_sizes)
+        devices = devices or meshes.select_devices(config.mesh.devices)
+        return meshes.make_mesh(config.mesh.data, config.mesh.fsdp, config.mesh.tensor, needs=needs, devices=devices)
+
+    def initial_weights(self, seed: int | Array) -> Weights:
+        """Returns random values for the trained parameters. New rows are zeros, because a parent always gives them."""
+        weights = self.network.initial_weights(seed)
+        return {name: weights[name] if name in weights else jnp.zeros(shape) for name, shape in self.shapes.items()}
+
+    def select(self, weights: Weights) -> Weights:
+        """Returns the values that a plain model's `weights` give the trained parameters. They give no adapter."""
+        return {name: weights[name] for name in self.params if name in weights} | lora.take_new_rows(
+            weights, self._new_rows
+        )
+
+    def combine(self, frozen: Weights, trained: Weights) -> Weights:
+        """Returns the weights to bind to `network`."""
+        return lora.insert_new_rows(frozen | trained, self._new_rows)
+
+    def flops(self, batch: Batch) -> Array:
+        """Returns the FLOPs of a training step, without padding, masked attention, remat or the optimizer."""
+        # The backward pass has two products for each forward one, or only one if the matrix is frozen.
+        forward = self.network.flops(batch)
+        return 2 * forward + (self.network.flops(batch, without=self.frozen) if self.frozen else forward)
+
+    mesh, trained_of, whole = make_mesh, select, combine  # TEMPORARY
+
+
+def _match_patterns(patterns: Sequence[str], network: Network) -> list[str]:
+    """Returns the names of the parameters that `init.freeze` matches. A pattern names one, or any module above it."""
+    names = list(network.params)
+    matched: set[str] = set()
+    for pattern in split_commas(patterns):
+        matches = fnmatch.filter(names, pattern) + fnmatch.filter(names, f"{pattern}.*")
+        if not matches:
+            parts = {part for name in names for part in name.split(".")}
+            hint = f" Did you mean *.{pattern}?" if pattern in parts else suggest(pattern, parts)
+            raise UserError(
+                f"init.freeze: no weight matches {pattern!r}.{hint} Their names are like "
+                f"{names[0]} and {network.embedding_tables[TARGET]}."
+            )
+        matched.update(matches)
+    return [name for name in names if name in matched]

@@ -1,57 +1,76 @@
-"""Embedding tables that start from word vectors."""
+"""Embedding tables that start from pretrained word vectors, such as GloVe's or fastText's."""
 
 import logging
 from typing import Any
 
 import numpy as np
 
-from nmt_jax.config.schema import Config, Settings
+from nmt_jax.config.keys import Settings
+from nmt_jax.config.schema import Config, InitConfig
 from nmt_jax.errors import UserError
+from nmt_jax.models.network import Network
 from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.vocab import Vocabulary, vectors
 
 log = logging.getLogger(__name__)
 
-_FILES = ("init.vectors", "init.target_vectors")
 
-
-def with_vectors(given: Settings) -> dict[str, Any]:
-    """`given`, with the defaults that its vectors call for."""
-    sizes = {given[key]: vectors.dimension(given[key]) for key in _FILES if given.get(key)}
+def default_settings(init: InitConfig, width: int | None) -> Settings:
+    """Returns the config layer that the vectors call for. `width` is `model.width`, if the user has stated it."""
+    sizes = {file: vectors.dimension(file) for file in (init.vectors, init.target_vectors) if file}
     if not sizes:
-        return dict(given)
-    name = max(sizes, key=sizes.__getitem__)
-    defaults: dict[str, Any] = {"model.width": sizes[name] + sizes[name] % 2}
-    if given.get("model.width", sizes[name]) < sizes[name]:
-        raise UserError(f"{name} has vectors of size {sizes[name]}. Raise model.width to that, or leave it out.")
-    if given.get("init.target_vectors"):
-        defaults["vocab.shared"] = False
-    if given.get("init.fixed_vectors"):
-        defaults["model.tied_output"] = False  # Or the output could not learn either.
-    return {**defaults, **given}
+        return {}
+    file, size = max(sizes.items(), key=lambda item: item[1])
+    if width is not None and width < size:
+        raise UserError(f"{file} has vectors of size {size}. Raise model.width to that, or leave it out.")
+    settings: dict[str, Any] = {"model.width": size + size % 2}
+    if init.target_vectors:
+        settings["vocab.shared"] = False
+    if init.fixed_vectors:
+        settings["model.tied_output"] = False  # Otherwise the output projection would be frozen too.
+    return settings
 
 
-def tables(config: Config) -> dict[str, tuple[str, str]]:
-    """For each weight that starts from vectors, their file and their side."""
-    init = config.init
-    if not config.model.source_vocab:
-        if init.target_vectors:
-            raise UserError("init.target_vectors needs a vocabulary for each side. Set vocab.shared=false.")
-        return {"embedding.matrix": (init.vectors, SOURCE)} if init.vectors else {}
-    both = {"source_embedding.matrix": (init.vectors, SOURCE), "embedding.matrix": (init.target_vectors, TARGET)}
-    return {name: origin for name, origin in both.items() if origin[0]}
+def files_by_side(config: Config) -> dict[str, str]:
+    """Returns the file of vectors for each side that has one. A shared table takes the source's."""
+    if config.init.target_vectors and not config.model.source_vocab:
+        raise UserError("init.target_vectors needs a vocabulary for each side. Set vocab.shared=false.")
+    files = {SOURCE: config.init.vectors, TARGET: config.init.target_vectors}
+    return {side: file for side, file in files.items() if file}
 
 
-def first_tables(config: Config, vocab: Vocabulary) -> dict[str, np.ndarray]:
-    """One factor brings all vectors to the size of the random numbers that fill the rest."""
-    found, deviation, rng = {}, config.model.width**-0.5, np.random.default_rng(config.seed)
-    for name, (file, side) in tables(config).items():
+def table_names(config: Config, network: Network) -> dict[str, str]:
+    """Returns the name of the embedding table that each side's vectors go into."""
+    tables = network.embedding_tables
+    return {side: tables.get(side, tables[TARGET]) for side in files_by_side(config)}
+
+
+def initial_tables(config: Config, vocab: Vocabulary, network: Network) -> dict[str, np.ndarray]:
+    """Returns the embedding tables that start from vectors, by parameter name.
+
+    Tokens with no vector start at random, and one factor scales all the vectors to the size of those random values.
+    """
+    tables, names = {}, table_names(config, network)
+    std, rng = config.model.width**-0.5, np.random.default_rng(config.seed)
+    for side, file in files_by_side(config).items():
         size = (side == SOURCE and vocab.source_size) or vocab.size
-        rows = vectors.read_vectors(file, [vocab.decode([index], side).strip() for index in range(size)])
+        rows = vectors.read_vectors(file, [vocab.decode([token], side).strip() for token in range(size)])
         if not rows:
             raise UserError(f"{file} has a vector for no token of the {side}. Check its language, and vocab.kind.")
         log.info("%s has vectors for %d of the %d tokens. The rest start at random.", file, len(rows), size)
-        given = np.stack(list(rows.values()))
-        found[name] = table = deviation * rng.standard_normal((size, config.model.width), np.float32)
-        table[list(rows), : given.shape[1]] = given * deviation / (np.sqrt(np.mean(given**2)) or 1)
-    return found
+        pretrained = np.stack(list(rows.values()))
+        tables[names[side]] = table = std * rng.standard_normal((size, config.model.width), np.float32)
+        table[list(rows), : pretrained.shape[1]] = pretrained * std / (np.sqrt(np.mean(pretrained**2)) or 1)
+    return tables
+
+
+tables = files_by_side  # TEMPORARY
+
+
+def first_tables(config, vocab):  # type: ignore  # TEMPORARY
+    return initial_tables(config, vocab, Network(config.model, vocab.size, vocab.special, "float32"))
+
+
+def with_vectors(given):  # type: ignore  # TEMPORARY
+    init = Config().updated({name: value for name, value in given.items() if name.startswith("init.")}).init
+    return {**default_settings(init, given.get("model.width")), **given}
