@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
+from nmt_jax import tasks
 from nmt_jax.checkpoints import model_folder, pretrained, quantization, restore
 from nmt_jax.checkpoints.inventory import CTRANSLATE2_MANIFEST
 from nmt_jax.checkpoints.model_folder import StoredModel
@@ -117,7 +118,7 @@ def with_direction(model: StoredModel, direction: Direction, guess: Direction | 
         direction = _among(data.directions, direction)
     vocab = model.vocab.for_direction(direction)
     changed = vocab.encode([""]) != model.vocab.encode([""]) or vocab.special != model.vocab.special
-    told = (changed and vocab.tokenizer_spec().marks != "target", changed)
+    told = (changed and vocab.tokenizer_spec().language_marks != "target", changed)
     for known, asked, has_token in zip(own[:2], direction[:2], told, strict=True):
         if languages.differ(known, asked) and not has_token:
             log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
@@ -133,7 +134,7 @@ def with_direction(model: StoredModel, direction: Direction, guess: Direction | 
 
 def _has_no_cue(vocab: Vocabulary) -> bool:
     """Whether this is an imported vocabulary that gives the model neither a language token nor a prefix."""
-    return vocab.kind == "imported" and not vocab.tokenizer_spec().source_lead
+    return vocab.kind == "imported" and not vocab.tokenizer_spec().source_prefix
 
 
 def _among(trained: Sequence[str], asked: Direction) -> Direction:
@@ -149,22 +150,18 @@ def _among(trained: Sequence[str], asked: Direction) -> Direction:
 
 
 def network_of(model: StoredModel) -> "Network":
-    from nmt_jax.models.words import legacy
-
-    return _network(
-        model.config.model,
-        model.vocab.size,
-        model.vocab.special,
-        quantization.dtype_of(model.weights),
-        legacy(model.config),
+    """Returns the network that a stored model's weights belong to."""
+    config, vocab = model.config, model.vocab
+    return _cached_network(
+        config.model, config.data.task, vocab.size, vocab.special, quantization.dtype_of(model.weights)
     )
 
 
 @functools.lru_cache(1)
-def _network(config: ModelConfig, vocab_size: int, special: SpecialIds, dtype: str, hook: Any) -> "Network":
+def _cached_network(config: ModelConfig, task: str, vocab_size: int, special: SpecialIds, dtype: str) -> "Network":
     from nmt_jax.models.network import Network
 
-    return Network(config, vocab_size, special, dtype, decoder_input=hook)
+    return Network(config, vocab_size, special, dtype, decoder_input=tasks.get(task).decoder_input)
 
 
 def log_origin(origin: OriginConfig) -> None:

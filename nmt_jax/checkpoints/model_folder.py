@@ -20,7 +20,7 @@ from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Config, nest
 from nmt_jax.errors import NewerFormat, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
-from nmt_jax.vocab import KINDS, Vocabulary
+from nmt_jax.vocab import Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"

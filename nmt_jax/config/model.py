@@ -149,8 +149,8 @@ class ModelConfig(Section):
             if width not in (0, self.width) and not has_own_width:
                 cause = f"is combined by {combine}" if size else "shares the words' embeddings"
                 raise UserError(
-                    f"{name}_widths has {width} for {side}_factor{len(factors) + 1}, which {cause}, and so must have "
-                    f"model.width={self.width}. Give that, or leave the widths out."
+                    f"{name}_widths has {width} for {side}_factor{len(factors) + 1}, which {cause}, and so must "
+                    f"have model.width={self.width}. Give that, or leave the widths out."
                 )
             factors.append(Factor(size, combine, width or (max(4, self.width // 8) if has_own_width else self.width)))
         return factors

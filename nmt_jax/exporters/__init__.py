@@ -1,11 +1,10 @@
 """Writers of a model for use elsewhere, one file a format."""
 
-import dataclasses
 from collections.abc import Callable
 
 from etils import epath
 
-from nmt_jax.checkpoints import inventory, model_folder, quantization
+from nmt_jax.checkpoints import inventory, model_folder
 from nmt_jax.checkpoints.load import with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, check_format

@@ -22,16 +22,16 @@ def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
     lists = {
         "target_prefix": special.forced_prefix,
         "suppressed": special.suppressed,
-        "silent": spelling.silent,
+        "silent": spelling.control_ids,
     }
     return {
         "source_model": _SOURCE if spelling.source_model else None,
         "target_model": _TARGET if spelling.target_model else None,
         **{name: None if index is None else spelling.tokens[index] for name, index in single.items()},
         **{name: [spelling.tokens[index] for index in ids] for name, ids in lists.items()},
-        "source_prefix": [source_tokens[index] for index in spelling.source_lead],
+        "source_prefix": [source_tokens[index] for index in spelling.source_prefix],
         "source_end": source_tokens[special.eos],
         "tidy_spaces": spelling.tidy_spaces,
-        "language_marks": spelling.marks,
+        "language_marks": spelling.language_marks,
         "languages": dict(spelling.languages),
     }

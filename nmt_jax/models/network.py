@@ -73,7 +73,7 @@ class Network:
         return weights
 
     def cast_matrices(self, weights: Weights) -> Weights:
-        """Returns `weights` with the layers' matrices in the dtype that their products take, which changes no result."""
+        """Returns `weights` with the layers' matrices in the dtype of their products, which changes no result."""
         names = [name for name in self.quantizable if self.params[name].kind is ParamKind.MATRIX]
         return weights | {name: weights[name].astype(self.dtype) for name in names}
 
@@ -108,7 +108,7 @@ class Network:
         for name, leaf in leaves.items():
             if not isinstance(leaf, nnx.Param):
                 raise UserError(
-                    f"{self._model_class.__name__} keeps {name}, which is no nnx.Param, and a model has no other state. "
+                    f"{self._model_class.__name__} keeps {name}, but a model's only state is its nnx.Params. "
                     "Compute a constant where it is used, and use nmt_jax.dropout in place of nnx.Dropout."
                 )
         self._leaf_names = list(leaves)

@@ -85,7 +85,7 @@ matmul.defvjp(_matmul_forward, _matmul_backward)
 def int8_matmul(
     x: Float[Array, "tokens in"], weight: Int[Array, "out in"], scale: Float[Array, " out"]
 ) -> Float[Array, "tokens out"]:
-    """Returns `x @ (weight * scale).T`, multiplied in int8. Each token has its own scale, so batching changes nothing."""
+    """Returns `x @ (weight * scale).T`, multiplied in int8. Each token has a scale that no other affects."""
     x_scale = jnp.maximum(jnp.abs(x).max(axis=-1, keepdims=True), 1e-12) / 127
     rounded = jnp.round(x / x_scale).astype(jnp.int8)
     return jnp.einsum("ti,oi->to", rounded, weight, preferred_element_type=jnp.int32) * x_scale * scale

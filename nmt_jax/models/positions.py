@@ -39,7 +39,7 @@ def sinusoids(config: TransformerConfig, length: int) -> Float[np.ndarray, "leng
 def relative_position_buckets(config: TransformerConfig, length: int, *, causal: bool) -> np.ndarray:
     """Returns T5's bucket for each offset of a key from its query, from `-length` to `length`.
 
-    Half of the buckets hold one distance each, and the rest grow geometrically. An encoder has a set for each direction.
+    Half the buckets hold one distance each, and the rest grow geometrically. An encoder has a set for each direction.
     """
     offsets = np.arange(-length, length + 1)
     count = config.relative_buckets if causal else config.relative_buckets // 2

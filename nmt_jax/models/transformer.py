@@ -22,7 +22,7 @@ from nmt_jax.models.positions import NO_POSITIONS, PositionEncoding, relative_po
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import Batch, Stream
 
-# A deeper stack trains as a scan, which compiles sooner. That copies the weights into one array, so decoding never does.
+# A deeper stack trains as a scan, which compiles sooner. That copies its weights into one array, so decoding does not.
 _MAX_UNROLLED_LAYERS = 12
 _FURTHER_SOURCE_BRANCH = 1000  # Further sources take the dropout branches from this one on, which no layer reaches.
 
@@ -114,7 +114,7 @@ class Stack(nnx.Module):
         self.relative_bias = param(bias_sizes) if config.positions == "relative" else None
 
     def encode_positions(self, positions: Any, length: int, offsets: Int[Array, "queries keys"]) -> PositionEncoding:
-        """Returns the RoPE or relative bias for `positions` below `length`. `offsets` is each key's less its query's."""
+        """Returns the RoPE or relative bias for `positions` below `length`. `offsets` is key less query position."""
         if self.relative_bias is not None:
             buckets = jnp.asarray(relative_position_buckets(self.config, length, causal=self.causal))
             return PositionEncoding(bias=self.relative_bias[...].T[:, buckets[offsets + length]])
@@ -131,7 +131,7 @@ class Stack(nnx.Module):
     def run_layers(
         self, apply: Callable[..., Any], rng: DropoutRng | None, *carry: Any, span: slice = slice(None)
     ) -> Any:
-        """Passes `carry` through `apply(layer, rng, *carry)` for each layer in `span`, with remat and scan as needed."""
+        """Passes `carry` through `apply(layer, rng, *carry)` for each layer in `span`, with remat or scan if due."""
         indices, layers = list(range(len(self.layers)))[span], list(self.layers)[span]
 
         def step(carry: Any, indexed: tuple[Any, Layer]) -> tuple[Any, None]:
@@ -243,9 +243,7 @@ class Transformer(Model):
 
         offsets = jnp.arange(slots) // beams - position[:, None]
         positions = self.decoder.encode_positions(position[:, None], slots // beams, offsets)
-        if (
-            positions.bias is not None
-        ):  # [heads, batch, slots] becomes [batch, heads, 1, slots]: beams share a position.
+        if positions.bias is not None:  # [heads, batch, slots] becomes [batch, heads, 1, slots]: beams share it.
             positions = PositionEncoding(bias=positions.bias.swapaxes(0, 1)[:, :, None])
         cross_fns = [functools.partial(cross_attend, mask) for mask in cache.source_masks]
         for index, layer in enumerate(self.decoder.layers):

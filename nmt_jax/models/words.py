@@ -21,7 +21,3 @@ def word_means(encoded: Float[Array, "rows length embed"], source: Stream, wante
     own = jnp.equal(wanted.positions[:, :, None], word_numbers(source)[:, None])
     own &= jnp.equal(wanted.segments[:, :, None], source.segments[:, None]) & (source.tokens != WORD_JOINER)[:, None]
     return ops.dot(own / jnp.maximum(1, own.sum(-1, keepdims=True)), encoded, 0)
-
-
-def legacy(config):  # type: ignore
-    return word_means if config.model.writes == "tags" else None

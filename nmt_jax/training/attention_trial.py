@@ -41,9 +41,7 @@ def choose(config: TransformerConfig, batch: Batch, deterministic: bool = False)
     because a timing must not decide its results.
     """
     if config.attention == "fused" and not config.can_fuse:
-        log.warning(
-            "Attention: plain, because model.attention=fused needs bfloat16, and positions that are not relative."
-        )
+        log.warning("Attention: plain, because model.attention=fused needs bfloat16 and no relative positions.")
     if config.attention != "auto" or meshes.platform() == "cpu" or not config.can_fuse:
         return config.attention
     if deterministic:

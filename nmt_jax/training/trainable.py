@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array
 
+from nmt_jax import tasks
 from nmt_jax.config.keys import split_commas
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.models import lora
 from nmt_jax.models.network import Network
 from nmt_jax.models.params import ParamKind, Weights
-from nmt_jax.models.words import legacy
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import TARGET, Batch, SpecialIds
 from nmt_jax.training import word_vectors
@@ -42,7 +42,7 @@ class TrainableParams:
                 vocab_size,
                 special,
                 config.model.dtype,
-                decoder_input=legacy(config),
+                decoder_input=tasks.get(config.data.task).decoder_input,
                 lora_ranks=lora_ranks,
             )
 

@@ -11,7 +11,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
-from nmt_jax.vocab.pieces import train_pieces
+from nmt_jax.vocab.subwords import train_subwords
 from tests import helpers
 from tests.checkpoints.pretrained.published import pieces
 
@@ -21,7 +21,7 @@ _SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decode
 
 @functools.cache
 def own_vocab():
-    return train_pieces([text for pair in PAIRS for text in pair], 320)
+    return train_subwords([text for pair in PAIRS for text in pair], 320)
 
 
 @functools.cache

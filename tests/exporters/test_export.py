@@ -9,7 +9,7 @@ import nmt_jax
 from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.exporters import export, jax_functions, standalone
 from nmt_jax.records import Direction
-from nmt_jax.vocab.sides import SeparateVocabularies
+from nmt_jax.vocab.separate import SeparateVocabularies
 from nmt_jax.vocab.words import train_words
 from tests import helpers
 from tests.checkpoints.pretrained import published

@@ -30,7 +30,9 @@ def read(repository: Repository) -> Mapped:
     codes = tuple(match[1] for token in tokenizer.special if (match := re.fullmatch(r"__(\w+)__", token)))
     cues = LanguageTokens("target" if _is_small100(repository) else "both", "__{}__", codes)
     settings, weights = bart.read(repository, norm_first=True, positions="fairseq")
-    vocab = ImportedVocabulary(**tokenizer.fields(repository, weights["embedding.matrix"].shape[0]), cues=cues)
+    vocab = ImportedVocabulary(
+        **tokenizer.fields(repository, weights["embedding.matrix"].shape[0]), language_tokens=cues
+    )
     return Mapped({**settings, "decode.length_ratio": 3.0}, vocab, weights)
 
 

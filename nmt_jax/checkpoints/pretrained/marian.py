@@ -30,5 +30,7 @@ def read(repository: Repository) -> Mapped:
         if languages.is_one_language(code) and askable:
             settings[f"data.{side}"] = code
     return Mapped(
-        settings, ImportedVocabulary(**{**fields, "models": (tokenizer.model, target.model)}, cues=cues), weights
+        settings,
+        ImportedVocabulary(**{**fields, "models": (tokenizer.model, target.model)}, language_tokens=cues),
+        weights,
     )

@@ -25,7 +25,7 @@ def read(repository: Repository) -> Mapped:
     fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
     return Mapped(
         {**settings, "decode.length_ratio": 3.0},
-        ImportedVocabulary(**fields, cues=LanguageTokens("both", codes=codes)),
+        ImportedVocabulary(**fields, language_tokens=LanguageTokens("both", codes=codes)),
         weights,
     )
 

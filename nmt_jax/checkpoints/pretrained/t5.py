@@ -63,7 +63,7 @@ def read(repository: Repository) -> Mapped:
         "tied_output": not output,
     }
     repository.generation.setdefault("decoder_start_token_id", tokenizer.pad(repository))
-    vocab = ImportedVocabulary(**tokenizer.fields(repository, table.shape[0]), cues=cues)
+    vocab = ImportedVocabulary(**tokenizer.fields(repository, table.shape[0]), language_tokens=cues)
     return Mapped({f"model.{name}": value for name, value in settings.items()}, vocab, weights)
 
 
@@ -111,5 +111,5 @@ def _with_cues(tokenizer: tokenizers.Tokenizer, repository: Repository) -> tuple
     prefixes = tuple(prefix.strip() for task in translation_tasks if (prefix := task.typed("prefix", str, "")))
     # The larger flan-T5 models follow the same instruction, though their config lists no tasks.
     if prefixes or "flan-" in repository.origin()["origin.model"].lower():
-        return tokenizer, LanguageTokens(instruction=_INSTRUCTION, instructed=prefixes)
+        return tokenizer, LanguageTokens(instruction=_INSTRUCTION, known_prefixes=prefixes)
     return tokenizer, LanguageTokens()

@@ -9,7 +9,7 @@ import sentencepiece
 from nmt_jax.checkpoints.pretrained.json_objects import JsonObject
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError
-from nmt_jax.vocab.pieces import model_type
+from nmt_jax.vocab.subwords import model_proto_class
 
 _BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 
@@ -86,7 +86,7 @@ def with_added(tokenizer: Tokenizer, repository: Repository) -> Tokenizer:
 
 def with_special(tokenizer: Tokenizer, tokens: Collection[str]) -> Tokenizer:
     """Makes `tokens` special, so that text which spells one is cut into ordinary pieces."""
-    proto, wanted = model_type().FromString(tokenizer.model), set(tokens)
+    proto, wanted = model_proto_class().FromString(tokenizer.model), set(tokens)
     for piece in proto.pieces:
         if piece.piece in wanted:
             piece.type = piece.CONTROL
@@ -98,7 +98,7 @@ def tokenizer_json(repository: Repository) -> Tokenizer | None:
     if not (stated := repository.json("tokenizer.json", optional=True)):
         return None
     _check_sentencepiece(repository, stated)
-    proto, model = model_type()(), stated.child("model")
+    proto, model = model_proto_class()(), stated.child("model")
     vocab = model.typed("vocab", list[tuple[str, float]] | dict[str, int])
     if isinstance(vocab, list):
         scores = dict(vocab)
@@ -180,7 +180,7 @@ def _added_token(token: JsonObject, index: int) -> _AddedToken:
 def _with_tokens(tokenizer: Tokenizer, added: Iterable[_AddedToken]) -> Tokenizer:
     """An added token that is not special is matched whole wherever the text has it."""
     added = [token for token in added if token.text and token.text not in tokenizer.ids]
-    proto = model_type().FromString(tokenizer.model)
+    proto = model_proto_class().FromString(tokenizer.model)
     pieces = {piece.piece for piece in proto.pieces}
     for token in added:
         if not token.is_special and token.text not in pieces:

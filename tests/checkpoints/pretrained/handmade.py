@@ -5,7 +5,7 @@ import json
 import numpy as np
 import safetensors.numpy
 
-from nmt_jax.vocab.pieces import model_type
+from nmt_jax.vocab.subwords import model_proto_class
 from tests import helpers
 from tests.checkpoints.pretrained.published import pieces
 
@@ -102,7 +102,7 @@ def write_madlad(folder, control_tokens=MADLAD_TOKENS):
 
 def write_tokenizer_json(folder):
     """Converts the spiece.model of `folder` as `transformers` does."""
-    proto = model_type().FromString((folder / "spiece.model").read_bytes())
+    proto = model_proto_class().FromString((folder / "spiece.model").read_bytes())
     special = ["<unk>", "<s>", "</s>"]
     spaces = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
     tokenizer = {

@@ -12,7 +12,7 @@ from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.checkpoints.pretrained import m2m100
 from nmt_jax.exporters import export
 from nmt_jax.records import Direction
-from nmt_jax.vocab import KINDS
+from nmt_jax.vocab import load_vocabulary
 from tests.checkpoints.pretrained import handmade
 
 TEXT = "The cat sees the ɓird."
@@ -38,7 +38,7 @@ def madlad(request, tmp_path_factory):
 )
 def test_madlad_reads_the_target_token_as_its_publisher_cuts_it(madlad, case):
     (model, publishers), (tag, code) = madlad, case.split("=")
-    vocab = KINDS["imported"](model.vocab.to_bytes()).for_direction(Direction("", tag))
+    vocab = load_vocabulary("imported", model.vocab.to_bytes()).for_direction(Direction("", tag))
     assert vocab.encode([TEXT]) == [publishers.encode(f"<2{code}> {TEXT}", add_eos=True)]
     assert vocab.encode([TEXT], "target") == [publishers.encode(TEXT, add_eos=True)]
 
