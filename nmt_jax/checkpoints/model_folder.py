@@ -16,31 +16,16 @@ import numpy as np
 import safetensors
 from etils import epath
 
+from nmt_jax.config.keys import nest
+from nmt_jax.config.layers import Layers, resolve
 from nmt_jax.config.loading import validate_settings
-from nmt_jax.config.schema import Config, nest
-from nmt_jax.errors import NewerFormat, Outage, UserError, check_format
+from nmt_jax.config.schema import Config
+from nmt_jax.errors import NewerFormat, NotRegistered, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
 from nmt_jax.vocab import Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
-_STORED_KEYS = (
-    "model.",
-    "decode.",
-    "origin.",
-    "data.source_lang",
-    "data.target_lang",
-    "data.max_length",
-    "data.task",
-    "data.fields",
-    "data.placeholders",
-    "data.tokenizer",
-    "data.directions",
-    "data.join_lines",
-    "vocab.kind",
-    "vocab.shared",  # And `vocab.shared_factors`.
-    "train.metrics",
-)
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 _SIGNS_OF_DAMAGE = (
     FileNotFoundError,
@@ -56,9 +41,11 @@ _SIGNS_OF_DAMAGE = (
 
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
+    """All that a model folder holds."""
+
     config: Config
     vocab: Vocabulary
-    weights: dict[str, Any]  # Arrays, or what gives one when it is sliced or passed to `np.asarray`.
+    weights: dict[str, Any]  # Arrays, or lazy tensors that are read when sliced or passed to `np.asarray`.
     step: int
 
 
@@ -67,36 +54,36 @@ def is_model(folder: epath.Path) -> bool:
 
 
 def save(folder: epath.Path, model: StoredModel) -> None:
+    """Writes a model folder, or replaces the model in one."""
     arrays = ((name, np.ascontiguousarray(weight)) for name, weight in sorted(model.weights.items()))
-    weights = dict(sorted(arrays, key=lambda own: -own[1].itemsize))  # So that each is aligned.
-    about = json.dumps({"step": model.step, "sha256": checksum(weights)})
+    weights = dict(sorted(arrays, key=lambda item: -item[1].itemsize))  # So that each is aligned.
+    metadata = json.dumps({"step": model.step, "sha256": checksum(weights)})
     with writing.replacing(folder / WEIGHTS) as stream:
-        stream.write(_header(weights, about))
+        stream.write(_safetensors_header(weights, metadata))
         for weight in weights.values():
             stream.write(np.ravel(weight).view(np.uint8).data)
     save_description(folder, model.config, model.vocab)
 
 
-def _header(weights: Mapping[str, np.ndarray], about: str) -> bytes:
-    """Of a safetensors file. The library writes to a stream only by way of two more copies of all the weights."""
-    ends = list(itertools.accumulate((weight.nbytes for weight in weights.values()), initial=0))
+def _safetensors_header(weights: Mapping[str, np.ndarray], metadata: str) -> bytes:
+    """Returns a safetensors header. The library would write to a stream by way of two more copies of the weights."""
+    offsets = list(itertools.accumulate((weight.nbytes for weight in weights.values()), initial=0))
     kinds = {np.dtype(dtype): kind for kind, dtype in _DTYPES.items()}
     tensors = {
-        name: {"dtype": kinds[weight.dtype], "shape": weight.shape, "data_offsets": ends[at : at + 2]}
-        for at, (name, weight) in enumerate(weights.items())
+        name: {"dtype": kinds[weight.dtype], "shape": weight.shape, "data_offsets": offsets[index : index + 2]}
+        for index, (name, weight) in enumerate(weights.items())
     }
-    header = json.dumps({"__metadata__": {"nmt-jax": about}, **tensors}).encode()
+    header = json.dumps({"__metadata__": {"nmt-jax": metadata}, **tensors}).encode()
     header += b" " * (-len(header) % 8)
     return len(header).to_bytes(8, "little") + header
 
 
 def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> None:
-    """All but the weights. It comes last, for it marks the folder as a model."""
+    """Writes the vocabulary, and then the manifest, which marks the folder as a model."""
     content = vocab.to_bytes()
-    settings = {name: value for name, value in config.settings().items() if name.startswith(_STORED_KEYS)}
     manifest = {
         "format_version": FORMAT_VERSION,
-        "config": nest(settings),
+        "config": nest(config.stored_settings()),
         "vocab": {"kind": vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
     }
     writing.write_bytes(folder / VOCAB, content)
@@ -104,23 +91,25 @@ def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> N
 
 
 def load(folder: epath.Path) -> StoredModel:
+    """Reads a model folder, and verifies its checksums."""
     config, vocab = load_description(folder)
     with reporting_damage(folder / WEIGHTS):
         return StoredModel(config, vocab, *_read_weights((folder / WEIGHTS).read_bytes()))
 
 
 def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
+    """Reads a model folder's config and vocabulary, without its weights."""
     manifest = reading.read_json(folder / MANIFEST)
     if "format_version" not in manifest:
         raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
     check_format(folder, manifest["format_version"], FORMAT_VERSION)
     with reporting_damage(folder / MANIFEST):
-        config = Config().updated(validate_settings(manifest["config"]))
-        rebuild, expected = KINDS[manifest["vocab"]["kind"]], manifest["vocab"]["sha256"]
+        config = resolve(Layers(saved=validate_settings(manifest["config"])))
+        kind, expected = manifest["vocab"]["kind"], manifest["vocab"]["sha256"]
     with reporting_damage(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
-        return config, rebuild(vocab)
+        return config, load_vocabulary(kind, vocab)
 
 
 @contextlib.contextmanager
@@ -128,7 +117,7 @@ def reporting_damage(file: epath.Path) -> Iterator[None]:
     """Reports a failure to parse `file` as damage. One of permissions or of the network is passed on as it is."""
     try:
         yield
-    except (NewerFormat, Outage):
+    except (NewerFormat, NotRegistered, Outage):
         raise
     except _SIGNS_OF_DAMAGE as error:
         raise UserError(f"{file} is missing or damaged ({error}). Copy or export the model again.") from None
@@ -140,17 +129,18 @@ def _read_weights(content: bytes) -> tuple[dict[str, np.ndarray], int]:
         for name, tensor in safetensors.deserialize(content)
     }
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    about = json.loads(header["__metadata__"]["nmt-jax"])
-    _verify(checksum(weights), about["sha256"])
-    return weights, about["step"]
+    metadata = json.loads(header["__metadata__"]["nmt-jax"])
+    _verify(checksum(weights), metadata["sha256"])
+    return weights, metadata["step"]
 
 
-def _verify(found: str, expected: str) -> None:
-    if found != expected:
+def _verify(actual: str, expected: str) -> None:
+    if actual != expected:
         raise ValueError("its checksum is wrong")
 
 
 def checksum(weights: Mapping[str, np.ndarray]) -> str:
+    """Returns the SHA-256 of the weights' names, dtypes, shapes and values."""
     digest = hashlib.sha256()
     for name, weight in sorted(weights.items()):
         digest.update(f"{name} {weight.dtype} {weight.shape}".encode())

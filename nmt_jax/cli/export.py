@@ -1,15 +1,8 @@
 """`nmt-jax export`."""
 
 import argparse
-import logging
 
-from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.cli import flags as shared
-from nmt_jax.errors import UserError
-from nmt_jax.io import paths, writing
-from nmt_jax.records import Direction
-
-log = logging.getLogger(__name__)
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -25,16 +18,14 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.checkpoints.load import open_model, with_direction
-    from nmt_jax.exporters import export
+    from nmt_jax.exporters import export_model
 
-    folder = paths.path(flags.output)
-    is_source = writing.destination(folder) == writing.destination(paths.path(flags.model[0]))
-    if is_source or run_that_owns(folder):
-        raise UserError(f"--output={flags.output} would replace a model or a part of its run. Give another folder.")
-    writing.check_writable(folder, "--output")
-    model = open_model(flags.model[0], flags.step, average=flags.average)
-    if (direction := shared.direction(flags)) != Direction() or flags.format == "jax":  # Its functions fix the target.
-        model = with_direction(model, direction)
-    export(model, folder, flags.format, flags.dtype)
-    log.info("Exported the model of step %d to %s.", model.step, folder)
+    export_model(
+        flags.model[0],
+        flags.output,
+        format=flags.format,
+        dtype=flags.dtype,
+        step=flags.step,
+        average=flags.average,
+        **shared.direction(flags)._asdict(),
+    )

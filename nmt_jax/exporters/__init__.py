@@ -1,62 +1,103 @@
-"""Writers of a model for use elsewhere, one file a format."""
+"""Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for CTranslate2."""
 
+import logging
 from collections.abc import Callable
 
 from etils import epath
 
+from nmt_jax import tasks
 from nmt_jax.checkpoints import inventory, model_folder
-from nmt_jax.checkpoints.load import with_dtype
+from nmt_jax.checkpoints.load import Step, open_model, with_direction, with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.errors import UserError, check_format
+from nmt_jax.checkpoints.workdir import run_that_owns
+from nmt_jax.errors import UserError, argument, check_format
 from nmt_jax.exporters import ctranslate2_folder, jax_functions
-from nmt_jax.io import folders, reading, writing
+from nmt_jax.io import folders, paths, reading, writing
+from nmt_jax.records import Direction
+
+log = logging.getLogger(__name__)
 
 
-def _converting(save: Callable[[epath.Path, StoredModel], None]) -> Callable[..., None]:
-    def convert_and_save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
-        save(folder, with_dtype(model, dtype) if dtype else model)
-
-    return convert_and_save
+def _save_model_folder(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
+    model_folder.save(folder, with_dtype(model, dtype))
 
 
-FORMATS = {
-    "jax": _converting(jax_functions.save),
-    "model": _converting(model_folder.save),
+# Each writer fills an empty local folder. With a dtype of None, it keeps the weights as they are stored.
+FORMATS: dict[str, Callable[[epath.Path, StoredModel, str | None], None]] = {
+    "jax": jax_functions.save,
+    "model": _save_model_folder,
     "ctranslate2": ctranslate2_folder.save,
 }
 
 
-def export(model: StoredModel, folder: epath.Path, form: str, dtype: str | None = None) -> None:
-    """Replaces `folder`, which must be new, empty or an earlier export, whole or not at all.
+def export_model(
+    model: epath.PathLike,
+    output: epath.PathLike,
+    *,
+    format: str = "jax",
+    dtype: str | None = None,
+    step: Step = None,
+    average: int | None = None,
+    source_lang: str = "",
+    target_lang: str = "",
+    prefix: str | None = None,
+) -> epath.Path:
+    """Exports a model, whole or not at all, and returns the folder.
 
-    With no `dtype`, the weights stay as they are stored.
+    Args:
+        model: A workdir, a model folder or `hf:NAME`.
+        output: A folder that is new, empty or an earlier export.
+        format: `jax` and `ctranslate2` also run without nmt-jax. `model` is the weights, vocabulary and config.
+        dtype: `float32`, `bfloat16` or `int8`. By default the weights stay as they are stored.
+        step: A checkpoint of the workdir, or several to average. The default is the best model.
+        average: Averages this many of the newest checkpoints, up to `step`.
+        source_lang: The source language of the export, for a model that has several.
+        target_lang: Its target language.
+        prefix: What an imported model reads before each source.
     """
-    task = model.config.data.task
-    if form != "model" and task != "translation":
+    if format not in FORMATS:
+        raise UserError(f"{argument('format', format)} is not a format. Give {' or '.join(FORMATS)}.")
+    folder = paths.path(output)
+    if writing.destination(folder) == writing.destination(paths.path(model)) or run_that_owns(folder):
         raise UserError(
-            f"--format={form} is for translation, and this model has data.task={task}. Give --format=model."
+            f"{argument('output', output)} would replace a model or a part of its run. Give another folder."
         )
-    source = model_folder.checksum(model.weights)
-    _check_replaceable(folder, form, source)
+    writing.check_writable(folder, "output")
+    stored = open_model(model, step, average=average)
+    direction = Direction(source_lang or "", target_lang or "", prefix)
+    if direction != Direction() or format == "jax":  # Compiled functions fix the target language, so they need one.
+        stored = with_direction(stored, direction)
+    write_export(stored, folder, format, dtype)
+    log.info("Exported the model of step %d to %s.", stored.step, folder)
+    return folder
+
+
+def write_export(model: StoredModel, folder: epath.Path, format: str, dtype: str | None = None) -> None:
+    """Replaces `folder`, which must be new, empty or an earlier export, with an export of an opened model."""
+    if format != "model":
+        tasks.get(model.config.data.task).check_export(format)
+    source_checksum = model_folder.checksum(model.weights)
+    _check_replaceable(folder, format, source_checksum)
     with folders.replacing_folder(folder, inventory.model_files(folder), inventory.MANIFESTS) as staging:
-        FORMATS[form](staging, model, dtype)
+        FORMATS[format](staging, model, dtype)
         manifest = staging / model_folder.MANIFEST
-        writing.write_json(manifest, {**reading.read_json(manifest), inventory.EXPORTED_FROM: source})
+        writing.write_json(manifest, {**reading.read_json(manifest), inventory.EXPORTED_FROM: source_checksum})
 
 
-def _check_replaceable(folder: epath.Path, form: str, source: str) -> None:
-    """Weights may be the only copy of a model, so they give way only to the same model or to a like export.
+def _check_replaceable(folder: epath.Path, format: str, source_checksum: str) -> None:
+    """Refuses a folder whose weights may be the only copy of a model.
 
-    `source` is the checksum of the weights that are being exported.
+    Weights give way only to an export of the same weights, or to a new export in the format of the old.
     """
-    if not (old_form := inventory.format_of(folder)):
+    output = argument("output")
+    if not (old_format := inventory.format_of(folder)):
         if not folders.is_vacant(folder):
-            raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as --output.")
+            raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as {output}.")
         return
     manifest = reading.read_json(folder / model_folder.MANIFEST)
     check_format(folder, manifest["format_version"], model_folder.FORMAT_VERSION)
-    if not (folder / model_folder.WEIGHTS).exists() or (form == old_form and inventory.is_export(folder)):
+    if not (folder / model_folder.WEIGHTS).exists() or (format == old_format and inventory.is_export(folder)):
         return
-    old_source = manifest.get(inventory.EXPORTED_FROM) or model_folder.checksum(model_folder.load(folder).weights)
-    if old_source != source or (old_form, form) == ("model", "ctranslate2"):
-        raise UserError(f"{folder} holds a model, whose weights would be lost. Give another --output, or remove it.")
+    old_checksum = manifest.get(inventory.EXPORTED_FROM) or model_folder.checksum(model_folder.load(folder).weights)
+    if old_checksum != source_checksum or (old_format, format) == ("model", "ctranslate2"):
+        raise UserError(f"{folder} holds a model, whose weights would be lost. Give another {output}, or remove it.")

@@ -8,7 +8,7 @@ from etils import epath
 
 from nmt_jax.checkpoints import model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.exporters import ctranslate2_spec, tokenizer
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import FORMAT_VERSION, MANIFEST, PATIENCE, library, own_files
@@ -16,12 +16,12 @@ from nmt_jax.io import writing
 
 
 def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
-    """`folder` is empty and local, for CTranslate2 can write neither to a bucket nor atomically."""
+    """Writes the export into `folder`, which is empty and local: CTranslate2 cannot write to a bucket."""
     if dtype not in (None, "float32", "int8"):
-        raise UserError(f"--dtype={dtype}: a CTranslate2 export is in float32 or int8. Give one of those.")
-    version, stored = library().__version__, quantization.dtype_of(model.weights)
+        raise UserError(f"{argument('dtype', dtype)}: a CTranslate2 export is in float32 or int8. Give one of those.")
+    version, stored_dtype = library().__version__, quantization.dtype_of(model.weights)
     ctranslate2_spec.check(model.config)
-    dtype = dtype or ("int8" if stored == "int8" else "float32")
+    dtype = dtype or ("int8" if stored_dtype == "int8" else "float32")
     ctranslate2_spec.build(model, dtype).save(os.fspath(folder))
     checksums = {}
     for name in own_files(model):
@@ -39,7 +39,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
             "patience": PATIENCE,
             "length_penalty": decode.length_penalty,
             "length_ratio": decode.length_ratio,
-            "length_margin": length_limit(0, decode) - 1,  # CTranslate2's limit leaves out the end token.
+            "length_margin": length_limit(0, decode) - 1,  # CTranslate2's limit leaves out EOS.
         },
         "tokenizer": tokenizer.save(folder, model.vocab),
     }

@@ -1,4 +1,4 @@
-"""The `jax` format: a model folder, and beside it the whole search as one `jax.export` function a length bucket."""
+"""The `jax` format: a model folder, and beside it the whole search as one `jax.export` function for each length."""
 
 import contextlib
 import importlib.resources
@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from etils import epath
 
 from nmt_jax.checkpoints import inventory, model_folder
-from nmt_jax.checkpoints.load import network_of
+from nmt_jax.checkpoints.load import network_of, with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.exporters import tokenizer
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.io import writing
-from nmt_jax.models.network import Weights
+from nmt_jax.models.params import Weights
 
 FORMAT_VERSION = 1
 _SCRIPT, _TOKENS = "translate.py", "tokens.json"
@@ -23,14 +23,19 @@ _FUNCTIONS = {length: f"search_{length}.jaxexport" for length in jax_programs.BU
 _PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def save(folder: epath.Path, model: StoredModel) -> None:
+def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
+    """Writes the export into the empty `folder`."""
+    if further_streams := model.config.model.other_inputs:
+        raise UserError(
+            f"This model reads {further_streams[0]}, and {argument('format', 'jax')} takes one plain source. "
+            f"Give {argument('format', 'model')}."
+        )
+    model = with_dtype(model, dtype)
     network, decode = network_of(model), model.config.decode
-    if others := model.config.model.other_inputs:
-        raise UserError(f"This model reads {others[0]}, and --format=jax takes one plain source. Give --format=model.")
 
     @jax.jit
     def search(weights: Weights, tokens: jax.Array, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:
-        found = jax_programs.search(
+        hypotheses = jax_programs.search(
             network.bind(weights),
             model.vocab.special,
             decode,
@@ -39,7 +44,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
             n_best=1,
             length_penalty=decode.length_penalty,
         )
-        return found.tokens[:, 0], found.scores[:, 0]
+        return hypotheses.tokens[:, 0], hypotheses.scores[:, 0]
 
     model_folder.save(folder, model)
     weights = {name: jax.ShapeDtypeStruct(weight.shape, weight.dtype) for name, weight in model.weights.items()}
@@ -65,7 +70,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
 
 @contextlib.contextmanager
 def _without_source_paths() -> Iterator[None]:
-    """By default a lowered function holds the Python stack of each operation, with this machine's absolute paths."""
+    """Keeps Python stacks, with this machine's absolute paths, out of the functions that are lowered meanwhile."""
     option = "jax_traceback_in_locations_limit"
     frames = jax.config.values[option]
     jax.config.update(option, 0)

@@ -27,40 +27,44 @@ def read_weights(file: Path) -> dict[str, jax.Array]:
     start = 8 + int.from_bytes(content[:8], "little")
     return {
         name: jnp.asarray(
-            np.frombuffer(content[start:][slice(*about["data_offsets"])], _DTYPES[about["dtype"]])
-        ).reshape(about["shape"])
-        for name, about in json.loads(bytes(content[8:start])).items()
+            np.frombuffer(content[start:][slice(*entry["data_offsets"])], _DTYPES[entry["dtype"]])
+        ).reshape(entry["shape"])
+        for name, entry in json.loads(bytes(content[8:start])).items()
         if name != "__metadata__"
     }
 
 
 class Tokenizer:
-    """SentencePiece cuts the text into pieces, or white space cuts it into words. Their places are their ids."""
+    """Splits text with SentencePiece, or else at white space. A token's id is its index in tokens.json."""
 
-    def __init__(self, folder: Path, about: dict[str, Any], tokens: dict[str, list[str]]) -> None:
+    def __init__(self, folder: Path, entry: dict[str, Any], tokens: dict[str, list[str]]) -> None:
         self.source, self.target = (
-            about[name] and sentencepiece.SentencePieceProcessor(model_proto=(folder / about[name]).read_bytes())
+            entry[name] and sentencepiece.SentencePieceProcessor(model_proto=(folder / entry[name]).read_bytes())
             for name in ("source_model", "target_model")
         )
         ids = {token: index for index, token in enumerate(tokens["source"])}
-        self.tokens, self.silent, self.tidy = tokens["target"], set(about["silent"]), about["tidy_spaces"]
-        self.text_ids = {token: index for token, index in ids.items() if token not in self.silent}
+        self.tokens, self.control_tokens = tokens["target"], set(entry["silent"])
+        self.tidy_spaces = entry["tidy_spaces"]
+        self.text_ids = {token: index for token, index in ids.items() if token not in self.control_tokens}
         target_ids = {token: index for index, token in enumerate(self.tokens)}  # The sides share these two ids.
-        self.end, self.unknown = target_ids[about["end"]], target_ids.get(about["unknown"], -1)
-        self.prefix = [ids[token] for token in about["source_prefix"]]
+        self.eos, self.unknown = target_ids[entry["end"]], target_ids.get(entry["unknown"], -1)
+        self.prefix = [ids[token] for token in entry["source_prefix"]]
 
     def encode(self, text: str) -> list[int]:
-        """Without the end id."""
+        """Returns the ids of `text`, without EOS."""
         pieces = self.source.encode(text, out_type=str) if self.source else text.split()
         return [*self.prefix, *(self.text_ids.get(piece, self.unknown) for piece in pieces)]
 
     def decode(self, ids: list[int]) -> str:
-        pieces = [self.tokens[index] for index in ids[: ids.index(self.end)] if self.tokens[index] not in self.silent]
+        pieces = [self.tokens[index] for index in ids[: ids.index(self.eos)]]
+        pieces = [piece for piece in pieces if piece not in self.control_tokens]
         text = self.target.decode_pieces(pieces) if self.target and pieces else " ".join(pieces)
-        return text.replace("\u2581", " ").strip() if self.tidy else text
+        return text.replace("\u2581", " ").strip() if self.tidy_spaces else text
 
 
 class ExportedModel:
+    """The weights, tokenizer and compiled search functions of an export."""
+
     def __init__(self, folder: Path) -> None:
         manifest = json.loads((folder / "export.json").read_bytes())
         if jax.__version_info__ < tuple(map(int, manifest["jax_version"].split(".")[:3])):
@@ -79,7 +83,7 @@ class ExportedModel:
             if len(ids) >= longest:
                 print(f"Line {index + 1} is cut to its first {longest} tokens.", file=sys.stderr)
             if lines[index].strip():
-                ids = [*ids[: longest - 1], self.vocab.end]
+                ids = [*ids[: longest - 1], self.vocab.eos]
                 by_bucket[min(length for length in self.functions if length >= len(ids))].append((index, ids))
         translations = [""] * len(lines)
         for length, rows in by_bucket.items():
@@ -88,8 +92,8 @@ class ExportedModel:
                 tokens, lengths = np.zeros((size, length), np.int32), np.zeros(size, np.int32)
                 for row, (_, ids) in enumerate(rows[start : start + size]):
                     tokens[row, : len(ids)], lengths[row] = ids, len(ids)
-                found, _ = self.functions[length](self.weights, tokens, lengths)
-                for (index, _), ids in zip(rows[start : start + size], found.tolist(), strict=False):
+                outputs, _ = self.functions[length](self.weights, tokens, lengths)
+                for (index, _), ids in zip(rows[start : start + size], outputs.tolist(), strict=False):
                     translations[index] = self.vocab.decode(ids)
         return translations
 

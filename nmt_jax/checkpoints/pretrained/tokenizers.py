@@ -48,11 +48,11 @@ class Tokenizer(NamedTuple):
         return {
             "models": (self.model,),
             "tokens": tuple(used.get(index, f"<unused {index}>") for index in range(rows)),
-            "silent": tuple(sorted({*silent, end, self.ids["<unk>"]})),
-            "start": start,
-            "end": end,
+            "control_ids": tuple(sorted({*silent, end, self.ids["<unk>"]})),
+            "bos": start,
+            "eos": end,
             "unknown": self.ids["<unk>"],
-            "barred": tuple(sorted(set(barred) - {end})),
+            "suppressed": tuple(sorted(set(barred) - {end})),
         }
 
 
