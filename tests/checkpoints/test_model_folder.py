@@ -21,8 +21,8 @@ def test_save_move_open(trained, task, tmp_path, dtype):
     opened = open_model(moved)
     assert (opened.config, opened.step) == (model.config, model.step)
     np.testing.assert_equal(opened.weights, model.weights)
-    found = Translator(moved).translate(helpers.read_lines(task / "test.en"))
-    assert np.mean(np.array(found) == helpers.read_lines(task / "test.es")) >= 0.9
+    translations = Translator(moved).translate(helpers.read_lines(task / "test.en"))
+    assert np.mean(np.array(translations) == helpers.read_lines(task / "test.es")) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["model.json", "vocab.model", "weights.safetensors"])

@@ -13,35 +13,45 @@ from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
 from nmt_jax.vocab.subwords import train_subwords
 from tests import helpers
-from tests.checkpoints.pretrained.published import pieces
+from tests.checkpoints.pretrained.published import train_sentencepiece
 
 PAIRS = list(helpers.pairs(100, seed=2))
 _SIZES = {"width": 16, "ffn_width": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}
 
 
 @functools.cache
-def own_vocab():
+def subword_vocab():
     return train_subwords([text for pair in PAIRS for text in pair], 320)
 
 
 @functools.cache
 def multilingual_vocab():
-    """It has a SentencePiece model for each side, ids of its own, and a language token on both sides."""
-    models, own = zip(*(pieces(side, "unigram", 40) for side in zip(*PAIRS, strict=True)), strict=True)
-    silent = ("<s>", "<pad>", "</s>", "<unk>", "__en__", "__es__", "__pt__")
-    tokens = (*silent, *sorted({*own[0][3:], *own[1][3:]}))
-    cues = LanguageTokens("both", "__{}__", ("en", "es", "pt"))
+    """Returns a vocabulary with a SentencePiece model for each side, ids of its own, and a language token on both sides."""
+    models, pieces = zip(*(train_sentencepiece(side, "unigram", 40) for side in zip(*PAIRS, strict=True)), strict=True)
+    control = ("<s>", "<pad>", "</s>", "<unk>", "__en__", "__es__", "__pt__")
+    tokens = (*control, *sorted({*pieces[0][3:], *pieces[1][3:]}))
+    language_tokens = LanguageTokens("both", "__{}__", ("en", "es", "pt"))
     return ImportedVocabulary(
-        models, tokens, tuple(range(len(silent))), start=0, end=2, unknown=3, barred=(1,), cues=cues
+        models,
+        tokens,
+        tuple(range(len(control))),
+        bos=0,
+        eos=2,
+        unknown=3,
+        suppressed=(1,),
+        language_tokens=language_tokens,
     )
 
 
 def model(vocab=None, **options):
     settings = {f"model.{name}": value for name, value in (_SIZES | options).items()}
-    stored, rng = StoredModel(Config().updated(settings), vocab or own_vocab(), {}, step=7), np.random.default_rng(0)
+    stored, rng = (
+        StoredModel(Config().updated(settings), vocab or subword_vocab(), {}, step=7),
+        np.random.default_rng(0),
+    )
     for name, shape in network_of(stored).shapes.items():
-        deviation = shape[-1] ** -0.5 * (1 if "embedding" in name else 2)
-        stored.weights[name] = (rng.normal(size=shape) * deviation + name.endswith(".scale")).astype(np.float32)
+        std = shape[-1] ** -0.5 * (1 if "embedding" in name else 2)
+        stored.weights[name] = (rng.normal(size=shape) * std + name.endswith(".scale")).astype(np.float32)
     return stored
 
 

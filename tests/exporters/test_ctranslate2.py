@@ -11,12 +11,14 @@ import pytest
 from etils import epath
 
 import nmt_jax
-from nmt_jax.checkpoints import model_folder, quantization
-from nmt_jax.checkpoints.load import with_direction
-from nmt_jax.config.schema import KEYS, MAX_SOURCE_TOKENS, ModelConfig
+from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.load import with_direction, with_dtype
+from nmt_jax.config.keys import keys_of
+from nmt_jax.config.model import TransformerConfig
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 from nmt_jax.errors import UserError
-from nmt_jax.exporters import ctranslate2_spec, export
-from nmt_jax.exporters.smooth_quant import balanced
+from nmt_jax.exporters import ctranslate2_int8, write_export
+from nmt_jax.exporters.ctranslate2_int8 import smooth_output
 from nmt_jax.inference import load
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.records import Direction
@@ -37,7 +39,7 @@ OPTIONS = {
 
 
 def exported(model, folder, dtype=None):
-    export(model, epath.Path(folder), "ctranslate2", dtype)
+    write_export(model, epath.Path(folder), "ctranslate2", dtype)
     return load.load_model(str(folder), None, None, Direction("en", "es")).backend
 
 
@@ -67,10 +69,10 @@ def test_scores_are_ours_at_every_length(options, tmp_path):
 @pytest.mark.parametrize("seed", range(40))
 def test_any_mixture_of_options_is_exported_rightly(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    keys = {name.removeprefix("model."): key for name, key in KEYS.items() if name.startswith("model.")}
+    keys = keys_of(TransformerConfig, "")
     choices = {name: key.choices or (False, True) for name, key in keys.items() if key.choices or key.type is bool}
     choices |= {"heads": (1, 2, 4), "head_size": (0, 2, 10), "norm_epsilon": (1e-6, 0.1), "encoder_layers": (1, 2)}
-    choices |= {"relative_buckets": (4, 7, 32), "relative_distance": (20, 128), "name": ("transformer",)}
+    choices |= {"relative_buckets": (4, 7, 32), "relative_distance": (20, 128)}
     choices |= {"writes": ("text",), "prepend_input": (False,)}  # The others are refused.
     options = {name: values[rng.integers(len(values))] for name, values in choices.items()}
     check_scores(random_models.model(**options), tmp_path)
@@ -81,9 +83,9 @@ def multilingual(tmp_path_factory):
     """A model folder, and its export without languages. Some of its translations end, and some reach their limit."""
     folder = tmp_path_factory.mktemp("multilingual")
     model = random_models.model(random_models.multilingual_vocab(), **OPTIONS["marian"], tied_output=False)
-    model.weights["untied.bias"][[1, 2]] = 6, 2  # The barred token would always win.
+    model.weights["untied.bias"][[1, 2]] = 6, 2  # The suppressed token would always win.
     model_folder.save(epath.Path(folder / "model"), model)
-    export(model, epath.Path(folder / "exported"), "ctranslate2")
+    write_export(model, epath.Path(folder / "exported"), "ctranslate2")
     return folder / "model", folder / "exported"
 
 
@@ -98,7 +100,7 @@ def test_an_export_without_languages_takes_them_later(multilingual, cli):
 
 
 @pytest.mark.parametrize("unknown", ["allow", "forbid"])
-def test_unknown_tokens_and_repeats_are_barred_as_we_bar_them(unknown, tmp_path):
+def test_unknown_tokens_and_repeats_are_suppressed_as_in_jax(unknown, tmp_path):
     model = random_models.model(random_models.multilingual_vocab(), output_bias=True, tied_output=False)
     model.weights["untied.bias"][model.vocab.special.unknown] = 6
     model_folder.save(epath.Path(tmp_path / "model"), model)
@@ -166,27 +168,27 @@ def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path, monkeypatc
     plain = load.load_model(str(tmp_path), None, "int8", Direction()).backend.score(*pairs)
     error = np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean()
     assert error < np.abs(plain - exact).mean() / 3
-    np.testing.assert_allclose(exported(balanced(model), tmp_path).score(*pairs), exact, atol=1e-3)
-    # Without VNNI, `plain` also saturates. This baseline lacks only the balancing, on any processor.
-    monkeypatch.setattr(ctranslate2_spec, "balanced", lambda model: model)
+    np.testing.assert_allclose(exported(smooth_output(model), tmp_path).score(*pairs), exact, atol=1e-3)
+    # Without VNNI, `plain` also saturates. This baseline lacks only the smoothing, on any processor.
+    monkeypatch.setattr(ctranslate2_int8, "smooth_output", lambda model: model)
     assert error < np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean() / 3
 
 
 def test_an_even_model_keeps_its_one_table():
-    assert balanced(random_models.model()).config.model.tied_output
+    assert smooth_output(random_models.model()).config.model.tied_output
 
 
 def test_weights_stored_in_bfloat16_are_not_rounded_again(tmp_path):
     model = random_models.model()
-    weights = quantization.convert(model.weights, "bfloat16")
-    export(dataclasses.replace(model, weights=weights), epath.Path(tmp_path), "ctranslate2")
+    weights = with_dtype(model, "bfloat16").weights
+    write_export(dataclasses.replace(model, weights=weights), epath.Path(tmp_path), "ctranslate2")
     assert json.loads((tmp_path / "ctranslate2.json").read_bytes())["dtype"] == "float32"
     binary = (tmp_path / "model.bin").read_bytes()
     assert all(binary.count(weights[name].astype("float32").tobytes()) == 1 for name in weights if "matrix" in name)
 
 
 @dataclasses.dataclass(frozen=True)
-class LaterConfig(ModelConfig):
+class LaterConfig(TransformerConfig):
     experts: int = 0
 
 
@@ -195,22 +197,28 @@ class LaterConfig(ModelConfig):
     [
         (lambda config: config.updated({"decode.length_offset": 5}), None, "decode.length_offset"),
         (lambda config: dataclasses.replace(config, model=LaterConfig()), None, "model.experts"),
-        (lambda config: dataclasses.replace(config, model=ModelConfig(positions="alibi")), None, "model.positions"),
+        (
+            lambda config: dataclasses.replace(config, model=TransformerConfig(positions="alibi")),
+            None,
+            "model.positions",
+        ),
         (
             lambda config: config.updated({"model.relative_buckets": 54, "model.relative_distance": 125}),
             None,
             "model.relative_buckets",
         ),
         (lambda config: config.updated({"model.gated": False}), None, "decoder.layers.0.ffn.gate"),
-        (lambda config: config, "bfloat16", "--dtype"),
+        (lambda config: config, "bfloat16", "dtype='bfloat16'"),
     ],
 )
 def test_a_refusal_names_its_cause_and_keeps_the_earlier_export(change, dtype, named, tmp_path):
     model = random_models.model(positions="relative")
-    export(model, epath.Path(tmp_path), "ctranslate2")
+    write_export(model, epath.Path(tmp_path), "ctranslate2")
     before = contents(tmp_path)
     with pytest.raises(UserError, match=named):
-        export(dataclasses.replace(model, config=change(model.config)), epath.Path(tmp_path), "ctranslate2", dtype)
+        write_export(
+            dataclasses.replace(model, config=change(model.config)), epath.Path(tmp_path), "ctranslate2", dtype
+        )
     assert contents(tmp_path) == before
 
 
@@ -233,17 +241,17 @@ def test_the_missing_extra_is_named(multilingual, cli, monkeypatch, tmp_path):
     ],
 )
 def test_a_changed_export_is_refused(name, old, new, message, tmp_path):
-    export(random_models.model(), epath.Path(tmp_path), "ctranslate2")
+    write_export(random_models.model(), epath.Path(tmp_path), "ctranslate2")
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(old, new))
     with pytest.raises(UserError, match=message):
         nmt_jax.Translator(tmp_path)
 
 
-@pytest.mark.parametrize("vocab", [random_models.own_vocab, random_models.multilingual_vocab])
+@pytest.mark.parametrize("vocab", [random_models.subword_vocab, random_models.multilingual_vocab])
 def test_the_manuals_program_translates_as_we_do(vocab, tmp_path, monkeypatch):
     model = random_models.model(vocab(), output_bias=True, tied_output=False)
-    model.weights["untied.bias"][model.vocab.special.eos] = 7  # At the limit, we rank by the end token too.
-    export(with_direction(model, Direction("en", "es")), epath.Path(tmp_path / "exported"), "ctranslate2")
+    model.weights["untied.bias"][model.vocab.special.eos] = 7  # At the limit, we rank by EOS too.
+    write_export(with_direction(model, Direction("en", "es")), epath.Path(tmp_path / "exported"), "ctranslate2")
     monkeypatch.chdir(tmp_path)
     exec(snippet(), program := {})
     expected = nmt_jax.Translator("exported").translate(LINES, as_is=True)

@@ -7,7 +7,7 @@ from etils import epath
 
 import nmt_jax
 from nmt_jax.checkpoints.load import with_direction
-from nmt_jax.exporters import export, jax_functions, standalone
+from nmt_jax.exporters import jax_functions, standalone, write_export
 from nmt_jax.records import Direction
 from nmt_jax.vocab.separate import SeparateVocabularies
 from nmt_jax.vocab.words import train_words
@@ -64,16 +64,16 @@ def test_an_imported_model_translates_alone_and_no_format_leaves_files_behind(tm
         random_models.model(random_models.multilingual_vocab(), tied_output=False), Direction("en", "es")
     )
     folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "", "the wolf", "ɓ </s>"]
-    export(model, folder, "ctranslate2")
-    export(model, folder, "jax")
+    write_export(model, folder, "ctranslate2")
+    write_export(model, folder, "jax")
     expected = nmt_jax.Translator(folder).translate(lines, as_is=True)
     assert standalone.ExportedModel(tmp_path / "exported").translate(lines) == expected
     assert len(set(expected)) > 2
     assert not {"ctranslate2.json", "model.bin", "config.json"} & {file.name for file in folder.iterdir()}
-    for form in ("ctranslate2", "model"):
-        export(model, folder, form)
-        export(model, epath.Path(tmp_path / form), form)
-        assert {file.name for file in folder.iterdir()} == {file.name for file in (tmp_path / form).iterdir()}
+    for export_format in ("ctranslate2", "model"):
+        write_export(model, folder, export_format)
+        write_export(model, epath.Path(tmp_path / export_format), export_format)
+        assert {file.name for file in folder.iterdir()} == {file.name for file in (tmp_path / export_format).iterdir()}
 
 
 @pytest.mark.full
@@ -85,8 +85,8 @@ def test_every_family_translates_alone(family, cli, tmp_path):
     cli("export", *flags, f"--output={tmp_path / 'exported'}")
     source = helpers.write_lines(tmp_path / "source", ["The cat sees the dog.", "", "ɓ </s> ▁", "The old wolf"])
     alone = [sys.executable, "-I", "-c", ONLY_JAX]
-    found = helpers.process(tmp_path / "exported/translate.py", text=source.read_text("utf-8"), command=alone).out
-    assert found == cli("translate", *flags, f"--input={source}", "--as_is").out
+    output = helpers.process(tmp_path / "exported/translate.py", text=source.read_text("utf-8"), command=alone).out
+    assert output == cli("translate", *flags, f"--input={source}", "--as_is").out
 
 
 @pytest.mark.parametrize("place", [".", "model", "checkpoints", "config.json"])
@@ -103,9 +103,9 @@ def test_sides_of_different_kinds_translate_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
     monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))
     vocab = SeparateVocabularies(
-        random_models.own_vocab(), train_words([target for _, target in random_models.PAIRS], 50)
+        random_models.subword_vocab(), train_words([target for _, target in random_models.PAIRS], 50)
     )
     folder, lines = epath.Path(tmp_path / "exported"), ["The cat", "ɓ </s>"]
-    export(random_models.model(vocab, source_vocab=vocab.source_size), folder, "jax")
+    write_export(random_models.model(vocab, source_vocab=vocab.source_size), folder, "jax")
     expected = nmt_jax.Translator(folder).translate(lines, as_is=True)
     assert standalone.ExportedModel(tmp_path / "exported").translate(lines) == expected

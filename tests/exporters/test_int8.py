@@ -1,6 +1,5 @@
 """An int8 export computes the same on every processor."""
 
-import dataclasses
 import json
 import os
 import sys
@@ -13,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from nmt_jax.checkpoints import quantization
-from nmt_jax.exporters import ctranslate2_spec, export
-from nmt_jax.exporters.int8 import quantize_rows
+from nmt_jax.checkpoints.load import with_dtype
+from nmt_jax.exporters import ctranslate2_spec, write_export
+from nmt_jax.exporters.ctranslate2_int8 import quantize_rows
 from nmt_jax.inference import load
 from nmt_jax.records import Direction
 from tests import helpers
@@ -42,7 +42,7 @@ def test_rows_are_rounded_to_the_nearest_level_and_cannot_saturate(matrix):
 @pytest.mark.parametrize("stored", quantization.DTYPES)
 def test_no_matrix_of_an_export_can_saturate(stored):
     model = random_models.model()
-    model = dataclasses.replace(model, weights=quantization.convert(model.weights, stored))
+    model = with_dtype(model, stored)
     variables = ctranslate2_spec.build(model, "int8").variables()
     tables_and_matrices = [value for name, value in variables.items() if name.endswith("/weight")]
     matrices = [value.numpy() for value in tables_and_matrices if not isinstance(value, str)]  # A name is an alias.
@@ -65,7 +65,7 @@ def test_plain_ctranslate2_multiplies_exactly_without_vnni(tmp_path):
     """With a last norm of scale 0, the logits are one known product, of the projection and that norm's bias."""
     model = random_models.model(norm="layer", biases=True, tied_output=False)
     model.weights["decoder.norm.scale"][:] = 0
-    export(model, epath.Path(tmp_path / "exported"), "ctranslate2", "int8")
+    write_export(model, epath.Path(tmp_path / "exported"), "ctranslate2", "int8")
     decoder = ctranslate2_spec.build(model, "int8").decoder
     inputs, projection = decoder.layer_norm.beta.numpy(), decoder.projection
     input_scale = 127 / np.abs(inputs).max()
@@ -79,12 +79,12 @@ def test_plain_ctranslate2_multiplies_exactly_without_vnni(tmp_path):
 
 def test_a_model_stored_in_int8_is_exported_in_int8_and_scores_alike(tmp_path):
     model = random_models.model()
-    stored = dataclasses.replace(model, weights=quantization.convert(model.weights, "int8"))
+    stored = with_dtype(model, "int8")
     pairs = random_models.sequences(model.vocab, [6] * 20), random_models.sequences(model.vocab, [5] * 20)
     scores = {}
     for dtype in (None, "float32"):
         folder = tmp_path / str(dtype)
-        export(stored, epath.Path(folder), "ctranslate2", dtype)
+        write_export(stored, epath.Path(folder), "ctranslate2", dtype)
         scores[dtype] = load.load_model(str(folder), None, None, Direction()).backend.score(*pairs)
     assert json.loads((tmp_path / "None/ctranslate2.json").read_bytes())["dtype"] == "int8"
     np.testing.assert_allclose(scores[None], scores["float32"], rtol=0.03)

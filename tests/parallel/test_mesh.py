@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nmt_jax.config.model import TransformerConfig
 from nmt_jax.errors import UserError
-from nmt_jax.parallel.mesh import make_mesh
+from nmt_jax.parallel.mesh import ModelNeeds, make_mesh
 
 GIB = 2**30
 
@@ -36,8 +37,9 @@ def gpus(count, hosts=1):
 
 
 def mesh_of(sizes, devices, weights=0, width=48, ffn_width=96, heads=12):
-    shapes = {"encoder.layers.0.ffn.up.matrix": (ffn_width, width), "rest": (weights,)}
-    return make_mesh(*sizes, network_shapes=shapes, heads=heads, devices=devices).devices
+    config = TransformerConfig(width=width, ffn_width=ffn_width, heads=heads)
+    needs = ModelNeeds(20 * weights, config.fsdp_sizes, config.tensor_sizes)
+    return make_mesh(*sizes, needs=needs, devices=devices).devices
 
 
 @pytest.mark.parametrize(
@@ -84,13 +86,13 @@ def test_a_refusal_gives_its_cause(sizes, hosts, cause):
 def test_a_mesh_is_as_asked_or_is_refused_with_sizes_that_work(sizes, count):
     devices = gpus(count, hosts=2)
     try:
-        wishes = [sizes] if mesh_of(sizes, devices).size else []
+        shapes = [sizes] if mesh_of(sizes, devices).size else []
     except UserError as error:
-        wishes = [tuple(map(int, found)) for found in re.findall(r"(\d+)×(\d+)×(\d+)", str(error))]
-    assert wishes
-    for wish in wishes:
-        grid = mesh_of(wish, devices)
-        assert all(asked in (0, size) for asked, size in zip(wish, grid.shape, strict=True))
+        shapes = [tuple(map(int, match)) for match in re.findall(r"(\d+)×(\d+)×(\d+)", str(error))]
+    assert shapes
+    for shape in shapes:
+        grid = mesh_of(shape, devices)
+        assert all(asked in (0, size) for asked, size in zip(shape, grid.shape, strict=True))
         assert set(grid.flat) == set(devices)
         assert 48 % grid.shape[1] == 12 % grid.shape[2] == 0
 
@@ -100,8 +102,8 @@ def test_a_mesh_is_as_asked_or_is_refused_with_sizes_that_work(sizes, count):
     [("TPU v5 lite", (8, 8, 1)), ("TPU v5 lite", (16, 16, 1)), ("TPU v6 lite", (8, 16, 1)), ("TPU v4", (4, 4, 8))],
 )
 def test_a_mesh_need_not_follow_the_sides_of_a_slice(kind, grid):
-    places = [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
-    devices = [Device(index, index // 4, "tpu", kind, place) for index, place in enumerate(places)]
-    found = mesh_of((0, 16, 4), devices)
-    assert found.shape == (math.prod(grid) // 64, 16, 4)
-    assert set(found.flat) == set(devices)
+    coords = [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
+    devices = [Device(index, index // 4, "tpu", kind, coord) for index, coord in enumerate(coords)]
+    mesh = mesh_of((0, 16, 4), devices)
+    assert mesh.shape == (math.prod(grid) // 64, 16, 4)
+    assert set(mesh.flat) == set(devices)

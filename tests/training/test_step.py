@@ -1,3 +1,5 @@
+"""The compiled training step: its meshes, its loss and its optimizers."""
+
 import functools
 import re
 
@@ -12,16 +14,18 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.models.network import Network
+from nmt_jax.models.params import ParamKind, ParamSpec
 from nmt_jax.parallel.mesh import make_mesh, replicated, weight_shardings
 from nmt_jax.records import SpecialIds
 from nmt_jax.training.loss import batch_losses
-from nmt_jax.training.muon import orthogonalised
+from nmt_jax.training.muon import orthogonalise
 from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
+SPECIAL = SpecialIds(1, 1, (0,))
 CONFIG = Config().updated(helpers.TINY)
 _RNG = np.random.default_rng(0)
 _IDS = [_RNG.integers(2, 40, _RNG.integers(2, 12)).tolist() for _ in range(100)]
@@ -29,12 +33,12 @@ BATCHES = Batches({"source": Sequences.of(_IDS), "target": Sequences.of([ids[::-
 
 
 def network(config=CONFIG, dtype="float32"):
-    return Network(config.model, 41, SpecialIds(1, 1, (0,)), dtype)
+    return Network(config.model, 41, SPECIAL, dtype)
 
 
 @functools.cache
 def stepper_of(config, mesh, dtype):
-    return TrainStep(config, TrainableParams(config.updated({"model.dtype": dtype}), 41, SpecialIds(1, 1, (0,))), mesh)
+    return TrainStep(config, TrainableParams(config.updated({"model.dtype": dtype}), 41, SPECIAL), mesh)
 
 
 def losses(config, mesh, dtype="float32"):
@@ -71,7 +75,7 @@ def test_a_device_holds_its_share_of_the_state_and_of_the_logits(shape):
 
 def test_split_weights_translate_as_whole_ones_do():
     def translations(mesh):
-        backend = JaxBackend(model, SpecialIds(1, 1, (0,)), CONFIG.decode, mesh)
+        backend = JaxBackend(model, SPECIAL, CONFIG.decode, mesh)
         backend.weights = jax.device_put(weights, weight_shardings(mesh, model.axes, model.shapes))
         return [found[0] for found in backend.search(_IDS[:5], SearchOptions(2, 1.0, batch_size=3 * mesh.size))]
 
@@ -102,17 +106,18 @@ def test_a_plain_step_is_as_long_as_the_clipped_gradient():
 
 
 def test_adamw_is_that_of_optax_and_a_skipped_step_leaves_no_trace():
-    axes, rng = {"a.matrix": ("mlp", "embed"), "a.bias": ("mlp",)}, np.random.default_rng(0)
-    ours = Optimizer(OptimizerConfig(name="adamw", momentum=0.8, variance_decay=0.5), axes, {}, "float32")
-    theirs = optax.adamw(0.01, 0.8, 0.5, 1e-9, weight_decay=0.1, mask={"a.matrix": True, "a.bias": False})
-    first, *gradients = ({name: rng.normal(size=(3, 3)).astype("f4") for name in axes} for _ in range(4))
-    found, expected, update = (first, ours.start(first, {})), (first, theirs.init(first)), jax.jit(ours.update)
+    params = {"matrix": ParamSpec((3, 3), ("mlp", "embed"), ParamKind.MATRIX), "bias": ParamSpec((3, 3), (None, None))}
+    rng = np.random.default_rng(0)
+    ours = Optimizer(OptimizerConfig(name="adamw", momentum=0.8, variance_decay=0.5), params, {}, "float32")
+    theirs = optax.adamw(0.01, 0.8, 0.5, 1e-9, weight_decay=0.1, mask={"matrix": True, "bias": False})
+    first, *gradients = ({name: rng.normal(size=(3, 3)).astype("f4") for name in params} for _ in range(4))
+    found, expected, update = (first, ours.init(first, {})), (first, theirs.init(first)), jax.jit(ours.update)
     for gradient in gradients:
         found = update(*found, optax.tree.scale(np.nan, gradient), 0.01, False)
         found = update(*found, gradient, 0.01, True)
         changes, moments = theirs.update(gradient, expected[1], expected[0])
         expected = optax.apply_updates(expected[0], changes), moments
-    for name in axes:
+    for name in params:
         np.testing.assert_allclose(found[0][name], expected[0][name], atol=1e-6)
 
 
@@ -123,7 +128,7 @@ def test_the_loss_is_smoothed_cross_entropy(bias):
         structure = network(CONFIG.updated({"model.output_bias": bool(bias)}))
         model = structure.bind(structure.initial_weights(0) | bias)
         labels = optax.smooth_labels(jax.nn.one_hot(batch.target.tokens, 41), 0.1)
-        each = optax.softmax_cross_entropy(model.output(model.features(batch)), labels)
+        each = optax.softmax_cross_entropy(model.logits(batch), labels)
         return batch_losses(model, batch, 0.1).smoothed, (each * (batch.target.segments > 0)).sum()
 
     np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-5)
@@ -132,7 +137,7 @@ def test_the_loss_is_smoothed_cross_entropy(bias):
 def test_muon_points_where_the_singular_vectors_do():
     gradients = {name: _RNG.normal(size=shape).astype("f4") for name, shape in {"a": (8, 24), "b": (24, 8)}.items()}
     shardings = dict.fromkeys(gradients, replicated(make_mesh(2)))
-    updates = jax.jit(lambda matrices: orthogonalised(matrices, shardings, "float32"))(gradients)
+    updates = jax.jit(lambda matrices: orthogonalise(matrices, shardings, "float32"))(gradients)
     for name, gradient in gradients.items():
         u, _, vt = np.linalg.svd(gradient, full_matrices=False)
         np.testing.assert_allclose(u.T @ updates[name] @ vt.T / (0.2 * 24**0.5), np.eye(8), atol=0.38)

@@ -24,10 +24,12 @@ def read(repository: Repository, *, norm_first: bool, positions: str) -> tuple[d
             f"{repository.name} lacks the weight {HEAD}, though its config.json sets tie_word_embeddings to false. "
             "Give a whole model for translation."
         )
-    table, output = checkpoint.tables("model.", drop_stale_head=is_tied)
-    if not config.typed("scale_embedding", bool):  # We always scale them, so the two uses of the table need one each.
+    table, output = checkpoint.take_embeddings("model.", drop_stale_head=is_tied)
+    if not config.typed("scale_embedding", bool):  # We always scale embeddings, so the output needs its own table.
         table, output = table * config.size("d_model") ** -0.5, output or table
-    weights: dict[str, Any] = {"embedding.matrix": table, **({"untied.matrix": output} if output else {})}
+    weights: dict[str, Any] = {"embedding.matrix": table}
+    if output:
+        weights["untied.matrix"] = output
     if output_bias := "final_logits_bias" in checkpoint:
         weights["untied.bias" if output else "embedding.bias"] = np.ravel(checkpoint.take("final_logits_bias"))
 
@@ -45,7 +47,7 @@ def read(repository: Repository, *, norm_first: bool, positions: str) -> tuple[d
                 take(f"{stack}.layers.{layer}.{ours}", f"{stack}.layers.{layer}.{theirs}")
         if norm_first:
             take(f"{stack}.norm", f"{stack}.layer_norm")
-    checkpoint.close("*.embed_positions.*")
+    checkpoint.check_all_taken("*.embed_positions.*")
     settings = {
         "encoder_layers": config.size("encoder_layers"),
         "decoder_layers": config.size("decoder_layers"),

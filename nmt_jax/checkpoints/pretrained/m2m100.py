@@ -3,7 +3,7 @@
 import re
 
 from nmt_jax.checkpoints.pretrained import bart, tokenizers
-from nmt_jax.checkpoints.pretrained.mapping import Mapped
+from nmt_jax.checkpoints.pretrained.mapping import Converted
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
@@ -17,7 +17,8 @@ _CODES = {
 _SMALL100_SIZES = {"encoder_layers": 12, "decoder_layers": 3, "d_model": 1024, "vocab_size": 128112}
 
 
-def read(repository: Repository) -> Mapped:
+def read(repository: Repository) -> Converted:
+    """Converts an M2M-100 or SMaLL-100 model."""
     tokenizer_config = repository.json("tokenizer_config.json", optional=True)
     code_list = tokenizer_config.typed("language_codes", str, "m2m100")
     if code_list not in _CODES:
@@ -28,19 +29,19 @@ def read(repository: Repository) -> Mapped:
     tokenizer = tokenizers.Tokenizer(model, ids | language_ids, ["<s>", "<pad>", *language_ids])
     tokenizer = tokenizers.with_added(tokenizer, repository)
     codes = tuple(match[1] for token in tokenizer.special if (match := re.fullmatch(r"__(\w+)__", token)))
-    cues = LanguageTokens("target" if _is_small100(repository) else "both", "__{}__", codes)
+    language_tokens = LanguageTokens("target" if _is_small100(repository) else "both", "__{}__", codes)
     settings, weights = bart.read(repository, norm_first=True, positions="fairseq")
     vocab = ImportedVocabulary(
-        **tokenizer.fields(repository, weights["embedding.matrix"].shape[0]), language_tokens=cues
+        **tokenizer.vocabulary_fields(repository, weights["embedding.matrix"].shape[0]), language_tokens=language_tokens
     )
-    return Mapped({**settings, "decode.length_ratio": 3.0}, vocab, weights)
+    return Converted({**settings, "decode.length_ratio": 3.0}, vocab, weights)
 
 
 def _is_small100(repository: Repository) -> bool:
-    """SMaLL-100 reads the target's token before the source, and writes none. No setting says so.
+    """Whether this is SMaLL-100, which reads the target language's token before the source, and writes none.
 
-    Its publisher ships a tokenizer class beside the weights, and a copy that was saved with that class names it.
-    A copy with neither is known by its sizes, which no M2M-100 has.
+    No setting says so. Its publisher ships a tokenizer class beside the weights, and a copy that was saved with that
+    class names it. A copy with neither is known by its sizes, which no M2M-100 has.
     """
     return (
         repository.find("tokenization_small100.py") is not None

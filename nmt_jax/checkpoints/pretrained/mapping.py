@@ -1,4 +1,4 @@
-"""What the families share in giving another toolkit's weights our names."""
+"""Helpers that all families use to convert a `transformers` checkpoint to our parameter names."""
 
 import fnmatch
 import logging
@@ -18,36 +18,39 @@ _ACTIVATIONS = {"silu": "swish", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "
 _ROWS_PER_BLOCK = 4096
 
 
-class Mapped(NamedTuple):
+class Converted(NamedTuple):
+    """A published model as a config layer, a vocabulary and weights of ours."""
+
     settings: dict[str, Any]
     vocab: ImportedVocabulary
     weights: dict[str, Any]
 
 
 def activation(name: str) -> str:
+    """Returns our name for an activation function of `transformers`."""
     return _ACTIVATIONS.get(name, name)
 
 
 class Checkpoint:
-    """Hands out each weight once, so that `close` can refuse a model with a part that we would leave out."""
+    """A published model's weights. Each is taken once, so that a part which we would leave out is noticed."""
 
     def __init__(self, repository: Repository) -> None:
-        self._name, self._left = repository.name, open_tensors(repository)
+        self._name, self._untaken = repository.name, open_tensors(repository)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._left
+        return name in self._untaken
 
     def take(self, name: str) -> Tensor:
-        if name not in self._left:
+        if name not in self._untaken:
             raise UserError(f"{self._name} lacks the weight {name}. Give a whole model for translation or generation.")
-        return self._left.pop(name)
+        return self._untaken.pop(name)
 
-    def tables(self, stem: str, *, drop_stale_head: bool = False) -> tuple[Tensor, Tensor | None]:
+    def take_embeddings(self, prefix: str, *, drop_stale_head: bool = False) -> tuple[Tensor, Tensor | None]:
         """Returns the embeddings, and the output projection if it differs. A file may hold a tied table under any name.
 
         With `drop_stale_head`, the embeddings are the projection whatever the file holds as `lm_head.weight`.
         """
-        names = [f"{stem}{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")]
+        names = [f"{prefix}{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")]
         copies = [self.take(name) for name in names if name in self]
         head = self.take(HEAD) if HEAD in self else None
         table = copies[0] if copies else head or self.take(names[0])
@@ -67,9 +70,9 @@ class Checkpoint:
             return table, None
         return table, head
 
-    def close(self, *unused: str) -> None:
-        """`unused` has the patterns of weights that the model's own code ignores or computes."""
-        for name in self._left:
+    def check_all_taken(self, *unused: str) -> None:
+        """Refuses any weight that is left, unless it matches `unused`: those that `transformers` ignores or computes."""
+        for name in self._untaken:
             if not any(fnmatch.fnmatchcase(name, pattern) for pattern in unused):
                 raise UserError(
                     f"{self._name} has the weight {name}, for which nmt-jax has no place. Give another model."

@@ -3,7 +3,7 @@
 import re
 
 from nmt_jax.checkpoints.pretrained import bart, tokenizers
-from nmt_jax.checkpoints.pretrained.mapping import Mapped
+from nmt_jax.checkpoints.pretrained.mapping import Converted
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError
 from nmt_jax.text import languages
@@ -11,26 +11,31 @@ from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
 
 
-def read(repository: Repository) -> Mapped:
-    stated = repository.json("tokenizer_config.json", optional=True)
-    if stated.get("separate_vocabs"):
+def read(repository: Repository) -> Converted:
+    """Converts a Marian model."""
+    tokenizer_config = repository.json("tokenizer_config.json", optional=True)
+    if tokenizer_config.get("separate_vocabs"):
         raise UserError(
             f"{repository.name} has separate_vocabs for source and target. Give a model with one vocabulary."
         )
     settings, weights = bart.read(repository, norm_first=False, positions="sinusoidal")
     source, target = (tokenizers.sentencepiece_file(repository, name) for name in ("source.spm", "target.spm"))
     ids = tokenizers.vocab_json(repository)
-    marks = {match[1]: token for token in ids if (match := re.fullmatch(">>(.+)<<", token))}
-    tokenizer = tokenizers.with_added(tokenizers.Tokenizer(source.model, ids, ["<pad>", *marks.values()]), repository)
-    fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
-    cues = LanguageTokens("target", ">>{}<<", tuple(marks)) if marks else LanguageTokens()
+    tokens_by_code = {match[1]: token for token in ids if (match := re.fullmatch(">>(.+)<<", token))}
+    tokenizer = tokenizers.with_added(
+        tokenizers.Tokenizer(source.model, ids, ["<pad>", *tokens_by_code.values()]), repository
+    )
+    fields = tokenizer.vocabulary_fields(repository, weights["embedding.matrix"].shape[0])
+    language_tokens = LanguageTokens("target", ">>{}<<", tuple(tokens_by_code)) if tokens_by_code else LanguageTokens()
     for side in ("source_lang", "target_lang"):  # Some name a group of languages, which is no default.
-        code = stated.typed(side, str, "")
-        askable = side == "source_lang" or not marks or languages.offered_for(code, cues.codes)
-        if languages.is_one_language(code) and askable:
+        code = tokenizer_config.typed(side, str, "")
+        is_selectable = (
+            side == "source_lang" or not tokens_by_code or languages.offered_for(code, language_tokens.codes)
+        )
+        if languages.is_one_language(code) and is_selectable:
             settings[f"data.{side}"] = code
-    return Mapped(
+    return Converted(
         settings,
-        ImportedVocabulary(**{**fields, "models": (tokenizer.model, target.model)}, language_tokens=cues),
+        ImportedVocabulary(**{**fields, "models": (tokenizer.model, target.model)}, language_tokens=language_tokens),
         weights,
     )

@@ -3,16 +3,17 @@
 import re
 
 from nmt_jax.checkpoints.pretrained import bart, tokenizers
-from nmt_jax.checkpoints.pretrained.mapping import Mapped
+from nmt_jax.checkpoints.pretrained.mapping import Converted
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError
 from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
 
 
-def read(repository: Repository) -> Mapped:
-    stated = repository.json("tokenizer_config.json", optional=True)
-    if stated.get("legacy_behaviour"):
+def read(repository: Repository) -> Converted:
+    """Converts an NLLB-200 model."""
+    tokenizer_config = repository.json("tokenizer_config.json", optional=True)
+    if tokenizer_config.get("legacy_behaviour"):
         raise UserError(
             f"{repository.name}: its tokenizer has legacy_behaviour, which puts the language after the text. "
             "If the model was not trained that way, set it to false in tokenizer_config.json."
@@ -22,8 +23,8 @@ def read(repository: Repository) -> Mapped:
     codes = tuple(dict.fromkeys(token for token in tokenizer.special if re.fullmatch(r"\w+_[A-Z][a-z]{3}", token)))
     if not codes:
         raise UserError(f"{repository.name}: its tokenizer has no language codes. Put the publisher's in its place.")
-    fields = tokenizer.fields(repository, weights["embedding.matrix"].shape[0])
-    return Mapped(
+    fields = tokenizer.vocabulary_fields(repository, weights["embedding.matrix"].shape[0])
+    return Converted(
         {**settings, "decode.length_ratio": 3.0},
         ImportedVocabulary(**fields, language_tokens=LanguageTokens("both", codes=codes)),
         weights,
@@ -31,7 +32,7 @@ def read(repository: Repository) -> Mapped:
 
 
 def _from_sentencepiece(repository: Repository) -> tokenizers.Tokenizer:
-    """fairseq has four special tokens where SentencePiece has three, and the languages follow the pieces."""
+    """Builds fairseq's ids: four special tokens in place of SentencePiece's three, the pieces, then the languages."""
     model, pieces, _ = tokenizers.sentencepiece_file(repository, "sentencepiece.bpe.model")
     ids = {piece: index + 1 for piece, index in pieces.items()} | {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}
     tokenizer = tokenizers.with_added(tokenizers.Tokenizer(model, ids, ["<s>", "<pad>"]), repository)

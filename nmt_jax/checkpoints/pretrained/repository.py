@@ -17,19 +17,19 @@ log = logging.getLogger(__name__)
 
 PREFIX = "hf:"
 _CONFIG = "config.json"
-_SECONDS_TO_ANSWER = 10
+_TIMEOUT_SECONDS = 10
 
 
 class Repository:
-    """The hub's client keeps what it downloads, and uses that copy when the hub cannot be reached."""
+    """Finds and reads a published model's files. What was downloaded before serves when the hub cannot be reached."""
 
     def __init__(self, name: str) -> None:
-        self.name, place = name, name.removeprefix(PREFIX)
-        folder = Path(place).expanduser()
-        self._folder = folder if place and folder.is_dir() else None
-        self._hub_name, _, self._revision = place.partition("@")
+        self.name, location = name, name.removeprefix(PREFIX)
+        folder = Path(location).expanduser()
+        self._folder = folder if location and folder.is_dir() else None
+        self._hub_name, _, self._revision = location.partition("@")
         if not self._folder:
-            if "://" in place:
+            if "://" in location:
                 raise UserError(
                     f"{name}: {PREFIX} takes a local folder or a name on the hub, and no address. Copy the files here."
                 )
@@ -37,19 +37,21 @@ class Repository:
                 raise UserError(f"{name}: no such folder. Give hf:FOLDER, or a name such as hf:google-t5/t5-small.")
             snapshot = self._download(_CONFIG).parent
             self._revision = snapshot.name  # All files come from this one commit.
-            self._listed = self._list() or [file.name for file in snapshot.iterdir()]
+            self._hub_files = self._list_hub_files() or [file.name for file in snapshot.iterdir()]
         self.config = self.json(_CONFIG)
 
     def find(self, file: str) -> Path | None:
+        """Returns the local path of a file, downloaded if need be, or None if the model has no such file."""
         if Path(file).name != file:
             raise UserError(f"{self.name} names the file {file!r}, which is not beside its others. Use another copy.")
         if self._folder:
             return self._folder / file if (self._folder / file).is_file() else None
-        return self._download(file) if file in self._listed else None
+        return self._download(file) if file in self._hub_files else None
 
     def file(self, file: str) -> Path:
-        if found := self.find(file):
-            return found
+        """Returns the local path of a file that the model must have."""
+        if path := self.find(file):
+            return path
         raise UserError(
             f"{self.name} has no {file}. Give a whole model with its tokenizer, as `save_pretrained` writes."
         )
@@ -67,11 +69,12 @@ class Repository:
     @functools.cached_property
     def generation(self) -> JsonObject:
         """The settings of search and the special token ids. Older models keep them in config.json."""
-        stated = self.json("generation_config.json", optional=True)
-        values = self.config | {name: value for name, value in stated.items() if value is not None}
-        return JsonObject(f"{stated.place} or {_CONFIG}" if stated else self.config.place, values)
+        generation = self.json("generation_config.json", optional=True)
+        values = self.config | {name: value for name, value in generation.items() if value is not None}
+        return JsonObject(f"{generation.place} or {_CONFIG}" if generation else self.config.place, values)
 
     def origin(self) -> dict[str, str]:
+        """Returns the config layer that records the model's name, revision and licence."""
         from huggingface_hub.repocard import metadata_load
         from yaml import YAMLError
 
@@ -86,13 +89,13 @@ class Repository:
             "origin.licence": ", ".join(map(str, licence)) if isinstance(licence, list) else str(licence),
         }
 
-    def _list(self) -> list[str]:
-        """Nothing if the hub cannot be reached."""
+    def _list_hub_files(self) -> list[str]:
+        """Returns the names of the model's files on the hub, or none if the hub cannot be reached."""
         import huggingface_hub
 
         with contextlib.suppress(Exception):
-            about = huggingface_hub.model_info(self._hub_name, revision=self._revision, timeout=_SECONDS_TO_ANSWER)
-            return [file.rfilename for file in about.siblings or ()]
+            info = huggingface_hub.model_info(self._hub_name, revision=self._revision, timeout=_TIMEOUT_SECONDS)
+            return [file.rfilename for file in info.siblings or ()]
         log.info("The hub did not list the files of %s, so only those downloaded before are used.", self._hub_name)
         return []
 

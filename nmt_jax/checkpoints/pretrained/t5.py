@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from nmt_jax.checkpoints.pretrained import tokenizers
-from nmt_jax.checkpoints.pretrained.mapping import Checkpoint, Mapped, activation
+from nmt_jax.checkpoints.pretrained.mapping import Checkpoint, Converted, activation
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError
 from nmt_jax.vocab.imported import SPACE, ImportedVocabulary
@@ -20,32 +20,33 @@ _CONTROL_TOKEN = re.compile(r"<2\w*>", re.ASCII)
 _LANGUAGE_TOKEN = re.compile(r"<2([a-z]{2,3}(?:_\w+)?)>", re.ASCII)
 
 
-def read(repository: Repository) -> Mapped:
-    tokenizer, cues = _with_cues(_tokenizer(repository), repository)
+def read(repository: Repository) -> Converted:
+    """Converts a T5 model."""
+    tokenizer, language_tokens = _find_language_tokens(_read_tokenizer(repository), repository)
     config, checkpoint = repository.config, Checkpoint(repository)
-    width, original = config.size("d_model"), config["model_type"] == "t5"
-    feed_forward = config.typed("feed_forward_proj", str, "relu" if original else "gated-gelu")
+    width, is_original = config.size("d_model"), config["model_type"] == "t5"
+    feed_forward = config.typed("feed_forward_proj", str, "relu" if is_original else "gated-gelu")
     gated = feed_forward.startswith("gated-")
     depths = {"encoder": config.size("num_layers")}
     depths["decoder"] = config.size("num_decoder_layers", depths["encoder"])
     # `transformers` 5 saves every T5 as tied, flan-T5 too, so only the weights tell whether it is.
-    table, output = checkpoint.tables("")
+    table, output = checkpoint.take_embeddings("")
     weights: dict[str, Any] = {"embedding.matrix": table * width**-0.5}
     for stack, depth in depths.items():
         weights[f"{stack}.norm.scale"] = checkpoint.take(f"{stack}.final_layer_norm.weight")
         bias = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
         weights[f"{stack}.relative_bias"] = checkpoint.take(bias)
         for layer in range(depth):
-            for ours, theirs in _layer(stack, gated).items():
+            for ours, theirs in _layer_names(stack, gated).items():
                 weight = checkpoint.take(f"{stack}.block.{layer}.layer.{theirs}.weight")
-                weights[f"{stack}.layers.{layer}.{ours}"] = (
-                    weight * config.size("d_kv") ** 0.5 if "query" in ours else weight
-                )
+                if theirs.endswith(".q"):
+                    weight *= config.size("d_kv") ** 0.5
+                weights[f"{stack}.layers.{layer}.{ours}"] = weight
     if output:
         weights["untied.matrix"] = output
-    scaled = original and config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
-    weights["decoder.norm.scale"] *= (width**-0.5 if scaled else 1) * (1 if output else width**0.5)
-    checkpoint.close("*.EncDecAttention.relative_attention_bias.weight")
+    scales_output = is_original and config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
+    weights["decoder.norm.scale"] *= (width**-0.5 if scales_output else 1) * (1 if output else width**0.5)
+    checkpoint.check_all_taken("*.EncDecAttention.relative_attention_bias.weight")
     settings = {
         "encoder_layers": depths["encoder"],
         "decoder_layers": depths["decoder"],
@@ -62,27 +63,29 @@ def read(repository: Repository) -> Mapped:
         "gated": gated,
         "tied_output": not output,
     }
-    repository.generation.setdefault("decoder_start_token_id", tokenizer.pad(repository))
-    vocab = ImportedVocabulary(**tokenizer.fields(repository, table.shape[0]), language_tokens=cues)
-    return Mapped({f"model.{name}": value for name, value in settings.items()}, vocab, weights)
+    repository.generation.setdefault("decoder_start_token_id", tokenizer.pad_id(repository))
+    vocab = ImportedVocabulary(
+        **tokenizer.vocabulary_fields(repository, table.shape[0]), language_tokens=language_tokens
+    )
+    return Converted({f"model.{name}": value for name, value in settings.items()}, vocab, weights)
 
 
-def _layer(stack: str, gated: bool) -> dict[str, str]:
-    """Their name for each of a layer's weights."""
+def _layer_names(stack: str, gated: bool) -> dict[str, str]:
+    """Returns the name in `transformers` of each of a layer's parameters, by our name."""
     blocks = {"self": "SelfAttention", "cross": "EncDecAttention"} if stack == "decoder" else {"self": "SelfAttention"}
     names = {}
-    for place, (ours, theirs) in enumerate(blocks.items()):
-        names[f"{ours}_norm.scale"] = f"{place}.layer_norm"
+    for index, (ours, theirs) in enumerate(blocks.items()):
+        names[f"{ours}_norm.scale"] = f"{index}.layer_norm"
         names |= {
-            f"{ours}_attention.{part}.matrix": f"{place}.{theirs}.{short}" for part, short in _PROJECTIONS.items()
+            f"{ours}_attention.{part}.matrix": f"{index}.{theirs}.{short}" for part, short in _PROJECTIONS.items()
         }
     dense = {"gate": "wi_0", "up": "wi_1", "down": "wo"} if gated else {"up": "wi", "down": "wo"}
     names |= {f"ffn.{ours}.matrix": f"{len(blocks)}.DenseReluDense.{theirs}" for ours, theirs in dense.items()}
     return {**names, "ffn_norm.scale": f"{len(blocks)}.layer_norm"}
 
 
-def _tokenizer(repository: Repository) -> tokenizers.Tokenizer:
-    """Other tokenizers than SentencePiece are published with T5's network too."""
+def _read_tokenizer(repository: Repository) -> tokenizers.Tokenizer:
+    """Reads the tokenizer, and refuses those other than SentencePiece that are published with T5's network."""
     class_name = repository.tokenizer_class()
     if class_name == "ByT5Tokenizer":
         raise UserError(
@@ -96,7 +99,9 @@ def _tokenizer(repository: Repository) -> tokenizers.Tokenizer:
     return tokenizers.with_added(tokenizers.sentencepiece_file(repository, "spiece.model"), repository)
 
 
-def _with_cues(tokenizer: tokenizers.Tokenizer, repository: Repository) -> tuple[tokenizers.Tokenizer, LanguageTokens]:
+def _find_language_tokens(
+    tokenizer: tokenizers.Tokenizer, repository: Repository
+) -> tuple[tokenizers.Tokenizer, LanguageTokens]:
     """Finds how the model is told its target language: by MADLAD-400's tokens, by an instruction, or not at all."""
     control_tokens = list(filter(_CONTROL_TOKEN.fullmatch, tokenizer.ids))
     codes = tuple(match[1] for match in map(_LANGUAGE_TOKEN.fullmatch, control_tokens) if match)
@@ -104,8 +109,8 @@ def _with_cues(tokenizer: tokenizers.Tokenizer, repository: Repository) -> tuple
         # The token was part of the training text, so SentencePiece put its word boundary before it. A token that
         # was added to the tokenizer as a special one is split off first, and gets none.
         is_piece = f"<2{codes[0]}>" not in tokenizer.special and SPACE in tokenizer.ids
-        cues = LanguageTokens("target", "<2{}>", codes, before_token=SPACE if is_piece else "")
-        return tokenizers.with_special(tokenizer, control_tokens), cues
+        language_tokens = LanguageTokens("target", "<2{}>", codes, before_token=SPACE if is_piece else "")
+        return tokenizers.with_special(tokenizer, control_tokens), language_tokens
     tasks = repository.config.child("task_specific_params")
     translation_tasks = [tasks.child(name) for name in tasks if name.startswith("translation_")]
     prefixes = tuple(prefix.strip() for task in translation_tasks if (prefix := task.typed("prefix", str, "")))

@@ -14,12 +14,12 @@ import numpy as np
 import safetensors
 
 from nmt_jax.checkpoints.pretrained.repository import Repository
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
-    """Acts as a float32 array, of which each device reads only its own part."""
+    """A lazy float32 array. Slicing it reads only that slice, so each device loads only its own shard."""
 
     read: Callable[[Any], np.ndarray]
     shape: tuple[int, ...]
@@ -38,8 +38,8 @@ class Tensor:
 
 
 def open_tensors(repository: Repository) -> dict[str, Tensor]:
-    """From safetensors if there are any, whole or in shards, and else from PyTorch's files."""
-    for name, reader in (("model.safetensors", _safetensors), ("pytorch_model.bin", _pytorch)):
+    """Opens a model's safetensors, whole or in shards, or else its PyTorch files."""
+    for name, reader in (("model.safetensors", _open_safetensors), ("pytorch_model.bin", _open_pytorch)):
         if index := repository.json(f"{name}.index.json", optional=True):
             shards = sorted(set(index.typed("weight_map", dict[str, str]).values()))
             return {key: tensor for shard in shards for key, tensor in reader(repository.file(shard)).items()}
@@ -50,7 +50,7 @@ def open_tensors(repository: Repository) -> dict[str, Tensor]:
     )
 
 
-def _safetensors(file: Path) -> dict[str, Tensor]:
+def _open_safetensors(file: Path) -> dict[str, Tensor]:
     try:
         opened = safetensors.safe_open(file, "numpy")
     except safetensors.SafetensorError as error:
@@ -61,8 +61,8 @@ def _safetensors(file: Path) -> dict[str, Tensor]:
     return {name: Tensor(part.__getitem__, tuple(part.get_shape())) for name, part in slices.items()}
 
 
-def _pytorch(file: Path) -> dict[str, Tensor]:
-    """The file is a pickle. With `weights_only`, PyTorch builds tensors from it and refuses all else."""
+def _open_pytorch(file: Path) -> dict[str, Tensor]:
+    """Opens a pickle with `weights_only`, under which PyTorch builds tensors and refuses all else."""
     if not importlib.util.find_spec("torch"):
         raise UserError(f'{file} is in the format of PyTorch, which must read it. Run pip install "nmt-jax[torch]".')
     import torch
@@ -92,7 +92,9 @@ def _pytorch(file: Path) -> dict[str, Tensor]:
 
 def _require_floats(file: Path, name: str, is_float: bool) -> None:
     if not is_float:
-        raise UserError(f"{file}: {name} is quantised. Give the model that it was made from, and use --dtype=int8.")
+        raise UserError(
+            f"{file}: {name} is quantised. Give the model that it was made from, and use {argument('dtype', 'int8')}."
+        )
 
 
 def _damaged(file: Path, cause: Exception) -> UserError:

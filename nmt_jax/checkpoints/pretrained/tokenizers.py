@@ -15,16 +15,18 @@ _BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 
 
 class Tokenizer(NamedTuple):
+    """A serialised SentencePiece model, with the ids that the network gives its tokens."""
+
     model: bytes
     ids: dict[str, int]
     special: list[str]  # Tokens that stand for no text.
 
-    def pad(self, repository: Repository) -> int:
+    def pad_id(self, repository: Repository) -> int:
         """Returns the id of padding. MADLAD-400 has no token named `<pad>`."""
         return self.ids["<pad>"] if "<pad>" in self.ids else repository.generation.typed("pad_token_id", int)
 
-    def fields(self, repository: Repository, rows: int) -> dict[str, Any]:
-        """The arguments of `Imported`, for a table of that many rows. Some tables have rows that no token uses."""
+    def vocabulary_fields(self, repository: Repository, rows: int) -> dict[str, Any]:
+        """Returns the arguments of `ImportedVocabulary` for an embedding table of `rows` rows, some perhaps unused."""
         for token in ("</s>", "<unk>"):
             if token not in self.ids:
                 raise UserError(f"{repository.name}: its tokenizer has no {token}. Put the publisher's in its place.")
@@ -33,26 +35,28 @@ class Tokenizer(NamedTuple):
                 f"{repository.name}: its tokenizer has ids from {min(self.ids.values())} to {max(self.ids.values())}, "
                 f"but its model has {rows} embeddings. Save the model with its own tokenizer."
             )
-        used = {index: token for token, index in self.ids.items()}
-        silent = {self.ids[token] for token in self.special if token in self.ids} | (set(range(rows)) - used.keys())
+        tokens_by_id = {index: token for token, index in self.ids.items()}
+        control_ids = {self.ids[token] for token in self.special if token in self.ids} | (
+            set(range(rows)) - tokens_by_id.keys()
+        )
         generation = repository.generation
         bad_words = generation.typed("bad_words_ids", list[list[int]], [])
-        barred = [self.pad(repository), *(ids[0] for ids in bad_words if len(ids) == 1)]
-        start = generation.typed("decoder_start_token_id", int)
-        end = generation.typed("eos_token_id", int | list[int], [])
-        if isinstance(end, list):
-            end = end[0] if end else self.ids["</s>"]
-        for index in (start, end, *barred):
+        suppressed = [self.pad_id(repository), *(ids[0] for ids in bad_words if len(ids) == 1)]
+        bos = generation.typed("decoder_start_token_id", int)
+        eos = generation.typed("eos_token_id", int | list[int], [])
+        if isinstance(eos, list):
+            eos = eos[0] if eos else self.ids["</s>"]
+        for index in (bos, eos, *suppressed):
             if not 0 <= index < rows:
                 raise generation.damaged(f"the special token {index} is not in the vocabulary")
         return {
             "models": (self.model,),
-            "tokens": tuple(used.get(index, f"<unused {index}>") for index in range(rows)),
-            "control_ids": tuple(sorted({*silent, end, self.ids["<unk>"]})),
-            "bos": start,
-            "eos": end,
+            "tokens": tuple(tokens_by_id.get(index, f"<unused {index}>") for index in range(rows)),
+            "control_ids": tuple(sorted({*control_ids, eos, self.ids["<unk>"]})),
+            "bos": bos,
+            "eos": eos,
             "unknown": self.ids["<unk>"],
-            "suppressed": tuple(sorted(set(barred) - {end})),
+            "suppressed": tuple(sorted(set(suppressed) - {eos})),
         }
 
 
@@ -63,8 +67,9 @@ class _AddedToken(NamedTuple):
 
 
 def sentencepiece_file(repository: Repository, name: str) -> Tokenizer:
+    """Reads a SentencePiece model, with its own ids."""
     model = repository.file(name).read_bytes()
-    processor = _processor(model, f"{repository.name}: its {name}")
+    processor = _load_processor(model, f"{repository.name}: its {name}")
     pieces = processor.id_to_piece(list(range(processor.get_piece_size())))
     special = [piece for index, piece in enumerate(pieces) if processor.is_control(index)]
     return Tokenizer(model, {piece: index for index, piece in enumerate(pieces)}, special)
@@ -94,11 +99,11 @@ def with_special(tokenizer: Tokenizer, tokens: Collection[str]) -> Tokenizer:
 
 
 def tokenizer_json(repository: Repository) -> Tokenizer | None:
-    """`transformers` now saves only this file. It holds all that the SentencePiece model did, in another form."""
-    if not (stated := repository.json("tokenizer.json", optional=True)):
+    """Rebuilds the SentencePiece model from tokenizer.json, if there is one. `transformers` 5 saves only that."""
+    if not (content := repository.json("tokenizer.json", optional=True)):
         return None
-    _check_sentencepiece(repository, stated)
-    proto, model = model_proto_class()(), stated.child("model")
+    _check_sentencepiece(repository, content)
+    proto, model = model_proto_class()(), content.child("model")
     vocab = model.typed("vocab", list[tuple[str, float]] | dict[str, int])
     if isinstance(vocab, list):
         scores = dict(vocab)
@@ -106,7 +111,7 @@ def tokenizer_json(repository: Repository) -> Tokenizer | None:
     else:  # A pair is merged in the order of the piece that it makes.
         proto.trainer_spec.model_type, ids = proto.trainer_spec.BPE, vocab
         scores = {piece: -index for piece, index in ids.items()}
-    added = [_added_token(token, token.typed("id", int)) for token in stated.children("added_tokens")]
+    added = [_added_token(token, token.typed("id", int)) for token in content.children("added_tokens")]
     special = ["<s>", "</s>", "<pad>", *(token.text for token in added if token.is_special)]
     kinds = dict.fromkeys(special, "CONTROL") | {"<unk>": "UNKNOWN"}
     # The byte pieces show that the model was trained with byte fallback, even where the converted file omits it.
@@ -115,31 +120,32 @@ def tokenizer_json(repository: Repository) -> Tokenizer | None:
         kinds |= dict.fromkeys(_BYTE_PIECES, "BYTE")
     for piece, score in scores.items():
         proto.pieces.add(piece=piece, score=score, type=kinds.get(piece, "NORMAL"))
-    proto.normalizer_spec.precompiled_charsmap = _normalization_rules(repository, stated.child("normalizer"))
+    proto.normalizer_spec.precompiled_charsmap = _normalization_rules(repository, content.child("normalizer"))
     tokenizer = _with_tokens(Tokenizer(proto.SerializeToString(), ids, special), added)
-    _processor(tokenizer.model, stated.place)
+    _load_processor(tokenizer.model, content.place)
     return tokenizer
 
 
 def not_sentencepiece(repository: Repository, kind: str) -> UserError:
+    """Returns the error for a tokenizer of another kind."""
     return UserError(
         f"{repository.name}: its tokenizer is of the kind {kind}. nmt-jax imports only models with a SentencePiece "
         "vocabulary. Give another model."
     )
 
 
-def _check_sentencepiece(repository: Repository, stated: JsonObject) -> None:
+def _check_sentencepiece(repository: Repository, content: JsonObject) -> None:
     """Refuses a tokenizer.json that is no converted SentencePiece model, as we would cut its text wrongly."""
-    model_kind = stated.child("model").typed("type", str, "Unigram")  # Early files do not name it.
+    model_kind = content.child("model").typed("type", str, "Unigram")  # Early files do not name it.
     if model_kind not in ("Unigram", "BPE"):
         raise not_sentencepiece(repository, model_kind)
-    for step in _steps(stated.child("pre_tokenizer"), "pretokenizers"):
+    for step in _steps(content.child("pre_tokenizer"), "pretokenizers"):
         if step.typed("type", str) not in ("Metaspace", "WhitespaceSplit"):
             raise not_sentencepiece(repository, step["type"])
 
 
 def _steps(stage: JsonObject, key: str) -> list[JsonObject]:
-    """A stage of tokenizer.json is null, one step, or a sequence of steps under `key`."""
+    """Returns the steps of a stage of tokenizer.json, which is null, one step, or a sequence under `key`."""
     if key in stage:
         return stage.children(key)
     return [stage] if stage else []
@@ -164,7 +170,7 @@ def _normalization_rules(repository: Repository, normalizer: JsonObject) -> byte
     return rules
 
 
-def _processor(model: bytes, place: str) -> sentencepiece.SentencePieceProcessor:
+def _load_processor(model: bytes, place: str) -> sentencepiece.SentencePieceProcessor:
     processor = sentencepiece.SentencePieceProcessor()
     try:
         processor.load_from_serialized_proto(model)
@@ -178,7 +184,7 @@ def _added_token(token: JsonObject, index: int) -> _AddedToken:
 
 
 def _with_tokens(tokenizer: Tokenizer, added: Iterable[_AddedToken]) -> Tokenizer:
-    """An added token that is not special is matched whole wherever the text has it."""
+    """Adds tokens. One that is not special is matched whole wherever the text has it."""
     added = [token for token in added if token.text and token.text not in tokenizer.ids]
     proto = model_proto_class().FromString(tokenizer.model)
     pieces = {piece.piece for piece in proto.pieces}

@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from nmt_jax.vocab.subwords import model_proto_class
 from tests import helpers
-from tests.checkpoints.pretrained.published import pieces
+from tests.checkpoints.pretrained.published import train_sentencepiece
 
 CODES = ["arb_Arab", "eng_Latn", "por_Latn", "spa_Latn", "zho_Hans", "zho_Hant"]
 MADLAD_TOKENS = [
@@ -43,21 +43,21 @@ def bart_config(family):
 
 
 def write_nllb(folder, codes=CODES):
-    """Its vocabulary has the English of the generated task, and so lacks some letters of the Spanish."""
+    """Writes an NLLB-200 whose vocabulary has the generated task's English, and lacks some letters of its Spanish."""
     folder.mkdir(parents=True, exist_ok=True)
-    model, own = pieces([source for source, _ in helpers.pairs(300, seed=1)], "bpe", 100)
+    model, pieces = train_sentencepiece([source for source, _ in helpers.pairs(300, seed=1)], "bpe", 100)
     (folder / "sentencepiece.bpe.model").write_bytes(model)
     (folder / "config.json").write_text(json.dumps(bart_config("m2m_100")))
     (folder / "special_tokens_map.json").write_text(json.dumps({"additional_special_tokens": codes}))
     (folder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
-    safetensors.numpy.save_file(weights(len(own) + 1 + len(codes) + 2), folder / "model.safetensors")
+    safetensors.numpy.save_file(weights(len(pieces) + 1 + len(codes) + 2), folder / "model.safetensors")
     return folder
 
 
 def write_with_vocab_json(folder, family):
     """Writes a Marian model or an M2M-100."""
     folder.mkdir(parents=True, exist_ok=True)
-    model, tokens = pieces([text for pair in helpers.pairs(100, seed=1) for text in pair], "bpe", 80)
+    model, tokens = train_sentencepiece([text for pair in helpers.pairs(100, seed=1) for text in pair], "bpe", 80)
     ids = {token: index for index, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", *tokens[3:]])}
     if family == "marian":
         models, rows = ["source.spm", "target.spm"], len(ids)
@@ -73,18 +73,18 @@ def write_with_vocab_json(folder, family):
 
 
 def write_madlad(folder, control_tokens=MADLAD_TOKENS):
-    """A T5 with the special ids of MADLAD-400, which stores its embeddings under the decoder's name only."""
+    """Writes a T5 with the special ids of MADLAD-400, which stores its embeddings under the decoder's name only."""
     folder.mkdir(parents=True, exist_ok=True)
     texts = [*(text for pair in helpers.pairs(100, seed=1) for text in pair), "translate English to German: <2>"]
     options = {"user_defined_symbols": control_tokens, "byte_fallback": True, "normalization_rule_name": "identity"}
-    model, tokens = pieces(texts, "unigram", 360, **options)
+    model, tokens = train_sentencepiece(texts, "unigram", 360, **options)
     (folder / "spiece.model").write_bytes(model)
     shapes = dict.fromkeys(["decoder.embed_tokens", "lm_head"], (len(tokens), WIDTH))
     for stack, attentions in {"encoder": ["SelfAttention"], "decoder": ["SelfAttention", "EncDecAttention"]}.items():
         layer, last = f"{stack}.block.0.layer", len(attentions)
-        for place, attention in enumerate(attentions):
-            shapes |= {f"{layer}.{place}.{attention}.{part}": (WIDTH, WIDTH) for part in "qkvo"}
-        shapes |= {f"{layer}.{place}.layer_norm": (WIDTH,) for place in range(last + 1)}
+        for index, attention in enumerate(attentions):
+            shapes |= {f"{layer}.{index}.{attention}.{part}": (WIDTH, WIDTH) for part in "qkvo"}
+        shapes |= {f"{layer}.{index}.layer_norm": (WIDTH,) for index in range(last + 1)}
         dense = {"wi_0": (FFN, WIDTH), "wi_1": (FFN, WIDTH), "wo": (WIDTH, FFN)}
         shapes |= {f"{layer}.{last}.DenseReluDense.{name}": shape for name, shape in dense.items()}
         shapes |= {f"{layer}.0.SelfAttention.relative_attention_bias": (32, 2), f"{stack}.final_layer_norm": (WIDTH,)}
@@ -104,11 +104,11 @@ def write_tokenizer_json(folder):
     """Converts the spiece.model of `folder` as `transformers` does."""
     proto = model_proto_class().FromString((folder / "spiece.model").read_bytes())
     special = ["<unk>", "<s>", "</s>"]
-    spaces = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
+    spaces = {"type": "Reindex", "pattern": {"Regex": " {2,}"}, "content": " "}
     tokenizer = {
         "added_tokens": [{"id": index, "content": token, "special": True} for index, token in enumerate(special)],
         "normalizer": {"type": "Sequence", "normalizers": [spaces]},
-        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "add_prefix_space": True},
+        "pre_tokenizer": {"type": "Metaspace", "reindexment": "▁", "add_prefix_space": True},
         "model": {"type": "Unigram", "unk_id": 0, "vocab": [[piece.piece, piece.score] for piece in proto.pieces]},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))

@@ -11,13 +11,16 @@ from tests import helpers
 FAMILIES = ("t5", "flan-t5", "mt5", "marian", "marian-multilingual", "m2m100", "nllb")
 # What each family is asked, in our terms.
 DIRECTIONS = dict.fromkeys(FAMILIES, ("en", "es", None)) | dict.fromkeys(FAMILIES[:3], ("en", "es", "say:"))
+# What `transformers` is given before each source to ask the same.
+SOURCE_PREFIXES = dict.fromkeys(FAMILIES[:3], "say: ") | {"marian-multilingual": ">>spa<< ", "madlad": "<2es> "}
 _TEXTS = list(helpers.pairs(300, seed=1))
 _BART = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "scale_embedding": True}
 _BART |= {f"{stack}_ffn_dim": 48 for stack in ("encoder", "decoder")}
 _BART |= {f"{stack}_attention_heads": 4 for stack in ("encoder", "decoder")}
 
 
-def pieces(texts, kind, size, **options):
+def train_sentencepiece(texts, kind, size, **options):
+    """Returns the serialised model and its pieces."""
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(texts),
@@ -34,7 +37,7 @@ def pieces(texts, kind, size, **options):
 
 
 def build(family, folder, texts=_TEXTS, size=120, **saving):
-    """Saves one in `folder`, with a vocabulary learnt from the pairs `texts`. Returns the model and its tokenizer."""
+    """Saves a model in `folder`, with a vocabulary learnt from the pairs `texts`. Returns the model and its tokenizer."""
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
@@ -52,7 +55,9 @@ def build(family, folder, texts=_TEXTS, size=120, **saving):
 
 def _t5(transformers, family, folder, texts, size):
     both = [*(text for pair in texts for text in pair), "say:"]
-    (folder / "spiece.model").write_bytes(pieces(both, "unigram", size, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)[0])
+    (folder / "spiece.model").write_bytes(
+        train_sentencepiece(both, "unigram", size, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)[0]
+    )
     tokenizer = transformers.T5Tokenizer.from_pretrained(folder, extra_ids=0)
     sizes = {"vocab_size": len(tokenizer) + 3, "d_model": 32, "d_ff": 48, "num_layers": 2, "num_decoder_layers": 1}
     sizes |= {"decoder_start_token_id": 0}
@@ -72,9 +77,9 @@ def _t5(transformers, family, folder, texts, size):
 def _marian(transformers, family, folder, texts, size):
     tokens = ["</s>", "<unk>", *([">>spa<<", ">>por<<"] if "multi" in family else [])]
     for name, side in zip(("source.spm", "target.spm"), zip(*texts, strict=True), strict=True):
-        model, own = pieces(side, "unigram", size)
+        model, pieces = train_sentencepiece(side, "unigram", size)
         (folder / name).write_bytes(model)
-        tokens += own[3:]
+        tokens += pieces[3:]
     ids = {token: index for index, token in enumerate(dict.fromkeys([*tokens, "<pad>"]))}
     (folder / "vocab.json").write_text(json.dumps(ids))
     files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))
@@ -88,7 +93,7 @@ def _marian(transformers, family, folder, texts, size):
 
 
 def _m2m100(transformers, family, folder, texts, size):
-    model, own = pieces([text for pair in texts for text in pair], "bpe", size)
+    model, pieces = train_sentencepiece([text for pair in texts for text in pair], "bpe", size)
     (folder / "sentencepiece.bpe.model").write_bytes(model)
     if family == "nllb":
         codes = ["eng_Latn", "spa_Latn", "por_Latn", "arb_Arab", "zho_Hans", "zho_Hant"]
@@ -96,7 +101,7 @@ def _m2m100(transformers, family, folder, texts, size):
         tokenizer = transformers.NllbTokenizer.from_pretrained(folder, **languages)
         rows = len(tokenizer) + 2
     else:
-        ids = {token: index for index, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", *sorted(own[3:])])}
+        ids = {token: index for index, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", *sorted(pieces[3:])])}
         (folder / "vocab.json").write_text(json.dumps(ids))
         files = str(folder / "vocab.json"), str(folder / "sentencepiece.bpe.model")
         tokenizer, rows = transformers.M2M100Tokenizer(*files, src_lang="en", tgt_lang="es"), len(ids) + 108

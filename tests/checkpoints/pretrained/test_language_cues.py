@@ -10,7 +10,7 @@ from nmt_jax import Translator, UserError
 from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.load import with_direction
 from nmt_jax.checkpoints.pretrained import m2m100
-from nmt_jax.exporters import export
+from nmt_jax.exporters import write_export
 from nmt_jax.records import Direction
 from nmt_jax.vocab import load_vocabulary
 from tests.checkpoints.pretrained import handmade
@@ -62,7 +62,7 @@ def test_madlad_learns_a_new_language_in_the_same_form(madlad):
 
 def test_an_export_of_madlad_keeps_its_tokens(tmp_path):
     model = pretrained.load(f"hf:{handmade.write_madlad(tmp_path / 'madlad')}")
-    export(with_direction(model, Direction("en", "de")), epath.Path(tmp_path / "exported"), "ctranslate2")
+    write_export(with_direction(model, Direction("en", "de")), epath.Path(tmp_path / "exported"), "ctranslate2")
     tokenizer = json.loads((tmp_path / "exported/ctranslate2.json").read_bytes())["tokenizer"]
     assert (tokenizer["source_prefix"], tokenizer["languages"]["fr"]) == (["▁", "<2de>"], "<2fr>")
     german, french = (Translator(tmp_path / "exported", target_lang=tag).score([TEXT], [TEXT]) for tag in (None, "fr"))

@@ -1,22 +1,21 @@
-"""An imported model gives what `transformers` gives."""
+"""An imported model gives what the installed `transformers` gives."""
 
 import functools
 import gzip
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 import sacrebleu
 
 from nmt_jax import Translator
-from nmt_jax.checkpoints.load import network_of, open_model, with_direction
-from nmt_jax.data.tokens import Sequences
+from nmt_jax.checkpoints.load import open_model, with_direction
 from nmt_jax.inference import load
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.checkpoints.pretrained import handmade, published
+from tests.checkpoints.pretrained.test_references import packed_logits
 
 pytestmark = pytest.mark.full
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -24,13 +23,12 @@ torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transfo
 SHARED = Path(__file__).parents[4] / "shared" / "data"
 T5_PREFIX = "translate English to German: "
 SOURCES, TARGETS = map(list, zip(*helpers.pairs(12, seed=5), strict=True))
-THEIR_PREFIX = {"t5": "say: ", "flan-t5": "say: ", "mt5": "say: ", "marian-multilingual": ">>spa<< "}
 
 
 def shared_lines(pattern):
-    if not (found := sorted(SHARED.glob(pattern))):
+    if not (files := sorted(SHARED.glob(pattern))):
         pytest.skip(f"{SHARED / pattern} is not there.")
-    contents = (gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes() for file in found)
+    contents = (gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes() for file in files)
     return [line.rstrip("\r") for content in contents for line in content.decode().split("\n")[:-1]]
 
 
@@ -41,19 +39,6 @@ def from_hub(name):
     except OSError as error:
         pytest.skip(f"{name} cannot be downloaded: {error}")
     return model.eval(), transformers.AutoTokenizer.from_pretrained(name)
-
-
-def our_logits(model, sources, targets):
-    """Of all pairs packed into one row."""
-    sides = {"source": model.vocab.encode(sources), "target": model.vocab.encode(targets, "target")}
-    order, count = np.arange(len(sources)), np.array([len(sources)])
-    batch = {side: Sequences.of(ids).in_rows(order, count, sum(map(len, ids))) for side, ids in sides.items()}
-
-    def run(weights):
-        bound = network_of(model).bind(weights)
-        return bound.output(bound.features(batch))[0]
-
-    return jax.jit(run)({name: np.asarray(weight) for name, weight in model.weights.items()})
 
 
 @torch.no_grad()
@@ -72,17 +57,17 @@ def generate(model, tokenizer, sources, **options):
 def family(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     model, tokenizer = published.build(request.param, folder)
-    sources = [THEIR_PREFIX.get(request.param, "") + source for source in SOURCES]
+    sources = [published.SOURCE_PREFIXES.get(request.param, "") + source for source in SOURCES]
     return f"hf:{folder}", Direction(*published.DIRECTIONS[request.param]), model, tokenizer, sources
 
 
 def test_logits_of_each_family(family):
     name, direction, model, tokenizer, sources = family
     ours = with_direction(open_model(name), direction)
-    long = " ".join(TARGETS)  # Its distances reach the last class of a relative bias.
+    long = " ".join(TARGETS)  # Its distances reach the last bucket of a relative bias.
     expected = their_logits(model, tokenizer, [*sources[:3], sources[0] + " " + long], [*TARGETS[:3], long])
-    found = our_logits(ours, [*SOURCES[:3], SOURCES[0] + " " + long], [*TARGETS[:3], long])
-    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+    logits = packed_logits(ours, [*SOURCES[:3], SOURCES[0] + " " + long], [*TARGETS[:3], long])
+    np.testing.assert_allclose(logits, expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("tokenizer_file", ["spiece.model", "tokenizer.json"])
@@ -94,7 +79,7 @@ def test_logits_of_madlad(tokenizer_file, tmp_path):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path).eval()
     ours = with_direction(open_model(f"hf:{tmp_path}"), Direction("en", "es"))
     expected = their_logits(model, tokenizer, [f"<2es> {source}" for source in SOURCES[:3]], TARGETS[:3])
-    np.testing.assert_allclose(our_logits(ours, SOURCES[:3], TARGETS[:3]), expected, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(packed_logits(ours, SOURCES[:3], TARGETS[:3]), expected, atol=1e-4, rtol=0)
 
 
 def test_greedy_search_of_each_family(family):
@@ -128,7 +113,7 @@ def test_token_ids_and_logits_of_published_models(name):
     assert ours.vocab.encode(lines, "target") == tokenizer(lines).input_ids
     expected = their_logits(model, tokenizer, [T5_PREFIX + line for line in sources[:4]], targets[:4])
     # Logits reach -88, where the order in which XLA sums the last product alone moves one by 1e-4.
-    np.testing.assert_allclose(our_logits(ours, sources[:4], targets[:4]), expected, atol=1e-4, rtol=5e-7)
+    np.testing.assert_allclose(packed_logits(ours, sources[:4], targets[:4]), expected, atol=1e-4, rtol=5e-7)
 
 
 @pytest.mark.parametrize("beam", [1, 4])
