@@ -22,7 +22,7 @@ from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import NewerFormat, NotRegistered, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
-from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab import Vocabulary, load_vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"

@@ -26,7 +26,7 @@ def subword_vocab():
 
 @functools.cache
 def multilingual_vocab():
-    """Returns a vocabulary with a SentencePiece model for each side, ids of its own, and a language token on both sides."""
+    """Returns a vocabulary with a SentencePiece model for each side, its own ids, and language tokens."""
     models, pieces = zip(*(train_sentencepiece(side, "unigram", 40) for side in zip(*PAIRS, strict=True)), strict=True)
     control = ("<s>", "<pad>", "</s>", "<unk>", "__en__", "__es__", "__pt__")
     tokens = (*control, *sorted({*pieces[0][3:], *pieces[1][3:]}))

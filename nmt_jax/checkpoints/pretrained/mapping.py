@@ -71,7 +71,7 @@ class Checkpoint:
         return table, head
 
     def check_all_taken(self, *unused: str) -> None:
-        """Refuses any weight that is left, unless it matches `unused`: those that `transformers` ignores or computes."""
+        """Refuses a weight that is left, unless it matches `unused`: those that `transformers` ignores or computes."""
         for name in self._untaken:
             if not any(fnmatch.fnmatchcase(name, pattern) for pattern in unused):
                 raise UserError(

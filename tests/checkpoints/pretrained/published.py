@@ -37,7 +37,7 @@ def train_sentencepiece(texts, kind, size, **options):
 
 
 def build(family, folder, texts=_TEXTS, size=120, **saving):
-    """Saves a model in `folder`, with a vocabulary learnt from the pairs `texts`. Returns the model and its tokenizer."""
+    """Saves a model in `folder`, with a vocabulary learnt from the pairs `texts`. Returns it and its tokenizer."""
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)

@@ -21,7 +21,7 @@ STRIDE = 4  # The logits of every fourth target token are kept, so that the arch
 
 
 def record(family, folder):
-    """Saves the family's model in `folder`, and beside its files the token ids and logits of `SOURCES` and `TARGETS`."""
+    """Saves the family's model in `folder`, and beside it the token ids and logits of `SOURCES` and `TARGETS`."""
     import torch
     import transformers
 
