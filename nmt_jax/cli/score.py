@@ -2,7 +2,7 @@
 
 import argparse
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nmt_jax.cli import flags as shared
 from nmt_jax.config.schema import DataConfig
@@ -10,9 +10,11 @@ from nmt_jax.corpora import Corpus
 from nmt_jax.errors import UserError
 from nmt_jax.evaluation import run_corpora
 from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.request import Request
 from nmt_jax.inference.windows import examples_from_primary
 from nmt_jax.io import url_secrets
-from nmt_jax.records import SIDES, Example
+from nmt_jax.records import Example
+from nmt_jax.streams import extra_streams_of
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -26,10 +28,10 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.cli import engines
+    from nmt_jax.cli import translators
 
     settings = shared.load_problems(flags, ["data.fields", "data.columns", "data.encoding"])
-    engines.join_hosts(flags)
+    translators.join_hosts(flags)
     corpus = run_corpora.resolve(
         flags.input,
         flags.model,
@@ -37,29 +39,30 @@ def run(flags: argparse.Namespace) -> None:
         shared.reading_flags(flags),
         shared.reading_settings(settings),
     )
-    engine = engines.open_engine(flags, flags.step, corpus.name)
-    data = engine.config.data
-    windows, again = itertools.tee(examples_from_primary(lambda: _in_one_direction(corpus.open(data), data)))
-    scored = engine.score(
-        (
-            [(pair.streams if pair.streams.keys() > {*SIDES} else pair.source, pair.target) for pair in window]
-            for window in again
-        ),
-        flags.batch_size,
-    )
-    notices = Notices()
-    for window in windows:
-        scores = zip(window, next(scored), strict=True)
-        print("\n".join("-inf" if example.drop_reason else f"{score:.4f}" for example, score in scores), flush=True)
+    translator = translators.open_translator(flags, flags.step, corpus.name)
+    data, notices = translator.config.data, Notices()
+    windows, to_score = itertools.tee(examples_from_primary(lambda: _in_one_direction(corpus.open(data), data)))
+    for scores, window in zip(translator.score_batches(_pairs(to_score), flags.batch_size), windows, strict=True):
+        scored = zip(window, scores, strict=True)
+        print("\n".join("-inf" if example.drop_reason else f"{score:.4f}" for example, score in scored), flush=True)
         for example in window:
             if example.drop_reason:
                 notices.add(example.line, "it is not a pair of two non-empty sides, so its score is -inf.")
-    next(scored, None)  # The engine sums up its warnings as it ends.
     notices.close()
 
 
+def _pairs(windows: Iterable[list[Example]]) -> Iterator[list[tuple[Request, str]]]:
+    """Yields each window as requests, numbered from 1, and their targets."""
+    numbers = itertools.count(1)
+    for window in windows:
+        yield [
+            (Request(next(numbers), example.source, streams=extra_streams_of(example.streams)), example.target)
+            for example in window
+        ]
+
+
 def _in_one_direction(corpus: Corpus, data: DataConfig) -> Iterator[Example]:
-    """A multilingual prepared folder or problem mixes directions, and the model is opened for one."""
+    """Refuses an example of another direction than the model's. A multilingual prepared folder mixes them."""
     for example in corpus:
         if not run_corpora.is_for(example, data):
             raise UserError(

@@ -21,10 +21,18 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.exporters.shortlist_table import write_table
+    from nmt_jax.data.store import PreparedData
+    from nmt_jax.evaluation import run_corpora
+    from nmt_jax.inference.shortlist import OpenCorpus, make_table
 
     if flags.output == "-":
         raise UserError("A table is read from a file, so --output=- is of no use. Give a name, such as lex.s2t.")
     refuse_overwriting(flags.output, *flags.train, models=[flags.model])
-    count = write_table(flags.model, flags.train, flags.output, shared.direction(flags), shared.reading_flags(flags))
+    direction, reading_flags = shared.direction(flags), shared.reading_flags(flags)
+    data: list[OpenCorpus] | PreparedData | None = None
+    if flags.train:
+        data = [run_corpora.resolve(corpus, [flags.model], direction, reading_flags).open for corpus in flags.train]
+    elif trained_run := run_corpora.Run.of(flags.model):
+        data = PreparedData.open(trained_run.workdir.prepared)
+    count = make_table(flags.model, data, flags.output, direction)
     log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

@@ -1,26 +1,29 @@
 """`nmt-jax translate`."""
 
+from __future__ import annotations
+
 import argparse
 import contextlib
-import itertools
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from nmt_jax import streams
 from nmt_jax.cli import flags as shared
-from nmt_jax.cli import output_formats
 from nmt_jax.cli.inputs import INPUT_FORMATS, TranslateInput
+from nmt_jax.cli.output import json_line
 from nmt_jax.cli.overwriting import refuse_overwriting
 from nmt_jax.errors import UserError
-from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.io import writing
 from nmt_jax.parallel import hosts
-from nmt_jax.records import SOURCE
 
 if TYPE_CHECKING:
-    from nmt_jax.inference.engine import Engine
-    from nmt_jax.inference.results import Translation
+    from nmt_jax.inference.pipeline import TranslateOptions
+    from nmt_jax.inference.request import Request, Translation
+    from nmt_jax.inference.translator import Result, Translator
+
+_OUTPUT_FORMATS = ("text", "jsonl", "moses", "factors")
+_ESCAPED_BAR = "&#124;"  # As Moses writes it.
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -47,9 +50,9 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line, which is not split")
     parser.add_argument(
         "--format",
-        choices=output_formats.FORMATS,
+        choices=_OUTPUT_FORMATS,
         default="text",
-        help="jsonl adds sources, scores and alignments; moses is an n-best list; factors writes word|FACTOR",
+        help="jsonl adds sources, scores, alignments and issues; moses is an n-best list; factors writes word|FACTOR",
     )
     shared.add_problems(parser)
     shared.add_sampling(parser)
@@ -58,62 +61,88 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.cli import engines, fill
+    from nmt_jax.cli import fill, translators
+    from nmt_jax.inference.translator import check_seed
 
     shared.load_problems(flags, ["data.fields"])
-    engines.join_hosts(flags)
+    translators.join_hosts(flags)
     source = TranslateInput(flags)
-    reader = source.catalogue_reader(may_wait=False)
-    protected = [flags.shortlist or "", flags.glossary or ""]
-    if not reader:  # Filling a catalogue in place loses nothing.
-        protected.append(flags.input)
-    hosts.from_primary(lambda: refuse_overwriting(flags.output, *protected, models=flags.model))
-    job = fill.Job(flags, reader) if reader else None
+    document_format = source.document_format(may_wait=False)
+    inputs = [flags.shortlist or "", flags.glossary or ""]
+    if not document_format:  # Filling a document in place loses nothing.
+        inputs.append(flags.input)
+    hosts.from_primary(lambda: refuse_overwriting(flags.output, *inputs, models=flags.model))
+    job = fill.open_job(flags, document_format, source.stdin) if document_format else None
 
     # A pipe is waited for only after this, so that neither a wrong flag nor loading the model waits for its writer.
-    engine = engines.open_engine(flags, flags.step, job.direction if job else "")
-    decoding = _decoding(flags, engine)
-    if not job and (reader := source.catalogue_reader(may_wait=True)):
-        job = fill.Job(flags, reader)
+    translator = translators.open_translator(flags, flags.step, job.direction if job else "")
+    options, seed = _options(flags, translator), check_seed(flags.seed)
+    if not job and (document_format := source.document_format(may_wait=True)):
+        job = fill.open_job(flags, document_format, source.stdin)
     if job:
-        job.run(engine, decoding)
-        return
-
-    windows = source.windows(engine)
-    if flags.target_prefix:
-        windows = ([_prefixed(line, flags.target_prefix) for line in window] for window in windows)
-    _write(engine.translate(windows, decoding, flags.as_is), flags.output, flags.format, decoding.n_best)
+        job.run(translator, options, seed=seed)
+    else:
+        _write(translator.stream_batches(source.requests(translator, seed), options), flags)
 
 
-def _decoding(flags: argparse.Namespace, engine: "Engine") -> SearchOptions:
-    if flags.format == "factors" and not engine.config.model.target_factors:
+def _options(flags: argparse.Namespace, translator: Translator) -> TranslateOptions:
+    if flags.format == "factors" and not translator.config.model.target_factors:
         raise UserError("--format=factors needs a model that was trained with a target_factor, and this one was not.")
-    sampling = {name: getattr(flags, name) for name in ("temperature", "top_k", "top_p", "seed")}
-    decoding = SearchOptions.choose(
-        engine.config.decode, flags.beam, flags.length_penalty, flags.n_best, flags.batch_size, **sampling
+    options = translator.options(
+        beam=flags.beam,
+        length_penalty=flags.length_penalty,
+        n_best=flags.n_best,
+        batch_size=flags.batch_size,
+        unknown=flags.unknown,
+        no_repeat_ngram=flags.no_repeat_ngram,
+        temperature=flags.temperature,
+        top_k=flags.top_k,
+        top_p=flags.top_p,
+        as_is=flags.as_is,
+        align=flags.format in ("jsonl", "factors") and translator.can_align,
     )
-    explains = flags.format in ("jsonl", "factors") and engine.can_explain
-    return decoding.steered(flags.unknown, flags.no_repeat_ngram, explains)
+    if flags.seed is not None and not options.search.sampling and flags.temperature != 0:
+        raise UserError("A search draws nothing, so it has no seed. To sample, give temperature too, and no beam.")
+    return options
 
 
-def _write(
-    windows: "Iterable[Sequence[tuple[str, list[Translation]]]]", name: str, output_format: str, n_best: int
-) -> None:
-    """Flushes each window as it comes. A file is replaced only when all have come, so it may feed the input's pipe."""
+def _write(batches: Iterable[Sequence[Result]], flags: argparse.Namespace) -> None:
+    """Flushes each batch as it comes. A file is replaced only when all have come, so it may feed the input's pipe."""
     with contextlib.ExitStack() as stack:
-        to_file = name != "-" and hosts.is_primary()
+        to_file = flags.output != "-" and hosts.is_primary()
         output = hosts.on_each_host(
-            lambda: stack.enter_context(writing.open_for_lines(name)) if to_file else sys.stdout
+            lambda: stack.enter_context(writing.open_for_lines(flags.output)) if to_file else sys.stdout
         )
-        numbers = itertools.count(1)
-        for window in windows:
-            for (source, translations), number in zip(window, numbers, strict=False):
-                lines = output_formats.lines(output_format, number, source, translations, n_best)
-                output.writelines(f"{line}\n" for line in lines)
+        for results in batches:
+            for request, translations in results:
+                output.writelines(f"{line}\n" for line in _format(request, translations, flags.format, flags.n_best))
             output.flush()
 
 
-def _prefixed(line: Any, prefix: str) -> dict[str, str]:
-    """The line's streams, with `prefix` as its target prefix unless it has one."""
-    texts = {SOURCE: line} if isinstance(line, str) else line
-    return {**texts, streams.TARGET_PREFIX: texts.get(streams.TARGET_PREFIX) or prefix} if texts else texts
+def _format(request: Request, translations: Sequence[Translation], output_format: str, n_best: int) -> Iterator[str]:
+    """Yields `n_best` lines, and repeats the last if there are fewer translations. A Moses list repeats none."""
+    for rank in range(len(translations) if output_format == "moses" else n_best):
+        translation = translations[min(rank, len(translations) - 1)]
+        text = re.sub(r"\r?\n", " ", translation.text)  # A JSON string may hold line breaks.
+        if output_format == "text":
+            yield text
+        elif output_format == "moses":
+            scores = f"F0= {translation.log_probability:.6f} ||| {translation.score:.6f}"
+            yield f"{request.id - 1} ||| {text.replace('|', _ESCAPED_BAR)} ||| {scores}"
+        elif output_format == "factors":
+            words = zip(translation.text.split(), *translation.factors, strict=True)
+            yield " ".join("|".join(field.replace("|", _ESCAPED_BAR) for field in word) for word in words)
+        else:
+            yield json_line({"line": request.id, "rank": rank + 1, "source": request.text, **_json_fields(translation)})
+
+
+def _json_fields(translation: Translation) -> dict[str, Any]:
+    fields: dict[str, Any] = {"translation": translation.text, "score": round(translation.score, 6)}
+    if translation.alignment is not None:
+        fields["alignment"] = " ".join(f"{source}-{target}" for source, target in translation.alignment)
+    if translation.words:
+        fields["words"] = translation.words
+    if translation.factors:
+        fields["factors"] = translation.factors
+    fields["issues"] = [issue._asdict() for issue in translation.issues]
+    return fields

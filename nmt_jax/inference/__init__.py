@@ -1,1 +1,1 @@
-"""Opens a model, and translates, scores and evaluates with it."""
+"""Loads a model, and translates and scores with it. `Translator` is the way in, and `pipeline` the way through."""

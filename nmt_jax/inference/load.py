@@ -1,10 +1,12 @@
 """Loads a MODEL, or an ensemble of them, into a backend that is ready to decode."""
 
 import dataclasses
-import logging
+import functools
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
+from nmt_jax import tasks
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.load import (
     Step,
@@ -18,35 +20,64 @@ from nmt_jax.checkpoints.load import (
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import Config, check_argument
 from nmt_jax.errors import UserError
-from nmt_jax.inference import lexical_table, shortlist, teams, terminology
+from nmt_jax.inference import terminology
 from nmt_jax.inference.backends import ctranslate2_backend
-from nmt_jax.inference.backends.base import MIXINGS, Backend
+from nmt_jax.inference.backends.base import MIXINGS, Backend, Feature
+from nmt_jax.inference.backends.ctranslate2_backend import CTranslate2Backend
+from nmt_jax.inference.shortlist import Shortlist
 from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
 from nmt_jax.records import TARGET, Direction
+from nmt_jax.tasks import codecs
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.word_annotations import WordAnnotator
 
-if TYPE_CHECKING:
-    pass
-
-log = logging.getLogger(__name__)
+_NO_DIRECTION = Direction()
 
 
-class LoadedModel(NamedTuple):
-    """A model that is ready to translate."""
+@dataclasses.dataclass(frozen=True)
+class LoadedModel:
+    """A model that is ready to translate in one direction."""
 
     config: Config
     vocab: Vocabulary
     step: int
     backend: Backend
 
+    def __iter__(self):  # TEMPORARY
+        return iter((self.config, self.vocab, self.step, self.backend))
 
-class LoadOptions(NamedTuple):
-    """A user's further choices in opening a model."""
+    @functools.cached_property
+    def task(self) -> tasks.Task:
+        return tasks.get(self.config.data.task)
 
-    average: int | None = None  # The mean of this many checkpoints: the newest, or those up to the step.
-    weights: Sequence[float] | None = None  # Of an ensemble's models.
+    @functools.cached_property
+    def codec(self) -> codecs.Codec:
+        kinds = {"language_model": codecs.LanguageModelCodec, "classification": codecs.ClassifierCodec}  # TEMPORARY
+        return {**kinds, "tagging": codecs.TaggerCodec}.get(self.task.name, codecs.Codec)(self.config, self.vocab)
+
+    @functools.cached_property
+    def annotator(self) -> WordAnnotator:
+        return WordAnnotator(self.vocab)
+
+    @property
+    def can_align(self) -> bool:
+        """Whether it gives alignments and factors."""
+        return self.task.can_align(self.config) and Feature.ALIGNMENT in self.backend.features
+
+    def for_languages(self, source_lang: str, target_lang: str) -> "LoadedModel":
+        """Returns the model for another direction. It shares the weights."""
+        model = with_direction(StoredModel(self.config, self.vocab, {}, self.step), Direction(source_lang, target_lang))
+        return LoadedModel(model.config, model.vocab, self.step, self.backend.with_special_ids(model.vocab.special))
+
+
+@dataclasses.dataclass(frozen=True)
+class LoadOptions:
+    """The less usual choices in opening a model. `Translator` describes them."""
+
+    average: int | None = None
+    weights: Sequence[float] | None = None
     ensemble: str = MIXINGS[0]
     shortlist: str | None = None
     shortlist_size: int | None = None
@@ -55,97 +86,135 @@ class LoadOptions(NamedTuple):
 
 def load_model(
     model: str | Sequence[str],
-    step: Step,
-    dtype: str | None,
-    direction: Direction,
-    guess: Direction | None = None,
+    step: Step = None,
+    dtype: str | None = None,
+    direction: Direction = _NO_DIRECTION,
+    fallback: Direction | None = None,
     max_tokens: int | None = None,
-    options: LoadOptions = LoadOptions(),  # noqa: B008
+    options: LoadOptions = LoadOptions(),
 ) -> LoadedModel:
-    """Every host calls it. `guess` has the languages to take if neither `direction` nor the model has any.
+    """Opens a model on every host. Several models make an ensemble, which has the settings of the first.
 
-    Several models make an ensemble, which has the settings of the first.
+    `fallback` has the languages to take if neither `direction` nor the model has any.
     """
     names = [model] if isinstance(model, str) else model
-    shares = teams.shares(options.weights, len(names))
+    weights = _ensemble_weights(options.weights, len(names))
     if options.ensemble not in MIXINGS:
         raise UserError(f"ensemble is {options.ensemble!r}, but it takes {' or '.join(MIXINGS)}.")
     if options.shortlist_size is not None and not options.shortlist:
         raise UserError("shortlist_size has no shortlist to size. Give its table too.")
+
+    def prepare(stored: StoredModel) -> StoredModel:
+        return _with_max_tokens(with_direction(stored, direction, fallback), max_tokens)
+
+    backend: Backend
     if exports := [name for name in names if not needs_jax(name)]:
-        if names[1:] or options.shortlist or options.average:
-            asked = "an ensemble" if names[1:] else "a shortlist" if options.shortlist else "an average"
-            raise UserError(f"{exports[0]} is a CTranslate2 export, and {asked} needs the model that it was made from.")
-        folder = paths.path(exports[0])
-        only = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
-        if step not in (None, only.step):
-            raise only_one_step_error(exports[0], only.step)
-        log_origin(only.config.origin)
-        only = _limited(with_direction(only, direction, guess), max_tokens)
-        return LoadedModel(
-            only.config, only.vocab, only.step, ctranslate2_backend.start(folder, only, dtype, options.devices)
-        )
-    models = [
-        _limited(with_direction(_on_all_hosts(name, step, dtype, options), direction, guess), max_tokens)
-        for name in names
-    ]
-    teams.check_alike(names, models)
-    return LoadedModel(models[0].config, models[0].vocab, models[0].step, _jax_backend(models, shares, options))
+        wanted = {Feature.ENSEMBLE: names[1:], Feature.SHORTLIST: options.shortlist, Feature.AVERAGE: options.average}
+        for feature in filter(wanted.get, wanted):
+            CTranslate2Backend.require(feature)
+        first = prepare(_describe_export(exports[0], step))
+        backend = ctranslate2_backend.start(paths.path(exports[0]), first, dtype, options.devices)
+    else:
+        first, *rest = (prepare(_open_on_all_hosts(name, step, dtype, options.average)) for name in names)
+        for name, member in zip(names[1:], rest, strict=True):
+            _check_compatible(names[0], first, name, member)
+        backend = _start_jax([first, *rest], weights, options)
+    return LoadedModel(first.config, first.vocab, first.step, backend)
 
 
-def _on_all_hosts(name: str, step: Step, dtype: str | None, options: LoadOptions) -> StoredModel:
-    model = hosts.on_each_host(lambda: open_model(name, step, dtype, options.average))
+def _describe_export(name: str, step: Step) -> StoredModel:
+    """Returns the config, the vocabulary and the step of a CTranslate2 export, with no weights."""
+    folder = paths.path(name)
+    model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
+    if step not in (None, model.step):
+        raise only_one_step_error(name, model.step)
+    log_origin(model.config.origin)
+    return model
+
+
+def _open_on_all_hosts(name: str, step: Step, dtype: str | None, average: int | None) -> StoredModel:
+    model = hosts.on_each_host(lambda: open_model(name, step, dtype, average))
     if hosts.count() > 1 and len(set(hosts.all_gather(model_folder.checksum(model.weights)))) > 1:
         raise UserError(f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket.")
     return model
 
 
-def check_shortlist(config: Config) -> None:
-    if config.data.task != "translation" or config.model.prepend_input:
-        cause = "model.prepend_input" if config.model.prepend_input else f"data.task={config.data.task}"
-        raise UserError(f"A shortlist does not work with {cause}, which this model has.")
-
-
-def _limited(model: StoredModel, max_tokens: int | None) -> StoredModel:
+def _with_max_tokens(model: StoredModel, max_tokens: int | None) -> StoredModel:
     if max_tokens is None:
         return model
-    if model.config.data.has_labels:
+    if not tasks.get(model.config.data.task).writes_free_text:
         raise UserError("max_tokens does not apply to a model that writes labels. Leave it out.")
-    margin = check_argument("max_tokens", max_tokens, "decode.length_margin", least=1, below=4096) + 1  # For the end.
-    limit = {"decode.length_ratio": 0, "decode.length_margin": margin + len(model.vocab.special.forced_prefix)}
-    return dataclasses.replace(model, config=model.config.updated(limit))
+    max_tokens = check_argument("max_tokens", max_tokens, "decode.length_margin", least=1, below=4096)
+    limit = len(model.vocab.special.forced_prefix) + max_tokens + 1  # With EOS.
+    decode = dataclasses.replace(model.config.decode, length_ratio=0.0, length_margin=limit)
+    return dataclasses.replace(model, config=dataclasses.replace(model.config, decode=decode))
 
 
-def _jax_backend(models: Sequence[StoredModel], shares: tuple[float, ...], options: LoadOptions) -> Backend:
-    from nmt_jax import runtime
-    from nmt_jax.inference.backends.jax_backend import Extras, JaxBackend
+def _start_jax(models: Sequence[StoredModel], ensemble_weights: tuple[float, ...], options: LoadOptions) -> Backend:
+    import numpy as np
+
+    from nmt_jax.inference.backends.jax_backend import JaxBackend
+    from nmt_jax.inference.backends.jax_programs import WordBoundaries
     from nmt_jax.parallel import mesh as meshes
-    from nmt_jax.search.ensemble import Mixing
+    from nmt_jax.search.scorer import Mixture
 
-    runtime.configure_process(options.devices)
-    mesh, first, chosen = meshes.make_mesh(devices=meshes.select_devices(options.devices)), models[0], None
+    mesh, config, vocab = (
+        meshes.make_mesh(devices=meshes.select_devices(options.devices)),
+        models[0].config,
+        models[0].vocab,
+    )
+    shortlist = None
     if table := options.shortlist:
-        check_shortlist(first.config)
-        size = shortlist.SIZE if options.shortlist_size is None else options.shortlist_size
-        size = check_argument("shortlist_size", size, "vocab.size")
-        chosen = shortlist.Shortlist(
-            hosts.on_each_host(lambda: lexical_table.read(table, first.vocab)), first.vocab, size
-        )
-    (network, weights), *partners = (
-        (
-            network_of(model),
-            {name: meshes.put_sharded(own, meshes.replicated(mesh)) for name, own in model.weights.items()},
-        )
-        for model in models
+        tasks.get(config.data.task).check_shortlist(config)
+        shortlist = hosts.on_each_host(lambda: Shortlist.read(table, vocab, options.shortlist_size))
+
+    def on_devices(model: StoredModel) -> dict[str, Any]:
+        return {name: meshes.put_sharded(weight, meshes.replicated(mesh)) for name, weight in model.weights.items()}
+
+    @functools.cache
+    def word_boundaries() -> WordBoundaries:
+        starts_word = WordAnnotator(vocab).word_starts[TARGET]
+        return WordBoundaries(np.array(starts_word), np.array(terminology.continues_word(vocab)))
+
+    backend = JaxBackend(
+        network_of(models[0]),
+        vocab.special,
+        config,
+        mesh,
+        ensemble=[(network_of(model), on_devices(model)) for model in models[1:]],
+        mixture=Mixture(ensemble_weights, log_linear=options.ensemble == "log_linear"),
+        shortlist=shortlist,
+        word_boundaries=word_boundaries,
     )
-    mixing = Mixing(shares, geometric=options.ensemble == "log_linear")
-    extras = Extras(
-        partners,
-        mixing,
-        chosen,
-        lambda: WordAnnotator(first.vocab).openers[TARGET],
-        lambda: terminology.in_word(first.vocab),
-    )
-    backend = JaxBackend(network, first.vocab.special, first.config.decode, mesh, extras=extras)
-    backend.weights = weights
+    backend.weights = on_devices(models[0])
     return backend
+
+
+def _ensemble_weights(weights: Sequence[float] | None, count: int) -> tuple[float, ...]:
+    """Checks the weights of `count` models, and scales them to sum to 1."""
+    checked = check_argument("weights", (1,) * count if weights is None else weights, "data.weights")
+    if len(checked) != count or not all(checked) or not math.isfinite(sum(checked)):
+        raise UserError(f"weights is {list(checked)}, and there are {count} model(s). Give one above 0 for each.")
+    return tuple(weight / sum(checked) for weight in checked)
+
+
+def _check_compatible(first_name: str, first: StoredModel, name: str, member: StoredModel) -> None:
+    """Refuses two models that cannot be in one ensemble."""
+    expected = _ensemble_traits(first)
+    for trait, value in _ensemble_traits(member).items():
+        if value != expected[trait]:
+            remedy = " Train both on one folder of `nmt-jax prepare`." if trait == "vocabulary" else ""
+            raise UserError(f"{first_name} and {name} cannot be an ensemble: they differ in their {trait}.{remedy}")
+
+
+def _ensemble_traits(model: StoredModel) -> dict[str, Any]:
+    """Returns all that the members of an ensemble must share, by its name in a message."""
+    spec, config = model.vocab.tokenizer_spec(), model.config
+    return {
+        "data.task": config.data.task,
+        "data.tokenizer": config.data.tokenizer,
+        "model.prepend_input": config.model.prepend_input,
+        "sources and source factors": config.model.other_inputs,
+        "vocabulary": (list(map(list, spec.tokens_by_side.values())), factors_of(model.vocab)),
+        "languages or prefix": (list(spec.source_prefix), model.vocab.special),
+    }

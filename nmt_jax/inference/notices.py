@@ -1,43 +1,44 @@
-"""Warnings about lines: the first few of each kind by number, then a list of the rest."""
+"""Logs warnings about lines: the first few of each message with their place, and then a summary of the rest."""
 
 import collections
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+from nmt_jax.records import Issue
 
 log = logging.getLogger(__name__)
 
-_NAMED, _LISTED = 5, 1000
+_MAX_LOGGED = 5  # Of one message, before the rest wait for the summary.
+_MAX_LISTED = 1000  # In the summary.
 
 
 class Notices:
+    """The warnings of one input. `name` gives the place of a line number."""
+
     def __init__(self, name: Callable[[int], str] = "Line {}".format) -> None:
         self._name = name
         self._counts: collections.Counter[str] = collections.Counter()
-        self._rest: dict[str, list[str]] = collections.defaultdict(list)
-        self._latest: dict[str, int] = {}
+        self._unlogged: dict[str, list[str]] = collections.defaultdict(list)
+        self._last_line: dict[str, int] = {}
 
-    def add(self, line: int, notice: str) -> None:
-        if self._latest.get(notice) == line:  # Another of its sentences.
+    def add(self, line: int, message: str) -> None:
+        if self._last_line.get(message) == line:  # It is about another part of the same line.
             return
-        self._latest[notice] = line
-        self._counts[notice] += 1
-        if self._counts[notice] <= _NAMED:
-            log.warning("%s: %s", self._name(line), notice)
-        elif self._counts[notice] <= _LISTED:
-            self._rest[notice].append(self._name(line).removeprefix("Line "))
+        self._last_line[message] = line
+        self._counts[message] += 1
+        if self._counts[message] <= _MAX_LOGGED:
+            log.warning("%s: %s", self._name(line), message)
+        elif self._counts[message] <= _MAX_LISTED:
+            self._unlogged[message].append(self._name(line).removeprefix("Line "))
+
+    def add_issues(self, line: int, issues: Iterable[Issue]) -> None:
+        for issue in issues:
+            self.add(line, issue.message)
 
     def close(self) -> None:
-        for notice, count in self._counts.items():
-            if count > _NAMED:
-                rest = ", ".join(dict.fromkeys(self._rest[notice])) + " and more" * (count > _LISTED)
-                log.warning("%d lines in all: %s The others are %s.", count, notice, rest)
-
-
-class Held(Notices):
-    """Keeps them by line, and tells nothing."""
-
-    def __init__(self) -> None:
-        self.by_line: dict[int, list[str]] = collections.defaultdict(list)
-
-    def add(self, line: int, notice: str) -> None:
-        self.by_line[line].append(notice)
+        """Logs the summaries."""
+        for message, count in self._counts.items():
+            if count > _MAX_LOGGED:
+                lines = ", ".join(dict.fromkeys(self._unlogged[message]))
+                more = " and more" if count > _MAX_LISTED else ""
+                log.warning("%d lines in all: %s The others are %s%s.", count, message, lines, more)

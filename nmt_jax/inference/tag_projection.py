@@ -23,7 +23,7 @@ _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 _A_WORD_FROM_PROPORTION, _NO_PAUSE, _NO_PAUSE_LIKE_THE_SOURCE, _NO_SPACE = 0.3, 1.0, 3.0, 2.0
 
 
-def openings(text: str) -> list[int]:
+def word_starts(text: str) -> list[int]:
     """Where each word begins. In a script with no spaces, each letter is taken for a word."""
     return [0, *(found.start() for found in _OPENING.finditer(text))] if text else []
 
@@ -43,7 +43,7 @@ class TagProjector:
         breaks: Sequence[int],
         cuts: Sequence[int] = (),
     ) -> None:
-        self._source, self._target, self._starts = source, target, [*openings(target), len(target)]
+        self._source, self._target, self._starts = source, target, [*word_starts(target), len(target)]
         self._origins = _origins(source, target, self._starts[:-1], links)
         self._breaks = [0, *breaks, len(source)]
         self._shares = np.array(self._starts) / max(1, len(target))  # How far into the target each word begins.
@@ -116,3 +116,6 @@ def _spans(text: str) -> list[tuple[int, int]]:
         end = text.index(word, end) + len(word)
         found.append((end - len(word), end))
     return found
+
+
+openings = word_starts  # TEMPORARY

@@ -1,96 +1,225 @@
-"""Searches again, with `Termed`, for the translations that lack a term."""
+"""Glossaries: finding a user's terms in a text, and asking search for those that a translation lacks."""
 
 import dataclasses
 import functools
+import logging
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 
-from nmt_jax.inference.backends.base import NO_OTHERS, PULL, RIVALS, TERMS, Ids, Others
-from nmt_jax.inference.glossary import Glossary, ends_in_word, has_term
-from nmt_jax.inference.inputs import Line
-from nmt_jax.inference.results import Found, Translation
-from nmt_jax.records import CLOSES, CLOSES_WORD, TARGET
+import regex
+
+from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
+from nmt_jax.corpora.tally import DropCounts
+from nmt_jax.errors import UserError
+from nmt_jax.inference.backends.base import EncodedRequest, EncodedTerm
+from nmt_jax.inference.request import Request, Term, Translation
+from nmt_jax.records import TARGET
+from nmt_jax.text import placeholders, scripts
 from nmt_jax.text.placeholders import Span
+from nmt_jax.text.segmentation import GRAPHEME
 from nmt_jax.vocab import Vocabulary
 
-# A weak pull may never bring a term, and a strong one brings it too early. The model picks among their results.
-PULLS = (2, 4, 7, 12)
-LEAST_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
-_MOST_TOKENS = 512
+log = logging.getLogger(__name__)
+
+_WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}ー]]"
+_UNIT = regex.compile(rf"(?V1){_WORD_CHARACTER}+|{GRAPHEME}(?<!\s)")  # A word, or any other visible character.
+_IN_WORD = regex.compile(rf"(?V1){_WORD_CHARACTER}")
+_SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?]\s)[\s\p{P}]*")
+_BYTE_IN_WORD = re.compile(r"<0x(?:3\d|[4-7C-D].)>")  # The byte tokens that begin digits and most letters.
+_MAX_TERM_UNITS = 50  # Of a source term.
+_MAX_TERM_CHARACTERS = 500  # Of either side.
+_MAX_CONSTRAINT_TOKENS = 512  # Of all terms of a sentence.
+# A weak penalty may never bring a term, and a strong one brings it too early. The model picks among their results.
+_TERM_PENALTIES = (2, 4, 7, 12)
 
 
-Search = Callable[[Sequence[Line], bool, Others], list[Found]]  # The flag asks for alignments, where there are any.
+class Glossary:
+    """A table of terms. A source term matches whole words in any case, or only in capitals if it is written so.
+
+    The longest match wins.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._terms: dict[tuple[str, ...], Term] = {}
+        self._prefixes: set[tuple[str, ...]] = set()
+        conflicts = []
+        for source, target in pairs:
+            key = _key(source)
+            if len(key) > _MAX_TERM_UNITS or max(len(source), len(target)) > _MAX_TERM_CHARACTERS:
+                raise UserError(f"The glossary has {source!r:.60}, which is too long for a term. Remove it.")
+            term = Term(source, " ".join(target.split()))
+            if not (key and term.target):
+                raise UserError(f"The term {(source, target)!r:.80} has an empty side. Give both, or remove it.")
+            if self._terms.setdefault(key, term).target != term.target:
+                conflicts.append(source)
+            self._prefixes.update(tuple(map(str.casefold, key[:end])) for end in range(1, len(key) + 1))
+        if conflicts:
+            message = "The glossary has %d term(s) twice, first %r. The first translation is used."
+            log.warning(message, len(conflicts), conflicts[0])
+
+    @classmethod
+    def read(cls, corpus: str, source_lang: str, target_lang: str) -> "Glossary":
+        """Reads a glossary from a CORPUS of any format."""
+        spec, drops = CorpusSpec.parse(corpus, ReadOptions(source_lang, target_lang, is_glossary=True)), DropCounts()
+        pairs = drops.usable(pair for pair in read_pairs(spec) if (pair.source + pair.target).strip())
+        glossary = cls((pair.source, pair.target) for pair in pairs)
+        drops.report("Glossary")
+        return glossary
+
+    def find(self, text: str) -> list[Span]:
+        """Returns where `text` has source terms, outside its placeholders. A span's `text` is the target term."""
+        return [Span(start, end, term.target) for start, end, term in self._matches(text)]
+
+    def terms_in(self, text: str) -> tuple[Term, ...]:
+        """Returns the entries that `text` uses, each once."""
+        return tuple(dict.fromkeys(term for _, _, term in self._matches(text)))
+
+    def warn_if_reversed(self, sources: Sequence[str]) -> None:
+        """Warns if the texts have a target term and no source term."""
+        if not any(map(self.find, sources)) and (example := next(filter(self._target_terms.find, sources), None)):
+            log.warning(
+                "The text has no source term of the glossary, but it has a target term, in %.60r. "
+                "If its columns are the other way round, give it a header such as target,source.",
+                example,
+            )
+
+    @functools.cached_property
+    def _target_terms(self) -> "Glossary":
+        targets = {" ".join(_UNIT.findall(_normalise(term.target))).casefold() for term in self._terms.values()}
+        return Glossary((target, target) for target in targets if len(target) <= _MAX_TERM_UNITS)
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int, Term]]:
+        if not self._terms:
+            return
+        spans = placeholders.find(text)
+        blanks = [placeholders.STAND_IN * (span.end - span.start) for span in spans]
+        matches = list(_UNIT.finditer(placeholders.replace_spans(text, spans, blanks)))
+        units = [_normalise(match[0]) for match in matches]
+        folded, start = list(map(str.casefold, units)), 0
+        while start < len(units):
+            longest, longest_end, end = None, start + 1, start + 1
+            while end <= len(units) and (key := tuple(folded[start:end])) in self._prefixes:
+                if term := self._terms.get(tuple(units[start:end])) or self._terms.get(key):
+                    longest, longest_end = term, end
+                end += 1
+            if longest:
+                yield matches[start].start(), matches[longest_end - 1].end(), longest
+            start = longest_end
 
 
-@dataclasses.dataclass(frozen=True)
-class Terming:
-    glossary: Glossary
-    vocab: Vocabulary
-    search: Search
-
-    def __call__(self, lines: Sequence[Line], aligns: bool) -> list[Found]:
-        found, lacks = self.search(lines, True, NO_OTHERS), self.glossary.lacks
-        lacking = [
-            at for at, line in enumerate(lines) if any(lacks(line.text, one.text) for one in found[at].translations)
-        ]
-        spelt = {at: own for at in lacking if (own := self._spelt(lines[at].text, found[at].translations[0]))}
-        asked = [(at, pull) for at in spelt for pull in PULLS]
-        others: Others = {
-            TERMS: [spelt[at][0] for at, _ in asked],
-            RIVALS: [spelt[at][1] for at, _ in asked],
-            PULL: [[pull] for _, pull in asked],
-        }
-        again = iter(self.search([lines[at] for at, _ in asked], aligns, others))
-        for at in spelt:
-            tried = [found[at], *(next(again) for _ in PULLS)]
-            good = {
-                one.text: (one, own.notices)
-                for own in tried
-                for one in own.translations
-                if not lacks(lines[at].text, one.text)
-            }
-            # This product has half of the length penalty. All of it favours those that ramble on after a term.
-            best = sorted(good.values(), key=lambda own: own[0].score * own[0].log_probability)
-            if ranked := sorted(best[: len(found[at].translations)], key=lambda own: -own[0].score):
-                found[at] = Found([one for one, _ in ranked], ranked[0][1])
-        return found
-
-    def _spelt(self, source: str, first: Translation) -> tuple[Ids, Ids] | None:
-        """The tokens of the terms and their rivals, as `Termed` takes them, if the model can write them."""
-        ids, rivals, special = list[int](), list[int](), self.vocab.special
-        spans = {span.text: span for span in self.glossary.find(source)}
-        if len(spans) > _MOST_TOKENS:  # They cannot fit, and comparing each with every other would take long.
-            return None
-        for term, span in spans.items():
-            if not any(other != term and has_term(other, term) for other in spans):
-                own = [*self._tokens(term), CLOSES_WORD if ends_in_word(term) else CLOSES]
-                rival = self._rival(source, span, first) if not has_term(first.text, term) else ""
-                is_free = rival and not any(has_term(other, rival) for other in spans)
-                ids, rivals = ids + own, rivals + (self._tokens(rival)[:1] if is_free else [-1]) + [-1] * (len(own) - 1)
-        return (
-            (ids, rivals)
-            if len(ids) <= _MOST_TOKENS and {special.unknown, *special.suppressed}.isdisjoint(ids)
-            else None
-        )
-
-    def _tokens(self, text: str) -> list[int]:
-        """As they are within a sentence."""
-        lead, whole = self.vocab.encode(["0", f"0{' ' * ends_in_word(text[0])}{text}"], TARGET)
-        return whole[len(lead) - 1 : -1]
-
-    def _rival(self, source: str, span: Span, first: Translation) -> str:
-        """The word that the model has written for the source term: the longest that is aligned with it."""
-        own = range(len(f"{source[: span.start]}.".split()) - 1, len(source[: span.end].split()))
-        words = first.text.split()
-        linked = [words[target] for origin, target in first.alignment or () if origin in own]
-        return max((word.strip(".,;:!?") for word in linked), key=len, default="")
+_glossary_of_terms = functools.lru_cache(maxsize=256)(Glossary)
 
 
-def in_word(vocab: Vocabulary) -> list[bool]:
-    """Whether each token goes on with the word before it."""
-    spelling = vocab.tokenizer_spec()
-    goes_on = functools.partial(re.match, r"<0x(?:3\d|[4-7C-D].)>")  # The first bytes of digits and most letters.
-    return [
-        spelling.target_model is not None and bool(ends_in_word(token[:1] or " ") or goes_on(token))
-        for token in spelling.tokens
-    ]
+def glossary_of(request: Request) -> Glossary:
+    return _glossary_of_terms(tuple(request.terms))
+
+
+def find_terms(request: Request) -> list[Span]:
+    """Returns where the request's text has its terms."""
+    return glossary_of(request).find(request.text) if request.terms else []
+
+
+def lacks_term(request: Request, translation: str) -> bool:
+    """Returns whether the request's text has a source term whose target term is not in `translation`."""
+    return not all(has_term(translation, term) for term in {span.text for span in find_terms(request)})
+
+
+def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) -> tuple[Term, ...]:
+    """Returns the `preferred` terms, and those of `fallback` that have another source term."""
+    taken = {_key(source) for source, _ in preferred}
+    return *map(Term._make, preferred), *(term for term in fallback if _key(term.source) not in taken)
+
+
+def has_term(text: str, term: str) -> bool:
+    """Returns whether `text` has `term` as whole words. It may have a capital where it begins a sentence."""
+    for spelling in dict.fromkeys([term, term[0].upper() + term[1:]]):
+        start = text.find(spelling)
+        while start >= 0:
+            end = start + len(spelling)
+            joined_before = start > 0 and _is_in_word(term[0]) and _is_in_word(text[start - 1])
+            joined_after = _is_in_word(term[-1]) and _is_in_word(text[end : end + 1])
+            if not (joined_before or joined_after) and (spelling == term or _SENTENCE_START.match(text, 0, start)):
+                return True
+            start = text.find(spelling, start + 1)
+    return False
+
+
+def _key(source: str) -> tuple[str, ...]:
+    """Returns the units by which a source term is matched."""
+    units = _UNIT.findall(_normalise(source))
+    return tuple(units if source.isupper() else map(str.casefold, units))
+
+
+def _normalise(text: str) -> str:
+    if text.isascii() or len(text) > _MAX_TERM_CHARACTERS:  # Normalising a long run of marks takes quadratic time.
+        return text
+    return unicodedata.normalize("NFC", text).replace("’", "'")
+
+
+def _is_in_word(character: str) -> bool:
+    """Returns whether a character is a letter or a digit of a script that has spaces."""
+    return bool(_IN_WORD.match(character))
+
+
+# Constrained search.
+
+
+def encode_terms(request: Request, draft: Translation, vocab: Vocabulary) -> list[EncodedTerm]:
+    """Returns the constraints for a request whose `draft` lacks a term, or none if the model cannot meet them."""
+    spans = {span.text: span for span in find_terms(request)}
+    if len(spans) > _MAX_CONSTRAINT_TOKENS:  # They cannot fit, and comparing each with every other would take long.
+        return []
+    constraints = []
+    for term, span in spans.items():
+        if any(other != term and has_term(other, term) for other in spans):
+            continue
+        rival = "" if has_term(draft.text, term) else _rival_word(request.text, span, draft)
+        is_free = rival and not any(has_term(other, rival) for other in spans)
+        rival_ids = _encode_within_sentence(rival, vocab) if is_free else []
+        ids = _encode_within_sentence(term, vocab)
+        constraints.append(EncodedTerm(ids, _is_in_word(term[-1]), rival_ids[0] if rival_ids else None))
+    unwritable = {vocab.special.unknown, *vocab.special.suppressed}
+    if sum(len(constraint.ids) + 1 for constraint in constraints) > _MAX_CONSTRAINT_TOKENS:
+        return []
+    return constraints if all(ids and unwritable.isdisjoint(ids) for ids, _, _ in constraints) else []
+
+
+def constrained_requests(request: EncodedRequest, constraints: Sequence[EncodedTerm]) -> list[EncodedRequest]:
+    """Returns the searches that try for `constraints`, one for each penalty. With none, it is the request alone."""
+    if not constraints:
+        return [request]
+    return [dataclasses.replace(request, terms=constraints, term_penalty=penalty) for penalty in _TERM_PENALTIES]
+
+
+def best_with_terms(
+    request: Request, unconstrained: Sequence[Translation], constrained: Sequence[Translation]
+) -> list[Translation]:
+    """Returns the best drafts that have all terms, as many as `unconstrained`, or else those if none has them."""
+    complete = {draft.text: draft for draft in (*unconstrained, *constrained) if not lacks_term(request, draft.text)}
+    # This product has half of the length penalty. All of it would favour drafts that ramble on after a term.
+    best = sorted(complete.values(), key=lambda draft: draft.score * draft.log_probability)[: len(unconstrained)]
+    return sorted(best, key=lambda draft: -draft.score) or list(unconstrained)
+
+
+def continues_word(vocab: Vocabulary) -> list[bool]:
+    """Returns, for each target token, whether it would lengthen the word before it."""
+    spec = vocab.tokenizer_spec()
+    if spec.target_model is None:  # Each token is a whole word.
+        return [False] * len(spec.tokens)
+    return [_is_in_word(token[:1]) or bool(_BYTE_IN_WORD.match(token)) for token in spec.tokens]
+
+
+def _encode_within_sentence(text: str, vocab: Vocabulary) -> list[int]:
+    """Returns the ids that `text` has after another word, which may differ from those that it has alone."""
+    space = " " if _is_in_word(text[0]) else ""
+    context, with_text = vocab.encode(["0", f"0{space}{text}"], TARGET)
+    return with_text[len(context) - 1 : -1]
+
+
+def _rival_word(source: str, span: Span, draft: Translation) -> str:
+    """Returns the word that the model wrote for a source term: the longest that is aligned with it."""
+    term_words = range(len(f"{source[: span.start]}.".split()) - 1, len(source[: span.end].split()))
+    words = draft.text.split()
+    aligned = [words[target_word] for source_word, target_word in draft.alignment or () if source_word in term_words]
+    return max((word.strip(".,;:!?") for word in aligned), key=len, default="")

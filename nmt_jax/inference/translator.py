@@ -1,30 +1,42 @@
-"""The public face of a trained model."""
+"""`Translator`, the public interface of a trained model."""
 
-import itertools
+import dataclasses
+import functools
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nmt_jax.config.schema import check_argument
+from nmt_jax.config.schema import Config, check_argument
+from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
-from nmt_jax.inference.backends.base import SearchOptions
-from nmt_jax.inference.inputs import Input
+from nmt_jax.inference.backends.base import EncodedRequest, Feature, SearchOptions, check_batch_size
 from nmt_jax.inference.load import LoadOptions, load_model
-from nmt_jax.inference.results import Translation
-from nmt_jax.inference.tasks import engine_for
+from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
+from nmt_jax.inference.request import Line, Request, Translation, requests_from
+from nmt_jax.inference.terminology import Glossary
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import logs
-from nmt_jax.records import Direction, is_text
+from nmt_jax.metrics import Likelihood, likelihood
+from nmt_jax.records import TARGET, Direction, is_text
+from nmt_jax.text import languages
+from nmt_jax.vocab import Vocabulary
 
 Name = str | os.PathLike[str]
+Result = tuple[Request, list[Translation]]
+_MAX_DIRECTIONS = 64  # Kept ready at a time, each with its compiled programs.
 
 
 class Translator:
-    """A trained model, ready to translate.
+    """A trained model, ready to translate. Threads may share one, and opening it changes no setting of the process.
 
     `model` is a workdir, a model folder, an exported folder or `hf:NAME_OR_FOLDER`. A workdir gives its best model, or
     the checkpoint of `step`. `dtype` is `float32`, `bfloat16` or `int8`; by default the weights are used as they are
-    stored. The languages and `prefix` tell an imported or a multilingual model what to translate.
+    stored. `devices` is "cpu" or a list of device numbers.
+
+    The languages and `prefix` tell an imported or a multilingual model what to translate. `fallback_languages`, a
+    source and a target, serve only a model that states none.
 
     A language model completes each line, a classifier gives its label, and a tagger gives a tag for each word.
     `max_tokens` replaces the model's limit on the length of what it writes.
@@ -32,7 +44,7 @@ class Translator:
     A list of models is an ensemble, with `weights`, whose probabilities mix in a `linear` or a `log_linear` way.
     A list of steps, or the `average` of the newest so many, takes the mean of those checkpoints.
 
-    `glossary` is a file of source and target terms, in any format of a corpus.
+    `glossary` is a file of source and target terms, in any format of a corpus. `shortlist` is a lexical table.
 
     A line is a text, or a dict of `source` and any of `source2`, `source_factor1`, `target_prefix` and their like.
     """
@@ -52,34 +64,64 @@ class Translator:
         ensemble: str = "linear",
         shortlist: Name | None = None,
         shortlist_size: int | None = None,
-        devices: Sequence[int] | str = (),
+        devices: Sequence[int | str] | str = (),
         glossary: Name | None = None,
+        fallback_languages: tuple[str, str] | None = None,
     ) -> None:
         if isinstance(step, list | tuple):
-            step = [check_argument("step", one, "train.steps") for one in step] or None
+            step = [check_argument("step", number, "train.steps") for number in step] or None
         elif step is not None:
             step = check_argument("step", step, "train.steps")
         names = [model] if isinstance(model, str | os.PathLike) else model
-        if not (isinstance(names, list | tuple) and names and all(isinstance(one, str | os.PathLike) for one in names)):
+        if not (isinstance(names, list | tuple) and names and all(isinstance(n, str | os.PathLike) for n in names)):
             raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
-        table, chosen = (
-            os.fspath(shortlist) if shortlist else None,
-            check_argument("mesh.devices", devices, "mesh.devices"),
-        )
-        options = LoadOptions(average, weights, ensemble, table, shortlist_size, chosen)
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
             check_argument(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
+        fallback = Direction(*fallback_languages) if fallback_languages else None
+        table = os.fspath(shortlist) if shortlist else None
+        device_names = check_argument("mesh.devices", devices, "mesh.devices")
+        options = LoadOptions(average, weights, ensemble, table, shortlist_size, device_names)
         with logs.preserve_root_logger():
-            running = load_model(list(map(os.fspath, names)), step, dtype, direction, None, max_tokens, options)
-        self._engine = engine_for(running)
-        if glossary is not None:
-            path = os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary
-            self._engine.use_glossary(check_argument("glossary", path, "data.prefix"))
+            self._model = load_model(list(map(os.fspath, names)), step, dtype, direction, fallback, max_tokens, options)
+        self._pipeline = Pipeline(self._model, None if glossary is None else self._read_glossary(glossary))
+        self._pipeline_for = functools.lru_cache(_MAX_DIRECTIONS)(self._make_pipeline)
+
+    @property
+    def config(self) -> Config:
+        """The model's config, with the languages that it was opened for."""
+        return self._model.config
+
+    @property
+    def step(self) -> int:
+        """The training step of the weights."""
+        return self._model.step
+
+    @property
+    def tokenizer(self) -> Vocabulary:
+        """The vocabulary, with `encode(texts, side="source")`, `decode(ids, side="target")`, `size` and `special`."""
+        return self._model.vocab
+
+    @property
+    def weights(self) -> Mapping[str, Any]:
+        """The JAX arrays by name, of an ensemble's first model. It is empty for a CTranslate2 export."""
+        return dict(self._model.backend.weights)
+
+    @property
+    def can_align(self) -> bool:
+        """Whether translations can have alignments and factors."""
+        return self._model.can_align
+
+    @property
+    def takes_pairs(self) -> bool:
+        """Whether a line is two texts with a tab between them."""
+        return self._model.codec.takes_pairs
+
+    # Lists of lines.
 
     def translate(
         self,
-        lines: Iterable[Input],
+        lines: Iterable[Line],
         *,
         beam: int | None = None,
         length_penalty: float | None = None,
@@ -88,16 +130,20 @@ class Translator:
         unknown: str | None = None,
         no_repeat_ngram: int = 0,
     ) -> list[str]:
-        """One translation for each line. Lines are split into sentences first, unless `as_is` is set."""
-        decoding = SearchOptions.choose(self._engine.config.decode, beam, length_penalty, 1, batch_size)
-        return [
-            translations[0].text
-            for translations in self._translate(lines, decoding.steered(unknown, no_repeat_ngram), as_is)
-        ]
+        """Returns one translation for each line. Lines are split into sentences first, unless `as_is` is set."""
+        options = self.options(
+            beam=beam,
+            length_penalty=length_penalty,
+            batch_size=batch_size,
+            as_is=as_is,
+            unknown=unknown,
+            no_repeat_ngram=no_repeat_ngram,
+        )
+        return [translations[0].text for translations in self._translate_lines(lines, options)]
 
     def n_best(
         self,
-        lines: Iterable[Input],
+        lines: Iterable[Line],
         n: int,
         *,
         beam: int | None = None,
@@ -107,13 +153,21 @@ class Translator:
         no_repeat_ngram: int = 0,
         align: bool = False,
     ) -> list[list[Translation]]:
-        """Up to `n` translations of each whole line, best first. With `align`, they have alignments and factors."""
-        decoding = SearchOptions.choose(self._engine.config.decode, beam, length_penalty, n, batch_size)
-        return self._translate(lines, decoding.steered(unknown, no_repeat_ngram, align), as_is=False, whole=True)
+        """Returns up to `n` translations of each whole line, best first. `align` adds alignments and factors."""
+        options = self.options(
+            beam=beam,
+            length_penalty=length_penalty,
+            n_best=n,
+            batch_size=batch_size,
+            unknown=unknown,
+            no_repeat_ngram=no_repeat_ngram,
+            align=align,
+        )
+        return self._translate_lines(lines, dataclasses.replace(options, whole_lines=True))
 
     def sample(
         self,
-        lines: Iterable[Input],
+        lines: Iterable[Line],
         n: int = 1,
         *,
         temperature: float = 1.0,
@@ -125,45 +179,185 @@ class Translator:
         no_repeat_ngram: int = 0,
         align: bool = False,
     ) -> list[list[Translation]]:
-        """`n` random outputs for each whole line, best first. The same lines and `seed` give the same again."""
-        decoding = SearchOptions.choose(
-            self._engine.config.decode,
-            None,
-            None,
-            n,
+        """Returns `n` random outputs for each whole line, best first. The same lines and `seed` give the same again."""
+        options = self.options(
+            n_best=n,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            batch_size=batch_size,
+            unknown=unknown,
+            no_repeat_ngram=no_repeat_ngram,
+            align=align,
+        )
+        return self._translate_lines(lines, dataclasses.replace(options, whole_lines=True), check_seed(seed))
+
+    def score(self, sources: Iterable[Line], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
+        """Returns the natural logarithm of each target's probability, given its source or prompt."""
+        requests, texts, codec = (
+            list(requests_from(_check_lines(sources))),
+            list(_check_lines(targets)),
+            self._model.codec,
+        )
+        if not all(map(is_text, texts)):
+            raise UserError("A target is not text. Give a string for each, and its factors in its source's dict.")
+        if len(requests) != len(texts):
+            raise UserError(f"There are {len(requests)} sources but {len(texts)} targets. Give one of each a pair.")
+        pairs = (
+            (dataclasses.replace(request, text=codec.tokenize(request.text)), codec.tokenize_target(target))
+            for request, target in zip(requests, texts, strict=True)
+        )
+        return [score for scores in self.score_batches(in_windows(pairs), batch_size) for score in scores]
+
+    def perplexities(self, lines: Sequence[str], batch_size: int | None = None) -> dict[str, float]:
+        """Returns a language model's perplexities of tokenised lines, which are split or joined as in training."""
+        encoded, notices = self._model.codec.encode_whole(lines, TARGET), Notices()
+        for number, (_, issues) in enumerate(encoded, 1):
+            notices.add_issues(number, issues)
+        notices.close()
+        text = Sequences.of([ids for ids, _ in encoded])
+        chunks = [ids.tolist() for ids in self._model.task.model_streams({TARGET: text}, self.config)[TARGET]]
+        no_prompts = [EncodedRequest([self.tokenizer.special.eos])] * len(chunks)
+        loss = -math.fsum(self._pipeline.score_ids(no_prompts, chunks, check_batch_size(batch_size)))
+        return likelihood.perplexities(Likelihood(loss, int(text.lengths.sum()), lines))
+
+    # Streams of requests.
+
+    def options(
+        self,
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        n_best: int = 1,
+        batch_size: int | None = None,
+        unknown: str | None = None,
+        no_repeat_ngram: int | None = 0,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        as_is: bool = False,
+        align: bool = False,
+        may_sample: bool = True,
+    ) -> TranslateOptions:
+        """Checks decoding choices for `stream`, and takes the model's defaults for those left out.
+
+        Unless `may_sample`, a model whose default is to sample is searched.
+        """
+        defaults = self.config.decode if may_sample else dataclasses.replace(self.config.decode, temperature=0.0)
+        search = SearchOptions.choose(
+            defaults,
+            beam,
+            length_penalty,
+            n_best,
             batch_size,
             temperature=temperature,
             top_k=top_k,
             top_p=top_p,
-            seed=seed,
+            unknown=unknown,
+            no_repeat_ngram=no_repeat_ngram,
         )
-        return self._translate(lines, decoding.steered(unknown, no_repeat_ngram, align), as_is=False, whole=True)
+        if search.sampling:
+            self._model.backend.require(Feature.SAMPLING)
+        if align and not self.can_align:
+            raise UserError("Alignments and factors need a translation model with no prepended input, run by JAX.")
+        if search.no_repeat_ngram and not self._model.task.writes_free_text:
+            raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
+        return TranslateOptions(search, as_is, whole_lines=search.n_best > 1 or defaults.as_is, align=align)
 
-    def score(self, sources: Iterable[Input], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
-        """The natural logarithm of each target's probability, given its source. A language model's is a prompt."""
-        sources, targets = list(_texts(sources)), list(_texts(targets))
-        if not all(map(is_text, targets)):
-            raise UserError("A target is not text. Give a string for each, and its factors in its source's dict.")
-        if len(sources) != len(targets):
-            raise UserError(f"There are {len(sources)} sources but {len(targets)} targets. Give one of each a pair.")
-        windows = in_windows(self._engine.as_examples(zip(sources, targets, strict=True)))
-        return list(itertools.chain.from_iterable(self._engine.score(windows, batch_size)))
+    def stream(
+        self,
+        requests: Iterable[Request],
+        options: TranslateOptions | None = None,
+        name: Callable[[int], str] = "Line {}".format,
+    ) -> Iterator[Result]:
+        """Yields each request in order, with its translations, best first. There is always at least one.
 
-    def _translate(
-        self, lines: Iterable[Input], decoding: SearchOptions, as_is: bool, whole: bool = False
+        It reads some thousands of requests ahead. The issues of each best translation are logged under `name(id)`.
+        """
+        for results in self.stream_batches(in_windows(requests), options, name):
+            yield from results
+
+    def stream_batches(
+        self,
+        batches: Iterable[Sequence[Request]],
+        options: TranslateOptions | None = None,
+        name: Callable[[int], str] = "Line {}".format,
+    ) -> Iterator[list[Result]]:
+        """Like `stream`, for a caller that groups the requests. Each batch is answered before the next is read."""
+        options, notices = options or self.options(), Notices(name)
+        for number, batch in enumerate(batches):
+            if number == 0 and self._pipeline.glossary:
+                self._pipeline.glossary.warn_if_reversed([request.text for request in batch])
+            translations = self._by_direction(
+                batch, lambda pipeline, indices, batch=batch: pipeline.translate([batch[i] for i in indices], options)
+            )
+            results = list(zip(batch, translations, strict=True))
+            for request, (best, *_) in results:
+                notices.add_issues(request.id, best.issues)
+            yield results
+        notices.close()
+
+    def score_batches(
+        self, batches: Iterable[Sequence[tuple[Request, str]]], batch_size: int | None = None
+    ) -> Iterator[list[float]]:
+        """Yields the log-probabilities of each batch's targets. The texts have passed any word tokenizer already."""
+        batch_size, notices = check_batch_size(batch_size), Notices()
+        for batch in batches:
+            requests = [request for request, _ in batch]
+            scores = self._by_direction(
+                requests, lambda pipeline, indices, batch=batch: pipeline.score([batch[i] for i in indices], batch_size)
+            )
+            for request, score in zip(requests, scores, strict=True):
+                notices.add_issues(request.id, score.issues)
+            yield [score.log_probability for score in scores]
+        notices.close()
+
+    def _translate_lines(
+        self, lines: Iterable[Line], options: TranslateOptions, seed: int = 0
     ) -> list[list[Translation]]:
-        windows = self._engine.translate(in_windows(_texts(lines)), decoding, as_is, whole)
-        return [translations for window in windows for _, translations in window]
+        return [translations for _, translations in self.stream(requests_from(_check_lines(lines), seed=seed), options)]
+
+    def _by_direction(self, requests: Sequence[Request], run: Callable[..., Sequence[Any]]) -> list[Any]:
+        """Calls `run(pipeline, indices)` for the requests of each direction, and returns the results in order."""
+        groups: dict[tuple[str, str], list[int]] = {}
+        for index, request in enumerate(requests):
+            groups.setdefault((request.source_lang, request.target_lang), []).append(index)
+        results: dict[int, Any] = {}
+        for direction, indices in groups.items():
+            results.update(zip(indices, run(self._pipeline_for(*direction), indices), strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def _make_pipeline(self, source_lang: str, target_lang: str) -> Pipeline:
+        """Returns the pipeline of a direction. The glossary and the shortlist serve only the one that was opened."""
+        data = self.config.data
+        pairs = (source_lang, data.source_lang), (target_lang, data.target_lang)
+        if all(not asked or languages.fold(asked) == languages.fold(opened) for asked, opened in pairs):
+            return self._pipeline
+        model = self._model.for_languages(source_lang, target_lang)
+        is_same = all(not asked or languages.same(asked, opened) for asked, opened in pairs)
+        return Pipeline(model, self._pipeline.glossary if is_same else None)
+
+    def _read_glossary(self, glossary: Name) -> Glossary:
+        self._model.task.check_glossary()
+        name = check_argument(
+            "glossary", os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary, "data.prefix"
+        )
+        return Glossary.read(name, self.config.data.source_lang, self.config.data.target_lang)
 
 
-def _texts(lines: Iterable[Any]) -> Iterator[Any]:
-    """The lines without their line ends, so that an open file will do."""
+def check_seed(seed: int | None) -> int:
+    """Checks a user's seed for sampling. None is 0."""
+    return int(check_argument("seed", seed or 0, "seed"))
+
+
+def _check_lines(lines: Iterable[Any]) -> Iterator[Any]:
+    """Yields a user's lines without their line ends, so that an open file will do."""
     if isinstance(lines, str | Mapping) or not isinstance(lines, Iterable):
         raise UserError(f'Give a list of lines, such as ["Hello."], and not {lines!r:.80}.')
     for number, line in enumerate(lines, 1):
         if isinstance(line, Mapping):
             yield {name: text.rstrip("\r\n") if is_text(text) else text for name, text in line.items()}
-            continue
-        if not is_text(line):
+        elif is_text(line):
+            yield line.rstrip("\r\n")
+        else:
             raise UserError(f"Line {number} is {line!r:.80}, which is not text. Give a string for each line.")
-        yield line.rstrip("\r\n")

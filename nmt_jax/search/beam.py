@@ -1,7 +1,7 @@
-"""The one search loop. With a beam of 1 it is greedy search."""
+"""The one search loop: beam search over fixed shapes, as `init`, `insert` and `step`. A beam of 1 is greedy search."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,181 +10,206 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.records import SpecialIds
-from nmt_jax.search.scorer import Scorer
+from nmt_jax.search.scorer import LogProbs, Scorer
 
-_BLOCKS = range(64, 15, -1)  # A size that divides the vocabulary spares a padded copy of all its scores.
+_BLOCK_SIZES = range(64, 15, -1)  # A size that divides the vocabulary spares a padded copy of all its scores.
 
 
 class Hypotheses(NamedTuple):
-    """Translations, best first. Each is followed by end tokens; a place that holds none has the score -inf."""
+    """Token sequences, best first and padded with EOS. An empty slot has the score -inf."""
 
     tokens: Int[Array, "batch beams length"]
     scores: Float[Array, "batch beams"]
 
 
-class _Search(NamedTuple):
-    """Every array has a row for each sentence that is being translated."""
+class SearchState(NamedTuple):
+    """A batch of searches in progress. Each row works on one sentence."""
 
-    sentence: Int[Array, " batch"]
-    position: Int[Array, " #batch"]  # One serves all rows, if they began together.
-    latest: Int[Array, "batch beams"]
+    sentence: Int[Array, " batch"]  # The index of the row's sentence.
+    position: Int[Array, " #batch"]  # Rows that began together share one position.
+    last_tokens: Int[Array, "batch beams"]
     alive: Hypotheses  # Scored by log-probability.
-    finished: Hypotheses  # Scored by log-probability over length ** penalty.
-    done: Bool[Array, " batch"]
-    state: Any
+    finished: Hypotheses  # Scored by log-probability over the length penalty.
+    done: Bool[Array, " batch"]  # Whether `finished` is final, so that the row is free.
+    scorer_state: Any
 
 
-def beam_search(
-    scorer: Scorer,
-    all_limits: Int[Array, " sentences"],
-    special: SpecialIds,
-    *,
-    length: int,
-    beams: int,
-    rows: int | None = None,
-    n_best: int = 1,
-    length_penalty: float | Array = 1.0,
-    length_offset: float = 0.0,
-    shortest: int = 1,
-) -> Hypotheses:
-    """Finds the `n_best` translations of each sentence.
+@dataclasses.dataclass(frozen=True)
+class BeamSearch:
+    """Finds the `n_best` outputs for each sentence that `scorer` holds. Every method can be traced by `jax.jit`.
 
-    A translation has the forced tokens, which cost nothing, at least `shortest` more, and its end token. In all it has
-    at most its sentence's entry of `all_limits`, none of which exceeds `length`. Limits of 0, at the end, mark padding.
-    A sentence stops changing as soon as it is done, so that the rest of its batch cannot affect it.
+    An output has the forced prefix, which costs nothing, at least `min_tokens` more tokens, and EOS. A row's result
+    stops changing as soon as it is done, so the rest of its batch cannot affect it.
 
-    With `rows`, only that many are translated at a time, and the next takes the row of one that is done.
+    `run` searches all sentences. A caller with a loop of its own uses `init`, `insert` and `step`.
     """
 
-    def normalised(log_probs: Array, tokens: Array) -> Array:
-        return log_probs / ((length_offset + tokens.astype(jnp.float32)) / (length_offset + 1)) ** length_penalty
+    scorer: Scorer
+    limits: Int[Array, " sentences"]  # The most tokens in each output, with EOS. Trailing limits of 0 mark padding.
+    special: SpecialIds
+    _: dataclasses.KW_ONLY
+    max_length: int  # No limit exceeds it.
+    beams: int
+    n_best: int = 1
+    length_penalty: float | Array = 1.0
+    length_offset: float = 0.0
+    min_tokens: int = 1
 
-    def begin(sentences: Int[Array, " batch"]) -> _Search:
-        shape = sentences.shape[0], beams
-        nothing = Hypotheses(jnp.full((*shape, length), special.eos, jnp.int32), jnp.full(shape, -jnp.inf, jnp.float32))
-        return _Search(
+    def init(self, rows: int) -> SearchState:
+        """Returns a state of `rows` free rows."""
+        state = _zeros(rows, like=jax.eval_shape(self.prefill, jnp.zeros(1, jnp.int32)))
+        return state._replace(sentence=jnp.full(rows, len(self.limits), jnp.int32), done=jnp.ones(rows, bool))
+
+    def prefill(self, sentences: Int[Array, " batch"]) -> SearchState:
+        """Returns a state with a row for each of `sentences`, before its first step."""
+        shape = sentences.shape[0], self.beams
+        empty = Hypotheses(
+            jnp.full((*shape, self.max_length), self.special.eos, jnp.int32), jnp.full(shape, -jnp.inf, jnp.float32)
+        )
+        return SearchState(
             sentence=sentences,
             position=jnp.zeros(1, jnp.int32),
-            latest=jnp.full(shape, special.bos, jnp.int32),
-            alive=nothing._replace(scores=nothing.scores.at[:, 0].set(0.0)),
-            finished=nothing,
-            done=all_limits[sentences] == 0,
-            state=scorer.prefill(sentences, beams, length),
+            last_tokens=jnp.full(shape, self.special.bos, jnp.int32),
+            alive=empty._replace(scores=empty.scores.at[:, 0].set(0.0)),
+            finished=empty,
+            done=self.limits[sentences] == 0,
+            scorer_state=self.scorer.prefill(sentences, self.beams, self.max_length),
         )
 
-    def advance(search: _Search) -> _Search:
-        position, size, limits = search.position[:, None], search.position + 1, all_limits[search.sentence]
-        log_probs, state = scorer.step(search.state, search.latest, search.position)
-        # At most one candidate a beam ends here, so twice the beam leaves a whole beam that goes on.
-        totals, parents, tokens = _candidates(
-            log_probs, search.alive.scores, special, position, size >= limits, shortest
-        )
-        ends = tokens == special.eos
+    def insert(self, state: SearchState, row: Int[Array, ""] | int, sentence: Int[Array, ""] | int) -> SearchState:
+        """Starts `sentence` in a free row of a state that came from `init`. The other rows are not affected."""
+        write_row = functools.partial(lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
+        return jax.tree.map(write_row, state, self.prefill(jnp.asarray(sentence, jnp.int32)[None]))
 
-        # A hypothesis finishes only if its end token earns it a place in the beam.
+    def step(self, state: SearchState) -> SearchState:
+        """Extends every hypothesis by one token."""
+        beams, position, length = self.beams, state.position[:, None], state.position + 1
+        limits = self.limits[state.sentence]
+        log_probs, scorer_state = self.scorer.step(state.scorer_state, state.last_tokens, state.position)
+        # At most one candidate of each hypothesis is EOS, so twice the beam leaves a whole beam that goes on.
+        totals, parents, tokens = self._candidates(log_probs, state.alive.scores, position, must_end=length >= limits)
+        is_eos = tokens == self.special.eos
+
+        # A hypothesis finishes only if its EOS ranks within the beam.
         # This is a mask because XLA would merge a slice into `top_k`, fail to recognise it, and sort every value.
-        finishes = ends & (jnp.arange(2 * beams) < beams) & ~search.done[:, None]
-        final = jnp.where(finishes, normalised(totals, position + 1), -jnp.inf)
-        scores, best = lax.top_k(jnp.concatenate([search.finished.scores, final], axis=1), beams)
-        ended = jnp.concatenate([search.finished.tokens, _take(search.alive.tokens, parents)], axis=1)
-        finished = Hypotheses(_take(ended, best), scores)
+        finishes = is_eos & (jnp.arange(2 * beams) < beams) & ~state.done[:, None]
+        new_scores = jnp.where(finishes, self._normalise(totals, position + 1), -jnp.inf)
+        scores, best = lax.top_k(jnp.concatenate([state.finished.scores, new_scores], axis=1), beams)
+        ended = jnp.concatenate([state.finished.tokens, _gather(state.alive.tokens, parents)], axis=1)
+        finished = Hypotheses(_gather(ended, best), scores)
 
-        totals, kept = lax.top_k(jnp.where(ends, -jnp.inf, totals), beams)
-        parents, tokens = _take(parents, kept), _take(tokens, kept)
-        is_new = jnp.arange(length) == position[..., None]
-        alive = Hypotheses(jnp.where(is_new, tokens[..., None], _take(search.alive.tokens, parents)), totals)
+        totals, kept = lax.top_k(jnp.where(is_eos, -jnp.inf, totals), beams)
+        parents, tokens = _gather(parents, kept), _gather(tokens, kept)
+        is_current = jnp.arange(self.max_length) == position[..., None]
+        alive = Hypotheses(jnp.where(is_current, tokens[..., None], _gather(state.alive.tokens, parents)), totals)
 
-        cannot_win = normalised(totals[:, 0], limits) <= scores[:, n_best - 1]
-        behind_a_full_beam = normalised(totals[:, 0], size) <= scores[:, -1]
-        done = search.done | cannot_win | behind_a_full_beam | (size >= limits)
-        return _Search(search.sentence, size, tokens, alive, finished, done, scorer.reorder_cache(state, parents))
+        cannot_win = self._normalise(totals[:, 0], limits) <= scores[:, self.n_best - 1]
+        behind_a_full_beam = self._normalise(totals[:, 0], length) <= scores[:, -1]
+        done = state.done | cannot_win | behind_a_full_beam | (length >= limits)
+        if length.shape == done.shape:  # Attention reads the KV cache up to the furthest row, so a free row rewinds.
+            length = jnp.where(done, 0, length)
+        scorer_state = self.scorer.reorder_cache(scorer_state, parents)
+        return SearchState(state.sentence, length, tokens, alive, finished, done, scorer_state)
 
-    if rows is None:
-        start = begin(jnp.arange(all_limits.shape[0]))
-        found = lax.while_loop(lambda search: ~search.done.all(), advance, start).finished
-    else:
-        found = _in_turn(begin, advance, all_limits, rows)
-    return Hypotheses(found.tokens[:, :n_best], found.scores[:, :n_best])
+    def run(self, rows: int | None = None) -> Hypotheses:
+        """Searches every sentence: all at once, or `rows` at a time with continuous batching."""
+        if rows is None:
+            start = self.prefill(jnp.arange(self.limits.shape[0]))
+            results = lax.while_loop(lambda state: ~state.done.all(), self.step, start).finished
+        else:
+            results = self._run_continuously(rows)
+        return Hypotheses(results.tokens[:, : self.n_best], results.scores[:, : self.n_best])
 
+    def _run_continuously(self, rows: int) -> Hypotheses:
+        """Refills each row when it is done. Waiting for a batch's longest output would be a third of all the work."""
+        count = (self.limits > 0).sum()
 
-def _in_turn(
-    begin: Callable[[Array], _Search], advance: Callable[[_Search], _Search], limits: Array, rows: int
-) -> Hypotheses:
-    """No row waits for the longest translation of a batch, which would take a third of all the work."""
-    count, one = (limits > 0).sum(), jax.eval_shape(begin, jnp.zeros(1, jnp.int32))
+        def can_insert(carry: tuple[SearchState, Array]) -> Array:
+            state, started = carry
+            return state.done.any() & (started < count)
 
-    def admit(carried: tuple[_Search, Array]) -> tuple[_Search, Array]:
-        search, begun = carried
-        row = search.done.argmax()
-        place = functools.partial(lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
-        return jax.tree.map(place, search, begin(begun[None])), begun + 1
+        def insert_next(carry: tuple[SearchState, Array]) -> tuple[SearchState, Array]:
+            state, started = carry
+            return self.insert(state, state.done.argmax(), started), started + 1
 
-    def step(carried: tuple[_Search, Array, Hypotheses]) -> tuple[_Search, Array, Hypotheses]:
-        search, begun = lax.while_loop(lambda now: now[0].done.any() & (now[1] < count), admit, carried[:2])
-        search = advance(search)
-        found = jax.tree.map(
-            lambda all, own: all.at[search.sentence].set(own, mode="drop"), carried[2], search.finished
+        def has_work(carry: tuple[SearchState, Array, Hypotheses]) -> Array:
+            state, started, _ = carry
+            return ~state.done.all() | (started < count)
+
+        def advance(carry: tuple[SearchState, Array, Hypotheses]) -> tuple[SearchState, Array, Hypotheses]:
+            state, started, results = carry
+            state, started = lax.while_loop(can_insert, insert_next, (state, started))
+            state = self.step(state)
+            results = jax.tree.map(
+                lambda table, by_row: table.at[state.sentence].set(by_row, mode="drop"), results, state.finished
+            )
+            return state, started, results
+
+        state = self.init(rows)
+        results = _zeros(len(self.limits), like=state.finished)
+        results = results._replace(scores=results.scores - jnp.inf)
+        return lax.while_loop(has_work, advance, (state, jnp.int32(0), results))[2]
+
+    def _normalise(self, log_probs: Array, lengths: Array) -> Array:
+        """Divides log-probabilities by the length penalty."""
+        offset = self.length_offset
+        return log_probs / ((offset + lengths.astype(jnp.float32)) / (offset + 1)) ** self.length_penalty
+
+    def _candidates(
+        self,
+        log_probs: LogProbs,
+        scores: Float[Array, "batch beams"],
+        position: Int[Array, "#batch 1"],
+        must_end: Bool[Array, " batch"],
+    ) -> tuple[Array, Array, Array]:
+        """Returns the totals, parents and tokens of the best `2 * beams` continuations that are allowed."""
+        special, (rows, beams) = self.special, scores.shape
+        forced_length = len(special.forced_prefix)
+        # Each hypothesis may rank EOS and every suppressed token above its best two.
+        totals, parents, tokens = _top_blocks(log_probs, scores, beams * (3 + len(special.suppressed)))
+        masked = (tokens[..., None] == jnp.array(special.suppressed, int)).any(-1)
+        masked |= (tokens == special.eos) & (position < forced_length + self.min_tokens)
+
+        # A token of the forced prefix, or EOS at the limit, is a hypothesis's only candidate.
+        in_prefix = position < forced_length
+        is_forced = in_prefix | must_end[:, None]
+        forced_token = jnp.array([*special.forced_prefix, special.eos])[jnp.minimum(position, forced_length)]
+        forced_totals = scores + jnp.where(in_prefix, 0, log_probs[..., special.eos])
+        totals = jnp.hstack(
+            [jnp.where(masked | is_forced, -jnp.inf, totals), jnp.where(is_forced, forced_totals, -jnp.inf)]
         )
-        return search._replace(position=jnp.where(search.done, 0, search.position)), begun, found
+        parents = jnp.hstack([parents, jnp.broadcast_to(jnp.arange(beams), (rows, beams))])
 
-    def zeros(count: int, like: Any) -> Any:
-        return jax.tree.map(lambda x: jnp.zeros((count, *x.shape[1:]), x.dtype), like)
-
-    idle = zeros(rows, one)._replace(sentence=jnp.full(rows, len(limits), jnp.int32), done=jnp.ones(rows, bool))
-    found = zeros(len(limits), one.finished)
-    start = idle, jnp.int32(0), found._replace(scores=found.scores - jnp.inf)
-    return lax.while_loop(lambda now: ~now[0].done.all() | (now[1] < count), step, start)[2]
+        totals, chosen = lax.top_k(totals, 2 * beams)
+        tokens = jnp.where(is_forced, forced_token, _gather(tokens, jnp.minimum(chosen, tokens.shape[1] - 1)))
+        return totals, _gather(parents, chosen), tokens
 
 
-def _candidates(
-    log_probs: Float[Array, "batch beams vocab"],
-    scores: Float[Array, "batch beams"],
-    special: SpecialIds,
-    position: Int[Array, "#batch 1"],
-    must_end: Bool[Array, " batch"],
-    shortest: int,
-) -> tuple[Array, Array, Array]:
-    """The totals, parents and tokens of the best continuations that are allowed, two for each beam."""
-    rows, beams = scores.shape
-    # Each hypothesis may favour its end and every token that is barred.
-    totals, parents, tokens = _shortlist(log_probs, scores, beams * (3 + len(special.suppressed)))
-    barred = (tokens[..., None] == jnp.array(special.suppressed, int)).any(-1)
-    barred |= (tokens == special.eos) & (position < len(special.forced_prefix) + shortest)
+def _top_blocks(log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int) -> tuple[Array, Array, Array]:
+    """Returns the totals, parents and tokens of a set of continuations that includes the k best.
 
-    # A forced token, or the end at the limit, is a hypothesis's only candidate.
-    is_forced = position < len(special.forced_prefix)
-    dictated = is_forced | must_end[:, None]
-    only = jnp.array([*special.forced_prefix, special.eos])[jnp.minimum(position, len(special.forced_prefix))]
-    with_only = scores + jnp.where(is_forced, 0, log_probs[..., special.eos])
-    totals = jnp.hstack([jnp.where(barred | dictated, -jnp.inf, totals), jnp.where(dictated, with_only, -jnp.inf)])
-    parents = jnp.hstack([parents, jnp.broadcast_to(jnp.arange(beams), (rows, beams))])
-
-    totals, chosen = lax.top_k(totals, 2 * beams)
-    tokens = jnp.where(dictated, only, _take(tokens, jnp.minimum(chosen, tokens.shape[1] - 1)))
-    return totals, _take(parents, chosen), tokens
-
-
-def _shortlist(
-    log_probs: Float[Array, "batch beams vocab"], scores: Float[Array, "batch beams"], k: int
-) -> tuple[Array, Array, Array]:
-    """The totals, parents and tokens of some continuations, among which are the k best.
-
-    Those lie in the k blocks with the best maxima, and a maximum is far cheaper than a ranking.
+    Those lie in the k blocks of the vocabulary with the highest maxima, and a maximum is far cheaper than a ranking.
     """
     rows, beams, vocab = log_probs.shape
-    size = next((size for size in _BLOCKS if vocab % size == 0), _BLOCKS[0])
+    size = next((size for size in _BLOCK_SIZES if vocab % size == 0), _BLOCK_SIZES[0])
     count = -(-vocab // size)
-    log_probs = log_probs.transpose(2, 0, 1)  # As `ModelScorer` has them.
+    log_probs = log_probs.transpose(2, 0, 1)  # The layout in which `ModelScorer` computes them.
     padded = jnp.pad(log_probs, ((0, count * size - vocab), (0, 0), (0, 0)), constant_values=-jnp.inf)
     maxima = padded.reshape(count, size, rows, beams).max(1).transpose(1, 2, 0) + scores[..., None]
     k = min(k, beams * count)
     parents, blocks = jnp.divmod(lax.top_k(maxima.reshape(rows, beams * count), k)[1], count)
-    parents, tokens = parents.repeat(size, 1), (blocks[..., None] * size + jnp.arange(size)).reshape(rows, k * size)
-    inside = jnp.minimum(tokens, vocab - 1)
-    totals = log_probs[inside, jnp.arange(rows)[:, None], parents] + _take(scores, parents)
-    return jnp.where(tokens < vocab, totals, -jnp.inf), parents, inside
+    parents = parents.repeat(size, 1)
+    tokens = (blocks[..., None] * size + jnp.arange(size)).reshape(rows, k * size)
+    clipped = jnp.minimum(tokens, vocab - 1)
+    totals = log_probs[clipped, jnp.arange(rows)[:, None], parents] + _gather(scores, parents)
+    return jnp.where(tokens < vocab, totals, -jnp.inf), parents, clipped
 
 
-def _take(values: Array, indices: Int[Array, "batch count"]) -> Array:
-    """values[b, indices[b, i]] for each b and i."""
+def _gather(values: Array, indices: Int[Array, "batch count"]) -> Array:
+    """Returns values[b, indices[b, i]] for each b and i."""
     return jnp.take_along_axis(values, indices.reshape(indices.shape + (1,) * (values.ndim - 2)), axis=1)
+
+
+def _zeros(rows: int, like: Any) -> Any:
+    """Returns a pytree of zeros with the shapes of `like`, but for the number of rows."""
+    return jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape[1:]), leaf.dtype), like)

@@ -7,11 +7,11 @@ from nmt_jax import UserError
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference import lexical_table
 from nmt_jax.inference.shortlist import Shortlist
-from nmt_jax.vocab.pieces import train_pieces
+from nmt_jax.vocab.subwords import train_subwords
 from tests import helpers
 
 PAIRS = list(helpers.pairs(300, seed=0))
-VOCAB = train_pieces([text for pair in PAIRS for text in pair], 500)
+VOCAB = train_subwords([text for pair in PAIRS for text in pair], 500)
 DICTIONARY = {**helpers.NOUNS, **helpers.ADJECTIVES, **helpers.VERBS}
 
 

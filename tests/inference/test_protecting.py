@@ -5,10 +5,10 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import nmt_jax
 from nmt_jax.inference.glossary import Glossary, has_term
 from nmt_jax.inference.protecting import Marked, Protector
+
+import nmt_jax
 from nmt_jax.inference.results import Found, Translation
 from nmt_jax.text import numbers, placeholders, segmentation
 from tests import helpers

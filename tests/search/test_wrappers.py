@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from nmt_jax.search.ensemble import Ensemble, Mixing
 
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.search.beam import beam_search
-from nmt_jax.search.ensemble import Ensemble, Mixing
 from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram
 from tests.search.test_contract import SPECIAL, Trigrams, log_prob, make_table
 from tests.search.test_steering import SOURCES, log_probs, random_model

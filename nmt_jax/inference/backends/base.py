@@ -1,10 +1,11 @@
-"""What translation needs of a model: token ids in, token ids out."""
+"""The `Backend` interface, from token ids to token ids, and the types that cross it."""
 
+import abc
 import dataclasses
+import enum
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from nmt_jax.config.schema import DecodeConfig, check_argument
 from nmt_jax.errors import UserError
@@ -14,50 +15,94 @@ if TYPE_CHECKING:
     import numpy as np
 
 Ids = Sequence[int]
-Others = Mapping[str, Sequence[Ids]]  # The streams beside the source and the target, with a row for each sentence.
-NO_OTHERS: Others = MappingProxyType({})
-ANY_OPENER = -1  # In a prefix, any token that begins a word, or the end.
-TERMS, RIVALS, PULL = "terms", "rivals", "pull"  # Among the others of a search with `Termed`.
-UNKNOWNS, MIXINGS = ("allow", "forbid"), ("linear", "log_linear")
-MOST_BATCH_SIZE = 4096
+UNKNOWNS = ("allow", "forbid")  # The choices for the unknown token.
+MIXINGS = ("linear", "log_linear")  # The choices for an ensemble.
+MAX_BATCH_SIZE = 4096
+
+
+class Feature(enum.Enum):
+    """Something that only some backends can do. Its value names it in a message."""
+
+    STREAMS = "further streams"
+    PREFIX = "a target prefix"
+    TERMS = "constrained search"
+    SAMPLING = "sampling"
+    ALIGNMENT = "alignments"
+    ENSEMBLE = "an ensemble"
+    SHORTLIST = "a shortlist"
+    AVERAGE = "an average of checkpoints"
+
+
+class EncodedTerm(NamedTuple):
+    """A token sequence that a hypothesis must contain."""
+
+    ids: Ids
+    ends_word: bool = False  # Whether the next token must not lengthen its last word.
+    rival: int | None = None  # A token whose probability goes to the term's first token, while the term is missing.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class EncodedRequest:
+    """One sentence as a backend reads it. The source and each stream end in EOS, within `MAX_SOURCE_TOKENS`."""
+
+    source: Ids
+    streams: Mapping[str, Ids] = dataclasses.field(default_factory=dict)  # Further sources and factors, by name.
+    prefix: Ids = ()  # Every hypothesis begins with these tokens, which include the vocabulary's forced prefix.
+    prefix_ends_word: bool = False  # Whether the token after the prefix must begin a word or be EOS.
+    terms: Sequence[EncodedTerm] = ()
+    term_penalty: float = 0.0  # What each missing term token costs a hypothesis while it competes for the beam.
+    seed: tuple[int, int, int] = (0, 0, 0)  # Samples depend on these numbers, and never on the rest of the batch.
+
+    @property
+    def prefix_length(self) -> int:
+        """The number of positions that the prefix constrains."""
+        return len(self.prefix) + int(self.prefix_ends_word)
+
+    @property
+    def extra_length(self) -> int:
+        """What the length limit grows by, to make room for the prefix and for each term with one token after it."""
+        return self.prefix_length + sum(len(term.ids) + 1 for term in self.terms)
+
+
+def encoded_requests(
+    sources: Sequence[Ids], streams: Mapping[str, Sequence[Ids]] | None = None
+) -> list[EncodedRequest]:
+    """Returns a request for each source. Each of `streams` has a row for each source."""
+    return [
+        EncodedRequest(source, {name: rows[index] for name, rows in (streams or {}).items()})
+        for index, source in enumerate(sources)
+    ]
+
+
+class Hypothesis(NamedTuple):
+    ids: Ids  # Without EOS.
+    score: float  # The log-probability, divided by the length penalty.
+
+
+class TokenAlignment(NamedTuple):
+    """What a model attends to and predicts at each token of a target. The arrays may be padded."""
+
+    attention: "np.ndarray"  # [target, source]
+    factors: Mapping[str, Ids]
 
 
 class Sampling(NamedTuple):
     temperature: float
-    top_k: int  # 0 is all tokens.
+    top_k: int  # 0 keeps all tokens.
     top_p: float
 
 
 @dataclasses.dataclass(frozen=True)
 class SearchOptions:
-    """How to search."""
+    """The settings that all requests of one search share."""
 
     beam: int
     length_penalty: float
     n_best: int = 1
-    batch_size: int | None = None  # Sentences. None leaves it to the backend.
+    batch_size: int | None = None  # In sentences. None leaves it to the backend.
     sampling: Sampling | None = None  # With it, `n_best` is the number of samples, and there is no beam.
-    seed: int = 0
-    # Where each source is in the input: its line's number, and its index among that line's sentences. A sample's
-    # random numbers come from these and the seed, so they do not depend on how sources are grouped.
-    origins: tuple[tuple[int, int], ...] = ()
     unknown: str | None = None  # One of `UNKNOWNS`. None leaves it to the vocabulary.
-    no_repeat: int = 0  # No run of this many tokens comes twice.
-    explains: bool = False  # Whether alignments and target factors are wanted.
-
-    def steered(self, unknown: str | None, no_repeat_ngram: int | None, explains: bool = False) -> "SearchOptions":
-        """Checks a user's further choices."""
-        if unknown not in (None, *UNKNOWNS):
-            raise UserError(f"unknown is {unknown!r}, but it takes {' or '.join(UNKNOWNS)}.")
-        size = check_argument("no_repeat_ngram", no_repeat_ngram or 0, "decode.beam", least=0, below=33)
-        return dataclasses.replace(self, unknown=unknown, no_repeat=size, explains=explains)
-
-    def special(self, own: SpecialIds) -> SpecialIds:
-        """A vocabulary's `own`, as this search takes them."""
-        if self.unknown is None or own.unknown is None:
-            return own
-        others = tuple(token for token in own.suppressed if token != own.unknown)
-        return own._replace(suppressed=others + (own.unknown,) * (self.unknown == "forbid"))
+    no_repeat_ngram: int = 0  # No n-gram of this many tokens comes twice.
 
     @classmethod
     def choose(
@@ -71,80 +116,118 @@ class SearchOptions:
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
-        seed: int | None = None,
+        unknown: str | None = None,
+        no_repeat_ngram: int | None = None,
     ) -> "SearchOptions":
         """Checks a user's choices, and takes the model's defaults for those left out."""
         n_best = check_argument("n_best", n_best, "decode.beam")
         penalty = defaults.length_penalty if length_penalty is None else length_penalty
-        penalty, batch_size = (
-            check_argument("length_penalty", penalty, "decode.length_penalty"),
-            check_batch(batch_size),
-        )
-        asked = (temperature, top_k, top_p) != (None, None, None)
-        if asked and beam not in (None, 1):
+        penalty = check_argument("length_penalty", penalty, "decode.length_penalty")
+        batch_size = check_batch_size(batch_size)
+        if unknown not in (None, *UNKNOWNS):
+            raise UserError(f"unknown is {unknown!r}, but it takes {' or '.join(UNKNOWNS)}.")
+        no_repeat_ngram = check_argument("no_repeat_ngram", no_repeat_ngram or 0, "decode.beam", least=0, below=33)
+
+        asks_to_sample, sampling = (temperature, top_k, top_p) != (None, None, None), None
+        if asks_to_sample and beam not in (None, 1):
             raise UserError("Sampling has no beam. Give either beam, or temperature, top_k and top_p.")
         if temperature == 0:
-            return cls.choose(defaults, 1, penalty, n_best, batch_size)
-        if asked or (defaults.temperature and beam is None):
+            beam = 1
+        elif asks_to_sample or (defaults.temperature and beam is None):
+            temperature = (defaults.temperature or 1) if temperature is None else temperature
+            beam = 1
             sampling = Sampling(
-                check_argument(
-                    "temperature",
-                    (defaults.temperature or 1) if temperature is None else temperature,
-                    "decode.temperature",
-                    least=0.01,
-                ),
+                check_argument("temperature", temperature, "decode.temperature", least=0.01),
                 check_argument("top_k", top_k or 0, "vocab.size", least=0),
                 check_argument("top_p", 1 if top_p is None else top_p, "optimizer.decay", least=0.01),
             )
-            return cls(1, penalty, n_best, batch_size, sampling, check_argument("seed", seed or 0, "seed"))
-        if seed is not None:
-            raise UserError("A search draws nothing, so it has no seed. To sample, give temperature too, and no beam.")
         beam = max(defaults.beam, n_best) if beam is None else check_argument("beam", beam, "decode.beam")
-        if n_best > beam:
+        if n_best > beam and not sampling:
             raise UserError(f"n_best is {n_best}, but a beam of {beam} finds no more than {beam}. Raise beam.")
-        return cls(beam, penalty, n_best, batch_size)
+        return cls(beam, penalty, n_best, batch_size, sampling, unknown, no_repeat_ngram)
+
+    def special_ids(self, special: SpecialIds) -> SpecialIds:
+        """Returns a vocabulary's special ids, with the unknown token suppressed or not as `unknown` says."""
+        if self.unknown is None or special.unknown is None:
+            return special
+        suppressed = [token for token in special.suppressed if token != special.unknown]
+        if self.unknown == "forbid":
+            suppressed.append(special.unknown)
+        return special._replace(suppressed=tuple(suppressed))
 
 
-def check_batch(batch_size: int | None) -> int | None:
+def check_batch_size(batch_size: int | None) -> int | None:
     if batch_size is None:
         return None
-    return check_argument("batch_size", batch_size, "decode.beam", below=MOST_BATCH_SIZE + 1)
-
-
-class Candidate(NamedTuple):
-    ids: Ids  # Without the end id.
-    score: float  # The log-probability, divided by the length to the power of the length penalty.
-
-
-class Explanation(NamedTuple):
-    """Of each token of a target. The arrays may go on past its end."""
-
-    attention: "np.ndarray"  # [target, source]
-    factors: Mapping[str, Ids]
+    return check_argument("batch_size", batch_size, "decode.beam", below=MAX_BATCH_SIZE + 1)
 
 
 def length_limit(source_tokens: int, config: DecodeConfig) -> int:
-    """The most tokens in a translation. Both counts include the end token."""
+    """Returns the most tokens that a translation may have. Both counts include EOS."""
     return math.floor(config.length_ratio * source_tokens) + config.length_margin
 
 
-class Backend(Protocol):
-    """Sequences close with the end id and hold at most `LONGEST_SOURCE` tokens. Results keep their order."""
+class Backend(abc.ABC):
+    """Runs a model on token ids. Results keep the order of the requests, and none depends on another request.
 
-    explains: bool
-    takes_terms: bool
+    Several threads may call it at once. A subclass states its `features`, and never sees a call that needs another.
+    """
 
-    def search(
-        self, sources: Sequence[Ids], decoding: SearchOptions, others: Others = NO_OTHERS
-    ) -> list[list[Candidate]]:
-        """Up to `decoding.n_best` translations of each source, best first."""
+    description: ClassVar[str]  # What it runs, as the subject of a sentence.
+    features: ClassVar[frozenset[Feature]]
+    weights: Mapping[str, Any]  # By name. Empty if the runtime does not expose them.
+
+    @classmethod
+    def require(cls, feature: Feature) -> None:
+        """Raises a UserError unless this backend has `feature`."""
+        if feature not in cls.features:
+            raise UserError(
+                f"{cls.description} does not support {feature.value}. Give the model that it was made from."
+            )
+
+    def search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]:
+        """Returns up to `options.n_best` hypotheses for each request, best first."""
+        self._require_features_of(requests)
+        if options.sampling:
+            self.require(Feature.SAMPLING)
+        return self._search(requests, options)
 
     def score(
-        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None, others: Others = NO_OTHERS
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
     ) -> list[float]:
-        """The natural logarithm of each target's probability."""
+        """Returns the log-probability of each target, which ends in EOS, given its request's source and streams."""
+        self._require_features_of(requests)
+        return self._score(requests, targets, batch_size)
 
-    def explain(
-        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None, others: Others
-    ) -> Iterable[Explanation]:
-        """Only if it `explains`."""
+    def align(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
+    ) -> Iterable[TokenAlignment]:
+        """Returns the alignment and the predicted factors of each target, which ends in EOS."""
+        self.require(Feature.ALIGNMENT)
+        return self._align(requests, targets, batch_size)
+
+    @abc.abstractmethod
+    def with_special_ids(self, special: SpecialIds) -> Self:
+        """Returns a backend that shares this one's weights, and serves another direction of a multilingual model."""
+
+    @abc.abstractmethod
+    def _search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]: ...
+
+    @abc.abstractmethod
+    def _score(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> list[float]: ...
+
+    def _align(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> Iterable[TokenAlignment]:
+        raise NotImplementedError
+
+    def _require_features_of(self, requests: Sequence[EncodedRequest]) -> None:
+        for request in requests:
+            if request.streams:
+                self.require(Feature.STREAMS)
+            if request.prefix_length:
+                self.require(Feature.PREFIX)
+            if request.terms:
+                self.require(Feature.TERMS)

@@ -1,4 +1,4 @@
-"""Runs a model with JAX, on batches of a few fixed shapes."""
+"""The JAX backend, which sorts requests into batches of a few fixed shapes and runs `jax_programs` on them."""
 
 import bisect
 import concurrent.futures
@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,250 +15,343 @@ import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from nmt_jax import runtime
-from nmt_jax.config.schema import DecodeConfig
+from nmt_jax.config.schema import Config
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.inference.backends.base import (
-    MOST_BATCH_SIZE,
-    NO_OTHERS,
-    TERMS,
-    Candidate,
-    Explanation,
+    MAX_BATCH_SIZE,
+    Backend,
+    EncodedRequest,
+    Feature,
+    Hypothesis,
     Ids,
-    Others,
     SearchOptions,
+    TokenAlignment,
     length_limit,
 )
-from nmt_jax.inference.backends.jax_programs import SEEDS, SHORTLIST
-from nmt_jax.inference.shortlist import Shortlist
-from nmt_jax.models.network import Network, Weights
+from nmt_jax.inference.backends.jax_programs import Padded, Prefixes, SearchInputs, WordBoundaries
+from nmt_jax.models.network import Model, Network, Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.parallel.cpu import cores
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
-from nmt_jax.search import narrowing
-from nmt_jax.search.ensemble import Mixing
-from nmt_jax.streams import TARGET_PREFIX
+from nmt_jax.search.constraints import TermTable
+from nmt_jax.search.scorer import Mixture
+from nmt_jax.search.shortlist import leading_tokens
 
-_HYPOTHESES_A_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
-_TURNS_ON_A_CPU = 32  # The sentences that a row may take in one call. An accelerator would stall to encode each.
-_SCORED_AS_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
+if TYPE_CHECKING:
+    from nmt_jax.inference.shortlist import Shortlist
+
+_HYPOTHESES_PER_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
+_SENTENCES_PER_CPU_ROW = 32  # In one call, with continuous batching. An accelerator would stall to encode each.
+_SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
+_MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
-_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
-_Size = tuple[int, int]  # The rows of a batch, and the sentences that each may take in turn.
-_EXPLAINED_AT_ONCE = 512  # Each sentence's attention comes to the host.
+_KV_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
+_ALIGNED_AT_ONCE = 512  # Each sentence's attention is copied to the host.
 
 
-class Extras(NamedTuple):
-    """What a search may have beside its first model."""
+class _Layout(NamedTuple):
+    """Where the requests of one batch go in its arrays."""
 
-    partners: Sequence[tuple[Network, Weights]] = ()  # The rest of an ensemble, with its weights whole on each device.
-    mixing: Mixing = Mixing()
-    shortlist: Shortlist | None = None
-    openers: Callable[[], Sequence[bool]] = list  # Whether each token begins a word.
-    in_word: Callable[[], Sequence[bool]] = list  # Whether it goes on with one.
+    requests: dict[int, int]  # The index of the request in each row that has one.
+    rows: int
+    length: int
+
+    def pad(self, sequence_of: Callable[[int], Sequence[Any]], dtype: Any = np.int32) -> Any:
+        """Returns `sequence_of(index)` for each request, padded with zeros, and the lengths."""
+        values, lengths = np.zeros((self.rows, self.length), dtype), np.zeros(self.rows, np.int32)
+        for row, index in self.requests.items():
+            sequence = sequence_of(index)
+            values[row, : len(sequence)], lengths[row] = sequence, len(sequence)
+        return values, lengths
+
+    def column(self, value_of: Callable[[int], Any], dtype: Any) -> Any:
+        """Returns `value_of(index)` for each request, and zeros in the empty rows."""
+        values = np.array([value_of(index) for index in self.requests.values()], dtype)
+        column = np.zeros((self.rows, *values.shape[1:]), dtype)
+        column[list(self.requests)] = values
+        return column
 
 
-class JaxBackend:
-    """Implements `Backend`. Set `weights` before a call; others of the same shapes need no new compilation.
+class _Job(NamedTuple):
+    """A jitted program and the batches to run it on, as `program(shared, arrays)`."""
 
-    The weights may be split over the mesh. Each device then holds all of them only while a batch runs, in the
-    network's dtype.
+    program: Any
+    shared: tuple[Any, ...]  # The weights of each model, and then any scalars.
+    batches: list[tuple[_Layout, Any]]
 
-    If the mesh spans several processes, all make the same calls with the same sentences, and all get every result.
+
+class JaxBackend(Backend):
+    """Runs a network with JAX. Set `weights` before a call; others of the same shapes need no new compilation.
+
+    The weights may be sharded. Each device then holds all of them only while a batch runs, in the network's dtype.
+    If the mesh spans several hosts, all make the same calls with the same requests, and all get every result.
+
+    `ensemble` has the other models of an ensemble, with replicated weights. `word_boundaries` is called only for
+    prefixes and terms. A request with terms has a beam of at least 4, and no shortlist.
     """
 
+    description = "The JAX backend"
+    features = frozenset(Feature)
     weights: Weights
-    explains = takes_terms = True
 
     def __init__(
         self,
         network: Network,
         special: SpecialIds,
-        config: DecodeConfig,
+        config: Config,
         mesh: Mesh,
         buckets: Sequence[int] = jax_programs.BUCKETS,
-        extras: Extras | None = None,
+        *,
+        ensemble: Sequence[tuple[Network, Weights]] = (),
+        mixture: Mixture = Mixture(),  # noqa: B008
+        shortlist: "Shortlist | None" = None,
+        word_boundaries: Callable[[], WordBoundaries] | None = None,
     ) -> None:
-        self._extras = extras or Extras()
+        if not isinstance(config, Config):  # TEMPORARY
+            task = {"label": "classification", "tags": "tagging"}.get(network.config.writes, "translation")
+            task = task if network.config.encoder_layers or network.config.prepend_input else "language_model"
+            config = Config(model=network.config, decode=config, data=dataclasses.replace(Config().data, task=task))
         self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
-        self._rows = NamedSharding(mesh, PartitionSpec(meshes.AXES))
-        self._turns = _TURNS_ON_A_CPU if runtime.device_kind(mesh) == "cpu" else 1
-        self._searches, self._cache_bytes = functools.cache(self._make_search), functools.cache(self._measure_cache)
-        self._score, self._explain = (
-            self._by_rows(lambda team, rows, run=run: run(team, special, rows[SOURCE], rows[TARGET], rows))
-            for run in (jax_programs.score, jax_programs.explain)
+        self._ensemble, self._mixture = ensemble, mixture
+        self._shortlist, self._word_boundaries = shortlist, word_boundaries
+        self._networks = [network, *(member for member, _ in ensemble)]
+        self._row_sharding = NamedSharding(mesh, PartitionSpec(meshes.AXES))
+        self._sentences_per_row = _SENTENCES_PER_CPU_ROW if runtime.device_kind(mesh) == "cpu" else 1
+        self._search_programs = functools.cache(self._make_search_program)
+        self._cache_bytes = functools.cache(self._measure_cache_bytes)
+        self._score_program = self._jit(
+            lambda models, pairs: jax_programs.score(models, special, config, *pairs, mixture=mixture)
         )
+        self._align_program = self._jit(lambda models, pairs: jax_programs.align(models[0], special, config, *pairs))
 
-    def search(
-        self, sources: Sequence[Ids], decoding: SearchOptions, others: Others = NO_OTHERS
-    ) -> list[list[Candidate]]:
-        if not decoding.sampling:
-            return self._candidates(sources, decoding, others)
-        # Each sample is a greedy search of its own, on a copy of its source.
-        count = decoding.n_best
-        origins = decoding.origins or [(number, 0) for number in range(1, len(sources) + 1)]
-        copies = {name: [ids for ids in rows for _ in range(count)] for name, rows in others.items()}
-        copies[SEEDS] = [
-            (decoding.seed, line % 2**31, part, sample) for line, part in origins for sample in range(count)
-        ]
-        single = dataclasses.replace(decoding, n_best=1)
-        samples = self._candidates([ids for ids in sources for _ in range(count)], single, copies)
-        return [
-            sorted(itertools.chain(*samples[start : start + count]), key=lambda candidate: -candidate.score)
-            for start in range(0, len(samples), count)
-        ]
+    def with_special_ids(self, special: SpecialIds) -> "JaxBackend":
+        backend = JaxBackend(
+            self._network,
+            special,
+            self._config,
+            self._mesh,
+            self._buckets,
+            ensemble=self._ensemble,
+            mixture=self._mixture,
+            word_boundaries=self._word_boundaries,  # A shortlist is for one direction, so it stays behind.
+        )
+        backend.weights = self.weights
+        return backend
 
-    def _candidates(self, sources: Sequence[Ids], decoding: SearchOptions, others: Others) -> list[list[Candidate]]:
-        return [
-            [
-                Candidate(ids[: ids.index(self._special.eos)], score)
-                for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True)
-                if score > -np.inf
-            ]
-            for tokens, scores in self._run(*self._search_call(sources, decoding, others))
-        ]
+    def search(self, requests, options, others=None):  # TEMPORARY
+        return super().search(_old(requests, others), options)
 
-    def score(
-        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None = None, others: Others = NO_OTHERS
-    ) -> list[float]:
-        sides, rows = {SOURCE: sources, TARGET: targets, **others}, self.batch_rows(batch_size, _SCORED_AS_BEAM)
-        return [float(score) for (score,) in self._run(self._score, (self._all_weights,), sides, (rows, 1))]
+    def score(self, requests, targets, batch_size=None):  # TEMPORARY
+        return super().score(_old(requests), targets, batch_size)
 
-    def explain(
-        self, sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int | None, others: Others
-    ) -> Iterable[Explanation]:
-        sides, rows = {SOURCE: sources, TARGET: targets, **others}, self.batch_rows(batch_size, _SCORED_AS_BEAM)
-        names = self._network.config.factor_streams(TARGET)
-        for start in range(0, len(sources), _EXPLAINED_AT_ONCE):
-            part = {name: own[start : start + _EXPLAINED_AT_ONCE] for name, own in sides.items()}
-            for attention, *factors in self._run(self._explain, (self._all_weights,), part, (rows, 1)):
-                yield Explanation(attention, {name: ids.tolist() for name, ids in zip(names, factors, strict=True)})
+    def compile_search(self, requests: Sequence[EncodedRequest], options: SearchOptions, others=None) -> None:
+        """Compiles what `search` would need for these requests. The weights may be abstract."""
+        requests = _old(requests, others)  # TEMPORARY
+        for _, job in self._search_jobs(requests, options):
+            self._compile(job)
 
-    def compile_search(self, sources: Sequence[Ids], decoding: SearchOptions, others: Others = NO_OTHERS) -> None:
-        """Compiles what `search` would need. The weights may be abstract."""
-        self._batches(*self._search_call(sources, decoding, others))
+    def lower_search(self, length: int, options: SearchOptions) -> jax.stages.Lowered:
+        """Lowers the search of a full batch of sources of `length` tokens, with nothing put on a device."""
+        rows = self.batch_rows(options.batch_size, options.beam)
+        layout = next(self._plan([length] * (rows + 2 * self._mesh.size), rows, self._sentences_per_row))
 
-    def lower_search(self, length: int, decoding: SearchOptions) -> jax.stages.Lowered:
-        """The search of a full batch of sources of `length` tokens, with nothing put on a device."""
-        function, shared, _, size = self._search_call([], decoding, NO_OTHERS)
-        _, shape = next(self._plan([length] * (size[0] + 2 * self._mesh.size), *size))
-        source = tuple(jax.ShapeDtypeStruct(size, np.int32, sharding=self._rows) for size in (shape, shape[:1]))
-        return function.lower(shared, dict.fromkeys([SOURCE, *self._network.config.other_inputs], source))
+        def abstract(*shape: int) -> Any:
+            return jax.ShapeDtypeStruct((layout.rows, *shape), np.int32, sharding=self._row_sharding)
+
+        source = abstract(layout.length), abstract()
+        streams = dict.fromkeys(self._config.model.other_inputs, source)
+        inputs = SearchInputs(source, streams, seeds=abstract(4) if options.sampling else None)
+        return self._search_program(options).lower((self._all_weights, np.float32(options.length_penalty)), inputs)
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
+        """Returns how many sentences are searched at a time: `batch_size`, or else what suits the devices."""
         if batch_size:
             return batch_size
-        a_device = _HYPOTHESES_A_DEVICE.get(runtime.device_kind(self._mesh), 256) // beam
+        per_device = _HYPOTHESES_PER_DEVICE.get(runtime.device_kind(self._mesh), 256) // beam
         if memory := meshes.device_memory(self._mesh.devices.flat[0]):
-            a_device = min(a_device, int(_CACHE_SHARE * memory / self._cache_bytes(beam)))
+            per_device = min(per_device, int(_KV_CACHE_SHARE * memory / self._cache_bytes(beam)))
         # On a pod, full batches would put a whole test set on the first few devices.
-        return max(1, min(a_device, MOST_BATCH_SIZE // self._mesh.size)) * self._mesh.size
-
-    @property
-    def _networks(self) -> list[Network]:
-        return [self._network, *(network for network, _ in self._extras.partners)]
+        return max(1, min(per_device, MAX_BATCH_SIZE // self._mesh.size)) * self._mesh.size
 
     @property
     def _all_weights(self) -> list[Weights]:
-        return [self.weights, *(weights for _, weights in self._extras.partners)]
+        return [self.weights, *(weights for _, weights in self._ensemble)]
 
-    def _measure_cache(self, beam: int) -> int:
-        """The bytes of decoding state for one sentence of a full batch."""
+    def _measure_cache_bytes(self, beam: int) -> int:
+        """Returns the size of the decoding state for one sentence of a full batch."""
 
-        def start(each: list[Weights], row: jax.Array) -> Any:
-            length = length_limit(_FULL_BATCH_LENGTH, self._config)
-            batch = Batch(dict.fromkeys([SOURCE, *self._network.config.other_inputs], Stream(row, row, row)))
-            return [model.prefill(batch, beam, length) for model in map(Network.bind, self._networks, each)]
+        def prefill(all_weights: list[Weights], row: jax.Array) -> Any:
+            length = length_limit(_FULL_BATCH_LENGTH, self._config.decode)
+            batch = Batch(dict.fromkeys([SOURCE, *self._config.model.other_inputs], Stream(row, row, row)))
+            return [model.prefill(batch, beam, length) for model in self._bind(all_weights)]
 
         weights = jax.tree.map(lambda weight: jax.ShapeDtypeStruct(weight.shape, weight.dtype), self._all_weights)
-        state = jax.eval_shape(start, weights, np.zeros((1, _FULL_BATCH_LENGTH), np.int32))
-        return sum(math.prod(part.shape) * part.dtype.itemsize for part in jax.tree.leaves(state))
+        state = jax.eval_shape(prefill, weights, np.zeros((1, _FULL_BATCH_LENGTH), np.int32))
+        return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
 
-    def _search_call(
-        self, sources: Sequence[Ids], decoding: SearchOptions, others: Others
-    ) -> tuple[Any, Any, Others, _Size]:
-        """One place for the arguments, so that what is compiled ahead is what later runs."""
-        shared = self._all_weights, np.float32(decoding.length_penalty)
-        rows = self.batch_rows(decoding.batch_size, decoding.beam)
-        sides = {SOURCE: sources, **others}
-        if decoding.sampling:
-            sides.setdefault(SEEDS, [()] * len(sources))  # For compiling ahead, which needs only their shape.
-        if self._extras.shortlist and TERMS not in sides:
-            sides[SHORTLIST] = list(self._lists(self._extras.shortlist, decoding.special(self._special), sides))
-        compiled = dataclasses.replace(decoding, length_penalty=0, batch_size=None, seed=0, origins=(), explains=False)
-        return self._searches(compiled), shared, sides, (rows, self._turns)
+    # Search.
 
-    def _lists(self, shortlist: Shortlist, special: SpecialIds, sides: Others) -> Iterator[Any]:
-        """A sentence's list depends on it alone. It holds its prefix."""
-        shortlist.check(sides[SOURCE])
-        for at, source in enumerate(sides[SOURCE]):
-            prefix = [token for token in sides[TARGET_PREFIX][at] if token >= 0] if TARGET_PREFIX in sides else []
-            first = list(dict.fromkeys([*narrowing.leading(special), *prefix]))
-            yield shortlist.choose(source, first, special.suppressed, shortlist.size(max(len(source), len(prefix))))
+    def _search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]:
+        results: list[list[Hypothesis]] = [[] for _ in requests]
+        for owners, job in self._search_jobs(requests, options):
+            for owner, (tokens, scores) in zip(owners, self._run(job), strict=True):
+                for ids, score in zip(tokens.tolist(), scores.tolist(), strict=True):
+                    if score > -np.inf:
+                        results[owner].append(Hypothesis(ids[: ids.index(self._special.eos)], score))
+        return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score) for hypotheses in results]
 
-    def _make_search(self, decoding: SearchOptions) -> Callable[..., Any]:
-        def search(team: jax_programs.ModelEnsemble, sides: jax_programs.Others, penalty: jax.Array) -> Any:
-            places = len(sides[SOURCE][0])
+    def _search_jobs(
+        self, requests: Sequence[EncodedRequest], options: SearchOptions
+    ) -> Iterator[tuple[list[int], _Job]]:
+        """Yields a job for the requests without terms and one for those with, each with the request of every search.
+
+        Compiling ahead and running both come here, so that what is compiled is what later runs.
+        """
+        samples = options.n_best if options.sampling else 1  # Each sample is a greedy search of its own.
+        for has_terms in (False, True):
+            owners = [index for index, request in enumerate(requests) if bool(request.terms) == has_terms]
+            owners = [index for index in owners for _ in range(samples)]
+            if not owners:
+                continue
+            group_options = options
+            if options.sampling:
+                group_options = dataclasses.replace(options, n_best=1)
+            elif has_terms:
+                group_options = dataclasses.replace(options, beam=max(options.beam, _MIN_CONSTRAINED_BEAM))
+            yield owners, self._search_job([requests[index] for index in owners], group_options, samples)
+
+    def _search_job(self, requests: Sequence[EncodedRequest], options: SearchOptions, samples: int) -> _Job:
+        has_prefixes, has_terms = any(request.prefix_length for request in requests), bool(requests[0].terms)
+        shortlist, special = None if has_terms else self._shortlist, options.special_ids(self._special)
+        if shortlist:
+            shortlist.check([request.source for request in requests])
+
+        def inputs(layout: _Layout) -> SearchInputs:
+            arrays = SearchInputs(*_sources(layout, requests))
+            if has_prefixes:
+                ends_word = layout.column(lambda index: requests[index].prefix_ends_word, bool)
+                prefixes = Prefixes(*layout.pad(lambda index: requests[index].prefix), ends_word)  # type: ignore[call-arg]
+                arrays = arrays._replace(prefixes=prefixes)
+            if has_terms:
+                arrays = arrays._replace(terms=_term_table(layout, requests))
+            if options.sampling:
+                seeds = layout.column(lambda index: (*requests[index].seed, index % samples), np.int32)
+                arrays = arrays._replace(seeds=seeds)
+            if shortlist:
+                arrays = arrays._replace(shortlists=_shortlists(layout, requests, shortlist, special))
+            return arrays
+
+        rows = self.batch_rows(options.batch_size, options.beam)
+        layouts = self._plan(list(map(_padded_length, requests)), rows, self._sentences_per_row)
+        shared = self._all_weights, np.float32(options.length_penalty)
+        return _Job(self._search_program(options), shared, [(layout, self._put(inputs(layout))) for layout in layouts])
+
+    def _search_program(self, options: SearchOptions) -> Any:
+        """Returns the jitted search. Options that differ only in what the program does not fix share one."""
+        return self._search_programs(dataclasses.replace(options, length_penalty=0, batch_size=None))
+
+    def _make_search_program(self, options: SearchOptions) -> Any:
+        def search(models: Sequence[Model], inputs: SearchInputs, length_penalty: jax.Array) -> Any:
+            sentences, per_row = len(inputs.source[0]), self._sentences_per_row
+            needs_boundaries = inputs.prefixes or inputs.terms
             return jax_programs.search(
-                team,
-                decoding.special(self._special),
+                models,
+                self._special,
                 self._config,
-                sides[SOURCE],
-                sides,
-                beam=decoding.beam,
-                n_best=decoding.n_best,
-                length_penalty=penalty,
-                rows=places // self._turns if places >= self._turns > 1 else None,
-                sampling=decoding.sampling,
-                no_repeat=decoding.no_repeat,
-                openers=np.array(self._extras.openers()) if TARGET_PREFIX in sides else None,
-                in_word=np.array(self._extras.in_word()) if TERMS in sides else None,
+                inputs,
+                options,
+                length_penalty=length_penalty,
+                rows=sentences // per_row if sentences >= per_row > 1 else None,
+                mixture=self._mixture,
+                boundaries=self._word_boundaries() if needs_boundaries and self._word_boundaries else None,
             )
 
-        return self._by_rows(search)
+        return self._jit(search)
 
-    def _by_rows(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Each device runs a loop of its own on its own rows, and so never waits for another."""
-        mesh, network, split = self._mesh, self._network, self._rows.spec
+    # Scoring and alignment.
+
+    def _score(self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None) -> list[float]:
+        job = self._pairs_job(self._score_program, requests, targets, batch_size)
+        return [float(score) for (score,) in self._run(job)]
+
+    def _align(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> Iterable[TokenAlignment]:
+        names = self._config.model.factor_streams(TARGET)
+        for start in range(0, len(requests), _ALIGNED_AT_ONCE):
+            part = slice(start, start + _ALIGNED_AT_ONCE)
+            job = self._pairs_job(self._align_program, requests[part], targets[part], batch_size)
+            for attention, *factors in self._run(job):
+                yield TokenAlignment(attention, {name: ids.tolist() for name, ids in zip(names, factors, strict=True)})
+
+    def _pairs_job(
+        self, program: Any, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> _Job:
+        lengths = [max(_padded_length(request), len(target)) for request, target in zip(requests, targets, strict=True)]
+        batches = []
+        for layout in self._plan(lengths, self.batch_rows(batch_size, _SCORING_BEAM), 1):
+            source, streams = _sources(layout, requests)
+            batches.append((layout, self._put((source, layout.pad(targets.__getitem__), streams))))
+        return _Job(program, (self._all_weights,), batches)
+
+    # Batching, compiling and running.
+
+    def _plan(self, lengths: list[int], batch_size: int, sentences_per_row: int) -> Iterator[_Layout]:
+        """Sorts requests into batches, longest first. Shorter ones fill the rows that a bucket would leave empty."""
+        devices, order = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+        buckets = [self._buckets[bisect.bisect_left(self._buckets, lengths[index])] for index in order]
+        if len(order) <= 2 * devices:  # A few sentences get a small program, which compiles and answers sooner.
+            max_rows, sentences_per_row = devices, 1
+        else:
+            max_rows = batch_size
+        start = 0
+        while start < len(order):
+            bucket = buckets[start]
+            rows = max(1, min(max_rows, batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
+            count = max(rows, buckets[start : start + rows * sentences_per_row].count(bucket))
+            chosen, per_device = order[start : start + count], -(-rows // devices) * sentences_per_row
+            slots: Iterable[int] = range(len(chosen))  # Neighbours have like lengths, so they finish together.
+            if sentences_per_row > 1:  # Dealing them out in turn gives each device as much to do.
+                slots = [rank % devices * per_device + rank // devices for rank in slots]
+            yield _Layout(dict(zip(slots, chosen, strict=True)), per_device * devices, bucket)
+            start += len(chosen)
+
+    def _put(self, arrays: Any) -> Any:
+        """Shards arrays by rows. Each host gives its own devices their rows."""
+        return jax.tree.map(
+            lambda array: jax.make_array_from_callback(array.shape, self._row_sharding, array.__getitem__), arrays
+        )
+
+    def _bind(self, all_weights: Sequence[Weights]) -> list[Model]:
+        return [network.bind(weights) for network, weights in zip(self._networks, all_weights, strict=True)]
+
+    def _jit(self, function: Callable[..., Any]) -> Any:
+        """Jits `function(models, arrays, *scalars)`. Each device loops over its own rows, and waits for no other."""
+        mesh, network, by_rows = self._mesh, self._network, self._row_sharding.spec
 
         @functools.partial(
-            jax.shard_map, mesh=mesh, in_specs=(PartitionSpec(), split), out_specs=split, check_vma=False
+            jax.shard_map, mesh=mesh, in_specs=(PartitionSpec(), by_rows), out_specs=by_rows, check_vma=False
         )
-        def on_device(shared: tuple[Any, ...], rows: Any) -> Any:
-            team = jax_programs.ModelEnsemble(list(map(Network.bind, self._networks, shared[0])), self._extras.mixing)
-            return function(team, rows, *shared[1:])
+        def on_device(shared: tuple[Any, ...], arrays: Any) -> Any:
+            all_weights, *scalars = shared
+            return function(self._bind(all_weights), arrays, *scalars)
 
-        def run(shared: tuple[Any, ...], rows: Any) -> Any:
-            weights, *partners = shared[0]
-            if meshes.shards_weights(mesh):  # Rounded while they are still split, they take half of the room.
-                stored = meshes.weight_shardings(mesh, network.axes, network.shapes)
-                weights = jax.lax.with_sharding_constraint(network.rounded(weights), stored)
-            return on_device(([weights, *partners], *shared[1:]), rows)
+        def run(shared: tuple[Any, ...], arrays: Any) -> Any:
+            (weights, *ensemble_weights), *scalars = shared
+            if meshes.shards_weights(mesh):  # Cast while they are still sharded, they take half of the memory.
+                shardings = meshes.weight_shardings(mesh, network.axes, network.shapes)
+                weights = jax.lax.with_sharding_constraint(network.rounded(weights), shardings)
+            return on_device(([weights, *ensemble_weights], *scalars), arrays)
 
-        results = meshes.replicated(mesh) if mesh.is_multi_process else None
-        return jax.jit(run, out_shardings=results, compiler_options=runtime.compiler_options(mesh))
+        out_shardings = meshes.replicated(mesh) if mesh.is_multi_process else None
+        return jax.jit(run, out_shardings=out_shardings, compiler_options=runtime.compiler_options(mesh))
 
-    def _batches(
-        self, function: Any, shared: Any, sides: Others, size: _Size
-    ) -> list[tuple[dict[int, int], jax_programs.Others]]:
-        """Each batch's arrays, and the sentence in each of their rows. Their shapes are compiled side by side."""
-
-        def arrays(name: str, chosen: dict[int, int], rows: int, length: int) -> jax_programs.Padded:
-            length = shortlist.size(length) if name == SHORTLIST and (shortlist := self._extras.shortlist) else length
-            return self._place(_pad({row: sides[name][index] for row, index in chosen.items()}, (rows, length)))
-
-        lengths = [
-            max(map(len, row)) for row in zip(*(sides[name] for name in sides if name != SHORTLIST), strict=True)
-        ]
-        batches: list[tuple[dict[int, int], jax_programs.Others]] = [
-            (chosen, {name: arrays(name, chosen, *shape) for name in sides})
-            for chosen, shape in self._plan(lengths, *size)
-        ]
-        one_of_each_shape = {arrays[SOURCE][0].shape: arrays for _, arrays in batches}
+    def _compile(self, job: _Job) -> None:
+        """Compiles the job's shapes in parallel."""
+        by_shape = {(layout.rows, layout.length): arrays for layout, arrays in job.batches}
         with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-            compiled = pool.map(lambda arrays: function.lower(shared, arrays).compile(), one_of_each_shape.values())
-            for program in compiled:
+            for program in pool.map(lambda arrays: job.program.lower(job.shared, arrays).compile(), by_shape.values()):
                 self._check_host_memory(program)
-        return batches
 
     def _check_host_memory(self, program: jax.stages.Compiled) -> None:
         """Raises MemoryError for a CPU program that cannot fit. Linux may grant the memory and then kill us."""
@@ -268,40 +361,59 @@ class JaxBackend:
         if needed > available:
             raise MemoryError(f"a batch needs {needed / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB")
 
-    def _run(self, function: Any, shared: Any, sides: Others, size: _Size) -> list[tuple[np.ndarray, ...]]:
-        batches = self._batches(function, shared, sides, size)
-        results: list[Any] = [None] * len(sides[SOURCE])
-        running = [(chosen, function(shared, arrays)) for chosen, arrays in batches]
-        for chosen, outputs in running:
+    def _run(self, job: _Job) -> list[tuple[np.ndarray, ...]]:
+        """Returns each request's row of every output. All batches are dispatched before the first is awaited."""
+        self._compile(job)
+        running = [(layout, job.program(job.shared, arrays)) for layout, arrays in job.batches]
+        results = {}
+        for layout, outputs in running:
             outputs = jax.device_get(jax.tree.leaves(outputs))
-            for row, index in chosen.items():
+            for row, index in layout.requests.items():
                 results[index] = tuple(output[row] for output in outputs)
-        return results
-
-    def _place(self, arrays: Any) -> Any:
-        """Each process gives its devices their own rows."""
-        return jax.tree.map(lambda rows: jax.make_array_from_callback(rows.shape, self._rows, rows.__getitem__), arrays)
-
-    def _plan(
-        self, lengths: list[int], batch_size: int, turns: int
-    ) -> Iterator[tuple[dict[int, int], tuple[int, int]]]:
-        """Sorts by length, longest first. Shorter sentences fill the rows that a bucket would leave empty."""
-        shards, order, start = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True), 0
-        buckets = [self._buckets[bisect.bisect_left(self._buckets, lengths[index])] for index in order]
-        while start < len(order):
-            bucket = buckets[start]
-            rows = max(1, min(batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
-            rows, turns = (min(rows, shards), 1) if len(order) <= 2 * shards else (rows, turns)
-            chosen = order[start : start + max(rows, buckets[start : start + rows * turns].count(bucket))]
-            share = -(-rows // shards) * turns
-            # Dealt out in turn, they give each device as much to do. Side by side, they end together.
-            places = (at % shards * share + at // shards if turns > 1 else at for at in range(len(chosen)))
-            yield dict(zip(places, chosen, strict=True)), (share * shards, bucket)
-            start += len(chosen)
+        return [results[index] for index in range(len(results))]
 
 
-def _pad(sequences: Mapping[int, Ids], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    tokens, lengths = np.zeros(shape, np.int32), np.zeros(shape[0], np.int32)
-    for row, ids in sequences.items():
-        tokens[row, : len(ids)], lengths[row] = ids, len(ids)
-    return tokens, lengths
+def _old(requests, others=None):  # TEMPORARY
+    from nmt_jax.inference.backends.base import encoded_requests
+
+    return requests if not requests or isinstance(requests[0], EncodedRequest) else encoded_requests(requests, others)
+
+
+def _padded_length(request: EncodedRequest) -> int:
+    """Returns the length that a request's bucket must have."""
+    term_length = request.extra_length - request.prefix_length
+    return max(len(request.source), request.prefix_length, term_length, *map(len, request.streams.values()))
+
+
+def _sources(layout: _Layout, requests: Sequence[EncodedRequest]) -> tuple[Padded, Mapping[str, Padded]]:
+    """Returns the sources of a batch, and its further streams. All requests have the same streams."""
+
+    def stream(name: str) -> Padded:
+        return layout.pad(lambda index: requests[index].streams[name])
+
+    return layout.pad(lambda index: requests[index].source), {name: stream(name) for name in requests[0].streams}
+
+
+def _term_table(layout: _Layout, requests: Sequence[EncodedRequest]) -> TermTable:
+    def end_to_end(values_of: Callable[[Any], Sequence[Any]], dtype: Any = np.int32) -> Any:
+        return layout.pad(lambda index: list(itertools.chain(*map(values_of, requests[index].terms))), dtype)
+
+    tokens, lengths = end_to_end(lambda term: term.ids)
+    is_last, _ = end_to_end(lambda term: [False] * (len(term.ids) - 1) + [True], bool)
+    ends_word, _ = end_to_end(lambda term: [term.ends_word] * len(term.ids), bool)
+    rivals, _ = end_to_end(lambda term: [-1 if term.rival is None else term.rival] + [-1] * (len(term.ids) - 1))
+    penalties = layout.column(lambda index: requests[index].term_penalty, np.float32)
+    return TermTable(tokens, is_last, ends_word, rivals, lengths, penalties)
+
+
+def _shortlists(
+    layout: _Layout, requests: Sequence[EncodedRequest], shortlist: "Shortlist", special: SpecialIds
+) -> Padded:
+    """Returns each request's shortlist, which holds its prefix and depends on no other request."""
+
+    def choose(index: int) -> Any:
+        source, prefix = requests[index].source, requests[index].prefix
+        required = list(dict.fromkeys([*leading_tokens(special), *prefix]))
+        return shortlist.choose(source, required, special.suppressed, shortlist.size(max(len(source), len(prefix))))
+
+    return layout._replace(length=shortlist.size(layout.length)).pad(choose)

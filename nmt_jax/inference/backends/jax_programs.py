@@ -1,7 +1,6 @@
-"""The pure functions that are compiled for translating, scoring and exporting."""
+"""The pure functions that are compiled for search, scoring and alignment. Validation and `jax` exports use them too."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -10,169 +9,188 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from nmt_jax.config.schema import MAX_SOURCE_TOKENS, DecodeConfig, ModelConfig
-from nmt_jax.inference.backends.base import PULL, RIVALS, TERMS, Sampling, length_limit
+from nmt_jax import tasks
+from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
+from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.models.base import shift_right
 from nmt_jax.models.network import Model
-from nmt_jax.models.words import word_numbers
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
-from nmt_jax.search import narrowing
-from nmt_jax.search.beam import Hypotheses, beam_search
-from nmt_jax.search.constraints import LexicalConstraints
-from nmt_jax.search.ensemble import Ensemble, Mixing
-from nmt_jax.search.processors import FixedLength, ForcedPrefix, NoRepeatNgram, PromptPrefill, Sampler
-from nmt_jax.search.scorer import ModelScorer, Scorer
-from nmt_jax.streams import TARGET_PREFIX
+from nmt_jax.search.beam import BeamSearch, Hypotheses
+from nmt_jax.search.constraints import LexicalConstraints, TermTable
+from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram, PromptPrefill, Sampler
+from nmt_jax.search.scorer import Ensemble, Mixture, ModelScorer, Scorer
+from nmt_jax.search.shortlist import ShortlistScorer, special_indices
 
-# A batch is padded to the first of these that holds its longest sentence.
+# A batch is padded to the first of these lengths that holds its longest sentence.
 BUCKETS = tuple(2**power for power in range(4, MAX_SOURCE_TOKENS.bit_length()))
-SEEDS, SHORTLIST = "seeds", "shortlist"  # Beside its streams, a sentence may have seeds, and its list of tokens.
-_SEEDS_PER_SENTENCE = 4  # The user's seed, the line's number, the sentence's index in it, and the sample's index.
 Padded = tuple[Int[Array, "batch length"], Int[Array, " batch"]]  # Tokens and lengths. A length of 0 is an empty row.
-Others = Mapping[str, Padded]
-_NO_OTHERS: Others = MappingProxyType({})
 
 
-class ModelEnsemble(NamedTuple):
-    """Models that read the same streams, and write the same tokens."""
+class Prefixes(NamedTuple):
+    tokens: Int[Array, "batch length"]
+    lengths: Int[Array, " batch"]
+    ends_word: Bool[Array, " batch"]
 
-    models: Sequence[Model]
-    mixing: Mixing = Mixing()
+
+class SearchInputs(NamedTuple):
+    """A batch of `EncodedRequest`s as arrays. A part that is None adds nothing to the compiled program."""
+
+    source: Padded
+    streams: Mapping[str, Padded] | None = None
+    prefixes: Prefixes | None = None
+    terms: TermTable | None = None
+    seeds: Int[Array, "batch seeds"] | None = None  # Needed for sampling.
+    shortlists: Padded | None = None
+
+
+class WordBoundaries(NamedTuple):
+    """What each target token does to the word before it. Prefixes and terms need to know."""
+
+    starts_word: Bool[np.ndarray, " vocab"]
+    continues_word: Bool[np.ndarray, " vocab"]
 
 
 def search(
-    model: Model | ModelEnsemble,
+    models: Sequence[Model],
     special: SpecialIds,
-    config: DecodeConfig,
-    source: Padded,
-    others: Others = _NO_OTHERS,
+    config: Config,
+    inputs: SearchInputs,
+    options: SearchOptions,
     *,
-    beam: int,
-    n_best: int,
-    length_penalty: float | Array,
+    length_penalty: Array | None = None,
     rows: int | None = None,
-    sampling: Sampling | None = None,
-    no_repeat: int = 0,
-    openers: Bool[np.ndarray, " vocab"] | None = None,
-    in_word: Bool[np.ndarray, " vocab"] | None = None,
+    mixture: Mixture = Mixture(),  # noqa: B008
+    boundaries: WordBoundaries | None = None,
 ) -> Hypotheses:
-    """`sampling` needs `SEEDS` among the `others`, a prefix the `openers` of a word, and `TERMS` those `in_word`."""
-    team, (tokens, lengths) = _team(model), source
-    kind, batch = team.models[0].config, _batch(team, source, others)
-    limits = np.array([0, *(length_limit(length, config) for length in range(1, tokens.shape[1] + 1))], np.int32)
-    longest = jnp.stack([lengths, *(others[name][1] for name in kind.source_streams[1:])]).max(0)
-    own_limits, length, given = jnp.asarray(limits)[longest], int(limits[-1]), jnp.zeros_like(lengths)
+    """Builds the scorer that `inputs` and `options` call for, and runs beam search with it.
 
-    lists = others.get(SHORTLIST)
-    members = [
-        narrowing.ShortlistScorer(one, batch, *lists) if lists else ModelScorer(one, batch) for one in team.models
-    ]
-    scorer: Scorer = Ensemble(members, team.mixing) if members[1:] else members[0]
-    special = narrowing.by_place(special) if lists else special
-    if (prompts := _prompt_lengths(kind, lengths)) is not None:
-        scorer = PromptPrefill(scorer, special, tokens, prompts)
-    if kind.writes != "text":
-        words = (word_numbers(batch.source) * batch.source.segments).max(axis=1)
-        scorer = FixedLength(scorer, special, words if kind.writes == "tags" else jnp.ones_like(words))
-    if TERMS in others:
-        terms, counts = others[TERMS]
-        pulls = others[PULL][0][:, 0].astype(jnp.float32)
-        scorer = LexicalConstraints(scorer, special, terms, others[RIVALS][0], counts, pulls, jnp.asarray(in_word))
-        own_limits, length = own_limits + counts, length + terms.shape[1]
-    if TARGET_PREFIX in others:
-        scorer = _prefixed(scorer, special, others[TARGET_PREFIX], jnp.asarray(openers), lists)
-        prefixes, given = others[TARGET_PREFIX]
-        own_limits, length = own_limits + given, length + prefixes.shape[1]
-    if no_repeat:
-        scorer = NoRepeatNgram(scorer, no_repeat, given)
-    shortest = int(bool(kind.encoder_layers or kind.prepend_input))  # A prompt may be complete.
-    if sampling:
-        seeds = others[SEEDS][0][:, :_SEEDS_PER_SENTENCE]
-        scorer = Sampler(scorer, special, seeds, own_limits, shortest, *sampling)
-    found = beam_search(
+    Several models are an ensemble. A traced `length_penalty` replaces that of `options`, so that one program serves
+    all values. `rows` is as in `BeamSearch.run`.
+    """
+    task, (tokens, lengths), streams = tasks.get(config.data.task), inputs.source, inputs.streams or {}
+    batch, shortlists = _batch(config, inputs.source, streams), inputs.shortlists
+    limit_table = np.array([0, *(length_limit(n, config.decode) for n in range(1, tokens.shape[1] + 1))], np.int32)
+    longest_source = jnp.stack([lengths, *(streams[name][1] for name in config.model.source_streams[1:])]).max(0)
+    limits, max_length = jnp.asarray(limit_table)[longest_source], int(limit_table[-1])
+
+    special = options.special_ids(special)
+    members: list[Scorer] = [ModelScorer(model, batch) for model in models]
+    if shortlists:
+        members, special = [ShortlistScorer(model, batch, *shortlists) for model in models], special_indices(special)
+    scorer = Ensemble(members, mixture) if len(members) > 1 else members[0]
+    if (prompt_lengths := task.prompt_lengths(config, lengths)) is not None:
+        scorer = PromptPrefill(scorer, special, tokens, prompt_lengths)
+    scorer = task.wrap_scorer(scorer, special, batch.source)
+
+    # A prefix and terms raise the limits as `EncodedRequest.extra_length` says.
+    if terms := inputs.terms:
+        assert boundaries
+        assert not shortlists
+        scorer = LexicalConstraints(scorer, special, terms, jnp.asarray(boundaries.continues_word))
+        limits, max_length = limits + terms.lengths + terms.is_last.sum(1), max_length + terms.tokens.shape[1]
+    prefix_lengths = jnp.zeros_like(lengths)
+    if prefixes := inputs.prefixes:
+        assert boundaries
+        scorer = _force_prefixes(scorer, special, prefixes, jnp.asarray(boundaries.starts_word), shortlists)
+        prefix_lengths = prefixes.lengths + prefixes.ends_word
+        limits, max_length = limits + prefix_lengths, max_length + prefixes.tokens.shape[1]
+    if options.no_repeat_ngram:
+        scorer = NoRepeatNgram(scorer, options.no_repeat_ngram, prefix_lengths)
+    if options.sampling:
+        assert inputs.seeds is not None
+        scorer = Sampler(scorer, special, inputs.seeds, limits, task.min_output_tokens, *options.sampling)
+
+    hypotheses = BeamSearch(
         scorer,
-        own_limits,
+        limits,
         special,
-        length=length,
-        beams=beam,
-        rows=rows,
-        n_best=n_best,
-        length_penalty=length_penalty,
-        length_offset=config.length_offset,
-        shortest=shortest,
-    )
-    return found._replace(tokens=jnp.take_along_axis(lists[0][:, None], found.tokens, axis=2)) if lists else found
+        max_length=max_length,
+        beams=options.beam,
+        n_best=options.n_best,
+        length_penalty=options.length_penalty if length_penalty is None else length_penalty,
+        length_offset=config.decode.length_offset,
+        min_tokens=task.min_output_tokens,
+    ).run(rows)
+    if shortlists:
+        return hypotheses._replace(tokens=jnp.take_along_axis(shortlists[0][:, None], hypotheses.tokens, axis=2))
+    return hypotheses
 
 
 def score(
-    model: Model | ModelEnsemble, special: SpecialIds, source: Padded, target: Padded, others: Others = _NO_OTHERS
+    models: Sequence[Model],
+    special: SpecialIds,
+    config: Config,
+    source: Padded,
+    target: Padded,
+    streams: Mapping[str, Padded] | None = None,
+    *,
+    mixture: Mixture = Mixture(),  # noqa: B008
 ) -> Float[Array, " batch"]:
-    team = _team(model)
-    given: Array | int = len(special.forced_prefix)
-    if (prompts := _prompt_lengths(team.models[0].config, source[1])) is not None:
-        places, both = jnp.arange(2 * target[0].shape[1]), jnp.hstack([source[0], target[0]])
-        given = prompts[:, None]
-        places = jnp.where(places < given, places, places - given + source[0].shape[1])
-        target = jnp.take_along_axis(both, places, axis=1, mode="clip"), prompts + target[1]
-    batch = _batch(team, source, others).with_streams({TARGET: _stream(target)})
+    """Returns each target's log-probability. Without target factors in `streams`, a model reads those it predicts."""
+    streams = streams or {}
+    unscored: Array | int = len(special.forced_prefix)
+    if (prompt_lengths := tasks.get(config.data.task).prompt_lengths(config, source[1])) is not None:
+        target, unscored = _prepend(source[0], prompt_lengths, target), prompt_lengths[:, None]
+    batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
     log_probs = []
-    for one in team.models:
-        names = one.config.factor_streams(TARGET)
-        factors = {name: _stream(others[name]) for name in names if name in others} or _factors(one, special, batch)
-        log_probs.append(jax.nn.log_softmax(one.output(one.features(batch.with_streams(factors)))))
-    chosen = jnp.take_along_axis(team.mixing(log_probs), target[0][..., None], axis=-1)[..., 0]
-    return (chosen * batch.target.segments * (batch.target.positions >= given)).sum(-1)
+    for model in models:
+        factors = {name: _stream(streams[name]) for name in model.config.factor_streams(TARGET) if name in streams}
+        features = model.features(batch.with_streams(factors or _predict_factors(model, special, batch)))
+        log_probs.append(jax.nn.log_softmax(model.output(features)))
+    chosen = jnp.take_along_axis(mixture(log_probs), target[0][..., None], axis=-1)[..., 0]
+    return (chosen * batch.target.segments * (batch.target.positions >= unscored)).sum(-1)
 
 
-def explain(
-    model: Model | ModelEnsemble, special: SpecialIds, source: Padded, target: Padded, others: Others = _NO_OTHERS
+def align(
+    model: Model, special: SpecialIds, config: Config, source: Padded, target: Padded, streams: Mapping[str, Padded]
 ) -> tuple[Float[Array, "batch target source"], list[Int[Array, "batch target"]]]:
-    """The first model's alignment of each target, and the factors that it gave that target in search."""
-    team = _team(model)
-    batch = _batch(team, source, others).with_streams({TARGET: _stream(target)})
-    factors = _factors(team.models[0], special, batch)
-    attention = team.models[0].read(batch.with_streams(factors), aligns=True).attention
+    """Returns the model's attention over each source as it writes the target, and the factors that it predicts."""
+    batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
+    factors = _predict_factors(model, special, batch)
+    attention = model.read(batch.with_streams(factors), aligns=True).attention
     assert attention is not None
     return attention, [jnp.asarray(stream.tokens) for stream in factors.values()]
 
 
-def _factors(model: Model, special: SpecialIds, batch: Batch) -> dict[str, Stream]:
-    """Those that the model predicts as it is made to write the target."""
+def _predict_factors(model: Model, special: SpecialIds, batch: Batch) -> dict[str, Stream]:
+    """Returns the target factors that the model predicts, step by step, as it is forced to write the target."""
     if not (names := model.config.factor_streams(TARGET)):
         return {}
 
-    def step(state: Any, given: tuple[Array, Array]) -> tuple[Any, list[Array]]:
-        state = model.step_features(state, given[0][:, None], given[1][None])[1]
+    def step(state: Any, inputs: tuple[Array, Array]) -> tuple[Any, list[Array]]:
+        tokens, position = inputs
+        _, state = model.step_features(state, tokens[:, None], position[None])
         return state, [ids[:, 0] for ids in state.factors]
 
     previous = shift_right(batch.target, 1, special.bos).T
-    found = lax.scan(step, model.prefill(batch, 1, len(previous)), (previous, jnp.arange(len(previous))))[1]
-    return {name: batch.target._replace(tokens=jnp.roll(ids.T, -1, 1)) for name, ids in zip(names, found, strict=True)}
+    _, factors = lax.scan(step, model.prefill(batch, 1, len(previous)), (previous, jnp.arange(len(previous))))
+    return {
+        name: batch.target._replace(tokens=jnp.roll(ids.T, -1, 1)) for name, ids in zip(names, factors, strict=True)
+    }
 
 
-def _prefixed(scorer: Scorer, special: SpecialIds, prefixes: Padded, openers: Array, lists: Padded | None) -> Scorer:
-    ids, lengths = prefixes
-    if lists:
-        ids = jnp.where(ids < 0, ids, (ids[..., None] == lists[0][:, None]).argmax(-1))
-    return ForcedPrefix(
-        scorer, special, ids, lengths, (openers[lists[0]] if lists else openers[None]).at[:, special.eos].set(True)
-    )
+def _force_prefixes(
+    scorer: Scorer, special: SpecialIds, prefixes: Prefixes, starts_word: Array, shortlists: Padded | None
+) -> Scorer:
+    if shortlists:
+        tokens = (prefixes.tokens[..., None] == shortlists[0][:, None]).argmax(-1)
+        starts_word = starts_word[shortlists[0]]
+    else:
+        tokens, starts_word = prefixes.tokens, starts_word[None]
+    may_follow_word = starts_word.at[:, special.eos].set(True)
+    return ForcedPrefix(scorer, special, tokens, prefixes.lengths, prefixes.ends_word, may_follow_word)
 
 
-def _team(model: Model | ModelEnsemble) -> ModelEnsemble:
-    return model if isinstance(model, ModelEnsemble) else ModelEnsemble([model])
+def _prepend(prompts: Array, prompt_lengths: Array, target: Padded) -> Padded:
+    """Returns each prompt followed by its target, in rows of twice the target's length."""
+    (tokens, lengths), ends = target, prompt_lengths[:, None]
+    positions = jnp.arange(2 * tokens.shape[1])
+    columns = jnp.where(positions < ends, positions, positions - ends + prompts.shape[1])
+    return jnp.take_along_axis(jnp.hstack([prompts, tokens]), columns, axis=1, mode="clip"), prompt_lengths + lengths
 
 
-def _batch(team: ModelEnsemble, source: Padded, others: Others) -> Batch:
-    extra = {name: _stream(others[name]) for name in team.models[0].config.other_inputs}
-    return Batch({SOURCE: _stream(source), **extra})
-
-
-def _prompt_lengths(config: ModelConfig, lengths: Array) -> Array | None:
-    """How much of each source the decoder reads before its target. A language model goes on before the end token."""
-    if config.prepend_input:
-        return lengths
-    return None if config.encoder_layers else jnp.maximum(lengths - 1, 0)
+def _batch(config: Config, source: Padded, streams: Mapping[str, Padded]) -> Batch:
+    return Batch({SOURCE: _stream(source), **{name: _stream(streams[name]) for name in config.model.other_inputs}})
 
 
 def _stream(padded: Padded) -> Stream:
