@@ -196,8 +196,8 @@ def signals_held() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        for number in caught:
-            signal.raise_signal(number)
+        for delayed in caught:
+            signal.raise_signal(delayed)
 
 
 @contextlib.contextmanager

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from nmt_jax.corpora import ReadOptions
-from nmt_jax.data.store import open_any
+from nmt_jax.corpora import CorpusSpec, ReadOptions
 from nmt_jax.errors import UserError
+from nmt_jax.preparation import open_corpus
 
 ROWS = [('Good, "very" good', "very positive"), ("Schön; nie wieder", "negative")]
 TAGGED = [("EU rejects #1", "B-ORG O O"), ("# Peter", "O B-PER")]
@@ -15,8 +15,9 @@ TAGGED = [("EU rejects #1", "B-ORG O O"), ("# Peter", "O B-PER")]
 def read(tmp_path, name, content, task, fields="", tokenizer=""):
     (tmp_path / name).write_bytes(content.encode())
     options = ReadOptions(task=task, fields=tuple(filter(None, fields.split(","))), tokenizer=tokenizer)
-    examples = [one for one in open_any(str(tmp_path / name), options) if one.fault or any(one.streams.values())]
-    return [one.drop_reason or (one.source, one.target) for one in examples]
+    corpus = open_corpus(CorpusSpec.parse(str(tmp_path / name), options))
+    examples = [example for example in corpus if example.fault or any(example.streams.values())]
+    return [example.drop_reason or (example.source, example.target) for example in examples]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_every_way_to_save_a_table_gives_its_rows(tmp_path, name, content, field
     assert read(tmp_path, name, content, "classification", fields) == ROWS
 
 
-def universal(number, word, tag):
+def conllu_line(number, word, tag):
     return "\t".join([number, word, "_", tag, *"______"]) + "\n"
 
 
@@ -62,14 +63,14 @@ def universal(number, word, tag):
             "# sent_id = 1\n# text = EU rejects #1\n"
             + "".join(
                 map(
-                    universal,
+                    conllu_line,
                     ["1-2", "1", "2", "3", "3.1"],
                     ["x", "EU", "rejects", "#1", "y"],
                     ["_", "B-ORG", "O", "O", "_"],
                 )
             )
             + "\n# sent_id = 2\n"
-            + "".join(map(universal, "12", ["#", "Peter"], ["O", "B-PER"])),
+            + "".join(map(conllu_line, "12", ["#", "Peter"], ["O", "B-PER"])),
             "",
         ),
         ("a.tsv", "words\ttags\nEU rejects #1\tB-ORG O O\n# Peter\tO B-PER\n", ""),
@@ -88,8 +89,8 @@ def test_every_layout_of_tags_gives_its_sentences(tmp_path, name, content, field
 
 def test_rows_that_do_not_fit_have_a_reason(tmp_path):
     table = "a,b,label\nx\ty,z,1\nx,,1\nx,y,z,1\nx,y\n"
-    found = read(tmp_path, "a.csv", table, "classification", "a,b,label")
-    assert found == [("x y\tz", "1"), "empty_side", "extra_cell", "empty_side"]
+    examples = read(tmp_path, "a.csv", table, "classification", "a,b,label")
+    assert examples == [("x y\tz", "1"), "empty_side", "extra_cell", "empty_side"]
     assert read(tmp_path, "a.txt", "a X\nb\n\nc Y\nd Y\n\ne f Z\n", "tagging") == [
         "missing_cell",
         ("c d", "Y Y"),
@@ -101,8 +102,8 @@ def test_rows_that_do_not_fit_have_a_reason(tmp_path):
 
 def test_a_tokenizer_splits_text_and_only_respells_lists(tmp_path):
     lines = '{"words": "Don\'t pay 3.50, Jo-Ann!你好", "tags": "a b c d e f g h"}\n{"words": ["A,"], "tags": ["a"]}'
-    found = read(tmp_path, "a.jsonl", lines, "tagging", tokenizer="lower_words")
-    assert [words for words, _ in found] == ["don't pay 3.50 , jo-ann ! 你 好", "a,"]
+    examples = read(tmp_path, "a.jsonl", lines, "tagging", tokenizer="lower_words")
+    assert [words for words, _ in examples] == ["don't pay 3.50 , jo-ann ! 你 好", "a,"]
 
 
 def test_commas_in_every_text_are_not_the_separator(tmp_path):

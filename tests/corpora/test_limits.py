@@ -10,8 +10,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs, sheets
-from nmt_jax.corpora.fields import read_records
+from nmt_jax import tasks
+from nmt_jax.corpora import CorpusSpec, read_pairs, read_records, sheets
 from nmt_jax.errors import UserError
 
 MEGABYTE = 2**20
@@ -23,11 +23,12 @@ def read(file):
 
 def refusal_and_peak(file, task=""):
     """The message, and the most bytes that Python held until then."""
-    options = ReadOptions(task=task)
+    spec = CorpusSpec.parse(str(file))
+    layout = tasks.get(task).record_layout if task else None
     tracemalloc.start()
     try:
         with pytest.raises(UserError) as refusal:
-            for _ in read_records(str(file), options) if task else read_pairs(CorpusSpec.parse(str(file), options)):
+            for _ in read_records(spec, layout) if layout else read_pairs(spec):
                 pass
         return str(refusal.value), tracemalloc.get_traced_memory()[1]
     finally:

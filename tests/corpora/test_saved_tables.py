@@ -15,9 +15,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nmt_jax import tasks
 from nmt_jax.cli.flags import as_flag
-from nmt_jax.corpora import CorpusSpec, ReadOptions, Record, read_languages, read_pairs, with_checked_labels
-from nmt_jax.corpora.fields import read_records
+from nmt_jax.corpora import (
+    CorpusSpec,
+    ReadOptions,
+    Record,
+    read_languages,
+    read_pairs,
+    read_records,
+    with_checked_labels,
+)
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError, spelling_arguments
 from nmt_jax.io import reading
@@ -35,7 +43,8 @@ def read(name, *languages, **options):
 
 
 def read_cells(name, task="classification", fields=()):
-    return [list(record.cells) for record in read_records(str(name), ReadOptions(task=task, fields=fields))]
+    spec = CorpusSpec.parse(str(name), ReadOptions(fields=fields))
+    return [list(record.cells) for record in read_records(spec, tasks.get(task).record_layout)]
 
 
 @pytest.fixture
