@@ -4,32 +4,98 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nmt_jax.api import TrainResult, train
+    from nmt_jax.api import TrainResult, prepare, register, train
+    from nmt_jax.config.keys import key
     from nmt_jax.config.loading import default_config
+    from nmt_jax.config.model import ModelConfig, TransformerConfig
     from nmt_jax.errors import UserError
-    from nmt_jax.inference.results import Translation
+    from nmt_jax.inference.request import Request, Translation
     from nmt_jax.inference.translator import Translator
-    from nmt_jax.problems import Problem, register
+    from nmt_jax.metrics.base import EvalSet, Metric
+    from nmt_jax.models.attention import Attention
+    from nmt_jax.models.base import DecoderOutput, Model, ModelSpec
+    from nmt_jax.models.ops import DropoutRng, dropout
+    from nmt_jax.models.transformer import Transformer
+    from nmt_jax.problems import Problem
+    from nmt_jax.records import Batch, Issue
+    from nmt_jax.runtime import configure_process
+    from nmt_jax.training.callback import Callback
+    from nmt_jax.training.loss import Loss, LossSums
+    from nmt_jax.training.prepare import PrepareResult
+    from nmt_jax.training.trainer import Trainer
 
-__all__ = ["Problem", "TrainResult", "Translation", "Translator", "UserError", "default_config", "register", "train"]
+__all__ = [
+    "Attention",
+    "Batch",
+    "Callback",
+    "DecoderOutput",
+    "DropoutRng",
+    "EvalSet",
+    "Issue",
+    "Loss",
+    "LossSums",
+    "Metric",
+    "Model",
+    "ModelConfig",
+    "ModelSpec",
+    "PrepareResult",
+    "Problem",
+    "Request",
+    "TrainResult",
+    "Trainer",
+    "Transformer",
+    "TransformerConfig",
+    "Translation",
+    "Translator",
+    "UserError",
+    "configure_process",
+    "default_config",
+    "dropout",
+    "key",
+    "prepare",
+    "register",
+    "train",
+]
 
-# Imported on first use, so that a command which needs no JAX starts at once.
-_HOMES = {
+# Each name is imported on first use, so that a command which needs no JAX starts at once.
+_MODULES = {
+    "Attention": "models.attention",
+    "Batch": "records",
+    "Callback": "training.callback",
+    "DecoderOutput": "models.base",
+    "DropoutRng": "models.ops",
+    "EvalSet": "metrics.base",
+    "Issue": "records",
+    "Loss": "training.loss",
+    "LossSums": "training.loss",
+    "Metric": "metrics.base",
+    "Model": "models.base",
+    "ModelConfig": "config.model",
+    "ModelSpec": "models.base",
+    "PrepareResult": "training.prepare",
     "Problem": "problems",
+    "Request": "inference.request",
     "TrainResult": "api",
-    "Translation": "inference.results",
+    "Trainer": "training.trainer",
+    "Transformer": "models.transformer",
+    "TransformerConfig": "config.model",
+    "Translation": "inference.request",
     "Translator": "inference.translator",
     "UserError": "errors",
+    "configure_process": "runtime",
     "default_config": "config.loading",
-    "register": "problems",
+    "dropout": "models.ops",
+    "key": "config.keys",
+    "prepare": "api",
+    "register": "api",
     "train": "api",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'nmt_jax' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"nmt_jax.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"nmt_jax.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

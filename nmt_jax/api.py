@@ -1,44 +1,46 @@
-"""Training from Python, and what it shares with the `train` and `config` commands."""
+"""The public functions that train and prepare, and the one that registers a user's own parts."""
 
-import contextlib
 import dataclasses
-import logging
+import inspect
 import os
-import re
+import sys
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
-from nmt_jax import problems
+from nmt_jax import metrics, problems
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.config.loading import load_settings, override, settings_from_values, split_variant, validate_settings
-from nmt_jax.config.redaction import without_secrets
-from nmt_jax.config.schema import Settings
-from nmt_jax.corpora import ReadOptions, is_translation_memory, split_direction, split_files, stated_languages
-from nmt_jax.data.cache_keys import is_published
+from nmt_jax.config.layers import Layers
+from nmt_jax.config.loading import load_settings, settings_from_values, validate_settings
+from nmt_jax.corpora import corpus_names
 from nmt_jax.errors import UserError
 from nmt_jax.io import downloads, logs, paths
 from nmt_jax.parallel import hosts
-from nmt_jax.problems.examples import direction_of
-from nmt_jax.text import languages
+from nmt_jax.training.callback import CALLBACKS, Callback
+from nmt_jax.training.config_layers import default_workdir, user_layers
 
 if TYPE_CHECKING:
     import ml_collections
 
-log = logging.getLogger(__name__)
+    from nmt_jax.training.prepare import PrepareResult
 
-Name = str | os.PathLike[str]
-_WORD_VECTOR_KEYS = ("init.vectors", "init.target_vectors", "init.fixed_vectors")
+T = TypeVar("T")
+PathLike: TypeAlias = str | os.PathLike[str]
+ConfigLike: TypeAlias = "PathLike | Mapping[str, Any] | ml_collections.ConfigDict | None"
+Corpora: TypeAlias = Any  # A CORPUS as on the command line, a list of those, or an iterable of pairs of texts.
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainResult:
+    """What a run has come to."""
+
     workdir: str  # `Translator(workdir)` opens the best model.
     steps: int
     best_step: int
     dev_scores: Mapping[str, float]  # Of the best model, by each of `train.metrics`.
     dev_loss: float
+    # The records of metrics.jsonl, from the run's first step. With several hosts, only the primary one has them.
+    history: Sequence[Mapping[str, Any]] = dataclasses.field(default=(), repr=False, compare=False)
 
     @property
     def dev_bleu(self) -> float | None:
@@ -46,136 +48,163 @@ class TrainResult:
 
 
 def train(
-    config: "Name | Mapping[str, Any] | ml_collections.ConfigDict | None" = None,
+    config: ConfigLike = None,
     *,
-    train: Name | Sequence[Name] | None = None,
-    dev: Name | Sequence[Name] | None = None,
+    train: Corpora = None,
+    dev: Corpora = None,
+    test: Corpora = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
-    workdir: Name | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    encoding: str | None = None,
+    workdir: PathLike | None = None,
     overwrite: bool = False,
-    init: Name | None = None,
+    init: PathLike | None = None,
     prefix: str | None = None,
+    devices: str | int | Sequence[str | int] | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
 ) -> TrainResult:
-    """Trains a model as `nmt-jax train` does, or goes on with the run in `workdir`.
+    """Trains a model as `nmt-jax train` does, or resumes the run in `workdir`.
 
-    `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train` and `dev` are a
-    corpus or a list of them, each written as on the command line: `"a.en,a.de"`. `init` is a model to fine-tune.
+    `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train`, `dev` and `test` are
+    each a corpus such as `"a.en,a.de"`, a list of corpora, or a list of pairs such as `[("Hello", "Hallo"), ...]`.
+    `init` is a model to fine-tune. `callbacks` run after the built-in ones.
     """
     started = time.monotonic()
-    name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
-    values: Any = {} if name or config is None else config
+    callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [cast(Callback, callbacks)]
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise UserError(f"callbacks has {callback!r:.80}. Give instances of subclasses of nmt_jax.Callback.")
+    with downloads.same_versions():
+        arguments = argument_settings(
+            train, dev, test, source_lang, target_lang, columns, encoding, init, prefix, devices
+        )
+        layers = _layers_of_call(config, arguments)
+        config_name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
+        workdir = os.fspath(workdir or default_workdir(config_name, layers.partial()))
+
+        from nmt_jax import runtime
+
+        runtime.warn_if_not_configured()
+        hosts.prepare_joined_hosts()
+        return train_from_layers(layers, workdir, overwrite=overwrite, started=started, callbacks=callbacks)
+
+
+def train_from_layers(
+    layers: Layers, workdir: str, *, overwrite: bool, started: float, callbacks: Sequence[Callback] = ()
+) -> TrainResult:
+    """Trains for a caller that has built the config's layers, and has joined the hosts if there are several.
+
+    `train.minutes` counts from `started`, on the monotonic clock.
+    """
+    with logs.preserve_root_logger():
+        from nmt_jax.training.loggers import read_records
+        from nmt_jax.training.run import run_training
+
+        run_folder = Workdir(workdir)
+        progress = run_training(layers, run_folder, overwrite=overwrite, started=started, callbacks=callbacks)
+    history = read_records(run_folder.metrics) if hosts.is_primary() else []
+    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss, history)
+
+
+def prepare(
+    config: ConfigLike = None,
+    *,
+    output: PathLike,
+    train: Corpora = None,
+    dev: Corpora = None,
+    test: Corpora = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+    init: PathLike | None = None,
+    prefix: str | None = None,
+) -> "PrepareResult":
+    """Writes the vocabulary and token shards of a corpus to the folder `output`, as `nmt-jax prepare` does.
+
+    The arguments are those of `train`, which takes that folder as a corpus.
+    """
+    with downloads.same_versions(), logs.preserve_root_logger():
+        arguments = argument_settings(train, dev, test, source_lang, target_lang, columns, encoding, init, prefix)
+        layers = _layers_of_call(config, arguments)
+
+        from nmt_jax.training.prepare import write_prepared
+
+        return write_prepared(layers, paths.path(output), overwrite)
+
+
+def register(part: T) -> T:
+    """Makes a part of your own known by its name, in place of any earlier one of yours, and returns it.
+
+    It takes a `Problem` or a `Metric`, or a subclass of `Model`, `Loss` or `Callback`, for which it is a decorator.
+    """
+    if isinstance(part, problems.Problem):
+        caller_file = sys._getframe(1).f_code.co_filename  # `inspect.stack` would look up the source of every frame.
+        return cast(T, problems.register(part, caller_file))
+    if isinstance(part, metrics.Metric):
+        metrics.register(part)
+    elif not (isinstance(part, type) and _register_class(part)):
+        raise UserError(
+            f"register takes a Problem, a Metric, or a subclass of Model, Loss or Callback, and not {part!r:.80}."
+        )
+    return part
+
+
+def _register_class(part: type) -> bool:
+    """Registers a callback, a loss or an architecture. Returns False if `part` is none of them."""
+    name: Any = getattr(part, "name", None)
+    if issubclass(part, Callback):  # First, because the other two import JAX.
+        CALLBACKS.add(name, part)
+        return True
+
+    from nmt_jax.models.base import Model
+    from nmt_jax.models.registry import register_architecture
+    from nmt_jax.training.loss import LOSSES, Loss
+
+    if issubclass(part, Loss):
+        if inspect.isabstract(part):
+            raise UserError(f"The loss {part.__name__} has no method token_loss. See docs/extending.md.")
+        LOSSES.add(name, part)
+    elif issubclass(part, Model):
+        register_architecture(part)
+    return issubclass(part, Loss | Model)
+
+
+def argument_settings(
+    train: Corpora = None,
+    dev: Corpora = None,
+    test: Corpora = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    encoding: str | None = None,
+    init: PathLike | None = None,
+    prefix: str | None = None,
+    devices: str | int | Sequence[str | int] | None = None,
+) -> dict[str, Any]:
+    """Returns the config keys that these arguments of `train`, and the flags of the same names, stand for."""
+    data = {
+        "train": corpus_names(train, "train") or None,
+        "dev": corpus_names(dev, "dev") or None,
+        "exclude": corpus_names(test, "test") or None,
+        "source_lang": source_lang,
+        "target_lang": target_lang,
+        "columns": columns,
+        "encoding": encoding or None,
+        "prefix": prefix,
+    }
+    parent = os.fspath(init) if isinstance(init, os.PathLike) else init
+    return validate_settings({"data": data, "init.model": parent, "mesh.devices": None if devices == () else devices})
+
+
+def _layers_of_call(config: ConfigLike, arguments: Mapping[str, Any]) -> Layers:
+    """Returns the layers of a Python call. A `config` that is no file ranks with the other arguments."""
+    if isinstance(config, str | os.PathLike):
+        return user_layers(load_settings(os.fspath(config)), arguments)
+    values: Any = {} if config is None else config
     values = values.to_dict() if hasattr(values, "to_dict") else values
     if not isinstance(values, Mapping):
         raise UserError(f"config is {config!r:.80}. Give a file, a shipped name, a dict or a ConfigDict.")
-    overrides = settings_from_values(values)
-    data = data_settings(_corpora(train), _corpora(dev), source_lang, target_lang)
-    parent = validate_settings(
-        {"init.model": os.fspath(init) if isinstance(init, os.PathLike) else init, "data.prefix": prefix}
-    )
-    with downloads.same_versions():
-        settings = gather(name, {**overrides, **data, **parent})
-        from nmt_jax import runtime
-
-        runtime.configure_process(settings.get("mesh.devices", ()))
-        hosts.initialize()
-        return train_with(settings, os.fspath(workdir or default_workdir(name, settings)), overwrite, started)
-
-
-def _corpora(given: Any) -> list[str]:
-    names = given if isinstance(given, list | tuple) else [given] if given else []
-    for name in names:
-        if not isinstance(name, str | os.PathLike):
-            raise UserError(f'{name!r:.80} names no corpus. Give one file, or two in one string: "a.en,a.de".')
-    return [os.fspath(name) for name in names]
-
-
-def train_with(settings: Settings, workdir: str, overwrite: bool, started: float) -> TrainResult:
-    """The caller has prepared the runtime and joined the hosts, if there are any to join."""
-    with logs.preserve_root_logger():
-        from nmt_jax.training.run import run
-
-        progress = run(settings, Workdir(workdir), overwrite, started)
-    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
-
-
-def data_settings(train: list[str], dev: list[str], source_lang: str | None, target_lang: str | None) -> dict[str, Any]:
-    return validate_settings(
-        {"data": {"train": train or None, "dev": dev or None, "source_lang": source_lang, "target_lang": target_lang}}
-    )
-
-
-def gather(config: str | None, overrides: Settings) -> dict[str, Any]:
-    """The settings of a config under `overrides`. Corpora named like `a.en,a.de` state the languages."""
-    settings, overrides = without_secrets(load_settings(config) if config else {}), without_secrets(overrides)
-    if overrides.get("init.model"):  # The parent brings its own embeddings.
-        settings = {key: value for key, value in settings.items() if key not in _WORD_VECTOR_KEYS}
-    if "data.train" in overrides:  # What the config would fetch belongs to its own corpus.
-        settings.pop("data.directions", None)
-        for name in {"data.dev", "data.exclude"} & settings.keys():
-            if own := tuple(corpus for corpus in settings.pop(name) if not is_published(corpus)):
-                settings[name] = own
-    settings = override(settings, overrides)
-    settings = override(problems.settings_of(settings), settings)
-    if settings.get("data.task", "translation") == "translation":
-        settings |= _languages(settings, overrides if "data.train" in overrides else settings)
-        if memories := list(filter(is_translation_memory, settings.get("data.train", ()))):
-            settings = {"data.memory": True, "data.placeholders": True, **settings}
-            settings |= _languages_within(memories[0], {**settings, **overrides})
-    return {**settings, **overrides}
-
-
-def _languages_within(memory: str, settings: Settings) -> dict[str, str]:
-    """Those that `settings` lack. A run can go on without its corpora, so a fault is left for their reader."""
-    keys = ("data.source_lang", "data.target_lang")
-    given = [settings.get(key, "") for key in keys]
-    if not (all(given) or settings.get("data.directions")):
-        with contextlib.suppress(UserError):
-            found = stated_languages(memory, ReadOptions(given[0], given[1], settings.get("data.encoding", "utf-8")))
-            return {key: code for key, code, known in zip(keys, found, given, strict=True) if code and not known}
-    return {}
-
-
-def _languages(settings: Settings, stated: Settings) -> dict[str, Any]:
-    """Corpora in several directions make a multilingual model, unless `stated` names both languages."""
-    corpora, keys = settings.get("data.train", ()), ("data.source_lang", "data.target_lang")
-    pairs = [problems.languages_of(corpus) for corpus in corpora]
-    directions = sorted({direction_of(pair) for pair in pairs if pair})
-    if len(directions) > 1 and not all(map(stated.get, keys)):
-        sides = [set(codes) for codes in zip(*(direction.split(":") for direction in directions), strict=True)]
-        for key, codes in zip(keys, sides, strict=True):
-            if stated.get(key) and codes != {languages.standardize(stated[key])}:
-                raise UserError(
-                    f"{key} is {stated[key]}, but the corpora are for {', '.join(directions)}. Leave it out for a "
-                    "multilingual model, or give both --source_lang and --target_lang to read them as one direction."
-                )
-        log.info("The model is multilingual: %s.", ", ".join(directions))
-        shared = {key: codes.pop() if len(codes) == 1 else "" for key, codes in zip(keys, sides, strict=True)}
-        return {**shared, "data.directions": tuple(directions)}
-    _check_one_direction([*corpora, *settings.get("data.dev", ())])
-    renamed = stated is not settings or not any(map(settings.get, keys))
-    return dict(zip(keys, pairs[0], strict=True)) if pairs and pairs[0] and renamed else {}
-
-
-def _check_one_direction(corpora: Sequence[str]) -> None:
-    named = [(corpus, sides) for corpus in corpora if (sides := problems.languages_of(corpus))]
-    for corpus, sides in named[1:]:
-        if not all(map(languages.same, sides, named[0][1])):
-            log.warning(
-                "%s is named for %s to %s, but this run has one direction, so it is taken for %s to %s as %s is.",
-                *(corpus, *sides, *named[0][1], named[0][0]),
-            )
-
-
-def default_workdir(config: str | None, settings: Settings) -> str:
-    """`runs/NAME`, after the config, the problem or else the first corpus."""
-    if config:
-        file, variant = split_variant(config)
-        return str(PurePath("runs", "-".join(filter(None, [PurePath(file).stem, variant]))))
-    corpus = split_files(split_direction((*settings.get("data.train", ()), "")[0])[1])[0][0]
-    corpus = re.split("[:/]", corpus)[1] if corpus.startswith(("tfds:", problems.PREFIX)) else corpus
-    if corpus == settings.get("problem.name") and "init.model" not in settings:
-        return str(PurePath("runs", corpus))
-    pair = [settings.get("data.source_lang"), settings.get("data.target_lang")]
-    parent = PurePath(settings.get("init.model", "").removeprefix("hf:")).name
-    return str(PurePath("runs", "-".join(filter(None, [paths.plain_name(corpus).stem, *pair, parent[:40]])) or "run"))
+    return user_layers(None, {**settings_from_values(values), **arguments})

@@ -85,6 +85,7 @@ def out_of_memory(remedy: str) -> Iterator[None]:
 
 
 def first_cause(error: BaseException) -> BaseException:
+    """Returns the exception with which the chain that led to `error` began."""
     earlier = error.__cause__ or error.__context__
     return first_cause(earlier) if earlier else error
 
@@ -95,8 +96,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
-def check_format(what: object, found: object, known: int) -> None:
-    if isinstance(found, int) and found > known:
-        raise NewerFormat(f"{what} has format version {found}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
-    if found != known:
-        raise UserError(f"{what} has format version {found!r}, which no release has written. Restore it from a copy.")
+def check_format(what: object, version: object, known: int) -> None:
+    """Raises UserError unless the stored thing `what` has the format version that this release reads."""
+    if isinstance(version, int) and version > known:
+        raise NewerFormat(f"{what} has format version {version}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
+    if version != known:
+        raise UserError(f"{what} has format version {version!r}, which no release has written. Restore it from a copy.")

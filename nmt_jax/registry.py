@@ -42,6 +42,9 @@ class Registry(Generic[T]):
         self.require(name)
         return self._entries[name]
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
+
     def __contains__(self, name: object) -> bool:
         return name in self._entries
 

@@ -21,6 +21,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def configured_process():
+    """Gives the tests that run in this process the compilation cache that the commands have."""
+    import nmt_jax
+
+    nmt_jax.configure_process()
+
+
 @pytest.fixture(scope="session")
 def task(tmp_path_factory):
     """A folder with the generated task's train, dev and test files."""
@@ -50,9 +58,9 @@ def cli(capsys, caplog):
     def run(*arguments, status=0):
         caplog.clear()
         with caplog.at_level("INFO", "nmt_jax"):
-            found = main([str(argument) for argument in arguments])
+            exit_status = main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
-        assert found == status, err
+        assert exit_status == status, err
         return helpers.Output(out, "\n".join([*caplog.messages, err]))
 
     return run

@@ -80,9 +80,9 @@ def metrics(workdir):
 
 
 def process(*arguments, text="", status=0, command=COMMAND, **options):
-    done = subprocess.run([*command, *map(str, arguments)], input=text.encode(), capture_output=True, **options)
-    assert done.returncode == status, done.stderr.decode()
-    return Output(done.stdout.decode(), done.stderr.decode())
+    finished = subprocess.run([*command, *map(str, arguments)], input=text.encode(), capture_output=True, **options)
+    assert finished.returncode == status, finished.stderr.decode()
+    return Output(finished.stdout.decode(), finished.stderr.decode())
 
 
 def shared(name):
@@ -97,7 +97,7 @@ def flags_of(settings):
 
 
 @contextlib.contextmanager
-def hosts(*arguments, folder, environment=None, own=lambda host: ()):
+def hosts(*arguments, folder, environment=None, flags_of_host=lambda host: ()):
     """Two processes on loopback, each with one device, and with its output in `folder`/N.out and N.err."""
     port, children = portpicker.pick_unused_port(), []
     joining = [f"--coordinator_address=127.0.0.1:{port}", "--num_processes=2"]
@@ -105,7 +105,7 @@ def hosts(*arguments, folder, environment=None, own=lambda host: ()):
     environment["JAX_COORDINATOR_BIND_ADDRESS"] = f"127.0.0.1:{port}"
     try:
         for host in range(2):
-            command = [*COMMAND, *map(str, [*arguments, *own(host)]), *joining, f"--process_id={host}"]
+            command = [*COMMAND, *map(str, [*arguments, *flags_of_host(host)]), *joining, f"--process_id={host}"]
             with (folder / f"{host}.out").open("wb") as out, (folder / f"{host}.err").open("wb") as err:
                 children.append(subprocess.Popen(command, stdout=out, stderr=err, env=environment))
         yield children
@@ -117,9 +117,9 @@ def hosts(*arguments, folder, environment=None, own=lambda host: ()):
 
 def finish(children, folder, status=0):
     """The output of each host. The time limit only turns a hang into a failure."""
-    found = [child.wait(timeout=400) for child in children]
+    statuses = [child.wait(timeout=400) for child in children]
     outputs = [Output(*((folder / f"{host}.{kind}").read_text("utf-8") for kind in ("out", "err"))) for host in (0, 1)]
-    assert found == [status, status], outputs
+    assert statuses == [status, status], outputs
     return outputs
 
 

@@ -1,3 +1,5 @@
+import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -12,9 +14,26 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_every_public_name_is_there_and_documented():
-    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    page = (ROOT / "docs/python.md").read_text("utf-8")
     for name in nmt_jax.__all__:
-        assert getattr(nmt_jax, name).__name__ in page
+        assert getattr(nmt_jax, name)
+        assert re.search(rf"[`.]{name}\b", page), name
+
+
+def test_no_message_below_the_commands_names_a_flag():
+    """`errors.argument` spells an argument as the caller did. A key's description is for docs/config.md."""
+    flags = set(
+        re.findall(r'"(--[a-z_]+)"', "".join(file.read_text("utf-8") for file in ROOT.glob("nmt_jax/cli/*.py")))
+    )
+    offenders = []
+    for file in ROOT.glob("nmt_jax/**/*.py"):
+        name = file.relative_to(ROOT / "nmt_jax").as_posix()
+        if not name.startswith(("cli/", "main.py", "config/schema.py", "errors.py")):
+            for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+                text = node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+                offenders += [f"{name}:{node.lineno} {flag}" for flag in flags & set(re.findall(r"--[a-z_]+", text))]
+    assert "--workdir" in flags
+    assert offenders == []
 
 
 @pytest.mark.parametrize("setup", ["", "logging.basicConfig(); "])

@@ -34,7 +34,7 @@ def check_files(folder: epath.Path) -> None:
 
 
 def read_record(folder: epath.Path) -> dict[str, Any]:
-    """Orbax's record of a checkpoint, with ours under `custom_metadata`."""
+    """Returns Orbax's record of a checkpoint, with ours under `custom_metadata`."""
     return _read_json(folder, RECORD, "item_handlers", "custom_metadata")
 
 

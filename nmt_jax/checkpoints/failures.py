@@ -28,7 +28,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def load_failure(folder: epath.Path, error: BaseException) -> UserError:
-    """launch/tpu.sh looks for the sentence "No checkpoint was changed", and then keeps the TPU."""
+    """Returns the error for a failed load. launch/tpu.sh keeps the TPU when it sees "No checkpoint was changed"."""
     kind, cause, remedy = _explain(folder, error)
     return kind(f"{folder} could not be loaded ({cause}). No checkpoint was changed. {remedy}")
 
@@ -40,7 +40,7 @@ def save_failure(folder: epath.Path, error: BaseException) -> UserError:
 
 @contextlib.contextmanager
 def without_error_logs() -> Iterator[None]:
-    """Orbax and its libraries log a failure, with tracebacks, several times before they raise it."""
+    """Silences Orbax and its libraries, which log a failure with tracebacks several times before they raise it."""
 
     def is_below_error(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
@@ -53,7 +53,7 @@ def without_error_logs() -> Iterator[None]:
 
 
 def _explain(folder: epath.Path, error: BaseException) -> tuple[type[UserError], str, str]:
-    """The kind of error to raise, the cause in brief, and the remedy."""
+    """Returns the kind of error to raise, the cause in brief, and the remedy."""
     chain, description = list(_chain(error)), _describe(error)
     root = chain[-1]
     cause = f"{type(root).__name__}: {' '.join(str(root).split())}".removesuffix(": ")[:300]
@@ -79,7 +79,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """`error`, and then each error that led to it."""
+    """Yields `error`, and then each error that led to it."""
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__

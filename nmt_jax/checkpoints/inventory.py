@@ -1,4 +1,4 @@
-"""Which files of a model folder or an export are ours. Only those are replaced, and none by a stray `--output`."""
+"""Which files of a model folder or an export are ours. Only those are replaced, and none by a stray output file."""
 
 import re
 
@@ -19,7 +19,7 @@ _FILES_OF_FORMAT = {
 
 
 def format_of(folder: epath.Path) -> str | None:
-    """`model`, `jax` or `ctranslate2`, or None if nmt-jax has written no model to `folder`."""
+    """Returns `model`, `jax` or `ctranslate2`, or None if nmt-jax has written no model to `folder`."""
     if not reading.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab"):
         return None
     if (folder / CTRANSLATE2_MANIFEST).exists():
@@ -28,14 +28,14 @@ def format_of(folder: epath.Path) -> str | None:
 
 
 def is_export(folder: epath.Path) -> bool:
-    """Whether `export` wrote `folder`. Release 0.1.0 did not mark an export in the `model` format as one."""
+    """Returns whether `export` wrote `folder`. Release 0.1.0 did not mark an export in the `model` format as one."""
     is_marked = reading.is_json_with(folder / model_folder.MANIFEST, EXPORTED_FROM)
     return is_marked or format_of(folder) in ("jax", "ctranslate2")
 
 
 def model_files(folder: epath.Path) -> list[str]:
-    """The names of the files that make up the model or export in `folder`."""
-    if not (form := format_of(folder)):
+    """Returns the names of the files that make up the model or export in `folder`."""
+    if not (export_format := format_of(folder)):
         return []
-    names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[form], entry.name))
+    names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[export_format], entry.name))
     return [model_folder.MANIFEST, model_folder.VOCAB, *names]

@@ -10,7 +10,7 @@ from nmt_jax.checkpoints import damage, failures
 from nmt_jax.checkpoints.checksums import checksum
 from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.errors import UserError, check_format
+from nmt_jax.errors import UserError, argument, check_format
 from nmt_jax.parallel import hosts
 
 T = TypeVar("T")
@@ -19,24 +19,27 @@ CHECKPOINT_FORMAT_VERSION = 1
 
 
 def checkpoint_metadata(workdir: Workdir, step: int) -> dict[str, Any]:
-    """The checksums and the progress that are saved beside the arrays."""
+    """Returns the checksums and the progress that are saved beside the arrays."""
     folder = workdir.checkpoint(step)
-    about = damage.read_record(folder)["custom_metadata"]
-    if "format_version" not in about:
+    metadata = damage.read_record(folder)["custom_metadata"]
+    if "format_version" not in metadata:
         raise DamagedCheckpoint(folder, "it states no format version")
-    check_format(folder, about["format_version"], CHECKPOINT_FORMAT_VERSION)
-    return about
+    check_format(folder, metadata["format_version"], CHECKPOINT_FORMAT_VERSION)
+    return metadata
 
 
-def read_checkpoint(workdir: Workdir, step: int, like: dict[str, Any]) -> dict[str, Any]:
-    """Each host reads by itself, so that one which meets a damaged file does not leave the others waiting."""
+def read_checkpoint(workdir: Workdir, step: int, abstract: dict[str, Any]) -> dict[str, Any]:
+    """Reads the pytrees that `abstract` names. Each host reads alone, so one that meets damage leaves none waiting."""
     import orbax.checkpoint.experimental.v1 as ocp
 
-    alone = ocp.Context()
+    this_host_only = ocp.Context()
     # Orbax's barriers know a host by its id at the coordinator, as `hosts.index` does.
-    alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = hosts.index(), {hosts.index()}
-    with alone:
-        return ocp.load_checkpointables(workdir.checkpoint(step), like)
+    this_host_only.multiprocessing.primary_host, this_host_only.multiprocessing.active_processes = (
+        hosts.index(),
+        {hosts.index()},
+    )
+    with this_host_only:
+        return ocp.load_checkpointables(workdir.checkpoint(step), abstract)
 
 
 def load_or_diagnose(workdir: Workdir, step: int, load: Callable[[], T]) -> T:
@@ -64,7 +67,7 @@ def _diagnose(folder: epath.Path, failure: Exception) -> Exception:
 
 
 def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
-    """The trained weights that were validated at `step`."""
+    """Returns the EMA weights that were validated at `step`."""
     import orbax.checkpoint.experimental.v1 as ocp
 
     if step not in workdir.steps():
@@ -74,8 +77,8 @@ def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
     def load() -> dict[str, np.ndarray]:
         expected = checkpoint_metadata(workdir, step).get("checksums", {}).get("average")
         stored = ocp.checkpointables_metadata(folder).metadata["average"]
-        like = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
-        weights = read_checkpoint(workdir, step, {"average": like})["average"]
+        abstract = {name: np.empty(array.shape, np.float32) for name, array in stored.items()}
+        weights = read_checkpoint(workdir, step, {"average": abstract})["average"]
         if checksum([weights[name] for name in sorted(weights)]) != expected:
             raise DamagedCheckpoint(folder, "its checksum is wrong")
         return weights
@@ -83,4 +86,4 @@ def weights_at(workdir: Workdir, step: int) -> dict[str, np.ndarray]:
     try:
         return load_or_diagnose(workdir, step, load)
     except DamagedCheckpoint as error:
-        raise UserError(f"{error} Choose another --step.") from None
+        raise UserError(f"{error} Choose another {argument('step')}.") from None

@@ -13,12 +13,13 @@ import numpy as np
 from etils import epath
 
 from nmt_jax.checkpoints import inventory, model_folder
-from nmt_jax.config.schema import METRICS
-from nmt_jax.errors import UserError
+from nmt_jax.config.schema import TrainConfig
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io import folders, paths, reading, writing
+from nmt_jax.metrics import METRICS
 from nmt_jax.parallel import hosts
 
-_WHOLE = "commit_success.txt"
+COMMIT_MARKER = "commit_success.txt"  # A bucket cannot rename, so there Orbax marks a whole checkpoint with this file.
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
 
 
@@ -52,79 +53,83 @@ class Workdir:
         self.superseded = self.path / ".nmt-jax-superseded"  # Exists while an overwritten run is being removed.
 
     def staging(self) -> "Workdir":
-        """Where a run that overwrites this one is set up."""
+        """Returns where a run that overwrites this one is set up."""
         return Workdir(self.path / ".nmt-jax-staged-run")
 
     def models(self) -> list[epath.Path]:
-        """The folder of the best model by each metric. Anything else in `best` is the user's."""
-        by_metric = (entry for entry in folders.entries_of(self.best) if entry.name in METRICS)
+        """Returns the folder of the best model by each metric. Anything else in `best` is the user's."""
+        by_metric = (entry for entry in folders.entries_of(self.best) if self._is_metric(entry.name))
         return [self.model, *sorted(folder for folder in by_metric if not inventory.is_export(folder))]
 
     def owns(self, file: epath.Path) -> bool:
-        """Whether `file` is, or is within, a place that a run here writes to."""
-        file = writing.destination(file)
-        models = self.model, self.start, *(self.best / metric for metric in METRICS)
+        """Returns whether `file` is, or is within, a place that a run here writes to."""
+        file, best = writing.destination(file), writing.destination(self.best)
+        metrics = {*METRICS, *(path.name for path in (file, file.parent) if path.parent == best)}
+        models = self.model, self.start, *(self.best / name for name in metrics if self._is_metric(name))
         if any(file.parent == writing.destination(folder) for folder in models):
             return file.name in _MODEL_FILES
-        places = self.config, self.data, *self._records(), self.test, self.log, self.lock
+        files = self.config, self.data, *self._logs(), self.test, self.log, self.lock
         trees = self.checkpoints, self.prepared, self.tensorboard, self.staging().path
-        return file in map(writing.destination, (*places, *models, self.best)) or any(
+        return file in map(writing.destination, (*files, *models, self.best)) or any(
             file.is_relative_to(writing.destination(tree)) for tree in trees
         )
 
     def holds_run(self) -> bool:
+        """Returns whether a run has been set up here."""
         return self._is_ours() and self.config.exists()
 
     def check_usable(self) -> None:
         """Refuses a place that cannot be written, and one where a run would replace files that are not a run's."""
-        writing.check_writable(self.path, "--workdir")
+        writing.check_writable(self.path, "workdir")
         if self._is_ours():
             return
         if inventory.format_of(self.path) or run_that_owns(self.path):
-            raise UserError(f"{self.path} is a model, or a part of another run. Give another --workdir.")
+            raise UserError(f"{self.path} is a model, or a part of another run. Give another {argument('workdir')}.")
         subfolders = self.checkpoints, self.model, self.best, self.start, self.tensorboard, self.prepared
-        for entry in (self.config, *subfolders, *self._records(), self.test, self.data):
+        for entry in (self.config, *subfolders, *self._logs(), self.test, self.data):
             if not folders.is_vacant(entry):
                 raise UserError(
                     f"{self.path} is not the workdir of a run, and a run would replace its {entry.name}. "
-                    "Give another --workdir."
+                    f"Give another {argument('workdir')}."
                 )
 
     def check_shared(self) -> None:
-        """Every host calls it. The lead leaves a file with a new name, which the others must come to see."""
+        """Raises UserError unless all hosts come to see a new file of the primary host's. Every host calls it."""
 
-        def leave() -> str:
+        def write_marker() -> str:
             (self.prepared / (name := f".shared-{uuid.uuid4()}")).write_bytes(b"")
             return name
 
-        def look() -> None:
+        def wait_for_marker() -> None:
             deadline = time.monotonic() + _SHARING_SECONDS
-            while not mark.exists():
+            while not marker.exists():
                 if time.monotonic() > deadline:
                     raise UserError(f"{self.path} is not shared by all hosts. Give a bucket, or a disk that all share.")
                 time.sleep(0.5)
 
         if hosts.count() > 1:
-            mark = self.prepared / hosts.from_primary(leave)
+            marker = self.prepared / hosts.from_primary(write_marker)
             try:
-                hosts.on_each_host(look)
+                hosts.on_each_host(wait_for_marker)
             finally:
                 if hosts.is_primary():
-                    mark.unlink()
+                    marker.unlink()
 
     def steps(self) -> list[int]:
-        """The steps that have a whole checkpoint. In a bucket, which cannot rename, Orbax marks those with a file."""
+        """Returns the steps that have a whole checkpoint."""
         entries = folders.entries_of(self.checkpoints)
         numbered = (entry for entry in entries if entry.name.isdecimal())
         return sorted(
-            int(entry.name) for entry in numbered if not self.in_bucket or entry / _WHOLE in folders.entries_of(entry)
+            int(entry.name)
+            for entry in numbered
+            if not self.in_bucket or entry / COMMIT_MARKER in folders.entries_of(entry)
         )
 
     def checkpoint(self, step: int) -> epath.Path:
         return paths.absolute(self.checkpoints / str(step))
 
-    def remembered(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        """Keeps a plan of packing, which takes many seconds to find for a large corpus. The archive has checksums."""
+    def cached_packing(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Returns a plan of packing, which `make` takes many seconds to find for a large corpus, and keeps it."""
         file = self.packing / f"{name}.npz"
         with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
             return list(np.load(io.BytesIO(file.read_bytes())).values())
@@ -136,7 +141,7 @@ class Workdir:
 
     def clear(self) -> None:
         """Removes what a run has written, and no other file. Its data and log stay for the next run."""
-        files = [self.config, *self._records(), self.test]
+        files = [self.config, *self._logs(), self.test]
         files += [folder / name for folder in (*self.models(), self.start) for name in _MODEL_FILES]
         files += [self.packing / name for name in folders.files_in(self.packing) if name.endswith(".npz")]
         files += [self.tensorboard / name for name in folders.files_in(self.tensorboard) if _EVENTS.fullmatch(name)]
@@ -149,11 +154,19 @@ class Workdir:
                 entry.rmtree()
         self.superseded.unlink(missing_ok=True)
 
-    def _records(self) -> tuple[epath.Path, ...]:
+    def _logs(self) -> tuple[epath.Path, ...]:
         return self.metrics, self.samples, self.report
 
+    def _is_metric(self, name: str) -> bool:
+        """Returns whether `name` is a known metric, or one of this run's that is not registered now."""
+        if name in METRICS:
+            return True
+        with contextlib.suppress(UserError, OSError, KeyError, TypeError):
+            return name in TrainConfig(metrics=reading.read_json(self.config)["train"]["metrics"]).metric_names
+        return False
+
     def _is_ours(self) -> bool:
-        """data.json marks the folder as a run's, so it is written first. A prepared folder has one too."""
+        """Returns whether the folder is marked as a run's, by its data.json. Prepared data has that file too."""
         marked = reading.is_json_with(self.data, "format_version", "fingerprint")
         marked = marked or (
             bool(folders.entries_of(self.prepared)) and reading.is_json_with(self.config, "limits_asked")
@@ -162,7 +175,7 @@ class Workdir:
 
 
 def run_that_owns(file: epath.Path) -> Workdir | None:
-    """The run that writes to `file`, which may be a folder and need not exist."""
+    """Returns the run that writes to `file`, which may be a folder and need not exist."""
     if paths.in_bucket(file):
         nearby = file.parents[: min(_DEEPEST_FILE, len(file.parts) - 3)]  # The first three parts name the bucket.
     else:  # A link may lead into a run's folder, or out of it.

@@ -15,25 +15,28 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    given = train.settings(flags)
+    layers = train.layers_of(flags)
+    from nmt_jax import runtime
     from nmt_jax.training import compile_report, topologies
 
-    needs = compile_report.measure(compile_report.config_without_data(given), topologies.devices(flags.topology))
+    runtime.configure_for_tpu_compiler()
+    config = compile_report.config_without_data(layers)
+    report = compile_report.measure(config, topologies.devices(flags.topology))
     if flags.json:
-        print(json_line({"topology": flags.topology, **dataclasses.asdict(needs)}))
+        print(json_line({"topology": flags.topology, **dataclasses.asdict(report)}))
         return
-    source, target = needs.row_lengths
-    parts = f"train step {_gib(needs.step_bytes)}, search {_gib(needs.search_bytes)}"
+    source, target = report.row_lengths
+    parts = f"train step {_gib(report.step_bytes)}, search {_gib(report.search_bytes)}"
     lines = {
         "topology": flags.topology,
-        "mesh": ", ".join(f"{axis} {size}" for axis, size in needs.mesh.items()),
-        "model": f"{needs.weights:,} weights, {needs.dtype}",
-        "batch": f"{needs.rows} rows of {source}+{target} tokens, {needs.padding_rows} more of padding",
-        "flops_per_step": f"{needs.flops_per_step:.3g}",
-        "bytes_per_device": f"{_gib(needs.bytes_per_device)} of {_gib(needs.device_bytes)} ({parts})",
-        "fits": "yes" if needs.fits else "no",
+        "mesh": ", ".join(f"{axis} {size}" for axis, size in report.mesh.items()),
+        "model": f"{report.weights:,} weights, {report.dtype}",
+        "batch": f"{report.rows} rows of {source}+{target} tokens, {report.padding_rows} more of padding",
+        "flops_per_step": f"{report.flops_per_step:.3g}",
+        "bytes_per_device": f"{_gib(report.bytes_per_device)} of {_gib(report.device_bytes)} ({parts})",
+        "fits": "yes" if report.fits else "no",
     }
-    print(*(f"{name:<17} {value}" for name, value in lines.items()), *needs.advice, sep="\n")
+    print(*(f"{name:<17} {value}" for name, value in lines.items()), *report.advice, sep="\n")
 
 
 def _gib(count: int | None) -> str:

@@ -9,7 +9,7 @@ add_flags = train.add_flags
 
 
 def run(flags: argparse.Namespace) -> None:
-    given = train.settings(flags)
-    from nmt_jax.training.run_setup import resolve
+    layers = train.layers_of(flags)
+    from nmt_jax.training.run_setup import preview_config
 
-    print(json.dumps(resolve(given), indent=2, ensure_ascii=False))
+    print(json.dumps(preview_config(layers), indent=2, ensure_ascii=False))

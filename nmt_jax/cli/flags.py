@@ -3,6 +3,8 @@
 import argparse
 import dataclasses
 import os
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -28,56 +30,83 @@ _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
 
 def as_flag(name: str, value: object) -> str:
-    """Writes an argument of the Python API as its flag, for `errors.argument`."""
-    return f"--{name}" if value is None or value is True else f"--{name}={value}"
+    """Writes an argument of the Python API as its flag, for `errors.argument`. It can be pasted into a shell."""
+    return f"--{name}" if value is None or value is True else f"--{name}={shlex.quote(str(value))}"
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises UserError, suggests the nearest flag, and takes `--config.KEY=VALUE` wherever there is `--config`."""
+    """Raises UserError, suggests the nearest flag, runs the file of `--config`, and reads `--config.KEY=VALUE`."""
 
     def __init__(self, program: str, summary: str) -> None:
         super().__init__(prog=program, description=summary, allow_abbrev=False)
+        self.takes_config_keys = False
+
+    @property
+    def flag_names(self) -> list[str]:
+        return ["--help", *re.findall(r"--\w+", self.format_usage())]
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
-    def read(self, arguments: Sequence[str], into: argparse.Namespace) -> argparse.Namespace:
-        known, rest, remaining = self._option_string_actions, [], iter(arguments)
-        into.overrides = {}
+    def read(self, arguments: Sequence[str], namespace: argparse.Namespace) -> argparse.Namespace:
+        """Returns the flags, with the settings of `--config` as `file_settings` and the keys' as `overrides`."""
+        known, plain_arguments, key_texts = self.flag_names, [], {}
+        remaining = iter(arguments)
         for argument in remaining:
             flag, equals, value = argument.partition("=")
             if flag.startswith("--config.") and "--config" in known:
-                key = find_key(flag.removeprefix("--config.").replace("-", "_"))
-                if not equals and (value := next(remaining, "--")).startswith("--"):
-                    raise UserError(f"{flag} has no value. Write {flag}=VALUE, with {key.expects}.")
-                into.overrides[key.name] = key.parse(value)
+                if not equals:
+                    value = next(remaining, "--")
+                is_missing = not equals and value.startswith("--")
+                key_texts[flag.removeprefix("--config.").replace("-", "_")] = None if is_missing else value
             elif flag.startswith("--"):
                 flag = "--" + flag[2:].replace("-", "_")
                 if flag not in known:
-                    raise UserError(f"There is no flag {flag}.{self._hint(flag)} See `{self.prog} --help`.")
-                rest.append(flag + equals + value)
+                    raise UserError(f"There is no flag {flag}.{self._suggest(flag)} See `{self.prog} --help`.")
+                plain_arguments.append(flag + equals + value)
             else:
-                rest.append(argument)
-        if "--weights" not in known and sum(argument.partition("=")[0] == "--model" for argument in rest) > 1:
+                plain_arguments.append(argument)
+        if "--weights" not in known and sum(text.partition("=")[0] == "--model" for text in plain_arguments) > 1:
             raise UserError("--model is given more than once, and this command takes no ensemble. Give one model.")
-        return self.parse_args(rest, into)
 
-    def _hint(self, flag: str) -> str:
+        flags = self.parse_args(plain_arguments, namespace)
+        # The file is run before the keys are read, because an architecture that it registers may add some.
+        flags.file_settings = load_settings(flags.config) if getattr(flags, "config", None) else {}
+        flags.overrides = {name: self._parse_key(name, text) for name, text in key_texts.items()}
+        return flags
+
+    def _parse_key(self, name: str, text: str | None) -> Any:
+        key = find_key(name)
+        if not self.takes_config_keys:
+            raise UserError(f"--config.{name} has no effect on this command. Leave it out.")
+        if text is None:
+            raise UserError(f"--config.{name} has no value. Write --config.{name}=VALUE, with {key.expects}.")
+        return key.parse(text)
+
+    def _suggest(self, flag: str) -> str:
         keys = [name for name in KEYS if f".{name}".endswith(f".{flag[2:]}")]
-        if keys and "--config" in self._option_string_actions:
+        if keys and self.takes_config_keys:
             return f" Did you mean --config.{keys[0]}?"
-        return suggest(flag, self._option_string_actions)
+        return suggest(flag, self.flag_names)
+
+
+def add_config(parser: Parser) -> None:
+    """Adds `--config` for what the file registers, unless the command has it already."""
+    if "--config" not in parser.flag_names:
+        about = "a config that registers your own problems, architectures or metrics"
+        parser.add_argument("--config", metavar="FILE|NAME", help=about)
 
 
 def add_problems(parser: Parser) -> None:
-    parser.add_argument("--config", metavar="FILE|NAME", help="a config that registers problems and their tokenizers")
+    add_config(parser)
+    parser.takes_config_keys = True
 
 
 def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
     """Runs --config, and returns what it and the flags set of the keys `takes`, and the languages that it states."""
     if idle := flags.overrides.keys() - set(takes):
         raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
-    settings = {**(load_settings(flags.config) if flags.config else {}), **flags.overrides}
+    settings = {**flags.file_settings, **flags.overrides}
     return {name: settings[name] for name in (*takes, *_LANGUAGE_KEYS) if name in settings}
 
 
@@ -142,6 +171,7 @@ def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
 def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
     """`flags.model` is a list."""
     parser.add_argument("--model", action="append", required=required, help=MODEL)
+    add_config(parser)
     add_prefix(parser)
     parser.add_argument(
         "--step",

@@ -15,11 +15,9 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    given = train.settings(flags)
-    from nmt_jax.training.run_setup import write_prepared
+    layers = train.layers_of(flags)
+    from nmt_jax.training.prepare import write_prepared
 
-    dataset = write_prepared(given, paths.path(flags.output), flags.overwrite)
-    pieces = dataset.vocab.source_size or dataset.vocab.size
-    pairs = sum(corpus["pairs"] for corpus in dataset.record["corpora"])
-    print(f"Prepared {pairs:,} training pairs and a vocabulary of {pieces:,} pieces. To use them:")
+    result = write_prepared(layers, paths.path(flags.output), flags.overwrite)
+    print(f"Prepared {result.pairs:,} training pairs and a vocabulary of {result.vocab_size:,} pieces. To use them:")
     print(f"  nmt-jax train --train={shlex.quote(flags.output)}")

@@ -2,20 +2,24 @@
 
 import argparse
 import shlex
-from typing import Any
 
 from nmt_jax import api
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.cli import flags as shared
-from nmt_jax.config.loading import validate_settings
+from nmt_jax.config.layers import Layers
+from nmt_jax.config.loading import read_run_config
+from nmt_jax.config.model import MODEL_CONFIGS
 from nmt_jax.config.schema import Config
 from nmt_jax.evaluation.run_corpora import Run
 from nmt_jax.io import reading, url_secrets
-from nmt_jax.metrics import format_scores
-from nmt_jax.problems import word_tokenizers
+from nmt_jax.metrics import METRICS, format_scores
+from nmt_jax.records import Direction
+from nmt_jax.tasks import word_tokenizers
+from nmt_jax.training.config_layers import default_workdir, user_layers
 
 
 def add_settings(parser: shared.Parser) -> None:
+    """Adds the flags that make a run's config, which `prepare` takes too."""
     parser.add_argument("--config", metavar="FILE|NAME[:VARIANT]", help="a .py or .json file, or a shipped config")
     parser.add_argument("--train", action="append", default=[], metavar="CORPUS", help=f"{shared.CORPUS}; repeatable")
     parser.add_argument(
@@ -33,6 +37,7 @@ def add_settings(parser: shared.Parser) -> None:
     )
     shared.add_reading(parser)
     shared.add_prefix(parser)
+    parser.takes_config_keys = True
     parser.epilog = "--config.KEY=VALUE sets any key, as in --config.train.minutes=5. `nmt-jax config` prints them all."
 
 
@@ -45,44 +50,57 @@ def add_flags(parser: shared.Parser) -> None:
     shared.add_hosts(parser)
 
 
-def settings(flags: argparse.Namespace) -> dict[str, Any]:
-    data = api.data_settings(flags.train, flags.dev, flags.source_lang, flags.target_lang)
-    others = validate_settings(
-        {"data.encoding": flags.encoding or None, "data.prefix": flags.prefix, "init.model": flags.init}
+def layers_of(flags: argparse.Namespace) -> Layers:
+    """Returns the config layers of the flags that `add_settings` adds."""
+    arguments = api.argument_settings(
+        train=flags.train,
+        dev=flags.dev,
+        test=flags.test,
+        source_lang=flags.source_lang,
+        target_lang=flags.target_lang,
+        columns=flags.columns,
+        encoding=flags.encoding,
+        init=flags.init,
+        prefix=flags.prefix,
+        devices=getattr(flags, "devices", None),
     )
-    others |= validate_settings(
-        {"mesh.devices": vars(flags).get("devices") or None}
-        | {"data.columns": flags.columns, "data.exclude": flags.test or None}
-    )
-    return api.gather(flags.config, {**flags.overrides, **data, **others})
+    return user_layers(flags.file_settings, {**flags.overrides, **arguments})
 
 
 def run(flags: argparse.Namespace) -> None:
-    given = settings(flags)
-    workdir = flags.workdir or api.default_workdir(flags.config, given)
-    shared.join_hosts(flags, given.get("mesh.devices", ()))
-    result = api.train_with(given, workdir, flags.overwrite, flags.started)
-    trained = Run(Workdir(workdir))
-    validation = reading.read_json(trained.workdir.data)["dev"]
-    if validation.get("in_training") == validation["kept"]:
+    layers = layers_of(flags)
+    workdir = flags.workdir or default_workdir(flags.config, layers.partial())
+    shared.join_hosts(flags, layers.partial().mesh.devices)
+    result = api.train_from_layers(layers, workdir, overwrite=flags.overwrite, started=flags.started)
+    _print_next_steps(result, flags.config)
+
+
+def _print_next_steps(result: api.TrainResult, config_name: str | None) -> None:
+    """Prints the best model's scores, and the commands that translate with it and evaluate it."""
+    workdir = Workdir(result.workdir)
+    config, dev_counts = read_run_config(workdir.config), reading.read_json(workdir.data)["dev"]
+    if dev_counts.get("in_training") == dev_counts["kept"]:
         quality = ". It was trained on all of its validation sentences, so it has no meaningful score"
     else:
         quality = f", with validation {format_scores(result.dev_scores)}"
     print(f"The best model is that of step {result.best_step}{quality}. To use it:")
-    model_flags = [f"--model={workdir}"]
-    if trained.data.tokenizer not in word_tokenizers.BUILT_IN:
-        model_flags.append(f"--config={flags.config or 'FILE'}")
-    print(" ", shlex.join(["nmt-jax", "translate", *model_flags, *_input_flags(Config().updated(trained.settings))]))
-    if trained.tests or trained.workdir.test.exists():
-        test_flags = ["--test=URL"] if any(map(url_secrets.has_hidden_part, trained.data.exclude)) else []
+
+    model_flag, config_flag = f"--model={result.workdir}", f"--config={config_name or 'FILE'}"
+    is_built_in = config.data.tokenizer in word_tokenizers.BUILT_IN and MODEL_CONFIGS.is_built_in(config.model.name)
+    model_flags = [model_flag] if is_built_in else [model_flag, config_flag]
+    print(" ", shlex.join(["nmt-jax", "translate", *model_flags, *_input_flags(config)]))
+    if Run(workdir).tests or workdir.test.exists():
+        if not all(map(METRICS.is_built_in, config.train.metric_names)):
+            model_flags = [model_flag, config_flag]
+        test_flags = ["--test=URL"] if any(map(url_secrets.has_hidden_part, config.data.exclude)) else []
         print(" ", shlex.join(["nmt-jax", "evaluate", *model_flags, *test_flags]))
 
 
 def _input_flags(config: Config) -> list[str]:
-    """What `translate` must be told for a multilingual model, or for one that reads several streams."""
+    """Returns the flags that `translate` needs for a multilingual model, or for one that reads several streams."""
     needed = []
     if config.data.directions and not config.data.target_lang:
-        needed.append(f"--target_lang={config.data.directions[0].partition(':')[2]}")
+        needed.append(f"--target_lang={Direction.parse(config.data.directions[0]).target_lang}")
     if streams := config.model.other_inputs:
         needed.append(",".join(["--input=FILE", *(f"{name}=FILE" for name in streams)]))
     return needed

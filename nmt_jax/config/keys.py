@@ -77,9 +77,9 @@ class Key:
             if is_number and self.least <= value < self.below and self.type(value) == value:
                 return self.type(value)
         elif self.type in _NUMBER_LISTS:
-            items = [value] if isinstance(value, numbers.Real) else value
-            if isinstance(items, list | tuple):
-                return tuple(map(dataclasses.replace(self, type=_NUMBER_LISTS[self.type]).check, items))
+            values = [value] if isinstance(value, numbers.Real) else value
+            if isinstance(values, list | tuple):
+                return tuple(map(dataclasses.replace(self, type=_NUMBER_LISTS[self.type]).check, values))
         else:
             items = value if isinstance(value, list | tuple) else [value]
             if self.comma_separated:  # A column or a device may be named by its number.

@@ -24,8 +24,9 @@ LOWER_IS_BETTER = ("ter", "cross_entropy", "perplexity", "word_perplexity")
 Task = Literal["translation", "language_model", "classification", "tagging"]
 
 
-# These keys say where the text is and how to read it. A run compares the text itself, so they may change.
-_LOCATES_CORPORA: KeyOptions = {"on_resume": "free", "from_prepared": "no"}
+def _corpus_key(default: Any, doc: str, comma_separated: bool = False) -> Any:
+    """Declares a key that says where text is, or how to read it. A run compares the text itself, so it may change."""
+    return key(default, doc, comma_separated=comma_separated, on_resume="free", from_prepared="no")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +43,9 @@ class DataConfig(Section):
 
     LIFE_CYCLE: ClassVar[KeyOptions] = {"from_prepared": "default"}
 
-    train: tuple[str, ...] = key((), "The training corpora. `--train` sets it.", **_LOCATES_CORPORA)
-    dev: tuple[str, ...] = key(
-        (), "The validation corpora. `--dev` sets it. If empty, training pairs are held out.", **_LOCATES_CORPORA
+    train: tuple[str, ...] = _corpus_key((), "The training corpora. `--train` sets it.")
+    dev: tuple[str, ...] = _corpus_key(
+        (), "The validation corpora. `--dev` sets it. If empty, training pairs are held out."
     )
     task: Task = key(
         "translation",
@@ -60,11 +61,10 @@ class DataConfig(Section):
         stored=True,
         from_parent="default",
     )
-    columns: tuple[str, ...] = key(
+    columns: tuple[str, ...] = _corpus_key(
         (),
         "The source's and the target's column, by title or number: `English,German` or `2,1`. `--columns` sets it.",
         comma_separated=True,
-        **_LOCATES_CORPORA,
     )
     tokenizer: str = key(
         "",
@@ -99,7 +99,7 @@ class DataConfig(Section):
         "What an imported model reads before each source. `auto` is the parent's, or follows the languages.",
         needs_parent=True,
     )
-    encoding: str = key("utf-8", "The encoding of files that have no byte-order mark.", **_LOCATES_CORPORA)
+    encoding: str = _corpus_key("utf-8", "The encoding of files that have no byte-order mark.")
     held_out: int = key(1000, "The most pairs to hold out when there is no `data.dev`; at most 5% are.", least=1)
     memory: bool = key(
         False,
@@ -147,8 +147,8 @@ class DataConfig(Section):
     )
     drop_duplicates: bool = key(False, "Drop each training pair that repeats an earlier one.")
     drop_dev_overlap: bool = key(True, "Drop training pairs whose source is a source of `data.dev`.")
-    exclude: tuple[str, ...] = key(
-        (), "Test corpora. Training pairs whose source is one of theirs are dropped.", **_LOCATES_CORPORA
+    exclude: tuple[str, ...] = _corpus_key(
+        (), "Test corpora. Training pairs whose source is one of theirs are dropped."
     )
     shuffle: bool = key(True, "Shuffle all pairs anew for each epoch. If false, they come in the order of the files.")
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")

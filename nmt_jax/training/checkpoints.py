@@ -1,4 +1,4 @@
-"""Saves a run's state in the background, and keeps the newest checkpoints and the best."""
+"""Saves a run's state with Orbax, keeps the newest checkpoints and the best, and restores the newest whole one."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,7 @@ import math
 import shutil
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -21,17 +21,17 @@ from nmt_jax.checkpoints import failures, restore
 from nmt_jax.checkpoints.checksums import checksum
 from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION
-from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.checkpoints.workdir import COMMIT_MARKER, Workdir
 from nmt_jax.config.schema import TrainConfig
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
+from nmt_jax.training.callback import Callback
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.step import TrainState
+from nmt_jax.training.trainer import Diverged, Trainer
 
 log = logging.getLogger(__name__)
-
-_COMMIT_MARKER = "commit_success.txt"  # In a bucket, only a checkpoint with this file counts as whole.
 
 
 @dataclasses.dataclass
@@ -47,41 +47,41 @@ class _NewestAndBest:
 
 
 @jax.jit
-def inspect(state: TrainState) -> tuple[dict[str, jax.Array], jax.Array]:
-    """The checksum of each part, and whether every value is finite."""
+def verify_state(state: TrainState) -> tuple[dict[str, jax.Array], jax.Array]:
+    """Returns the checksum of each part of `state`, and whether every value in it is finite."""
     finite = jnp.stack([jnp.isfinite(array).all() for array in jax.tree.leaves(state)]).all()
     return {name: checksum(jax.tree.leaves(part)) for name, part in state._asdict().items()}, finite
 
 
-def restore_newest(workdir: Workdir, like: TrainState) -> tuple[TrainState | None, Progress]:
-    """Falls back past damaged checkpoints, which are set aside only once an earlier one has loaded.
+def restore_newest(workdir: Workdir, abstract_state: TrainState) -> tuple[TrainState | None, Progress]:
+    """Returns the newest checkpoint that is whole, or None and a fresh `Progress` if there are no checkpoints.
 
-    A failure that is not damage ends the run with an error, and changes nothing.
+    Damaged ones are set aside only once an earlier one has loaded. A failure that is not damage ends the run with an
+    error, and changes nothing.
     """
-    damaged: dict[int, str] = {}
+    damage_by_step: dict[int, str] = {}
     for step in reversed(hosts.from_primary(workdir.steps)):
-        state, about, cause = hosts.on_each_host(functools.partial(_read, workdir, step, like))
-        cause = max(hosts.all_gather(cause))
-        if (
-            state
-            and not cause
-            and _all_checksums(inspect(state)[0], about.get("progress", {})) == about.get("checksums")
-        ):
-            hosts.from_primary(functools.partial(_set_aside, workdir, damaged, step))
-            return state, Progress(**about["progress"])
-        damaged[step] = cause or str(DamagedCheckpoint(workdir.checkpoint(step), "its checksum is wrong"))
+        state, metadata, damage = hosts.on_each_host(functools.partial(_read, workdir, step, abstract_state))
+        damage = max(hosts.all_gather(damage))  # That of any host.
+        if state and not damage:
+            if _all_checksums(verify_state(state)[0], metadata.get("progress", {})) == metadata.get("checksums"):
+                hosts.from_primary(functools.partial(_set_aside, workdir, damage_by_step, step))
+                return state, Progress(**metadata["progress"])
+            damage = str(DamagedCheckpoint(workdir.checkpoint(step), "its checksum is wrong"))
+        damage_by_step[step] = damage
         del state  # The devices may not have room for two.
-    if damaged:
-        raise UserError(f"{' '.join(damaged.values())} Restore one from a copy, or add --overwrite to start afresh.")
+    if damage_by_step:
+        remedy = f"Restore one from a copy, or add {argument('overwrite', True)} to start afresh."
+        raise UserError(" ".join([*damage_by_step.values(), remedy]))
     return None, Progress()
 
 
-def _read(workdir: Workdir, step: int, like: TrainState) -> tuple[TrainState | None, dict[str, Any], str]:
-    """The state and the record that is saved with it, or else the message about its damage."""
+def _read(workdir: Workdir, step: int, abstract_state: TrainState) -> tuple[TrainState | None, dict[str, Any], str]:
+    """Returns a checkpoint's state and metadata, or else None and a message about its damage."""
 
     def load() -> tuple[TrainState, dict[str, Any], str]:
-        about = restore.checkpoint_metadata(workdir, step)
-        return TrainState(**restore.read_checkpoint(workdir, step, like._asdict())), about, ""
+        metadata = restore.checkpoint_metadata(workdir, step)
+        return TrainState(**restore.read_checkpoint(workdir, step, abstract_state._asdict())), metadata, ""
 
     try:
         return restore.load_or_diagnose(workdir, step, load)
@@ -89,18 +89,18 @@ def _read(workdir: Workdir, step: int, like: TrainState) -> tuple[TrainState | N
         return None, {}, str(error)
 
 
-def _set_aside(workdir: Workdir, damaged: dict[int, str], good: int) -> None:
-    for step, cause in damaged.items():
+def _set_aside(workdir: Workdir, damage_by_step: Mapping[int, str], restored_step: int) -> None:
+    for step, damage in damage_by_step.items():
         aside = workdir.checkpoints / f"damaged-{step}.bak"
         folder = workdir.checkpoint(step)
         aside.rmtree(missing_ok=True)
         if workdir.in_bucket:
             _copy_objects(folder, aside)
-            (folder / _COMMIT_MARKER).unlink()
+            (folder / COMMIT_MARKER).unlink()
             folder.rmtree()
         else:
             folder.rename(aside)
-        log.warning("%s It is now %s, and the run goes on from step %d.", cause, aside.name, good)
+        log.warning("%s It is now %s, and the run goes on from step %d.", damage, aside.name, restored_step)
 
 
 def _copy_objects(source: epath.Path, destination: epath.Path) -> None:
@@ -115,17 +115,17 @@ def _copy_objects(source: epath.Path, destination: epath.Path) -> None:
                 shutil.copyfileobj(original, copy)
 
 
-def _all_checksums(of_state: dict[str, jax.Array], progress: dict[str, Any]) -> dict[str, int]:
-    of_arrays = {name: int(value) for name, value in of_state.items()}
-    return {**of_arrays, "progress": zlib.crc32(json.dumps(progress, sort_keys=True).encode())}
+def _all_checksums(state_checksums: dict[str, jax.Array], progress: dict[str, Any]) -> dict[str, int]:
+    checksums = {name: int(value) for name, value in state_checksums.items()}
+    return {**checksums, "progress": zlib.crc32(json.dumps(progress, sort_keys=True).encode())}
 
 
-class Checkpoints:
-    def __init__(self, workdir: Workdir, config: TrainConfig) -> None:
-        self._folder, self._policy = paths.absolute(workdir.checkpoints), _NewestAndBest(config.keep_checkpoints)
-        self._config = config
-        self._opened = self._saved = time.monotonic()
-        with self._saving():
+class CheckpointWriter:
+    """Saves checkpoints in the background, and deletes all but the `keep` newest and that of the best model."""
+
+    def __init__(self, workdir: Workdir, keep: int) -> None:
+        self._folder, self._policy = paths.absolute(workdir.checkpoints), _NewestAndBest(keep)
+        with self._explaining_failures():
             self._checkpointer = training.Checkpointer(
                 self._folder,
                 save_decision_policy=training.save_decision_policies.FixedIntervalPolicy(1),
@@ -135,35 +135,66 @@ class Checkpoints:
         self._until_closed = contextlib.ExitStack()  # A save fails in the background, at any time until then.
         self._until_closed.enter_context(failures.without_error_logs())
 
-    def overdue(self) -> bool:
-        """Whether the clock asks for one. With no interval set: whether a crash would cost a tenth of the run."""
-        automatic = math.inf if self._config.checkpoint_every else min(max(30, (self._saved - self._opened) / 10), 600)
-        return time.monotonic() - self._saved > (60 * self._config.checkpoint_minutes or automatic)
-
     def save(self, state: TrainState, progress: Progress) -> None:
-        """Raises FloatingPointError, and saves nothing, if an update has overflowed."""
-        self._saved = time.monotonic()
-        checksums, finite = inspect(state)
-        if not finite:
-            raise FloatingPointError
-        with self._saving():
+        """Starts to save `state`. Raises Diverged, and saves nothing, if an update has overflowed."""
+        checksums, is_finite = verify_state(state)
+        if not is_finite:
+            raise Diverged(progress.step, "the weights are not finite")
+        with self._explaining_failures():
             self._checkpointer.wait()
             self._policy.best_step = progress.best_step
             counts = dataclasses.asdict(progress)
-            about: dict[str, Any] = {"progress": counts, "checksums": _all_checksums(checksums, counts)}
-            about["format_version"] = CHECKPOINT_FORMAT_VERSION
-            self._checkpointer.save_checkpointables_async(progress.step, state._asdict(), custom_metadata=about)
+            metadata: dict[str, Any] = {
+                "progress": counts,
+                "checksums": _all_checksums(checksums, counts),
+                "format_version": CHECKPOINT_FORMAT_VERSION,
+            }
+            self._checkpointer.save_checkpointables_async(progress.step, state._asdict(), custom_metadata=metadata)
 
     def close(self) -> None:
-        with self._until_closed, self._saving():
+        """Waits for the last save."""
+        with self._until_closed, self._explaining_failures():
             self._checkpointer.wait()
             self._checkpointer.close()
 
     @contextlib.contextmanager
-    def _saving(self) -> Iterator[None]:
+    def _explaining_failures(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Orbax, TensorStore and the clients of a bucket have no common type.
             if hosts.is_lost_peer(error):
                 raise
             raise failures.save_failure(self._folder, error) from error
+
+
+class SaveCheckpoints(Callback):
+    """Saves a checkpoint by steps and by the clock, and whenever another callback asks for one."""
+
+    def __init__(self, workdir: Workdir) -> None:
+        self._workdir = workdir
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        self._writer = CheckpointWriter(self._workdir, trainer.config.train.keep_checkpoints)
+        self._start_time = self._last_save_time = time.monotonic()
+
+    def on_step_end(self, trainer: Trainer) -> None:
+        config = trainer.config.train
+        is_logged = trainer.is_due(config.log_every) or trainer.is_due(config.eval_every)
+        is_overdue = time.monotonic() - self._last_save_time > self._seconds_between_saves(config)
+        if trainer.is_due(config.checkpoint_every or config.eval_every) or (is_overdue and is_logged):
+            trainer.control.save = True
+
+    def on_save(self, trainer: Trainer) -> None:
+        self._last_save_time = time.monotonic()
+        self._writer.save(trainer.state, trainer.progress)
+
+    def on_train_end(self, trainer: Trainer) -> None:
+        self._writer.close()
+
+    def _seconds_between_saves(self, config: TrainConfig) -> float:
+        """With no interval set, a crash costs about a tenth of the time so far, from 30 seconds to 10 minutes."""
+        if config.checkpoint_minutes:
+            return 60 * config.checkpoint_minutes
+        if config.checkpoint_every:
+            return math.inf
+        return min(max(30, (self._last_save_time - self._start_time) / 10), 600)

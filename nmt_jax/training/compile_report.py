@@ -10,29 +10,30 @@ from typing import Any
 import jax
 import numpy as np
 
-from nmt_jax import streams
-from nmt_jax.config.schema import Config, ModelConfig, Settings
-from nmt_jax.corpora.files import split_files
-from nmt_jax.data.batches import batch_shape
+from nmt_jax import streams, tasks
+from nmt_jax.config.layers import Layers, resolve
+from nmt_jax.config.model import ModelConfig
+from nmt_jax.config.schema import Config
+from nmt_jax.corpora import CorpusSpec
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SIDES, TARGET, Batch, SpecialIds, Stream
-from nmt_jax.training import options, recipe
-from nmt_jax.training.finetune import ParentModel
+from nmt_jax.training import recipe
+from nmt_jax.training.run_setup import add_model_layers
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
 
 log = logging.getLogger(__name__)
 
-_FROM_DATA = (*(f"model.{name}" for name in recipe.Size._fields), "vocab.size", "data.batch_tokens")
+_KEYS_THAT_NEED_DATA = (*(f"model.{name}" for name in recipe.Size._fields), "vocab.size", "data.batch_tokens")
 _SPECIAL = SpecialIds(bos=1, eos=1, suppressed=(0,))  # Which ids they are changes no shape.
 
 
 @dataclasses.dataclass(frozen=True)
-class Needs:
-    """A count of bytes is for one device. It is None if the compiler ran out of memory and gave no figure."""
+class CompileReport:
+    """What a run would need. Bytes are for one device, and None if the compiler refused and gave no figure."""
 
     mesh: dict[str, int]
     weights: int
@@ -49,57 +50,73 @@ class Needs:
     advice: list[str]
 
 
-def config_without_data(given: Settings) -> Config:
-    """The config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
-    if parent := ParentModel.open(given):
-        given = {**recipe.FINE_TUNING, **parent.inherited(given)}
-    given = options.settled(given)
-    if missing := [name for name in _FROM_DATA if name not in given]:
+def config_without_data(layers: Layers) -> Config:
+    """Returns the config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
+    layers, parent = add_model_layers(layers)
+    partial = layers.partial()
+    if missing := [name for name in _KEYS_THAT_NEED_DATA if partial.stated(name) is None]:
         raise UserError(
-            f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each as in "
-            f"--config.{missing[0]}=VALUE, or give a --config that does, such as wmt:big or a run's config.json."
+            f"`compile` reads no data, so the recipe cannot choose {', '.join(missing)}. Set each, "
+            "or give a config that does, such as wmt:big or a run's config.json."
         )
-    config = Config().updated({"model.dtype": recipe.dtype(bfloat16=True), **given})
-    if config.data.has_labels:
-        raise UserError(
-            f"`compile` reads no data, so it cannot size data.task={config.data.task}, whose labels it lacks."
+    layers = layers.replace(recipe={"model.dtype": recipe.dtype(bfloat16=True)})
+    if parent:
+        layers = layers.replace(
+            recipe={**recipe.FINE_TUNING, **layers.recipe}, derived={"vocab.size": parent.model.vocab.size}
         )
+    config = resolve(layers)
+    task = tasks.get(config.data.task)
+    task.check_sizable_without_data()
     if config.data.fit_memory:
         raise UserError("`compile` sizes one batch. Give data.batch_tokens in place of data.fit_memory.")
-    known = [*config.model.other_inputs, *config.model.factor_streams(TARGET)]
-    known += [streams.ALIGNMENT] * ("model.alignment_weight" in given)
-    if unknown := [name for corpus in config.data.train for name in split_files(corpus)[1] if name not in known]:
-        raise UserError(f"`compile` reads no data, so it cannot size {unknown[0]}. Give what `nmt-jax config` prints.")
-    return config.updated(
-        {"model.source_vocab": config.model.source_vocab or config.vocab.size * config.has_source_table}
-    )
+
+    sized_streams = [*config.model.other_inputs, *config.model.factor_streams(TARGET)]
+    if partial.stated("model.alignment_weight") is not None:
+        sized_streams.append(streams.ALIGNMENT)
+    for corpus in config.data.train:
+        if unsized := [name for name in CorpusSpec.parse(corpus).stream_files if name not in sized_streams]:
+            raise UserError(
+                f"`compile` reads no data, so it cannot size {unsized[0]}. Give what `nmt-jax config` prints."
+            )
+    if task.has_source_table(config) and not config.model.source_vocab:
+        return config.updated({"model.source_vocab": config.vocab.size})
+    return config
 
 
-def measure(config: Config, devices: Sequence[Any]) -> Needs:
-    """For a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`."""
-    tuning = TrainableParams(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
-    network, mesh = tuning.network, tuning.mesh(config, devices)
-    longest = config.data.max_length * np.array([[1, 1 + config.model.prepend_input]])
-    rows, lengths = batch_shape(longest, config.data.batch_tokens)
+def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
+    """Compiles the train step and the search for `devices`, which need not exist, and reports what they need.
+
+    It assumes a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`.
+    """
+    task = tasks.get(config.data.task)
+    trainable = TrainableParams(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
+    network, mesh = trainable.network, trainable.make_mesh(config, devices)
     if config.data.batch_sentences:
-        rows, lengths = config.data.batch_sentences, (int(longest[0, 0]), int(longest[0, 1]))
-    parts = meshes.batch_shards(mesh) * config.train.accumulate
-    padding = -rows % parts
+        rows, lengths = config.data.batch_sentences, task.longest_lengths(config)
+    else:
+        rows, lengths = task.batch_shape(np.array([task.longest_lengths(config)]), config.data.batch_tokens)
+    shards = meshes.batch_shards(mesh) * config.train.accumulate
+    padding = -rows % shards
 
     log.info("Compiling the train step for %d × %s.", mesh.size, devices[0].device_kind)
-    stepper = TrainStep(config, tuning, mesh)
-    step, state = peak_bytes(lower_step(stepper, config.model, rows + padding, lengths)), stepper.abstract_state
+    train_step = TrainStep(config, trainable, mesh)
+    step_bytes = peak_bytes(lower_step(train_step, config.model, rows + padding, lengths))
     log.info("Compiling the beam search.")
-    backend = JaxBackend(network, _SPECIAL, config.decode, mesh)
-    backend.weights = stepper.abstract_weights
-    search = peak_bytes(backend.lower_search(config.data.max_length, SearchOptions.choose(config.decode)))
-    search += _stored_bytes((state.weights, state.optimizer))
+    backend = JaxBackend(network, _SPECIAL, config, mesh)
+    backend.weights = train_step.abstract_weights
+    search_bytes = peak_bytes(backend.lower_search(config.data.max_length, SearchOptions.choose(config.decode)))
+    search_bytes += _stored_bytes((train_step.abstract_state.weights, train_step.abstract_state.optimizer))
 
     memory, advice = meshes.device_memory(devices[0]), []
-    step_fits, search_fits = (needed < (memory or math.inf) for needed in (step, search))
+    step_fits, search_fits = (needed < (memory or math.inf) for needed in (step_bytes, search_bytes))
     if not step_fits:
-        remedies = ["set model.remat=true"] * (not config.model.remat) + ["raise train.accumulate"] * (rows > parts)
-        remedies += ["raise mesh.fsdp or mesh.tensor"] * (mesh.shape["data"] > 1)
+        remedies = []
+        if not config.model.remat:
+            remedies.append("set model.remat=true")
+        if rows > shards:
+            remedies.append("raise train.accumulate")
+        if mesh.shape["data"] > 1:
+            remedies.append("raise mesh.fsdp or mesh.tensor")
         advice.append(f"The train step does not fit: {', or '.join([*remedies, 'take a larger slice'])}.")
     if not search_fits:
         advice.append(
@@ -111,24 +128,25 @@ def measure(config: Config, devices: Sequence[Any]) -> Needs:
             f"{padding} of the {rows + padding} rows are padding, which takes time and teaches nothing: "
             f"set data.batch_tokens={(rows + padding) * lengths[1]} to fill them, or raise mesh.tensor."
         )
-    return Needs(
+    return CompileReport(
         mesh=dict(mesh.shape),
-        weights=sum(map(math.prod, network.shapes.values())),
+        weights=network.num_parameters,
         dtype=config.model.dtype,
         rows=rows,
         padding_rows=padding,
         row_lengths=lengths,
-        flops_per_step=_flops(config, tuning, rows, lengths),
-        step_bytes=_known(step),
-        search_bytes=_known(search),
-        bytes_per_device=_known(max(step, search)),
+        flops_per_step=_flops(config, trainable, rows, lengths),
+        step_bytes=_bytes_or_none(step_bytes),
+        search_bytes=_bytes_or_none(search_bytes),
+        bytes_per_device=_bytes_or_none(max(step_bytes, search_bytes)),
         device_bytes=memory,
         fits=step_fits and search_fits,
         advice=advice,
     )
 
 
-def lower_step(stepper: TrainStep, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
+def lower_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
+    """Lowers the step for a batch of `rows` rows, with those source and target lengths."""
     arrays: list[Any] = [jax.ShapeDtypeStruct((rows, length), np.int32) for length in lengths]
     sides = {side: Stream(array, array, array) for side, array in zip(SIDES, arrays, strict=True)}
     batch = {
@@ -138,32 +156,33 @@ def lower_step(stepper: TrainStep, model: ModelConfig, rows: int, lengths: tuple
         links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
         batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
     loss_mask: Any = jax.ShapeDtypeStruct((rows, lengths[1]), bool)
-    return stepper.trace_step(Batch(batch, loss_mask)).lower()
+    return train_step.trace(Batch(batch, loss_mask)).lower()
 
 
-def _flops(config: Config, tuning: TrainableParams, rows: int, lengths: tuple[int, int]) -> int:
-    """Counted for one device and a whole batch, because XLA counts one device's share, and a loop's body once."""
-    alone = meshes.make_mesh(devices=jax.local_devices(backend="cpu")[:1])
-    stepper = TrainStep(config.updated({"train.accumulate": 1}), tuning, alone)
-    costs: Any = lower_step(stepper, config.model, rows, lengths).cost_analysis()
+def _flops(config: Config, trainable: TrainableParams, rows: int, lengths: tuple[int, int]) -> int:
+    """Returns a step's FLOPs, lowered for one device with no loop: XLA counts one device, and a loop's body once."""
+    one_device = meshes.make_mesh(devices=jax.local_devices(backend="cpu")[:1])
+    train_step = TrainStep(config.updated({"train.accumulate": 1}), trainable, one_device)
+    costs: Any = lower_step(train_step, config.model, rows, lengths).cost_analysis()
     return int(costs["flops"])
 
 
 def peak_bytes(program: jax.stages.Lowered) -> float:
+    """Compiles `program`, and returns the most memory that it uses on a device. It is infinite if too large to say."""
     try:
-        used: Any = program.compile().memory_analysis()
+        analysis: Any = program.compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:  # The TPU compiler refuses a program that does not fit.
         if "RESOURCE_EXHAUSTED" not in str(error) or "hbm" not in str(error).lower():
             raise
         stated = re.search(r"Used ([\d.]+)([GT]) of", str(error))
         return float(stated[1]) * {"G": 2**30, "T": 2**40}[stated[2]] if stated else math.inf
-    arrays = used.argument_size_in_bytes + used.output_size_in_bytes - used.alias_size_in_bytes
-    return arrays + used.temp_size_in_bytes + used.generated_code_size_in_bytes
+    arrays = analysis.argument_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
+    return arrays + analysis.temp_size_in_bytes + analysis.generated_code_size_in_bytes
 
 
 def _stored_bytes(tree: Any) -> int:
     return sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
-def _known(count: float) -> int | None:
+def _bytes_or_none(count: float) -> int | None:
     return int(count) if math.isfinite(count) else None

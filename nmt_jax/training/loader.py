@@ -1,4 +1,4 @@
-"""Batches for a mesh. Each host reads only the rows that its own devices hold."""
+"""Puts batches on a mesh. Each host reads only the rows that its own devices hold."""
 
 import contextlib
 from collections.abc import Generator, Iterator
@@ -13,27 +13,33 @@ from nmt_jax.records import Batch
 
 
 class BatchLoader:
-    def __init__(self, batches: Batches, mesh: Mesh) -> None:
-        self._batches, self._sharding = batches, meshes.batch_sharding(mesh)
-        self.steps_per_epoch = batches.steps_per_epoch
-        rows, places = np.arange(batches.padded_rows), self._sharding.addressable_devices_indices_map
-        mine = np.unique([rows[place] for place in places(rows.shape).values()])
-        self._mine = None if self._sharding.is_fully_addressable else mine
+    """Yields global batches. On one host they stay NumPy arrays, which the compiled step shards by itself."""
 
-    def at(self, step: int) -> Batch:
-        return self._placed(self._batches.at(step, self._mine))
+    def __init__(self, batches: Batches, mesh: Mesh) -> None:
+        self.steps_per_epoch = batches.steps_per_epoch
+        self._batches, self._sharding = batches, meshes.batch_sharding(mesh)
+        self._local_rows = None  # None stands for all rows.
+        if not self._sharding.is_fully_addressable:
+            rows = np.arange(batches.padded_rows)
+            slices = self._sharding.addressable_devices_indices_map(rows.shape).values()
+            self._local_rows = np.unique([rows[device_slice] for device_slice in slices])
+
+    def for_step(self, step: int) -> Batch:
+        """Returns the batch of `step`, counted from 0."""
+        return self._to_global(self._batches.for_step(step, self._local_rows))
 
     def from_step(self, step: int) -> Generator[Batch]:
-        with contextlib.closing(iter(self._batches.prefetched(step, 2**31 - 1, self._mine))) as batches:
-            yield from map(self._placed, batches)
+        """Yields the batches from `step` on, prefetched in the background until the generator is closed."""
+        with contextlib.closing(iter(self._batches.prefetched(step, 2**31 - 1, self._local_rows))) as batches:
+            yield from map(self._to_global, batches)
 
-    def once(self) -> Iterator[Batch]:
-        return map(self._placed, self._batches.once(self._mine))
+    def one_epoch(self) -> Iterator[Batch]:
+        """Yields batches that hold each example once."""
+        return map(self._to_global, self._batches.one_epoch(self._local_rows))
 
-    def _placed(self, batch: Batch) -> Batch:
-        def place(rows: np.ndarray) -> jax.Array:
-            return jax.make_array_from_process_local_data(
-                self._sharding, rows, (self._batches.padded_rows, *rows.shape[1:])
-            )
+    def _to_global(self, batch: Batch) -> Batch:
+        def to_global(local: np.ndarray) -> jax.Array:
+            global_shape = (self._batches.padded_rows, *local.shape[1:])
+            return jax.make_array_from_process_local_data(self._sharding, local, global_shape)
 
-        return batch if self._mine is None else jax.tree.map(place, batch)
+        return batch if self._local_rows is None else jax.tree.map(to_global, batch)

@@ -1,112 +1,127 @@
-"""Cross-entropy with label smoothing, and what training may add to it."""
+"""The interface of a training loss, and the built-in one: cross-entropy with label smoothing."""
 
-from typing import NamedTuple
+import abc
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from nmt_jax.config.schema import TrainConfig
+from nmt_jax.config.schema import Config
 from nmt_jax.models import ops
-from nmt_jax.models.base import DecoderOutput, shift_right
+from nmt_jax.models.base import Model, shift_right
 from nmt_jax.models.layers import Linear
-from nmt_jax.models.network import Model
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import NO_FACTOR, TARGET, Batch
+from nmt_jax.registry import Registry
 from nmt_jax.streams import ALIGNMENT
 
-_SECOND_PASS = 2000  # A branch of the noise that no model takes.
+_SECOND_PASS = 2000  # The branch of the dropout RNG for R-Drop's second pass. No model takes it.
 
 
-class Losses(NamedTuple):
-    """Sums over a batch's target tokens."""
+class LossSums(NamedTuple):
+    """Sums over the tokens that a batch's loss mask counts. They are added up over devices and microbatches."""
 
-    smoothed: Float[Array, ""]  # With all that is added to it, this is what training lowers.
-    plain: Float[Array, ""]
+    objective: Float[Array, ""]  # What training minimises, once divided by `tokens`.
+    cross_entropy: Float[Array, ""]  # Without smoothing or further terms. It is logged as `train/loss`.
     tokens: Float[Array, ""]
 
-
-def batch_losses(model: Model, batch: Batch, smoothing: float = 0.0, noise: ops.DropoutRng | None = None) -> Losses:
-    return _of_tokens(model, batch, model.features(batch, noise), smoothing)
-
-
-def training_losses(model: Model, batch: Batch, config: TrainConfig, noise: ops.DropoutRng) -> Losses:
-    """R-Drop (Liang and others, 2021) takes the mean of two passes, and adds their divergence from each other."""
-
-    def one_pass(noise: ops.DropoutRng) -> tuple[Losses, Array]:
-        reading = model.read(batch, noise, aligns=ALIGNMENT in batch.streams)
-        losses = _of_tokens(model, batch, reading.features, config.label_smoothing)
-        added = config.factor_weight * _of_factors(model, batch, reading.features)
-        added += model.config.alignment_weight * _of_alignment(batch, reading)
-        return losses._replace(smoothed=losses.smoothed + added), reading.features
-
-    losses, features = one_pass(noise)
-    if not config.r_drop:
-        return losses
-    others, other_features = one_pass(noise.branch(_SECOND_PASS))
-    first, second = model.output(features), model.output(other_features)
-    both_ways = ((jax.nn.softmax(first) - jax.nn.softmax(second)) * (first - second)).sum(-1)
-    mean = jax.tree.map(lambda one, other: (one + other) / 2, losses, others)
-    return mean._replace(smoothed=mean.smoothed + config.r_drop / 4 * (both_ways * jnp.asarray(batch.loss_mask)).sum())
+    @classmethod
+    def over_tokens(
+        cls, objective: Float[Array, "rows length"], cross_entropy: Float[Array, "rows length"], batch: Batch
+    ) -> "LossSums":
+        """Sums two losses for each target token under the loss mask of `batch`."""
+        mask = jnp.asarray(batch.loss_mask)
+        return cls(objective.sum(where=mask), cross_entropy.sum(where=mask), mask.sum(dtype=jnp.float32))
 
 
-def validation_sums(
-    model: Model, batch: Batch, eos: int, count_hits: bool
-) -> tuple[Float[Array, ""], Int[Array, " 2"]]:
-    """The targets' total cross-entropy, and how many of their tokens the model ranks first, and among its first five.
+class Loss(abc.ABC):
+    """What training minimises. `train.loss` selects a registered subclass by its `name`.
 
-    A source that `model.prepend_input` puts before its target counts for neither.
+    A subclass implements `token_loss`, and keeps the losses of target factors, guided alignment and R-Drop. To replace
+    those too, it overrides `__call__`. Both run under `jax.jit` on a part of the batch's rows, so they return sums.
     """
-    tokens, is_target = jnp.asarray(batch.target.tokens), jnp.asarray(batch.target.segments) > 0
-    if model.config.prepend_input:  # Sources and targets then alternate in a row, and EOS closes each.
-        is_eos = tokens == eos
-        is_target &= (jnp.cumsum(is_eos, axis=1) - is_eos) % 2 == 1
-    features = model.features(batch)
-    loss = _cross_entropy(features, model.output, tokens, is_target, 0.0).plain
-    if not count_hits:
-        return loss, jnp.zeros(2, jnp.int32)
-    logits = model.output(features)
-    # A comparison with NaN is false, so counting the logits above the gold one would rank a diverged model first.
-    rank = logits.shape[-1] - (logits <= jnp.take_along_axis(logits, tokens[..., None], axis=-1)).sum(-1)
-    return loss, jnp.stack([((rank < top) & is_target).sum() for top in (1, 5)])
+
+    name: ClassVar[str]
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    @abc.abstractmethod
+    def token_loss(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
+        """Returns the loss of predicting `batch.target.tokens`, whose logits are `model.output(features)`."""
+
+    def __call__(self, model: Model, batch: Batch, rng: ops.DropoutRng) -> LossSums:
+        """Runs the model on `batch` with dropout, and returns the loss with all of its terms."""
+        loss, features = self._forward(model, batch, rng)
+        alpha = self.config.train.r_drop
+        if not alpha:
+            return loss
+        # R-Drop (Liang and others, 2021): the mean of two passes, plus their KL divergence in both directions.
+        second_loss, second_features = self._forward(model, batch, rng.branch(_SECOND_PASS))
+        first, second = model.output(features), model.output(second_features)
+        symmetric_kl = ((jax.nn.softmax(first) - jax.nn.softmax(second)) * (first - second)).sum(-1)
+        mean = jax.tree.map(lambda a, b: (a + b) / 2, loss, second_loss)
+        return mean._replace(objective=mean.objective + alpha / 4 * (symmetric_kl * jnp.asarray(batch.loss_mask)).sum())
+
+    def _forward(self, model: Model, batch: Batch, rng: ops.DropoutRng) -> tuple[LossSums, Array]:
+        """Returns the loss of one forward pass, and the decoder's features."""
+        output = model.forward(batch, rng, align=ALIGNMENT in batch.streams)
+        loss = self.token_loss(model, batch, output.features)
+        auxiliary = self.config.train.factor_weight * _factor_loss(model, batch, output.features)
+        if output.attention is not None:
+            auxiliary += model.config.alignment_weight * _alignment_loss(batch, output.attention)
+        return loss._replace(objective=loss.objective + auxiliary), output.features
 
 
-def _of_tokens(model: Model, batch: Batch, features: Array, smoothing: float) -> Losses:
-    return _cross_entropy(
-        features, model.output, jnp.asarray(batch.target.tokens), jnp.asarray(batch.loss_mask), smoothing
-    )
+class CrossEntropy(Loss):
+    """Cross-entropy with `train.label_smoothing`."""
+
+    name = "cross_entropy"
+
+    def token_loss(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
+        labels, mask = jnp.asarray(batch.target.tokens), jnp.asarray(batch.loss_mask)
+        return cross_entropy(features, model.output, labels, mask, self.config.train.label_smoothing)
 
 
-def _of_factors(model: Model, batch: Batch, features: Array) -> Array | float:
+LOSSES: Registry[type[Loss]] = Registry("loss")
+LOSSES.add(CrossEntropy.name, CrossEntropy, built_in=True)
+
+
+def cross_entropy(
+    features: Float[Array, "rows length embed"],
+    projection: Linear,
+    labels: Int[Array, "rows length"],
+    mask: Bool[Array, "rows length"],
+    smoothing: float = 0.0,
+) -> LossSums:
+    """Returns the cross-entropy of the logits `projection(features)`, without ever holding all of them.
+
+    Only the softmax's denominator needs every logit, and it takes them in chunks. The label's logit and the mean logit
+    are each one dot product.
+    """
+    features, table, mask = features.reshape(-1, features.shape[-1]), projection.table(), jnp.ravel(mask)
+    if projection.bias is not None:  # It acts as one more column of the table.
+        table = jnp.concatenate([table, projection.bias[...][:, None]], axis=1)
+        features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
+    log_partition = ops.log_partition(features, table, mask, projection.dtype)
+    features *= mask[:, None]
+    nll = log_partition - (features * meshes.constrain(table[jnp.ravel(labels)], "rows")).sum()
+    uniform_nll = log_partition - (features.sum(0) * table.mean(0)).sum()
+    return LossSums((1 - smoothing) * nll + smoothing * uniform_nll, nll, mask.sum(dtype=jnp.float32))
+
+
+def _factor_loss(model: Model, batch: Batch, features: Array) -> Array | float:
+    """Returns the cross-entropy of the target factors. A token's factors are predicted one step after the token."""
     total: Array | float = 0.0
-    for name, (own, output) in zip(model.config.factor_streams(TARGET), model.factor_outputs(features), strict=True):
-        values = shift_right(batch.streams[name], 1, NO_FACTOR)
-        total += _cross_entropy(own, output, values, values != NO_FACTOR, 0.0).plain
+    heads = model.factor_outputs(features)
+    for name, (factor_features, projection) in zip(model.config.factor_streams(TARGET), heads, strict=True):
+        labels = shift_right(batch.streams[name], 1, NO_FACTOR)
+        total += cross_entropy(factor_features, projection, labels, labels != NO_FACTOR).cross_entropy
     return total
 
 
-def _of_alignment(batch: Batch, reading: DecoderOutput) -> Array | float:
-    """The cross-entropy of each aligned token's attention, with equal shares for its links."""
-    if reading.attention is None:
-        return 0.0
+def _alignment_loss(batch: Batch, attention: Float[Array, "rows target source"]) -> Array:
+    """Returns the cross-entropy of each aligned target token's attention, with an equal share for each of its links."""
     links = jnp.asarray(batch.streams[ALIGNMENT].tokens, jnp.float32)
-    return -(links / jnp.maximum(1, links.sum(-1, keepdims=True)) * jnp.log(reading.attention + 1e-9)).sum()
-
-
-def _cross_entropy(
-    features: Float[Array, "rows length embed"],
-    output: Linear,
-    wanted: Int[Array, "rows length"],
-    counts: Bool[Array, "rows length"],
-    smoothing: float,
-) -> Losses:
-    """Only the softmax's denominator needs every logit: the right token's and the mean are each one dot product."""
-    features, table, real = features.reshape(-1, features.shape[-1]), output.table(), jnp.ravel(counts)
-    if output.bias is not None:  # It acts as one more column of the table.
-        table = jnp.concatenate([table, output.bias[...][:, None]], axis=1)
-        features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
-    log_total = ops.log_partition(features, table, real, output.dtype)
-    features *= real[:, None]
-    plain = log_total - (features * meshes.constrain(table[jnp.ravel(wanted)], "rows")).sum()
-    uniform = log_total - (features.sum(0) * table.mean(0)).sum()
-    return Losses((1 - smoothing) * plain + smoothing * uniform, plain, real.sum(dtype=jnp.float32))
+    return -(links / jnp.maximum(1, links.sum(-1, keepdims=True)) * jnp.log(attention + 1e-9)).sum()

@@ -1,43 +1,54 @@
-"""Refuses, by name, the options of a model or of its training that cannot work together."""
+"""Refuses the options of a model or of its training that cannot work together."""
 
-from typing import Any
-
-from nmt_jax.config.schema import COMMAND, KEYS, Config, Settings, listed
+from nmt_jax.config.layers import PartialConfig
+from nmt_jax.config.model import MODEL_CONFIGS, MODEL_KEYS, ModelConfig
+from nmt_jax.config.schema import Config, OptimizerConfig
 from nmt_jax.errors import UserError
+from nmt_jax.metrics import COMMAND
 from nmt_jax.records import SIDES, TARGET
-from nmt_jax.tasks import kinds
+from nmt_jax.streams import ALIGNMENT
+from nmt_jax.training.callback import CALLBACKS
+from nmt_jax.training.loss import LOSSES
 
-_DROPOUTS = ("model.dropout", "model.recurrent_dropout", "model.source_word_dropout", "model.target_word_dropout")
 
-
-def settled(given: Settings) -> dict[str, Any]:
-    """`given` with the settings of its task. It needs no data."""
-    settings = kinds.settled(given)
-
-    def value(name: str) -> Any:
-        return settings.get(name, KEYS[name].default)
-
-    architecture = value("model.name")
-    if architecture == "rnn" and value("data.task") in ("language_model", "tagging"):
-        raise UserError(f"model.name=rnn does not work with data.task={value('data.task')}. Leave it out.")
-    Config().updated({name: settings[name] for name in settings if name.startswith("model.") and not KEYS[name].recipe})
-    if value("train.r_drop") and not any(map(value, _DROPOUTS)):
+def check_before_data(config: PartialConfig) -> None:
+    """Makes the checks that need no data, so that a mistake is reported before a large corpus is read."""
+    train, optimizer = config.train, config.optimizer
+    _check_keys_of_architecture(config)
+    LOSSES.require(train.loss)
+    for name in train.callbacks:
+        CALLBACKS.require(name)
+    dropouts = (config.stated(name, key.default) for name, key in MODEL_KEYS.items() if name.endswith("dropout"))
+    if train.r_drop and not any(dropouts):
         raise UserError("train.r_drop compares two passes with dropout, and there is none. Raise model.dropout.")
-    if (COMMAND in ",".join(listed(value("train.metrics"))).lower()) != bool(value("train.validation_command")):
+    if (COMMAND in train.metric_names) != bool(train.validation_command):
         raise UserError(f"train.validation_command gives the metric {COMMAND}. Set it, and add that to train.metrics.")
-    for name in ("optimizer.plateau_patience", "optimizer.plateau_factor"):
-        if value(name) != KEYS[name].default and value("optimizer.schedule") != "plateau":
-            raise UserError(f"{name} is for optimizer.schedule=plateau. Set that too.")
-    if value("optimizer.schedule") == "plateau" and 0 < value("train.patience") <= value("optimizer.plateau_patience"):
+    if optimizer.schedule != "plateau":
+        for field in ("plateau_patience", "plateau_factor"):
+            if getattr(optimizer, field) != getattr(OptimizerConfig, field):
+                raise UserError(f"optimizer.{field} is for optimizer.schedule=plateau. Set that too.")
+    elif 0 < train.patience <= optimizer.plateau_patience:
         raise UserError("train.patience would stop the run before its rate falls. Raise it above plateau_patience.")
-    return settings
 
 
-def check_streams(config: Config) -> None:
-    """`config` has what the data settles."""
-    model = config.model
+def check_streams(model: ModelConfig) -> None:
+    """Checks the keys of factors and further sources, once the data has said which streams there are."""
     for side in SIDES:
         model.factors(side)
-    others = [*model.other_inputs, *model.factor_streams(TARGET), *["alignment"] * bool(model.alignment_weight)]
-    if others and model.prepend_input:
-        raise UserError(f"model.prepend_input does not work with {others[0]}. Leave out one of them.")
+    extra_streams = [*model.other_inputs, *model.factor_streams(TARGET)]
+    if model.alignment_weight:
+        extra_streams.append(ALIGNMENT)
+    if extra_streams and model.prepend_input:
+        raise UserError(f"model.prepend_input does not work with {extra_streams[0]}. Leave out one of them.")
+
+
+def _check_keys_of_architecture(config: PartialConfig) -> None:
+    """Builds the architecture's config from only the keys that it may not take, since its sizes are not known yet."""
+    architecture = config.stated("model.name", ModelConfig.name)
+    config_class = MODEL_CONFIGS[architecture]
+    doubtful = {
+        name: value
+        for name, value in config.settings.items()
+        if name == "model.prepend_input" or (name in MODEL_KEYS and not hasattr(config_class, name.partition(".")[2]))
+    }
+    Config().updated({**doubtful, "model.name": architecture})

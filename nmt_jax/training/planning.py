@@ -1,4 +1,4 @@
-"""Turns a run's limits into a number of steps, which the schedule of the learning rate needs in advance."""
+"""Turns a run's limits into a number of steps, which the learning rate schedule needs in advance."""
 
 import logging
 import math
@@ -11,11 +11,13 @@ import numpy as np
 
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError
-from nmt_jax.models.network import Weights
+from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
+from nmt_jax.training.callback import Callback
 from nmt_jax.training.loader import BatchLoader
-from nmt_jax.training.schedules import share_before_falling
+from nmt_jax.training.schedules import share_before_decay
 from nmt_jax.training.step import TrainStep
+from nmt_jax.training.trainer import Trainer
 from nmt_jax.training.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -24,93 +26,117 @@ _MOST_STEPS = 2**31 - 1
 _FEWEST_TIMED_STEPS = 10
 _MOST_VALIDATIONS = 40
 _VALIDATION_SHARE = 0.04  # Of a run's time.
-_REVIEWS = 50  # In the length of a run.
+_REVISIONS = 50  # How often, in the length of a run, a time limit revises that length.
 _CLOSING_SECONDS = 2.0  # To save the last checkpoint and exit.
 
 
 class Pace(NamedTuple):
-    step: float  # Seconds.
+    """The seconds that a step and a validation take."""
+
+    step: float
     validation: float
 
 
-class Plan:
-    """Holds the config that the loop follows, and calls `record` whenever it changes.
+class TimeBudget(NamedTuple):
+    """What is known of a run that has `train.minutes`."""
 
-    A machine's speed drifts, so a timed run corrects its length for as long as the learning rate has not begun to
-    fall. No step taken until then depends on the length, so the last config repeats the whole run exactly.
+    deadline: float  # On the monotonic clock.
+    pace: Pace
+    most_steps: int  # By the run's other limits.
+
+    def affordable_steps(self, done: int, validate_every: float) -> int:
+        """Returns the step that the run will have reached at the deadline, if `done` are behind it now."""
+        seconds_left = self.deadline - time.monotonic() - self.pace.validation
+        steps_left = seconds_left / (self.pace.step + self.pace.validation / validate_every)
+        return int(min(self.most_steps, done + max(1, steps_left)))
+
+
+def plan_run(
+    config: Config,
+    train_step: TrainStep,
+    loader: BatchLoader,
+    validator: Validator,
+    initial_weights: Weights,
+    *,
+    done: int,
+    started: float,
+) -> tuple[Config, TimeBudget | None]:
+    """Returns `config` with the run's steps and validation interval, and the budget of a run that has a time limit.
+
+    `done` steps are already behind the run. Its minutes count from `started`, on the monotonic clock.
+    """
+    train, optimizer = config.train, config.optimizer
+    steps = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * loader.steps_per_epoch) or _MOST_STEPS)
+    # The loss and a greedy search together cost at most twice what training on the same tokens does.
+    steps_between_validations = 2 * validator.tokens / config.data.batch_tokens / _VALIDATION_SHARE
+    budget, plan = None, {}
+    if train.minutes:
+        timing_seconds = float(np.clip(0.6 * train.minutes, 1, 20))
+        pace = _measure_pace(train_step, loader, validator, initial_weights, timing_seconds)
+        budget = TimeBudget(started + 60 * train.minutes - _CLOSING_SECONDS, pace, most_steps=steps)
+        steps_between_validations = pace.validation / pace.step / _VALIDATION_SHARE
+        steps = budget.affordable_steps(done, train.eval_every or steps_between_validations)
+        hosts.from_primary(lambda: _check_time_left(train.minutes, budget, steps, done, started))
+        plan["optimizer.warmup_steps"] = optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))
+    validations = int(np.clip(steps // steps_between_validations, 1, _MOST_VALIDATIONS))
+    plan |= {"train.steps": steps, "train.eval_every": train.eval_every or math.ceil(steps / validations)}
+    return config.updated(hosts.from_primary(lambda: plan)), budget
+
+
+class TimeLimit(Callback):
+    """Revises the length of a timed run as the machine's speed drifts, and passes each new config to `save_config`.
+
+    It does so only until the learning rate begins to decay. No step before then depends on the run's length, so the
+    last config repeats the whole run exactly.
     """
 
-    def __init__(self, config: Config, validator: Validator, record: Callable[[Config], None]) -> None:
-        self.config, self._validator, self._record = config, validator, record
-        self._deadline = self._most = math.inf
-        self._pace = Pace(0, 0)
-        self._first: tuple[int, float] | None = None  # A step, and the training clock after it.
+    def __init__(self, budget: TimeBudget, validator: Validator, save_config: Callable[[Config], None]) -> None:
+        self._budget, self._validator, self._save_config = budget, validator, save_config
+        self._first_reading: tuple[int, float] | None = None  # A step, and the training clock after it.
 
-    def make(self, stepper: TrainStep, parent: Weights, feed: BatchLoader, done: int, started: float) -> None:
-        """`done` steps are behind the run, and the command began at `started` on the monotonic clock."""
-        train, optimizer = self.config.train, self.config.optimizer
-        self._most = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * feed.steps_per_epoch) or _MOST_STEPS)
-        steps, timed = int(self._most), {}
-        # The loss and a greedy search together cost at most twice what training on the same tokens does.
-        apart = 2 * self._validator.tokens / self.config.data.batch_tokens / _VALIDATION_SHARE
-        if train.minutes:
-            self._deadline = started + 60 * train.minutes - _CLOSING_SECONDS
-            self._pace = _measure(stepper, parent, feed, self._validator, float(np.clip(0.6 * train.minutes, 1, 20)))
-            apart = self._pace.validation / self._pace.step / _VALIDATION_SHARE
-            steps = self._affordable(done, train.eval_every or apart)
-            hosts.from_primary(lambda: self._check_time_left(steps, done, started))
-            timed = {"optimizer.warmup_steps": optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))}
-        validations = int(np.clip(steps // apart, 1, _MOST_VALIDATIONS))
-        every = train.eval_every or math.ceil(steps / validations)
-        planned = hosts.from_primary(lambda: {"train.steps": steps, "train.eval_every": every, **timed})
-        self.config = self.config.updated(planned)
-
-    def review(self, done: int) -> int:
-        """The steps that the run should now have. The lead calls this after each step."""
-        train = self.config.train
-        held = share_before_falling(self.config.optimizer, train.steps)
-        if self._deadline == math.inf or done > held * train.steps - 1:
-            return train.steps
-        clock = time.monotonic() - sum(self._validator.seconds)
-        self._first = self._first or (done, clock)
-        taken = done - self._first[0]
-        if taken < 5 or taken % max(1, train.steps // _REVIEWS):
-            return train.steps
-        validation = self._validator.seconds[-1] if self._validator.seconds else self._pace.validation
-        self._pace = Pace((clock - self._first[1]) / taken, validation)
-        return min(max(self._affordable(done, train.eval_every), math.ceil(done / held)), int(self._most))
-
-    def follow(self, steps: int) -> None:
-        if steps != self.config.train.steps:
-            self.config = self.config.updated({"train.steps": steps})
-            self._record(self.config)
-
-    def _check_time_left(self, steps: int, done: int, started: float) -> None:
-        """A run of a few steps would end as if it had succeeded, with a model that has learnt nothing."""
-        minutes, spent = self.config.train.minutes, (time.monotonic() - started) / 60
-        account = f"Setting up took {spent:.2g} of train.minutes={minutes:g}"
-        if steps < min(self._most, done + _FEWEST_TIMED_STEPS):
-            raise UserError(
-                f"{account}, and a step takes {self._pace.step:.2g} s, so there is no time to train. "
-                "Raise train.minutes, or run this again when the machine is less busy: setting up is then quicker."
-            )
-        if spent > minutes / 2:
-            log.warning(
-                "%s, which leaves %d steps. More minutes would give a much better model.", account, steps - done
-            )
-
-    def _affordable(self, done: int, validate_every: float) -> int:
-        left = self._deadline - time.monotonic() - self._pace.validation
-        steps = left / (self._pace.step + self._pace.validation / validate_every)
-        return int(min(self._most, done + max(1, steps)))
+    def on_step_end(self, trainer: Trainer) -> None:
+        done, total = trainer.step, trainer.control.total_steps
+        constant_share = share_before_decay(trainer.config.optimizer, total)
+        if done > constant_share * total - 1:
+            return
+        validation_times = self._validator.durations
+        training_clock = time.monotonic() - sum(validation_times)
+        self._first_reading = self._first_reading or (done, training_clock)
+        first_step, first_clock = self._first_reading
+        timed_steps = done - first_step
+        if timed_steps < 5 or timed_steps % max(1, total // _REVISIONS):
+            return
+        validation_seconds = validation_times[-1] if validation_times else self._budget.pace.validation
+        budget = self._budget._replace(pace=Pace((training_clock - first_clock) / timed_steps, validation_seconds))
+        affordable = budget.affordable_steps(done, trainer.config.train.eval_every)
+        revised = min(max(affordable, math.ceil(done / constant_share)), budget.most_steps)
+        if revised != total:
+            trainer.control.total_steps = revised
+            self._save_config(trainer.config.updated({"train.steps": revised}))
 
 
-def _measure(stepper: TrainStep, parent: Weights, feed: BatchLoader, validator: Validator, seconds: float) -> Pace:
-    """Times steps on a state that is then thrown away."""
-    state, times = stepper.start(parent), [time.monotonic()]
+def _check_time_left(minutes: float, budget: TimeBudget, steps: int, done: int, started: float) -> None:
+    """Refuses a run of a few steps, which would end as if it had succeeded, with a model that has learnt nothing."""
+    spent = (time.monotonic() - started) / 60
+    account = f"Setting up took {spent:.2g} of train.minutes={minutes:g}"
+    if steps < min(budget.most_steps, done + _FEWEST_TIMED_STEPS):
+        raise UserError(
+            f"{account}, and a step takes {budget.pace.step:.2g} s, so there is no time to train. "
+            "Raise train.minutes, or run this again when the machine is less busy: setting up is then quicker."
+        )
+    if spent > minutes / 2:
+        log.warning("%s, which leaves %d steps. More minutes would give a much better model.", account, steps - done)
+
+
+def _measure_pace(
+    train_step: TrainStep, loader: BatchLoader, validator: Validator, initial_weights: Weights, seconds: float
+) -> Pace:
+    """Times train steps for about `seconds`, and a validation, on a state that is then thrown away."""
+    state, times = train_step.init_state(initial_weights), [time.monotonic()]
     while hosts.from_primary(lambda: len(times) < 4 or times[-1] < times[1] + seconds):
         step = len(times) - 1
-        state, outcome = stepper.step(state, feed.at(step), np.int32(step), np.float32(0))
-        jax.block_until_ready(outcome)
+        state, metrics = train_step(state, loader.for_step(step), np.int32(step), np.float32(0))
+        jax.block_until_ready(metrics)
         times.append(time.monotonic())
-    return Pace(float(np.median(np.diff(times)[1:])), validator.estimate_seconds(stepper.whole(state.average)))
+    step_seconds = float(np.median(np.diff(times)[1:]))  # The first step is a warm-up.
+    return Pace(step_seconds, validator.estimate_seconds(train_step.network_weights(state.average)))

@@ -1,14 +1,14 @@
-"""How far a run has come, and which of its models is the best by each score."""
+"""How far a run has come, and which of its models is the best by each metric."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from nmt_jax.config.schema import LOWER_IS_BETTER
+from nmt_jax.metrics import METRICS
 
 
 @dataclasses.dataclass
 class Progress:
-    """Saved with each checkpoint."""
+    """The counts that each checkpoint saves, under the names of these fields."""
 
     step: int = 0
     best_step: int = 0  # By the first metric.
@@ -17,27 +17,34 @@ class Progress:
     stale: int = 0  # Validations since the best.
     skipped: int = 0  # Steps whose loss or gradient was not finite.
     skipped_in_a_row: int = 0
-    plateaus: int = 0
-    records: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # The other metrics' best `_merit`.
+    plateaus: int = 0  # How often a `plateau` schedule has lowered the rate.
+    records: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # The other metrics' best `_rank_key`.
 
-    def consider(self, names: Sequence[str], scores: dict[str, float], loss: float, plateau: int) -> list[str]:
-        """Takes this step's validation, and returns the metrics by which it is the best. A lower loss breaks a tie.
-
-        Each `plateau` validations that are no better by the first count as one plateau.
-        """
-        first, *others = names
-        found = [name for name in others if name not in self.records or _merit(name, scores, loss) > self.records[name]]
-        self.records |= {name: _merit(name, scores, loss) for name in found}
-        if not self.best_step or _merit(first, scores, loss) > _merit(first, self.best_scores, self.best_loss):
+    def add_validation(
+        self, metric_names: Sequence[str], scores: dict[str, float], loss: float, plateau_patience: int
+    ) -> list[str]:
+        """Records the validation of this step, and returns the metrics by which it is the best so far."""
+        first, *rest = metric_names
+        improved = []
+        if not self.best_step or _rank_key(first, scores, loss) > _rank_key(first, self.best_scores, self.best_loss):
             self.best_step, self.best_scores, self.best_loss, self.stale = self.step, scores, loss, 0
-            return [first, *found]
-        self.stale += 1
-        self.plateaus += self.stale % plateau == 0
-        return found
+            improved.append(first)
+        else:
+            self.stale += 1
+            if self.stale % plateau_patience == 0:
+                self.plateaus += 1
+        for name in rest:
+            if name not in self.records or _rank_key(name, scores, loss) > self.records[name]:
+                self.records[name] = _rank_key(name, scores, loss)
+                improved.append(name)
+        return improved
 
     def out_of_patience(self, patience: int) -> bool:
+        """Returns whether early stopping ends the run. A `patience` of 0 never does."""
         return 0 < patience <= self.stale
 
 
-def _merit(name: str, scores: dict[str, float], loss: float) -> list[float]:
-    return [-scores[name] if name in LOWER_IS_BETTER else scores[name], -loss]
+def _rank_key(metric_name: str, scores: Mapping[str, float], loss: float) -> list[float]:
+    """Returns a value that is greater for a better model. A lower loss breaks a tie."""
+    score = scores[metric_name]
+    return [-score if METRICS[metric_name].lower_is_better else score, -loss]

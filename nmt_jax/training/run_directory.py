@@ -1,91 +1,94 @@
-"""Starts or resumes a run: the lead takes the workdir, prepares the data, and puts it where all hosts find it."""
+"""A workdir while a run is using it: the primary host locks it, sets the run up, and leaves the data for all hosts."""
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable
 
+import filelock
 import numpy as np
 from etils import epath
 
+from nmt_jax import preparation
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.config.schema import Settings
-from nmt_jax.data import cache_keys, store
-from nmt_jax.errors import NewerFormat, UserError
+from nmt_jax.config.layers import Layers
+from nmt_jax.config.schema import DataConfig
+from nmt_jax.data import store
+from nmt_jax.errors import NewerFormat, UserError, argument
 from nmt_jax.io import folders, writing
-from nmt_jax.models.network import Weights
+from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
-from nmt_jax.training import run_setup, word_vectors
-from nmt_jax.training.finetune import refuse_own_workdir
-from nmt_jax.training.lock import Lock
-from nmt_jax.training.logbook import Logbook
-from nmt_jax.training.mirror import Mirror
-from nmt_jax.training.run_setup import RunSetup
-from nmt_jax.training.trainable import TrainableParams
+from nmt_jax.training import word_vectors
+from nmt_jax.training.finetune import refuse_replacing_parent
+from nmt_jax.training.log_files import LogMirror, RunLog
+from nmt_jax.training.resume import resume
+from nmt_jax.training.run_setup import RunSetup, begin
 
 log = logging.getLogger(__name__)
 
 
 class RunDirectory:
-    """A workdir while a run is using it. Every host makes one, and closing `stack` frees it.
+    """Starts or resumes the run of a workdir. Every host makes one, and closing `stack` frees the workdir.
 
     A run that overwrites another is set up in a staging folder, so the old run is whole until `replace_old_run`.
     """
 
     def __init__(self, workdir: Workdir, stack: contextlib.ExitStack) -> None:
         self.workdir = workdir
-        self.current = workdir  # Where this run's data, first weights and checkpoints are now.
-        self.mirror = Mirror(workdir)  # Only the lead's is opened.
-        self._logbook, self._stack = Logbook(), stack
+        self.current = workdir  # Where this run's data, initial weights and checkpoints are now.
+        self.mirror = LogMirror(workdir)  # Only the primary host opens its own.
+        self._run_log, self._stack = RunLog(), stack
 
     @property
     def is_staged(self) -> bool:
         return self.current is not self.workdir
 
-    def open(self, settings: Settings, overwrite: bool, check: Callable[[RunSetup], TrainableParams]) -> RunSetup:
-        """Returns the run's config and data. Nothing in the workdir changes until `check` has passed."""
-        of_lead: list[RunSetup] = []
+    def open(self, layers: Layers, overwrite: bool) -> RunSetup:
+        """Returns the run's setup. Nothing in the workdir changes until the setup has passed its checks."""
+        setup: RunSetup | None = None
 
-        def open_and_describe() -> tuple[dict[str, object], bool]:
-            of_lead.append(self._open_on_lead(settings, overwrite, check))
-            return of_lead[0].message(), self.is_staged
+        def open_on_primary() -> tuple[dict[str, object], bool]:
+            nonlocal setup
+            setup = self._open(layers, overwrite)
+            return setup.to_message(), self.is_staged
 
-        message, is_staged = hosts.from_primary(open_and_describe)
+        message, is_staged = hosts.from_primary(open_on_primary)
         self.current = self.workdir.staging() if is_staged else self.workdir
         self.current.check_shared()
-        return hosts.on_each_host(lambda: of_lead[0] if of_lead else RunSetup.from_message(message, self.current))
+        return hosts.on_each_host(lambda: setup or RunSetup.from_message(message, self.current))
 
-    def remembered(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        """`Workdir.remembered`, wherever the run is at the time of the call."""
-        return self.current.remembered(name, make)
+    def cached_packing(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Calls `Workdir.cached_packing` of the folder in which the run is at that time."""
+        return self.current.cached_packing(name, make)
 
     def replace_old_run(self) -> None:
         """Removes the run that is being overwritten, and moves the staged one into its place."""
-        hosts.from_primary(self._replace_on_lead)
+        hosts.from_primary(self._move_staged_run)
         self.current = self.workdir
 
-    def _open_on_lead(
-        self, settings: Settings, overwrite: bool, check: Callable[[RunSetup], TrainableParams]
-    ) -> RunSetup:
+    def _open(self, layers: Layers, overwrite: bool) -> RunSetup:
         workdir = self.workdir
         workdir.check_usable()
-        refuse_own_workdir(settings, workdir)
-        lock = self._stack.enter_context(Lock(workdir))
+        refuse_replacing_parent(layers.partial().init, workdir)
+        lock = self._stack.enter_context(_WorkdirLock(workdir))
         self._stack.enter_context(contextlib.closing(self.mirror))
-        self._stack.enter_context(self._logbook)
+        self._stack.enter_context(self._run_log)
         has_results = not workdir.superseded.exists() and bool(workdir.steps() or model_folder.is_model(workdir.model))
+
         if has_results and not overwrite:
-            prepared = run_setup.resume(settings, workdir)
-            check(prepared)
+            setup = resume(layers, workdir)
+            setup.check()
             lock.claim()
             self._remove_staging()
-            _update_decoding(prepared, workdir)
+            _update_decode_settings(setup, workdir)
             self._start_logging()
-            return prepared
+            return setup
 
-        _refuse_replacing_corpora(settings, workdir)
-        prepared = run_setup.begin(settings, [workdir.prepared])
-        first_weights = _first_weights(prepared, check(prepared))
+        _refuse_replacing_corpora(layers.partial().data, workdir)
+        setup = begin(layers, [workdir.prepared])
+        setup.check()
+        weights_to_keep = _initial_weights_to_keep(setup)
         lock.claim()
         self._remove_staging()
         if has_results:
@@ -96,15 +99,15 @@ class RunDirectory:
             if workdir.holds_run() and not overwrite:
                 log.info("The run in %s stopped before its first checkpoint, so it starts again.", workdir.path)
             workdir.clear()
-        prepared.save_data(self.current)
-        if first_weights:
-            start = model_folder.StoredModel(prepared.config, prepared.dataset.vocab, first_weights, 0)
+        setup.save_data(self.current)
+        if weights_to_keep:
+            start = model_folder.StoredModel(setup.config, setup.dataset.vocab, weights_to_keep, 0)
             model_folder.save(self.current.start, start)
         if not self.is_staged:
             self._start_logging()
-        return prepared
+        return setup
 
-    def _replace_on_lead(self) -> None:
+    def _move_staged_run(self) -> None:
         workdir, staged = self.workdir, self.current
         with writing.signals_held():
             writing.write_bytes(workdir.superseded, b"")
@@ -123,11 +126,47 @@ class RunDirectory:
 
     def _start_logging(self) -> None:
         self.mirror.open()
-        self._logbook.write_to(self.mirror.local.log)
+        self._run_log.write_to(self.mirror.local.log)
 
 
-def whole_model(folder: epath.Path) -> model_folder.StoredModel | None:
-    """The model in `folder`, or None if it is missing or damaged."""
+class _WorkdirLock:
+    """Keeps two runs out of one workdir. The operating system frees it when its process dies. A bucket has no lock.
+
+    It locks an existing run on entry, and a new workdir only at `claim`, so that a refused command leaves no folder.
+    """
+
+    def __init__(self, workdir: Workdir) -> None:
+        self._workdir, self._lock = workdir, filelock.FileLock(os.fspath(workdir.lock), blocking=False)
+
+    def __enter__(self) -> "_WorkdirLock":
+        if not self._workdir.in_bucket and self._workdir.holds_run():
+            self._acquire()
+        return self
+
+    def claim(self) -> None:
+        """Takes the lock, if that has not been done. Call it before the first write."""
+        if not self._workdir.in_bucket and not self._lock.is_locked:
+            self._workdir.path.mkdir(parents=True, exist_ok=True)
+            self._acquire()
+            if self._workdir.holds_run():  # Another run has come and gone while this one read its data.
+                raise self._in_use_error()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def _acquire(self) -> None:
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise self._in_use_error() from None
+
+    def _in_use_error(self) -> UserError:
+        path = self._workdir.path
+        return UserError(f"Another run is using {path}. Wait for it to end, or give another {argument('workdir')}.")
+
+
+def load_model_if_whole(folder: epath.Path) -> model_folder.StoredModel | None:
+    """Returns the model in `folder`, or None if it is missing or damaged."""
     try:
         return model_folder.load(folder)
     except NewerFormat:
@@ -136,29 +175,30 @@ def whole_model(folder: epath.Path) -> model_folder.StoredModel | None:
         return None
 
 
-def _refuse_replacing_corpora(settings: Settings, workdir: Workdir) -> None:
-    corpora = [name for key in ("data.train", "data.dev", "data.exclude") for name in settings.get(key, ())]
-    if workdir.test.exists() and writing.destination(workdir.test) in map(
-        writing.destination, cache_keys.files_of(corpora)
-    ):
-        raise UserError(f"A new run in {workdir.path} would remove its own corpus {workdir.test}. Copy that elsewhere.")
+def _refuse_replacing_corpora(data: DataConfig, workdir: Workdir) -> None:
+    if workdir.test.exists():
+        files = preparation.corpus_files([*data.train, *data.dev, *data.exclude])
+        if writing.destination(workdir.test) in map(writing.destination, files):
+            raise UserError(
+                f"A new run in {workdir.path} would remove its own corpus {workdir.test}. Copy that elsewhere."
+            )
 
 
-def _first_weights(prepared: RunSetup, tuning: TrainableParams) -> Weights:
-    """The weights that a run starts from, if the workdir must keep them."""
-    if prepared.parent:
-        return prepared.parent.weights(prepared.dataset.vocab) if tuning.frozen else {}
-    return word_vectors.first_tables(prepared.config, prepared.dataset.vocab)
+def _initial_weights_to_keep(setup: RunSetup) -> Weights:
+    """Returns the initial weights that the workdir must hold: a parent that is partly frozen, or word vectors."""
+    if setup.parent:
+        return setup.parent.weights(setup.dataset.vocab) if setup.trainable.frozen else {}
+    return word_vectors.initial_tables(setup.config, setup.dataset.vocab, setup.trainable.network)
 
 
-def _update_decoding(prepared: RunSetup, workdir: Workdir) -> None:
-    """New `decode` settings reach the best models even if no better one follows."""
+def _update_decode_settings(setup: RunSetup, workdir: Workdir) -> None:
+    """Writes new `decode` settings to the best models, since no better model may follow to carry them."""
     changed = False
     for folder in reversed(workdir.models()):
-        if (model := whole_model(folder)) and model.config.decode != prepared.config.decode:
-            model_folder.save_description(folder, prepared.config, model.vocab)
+        if (model := load_model_if_whole(folder)) and model.config.decode != setup.config.decode:
+            model_folder.save_description(folder, setup.config, model.vocab)
             changed = True
     if changed:
-        if prepared.planned:
-            prepared.save_config(workdir, prepared.config)
+        if setup.planned:
+            setup.save_config(workdir, setup.config)
         log.info("The model in %s now has the new decode settings.", workdir.path)

@@ -2,137 +2,171 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
-from nmt_jax.errors import UserError
-from nmt_jax.models.network import Weights
+from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError, argument
+from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
-from nmt_jax.training.checkpoints import Checkpoints
-from nmt_jax.training.interrupts import Interrupts
+from nmt_jax.records import Batch
+from nmt_jax.training.callback import Callback, Control, Record
 from nmt_jax.training.loader import BatchLoader
-from nmt_jax.training.planning import Plan
 from nmt_jax.training.progress import Progress
-from nmt_jax.training.reports import Reports, Silence
 from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import StepMetrics, TrainState, TrainStep
-from nmt_jax.training.validation import Validator
 
 log = logging.getLogger(__name__)
 
 _MOST_SKIPPED_IN_A_ROW = 10
 
 
-@dataclasses.dataclass
-class Trainer:
-    plan: Plan
-    stepper: TrainStep
-    feed: BatchLoader
-    validate: Validator
-    checkpoints: Checkpoints
-    reports: Reports | Silence
-    save_best: Callable[[Weights, int, Sequence[str]], None]  # With the metrics by which it is the best.
-    progress: Progress
-    interrupts: Interrupts
+class Diverged(UserError):
+    """The loss or the weights are no longer finite."""
 
-    def run(self, state: TrainState) -> None:
-        """Takes steps until the last, or until validation stops improving."""
-        progress = self.progress
-        outcomes: list[StepMetrics] = []
-        since = time.monotonic()
-        with contextlib.closing(self.feed.from_step(progress.step)) as batches:
-            while progress.step < self.plan.config.train.steps:
-                planned = self.plan.config
-                rate = learning_rate(planned.optimizer, progress.step, planned.train.steps, progress.plateaus)
-                state, outcome = self.stepper.step(state, next(batches), np.int32(progress.step), np.float32(rate))
-                jax.block_until_ready(outcomes[-1:])  # The host stays one step ahead of the devices, and no more.
-                if outcomes and self._due(self.plan.config.train.log_every):  # Told late, so that no device waits.
-                    seconds, since = time.monotonic() - since, time.monotonic()
-                    self.reports.record(progress.step, self._summary(jax.device_get(outcomes), seconds))
-                    outcomes = []
-                outcomes.append(outcome)
-                progress.step += 1
-                self.interrupts.pass_on()
-                steps, overdue, interrupted = hosts.from_primary(self._orders)
-                self.plan.follow(steps)
-                config = self.plan.config.train
-                self.reports.advance(config.steps)
-                validates = self._due(config.eval_every) or progress.step == config.steps
-                saves = self._due(config.checkpoint_every or config.eval_every) or progress.step == config.steps
-                if validates or saves or interrupted or (overdue and self._due(config.log_every)):
-                    values = self._summary(jax.device_get(outcomes), time.monotonic() - since)
-                    values |= self._validation(state) if validates else {}
-                    self.reports.record(progress.step, values)
-                    stops = progress.out_of_patience(config.patience)
-                    if saves or overdue or stops or interrupted or progress.best_step == progress.step:
-                        self._save(state)
-                    if stops:
-                        log.info("Stopping early: %d validations brought no better model.", progress.stale)
-                        return
-                    if interrupted:
-                        log.info("Saving step %d. The same command goes on from there.", progress.step)
-                        self.interrupts.obeyed = True
-                        return
-                    outcomes, since = [], time.monotonic()
-
-    def _orders(self) -> tuple[int, bool, bool]:
-        """What depends on a clock or a signal. The lead decides it, so that all hosts act at one step."""
-        return self.plan.review(self.progress.step), self.checkpoints.overdue(), self.interrupts.anywhere()
-
-    def _save(self, state: TrainState) -> None:
-        self.reports.flush()  # A resumed run does not write these records again.
-        try:
-            self.checkpoints.save(state, self.progress)
-        except FloatingPointError:
-            raise self._diverged("the weights are not finite") from None
-
-    def _due(self, every: int) -> bool:
-        return self.progress.step % every == 0
-
-    def _summary(self, outcomes: list[StepMetrics], seconds: float) -> dict[str, float]:
-        self._count_skipped(outcomes)
-        applied = [outcome for outcome in outcomes if outcome.applied]
-        tokens = sum(float(outcome.losses.tokens) for outcome in applied) or math.nan
-        flops, peak = sum(float(outcome.flops) for outcome in outcomes) / seconds, self.stepper.peak_flops
-        return {
-            "epoch": self.progress.step / self.feed.steps_per_epoch,
-            "train/loss": sum(float(outcome.losses.plain) for outcome in applied) / tokens,
-            "train/gradient_norm": float(outcomes[-1].gradient_norm),
-            "train/learning_rate": float(outcomes[-1].learning_rate),
-            "train/target_tokens_per_s": sum(float(outcome.losses.tokens) for outcome in outcomes) / seconds,
-            "train/flops_per_s": flops,
-            **({"train/utilisation": flops / peak} if peak else {}),
-            "train/skipped_steps": self.progress.skipped,
-        }
-
-    def _count_skipped(self, outcomes: list[StepMetrics]) -> None:
-        progress = self.progress
-        for outcome in outcomes:
-            progress.skipped_in_a_row = 0 if outcome.applied else progress.skipped_in_a_row + 1
-        if skipped := sum(not outcome.applied for outcome in outcomes):
-            progress.skipped += skipped
-            log.warning(
-                "By step %d, %d steps were skipped: their loss was not finite.", progress.step, progress.skipped
-            )
-        if progress.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
-            raise self._diverged(f"the last {progress.skipped_in_a_row} steps had no finite loss")
-
-    def _validation(self, state: TrainState) -> dict[str, float]:
-        found = self.validate(self.stepper.whole(state.average))
-        if not math.isfinite(found.loss):
-            raise self._diverged("the validation loss is not finite")
-        names, plateau = self.plan.config.train.metric_names, self.plan.config.optimizer.plateau_patience
-        if improved := self.progress.consider(names, found.scores, found.loss, plateau):
-            self.save_best(state.average, self.progress.step, improved)
-        return {"dev/loss": found.loss, **{f"dev/{name}": score for name, score in found.scores.items()}}
-
-    def _diverged(self, sign: str) -> UserError:
-        return UserError(
-            f"Training has diverged: at step {self.progress.step}, {sign}. These weights were not saved. "
-            "Lower optimizer.learning_rate, and add --overwrite to start afresh."
+    def __init__(self, step: int, evidence: str) -> None:
+        super().__init__(
+            f"Training has diverged: at step {step}, {evidence}. These weights were not saved. "
+            f"Lower optimizer.learning_rate, and add {argument('overwrite', True)} to start afresh."
         )
+
+
+class Trainer:
+    """Takes train steps, and leaves all else to its callbacks. They may read these attributes:
+
+    config: the run's config.
+    step: the number of steps taken, with those before a resume.
+    state: the weights, their EMA and the optimizer's state. The next step reuses these arrays, so copy what you keep.
+    progress: the best scores so far, and the other counts that a checkpoint saves.
+    control: the `Control` through which a callback asks to validate, save or stop.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        train_step: TrainStep,
+        loader: BatchLoader,
+        state: TrainState,
+        progress: Progress,
+        callbacks: Sequence[Callback],
+    ) -> None:
+        self.config, self.state, self.progress = config, state, progress
+        self.control = Control(total_steps=config.train.steps)
+        self._train_step, self._loader, self._callbacks = train_step, loader, callbacks
+        self._unlogged: list[StepMetrics] = []  # Of the steps since the last record. They are still on the devices.
+        self._last_record_time = time.monotonic()
+
+    @property
+    def step(self) -> int:
+        return self.progress.step
+
+    def ema_weights(self) -> Weights:
+        """Returns the weights that are validated and saved as the model, by name, with any that are frozen."""
+        return self._train_step.network_weights(self.state.average)
+
+    def is_due(self, every: int) -> bool:
+        """Returns whether this step is a multiple of `every`."""
+        return self.step % every == 0
+
+    def run(self) -> None:
+        """Trains until `control.total_steps`, or until a callback stops the run."""
+        with contextlib.ExitStack() as stack:
+            for callback in self._callbacks:
+                callback.on_train_begin(self)
+                stack.callback(callback.on_train_end, self)
+            batches = stack.enter_context(contextlib.closing(self._loader.from_step(self.step)))
+            self._last_record_time = time.monotonic()
+            while True:
+                for callback in self._callbacks:
+                    callback.on_step_begin(self)
+                self._take_step(next(batches))
+                self.control = Control(**hosts.from_primary(self._end_step))
+                validates = self.control.validate
+                if validates or self.control.save:
+                    self._validate_and_save()
+                if self.control.interrupt or (self.control.stop and validates):
+                    break
+                # A stop that came too late for this step's validation takes one more step.
+                self.control = Control(self.control.total_steps, stop=self.control.stop)
+        if self.control.interrupt:
+            raise KeyboardInterrupt
+
+    def _take_step(self, batch: Batch) -> None:
+        """Starts a step on the devices, and then waits for the one before it, so the host stays one step ahead."""
+        rate = learning_rate(self.config.optimizer, self.step, self.control.total_steps, self.progress.plateaus)
+        self.state, metrics = self._train_step(self.state, batch, np.int32(self.step), np.float32(rate))
+        jax.block_until_ready(self._unlogged[-1:])
+        if self._unlogged and self.is_due(self.config.train.log_every):  # Logged a step late, so no device waits.
+            record = self._take_record()
+            if hosts.is_primary():
+                self._log(record)
+        self._unlogged.append(metrics)
+        self.progress.step += 1
+
+    def _end_step(self) -> dict[str, Any]:
+        """Runs on the primary host, which alone reads clocks and signals, so that all hosts act at the same step."""
+        for callback in self._callbacks:
+            callback.on_step_end(self)
+        control = self.control
+        control.stop |= self.step >= control.total_steps
+        control.validate |= control.stop
+        control.save |= control.interrupt
+        return dataclasses.asdict(control)
+
+    def _validate_and_save(self) -> None:
+        """Waits for the devices, and validates, logs and saves as `control` says."""
+        record = self._take_record()
+        if self.control.validate:
+            for callback in self._callbacks:
+                record |= callback.on_validate(self) or {}
+        self.control = Control(**hosts.from_primary(functools.partial(self._log, record)))
+        if self.control.save or self.control.stop or self.control.interrupt:
+            for callback in self._callbacks:
+                callback.on_save(self)
+        self._last_record_time = time.monotonic()  # The next rate of tokens is that of training alone.
+
+    def _log(self, record: Record) -> dict[str, Any]:
+        record = {name: value if isinstance(value, int) else float(value) for name, value in record.items()}
+        for callback in self._callbacks:
+            callback.on_log(self, record)
+        return dataclasses.asdict(self.control)
+
+    def _take_record(self) -> dict[str, float]:
+        """Returns the record of the steps since the last one."""
+        steps, self._unlogged = jax.device_get(self._unlogged), []
+        now = time.monotonic()
+        seconds, self._last_record_time = now - self._last_record_time, now
+        self._count_skipped(steps)
+        applied = [metrics.loss for metrics in steps if metrics.applied]
+        applied_tokens = sum(float(loss.tokens) for loss in applied) or math.nan
+        flops_per_second = sum(float(metrics.flops) for metrics in steps) / seconds
+        record = {
+            "step": self.step,
+            "epoch": self.step / self._loader.steps_per_epoch,
+            "train/loss": sum(float(loss.cross_entropy) for loss in applied) / applied_tokens,
+            "train/gradient_norm": float(steps[-1].gradient_norm),
+            "train/learning_rate": float(steps[-1].learning_rate),
+            "train/target_tokens_per_s": sum(float(metrics.loss.tokens) for metrics in steps) / seconds,
+            "train/flops_per_s": flops_per_second,
+        }
+        if self._train_step.peak_flops:
+            record["train/utilisation"] = flops_per_second / self._train_step.peak_flops
+        record["train/skipped_steps"] = self.progress.skipped
+        return record
+
+    def _count_skipped(self, steps: Sequence[StepMetrics]) -> None:
+        progress = self.progress
+        for metrics in steps:
+            progress.skipped_in_a_row = 0 if metrics.applied else progress.skipped_in_a_row + 1
+        if skipped := sum(not metrics.applied for metrics in steps):
+            progress.skipped += skipped
+            log.warning("By step %d, %d steps were skipped: their loss was not finite.", self.step, progress.skipped)
+        if progress.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
+            raise Diverged(self.step, f"the last {progress.skipped_in_a_row} steps had no finite loss")

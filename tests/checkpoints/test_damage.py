@@ -15,10 +15,9 @@ import pytest
 
 from nmt_jax.checkpoints import restore
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.config.schema import TrainConfig
 from nmt_jax.errors import Outage, UserError
-from nmt_jax.training.checkpoints import Checkpoints, restore_newest
-from nmt_jax.training.optimizers import Moments
+from nmt_jax.training.checkpoints import CheckpointWriter, restore_newest
+from nmt_jax.training.optimizers import OptimizerState
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.step import TrainState
 from tests import helpers
@@ -32,7 +31,7 @@ FILES = ["_CHECKPOINT_METADATA", "weights/_METADATA", "weights/manifest.ocdbt", 
 
 def state(rows=64):
     weights = {"layer.matrix": jnp.asarray(np.random.default_rng(0).normal(size=(rows, 64)), jnp.float32)}
-    return TrainState(weights, weights, Moments(weights, {}, jnp.float32(1), jnp.ones(1)))
+    return TrainState(weights, weights, OptimizerState(weights, {}, jnp.float32(1), jnp.ones(1)))
 
 
 def resume(folder, rows=64):
@@ -43,7 +42,7 @@ def resume(folder, rows=64):
 
 
 def save(folder, *steps):
-    with contextlib.closing(Checkpoints(Workdir(folder), TrainConfig())) as checkpoints:
+    with contextlib.closing(CheckpointWriter(Workdir(folder), keep=3)) as checkpoints:
         for step in steps:
             checkpoints.save(state(), Progress(step=step))
 

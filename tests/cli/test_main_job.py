@@ -30,9 +30,9 @@ def test_the_workdir_tells_what_happened(trained):
 
 def test_every_checkpoint_can_be_evaluated(cli, trained, task):
     flags = [f"--test={helpers.corpus(task, 'dev')}", "--step=all", "--beam=1", "--json"]
-    found = [json.loads(line) for line in cli("evaluate", f"--model={trained}", *flags).out.splitlines()]
+    rows = [json.loads(line) for line in cli("evaluate", f"--model={trained}", *flags).out.splitlines()]
     expected = {record["step"]: record["dev/bleu"] for record in helpers.metrics(trained) if "dev/bleu" in record}
-    assert {row["step"]: row["bleu"] for row in found} == pytest.approx(expected, abs=0.01)
+    assert {row["step"]: row["bleu"] for row in rows} == pytest.approx(expected, abs=0.01)
 
 
 def test_an_open_pipe_is_answered_in_utf8_whatever_the_locale(trained):

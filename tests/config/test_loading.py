@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from nmt_jax import api
+from nmt_jax.training.config_layers import user_layers
 from tests import helpers
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +27,7 @@ def test_the_recipe_fills_in_what_is_left_out(cli, task):
 
 
 def test_the_command_line_replaces_a_configs_limits_and_data():
-    settings = api.gather("multi30k", {"train.minutes": 2.0, "data.train": ("a.fr.gz,a.cs.gz",)})
+    settings = user_layers("multi30k", {"train.minutes": 2.0, "data.train": ("a.fr.gz,a.cs.gz",)}).merged()
     assert not {"train.epochs", "data.dev"} & set(settings)
     assert (settings["data.source_lang"], settings["data.target_lang"]) == ("fr", "cs")
 
@@ -44,6 +45,6 @@ def test_with_no_data_the_recipes_keys_stay_open(cli):
 def test_a_runs_config_means_the_same_as_a_file_and_as_a_dict(tmp_path, monkeypatch):
     record = {"train": {"steps": 70, "minutes": 2}, "limits_asked": {"train.minutes": 2}}
     (tmp_path / "config.json").write_text(json.dumps(record))
-    monkeypatch.setattr(api, "train_with", lambda settings, *_: settings)
+    monkeypatch.setattr(api, "train_from_layers", lambda layers, *_, **__: layers.merged())
     expected = {"train.steps": 70, "train.epochs": 0, "train.minutes": 0}
     assert api.train(record) == api.train(tmp_path / "config.json") == expected

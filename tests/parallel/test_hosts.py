@@ -112,7 +112,9 @@ def test_a_mistake_that_the_lead_finds_is_told_on_every_host(tmp_path):
 
 @pytest.mark.full
 def test_hosts_with_different_commands_are_refused(tmp_path):
-    with helpers.hosts("translate", "--model=a", own=lambda host: [f"--input={host}"], folder=tmp_path) as children:
+    with helpers.hosts(
+        "translate", "--model=a", flags_of_host=lambda host: [f"--input={host}"], folder=tmp_path
+    ) as children:
         assert "input is '0' on host 0 and '1' on host 1" in helpers.finish(children, tmp_path, status=2)[1].err
 
 
@@ -178,10 +180,10 @@ def test_slurm_tasks_that_do_not_divide_the_gpus_are_reported(monkeypatch, caplo
         slurm_gpus(monkeypatch, "8(x3)", 0, "0,1,2,3")
 
 
-@pytest.mark.parametrize("given", [("a:1", 2, None), ("a:1", 2, 2), ("a", 2, 0), ("1234", 2, 0), (None, 2, 0)])
-def test_an_incomplete_address_is_refused(given):
+@pytest.mark.parametrize("arguments", [("a:1", 2, None), ("a:1", 2, 2), ("a", 2, 0), ("1234", 2, 0), (None, 2, 0)])
+def test_an_incomplete_address_is_refused(arguments):
     with pytest.raises(UserError, match="HOST:PORT"):
-        hosts.initialize(*given)
+        hosts.initialize(*arguments)
 
 
 @pytest.mark.full

@@ -22,14 +22,14 @@ def on_cpu(monkeypatch):
 
 
 def test_it_reports_the_mesh_the_padding_the_memory_and_the_work(cli, on_cpu):
-    found = json.loads(cli("compile", *FLAGS, "--config.mesh.fsdp=2", "--config.train.accumulate=2", "--json").out)
-    assert found["mesh"] == {"data": 1, "fsdp": 2, "tensor": 1}
-    assert (found["rows"], found["padding_rows"], found["row_lengths"]) == (2, 2, [64, 64])
-    assert "data.batch_tokens=256" in found["advice"][0]
-    assert found["fits"]
-    assert found["bytes_per_device"] > 16 * found["weights"] / 2  # Weights, average and two moments.
+    report = json.loads(cli("compile", *FLAGS, "--config.mesh.fsdp=2", "--config.train.accumulate=2", "--json").out)
+    assert report["mesh"] == {"data": 1, "fsdp": 2, "tensor": 1}
+    assert (report["rows"], report["padding_rows"], report["row_lengths"]) == (2, 2, [64, 64])
+    assert "data.batch_tokens=256" in report["advice"][0]
+    assert report["fits"]
+    assert report["bytes_per_device"] > 16 * report["weights"] / 2  # Weights, average and two moments.
     # At this size, attention and the operations between the products are a large part.
-    assert 1 < found["flops_per_step"] / (6 * found["weights"] * 128) < 2
+    assert 1 < report["flops_per_step"] / (6 * report["weights"] * 128) < 2
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,6 @@ def test_mistakes_name_their_remedy(cli, monkeypatch):
     [("wmt:big", "v5e-8", 32768), ("wmt:big", "v5e-256", 32768), ("wmt:3b", "v5e-64", 131072)],
 )
 def test_the_wmt_models_fit_their_slices(config, topology, tokens):
-    found = json.loads(helpers.process("compile", f"--config={config}", f"--topology={topology}", "--json").out)
-    assert found["fits"]
-    assert 1 < found["flops_per_step"] / (6 * found["weights"] * tokens) < 1.7  # Remat adds a third.
+    report = json.loads(helpers.process("compile", f"--config={config}", f"--topology={topology}", "--json").out)
+    assert report["fits"]
+    assert 1 < report["flops_per_step"] / (6 * report["weights"] * tokens) < 1.7  # Remat adds a third.

@@ -80,8 +80,8 @@ def test_one_of_our_models_is_a_parent_and_frozen_weights_stay(task, trained, tm
 def test_a_merged_model_gives_the_logits_of_the_adapted_one():
     config = Config().updated({**helpers.TINY, "init.lora_rank": 3, "model.tied_output": False})
     special, rng = SpecialIds(1, 1, (0,)), np.random.default_rng(0)
-    tuning = TrainableParams(config, 11, special, added=2)
-    shapes = {name: tuning.network.shapes[name] for name in tuning.frozen}, tuning.shapes
+    trainable = TrainableParams(config, 11, special, added=2)
+    shapes = {name: trainable.network.shapes[name] for name in trainable.frozen}, trainable.shapes
     frozen, trained = ({name: rng.normal(0, 0.2, size).astype("f4") for name, size in part.items()} for part in shapes)
     rows = Sequences.of([[9, 4, 10, 1]]).in_rows(np.array([0]), np.array([1]), 4)
 
@@ -93,7 +93,7 @@ def test_a_merged_model_gives_the_logits_of_the_adapted_one():
         return jax.jit(run)(weights)
 
     merged = logits(Network(config.model, 11, special, "float32"), lora.merge_adapters(frozen, trained))
-    np.testing.assert_allclose(logits(tuning.network, tuning.whole(frozen, trained)), merged, atol=1e-5)
+    np.testing.assert_allclose(logits(trainable.network, trainable.combine(frozen, trained)), merged, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -153,8 +153,8 @@ def test_two_hosts_fine_tune_as_one_does(task, nllb, cli, tmp_path, rank):
     cli(*flags(task, f"hf:{nllb}", tmp_path / "one", **settings))
     with helpers.hosts(*flags(task, f"hf:{nllb}", tmp_path / "two", **settings), folder=tmp_path) as children:
         helpers.finish(children, tmp_path)
-    one, two = (helpers.metrics(tmp_path / name)[-1]["dev/loss"] for name in ("one", "two"))
-    assert one == pytest.approx(two, rel=1e-4)
+    first, second = (helpers.metrics(tmp_path / name)[-1]["dev/loss"] for name in ("one", "two"))
+    assert first == pytest.approx(second, rel=1e-4)
 
 
 @pytest.mark.parametrize(

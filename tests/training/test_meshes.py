@@ -18,14 +18,14 @@ for workdir, settings in json.loads(sys.argv[1]):
 MUON = """
 import jax, numpy as np
 from nmt_jax.parallel.mesh import make_mesh, weight_shardings
-from nmt_jax.training.muon import orthogonalised
+from nmt_jax.training.muon import orthogonalise
 shapes = {"a": (8, 24), "b": (24, 8), "c": (8, 8)}
 axes = {"a": ("embed", "mlp"), "b": ("mlp", "embed"), "c": ("heads", "embed")}
 gradients = {name: np.random.default_rng(0).normal(size=shape).astype("f4") for name, shape in shapes.items()}
 def updates(*mesh):
     shardings = weight_shardings(make_mesh(*mesh), axes, shapes)
-    found = jax.jit(lambda matrices: orthogonalised(matrices, shardings, "float32"))(gradients)
-    return np.concatenate([np.ravel(matrix) for matrix in found.values()])
+    updates = jax.jit(lambda matrices: orthogonalise(matrices, shardings, "float32"))(gradients)
+    return np.concatenate([np.ravel(matrix) for matrix in updates.values()])
 np.testing.assert_allclose(updates(8, 1, 1), updates(1, 1, 1), atol=1e-4)
 """
 EIGHT = {"JAX_NUM_CPU_DEVICES": "8"}
@@ -50,6 +50,6 @@ def test_every_mesh_has_the_losses_of_one_device_and_resumes_on_another(task, tm
     runs = [*(run(name, name, 20) for name in MESHES), run("one", "one", 24), run("mixed", "fsdp", 24)]
     helpers.process(json.dumps(runs), command=[sys.executable, "-c", SCRIPT], env={**os.environ, **EIGHT})
     losses = {name: [record["train/loss"] for record in helpers.metrics(tmp_path / name)] for name in MESHES}
-    for name, found in losses.items():
-        assert len(found) == (24 if name in ("one", "mixed") else 20)
-        np.testing.assert_allclose(found, losses["one"][: len(found)], atol=1e-4, rtol=0, err_msg=name)
+    for name, run_losses in losses.items():
+        assert len(run_losses) == (24 if name in ("one", "mixed") else 20)
+        np.testing.assert_allclose(run_losses, losses["one"][: len(run_losses)], atol=1e-4, rtol=0, err_msg=name)

@@ -14,7 +14,7 @@ import nmt_jax
 from nmt_jax.checkpoints.load import open_model
 from nmt_jax.config.schema import OptimizerConfig
 from nmt_jax.models.ops import DropoutRng
-from nmt_jax.training import auto_batch, loss
+from nmt_jax.training import auto_batch, loss, validation
 from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.schedules import learning_rate
@@ -31,25 +31,25 @@ REFERENCES = {
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_an_optimizer_is_that_of_optax_and_a_skipped_step_leaves_no_trace(name):
-    rng, theirs = np.random.default_rng(0), REFERENCES[name]
+    rng, reference = np.random.default_rng(0), REFERENCES[name]
     config = OptimizerConfig(name=name, weight_decay=0.1 * (name == "adam"))
     ours = Optimizer(config, {"a.matrix": ("mlp", "embed")}, {}, "float32")
     first, *gradients = ({"a.matrix": rng.normal(size=(130, 128)).astype("f4")} for _ in range(4))
-    found, expected, update = (first, ours.start(first, {})), (first, theirs.init(first)), jax.jit(ours.update)
+    actual, expected, update = (first, ours.init(first, {})), (first, reference.init(first)), jax.jit(ours.update)
     for gradient in gradients:
-        found = update(*update(*found, optax.tree.scale(np.nan, gradient), 0.01, False), gradient, 0.01, True)
-        changes, moments = jax.jit(theirs.update)(gradient, expected[1], expected[0])
+        actual = update(*update(*actual, optax.tree.scale(np.nan, gradient), 0.01, False), gradient, 0.01, True)
+        changes, moments = jax.jit(reference.update)(gradient, expected[1], expected[0])
         expected = optax.apply_updates(expected[0], changes), moments
-    np.testing.assert_allclose(found[0]["a.matrix"], expected[0]["a.matrix"], atol=1e-5)
+    np.testing.assert_allclose(actual[0]["a.matrix"], expected[0]["a.matrix"], atol=1e-5)
 
 
 def test_a_cosine_rate_is_that_of_optax():
-    config, theirs = (
+    config, reference = (
         OptimizerConfig(learning_rate=2.0, schedule="cosine", warmup=0.1),
         optax.cosine_decay_schedule(2, 90),
     )
-    found = [learning_rate(config, step, 100) for step in (4, 10, 55, 99)]
-    assert found == pytest.approx([1, *(float(theirs(step)) for step in (0, 45, 89))], abs=1e-6)
+    actual = [learning_rate(config, step, 100) for step in (4, 10, 55, 99)]
+    assert actual == pytest.approx([1, *(float(reference(step)) for step in (0, 45, 89))], abs=1e-6)
 
 
 def test_each_plateau_multiplies_the_rate():
@@ -58,34 +58,36 @@ def test_each_plateau_multiplies_the_rate():
 
 
 def test_each_metric_has_its_best_and_plateaus_follow_the_first():
-    progress, found = Progress(), []
+    progress, actual = Progress(), []
     for progress.step, (ter, chrf) in enumerate([(50, 1), (40, 0), (45, 2), (41, 2), (60, 3), (39, 1), (70, 1)], 1):
-        found.append((progress.consider(["ter", "chrf"], {"ter": ter, "chrf": chrf}, 1.0, 2), progress.plateaus))
-    assert found == [(["ter", "chrf"], 0), (["ter"], 0), (["chrf"], 0), ([], 1), (["chrf"], 1), (["ter"], 1), ([], 1)]
+        actual.append((progress.add_validation(["ter", "chrf"], {"ter": ter, "chrf": chrf}, 1.0, 2), progress.plateaus))
+    assert actual == [(["ter", "chrf"], 0), (["ter"], 0), (["chrf"], 0), ([], 1), (["chrf"], 1), (["ter"], 1), ([], 1)]
 
 
 def test_r_drop_and_the_accuracies_follow_their_formulas():
     @jax.jit
     def both(batch):
-        structure, target = network(CONFIG.updated({"model.dropout": 0.3})), batch.target
-        model, real = structure.bind(structure.initial_weights(0)), target.segments > 0
-        noises = DropoutRng(0), DropoutRng(0).branch(loss._SECOND_PASS), None
-        one, other, plain = (jax.nn.log_softmax(model.output(model.features(batch, noise))) for noise in noises)
-        losses = sum(optax.softmax_cross_entropy_with_integer_labels(own, target.tokens) for own in (one, other))
-        apart = optax.losses.kl_divergence_with_log_targets(one, other) + optax.losses.kl_divergence_with_log_targets(
-            other, one
+        net, target = network(CONFIG.updated({"model.dropout": 0.3})), batch.target
+        model, real = net.bind(net.initial_weights(0)), target.segments > 0
+        rngs = DropoutRng(0), DropoutRng(0).branch(loss._SECOND_PASS), None
+        first, second, plain = (jax.nn.log_softmax(model.output(model.features(batch, rng))) for rng in rngs)
+        losses = sum(
+            optax.softmax_cross_entropy_with_integer_labels(log_probs, target.tokens) for log_probs in (first, second)
         )
-        among = jax.lax.top_k(plain, 5)[1] == target.tokens[..., None]
+        divergence = optax.losses.kl_divergence_with_log_targets(
+            first, second
+        ) + optax.losses.kl_divergence_with_log_targets(second, first)
+        in_top5 = jax.lax.top_k(plain, 5)[1] == target.tokens[..., None]
         expected = (
-            ((losses + 5 / 2 * apart) * real).sum() / 2,
-            (among[..., 0] * real).sum(),
-            (among.any(-1) * real).sum(),
+            ((losses + 5 / 2 * divergence) * real).sum() / 2,
+            (in_top5[..., 0] * real).sum(),
+            (in_top5.any(-1) * real).sum(),
         )
-        config = CONFIG.updated({"train.r_drop": 5, "train.label_smoothing": 0}).train
-        _, hits = loss.validation_sums(model, batch, eos=-1, count_hits=True)
-        return (loss.training_losses(model, batch, config, DropoutRng(0)).smoothed, *hits), expected
+        config = CONFIG.updated({"train.r_drop": 5, "train.label_smoothing": 0})
+        _, hits = validation.likelihood_sums(model, batch, count_hits=True)
+        return (loss.CrossEntropy(config)(model, batch, DropoutRng(0)).objective, *hits), expected
 
-    np.testing.assert_allclose(*both(BATCHES.at(0)), rtol=1e-4)
+    np.testing.assert_allclose(*both(BATCHES.for_step(0)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("room", [101, 700, 5_000, 123_456, math.inf])
@@ -93,12 +95,12 @@ def test_r_drop_and_the_accuracies_follow_their_formulas():
 def test_the_search_for_a_batch_finds_the_largest(room, power):
     counts = auto_batch._round_counts(5000)
     expected = max(count for count in counts if 100 + count**power <= room)
-    assert auto_batch._largest(lambda count: 100 + count**power, room, counts) == expected
+    assert auto_batch._largest_that_fits(lambda count: 100 + count**power, room, counts) == expected
 
 
 def train(task, workdir, settings):
-    given = {key: value for key, value in {**helpers.TINY, **settings}.items() if value is not None}
-    return nmt_jax.train(given, train=helpers.corpus(task, "train"), dev=helpers.corpus(task, "dev"), workdir=workdir)
+    stated = {key: value for key, value in {**helpers.TINY, **settings}.items() if value is not None}
+    return nmt_jax.train(stated, train=helpers.corpus(task, "train"), dev=helpers.corpus(task, "dev"), workdir=workdir)
 
 
 def test_validation_keeps_the_best_model_by_each_score(cli, task, tmp_path):
@@ -120,8 +122,8 @@ def test_validation_keeps_the_best_model_by_each_score(cli, task, tmp_path):
         assert open_model(run / "best" / name).step == best["step"]
     assert rows[0]["dev/perplexity"] == pytest.approx(math.exp(rows[0]["dev/cross_entropy"]))
     flags = f"--test={helpers.corpus(task, 'dev')}", "--beam=3", "--length_penalty=2", "--as_is", "--json"
-    found = json.loads(cli("evaluate", f"--model={run}", *flags).out)
-    assert all(found[name] == pytest.approx(rows[0][f"dev/{name}"]) for name in names.split(",")[5:])
+    actual = json.loads(cli("evaluate", f"--model={run}", *flags).out)
+    assert all(actual[name] == pytest.approx(rows[0][f"dev/{name}"]) for name in names.split(",")[5:])
 
 
 @pytest.mark.full

@@ -12,14 +12,20 @@ from nmt_jax.io import folders
 from nmt_jax.training import planning, step
 from tests import helpers
 
-MINE = ("notes.txt", "model/README.md", "checkpoints/300-copy/a", "tensorboard/plot.png", "prepared/shards/notes")
+USERS_FILES = (
+    "notes.txt",
+    "model/README.md",
+    "checkpoints/300-copy/a",
+    "tensorboard/plot.png",
+    "prepared/shards/notes",
+)
 
 
 @pytest.fixture
 def run(trained, tmp_path, cli):
     """A finished run, among whose files the user has put some, and an export."""
     run = shutil.copytree(trained, tmp_path / "run")
-    for name in MINE:
+    for name in USERS_FILES:
         (run / name).parent.mkdir(exist_ok=True)
         (run / name).write_text("mine")
     cli("export", f"--model={run}", "--format=model", f"--output={run / 'best' / 'v1'}")
@@ -35,7 +41,7 @@ def train(run, task, cli):
 
 
 def users_files(run):
-    return {name: content for name, content in helpers.snapshot(run).items() if name in MINE or "/v1/" in name}
+    return {name: content for name, content in helpers.snapshot(run).items() if name in USERS_FILES or "/v1/" in name}
 
 
 def out_of_memory(*_):
@@ -49,10 +55,10 @@ def test_a_new_run_that_cannot_take_a_step_changes_nothing(run, train, monkeypat
         flags = ["--config.train.metrics=command", "--config.train.validation_command=no-such-scorer"]
         message = "no-such-scorer"
     elif fault == "memory":
-        monkeypatch.setattr(step.TrainStep, "start", out_of_memory)
+        monkeypatch.setattr(step.TrainStep, "init_state", out_of_memory)
         flags, message = ["--config.train.steps=5"], "Lower data.batch_tokens"
     else:
-        monkeypatch.setattr(planning, "_measure", lambda *_: planning.Pace(step=100, validation=1))
+        monkeypatch.setattr(planning, "_measure_pace", lambda *_: planning.Pace(step=100, validation=1))
         flags, message = ["--config.train.minutes=3"], "no time to train"
     assert message in train("--overwrite", *flags, status=2).err
     assert helpers.snapshot(run) == before
@@ -62,7 +68,7 @@ def test_only_the_old_runs_files_go(run, train):
     before = users_files(run)
     train("--overwrite", "--config.train.steps=3", "--config.data.max_ratio=9")
     assert users_files(run) == before
-    assert len(before) == len(MINE) + 3
+    assert len(before) == len(USERS_FILES) + 3
     assert Workdir(run).steps() == [3]
     assert [record["step"] for record in helpers.metrics(run)] == [3]
     assert model_folder.load(epath.Path(run / "model")).step == 3

@@ -1,10 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax.config.schema import LIMITS, Config
+from nmt_jax.config.layers import Layers, PartialConfig, resolve
+from nmt_jax.config.schema import LIMITS
 from nmt_jax.training.recipe import RecipeInputs, choose_recipe
 
-GIVEN = st.fixed_dictionaries(
+STATED = st.fixed_dictionaries(
     {},
     optional={
         "train.minutes": st.floats(0, 1e5),
@@ -18,16 +19,17 @@ GIVEN = st.fixed_dictionaries(
 )
 
 
-@given(GIVEN, st.integers(1, 10**12), st.sampled_from(["cpu", "gpu", "tpu", "other"]))
+@given(STATED, st.integers(1, 10**12), st.sampled_from(["cpu", "gpu", "tpu", "other"]))
 def test_any_case_gets_a_valid_config_that_ends_and_keeps_the_users_choices(stated, size, kind):
-    settings = Config().updated(choose_recipe(stated, RecipeInputs(size, kind, False))).settings()
+    recipe = choose_recipe(PartialConfig(stated), RecipeInputs(size, kind, False))
+    settings = resolve(Layers(recipe=recipe, flags=stated)).settings()
     assert any(settings[limit] for limit in LIMITS)
     assert all(settings[name] == value for name, value in stated.items() if value)
 
 
 def test_the_model_grows_with_whichever_was_scarce():
     def width(size=10**10, minutes=6000, kind="tpu"):
-        return choose_recipe({"train.minutes": minutes}, RecipeInputs(size, kind, False))["model.width"]
+        return choose_recipe(PartialConfig({"train.minutes": minutes}), RecipeInputs(size, kind, False))["model.width"]
 
     for widths in (
         [width(size=size) for size in (10**4, 10**7, 10**10)],

@@ -18,10 +18,19 @@ import nmt_jax
 from nmt_jax.checkpoints import restore
 from nmt_jax.checkpoints.load import open_model
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.training import checkpoints, planning, trainer, validation
+from nmt_jax.training import checkpoints, planning, validation
+from nmt_jax.training.step import TrainState
 from tests import helpers
 
 SHORT = {"train.steps": 20, "train.eval_every": 5, "train.log_every": 2, "train.keep_checkpoints": 2}
+
+
+class AfterEachStep(nmt_jax.Callback):
+    def __init__(self, action):
+        self.action = action
+
+    def on_step_end(self, trainer):
+        self.action(trainer.step)
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +67,10 @@ def assert_same_run(first, second):
 def fail_at(monkeypatch, step, error):
     save = checkpoints.training.Checkpointer.save_checkpointables_async
 
-    def failing(self, at, *arguments, **options):
-        if at == step:
+    def failing(self, saved_step, *arguments, **options):
+        if saved_step == step:
             raise error
-        return save(self, at, *arguments, **options)
+        return save(self, saved_step, *arguments, **options)
 
     monkeypatch.setattr(checkpoints.training.Checkpointer, "save_checkpointables_async", failing)
 
@@ -85,9 +94,9 @@ def test_a_timed_run_ends_on_time_and_its_config_repeats_it(train, tmp_path, mon
     clock = types.SimpleNamespace(passed=0, monotonic=lambda: time.monotonic() + clock.passed)
     with monkeypatch.context() as patch:
         patch.setattr(planning, "time", clock)
-        patch.setattr(planning, "_measure", lambda *_: planning.Pace(step=1000, validation=1000))
-        patch.setattr(trainer.Reports, "advance", lambda *_: setattr(clock, "passed", clock.passed + seconds_a_step))
-        result = train(tmp_path / "first", {"train.minutes": 1000})
+        patch.setattr(planning, "_measure_pace", lambda *_: planning.Pace(step=1000, validation=1000))
+        tick = AfterEachStep(lambda _: setattr(clock, "passed", clock.passed + seconds_a_step))
+        result = train(tmp_path / "first", {"train.minutes": 1000}, callbacks=tick)
     assert clock.passed == pytest.approx(60_000, rel=0.1)
     assert result.steps == json.loads((tmp_path / "first/config.json").read_text())["train"]["steps"]
     nmt_jax.train(tmp_path / "first/config.json", workdir=tmp_path / "second")
@@ -159,11 +168,9 @@ def test_new_decode_settings_reach_the_model_of_an_ended_run(train, copy):
     assert open_model(copy).config.decode.beam == 7
 
 
-def test_ctrl_c_saves_the_step_that_it_interrupts(train, unbroken, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(planning.Plan, "review", lambda _, done: (done == 7 and signal.raise_signal(signal.SIGINT)) or 20)
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path)
+def test_ctrl_c_saves_the_step_that_it_interrupts(train, unbroken, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, callbacks=AfterEachStep(lambda step: step == 7 and signal.raise_signal(signal.SIGINT)))
     assert Workdir(tmp_path).steps() == [5, 8]
     train(tmp_path)
     assert_same_run(tmp_path, unbroken)
@@ -173,10 +180,10 @@ def test_ctrl_c_saves_the_step_that_it_interrupts(train, unbroken, tmp_path, mon
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, unbroken, damage, caplog):
     newest = copy / "checkpoints" / "20"
     if damage == "a value":
-        about = ocp.checkpointables_metadata(newest).custom_metadata
-        parts = ocp.load_checkpointables(newest, dict.fromkeys(checkpoints.State._fields))
+        metadata = ocp.checkpointables_metadata(newest).custom_metadata
+        parts = ocp.load_checkpointables(newest, dict.fromkeys(TrainState._fields))
         parts["average"]["embedding.matrix"] = parts["average"]["embedding.matrix"].at[3, 3].multiply(-1)
-        ocp.save_checkpointables(newest, parts, overwrite=True, custom_metadata=about)
+        ocp.save_checkpointables(newest, parts, overwrite=True, custom_metadata=metadata)
     elif damage == "a cut file":
         file = max((file for file in (newest / "average").rglob("*") if file.is_file()), key=lambda f: f.stat().st_size)
         file.write_bytes(file.read_bytes()[:1000])
@@ -231,26 +238,19 @@ def test_kills_at_any_moment_from_the_start_change_nothing(train, task, tmp_path
     rng = random.Random(1)
     for lines in sorted(rng.randrange(1, 12) for _ in range(8)):
         with subprocess.Popen(command, stderr=subprocess.PIPE) as child:
-            said = [child.stderr.readline() for _ in range(lines)]
+            log_lines = [child.stderr.readline() for _ in range(lines)]
             time.sleep(rng.uniform(0, 0.5))
             child.kill()
-        assert child.returncode in (0, -signal.SIGKILL), said
+        assert child.returncode in (0, -signal.SIGKILL), log_lines
     train(tmp_path / "a", settings)
     train(tmp_path / "whole", settings)
     assert_same_run(tmp_path / "a", tmp_path / "whole")
 
 
-def test_nothing_compiles_after_the_first_step(train, tmp_path, monkeypatch, caplog):
-    advance = trainer.Reports.advance
-
-    def watch(self, steps):
-        advance(self, steps)
-        jax.config.update("jax_log_compiles", True)
-
-    monkeypatch.setattr(trainer.Reports, "advance", watch)
+def test_nothing_compiles_after_the_first_step(train, tmp_path, caplog):
     try:
         with caplog.at_level(logging.WARNING):
-            train(tmp_path)
+            train(tmp_path, callbacks=AfterEachStep(lambda _: jax.config.update("jax_log_compiles", True)))
     finally:
         jax.config.update("jax_log_compiles", False)
     assert [message[:80] for message in caplog.messages if "XLA compilation" in message] == []

@@ -70,7 +70,7 @@ def test_prepared_data_follows_the_vocabulary_that_is_asked_for(cli, task, tmp_p
     assert prepare(kind="character")[0]["tokens"]["target"] == len(text)
     assert prepare(kind="unigram", target_size=295)[0]["vocab_size"] == 295
     for words in (["el"], ["el", "El"]):
-        (tmp_path / "es.json").write_text(json.dumps({word: at for at, word in enumerate(words)}))
+        (tmp_path / "es.json").write_text(json.dumps({word: index for index, word in enumerate(words)}))
         record, log = prepare(target_file=tmp_path / "es.json")
         unknown = sum(word not in words for word in (text + (task / "dev.es").read_text("utf-8")).split())
         assert record["vocab_size"] == 3 + len(words)
