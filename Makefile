@@ -1,9 +1,10 @@
 PYTHON ?= python3
+PYTHON_312 ?= python3.12
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.ready
 
-.PHONY: install quickstart test test-full docs benchmark
+.PHONY: install quickstart test test-full test-3.12 docs benchmark
 
 install: $(READY)
 
@@ -24,9 +25,15 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-full: test
+test-full: test test-3.12
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[peers]'
 	$(BIN)/pytest -m full --numprocesses 2
+
+# TPU workers install Python 3.12, and with it a newer JAX than the one that requirements.txt pins.
+test-3.12:
+	$(PYTHON_312) -m venv $(VENV)-3.12
+	$(subst $(VENV),$(VENV)-3.12,$(BIN))/python -m pip install --quiet --upgrade --no-compile --editable '.[dev]'
+	$(subst $(VENV),$(VENV)-3.12,$(BIN))/pytest --numprocesses 2 --dist loadfile
 
 docs: $(READY)
 	$(BIN)/python scripts/config_keys.py > docs/config.md
