@@ -1,21 +1,19 @@
-"""Files whose untranslated entries are filled in place. Every other byte of them stays as it is."""
+"""Files that are translated in place, such as PO and XLIFF. Only their text changes.
 
-from collections.abc import Callable
+`base` has the `Document` interface, `formats` the table of formats, and `job` the way from one file to another.
+"""
 
-from nmt_jax.corpora.po import SUFFIXES as _OF_PO
-from nmt_jax.corpora.xliff import SUFFIXES as _OF_XLIFF
-from nmt_jax.documents.base import Document
+from nmt_jax.documents.base import BilingualDocument, Document, Segment
 from nmt_jax.documents.formats import DocumentFormat, format_for_name
-from nmt_jax.documents.po import PoDocument
-from nmt_jax.documents.xliff import XliffDocument
-from nmt_jax.io import paths
+from nmt_jax.documents.job import DocumentJob, DocumentResult, translate_document
 
-__all__ = ["Document", "DocumentFormat", "document_class_for", "format_for_name"]
-
-
-def document_class_for(name: str) -> Callable[[str, str], Document] | None:
-    """What opens it, given its name and an encoding."""
-    suffix = paths.plain_name(name).suffix
-    if suffix in _OF_PO:
-        return PoDocument
-    return XliffDocument if suffix in _OF_XLIFF else None
+__all__ = [
+    "BilingualDocument",
+    "Document",
+    "DocumentFormat",
+    "DocumentJob",
+    "DocumentResult",
+    "Segment",
+    "format_for_name",
+    "translate_document",
+]

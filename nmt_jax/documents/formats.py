@@ -16,8 +16,8 @@ import webencodings
 
 from nmt_jax.corpora import po, xliff
 from nmt_jax.documents.base import Document
-from nmt_jax.documents.po import PoDocument
-from nmt_jax.documents.xliff import XliffDocument
+from nmt_jax.documents.po.document import PoDocument
+from nmt_jax.documents.xliff.document import XliffDocument
 from nmt_jax.errors import argument
 from nmt_jax.io import paths
 

@@ -1,4 +1,4 @@
-"""The line breaks of an entry. One within a sentence is taken out for the model, and put back in the translation."""
+"""Unwraps a segment for the model, so that it sees whole sentences, and wraps the translation in the same way."""
 
 import bisect
 import itertools
@@ -6,48 +6,54 @@ from typing import NamedTuple
 
 import regex
 
-from nmt_jax.inference.tag_projection import openings
+from nmt_jax.inference.tag_projection import word_starts
 from nmt_jax.text.placeholders import STAND_IN, collapse, expand
 
-_LONG = 50  # A line of this many characters may have been wrapped before any word, and not only a small one.
-_BREAK = regex.compile(r"((?<![ \t])[ \t]*+\r?\n[ \t]*+)")
+_FULL_LINE = 50  # A line of this many characters may have been wrapped before any word, not only a lower-case one.
+_LINE_BREAK = regex.compile(r"((?<![ \t])[ \t]*+\r?\n[ \t]*+)")
 
 
 class Paragraph(NamedTuple):
+    """Lines of a segment whose breaks fall within sentences."""
+
     lines: list[str]
-    breaks: list[str]  # The space after each line.
+    breaks: list[str]  # The white space after each line.
 
     @property
     def text(self) -> str:
         return " ".join(self.lines)
 
-    def wrapped(self, translation: str) -> str:
-        """With as many lines as the source, at like places."""
+    def wrap(self, translation: str) -> str:
+        """Returns `translation` in as many lines as the source has, broken between words at proportional offsets."""
         if len(self.lines) == 1:
             return translation + self.breaks[0]
-        hidden, spans = collapse(translation)
-        words = [*openings(hidden), len(hidden)]
-        *offsets, length = itertools.accumulate(len(collapse(line)[0]) + 1 for line in self.lines)
-        places = (offset * (len(hidden) + 1) // length for offset in offsets)
-        cuts = [0, *(words[bisect.bisect_right(words, place) - 1] for place in places), len(hidden)]
-        lines = [hidden[start:end] for start, end in itertools.pairwise(cuts)]
+        masked, spans = collapse(translation)
+        boundaries = [*word_starts(masked), len(masked)]
+        *source_offsets, source_length = itertools.accumulate(len(collapse(line)[0]) + 1 for line in self.lines)
+        offsets = (offset * (len(masked) + 1) // source_length for offset in source_offsets)
+        cuts = [0, *(boundaries[bisect.bisect_right(boundaries, offset) - 1] for offset in offsets), len(masked)]
+        lines = [masked[start:end] for start, end in itertools.pairwise(cuts)]
         lines = expand([*map(str.rstrip, lines[:-1]), lines[-1]], spans)
-        return "".join(line + end for line, end in zip(lines, self.breaks, strict=True))
+        return "".join(line + line_break for line, line_break in zip(lines, self.breaks, strict=True))
 
 
-def paragraphs(text: str) -> list[Paragraph]:
-    """A break inside a tag or another placeholder is part of that."""
-    hidden, spans = collapse(text)
-    parts = _BREAK.split(hidden)
-    lines, breaks, found = parts[::2], [*parts[1::2], ""], list[Paragraph]()
-    for at, line in enumerate(expand(lines, spans)):
-        if not (at and _goes_on(lines[at - 1], breaks[at - 1], lines[at])):
-            found.append(Paragraph([], []))
-        found[-1].lines.append(line)
-        found[-1].breaks.append(breaks[at])
-    return found
+def split_paragraphs(text: str) -> list[Paragraph]:
+    """Splits `text` at the line breaks that are neither within a sentence nor within a tag or another placeholder."""
+    masked, spans = collapse(text)
+    parts = _LINE_BREAK.split(masked)
+    masked_lines, breaks = parts[::2], [*parts[1::2], ""]
+    paragraphs: list[Paragraph] = []
+    for index, line in enumerate(expand(masked_lines, spans)):
+        if index == 0 or not _continues_sentence(masked_lines[index - 1], breaks[index - 1], masked_lines[index]):
+            paragraphs.append(Paragraph([], []))
+        paragraphs[-1].lines.append(line)
+        paragraphs[-1].breaks.append(breaks[index])
+    return paragraphs
 
 
-def _goes_on(before: str, gap: str, line: str) -> bool:
-    is_full = len(before) >= _LONG and gap.endswith("\n") and (line[:1].isalpha() or line.startswith(STAND_IN))
-    return len(before.split()) > 2 and before[-1] not in ".:!?" and (line[:1].islower() or is_full)
+def _continues_sentence(previous: str, line_break: str, line: str) -> bool:
+    if len(previous.split()) <= 2 or previous[-1] in ".:!?":
+        return False
+    starts_with_word = line[:1].isalpha() or line.startswith(STAND_IN)
+    is_wrapped = len(previous) >= _FULL_LINE and line_break.endswith("\n") and starts_with_word
+    return line[:1].islower() or is_wrapped

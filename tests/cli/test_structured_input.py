@@ -91,7 +91,7 @@ PROSE = [
 ]
 
 
-def recognised(text, name="-", encoding="utf-8"):
+def format_name(text, name="-", encoding="utf-8"):
     file_format = formats.recognise(name, text if isinstance(text, bytes) else text.encode(encoding))
     return file_format.name if file_format else ""
 
@@ -106,9 +106,9 @@ def zipped(**members):
 
 @pytest.mark.parametrize(("name", "text"), STRUCTURED, ids=[name for name, _ in STRUCTURED])
 def test_a_format_is_told_by_its_content_however_it_is_saved(name, text):
-    assert name in recognised(text)
-    assert name in recognised(text.replace("\n", "\r\n"), "notes.txt", "utf-8-sig")
-    assert name in recognised(text, "train.en", "utf-16")
+    assert name in format_name(text)
+    assert name in format_name(text.replace("\n", "\r\n"), "notes.txt", "utf-8-sig")
+    assert name in format_name(text, "train.en", "utf-16")
 
 
 def test_a_binary_format_is_named():
@@ -121,22 +121,22 @@ def test_a_binary_format_is_named():
         "MO": (0x950412DE).to_bytes(4, "little") + bytes(24),
         "compressed": gzip.compress(b"Hello.\n"),
     }
-    assert [name for name, content in contents.items() if name not in recognised(content)] == []
+    assert [name for name, content in contents.items() if name not in format_name(content)] == []
 
 
 def test_no_two_lines_of_prose_are_taken_for_a_format():
     texts = (f"{first}\n{second}\n{second}\n" for first in PROSE for second in PROSE if first != "---")
-    assert {text: name for text in texts if (name := recognised(text))} == {}
+    assert {text: name for text in texts if (name := format_name(text))} == {}
 
 
 @given(st.lists(st.sampled_from([line for line in PROSE if line not in ("", "---")]), max_size=30))
 def test_no_longer_prose_is_either(lines):
-    assert not recognised("\n".join(lines))
+    assert not format_name("\n".join(lines))
 
 
 @pytest.mark.parametrize("suffix", ["en", "md", "ts", "pl", "ml", "ps", "sh", "arb", "mo", "doc", "tex", "rst", "tsv"])
 def test_a_suffix_that_may_be_a_language_is_not_enough(suffix):
-    assert not recognised("Good morning.\n- Is it?\n1. Yes, it is.\n", f"news.{suffix}")
+    assert not format_name("Good morning.\n- Is it?\n1. Yes, it is.\n", f"news.{suffix}")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_suffix_that_may_be_a_language_is_not_enough(suffix):
     ],
 )
 def test_a_name_settles_what_the_content_leaves_open(file, text, name):
-    assert name in recognised(text, file)
+    assert name in format_name(text, file)
 
 
 @pytest.fixture
@@ -247,9 +247,9 @@ def test_a_failure_leaves_the_old_output_and_a_pipe_may_come_from_it(cli, traine
     ],
 )
 def test_prose_that_is_laid_out_with_tabs_and_rules_is_prose(text):
-    assert not recognised(text, "notes.txt")
+    assert not format_name(text, "notes.txt")
 
 
 def test_a_suffix_of_a_program_may_be_a_language():
-    assert recognised("int main() {\n}\n", "a.c") == recognised("class A {}\n", "A.java") == "a program"
-    assert not recognised("Pes (a kočka) běží.\n", "news.cs")
+    assert format_name("int main() {\n}\n", "a.c") == format_name("class A {}\n", "A.java") == "a program"
+    assert not format_name("Pes (a kočka) běží.\n", "news.cs")

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class _Syntax(NamedTuple):
+    """The format strings of one family of programming languages."""
+
     directive: re.Pattern[str]  # Matches whatever has a meaning, escapes included.
     escapes: Mapping[str, str]  # How each special character is written as itself.
     positional: re.Pattern[str]  # Matches the directives that take their arguments in turn.
@@ -50,10 +52,10 @@ def _syntaxes(flags: Iterable[str]) -> list[_Syntax]:
 
 
 def _directives(text: str, syntax: _Syntax) -> tuple[list[str], list[str]]:
-    """Those that take their arguments in turn, in their order, and the others, sorted."""
+    """Returns the positional directives of `text` in their order, and the named or numbered ones, sorted."""
     directives = [match for match in syntax.directive.findall(text) if match not in syntax.escapes.values()]
-    in_turn = [directive for directive in directives if syntax.positional.match(directive)]
-    return in_turn, sorted(directive for directive in directives if not syntax.positional.match(directive))
+    positional = [directive for directive in directives if syntax.positional.match(directive)]
+    return positional, sorted(directive for directive in directives if not syntax.positional.match(directive))
 
 
 def singular_fits(msgid: str, msgid_plural: str, flags: Sequence[str]) -> bool:
@@ -63,42 +65,44 @@ def singular_fits(msgid: str, msgid_plural: str, flags: Sequence[str]) -> bool:
     that only for named arguments, and a gap among numbered ones is an error.
     """
     for syntax in _syntaxes(flags):
-        (in_turn, others), (plural_in_turn, plural_others) = (_directives(t, syntax) for t in (msgid, msgid_plural))
-        if in_turn != plural_in_turn[: len(in_turn)] or not set(others) <= set(plural_others):
+        positional, named = _directives(msgid, syntax)
+        plural_positional, plural_named = _directives(msgid_plural, syntax)
+        if positional != plural_positional[: len(positional)] or not set(named) <= set(plural_named):
             return False
-        if in_turn != plural_in_turn and any(flag.endswith("python-format") for flag in flags):
+        if positional != plural_positional and any(flag.endswith("python-format") for flag in flags):
             return False
-        if others and others != plural_others and not any(map(str.isalpha, others[0][:3])):
+        if named and named != plural_named and not any(map(str.isalpha, named[0][:3])):
             return False
     return True
 
 
-def conformed(source: str, translation: str, flags: Sequence[str]) -> str | None:
-    """`translation` as a msgstr for `source`, or None if it does not have the directives of the source."""
+def conform(source: str, translation: str, flags: Sequence[str]) -> str | None:
+    """Returns `translation` as a msgstr for `source`, or None if it does not have the directives of the source."""
     text = re.sub("[\0\4]", "", translation).strip("\n")  # NUL ends a string, and EOT ends a context.
     if not text:
         return source
     for syntax in _syntaxes(flags):
-        text = _with_strays_escaped(text, source, syntax)
+        text = _escape_stray_characters(text, source, syntax)
         if _directives(text, syntax) != _directives(source, syntax):
             return None
-    before = source[: len(source) - len(source.lstrip("\n"))]
-    return before + text + source[len(source.rstrip("\n")) :]
+    leading_newlines = source[: len(source) - len(source.lstrip("\n"))]
+    trailing_newlines = source[len(source.rstrip("\n")) :]
+    return leading_newlines + text + trailing_newlines
 
 
-def _with_strays_escaped(translation: str, source: str, syntax: _Syntax) -> str:
+def _escape_stray_characters(translation: str, source: str, syntax: _Syntax) -> str:
     """Escapes each special character that is neither in a directive of the source nor escaped already."""
     if not syntax.escapes:
         return translation
-    meant = {*syntax.directive.findall(source), *syntax.escapes.values()}
-    parts, done = [], 0
+    intended = {*syntax.directive.findall(source), *syntax.escapes.values()}
+    parts, position = [], 0
     for special in re.finditer(f"[{re.escape(''.join(syntax.escapes))}]", translation):
-        if special.start() >= done:
+        if special.start() >= position:
             directive = syntax.directive.match(translation, special.start())
-            if directive and directive[0] in meant:
-                parts.append(translation[done : directive.end()])
-                done = directive.end()
+            if directive and directive[0] in intended:
+                parts.append(translation[position : directive.end()])
+                position = directive.end()
             else:
-                parts.append(translation[done : special.start()] + syntax.escapes[special[0]])
-                done = special.end()
-    return "".join(parts) + translation[done:]
+                parts.append(translation[position : special.start()] + syntax.escapes[special[0]])
+                position = special.end()
+    return "".join(parts) + translation[position:]

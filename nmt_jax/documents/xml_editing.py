@@ -35,29 +35,29 @@ class Extent(NamedTuple):
     end: int
 
 
-class XmlDocument:
-    """An XML file, or the document inside memoQ's zip."""
+class XmlFile:
+    """An XML file, or the document inside memoQ's zip, that knows where each of its elements is written."""
 
     def __init__(self, name: str, content: bytes, quiet: bool = False) -> None:
         self.name = name
         self._zip = content if content.startswith(b"PK\3\4") else None
         if self._zip:
-            content = self._unzipped(self._zip)
+            content = self._unzip(self._zip)
         self.root = xml.parse(name, content, quiet)
         if xml.declares_entities(self.root):
             raise UserError(f"{name} declares entities, so it cannot be changed in place. Export it without them.")
-        text, self._codec = base.decoded(name, content, self.root.getroottree().docinfo.encoding)
+        text, self._codec = base.decode_exactly(name, content, self.root.getroottree().docinfo.encoding)
         self._utf8 = text.encode()
         self.line_end = "\r\n" if "\r\n" in text else "\n"
         self.extents = dict(zip(self.root.iter(etree.Element), _extents(self._utf8), strict=True))
 
-    def saved(self, edits: Iterable[Edit]) -> bytes:
-        """The whole file with edits that do not overlap, in the encoding that it had."""
-        content = self.edited(0, len(self._utf8), edits).encode(self._codec, "xmlcharrefreplace")
+    def to_bytes(self, edits: Iterable[Edit]) -> bytes:
+        """Returns the whole file with edits that do not overlap, in the encoding that it had."""
+        content = self.apply(0, len(self._utf8), edits).encode(self._codec, "xmlcharrefreplace")
         return memoq_zip.with_document(self.name, self._zip, content) if self._zip else content
 
-    def edited(self, start: int, end: int, edits: Iterable[Edit] = ()) -> str:
-        """The markup between two offsets, with edits that lie between them."""
+    def apply(self, start: int, end: int, edits: Iterable[Edit] = ()) -> str:
+        """Returns the markup between two offsets, with edits that lie between them."""
         pieces = []
         for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
             pieces += [self._utf8[start : edit.start].decode(), edit.markup]
@@ -65,28 +65,30 @@ class XmlDocument:
         return "".join(pieces) + self._utf8[start:end].decode()
 
     def markup(self, element: xml.Element, role: inline.Role = "whole") -> str:
-        """The element as it is written, or its start tag or end tag."""
+        """Returns the element as it is written, or its start tag or end tag."""
         extent = self.extents[element]
         start = extent.content_end if role == "end" else extent.start
-        return self.edited(start, extent.content_start if role == "start" else extent.end)
+        return self.apply(start, extent.content_start if role == "start" else extent.end)
 
     def content(self, element: xml.Element, edits: Iterable[Edit] = ()) -> str:
-        return self.edited(self.extents[element].content_start, self.extents[element].content_end, edits)
+        return self.apply(self.extents[element].content_start, self.extents[element].content_end, edits)
 
     def indentation(self, element: xml.Element) -> str:
-        """The line end and the spaces before an element."""
+        """Returns the line end and the spaces before an element."""
         start = self.extents[element].start
-        gap = self.edited(self._utf8.rfind(b">", 0, start) + 1, start)
+        gap = self.apply(self._utf8.rfind(b">", 0, start) + 1, start)
         text = gap.rstrip(" \t")
-        return ("\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else "") + gap[len(text) :]
+        line_end = next((end for end in ("\r\n", "\n") if text.endswith(end)), "")
+        return line_end + gap[len(text) :]
 
     def set_attributes(self, element: xml.Element, attributes: Mapping[str, str]) -> Edit:
-        """A name is as lxml spells it, or as it is to be written."""
+        """Returns an edit of the start tag. An attribute's name is as lxml spells it, or as it is to be written."""
         tag = self.markup(element, "start")
         for key, value in attributes.items():
             name = _attribute_name(element, key)
             existing = next((match for match in _ATTRIBUTE.finditer(tag) if match[1] == name), None)
-            start, end = existing.span() if existing else (len(tag.rstrip("/> \t\r\n")),) * 2
+            after_last = len(tag.rstrip("/> \t\r\n"))
+            start, end = existing.span() if existing else (after_last, after_last)
             tag = tag[:start] + format_attributes({name: value}) + tag[end:]
         return Edit(self.extents[element].start, self.extents[element].content_start, tag)
 
@@ -101,11 +103,11 @@ class XmlDocument:
         return Edit(self.extents[element].end, self.extents[element].end, markup)
 
     def copy_of(self, element: xml.Element, attributes: Mapping[str, str]) -> str:
-        """The markup of an element, with these attributes set."""
+        """Returns the markup of an element, with these attributes set."""
         extent = self.extents[element]
-        return self.edited(extent.start, extent.end, [self.set_attributes(element, attributes)])
+        return self.apply(extent.start, extent.end, [self.set_attributes(element, attributes)])
 
-    def _unzipped(self, archive_bytes: bytes) -> bytes:
+    def _unzip(self, archive_bytes: bytes) -> bytes:
         with memoq_zip.open_zip(self.name, io.BytesIO(archive_bytes)) as (archive, document):
             if document.file_size > base.MAX_DOCUMENT_BYTES:
                 raise UserError(
@@ -125,7 +127,7 @@ def format_attributes(attributes: Mapping[str, str]) -> str:
 
 
 def written_name(neighbour: xml.Element, name: str) -> str:
-    """How to write the name of an element in the namespace of `neighbour`."""
+    """Returns the prefixed name of an element in the namespace of `neighbour`."""
     return f"{neighbour.prefix}:{name}" if neighbour.prefix else name
 
 
@@ -138,8 +140,10 @@ def _attribute_name(element: xml.Element, key: str) -> str:
 
 
 def _extents(content: bytes) -> list[Extent]:
-    """That of each element, in document order."""
-    parser, extents, open_indices = expat.ParserCreate("utf-8"), list[Extent](), list[int]()
+    """Returns the extent of each element, in document order."""
+    parser = expat.ParserCreate("utf-8")
+    extents: list[Extent] = []
+    open_indices: list[int] = []
 
     def end_of_tag() -> int:
         tag = _TAG.match(content, parser.CurrentByteIndex)

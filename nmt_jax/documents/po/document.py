@@ -6,72 +6,81 @@ from collections.abc import Iterator, Mapping, Sequence
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.po import header_language
 from nmt_jax.corpora.po_syntax import Entry
-from nmt_jax.documents import base, po_editing, po_formats, po_merge
-from nmt_jax.documents.po_editing import Edit, PoFile
+from nmt_jax.documents.base import BilingualDocument, Filled, MergeReport, Segment
+from nmt_jax.documents.po import editing, format_strings
+from nmt_jax.documents.po.editing import Edit, PoFile
+from nmt_jax.documents.po.merge import merge_files
 from nmt_jax.errors import UserError
-from nmt_jax.inference.notices import Notices
-from nmt_jax.records import Direction
+from nmt_jax.inference.request import Translation
+from nmt_jax.records import Direction, Issue
 from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
 _BYTE_ORDER_MARK = "\ufeff"
 _UTF8_TYPE = "text/plain; charset=UTF-8"
+_LOST_DIRECTIVES = Issue("format_directives", "left empty, as its translation lacks the source's format directives.")
 
 
-class PoDocument:
-    """Implements `Catalogue`. If `content` is given, `name` is only for messages."""
+class PoDocument(BilingualDocument):
+    """A gettext catalogue. An entry with plural forms has a segment for its singular, its plural, or both."""
 
-    def __init__(self, name: str, encoding: str, content: bytes | None = None) -> None:
-        content = base.read(name) if content is None else content
+    def __init__(self, name: str, content: bytes, encoding: str = "utf-8") -> None:
         head, rest = content[: po_syntax.HEAD_BYTES], content[po_syntax.HEAD_BYTES :]
-        pieces, codec = po_syntax.decode(name, head, [rest], encoding)
-        self._has_mark = codec.startswith("utf") and content.startswith(_BYTE_ORDER_MARK.encode(codec))
-        self._input = PoFile.parse(name, "".join(pieces), codec)
-        self._use(self._input)
+        chunks, codec = po_syntax.decode(name, head, [rest], encoding)
+        self._has_bom = codec.startswith("utf") and content.startswith(_BYTE_ORDER_MARK.encode(codec))
+        self._input = PoFile.parse(name, "".join(chunks), codec)
+        self._load(self._input)
 
-    def merge(self, earlier: "PoDocument") -> base.Merged:
-        text, merged = po_merge.merged(self._input, earlier._input)
-        self._use(PoFile.parse(self._input.name, text, self._input.codec))
-        return merged
+    def merge(self, earlier: "PoDocument") -> MergeReport:
+        text, report = merge_files(self._input, earlier._input)
+        self._load(PoFile.parse(self._input.name, text, self._input.codec))
+        return report
 
-    def filled(self, translations: Sequence[str], target_lang: str) -> bytes:
+    def fill(self, translations: Sequence[Translation], target_lang: str) -> Filled:
         language = self.direction.target_lang or target_lang
-        texts, edits, notices = iter(translations), list[Edit](), Notices()
-        self.sources = []
+        edits: list[Edit] = []
+        issues: dict[int, Issue] = {}
+        start = 0  # The index of the entry's first segment.
         for entry, sources in self._untranslated:
-            translated = {source: next(texts) for source in sources}
-            if forms := self._forms(entry, translated, language):
-                edits += [*po_editing.mark_fuzzy(entry), *po_editing.set_translations(entry, forms)]
-                self.sources += [(self._line(entry), source) for source in sources]
+            texts = {source: translations[index].text for index, source in enumerate(sources, start)}
+            if forms := self._fill_forms(entry, texts, language):
+                edits += [*editing.mark_fuzzy(entry), *editing.set_translations(entry, forms)]
             else:
-                notices.add(self._line(entry), "left empty, as its translation lacks the source's format directives.")
-        notices.close()
+                issues |= dict.fromkeys(range(start, start + len(sources)), _LOST_DIRECTIVES)
+            start += len(sources)
         codec = self._file.codec
         if edits or self._file.text != self._input.text:
             codec = self._output_codec(edits)
-            edits[:0] = self._header_edits(language, codec, edits)
-        text = self._file.edited(edits)
-        return (_BYTE_ORDER_MARK + text if self._has_mark else text).encode(codec, "surrogateescape")
+            edits = [*self._header_edits(language, codec, edits), *edits]
+        text = self._file.apply(edits)
+        if self._has_bom:
+            text = _BYTE_ORDER_MARK + text
+        return Filled(text.encode(codec, "surrogateescape"), issues, skipped=frozenset(issues))
 
-    def _use(self, file: PoFile) -> None:
-        """Finds the language of `file` and what it lacks."""
+    def _load(self, file: PoFile) -> None:
+        """Makes `file` the one to fill, and finds its language and its segments."""
         self._file = file
         stated = [header_language(entry.translations[0]) for entry in file.headers.values()]
         language = next(filter(None, stated), "")
-        if others := [other for other in stated if languages.differ(other, language)]:
-            raise UserError(f"{file.name} is for both {language} and {others[0]}. Give a file for each language.")
+        if conflicting := [other for other in stated if languages.differ(other, language)]:
+            raise UserError(f"{file.name} is for both {language} and {conflicting[0]}. Give a file for each language.")
         self.direction = Direction(target_lang=language)
-        needs = ((entry, self._needed_sources(entry)) for entry in file.entries.values())
-        self._untranslated = [(entry, sources) for entry, sources in needs if sources]
-        self.sources = [(self._line(entry), source) for entry, sources in self._untranslated for source in sources]
+        self._untranslated = [
+            (entry, sources) for entry in file.entries.values() if (sources := self._needed_sources(entry))
+        ]
+        self.segments = [
+            Segment(source, self._line(entry), entry.context or "", _developer_comments(entry))
+            for entry, sources in self._untranslated
+            for source in sources
+        ]
 
     def _line(self, entry: Entry) -> int:
-        """The line of an entry in the input, from which a merge may have moved it."""
+        """Returns the line of an entry in the input, from which a merge may have moved it."""
         return self._input.entries[entry.key].line
 
     def _needed_sources(self, entry: Entry) -> list[str]:
-        """The texts whose translations fill an entry, each once."""
+        """Returns the distinct texts whose translations fill an entry."""
         if entry.is_obsolete or not entry.msgid:
             return []
         if entry.msgid_plural is None:
@@ -82,7 +91,7 @@ class PoDocument:
         return [] if all(entry.translations) else list(dict.fromkeys([entry.msgid, entry.msgid_plural]))
 
     def _stated_rule(self, entry: Entry) -> plurals.PluralRule | None:
-        """None if the header leaves the rule open, as a template's does. One that is wrong is refused."""
+        """Returns the header's plural rule, or None if it is left open, as in a template. A wrong one is refused."""
         header = self._file.header_text(entry.domain)
         rule, formula = plurals.parse(header), po_syntax.header_field(header, "Plural-Forms")
         if not rule and formula and "INTEGER" not in formula and "EXPRESSION" not in formula:
@@ -92,8 +101,8 @@ class PoDocument:
             )
         return rule
 
-    def _forms(self, entry: Entry, translated: Mapping[str, str], language: str) -> list[str] | None:
-        """All the translations of an entry once it is filled, or None if one of them would break the program."""
+    def _fill_forms(self, entry: Entry, translated: Mapping[str, str], language: str) -> list[str] | None:
+        """Returns every msgstr of an entry once it is filled, or None if one of them would break the program."""
         forms, missing = list(entry.translations), {0: entry.msgid}
         if entry.msgid_plural is not None:
             rule = self._stated_rule(entry) or plurals.assumed(language)[1]
@@ -102,13 +111,13 @@ class PoDocument:
                 forms.pop()
             forms += [""] * (rule.nplurals - len(forms))
         for form, source in missing.items():
-            if (text := po_formats.conformed(source, translated[source], entry.flags)) is None:
+            if (text := format_strings.conform(source, translated[source], entry.flags)) is None:
                 return None
             forms[form] = text
         return forms
 
     def _output_codec(self, edits: Sequence[Edit]) -> str:
-        """The file's own, unless that lacks a character or is not what the header says. Then it is UTF-8."""
+        """Returns the file's codec, or UTF-8 if that lacks a character or is not what the header says."""
         file = self._file
         if file.codec.startswith("utf"):
             return file.codec
@@ -119,7 +128,7 @@ class PoDocument:
                 return file.codec
         except UnicodeEncodeError:
             pass
-        if po_editing.BYTE_ESCAPE.search(file.text):
+        if editing.BYTE_ESCAPE.search(file.text):
             raise UserError(
                 f"{file.name} must become UTF-8, but its octal or hexadecimal escapes are bytes of {file.codec}. "
                 "Convert it with msgconv --to-code=UTF-8."
@@ -134,36 +143,41 @@ class PoDocument:
         plural_domains = {entry.domain for entry in file.entries.values() if entry.msgid_plural is not None}
         plural_header_domains = {header.domain for header in map(file.header, plural_domains) if header}
         for domain, header in file.headers.items():
-            text = _completed_header(header.translations[0], language, codec, is_ascii, domain in plural_header_domains)
+            text = _complete_header(header.translations[0], language, codec, is_ascii, domain in plural_header_domains)
             if text != header.translations[0]:
-                yield Edit(*header.translation_spans[0], po_editing.header_msgstr(text))
+                yield Edit(*header.translation_spans[0], editing.header_msgstr(text))
         if file.entries and not file.headers:
-            text = _completed_header("", language, codec, is_ascii, bool(plural_domains))
-            top = file.top_of(next(iter(file.entries.values())))
-            yield Edit(top, top, f'msgid ""\n{po_editing.header_msgstr(text)}\n\n')
+            text = _complete_header("", language, codec, is_ascii, bool(plural_domains))
+            top = file.start_of(next(iter(file.entries.values())))
+            yield Edit(top, top, f'msgid ""\n{editing.header_msgstr(text)}\n\n')
+
+
+def _developer_comments(entry: Entry) -> str:
+    """Returns the `#.` comments, which xgettext extracts from the program."""
+    return "\n".join(comment.text[2:].strip() for comment in entry.comments if comment.text.startswith("#."))
 
 
 def _missing_forms(entry: Entry, rule: plurals.PluralRule) -> dict[int, str]:
-    """The source of each plural form that has no translation."""
+    """Returns the source of each plural form that has no translation."""
     singular, plural = entry.msgid, entry.msgid_plural or entry.msgid
     forms = [form for form in range(rule.nplurals) if not "".join(entry.translations[form : form + 1])]
-    if forms and not po_formats.singular_fits(singular, plural, entry.flags):
+    if forms and not format_strings.singular_fits(singular, plural, entry.flags):
         singular = plural
     return {form: rule.source(form, singular, plural) for form in forms}
 
 
-def _completed_header(header: str, language: str, codec: str, is_ascii: bool, has_plurals: bool) -> str:
-    """`header` with what msgfmt needs and a template leaves open. `is_ascii` tells whether the filled file is."""
+def _complete_header(header: str, language: str, codec: str, is_ascii: bool, has_plurals: bool) -> str:
+    """Returns `header` with what msgfmt needs and a template leaves open. `is_ascii` is about the filled file."""
     stated_codec = po_syntax.header_codec(header)
     serves_ascii = stated_codec == "ascii" or (bool(header) and not po_syntax.CHARSET.search(header))
     if languages.primary(language) and (not header or po_syntax.header_field(header, "Language") == ""):
-        header = po_editing.with_field(header, "Language", languages.as_locale(language))
+        header = editing.with_field(header, "Language", languages.as_locale(language))
     is_charset_right = stated_codec == codec or (is_ascii and serves_ascii)
     if not is_charset_right and not codec.startswith("utf-16"):  # UTF-16 goes by its byte order mark alone.
-        header = po_editing.with_field(header, "Content-Type", _UTF8_TYPE)
+        header = editing.with_field(header, "Content-Type", _UTF8_TYPE)
     formula = po_syntax.header_field(header, "Plural-Forms")
     if not plurals.parse(header) and (has_plurals or "INTEGER" in (formula or "")):
-        header = po_editing.with_field(header, "Plural-Forms", plurals.assumed(language)[0])
+        header = editing.with_field(header, "Plural-Forms", plurals.assumed(language)[0])
         if has_plurals and not plurals.usual_formula(language):
             log.warning(
                 "The plural forms of %s are not known, so the header gets those of English. If that is wrong, put "

@@ -1,19 +1,21 @@
-"""Filling a catalogue again never erases what a reviewer has done in the output."""
+"""Translating a document from file to file. Filling again never erases what a reviewer has done in the output."""
 
-import argparse
 import gzip
 import os
+import shutil
 import sys
 import threading
-import types
 
 import polib
 import pytest
 
-from nmt_jax.cli.fill import Job
-from nmt_jax.documents.po import PoDocument
+from nmt_jax import Translator
+from nmt_jax.documents import Document, DocumentFormat, DocumentJob, Segment, translate_document
+from nmt_jax.documents.base import Filled
 from nmt_jax.errors import UserError
+from nmt_jax.text import placeholders
 from tests import gettext_tools
+from tests.documents.fakes import FakeTranslator
 
 HEADER = r"""msgid ""
 msgstr ""
@@ -31,31 +33,15 @@ def message(msgid, msgstr="", comments=""):
     return f'{comments}msgid "{msgid}"\nmsgstr "{msgstr}"'
 
 
-class Model:
-    """Stands for an engine. It puts its name before each text."""
-
-    def __init__(self, name, language="de", meanwhile=lambda: None):
-        self.name, self.meanwhile, self.seen = name, meanwhile, []
-        self.config = types.SimpleNamespace(data=types.SimpleNamespace(target_lang=language))
-
-    def translate(self, windows, *_, **__):
-        self.meanwhile()
-        for window in windows:
-            self.seen += window
-            yield [(line, [types.SimpleNamespace(text=f"{self.name} {line}")]) for line in window]
-
-
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.setenv("NMT_JAX_CACHE", str(tmp_path / "cache"))
     return tmp_path / "de.po", tmp_path / "out.po"
 
 
-def fill(source, output, model, target_lang=""):
-    flags = argparse.Namespace(input=str(source), output=str(output), target_lang=target_lang, encoding="")
-    vars(flags).update(as_is=False, n_best=1, format="text", target_prefix=None)
-    Job(flags, PoDocument).run(model, None)
-    return model.seen
+def fill(source, output, translator, target_lang=""):
+    DocumentJob(str(source), str(output), target_lang=target_lang).run(translator, None)
+    return translator.seen
 
 
 def edit(file, old, new):
@@ -70,16 +56,16 @@ def translations(file):
 def test_an_output_that_nobody_has_edited_is_translated_afresh(files):
     source, output = files
     source.write_text(catalogue(message("a"), message("gone")))
-    fill(*files, Model("old"))
+    fill(*files, FakeTranslator("old"))
     source.write_text(catalogue(message("a")))
-    fill(*files, Model("new"))
+    fill(*files, FakeTranslator("new"))
     assert output.read_text() == catalogue(message("a", "new a", "#, fuzzy\n"))
 
 
 def test_corrections_and_comments_stay_however_often_the_file_is_filled(files):
     source, output = files
     source.write_text(catalogue(*map(message, ["reviewed", "edited", "emptied"]), message("human", "Mensch")))
-    fill(*files, Model("old"))
+    fill(*files, FakeTranslator("old"))
     edit(output, '#, fuzzy\nmsgid "reviewed"\nmsgstr "old reviewed"', '# Ask Jo\nmsgid "reviewed"\nmsgstr ""\n"Gut"')
     edit(output, "old edited", "Fast gut")
     edit(output, message("emptied", "old emptied"), message("emptied"))
@@ -88,7 +74,7 @@ def test_corrections_and_comments_stay_however_often_the_file_is_filled(files):
     edit(output, '"Language: de\\n"', '"Language: de\\n"\n"Last-Translator: Jo\\n"')
     edit(source, 'msgid "reviewed"', message("added") + '\n\n#: moved.c:2\nmsgid "reviewed"')
 
-    assert fill(*files, Model("new")) == ["added", "emptied"]
+    assert fill(*files, FakeTranslator("new")) == ["added", "emptied"]
     assert translations(output) == {
         "added": ("new added", True),
         "reviewed": ("Gut", False),
@@ -101,7 +87,7 @@ def test_corrections_and_comments_stay_however_often_the_file_is_filled(files):
     assert "# Too long" in merged
     assert "Last-Translator: Jo" in merged
     for _ in range(2):
-        assert not fill(*files, Model("newer"))
+        assert not fill(*files, FakeTranslator("newer"))
         assert output.read_text() == merged
     gettext_tools.assert_compiles(output.read_bytes())
 
@@ -110,12 +96,12 @@ def test_a_reviewed_entry_whose_source_has_gone_is_obsolete_until_it_returns(fil
     source, output = files
     output.write_text(catalogue(message("a", "A"), message("b", "B", '# Note\n#: x.c:1\nmsgctxt "verb"\n')))
     source.write_text(catalogue(message("a"), message("b")))
-    fill(*files, Model("new"))
+    fill(*files, FakeTranslator("new"))
     assert output.read_text().endswith('msgstr "new b"\n\n# Note\n#~ msgctxt "verb"\n#~ msgid "b"\n#~ msgstr "B"\n')
     assert "1 entries of" in caplog.text
     gettext_tools.assert_compiles(output.read_bytes())
     source.write_text(catalogue(message("b", comments='msgctxt "verb"\n')))
-    assert not fill(*files, Model("new"))
+    assert not fill(*files, FakeTranslator("new"))
     assert translations(output) == {"b": ("B", False)}
 
 
@@ -149,7 +135,7 @@ def test_how_two_versions_of_an_entry_are_merged(files, current, earlier, expect
     source, output = files
     source.write_text(catalogue(current), newline=line_end)
     output.write_text(catalogue(earlier))
-    fill(*files, Model("new"))
+    fill(*files, FakeTranslator("new"))
     assert output.read_bytes().decode() == catalogue(expected).replace("\n", line_end)
 
 
@@ -158,7 +144,7 @@ def test_an_output_in_another_charset_is_merged_as_text(files):
     source.write_text(catalogue(message("a"), message("b"), header=HEADER.replace("UTF-8", "CHARSET")))
     earlier = catalogue(message("a", "ö"), message("b", "\\344"), header=HEADER.replace("UTF-8", "ISO-8859-1"))
     output.write_text(earlier, "latin-1")
-    fill(*files, Model("new"))
+    fill(*files, FakeTranslator("new"))
     assert output.read_text("utf-8") == catalogue(message("a", "ö"), message("b", "ä"))
 
 
@@ -176,7 +162,7 @@ def test_an_output_that_cannot_be_merged_is_refused_and_stays(files, earlier, ca
     source.write_text(catalogue(PLURAL("as", "X", "Y"), message("b")))
     output.write_text(earlier)
     with pytest.raises(UserError, match=f"cannot be merged.*{cause}"):
-        fill(*files, Model("new"))
+        fill(*files, FakeTranslator("new"))
     assert output.read_text() == earlier
 
 
@@ -184,7 +170,7 @@ def test_an_output_that_is_saved_during_the_translation_stays(files):
     source, output = files
     source.write_text(catalogue(message("a")))
     with pytest.raises(UserError, match="was changed during"):
-        fill(*files, Model("new", meanwhile=lambda: output.write_text("Saved")))
+        fill(*files, FakeTranslator("new", meanwhile=lambda: output.write_text("Saved")))
     assert output.read_text() == "Saved"
 
 
@@ -192,21 +178,21 @@ def test_a_compressed_output_is_merged_too(files):
     source, output = files[0], files[1].with_suffix(".po.gz")
     source.write_text(catalogue(message("a")))
     output.write_bytes(gzip.compress(catalogue(message("a", "Gut")).encode()))
-    fill(source, output, Model("new"))
+    fill(source, output, FakeTranslator("new"))
     assert gzip.decompress(output.read_bytes()).decode() == catalogue(message("a", "Gut"))
 
 
 @pytest.mark.parametrize(("source", "output"), [("a.mqxlz", "b.mqxliff"), ("a.mqxliff", "b.mqxlz")])
 def test_an_output_is_not_named_for_a_zip_unless_it_is_one(tmp_path, source, output):
-    with pytest.raises(UserError, match="Give an --output that ends in ." + source[2:]):
-        fill(tmp_path / source, tmp_path / output, Model("new"))
+    with pytest.raises(UserError, match="Give an output that ends in ." + source[2:]):
+        fill(tmp_path / source, tmp_path / output, FakeTranslator("new"))
 
 
 def test_a_file_is_filled_in_place(files):
     source, _ = files
     source.write_text(catalogue(message("a"), message("b", "Gut")))
-    fill(source, source, Model("old"))
-    assert not fill(source, source, Model("new"))
+    fill(source, source, FakeTranslator("old"))
+    assert not fill(source, source, FakeTranslator("new"))
     assert translations(source) == {"a": ("old a", True), "b": ("Gut", False)}
 
 
@@ -214,7 +200,7 @@ def test_a_file_is_filled_in_place(files):
 def test_pipes_are_opened_once_and_only_in_their_direction(files):
     for pipe in files:
         os.mkfifo(pipe)
-    threading.Thread(target=fill, args=(*files, Model("new")), daemon=True).start()
+    threading.Thread(target=fill, args=(*files, FakeTranslator("new")), daemon=True).start()
     files[0].write_text(catalogue(message("a")))
     assert files[1].read_text() == catalogue(message("a", "new a", "#, fuzzy\n"))
 
@@ -224,7 +210,7 @@ def test_a_model_for_another_script_is_refused(files, locale, model):
     files[0].write_text(catalogue(message("a"), header=HEADER.replace(": de", f": {locale}")))
     for target_lang in ("", model):
         with pytest.raises(UserError, match=f"the model writes {model}"):
-            fill(*files, Model("new", model), target_lang)
+            fill(*files, FakeTranslator("new", model), target_lang)
 
 
 @pytest.mark.parametrize(
@@ -239,5 +225,81 @@ def test_a_model_for_another_script_is_refused(files, locale, model):
 )
 def test_a_model_that_states_no_language_is_judged_by_its_letters(files, caplog, locale, text, is_wrong):
     files[0].write_text(catalogue(message("a"), header=HEADER.replace(": de", f": {locale}")))
-    fill(*files, Model(text, ""))
+    fill(*files, FakeTranslator(text, ""))
     assert ("in another script" in caplog.text) == is_wrong
+
+
+def test_translate_fills_a_catalogue(cli, trained, tmp_path):
+    source = "The cat sees the dog.\nThe wolf hears %(name)s the bird."
+    po_file = polib.POFile()
+    po_file.extend([polib.POEntry(msgid=source), polib.POEntry(msgid="Done", msgstr="Hecho")])
+    po_file.save(tmp_path / "a.po")
+    flags = f"--model={trained}", f"--input={tmp_path / 'a.po'}", f"--output={tmp_path / 'b.po'}"
+    assert "Filled 1 entries" in cli("translate", *flags, "--beam=2").err
+    filled, kept = polib.pofile(str(tmp_path / "b.po"))
+    assert (filled.fuzzy, kept.fuzzy, kept.msgstr) == (True, False, "Hecho")
+    assert filled.msgstr.startswith("El gato ve el perro.\nEl lobo")
+    assert placeholders.are_kept(source, filled.msgstr)
+    assert "--as_is is for lines" in cli("translate", *flags, "--as_is", status=2).err
+    po_file.metadata = {"Language": "fr"}
+    po_file.save(tmp_path / "a.po")
+    assert (
+        "It is for es"
+        in cli("translate", *flags, f"--output={shutil.copy(tmp_path / 'b.po', tmp_path / 'c.po')}", status=2).err
+    )
+    assert "is for fr, and the model writes es" in cli("translate", *flags, status=2).err
+
+
+def test_the_python_function_writes_what_the_command_does(cli, trained, tmp_path):
+    source = tmp_path / "messages.txt"  # It is recognised by its content.
+    entry = message("The cat sees the dog.", comments='#. A caption\nmsgctxt "zoo"\n')
+    source.write_text(catalogue(entry, header=HEADER.replace(": de", ": es")))
+    cli("translate", f"--model={trained}", f"--input={source}", f"--output={tmp_path / 'a.po'}", "--beam=2")
+    result = translate_document(Translator(trained), source, tmp_path / "b.po", beam=2)
+    assert (tmp_path / "b.po").read_bytes() == (tmp_path / "a.po").read_bytes()
+    ((segment, translation),) = result.translations
+    assert segment == Segment("The cat sees the dog.", 9, context="zoo", note="A caption")
+    assert (translation.text, result.filled, result.kept) == ("El gato ve el perro.", 1, 0)
+
+
+def test_the_python_function_refuses_other_files_and_names_its_own_arguments(files, tmp_path):
+    source, output = files
+    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,500\nHello.\n")
+    with pytest.raises(UserError, match="is SRT subtitles, and a document is a gettext catalogue or XLIFF"):
+        translate_document(FakeTranslator(), tmp_path / "a.srt", output)
+    with pytest.raises(UserError, match="output is None"):
+        translate_document(FakeTranslator(), source, None)
+    source.write_text(catalogue(message("a")))
+    output.write_text("A letter to my aunt.\n")
+    with pytest.raises(UserError, match=r"^output='.*cannot be merged"):
+        translate_document(FakeTranslator(), source, output)
+
+
+def test_an_entry_that_stays_empty_has_an_issue_and_is_logged(files, caplog):
+    source, output = files
+    source.write_text(catalogue(*(message(f"%d {n}", comments="#, sh-format\n") for n in range(6)), message("b")))
+    result = translate_document(FakeTranslator("$stray"), source, output)
+    kinds = [[issue.kind for issue in translation.issues] for _, translation in result.translations]
+    assert (kinds, result.filled) == ([["format_directives"]] * 6 + [[]], 1)
+    assert "6 lines in all: left empty" in caplog.text
+
+
+class PlainDocument(Document):
+    """A format that is not bilingual: its translation takes the place of its source."""
+
+    def __init__(self, name, content, encoding="utf-8"):
+        self.segments = [Segment(content.decode(encoding), 1)]
+
+    def fill(self, translations, target_lang):
+        return Filled(translations[0].text.encode())
+
+
+def test_a_document_that_is_not_bilingual_replaces_its_output_but_never_its_input(files):
+    source, output = map(str, files)
+    plain = DocumentFormat("plain", document_class=PlainDocument)
+    for file in files:
+        file.write_text("a")
+    DocumentJob(source, output, plain).run(FakeTranslator("new"), None)
+    assert files[1].read_text() == "new a"
+    with pytest.raises(UserError, match="would replace"):
+        DocumentJob(source, source, plain)

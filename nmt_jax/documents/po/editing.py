@@ -48,44 +48,45 @@ class PoFile:
 
     @functools.cached_property
     def headers(self) -> dict[str, Entry]:
-        """By their domains. Most files have one."""
+        """The header of each domain. Most files have one."""
         return {entry.domain: entry for entry in self.entries.values() if entry.is_header}
 
     def header(self, domain: str) -> Entry | None:
-        """A domain with no header goes by the first of the file."""
+        """Returns the header of `domain`, or else the first of the file."""
         return self.headers.get(domain) or next(iter(self.headers.values()), None)
 
     def header_text(self, domain: str) -> str:
         entry = self.header(domain)
         return entry.translations[0] if entry else ""
 
-    def top_of(self, entry: Entry) -> int:
-        """The offset at which an entry begins: that of its first comment or keyword, or of a `#~` before that."""
+    def start_of(self, entry: Entry) -> int:
+        """Returns the offset of an entry's first comment or keyword, or of a `#~` before that."""
         position = entry.comments[0].span.start if entry.comments else entry.start
         marker = re.search(r"#~[ \t]*\Z", self.text[max(0, position - 100) : position])
         return position - len(marker[0]) if marker else position
 
-    def edited(self, edits: Iterable[Edit]) -> str:
-        """The text after `edits`, which do not overlap. Insertions at one place keep their order."""
+    def apply(self, edits: Iterable[Edit]) -> str:
+        """Returns the text after `edits`, which do not overlap. Insertions at one place keep their order."""
         line_end = "\r\n" if self.text.partition("\n")[0].endswith("\r") else "\n"
-        parts, done = [], 0
+        parts, position = [], 0
         for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            parts += [self.text[done:start], text.replace("\n", line_end)]
-            done = end
-        return "".join(parts) + self.text[done:]
+            parts += [self.text[position:start], text.replace("\n", line_end)]
+            position = end
+        return "".join(parts) + self.text[position:]
 
 
-def quoted(text: str) -> str:
+def quote(text: str) -> str:
+    """Returns `text` as a string of the PO format."""
     return f'"{text.translate(_ESCAPED)}"'
 
 
 def translation_line(entry: Entry, form: int, text: str) -> str:
     keyword = "msgstr" if entry.msgid_plural is None else f"msgstr[{form}]"
-    return f"{keyword} {quoted(text)}"
+    return f"{keyword} {quote(text)}"
 
 
 def set_translations(entry: Entry, translations: Sequence[str]) -> list[Edit]:
-    """Rewrites only the forms that change, and adds or removes forms at the end."""
+    """Returns edits that rewrite the forms that change, and add or remove forms at the end."""
     spans, edits = entry.translation_spans, []
     for form, (span, old, new) in enumerate(zip(spans, entry.translations, translations, strict=False)):
         if new != old:
@@ -98,13 +99,13 @@ def set_translations(entry: Entry, translations: Sequence[str]) -> list[Edit]:
 
 
 def header_msgstr(header: str) -> str:
-    """The msgstr of a header with one field a line, as gettext's tools write it."""
+    """Returns the msgstr of a header with one field a line, as gettext's tools write it."""
     fields = re.findall(r"[^\n]*\n|[^\n]+", header)
-    return "\n".join(['msgstr ""', *map(quoted, fields)])
+    return "\n".join(['msgstr ""', *map(quote, fields)])
 
 
 def with_field(header: str, field: str, value: str) -> str:
-    """`header` with `field` set to `value`: in its place if it is there, and else at the end."""
+    """Returns `header` with `field` set to `value`: in its place if it is there, and else at the end."""
     line = f"{field}: {value}"
     if match := re.search(rf"(?im)^[ \t]*{field}:.*(?:\n[ \t]*plural\s*=.*)?", header):
         return header[: match.start()] + line + header[match.end() :]
@@ -112,7 +113,7 @@ def with_field(header: str, field: str, value: str) -> str:
 
 
 def mark_fuzzy(entry: Entry) -> list[Edit]:
-    """The flag goes on the last line of flags, which is the only one that some versions of msgfmt heed."""
+    """Returns the edits that add the flag `fuzzy` to the last line of flags, the only one that every msgfmt heeds."""
     if lines := [comment for comment in entry.comments if comment.text.startswith(("#,", "#!"))]:
         position = lines[-1].span.start + len("#,")
         flags = lines[-1].flags

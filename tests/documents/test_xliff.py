@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
+from nmt_jax.inference.request import Translation
 
-from nmt_jax.corpora import ReadOptions, open_corpus
-from nmt_jax.documents.xliff import XliffDocument
+from nmt_jax.corpora import CorpusSpec, read_pairs
+from nmt_jax.documents.xliff.document import XliffDocument
 from nmt_jax.errors import UserError
 from nmt_jax.text import placeholders
 from tests.xliff_samples import memoq, memoq_zip, phrase, seg, trados, trados_unit, unit, version1, version2
@@ -20,28 +21,28 @@ MACHINE = 'conf="Draft" origin="mt"'
 DRAFT = '<segment state="translated" subState="nmt-jax:needs-review">'
 
 
-def opened(content, name="a.xlf"):
-    return XliffDocument(name, "utf-8", content.encode() if isinstance(content, str) else content)
+def parse(content, name="a.xlf"):
+    return XliffDocument(name, content.encode() if isinstance(content, str) else content)
 
 
-def in_capitals(catalogue):
+def fill_in_capitals(document):
     texts = [
-        re.sub(r"(</?xliff.*?>)|.", lambda match: match[1] or match[0].upper(), text) for _, text in catalogue.sources
+        re.sub(r"(</?xliff.*?>)|.", lambda match: match[1] or match[0].upper(), text) for text, *_ in document.segments
     ]
-    return catalogue.filled(texts, "de")
+    return document.fill([Translation(text, 0.0) for text in texts], "de").content
 
 
 def fill(content):
-    """Also checks that nothing is left to fill."""
-    filled = in_capitals(opened(content))
-    assert not opened(filled).sources
+    """Returns the filled text, and checks that nothing is left to fill."""
+    filled = fill_in_capitals(parse(content))
+    assert not parse(filled).segments
     return filled.decode()
 
 
 def refill(content, earlier):
-    catalogue = opened(content)
-    merged = catalogue.merge(opened(earlier, "out.xlf"))
-    return in_capitals(catalogue).decode(), merged
+    document = parse(content)
+    report = document.merge(parse(earlier, "out.xlf"))
+    return fill_in_capitals(document).decode(), report
 
 
 def drafted(source, target, attributes=""):
@@ -111,7 +112,7 @@ def test_memoq_gets_its_own_status_also_in_a_zip():
     before = memoq(unit(codes.format("a"), "", 'mq:status="NotStarted"'), locked)
     after = memoq(unit(codes.format("a"), codes.format("A"), 'mq:status="MachineTranslated"'), locked)
     assert fill(before) == after
-    archive = zipfile.ZipFile(io.BytesIO(in_capitals(opened(memoq_zip(before), "a.mqxlz"))))
+    archive = zipfile.ZipFile(io.BytesIO(fill_in_capitals(parse(memoq_zip(before), "a.mqxlz"))))
     members = {name: archive.read(name).decode() for name in archive.namelist()}
     assert members == {"document.mqxliff": after, "skeleton.xml": "<skeleton/>"}
 
@@ -120,7 +121,7 @@ def test_phrase_keeps_its_tags_and_locks():
     source, target = "{1&gt;a&lt;1}{2} {b&gt;b&lt;b} c{j}d", "{1&gt;A&lt;1}{2} {b&gt;B&lt;b} C{j}D"
     locked = unit("e", "", 'm:confirmed="0" m:locked="true"')
     before = phrase(unit(source, "", 'm:confirmed="0" m:trans-origin="null"'), locked)
-    assert placeholders.remove(opened(before).sources[0][1]).split() == ["a", "b", "c", "d"]
+    assert placeholders.remove(parse(before).segments[0].text).split() == ["a", "b", "c", "d"]
     assert fill(before) == phrase(unit(source, target, 'm:confirmed="0" m:trans-origin="mt"'), locked)
 
 
@@ -179,7 +180,7 @@ def test_a_target_keeps_the_white_space_of_its_source():
     ],
 )
 def test_the_translator_may_not_swap_the_halves_of_a_pair(content):
-    ((_, text),) = opened(content).sources
+    ((text, *_),) = parse(content).segments
     start, end = (span.text for span in placeholders.find(text))
     assert not placeholders.are_kept(text, f"{end}A{start}")
 
@@ -190,16 +191,23 @@ TAGS = ["<xliff-code-0>", "</xliff-code-0>", "<xliff-code-1>", "</xliff-code-1>"
 @given(st.lists(st.sampled_from([*TAGS, "x", "<&", "\x01"]), max_size=10) | st.permutations(TAGS[:5]))
 @settings(deadline=None, derandomize=True)
 def test_any_translation_gives_xml_with_each_code_once(pieces):
-    catalogue = opened(version1(unit('<g id="1">a<g id="2">b</g></g><x id="3"/>')))
-    target = etree.fromstring(catalogue.filled(["".join(pieces)], "de")).find(".//{*}target")
+    document = parse(version1(unit('<g id="1">a<g id="2">b</g></g><x id="3"/>')))
+    target = etree.fromstring(document.fill([Translation("".join(pieces), 0.0)], "de").content).find(".//{*}target")
     assert sorted(code.get("id") for code in target.iterdescendants()) == ["1", "2", "3"]
     assert "".join(target.itertext()) == "".join(piece for piece in pieces if piece in ("x", "<&"))
+
+
+def test_a_segment_has_the_name_and_the_notes_of_its_unit():
+    first = version1(unit("a", None, 'id="1" resname="menu.open"', "<note>A verb</note>"))
+    second = version2('<unit id="u"><notes><note>A noun</note></notes><segment><source>a</source></segment></unit>')
+    segments = [*parse(first).segments, *parse(second).segments]
+    assert [(segment.context, segment.note) for segment in segments] == [("menu.open", "A verb"), ("u", "A noun")]
 
 
 def test_a_file_for_two_scripts_is_refused():
     files = (f'<file source-language="en" target-language="{code}">{unit("a")}</file>' for code in ("zh-CN", "zh-TW"))
     with pytest.raises(UserError, match="is for both zh-CN and zh-TW"):
-        opened(f"<xliff>{''.join(files)}</xliff>")
+        parse(f"<xliff>{''.join(files)}</xliff>")
 
 
 @pytest.mark.parametrize(
@@ -214,7 +222,7 @@ def test_a_file_for_two_scripts_is_refused():
 )
 def test_what_is_filled_is_not_trained_on(tmp_path, content):
     (tmp_path / "a.xlf").write_text(fill(content))
-    assert [example.drop_reason for example in open_corpus(str(tmp_path / "a.xlf"), ReadOptions())] == ["fuzzy"]
+    assert [example.drop_reason for example in read_pairs(CorpusSpec.parse(str(tmp_path / "a.xlf")))] == ["fuzzy"]
 
 
 def test_filling_again_keeps_corrections_and_notes():
@@ -222,17 +230,17 @@ def test_filling_again_keeps_corrections_and_notes():
     edited, noted = drafted("b", "zwei", 'id="b"'), unit("c", "", 'id="c"', "<note>Ask</note>")
     barred = unit("d", "", 'id="d" translate="no"')
     earlier = version1(reviewed, edited, noted, barred, unit("e", "", 'id="e"'))
-    filled, merged = refill(version1(*(unit(text, None, f'id="{text}"') for text in "nabcde")), earlier)
+    filled, report = refill(version1(*(unit(text, None, f'id="{text}"') for text in "nabcde")), earlier)
     noted = noted.replace("<target>", f"<target{REVIEW}>C")
     assert filled == version1(drafted("n", "N", 'id="n"'), reviewed, edited, noted, barred, drafted("e", "E", 'id="e"'))
-    assert tuple(merged) == (4, 0, [])
+    assert tuple(report) == (4, 0, [])
 
 
 def test_a_translation_whose_source_has_changed_stays_as_a_comment():
     kept, gone = unit("a", "eins", 'id="a"'), unit("b", "zwei --- drei-", 'id="b"')
     content = version1(unit("a", "uno", 'id="a"'), unit("changed", None, 'id="b"'))
-    filled, merged = refill(content, version1(kept, gone, header="<note>Use du</note>"))
-    assert tuple(merged) == (1, 1, [2])
+    filled, report = refill(content, version1(kept, gone, header="<note>Use du</note>"))
+    assert tuple(report) == (1, 1, [2])
     assert kept in filled
     assert drafted("changed", "CHANGED", 'id="b"') in filled
     comments = [comment.text.partition(":")[2] for comment in etree.fromstring(filled).iter(etree.Comment)]
@@ -265,11 +273,11 @@ def test_a_file_that_trados_has_saved_keeps_its_header():
     translated = trados_unit(("b", "zwei", 'conf="Translated"'), unit_id="v")
     gap = trados_unit(("c", "", ""), unit_id="w")
     earlier = trados(reviewed, trados_unit(("b", "", ""), unit_id="v"), gap, header=header)
-    filled, merged = refill(trados(trados_unit(("a", "", "")), translated, gap), earlier)
+    filled, report = refill(trados(trados_unit(("a", "", "")), translated, gap), earlier)
     assert filled == trados(
         reviewed, translated, trados_unit(("c", "C", MACHINE), unit_id="w", state=REVIEW), header=header
     )
-    assert merged.kept == 1
+    assert report.kept == 1
 
 
 @pytest.mark.parametrize(

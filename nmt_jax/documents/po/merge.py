@@ -9,23 +9,26 @@ from collections.abc import Iterator, Sequence
 
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.po_syntax import Entry
-from nmt_jax.documents import po_editing
-from nmt_jax.documents.base import Merged
-from nmt_jax.documents.po_editing import Edit, PoFile, quoted
+from nmt_jax.documents.base import MergeReport
+from nmt_jax.documents.po import editing
+from nmt_jax.documents.po.editing import Edit, PoFile, quote
 from nmt_jax.errors import UserError
 
 
-def merged(current: PoFile, earlier: PoFile) -> tuple[str, Merged]:
-    """The text of `current` with all that `earlier` adds to it, and what that was."""
+def merge_files(current: PoFile, earlier: PoFile) -> tuple[str, MergeReport]:
+    """Returns the text of `current` with all that `earlier` adds to it, and a report of that."""
     _check_plural_rules(current, earlier)
-    edits, kept, conflicts = list[Edit](), 0, list[int]()
-    orphans, first_entries = list[Entry](), {entry.domain: entry for entry in reversed(current.entries.values())}
+    edits: list[Edit] = []
+    conflicts: list[int] = []
+    orphans: list[Entry] = []  # The entries that only `earlier` has, and that hold a person's work.
+    kept = 0
+    first_entries = {entry.domain: entry for entry in reversed(current.entries.values())}
     for key, old in earlier.entries.items():
         entry = current.entries.get(key)
         if old.is_header and entry:
             edits.append(_header_edit(entry, old, current))
         elif old.is_header and old.domain in first_entries:
-            top = current.top_of(first_entries[old.domain])
+            top = current.start_of(first_entries[old.domain])
             edits.insert(0, Edit(top, top, _header_lines(old, old.translations[0]) + "\n\n"))
         elif not entry:
             if any(old.translations) or _translator_comments(old):
@@ -35,14 +38,14 @@ def merged(current: PoFile, earlier: PoFile) -> tuple[str, Merged]:
             kept += 1
             if _takes_translations(entry, old) and any(map(_contradict, entry.translations, old.translations)):
                 conflicts.append(entry.line)
-    if tail := "".join(_tail(current, earlier, orphans)):
+    if tail := "".join(_leftover_lines(current, earlier, orphans)):
         edits.append(Edit(len(current.text), len(current.text), tail if current.text.endswith("\n") else f"\n{tail}"))
     obsolete = sum(not entry.is_obsolete for entry in orphans)
-    return current.edited(edits), Merged(kept, obsolete, sorted(conflicts))
+    return current.apply(edits), MergeReport(kept, obsolete, sorted(conflicts))
 
 
 def _check_plural_rules(current: PoFile, earlier: PoFile) -> None:
-    """Plural forms that are numbered by two rules cannot go under one header."""
+    """Refuses plural forms that are numbered by two rules, since they cannot go under one header."""
     for entry in current.entries.values():
         if entry.msgid_plural is not None and any(entry.translations) and not entry.is_obsolete:
             rule, earlier_rule = (plurals.parse(file.header_text(entry.domain)) for file in (current, earlier))
@@ -59,7 +62,7 @@ def _contradict(translation: str, other: str) -> bool:
 
 
 def _takes_translations(entry: Entry, old: Entry) -> bool:
-    """The earlier output's translations win, unless they are a draft and the input has another, finished one."""
+    """Whether `old`'s translations win. They do, unless they are a draft and `entry` has another, finished one."""
     if not any(old.translations) or (entry.msgid_plural is None) != (old.msgid_plural is None):
         return False
     is_finished = all(entry.translations) and not entry.is_fuzzy
@@ -68,7 +71,7 @@ def _takes_translations(entry: Entry, old: Entry) -> bool:
 
 
 def _message_edit(entry: Entry, old: Entry, current: PoFile, earlier: PoFile) -> Edit | None:
-    """Rewrites a message that both files have, or is None if `old` adds nothing to it."""
+    """Returns the edit that merges a message that both files have, or None if `old` adds nothing to it."""
     comments, translations, is_fuzzy = _translator_comments(old), entry.translations, entry.is_fuzzy
     if _takes_translations(entry, old):
         fallbacks = [*entry.translations, *[""] * len(old.translations)]
@@ -77,7 +80,7 @@ def _message_edit(entry: Entry, old: Entry, current: PoFile, earlier: PoFile) ->
         is_fuzzy = is_fuzzy or (entry.is_fuzzy and translations != old.translations)
     else:
         displaced = [text for text in old.translations if text and text not in entry.translations]
-        comments += [f"# Earlier translation: {quoted(text)}" for text in displaced]
+        comments += [f"# Earlier translation: {quote(text)}" for text in displaced]
     comments = _union(comments, _translator_comments(entry))
     flags = _union(entry.flags, [flag for flag in old.flags if _is_set_by_translator(flag)])
     flags = [flag for flag in flags if flag != "fuzzy"]
@@ -95,60 +98,62 @@ def _message_edit(entry: Entry, old: Entry, current: PoFile, earlier: PoFile) ->
     else:
         source = current.text[entry.start : entry.translation_spans[0].start].replace("\r\n", "\n")
         lines.append(source + _translation_lines(entry, translations, old, earlier))
-    return Edit(current.top_of(entry), entry.translation_spans[-1].end, "\n".join(lines))
+    return Edit(current.start_of(entry), entry.translation_spans[-1].end, "\n".join(lines))
 
 
 def _translation_lines(entry: Entry, translations: Sequence[str], old: Entry, earlier: PoFile) -> str:
-    """As the reviewer's editor wrapped them, where they can be copied."""
+    """Returns the msgstr lines of `translations`, wrapped as in `earlier` where they can be copied from there."""
     written = earlier.text[old.translation_spans[0].start : old.translation_spans[-1].end]
     is_alike = translations == old.translations and (entry.msgid_plural is None) == (old.msgid_plural is None)
-    if is_alike and not old.is_obsolete and not po_editing.BYTE_ESCAPE.search(written):
+    if is_alike and not old.is_obsolete and not editing.BYTE_ESCAPE.search(written):
         return written.replace("\r\n", "\n")
-    return "\n".join(po_editing.translation_line(entry, form, text) for form, text in enumerate(translations))
+    return "\n".join(editing.translation_line(entry, form, text) for form, text in enumerate(translations))
 
 
 def _header_edit(entry: Entry, old: Entry, current: PoFile) -> Edit:
-    """The earlier header, which names the last translator, with the input's fields where it has none of its own."""
+    """Returns the edit that puts in the earlier header, which names the last translator, with the fields it lacks."""
     header = old.translations[0]
     for field, value in re.findall(r"(?m)^([\w-]+):[ \t]*(.*)$", entry.translations[0]):
         earlier_value = po_syntax.header_field(header, field)
         is_unset = not earlier_value or (field == "Plural-Forms" and not plurals.parse(header))
         if value != earlier_value and (is_unset or field == "POT-Creation-Date"):
-            header = po_editing.with_field(header, field, value)
+            header = editing.with_field(header, field, value)
     is_same = header == entry.translations[0] and _all_comments(old) == _all_comments(entry)
-    start, end = current.top_of(entry), entry.translation_spans[0].end
+    start, end = current.start_of(entry), entry.translation_spans[0].end
     return Edit(end, end, "") if is_same else Edit(start, end, _header_lines(old, header))
 
 
 def _header_lines(old: Entry, header: str) -> str:
-    return "\n".join([*_all_comments(old), 'msgid ""', po_editing.header_msgstr(header)])
+    return "\n".join([*_all_comments(old), 'msgid ""', editing.header_msgstr(header)])
 
 
-def _tail(current: PoFile, earlier: PoFile, orphans: Sequence[Entry]) -> Iterator[str]:
-    """The messages that only `earlier` has, as obsolete entries, and its comments that belong to no entry."""
+def _leftover_lines(current: PoFile, earlier: PoFile, orphans: Sequence[Entry]) -> Iterator[str]:
+    """Yields the messages that only `earlier` has, as obsolete entries, and its comments that belong to no entry."""
     domain = next((entry.domain for entry in reversed(current.entries.values())), po_syntax.DEFAULT_DOMAIN)
     for entry in orphans:
         if entry.domain != domain:
             domain = entry.domain
-            yield f"\ndomain {quoted(domain)}\n"
+            yield f"\ndomain {quote(domain)}\n"
         lines = _translator_comments(entry)
         if entry.flags:
             lines.append(f"#, {', '.join(entry.flags)}")
         yield "\n".join(["", *lines, *_obsolete_lines(entry, entry.translations), ""])
     present = {comment.text for comment in current.loose_comments}
-    if comments := [c.text for c in earlier.loose_comments if c.is_by_translator and c.text not in present]:
+    if comments := [
+        comment.text for comment in earlier.loose_comments if comment.is_by_translator and comment.text not in present
+    ]:
         yield "\n".join(["", *comments, ""])
 
 
 def _obsolete_lines(entry: Entry, translations: Sequence[str]) -> list[str]:
     sources = {"msgctxt": entry.context, "msgid": entry.msgid, "msgid_plural": entry.msgid_plural}
-    lines = [f"{keyword} {quoted(text)}" for keyword, text in sources.items() if text is not None]
-    lines += [po_editing.translation_line(entry, form, text) for form, text in enumerate(translations)]
+    lines = [f"{keyword} {quote(text)}" for keyword, text in sources.items() if text is not None]
+    lines += [editing.translation_line(entry, form, text) for form, text in enumerate(translations)]
     return [f"#~ {line}" for line in lines]
 
 
 def _is_set_by_translator(flag: str) -> bool:
-    """False for the flags that xgettext derives from the program, which the input has in their present state."""
+    """Whether a person set `flag`. Those that xgettext derives from the program are up to date in the input."""
     return not (flag.endswith("-format") or flag == "range:" or flag[:1].isdigit())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from nmt_jax.corpora import inline
 from nmt_jax.corpora.xliff_segments import Segment
-from nmt_jax.documents.xml_document import XmlDocument, escape_text
+from nmt_jax.documents.xml_editing import XmlFile, escape_text
 
 _TAG = re.compile(r"(</?xliff-code-\d+/?>)")
 
@@ -26,7 +26,7 @@ class TaggedSource:
         self.text = segment.unwrap("".join(pieces))
 
     def keeps_codes(self, translation: str) -> bool:
-        """Whether it has each tag once, and the pairs nested or else in the order of the source."""
+        """Whether `translation` has each tag once, and the pairs nested or else in the order of the source."""
         tags = _TAG.findall(translation)
         if tags == list(self._codes):
             return True
@@ -41,8 +41,8 @@ class TaggedSource:
                 open_tags.append(tag)
         return True
 
-    def markup(self, translation: str, document: XmlDocument) -> str:
-        """The content of the target. Unless the translation keeps the codes, they come in the order of the source."""
+    def markup(self, translation: str, file: XmlFile) -> str:
+        """Returns the content of the <target>. Unless `translation` keeps the codes, they are in the source's order."""
         split = _TAG.split(translation)
         texts, tags = split[::2], split[1::2]
         if not self.keeps_codes(translation):
@@ -55,20 +55,18 @@ class TaggedSource:
                 texts[index], texts[index + 1] = texts[index].rstrip(" "), texts[index + 1].lstrip(" ")
         pieces = [escape_text(texts[0])]
         for code, text in zip(codes, texts[1:], strict=True):
-            pieces += [
-                escape_text(piece) if isinstance(piece, str) else document.markup(*piece) for piece in code.pieces
-            ]
+            pieces += [escape_text(piece) if isinstance(piece, str) else file.markup(*piece) for piece in code.pieces]
             pieces.append(escape_text(text))
         return "".join(pieces)
 
 
 def _is_space(code: inline.Code) -> bool:
-    """Whether the code itself parts two words, as Phrase's `{j}` does."""
+    """Whether the code itself separates two words, as Phrase's `{j}` does."""
     return code.key is None and code.text == " "
 
 
 def _tags(parts: Sequence[inline.Part]) -> list[str]:
-    """The tag of each code, and "" for text. Half of a pair whose other half is in another segment stands alone."""
+    """Returns the tag of each code, and "" for text. A code whose partner is in another segment gets an empty tag."""
     tags = [""] * len(parts)
     starts: dict[Hashable, list[tuple[int, int]]] = collections.defaultdict(list)  # By link: an index and a number.
     number = 0

@@ -8,14 +8,16 @@ from lxml import etree
 
 from nmt_jax.corpora import inline, xliff_tools, xml
 from nmt_jax.corpora.xliff_segments import UNITS, segments_of
-from nmt_jax.documents.base import Merged
-from nmt_jax.documents.xml_document import Edit, XmlDocument
+from nmt_jax.documents.base import MergeReport
+from nmt_jax.documents.xml_editing import Edit, XmlFile
 from nmt_jax.errors import UserError
 
 _OBSOLETE = "Obsolete, kept by nmt-jax:"  # Begins a comment that holds a unit or a note which the input no longer has.
 
 
 class _Unit(NamedTuple):
+    """A <trans-unit> or a <unit>, with what is needed to find it in the other file and to compare the two."""
+
     element: xml.Element
     file: str
     source: Hashable
@@ -27,14 +29,15 @@ class _Unit(NamedTuple):
         return int(self.element.sourceline)
 
 
-def units_of(document: XmlDocument) -> list[xml.Element]:
-    elements = document.root.iter(*(f"{{*}}{name}" for name in UNITS))
+def units_of(xml_file: XmlFile) -> list[xml.Element]:
+    """Returns the units of a file. A <segment> counts as one only if it is in no <unit>."""
+    elements = xml_file.root.iter(*(f"{{*}}{name}" for name in UNITS))
     return [
-        element for element in elements if element is not document.root and xml.name_of(element.getparent()) != "unit"
+        element for element in elements if element is not xml_file.root and xml.name_of(element.getparent()) != "unit"
     ]
 
 
-def merge(current: XmlDocument, earlier: XmlDocument) -> tuple[bytes, Merged]:
+def merge_files(current: XmlFile, earlier: XmlFile) -> tuple[bytes, MergeReport]:
     """Returns the file that is then to be filled, and what it took from `earlier`."""
     current_units, earlier_units = _read_units(current), _read_units(earlier)
     pairs = _match(current_units, earlier_units)
@@ -46,7 +49,7 @@ def merge(current: XmlDocument, earlier: XmlDocument) -> tuple[bytes, Merged]:
     is_from_tool = any(xliff_tools.tool_of(unit.element) for unit in earlier_units[:1])
     if is_from_tool and not unmatched and len(pairs) == len(current_units):
         content, kept = _update_earlier(current, earlier, pairs)
-        return content, Merged(kept, 0, conflicts)
+        return content, MergeReport(kept, 0, conflicts)
     obsolete = [old for old in unmatched if old.translations or old.notes]
     if is_from_tool or (obsolete and not pairs):
         # A tool's units refer to comments, revisions and tags in its header, so they cannot move to another file.
@@ -56,38 +59,37 @@ def merge(current: XmlDocument, earlier: XmlDocument) -> tuple[bytes, Merged]:
             "To fill its gaps, give it as the input."
         )
     kept_pairs = [(new, old) for new, old in pairs if old.translations or old.notes - new.notes]
-    edits = [current.replace(new.element, _moved(earlier, old.element, new.element)) for new, old in kept_pairs]
+    edits = [current.replace(new.element, _transplant(earlier, old.element, new.element)) for new, old in kept_pairs]
     edits += _obsolete_comments(current, earlier, [old.element for old in obsolete])
     if (language := earlier.root.get("trgLang")) and not current.root.get("trgLang"):
         edits.append(current.set_attributes(current.root, {"trgLang": language}))
-    return current.saved(edits), Merged(_count_changed(current, earlier, kept_pairs), len(obsolete), conflicts)
+    return current.to_bytes(edits), MergeReport(_count_changed(current, earlier, kept_pairs), len(obsolete), conflicts)
 
 
-def _update_earlier(
-    current: XmlDocument, earlier: XmlDocument, pairs: Sequence[tuple[_Unit, _Unit]]
-) -> tuple[bytes, int]:
+def _update_earlier(current: XmlFile, earlier: XmlFile, pairs: Sequence[tuple[_Unit, _Unit]]) -> tuple[bytes, int]:
     """Keeps a tool's earlier output whole, with its header. Only its gaps take translations from the input."""
     edits, kept_pairs = [], []
     for new, old in pairs:
         is_gap = all(segment.is_gap for segment in segments_of(old.element)) and not old.notes - new.notes
         if is_gap and new.translations and not _refers_outside(new.element):
-            edits.append(earlier.replace(old.element, _moved(current, new.element, old.element)))
+            edits.append(earlier.replace(old.element, _transplant(current, new.element, old.element)))
         else:
             kept_pairs.append((new, old))
-    return earlier.saved(edits), _count_changed(current, earlier, kept_pairs)
+    return earlier.to_bytes(edits), _count_changed(current, earlier, kept_pairs)
 
 
 def _refers_outside(unit: xml.Element) -> bool:
+    """Whether `unit` refers to comments, revisions or locked content elsewhere in its file."""
     return xliff_tools.has_review_marks(unit) or any(map(xliff_tools.refers_to_locked_content, unit.iter("{*}x")))
 
 
-def _count_changed(current: XmlDocument, earlier: XmlDocument, pairs: Iterable[tuple[_Unit, _Unit]]) -> int:
+def _count_changed(current: XmlFile, earlier: XmlFile, pairs: Iterable[tuple[_Unit, _Unit]]) -> int:
     return sum(current.markup(new.element) != earlier.markup(old.element) for new, old in pairs)
 
 
-def _read_units(document: XmlDocument) -> list[_Unit]:
+def _read_units(xml_file: XmlFile) -> list[_Unit]:
     units = []
-    for element in units_of(document):
+    for element in units_of(xml_file):
         if element.get("id", "").startswith(xliff_tools.TRADOS_LOCKED_UNIT):
             continue
         file = next((file.get("original") or file.get("id", "") for file in element.iterancestors("{*}file")), "")
@@ -106,8 +108,13 @@ def _read_units(document: XmlDocument) -> list[_Unit]:
 
 
 def _fingerprint(parts: Sequence[inline.Part]) -> str:
-    """Equal for equal text and codes, whatever their layout and annotations."""
-    pieces = (part if isinstance(part, str) else part.text or (f"\0{part.key}\0" if part.key else "") for part in parts)
+    """Returns a string that is equal for equal text and codes, whatever their layout and annotations."""
+    pieces = []
+    for part in parts:
+        if isinstance(part, str):
+            pieces.append(part)
+        elif part.text or part.key:
+            pieces.append(part.text or f"\0{part.key}\0")
     return " ".join("".join(pieces).split())
 
 
@@ -140,8 +147,8 @@ def _match(current: Sequence[_Unit], earlier: Sequence[_Unit]) -> list[tuple[_Un
     return pairs
 
 
-def _moved(document: XmlDocument, unit: xml.Element, replaced: xml.Element) -> str:
-    """The markup of `unit` for the place of `replaced` in another document, whose id and limits it takes."""
+def _transplant(xml_file: XmlFile, unit: xml.Element, replaced: xml.Element) -> str:
+    """Returns the markup of `unit` for the place of `replaced` in another file, with the id and limits of that."""
     attributes = {
         name: value
         for name, value in replaced.attrib.items()
@@ -151,11 +158,11 @@ def _moved(document: XmlDocument, unit: xml.Element, replaced: xml.Element) -> s
     for prefix, namespace in unit.nsmap.items():
         if in_scope.get(prefix) != namespace:
             attributes[f"xmlns:{prefix}" if prefix else "xmlns"] = namespace
-    return document.copy_of(unit, attributes)
+    return xml_file.copy_of(unit, attributes)
 
 
-def _obsolete_comments(current: XmlDocument, earlier: XmlDocument, units: Sequence[xml.Element]) -> list[Edit]:
-    """XLIFF has no place for unused units, so they end the file as comments. So do notes on a file or a group."""
+def _obsolete_comments(current: XmlFile, earlier: XmlFile, units: Sequence[xml.Element]) -> list[Edit]:
+    """Returns edits that append unused units, and notes on a file or a group, as comments. XLIFF has no other way."""
     current_notes = {_note_text(note) for note in current.root.iter("{*}note")}
     notes = [
         note

@@ -5,10 +5,11 @@ import re
 
 import polib
 import pytest
+from nmt_jax.inference.request import Translation
 
 from nmt_jax.corpora import plurals
-from nmt_jax.documents import po_formats
-from nmt_jax.documents.po import PoDocument
+from nmt_jax.documents.po import format_strings
+from nmt_jax.documents.po.document import PoDocument
 from nmt_jax.errors import UserError
 from nmt_jax.text import languages
 from tests import gettext_tools, helpers
@@ -37,9 +38,13 @@ def header(charset="UTF-8", plural_forms="nplurals=2; plural=n != 1;"):
     return f'msgid ""\nmsgstr "Content-Type: text/plain; charset={charset}\\nPlural-Forms: {plural_forms}\\n"\n\n'
 
 
-def fill(content, translate="ž {}".format, language="cs", encoding="utf-8"):
-    catalogue = PoDocument("a.po", encoding, content.encode() if isinstance(content, str) else content)
-    return catalogue.filled([translate(source) for _, source in catalogue.sources], language)
+def fill_with_issues(content, translate, language="cs"):
+    document = PoDocument("a.po", content.encode() if isinstance(content, str) else content)
+    return document.fill([Translation(translate(segment.text), 0.0) for segment in document.segments], language)
+
+
+def fill(content, translate="ž {}".format, language="cs"):
+    return fill_with_issues(content, translate, language).content
 
 
 def entries(content):
@@ -70,7 +75,7 @@ def test_a_template_gets_the_header_and_the_forms_of_the_models_language(languag
     assert entries(filled).metadata["Language"] == locale
     assert list(entries(filled)[1].msgstr_plural.values()) == [f"ž %d {form}" for form in forms]
     assert ("are not known" in caplog.text) == (not language)
-    assert not PoDocument("a.po", "utf-8", filled).sources
+    assert not PoDocument("a.po", filled).segments
     gettext_tools.assert_compiles(filled)
 
 
@@ -94,7 +99,7 @@ def test_the_locale_in_a_header_means_the_language_that_was_written(code):
 def test_an_unusual_catalogue_compiles_once_filled_and_all_of_it_is_fuzzy(content):
     gettext_tools.assert_compiles(filled := fill(content))
     assert "ž".encode() in filled
-    assert not PoDocument("a.po", "utf-8", filled).sources
+    assert not PoDocument("a.po", filled).segments
     assert set(gettext_tools.compiled(filled)) <= {b""}
 
 
@@ -174,7 +179,7 @@ def test_what_could_never_compile_is_refused(content, message):
     ],
 )
 def test_a_translation_is_made_fit_for_its_format(flag, source, translation, expected):
-    assert po_formats.conformed(source, translation, [flag]) == expected
+    assert format_strings.conform(source, translation, [flag]) == expected
 
 
 DIRECTIVES = {
@@ -192,7 +197,7 @@ DIRECTIVES = {
 }
 
 
-def test_whatever_a_model_writes_the_catalogue_compiles(caplog):
+def test_whatever_a_model_writes_the_catalogue_compiles():
     rng, content = random.Random(0), header()
     for number in range(600):
         flag = rng.choice(list(DIRECTIVES))
@@ -204,14 +209,15 @@ def test_whatever_a_model_writes_the_catalogue_compiles(caplog):
         words = source.split()
         if rng.random() < 0.2:
             words = rng.sample(words, rng.randrange(1, 4))
-        for noise in rng.sample([*"%{}'$~\\\"\n\r\t\0\4\x1b", "%s", "{x}", "100%", "%3"], 2):
-            words.insert(rng.randrange(len(words) + 1), noise)
+        for stray in rng.sample([*"%{}'$~\\\"\n\r\t\0\4\x1b", "%s", "{x}", "100%", "%3"], 2):
+            words.insert(rng.randrange(len(words) + 1), stray)
         return " ".join(words)
 
-    gettext_tools.assert_compiles(filled := fill(content, translate))
-    left_empty = len(PoDocument("a.po", "utf-8", filled).sources)
+    filled, issues, skipped = fill_with_issues(content, translate)
+    gettext_tools.assert_compiles(filled)
+    left_empty = len(PoDocument("a.po", filled).segments)
     assert 0 < left_empty < 150
-    assert f"{left_empty} lines in all: left empty" in caplog.text
+    assert len(issues) == len(skipped) == left_empty
 
 
 @pytest.mark.parametrize("name", ["django.de.po", "django-admin.ru.po"])

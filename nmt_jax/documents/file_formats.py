@@ -1,1 +1,0 @@
-from nmt_jax.documents.formats import *  # noqa  TEMPORARY

@@ -1,0 +1,1 @@
+"""gettext PO files: filling them, editing their text in place, and merging an earlier output."""

@@ -1,0 +1,1 @@
+"""XLIFF files: filling them, their inline codes, and merging an earlier output."""
