@@ -17,7 +17,7 @@ import cpuinfo
 
 from benchmarks import environments, report
 from benchmarks.measures import MEASURES, Measure
-from benchmarks.scoring import scored
+from benchmarks.scoring import score_result
 from benchmarks.systems.job import Job
 from nmt_jax.parallel.cpu import cores, has_bfloat16
 
@@ -26,14 +26,14 @@ HOME = environments.ROOT / "build" / "peers"
 
 
 def hardware() -> str:
-    about = cpuinfo.get_cpu_info()
-    model = f"{about['brand_raw']} (family {about.get('family')}, model {about.get('model')})"
+    cpu = cpuinfo.get_cpu_info()
+    model = f"{cpu['brand_raw']} (family {cpu.get('family')}, model {cpu.get('model')})"
     bfloat16 = "with" if has_bfloat16() else "without"
     return f"{cores()} cores of an {model} {bfloat16} bfloat16, Python {platform.python_version()}"
 
 
-def measured(measure: Measure, data: Path, home: Path) -> dict[str, Any]:
-    """Systems take turns, so that a drift in the machine's speed falls on all."""
+def run_measure(measure: Measure, data: Path, home: Path) -> dict[str, Any]:
+    """Returns a measure's entry for results.json. Systems take turns, so a drift in speed falls on all."""
     rows: list[dict[str, Any]] = [{"label": entry.label, "runs": []} for entry in measure.entries]
     versions: dict[str, str] = {}
     for entry in measure.entries:
@@ -41,10 +41,11 @@ def measured(measure: Measure, data: Path, home: Path) -> dict[str, Any]:
     for _ in range(measure.runs):
         for entry, row in zip(measure.entries, rows, strict=True):
             job = Job(str(data.resolve()), **entry.settings)
-            figures = scored(environments.run(entry.system, job, home), job)
+            figures = score_result(environments.run(entry.system, job, home), job)
             versions |= figures.pop("versions")
             row["runs"].append({name: round(value, 2) for name, value in figures.items()})
-            row |= {"minutes": job.minutes} if job.minutes else {}
+            if job.minutes:
+                row["minutes"] = job.minutes
             print(entry.label, row["runs"][-1], file=sys.stderr, flush=True)
     return {"hardware": hardware(), "versions": versions, "rows": rows}
 
@@ -61,7 +62,7 @@ def main() -> None:
             parser.error(f"{needed} is missing.")
     results = json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
     for name in flags.only:
-        results[name] = measured(MEASURES[name], flags.folder, flags.home.resolve())
+        results[name] = run_measure(MEASURES[name], flags.folder, flags.home.resolve())
         RESULTS.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", "utf-8")
     report.write(results, environments.ROOT / "docs")
 

@@ -36,15 +36,17 @@ def main() -> None:
         translator = nmt_jax.Translator(model, source_lang=flags.source_lang, target_lang=flags.target_lang)
         return {beam: translator.translate(sources, beam=beam, as_is=True) for beam in (1, flags.beam)}
 
-    ours = translate(flags.model)
+    jax_lines = translate(flags.model)
     for dtype in ("float32", "int8"):
         with tempfile.TemporaryDirectory() as folder:
             export = ["export", f"--model={flags.model}", f"--output={folder}", "--format=ctranslate2"]
             subprocess.run([sys.executable, "-m", "nmt_jax.main", *export, f"--dtype={dtype}"], check=True)
             for beam, lines in translate(folder).items():
-                bleu, our_bleu = (round(metric.corpus_score(found, None).score, 2) for found in (lines, ours[beam]))
-                same = sum(line == other for line, other in zip(lines, ours[beam], strict=True))
-                figures = {"lines": len(lines), "identical": same, "bleu": bleu, "jax_bleu": our_bleu}
+                bleu, jax_bleu = (
+                    round(metric.corpus_score(hypotheses, None).score, 2) for hypotheses in (lines, jax_lines[beam])
+                )
+                identical = sum(line == jax_line for line, jax_line in zip(lines, jax_lines[beam], strict=True))
+                figures = {"lines": len(lines), "identical": identical, "bleu": bleu, "jax_bleu": jax_bleu}
                 print(json.dumps({"dtype": dtype, "beam": beam, **figures}), flush=True)
 
 

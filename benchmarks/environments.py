@@ -26,6 +26,7 @@ _SHARED = {"ctranslate2": "transformers"}  # It converts a model with that libra
 
 
 def python_for(system: str, home: Path) -> Path:
+    """Returns the interpreter that runs `system`, after installing its environment in `home` if need be."""
     name = _SHARED.get(system, system)
     if name not in _INSTALLS:
         return Path(sys.executable)
@@ -40,15 +41,15 @@ def python_for(system: str, home: Path) -> Path:
 
 
 def run(system: str, job: Job, home: Path) -> dict[str, Any]:
-    """`system` is a module of `benchmarks.systems`. What it prints goes to a log in `home`."""
+    """Runs `job` with a module of `benchmarks.systems`, and returns its result. Its output goes to a log in `home`."""
     python, log = python_for(system, home), home / f"{system}.log"
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     if python != Path(sys.executable):
         environment |= {"OMP_NUM_THREADS": str(cores()), **KEEP_MEMORY}
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
-        asked = json.dumps(dataclasses.asdict(dataclasses.replace(job, started=time.time())))
-        command = [str(python), "-m", f"benchmarks.systems.{system}", asked]
+        job_json = json.dumps(dataclasses.asdict(dataclasses.replace(job, started=time.time())))
+        command = [str(python), "-m", f"benchmarks.systems.{system}", job_json]
         if subprocess.run(command, cwd=folder, env=environment, stdout=output, stderr=output).returncode:
             sys.exit(f"{system} failed. Its output is in {log}.")
-        return json.loads(Path(folder, "answer.json").read_text())
+        return json.loads(Path(folder, "result.json").read_text())

@@ -26,7 +26,7 @@ def corpus(data: Path, name: str) -> str:
     return f"{data / name}.en.gz,{data / name}.de.gz"
 
 
-def train(row: str, data: Path, minutes: float, folder: Path, more: list[str]) -> str:
+def train(row: str, data: Path, minutes: float, folder: Path, extra_flags: list[str]) -> str:
     """Runs one process, with nothing compiled beforehand. Returns the MODEL that it made."""
     if row == "untouched":
         return f"hf:{PARENT}"
@@ -34,10 +34,12 @@ def train(row: str, data: Path, minutes: float, folder: Path, more: list[str]) -
         trainer = Path(__file__).with_name("transformers_trainer.py")
         arguments = [PARENT, corpus(data, "train"), str(folder), f"--until={time.time() + 60 * minutes}"]
         environment = {**os.environ, **KEEP_MEMORY}
-        subprocess.run([sys.executable, trainer, *arguments, *more], check=True, stdout=sys.stderr, env=environment)
+        subprocess.run(
+            [sys.executable, trainer, *arguments, *extra_flags], check=True, stdout=sys.stderr, env=environment
+        )
         return f"hf:{folder}"
     flags = [f"--train={corpus(data, 'train')}", f"--dev={corpus(data, 'val')}", f"--config.train.minutes={minutes}"]
-    command = [*OURS, "train", f"--init=hf:{PARENT}", f"--workdir={folder}", *flags, *more]
+    command = [*OURS, "train", f"--init=hf:{PARENT}", f"--workdir={folder}", *flags, *extra_flags]
     subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "NMT_JAX_CACHE": str(folder)})
     return str(folder)
 
@@ -48,11 +50,11 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--set", choices=("val", "test_2016_flickr"), default="test_2016_flickr")
     parser.add_argument("--only", choices=ROWS, help="other flags go to the trainer of this row")
-    flags, more = parser.parse_known_args()
+    flags, extra_flags = parser.parse_known_args()
     for row in [flags.only] if flags.only else ROWS:
         with tempfile.TemporaryDirectory() as folder:
             start = time.monotonic()
-            model = train(row, flags.folder, flags.minutes, Path(folder), more)
+            model = train(row, flags.folder, flags.minutes, Path(folder), extra_flags)
             seconds = round(time.monotonic() - start)
             test = [f"--test={corpus(flags.folder, flags.set)}", "--as_is", "--json"]
             scores = json.loads(subprocess.check_output([*OURS, "evaluate", f"--model={model}", *test]))

@@ -6,12 +6,16 @@ from nmt_jax.parallel.cpu import cores, has_bfloat16
 
 
 class Entry(NamedTuple):
+    """One row of the table: a system with its settings."""
+
     label: str
     system: str
     settings: dict[str, Any]  # Fields of a `Job`.
 
 
 class Measure(NamedTuple):
+    """Entries that are compared, and how often each is run."""
+
     runs: int
     entries: list[Entry]
 

@@ -26,14 +26,13 @@ RUNS = {
 }
 
 
-def corpus(folder: Path, split: str, name: str) -> str:
-    return f"{folder}/{split}.en.gz,{folder}/{split}.de.gz" + f",source2={folder}/{split}.fr.gz" * (
-        name == "two_sources"
-    )
+def corpus(folder: Path, split: str, run_name: str = "") -> str:
+    pair = f"{folder}/{split}.en.gz,{folder}/{split}.de.gz"
+    return f"{pair},source2={folder}/{split}.fr.gz" if run_name == "two_sources" else pair
 
 
 def time_shortlist(multi30k: Path, workdir: Path, split: str = TEST) -> None:
-    """The two take turns, after a round that compiles. A time covers all from text to text, the lists' choice too."""
+    """Times translation from text to text with and without a shortlist, in turns, after a round that compiles."""
     run("shortlist", f"--model={workdir}", f"--output={workdir / 'lex.s2t'}")
     sources, references = (list(reading.read_lines(f"{multi30k}/{split}.{code}.gz")) for code in ("en", "de"))
     systems = {
@@ -41,17 +40,15 @@ def time_shortlist(multi30k: Path, workdir: Path, split: str = TEST) -> None:
         "shortlist": nmt_jax.Translator(workdir, shortlist=workdir / "lex.s2t"),
     }
     for beam in (4, 1):
-        found = {name: system.translate(sources, beam=beam) for name, system in systems.items()}
+        translations = {name: system.translate(sources, beam=beam) for name, system in systems.items()}
         seconds: dict[str, list[float]] = {name: [] for name in systems}
         for name in list(systems) * ROUNDS:
             start = time.perf_counter()
             systems[name].translate(sources, beam=beam)
             seconds[name].append(time.perf_counter() - start)
         for name in systems:
-            bleu, speed = (
-                sacrebleu.corpus_bleu(found[name], [references]).score,
-                len(sources) / statistics.median(seconds[name]),
-            )
+            bleu = sacrebleu.corpus_bleu(translations[name], [references]).score
+            speed = len(sources) / statistics.median(seconds[name])
             print(json.dumps({"run": name, "beam": beam, "bleu": bleu, "sentences_per_s": speed}), flush=True)
 
 
@@ -60,16 +57,16 @@ def main() -> None:
     for name in ("multi30k", "output"):
         parser.add_argument(name, type=Path)
     flags = parser.parse_args()
-    for name, own in RUNS.items():
+    for name, run_flags in RUNS.items():
         train, dev, test = (corpus(flags.multi30k, split, name) for split in ("train", "val", TEST))
-        run("train", f"--train={train}", f"--dev={dev}", *own, f"--workdir={flags.output / name}")
+        run("train", f"--train={train}", f"--dev={dev}", *run_flags, f"--workdir={flags.output / name}")
         report(flags.output / name, f"--test={test}")
     for partner in ("second_seed", "rnn"):
         print(f"With {partner}:")
         report(
             flags.output / "transformer",
             f"--model={flags.output / partner}",
-            f"--test={corpus(flags.multi30k, TEST, '')}",
+            f"--test={corpus(flags.multi30k, TEST)}",
         )
     time_shortlist(flags.multi30k, flags.output / "large_vocabulary")
 

@@ -32,15 +32,16 @@ def table(results: dict[str, Any]) -> str:
         if name not in results:
             lines.append(f"| {title} | | Not measured | |")
             continue
-        for place, cells in enumerate(_rows(name, results[name]["rows"])):
-            lines.append(f"| {' | '.join(['' if place else title, *cells])} |")
+        for index, cells in enumerate(_rows(name, results[name]["rows"])):
+            lines.append(f"| {' | '.join(['' if index else title, *cells])} |")
         machines[results[name]["hardware"]].append(title)
         versions |= results[name]["versions"]
     lines.append("")
     for machine, titles in machines.items():
         lines.append(f"{'Hardware' if len(machines) == 1 else '; '.join(titles)}: {machine}.")
     lines.append(f"Versions: {', '.join(f'{name} {version}' for name, version in versions.items())}.")
-    lines += ["", "![BLEU against wall time](time_to_quality.svg)"] * ("quality" in results)
+    if "quality" in results:
+        lines += ["", "![BLEU against wall time](time_to_quality.svg)"]
     return "\n".join(lines) + "\n"
 
 
@@ -54,12 +55,9 @@ def _rows(measure: str, rows: list[dict[str, Any]]) -> Iterator[list[str]]:
             yield [row["label"], f"{last['seconds'] / 60:.1f} min", bleu]
         else:
             values = [run["seconds" if measure == "start" else "rate"] for run in row["runs"]]
-            form = ",.0f" if min(values) > 100 else ".1f"
-            yield [
-                row["label"],
-                f"{statistics.median(values):{form}} ({min(values):{form}}–{max(values):{form}})",
-                bleu,
-            ]
+            number_format = ",.0f" if min(values) > 100 else ".1f"
+            median, low, high = (format(pick(values), number_format) for pick in (statistics.median, min, max))
+            yield [row["label"], f"{median} ({low}–{high})", bleu]
 
 
 def _plot(rows: list[dict[str, Any]], file: Path) -> None:

@@ -7,22 +7,22 @@ import sacrebleu
 from benchmarks.systems.job import Job
 
 
-def scored(answer: dict[str, Any], job: Job) -> dict[str, Any]:
-    """`answer`, with scores in place of its translations."""
-    rest = {name: value for name, value in answer.items() if name != "translations"}
-    if not (translations := answer.get("translations")):
-        return rest
+def score_result(result: dict[str, Any], job: Job) -> dict[str, Any]:
+    """Returns a system's `result` with scores in place of its translations."""
+    figures = {name: value for name, value in result.items() if name != "translations"}
+    if not (translations := result.get("translations")):
+        return figures
     references = job.lines(job.test, "de") if job.minutes else job.news("de")
-    rest["bleu"] = sacrebleu.corpus_bleu(translations, [references]).score
-    rest["chrf"] = sacrebleu.corpus_chrf(translations, [references]).score
+    figures["bleu"] = sacrebleu.corpus_bleu(translations, [references]).score
+    figures["chrf"] = sacrebleu.corpus_chrf(translations, [references]).score
     if job.minutes:
-        found, expected = _as_multi30k_tokenises(translations), _as_multi30k_tokenises(references)
-        rest["tokenised_bleu"] = sacrebleu.corpus_bleu(found, [expected], tokenize="none", force=True).score
-    return rest
+        translations, references = _tokenise_as_multi30k(translations), _tokenise_as_multi30k(references)
+        figures["tokenised_bleu"] = sacrebleu.corpus_bleu(translations, [references], tokenize="none", force=True).score
+    return figures
 
 
-def _as_multi30k_tokenises(lines: list[str]) -> list[str]:
-    """Papers score its lower-cased files, which went through Moses' normaliser and tokeniser."""
+def _tokenise_as_multi30k(lines: list[str]) -> list[str]:
+    """Lower-cases, normalises and tokenises with Moses, as in the files of Multi30k that papers score."""
     import sacremoses
 
     normaliser, tokeniser = sacremoses.MosesPunctNormalizer("de"), sacremoses.MosesTokenizer("de")

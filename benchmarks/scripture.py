@@ -21,10 +21,10 @@ from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
 
 
 def write_job(data: Path, folder: Path, book: str, config: dict[str, object]) -> dict[str, str]:
-    """Returns the German of each verse that is taken away."""
+    """Writes the job into `folder`, and returns the German of each verse that is taken away."""
     vref, german = (list(reading.read_lines(str(data / name))) for name in ("vref.txt", "deu1912.txt.gz"))
-    taken = {verse: text for verse, text in zip(vref, german, strict=True) if verse.startswith(book)}
-    lines = ("" if verse in taken else text for verse, text in zip(vref, german, strict=True))
+    references = {verse: text for verse, text in zip(vref, german, strict=True) if verse.startswith(book)}
+    lines = ("" if verse in references else text for verse, text in zip(vref, german, strict=True))
     (folder / "german.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
     corpus = {
         "id": "bible",
@@ -36,11 +36,11 @@ def write_job(data: Path, folder: Path, book: str, config: dict[str, object]) ->
     options = {"parent_model_name": None, "config": config}
     job = {"sourceLanguage": "en", "targetLanguage": "de", "options": options, "corpora": [corpus]}
     (folder / "job.json").write_text(json.dumps(job, indent=2))
-    return taken
+    return references
 
 
-def timed(folder: Path, *flags: str) -> float:
-    """One process, with nothing compiled beforehand."""
+def time_build(folder: Path, *flags: str) -> float:
+    """Returns the seconds of one `nmt-jax build`, with nothing compiled beforehand."""
     command = [sys.executable, "-m", "nmt_jax.main", "build", "job.json", "--workdir=run", *flags]
     start = time.monotonic()
     subprocess.run(command, check=True, cwd=folder, env={**os.environ, "NMT_JAX_CACHE": str(folder / "cache")})
@@ -53,18 +53,21 @@ def main() -> None:
     parser.add_argument("--book", default="JHN")
     parser.add_argument("--minutes", type=float, default=13.5, help="for training")
     parser.add_argument("--workdir", type=Path, help="a new folder in which to keep the job and its results")
-    flags, more = parser.parse_known_args()
-    given = (flag.removeprefix("--config.").split("=", 1) for flag in more)
-    config = {"train.minutes": flags.minutes, **{key: find_key(key).parse(text) for key, text in given}}
+    flags, config_flags = parser.parse_known_args()
+    overrides = (flag.removeprefix("--config.").split("=", 1) for flag in config_flags)
+    config = {"train.minutes": flags.minutes, **{key: find_key(key).parse(text) for key, text in overrides}}
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (flags.workdir or Path(scratch)).resolve()).mkdir(exist_ok=not flags.workdir)
-        taken = write_job(flags.folder, folder, flags.book, config)
-        preparing, whole = timed(folder, "--prepare_only"), timed(folder)
+        references = write_job(flags.folder, folder, flags.book, config)
+        preparing, whole = time_build(folder, "--prepare_only"), time_build(folder)
         rows = json.loads((folder / "run" / "pretranslate.trg.json").read_bytes())
-    texts, overlap = [row["translation"] for row in rows], SacreBleuScores([[taken[row["refs"][0]]] for row in rows])
+    texts, scores = (
+        [row["translation"] for row in rows],
+        SacreBleuScores([[references[row["refs"][0]]] for row in rows]),
+    )
     print(f"Preparing alone: {preparing:.1f} s. The whole job: {whole:.0f} s.")
     print(
-        f"{flags.book}, {len(rows)} verses: chrF++ {overlap.chrf_plus_plus(texts):.1f}, BLEU {overlap.bleu(texts):.1f}."
+        f"{flags.book}, {len(rows)} verses: chrF++ {scores.chrf_plus_plus(texts):.1f}, BLEU {scores.bleu(texts):.1f}."
     )
 
 

@@ -9,13 +9,13 @@ import argparse
 import collections
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import sacrebleu
 
 import nmt_jax
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.corpora import CorpusSpec, read_pairs
 from nmt_jax.io import reading
 from nmt_jax.main import main as run
 
@@ -32,50 +32,61 @@ def words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
 
 
-def drawn(pairs: Pairs, train: Pairs, share: float) -> dict[str, str]:
-    """For each English word, the German noun that goes with it most (by Dice), if `share` of its references have it."""
-    with_source, with_target = (collections.defaultdict(set) for _ in range(2))  # type: ignore[var-annotated]
-    for at, (source, target) in enumerate([*pairs, *train]):
-        for places, own in ((with_source, words(source.lower())), (with_target, words(target))):
-            for word in own:
-                places[word].add(at)
+def extract_glossary(pairs: Pairs, train: Pairs, min_share: float) -> dict[str, str]:
+    """Maps English words to the German nouns that co-occur with them most, by Dice's coefficient.
 
-    def entries() -> Iterator[tuple[str, str]]:
-        for word, places in with_source.items():
-            references = [words(pairs[at][1].partition(" ")[2]) for at in places if at < len(pairs)]
-            counts = collections.Counter(other for own in references for other in own if other[0].isupper())
-            scored = [
-                (2 * len(places & with_target[other]) / (len(places) + len(with_target[other])), other)
-                for other, count in counts.items()
-                if count >= share * len(references) and other in with_target
-            ]
-            if len(word) > 2 and len(places) > 1 and scored and max(scored)[0] >= 0.3:
-                yield word, max(scored)[1]
+    A noun counts only if it is in `min_share` of the references of the `pairs` that have the word.
+    """
+    lines_of_source_word: dict[str, set[int]] = collections.defaultdict(set)
+    lines_of_target_word: dict[str, set[int]] = collections.defaultdict(set)
+    for index, (source, target) in enumerate([*pairs, *train]):
+        for word in words(source.lower()):
+            lines_of_source_word[word].add(index)
+        for word in words(target):
+            lines_of_target_word[word].add(index)
 
-    return dict(entries())
+    glossary = {}
+    for word, lines in lines_of_source_word.items():
+        # A reference's first word has a capital whether it is a noun or not.
+        references = [words(pairs[index][1].partition(" ")[2]) for index in lines if index < len(pairs)]
+        nouns = collections.Counter(noun for reference in references for noun in reference if noun[0].isupper())
+        candidates = []
+        for noun, count in nouns.items():
+            if count >= min_share * len(references) and (noun_lines := lines_of_target_word.get(noun)):
+                candidates.append((2 * len(lines & noun_lines) / (len(lines) + len(noun_lines)), noun))
+        dice, noun = max(candidates, default=(0.0, ""))
+        if len(word) > 2 and len(lines) > 1 and dice >= 0.3:
+            glossary[word] = noun
+    return glossary
 
 
-def with_glossary(model: str, pairs: Pairs, glossary: dict[str, str], scratch: Path) -> str:
-    (file := scratch / "terms.tsv").write_text("".join(f"{own}\t{other}\n" for own, other in glossary.items()), "utf-8")
+def measure_glossary(model: str, pairs: Pairs, glossary: dict[str, str], scratch: Path) -> str:
+    """Reports the share of terms that are used, and BLEU, without and with `glossary`."""
+    file = scratch / "terms.tsv"
+    file.write_text("".join(f"{word}\t{term}\n" for word, term in glossary.items()), "utf-8")
     sources, references = zip(*pairs, strict=True)
-    wanted = [{glossary[word] for word in words(source.lower()) & glossary.keys()} for source in sources]
-    found = []
-    for given in (None, file):
-        outputs = nmt_jax.Translator(model, glossary=given).translate(sources)
-        rate = sum(len(own & words(text)) for own, text in zip(wanted, outputs, strict=True)) / sum(map(len, wanted))
-        found.append(f"{rate:.1%} of terms, BLEU {sacrebleu.corpus_bleu(outputs, [references]).score:.1f}")
-    return f"{len(glossary)} entries, {sum(map(len, wanted))} uses. Without: {found[0]}. With: {found[1]}."
+    expected = [{glossary[word] for word in words(source.lower()) & glossary.keys()} for source in sources]
+    uses = sum(map(len, expected))
+    reports = []
+    for glossary_file in (None, file):
+        outputs = nmt_jax.Translator(model, glossary=glossary_file).translate(sources)
+        hits = sum(len(terms & words(output)) for terms, output in zip(expected, outputs, strict=True))
+        reports.append(f"{hits / uses:.1%} of terms, BLEU {sacrebleu.corpus_bleu(outputs, [references]).score:.1f}")
+    return f"{len(glossary)} entries, {uses} uses. Without: {reports[0]}. With: {reports[1]}."
 
 
-def with_placeholders(model: str, names: Sequence[str]) -> str:
-    texts = {example.source for name in names for example in open_corpus(name, ReadOptions())}
+def measure_placeholders(model: str, catalogues: Sequence[str]) -> str:
+    """Reports how many placeholders of the sources in `catalogues` are kept, without and with their protection."""
+    texts = {example.source for name in catalogues for example in read_pairs(CorpusSpec.parse(name))}
     sources = sorted(line for text in texts for line in text.split("\n") if PLACEHOLDER.search(line))
-    wanted, found = [collections.Counter(PLACEHOLDER.findall(text)) for text in sources], []
-    for as_is in (True, False):
-        outputs = map(PLACEHOLDER.findall, nmt_jax.Translator(model).translate(sources, as_is=as_is))
-        each = zip(wanted, outputs, strict=True)
-        found.append(sum(count for own, got in each for span, count in own.items() if got.count(span) == count))
-    return f"{sum(own.total() for own in wanted)} placeholders. Kept with --as_is: {found[0]}. By default: {found[1]}."
+    expected = [collections.Counter(PLACEHOLDER.findall(source)) for source in sources]
+    kept = {True: 0, False: 0}
+    for as_is in kept:
+        for counts, output in zip(expected, nmt_jax.Translator(model).translate(sources, as_is=as_is), strict=True):
+            written = collections.Counter(PLACEHOLDER.findall(output))
+            kept[as_is] += sum(count for placeholder, count in counts.items() if written[placeholder] == count)
+    total = sum(counts.total() for counts in expected)
+    return f"{total} placeholders. Kept with --as_is: {kept[True]}. By default: {kept[False]}."
 
 
 def main() -> None:
@@ -86,18 +97,18 @@ def main() -> None:
     parser.add_argument("--catalogue", action="append", default=[], help="a PO or XLIFF file with English sources")
     flags = parser.parse_args()
     pairs, train = read(flags.folder, flags.set), read(flags.folder, "train")
-    glossaries = {share: drawn(pairs, train, share) for share in (1.0, 0.5)}
+    glossaries = {share: extract_glossary(pairs, train, share) for share in (1.0, 0.5)}
     with tempfile.TemporaryDirectory() as scratch:
         run(["export", f"--model={flags.model}", f"--output={scratch}/export", "--format=ctranslate2"])
         for name, model in (("JAX", flags.model), ("CTranslate2", f"{scratch}/export")):
             for share, glossary in glossaries.items():
                 print(
                     f"{name}, in {share:.0%} of references:",
-                    with_glossary(model, pairs, glossary, Path(scratch)),
+                    measure_glossary(model, pairs, glossary, Path(scratch)),
                     flush=True,
                 )
             if flags.catalogue:
-                print(f"{name}:", with_placeholders(model, flags.catalogue), flush=True)
+                print(f"{name}:", measure_placeholders(model, flags.catalogue), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from nmt_jax.config.model import TransformerConfig
 
 Pair = tuple[Sequence[int], Sequence[int]]
 
@@ -16,42 +17,42 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, self.norm = heads, nn.RMSNorm(width)
-        self.query, self.both = nn.Linear(width, width, bias=False), nn.Linear(width, 2 * width, bias=False)
+        self.query, self.key_value = nn.Linear(width, width, bias=False), nn.Linear(width, 2 * width, bias=False)
         self.out = nn.Linear(width, width, bias=False)
 
-    def forward(self, x: Tensor, visible: Tensor | None, source: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None, source: Tensor | None = None) -> Tensor:
         x = self.norm(x)
-        parts = (self.query(x), *self.both(x if source is None else source).chunk(2, -1))
+        parts = (self.query(x), *self.key_value(x if source is None else source).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
         if source is None:
-            query, key = _rotated(query), _rotated(key)
-        mixed = functional.scaled_dot_product_attention(query, key, value, visible, is_causal=visible is None)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+            query, key = _apply_rope(query), _apply_rope(key)
+        context = functional.scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None)
+        return self.out(context.transpose(1, 2).flatten(2))
 
 
-def _rotated(x: Tensor) -> Tensor:
+def _apply_rope(x: Tensor) -> Tensor:
     first, second = x.chunk(2, -1)
-    rates = 10_000 ** (-torch.arange(first.shape[-1], device=x.device) / first.shape[-1])
-    angles = torch.arange(x.shape[2], device=x.device)[:, None] * rates
+    frequencies = 10_000 ** (-torch.arange(first.shape[-1], device=x.device) / first.shape[-1])
+    angles = torch.arange(x.shape[2], device=x.device)[:, None] * frequencies
     sin, cos = angles.sin(), angles.cos()
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1).to(x.dtype)
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: Any, decoder: bool) -> None:
+    def __init__(self, config: TransformerConfig, decoder: bool) -> None:
         super().__init__()
-        self.own = Attention(shape.width, shape.heads)
-        self.cross = Attention(shape.width, shape.heads) if decoder else None
-        self.norm, self.drop = nn.RMSNorm(shape.width), nn.Dropout(shape.dropout)
-        self.up = nn.Linear(shape.width, 2 * shape.ffn_width, bias=False)
-        self.down = nn.Linear(shape.ffn_width, shape.width, bias=False)
+        self.self_attention = Attention(config.width, config.heads)
+        self.cross_attention = Attention(config.width, config.heads) if decoder else None
+        self.norm, self.drop = nn.RMSNorm(config.width), nn.Dropout(config.dropout)
+        self.up = nn.Linear(config.width, 2 * config.ffn_width, bias=False)
+        self.down = nn.Linear(config.ffn_width, config.width, bias=False)
 
-    def forward(self, x: Tensor, visible: Tensor, source: Tensor | None = None) -> Tensor:
-        x = x + self.drop(self.own(x, None if self.cross else visible))
-        if self.cross:
-            x = x + self.drop(self.cross(x, visible, source))
+    def forward(self, x: Tensor, mask: Tensor, source: Tensor | None = None) -> Tensor:
+        x = x + self.dropout(self.self_attention(x, None if self.cross_attention else mask))
+        if self.cross_attention:
+            x = x + self.dropout(self.cross_attention(x, mask, source))
         gate, up = self.up(self.norm(x)).chunk(2, -1)
-        return x + self.drop(self.down(functional.silu(gate) * up))
+        return x + self.dropout(self.down(functional.silu(gate) * up))
 
 
 def _loss(features: Tensor, table: Tensor, labels: Tensor) -> Tensor:
@@ -60,32 +61,32 @@ def _loss(features: Tensor, table: Tensor, labels: Tensor) -> Tensor:
 
 
 class Transformer(nn.Module):
-    """Each layer is compiled by itself, so that all share one program and compiling fits the time."""
+    """Returns the loss of a batch. Each layer is compiled by itself, so that all share one program."""
 
-    def __init__(self, shape: Any, vocab_size: int) -> None:
+    def __init__(self, config: TransformerConfig, vocab_size: int) -> None:
         super().__init__()
-        self.table = nn.Parameter(torch.randn(vocab_size, shape.width) * shape.width**-0.5)
-        self.encoder = nn.ModuleList(Layer(shape, False) for _ in range(shape.encoder_layers))
-        self.decoder = nn.ModuleList(Layer(shape, True) for _ in range(shape.decoder_layers))
-        self.encoder_norm, self.decoder_norm = nn.RMSNorm(shape.width), nn.RMSNorm(shape.width)
-        self.drop, self.loss = nn.Dropout(shape.dropout), torch.compile(_loss, dynamic=True)
+        self.table = nn.Parameter(torch.randn(vocab_size, config.width) * config.width**-0.5)
+        self.encoder = nn.ModuleList(Layer(config, False) for _ in range(config.encoder_layers))
+        self.decoder = nn.ModuleList(Layer(config, True) for _ in range(config.decoder_layers))
+        self.encoder_norm, self.decoder_norm = nn.RMSNorm(config.width), nn.RMSNorm(config.width)
+        self.dropout, self.loss = nn.Dropout(config.dropout), torch.compile(_loss, dynamic=True)
         for layer in (*self.encoder, *self.decoder):
             layer.compile(dynamic=True)
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        visible, scale = (source > 0)[:, None, None], self.table.shape[1] ** 0.5
-        previous = functional.pad(target[:, :-1], (1, 0), value=1)
-        x, y = (self.drop(functional.embedding(ids, self.table) * scale) for ids in (source, previous))
+        mask, scale = (source > 0)[:, None, None], self.table.shape[1] ** 0.5
+        decoder_input = functional.pad(target[:, :-1], (1, 0), value=1)
+        x, y = (self.dropout(functional.embedding(ids, self.table) * scale) for ids in (source, decoder_input))
         for layer in self.encoder:
-            x = layer(x, visible)
+            x = layer(x, mask)
         x = self.encoder_norm(x)
         for layer in self.decoder:
-            y = layer(y, visible, x)
+            y = layer(y, mask, x)
         return self.loss(self.decoder_norm(y), self.table, target)
 
 
 def _batches(pairs: Sequence[Pair], tokens: int) -> Iterator[list[np.ndarray]]:
-    """Each has about `tokens` real target tokens."""
+    """Yields padded batches of similar lengths, in random order, each with about `tokens` real target tokens."""
     ordered = sorted(pairs, key=lambda pair: (max(map(len, pair)), len(pair[1])))
     ends = np.cumsum([len(target) for _, target in ordered])
     cuts = np.searchsorted(ends, np.arange(0, ends[-1], tokens))
@@ -98,10 +99,12 @@ def _batches(pairs: Sequence[Pair], tokens: int) -> Iterator[list[np.ndarray]]:
         yield arrays
 
 
-def tokens_per_second(shape: Any, vocab_size: int, pairs: Sequence[Pair], batch_tokens: int, steps: int) -> float:
-    """`shape` is a ModelConfig. The steps are taken twice, and timed the second time, when all is compiled."""
+def tokens_per_second(
+    config: TransformerConfig, vocab_size: int, pairs: Sequence[Pair], batch_tokens: int, steps: int
+) -> float:
+    """Returns the target tokens trained on in a second. The steps run twice, and are timed once all is compiled."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    model = Transformer(shape, vocab_size).to(device)
+    model = Transformer(config, vocab_size).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     batches = [
         [torch.from_numpy(side).to(device) for side in batch]

@@ -14,12 +14,14 @@ _WARMUP = 0.05
 
 
 class Deadline(transformers.TrainerCallback):
+    """Stops training at the time `until`, and gives a learning rate schedule that follows the clock."""
+
     def __init__(self, until: float) -> None:
         self._start, self._until = time.time(), until
 
     def rate(self, step: int) -> float:
-        done = (time.time() - self._start) / (self._until - self._start)
-        return max(0, min(done / _WARMUP, (1 - done) / (1 - _WARMUP)))
+        progress = (time.time() - self._start) / (self._until - self._start)
+        return max(0, min(progress / _WARMUP, (1 - progress) / (1 - _WARMUP)))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         control.should_training_stop = time.time() > self._until

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import environments
 from benchmarks.compare import HOME
-from benchmarks.scoring import scored
+from benchmarks.scoring import score_result
 from benchmarks.systems.job import Job
 
 
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--home", type=Path, default=HOME, help="where the peers are installed")
     flags = parser.parse_args()
     job = Job(str(flags.folder.resolve()), **{**flags.settings, "test": "val"})
-    print(json.dumps(scored(environments.run(flags.system, job, flags.home.resolve()), job)))
+    print(json.dumps(score_result(environments.run(flags.system, job, flags.home.resolve()), job)))
 
 
 if __name__ == "__main__":

@@ -133,10 +133,10 @@ on_workers() {
 }
 
 # Runs a command up to three times.
-persist() { "$@" || { sleep 20 && "$@"; } || { sleep 60 && "$@"; }; }
+retry() { "$@" || { sleep 20 && "$@"; } || { sleep 60 && "$@"; }; }
 
 # Sets `state`, which is empty if there is no such TPU. Unlike `describe`, `list` tells that from a failed request.
-look() {
+read_state() {
   local listing owner
   listing=$(tpu list --format='value(name.basename(),state,labels.nmt_jax_run)') || return
   read -r state owner <<<"$(awk -v name="$name" '$1 == name { print $2, $3 }' <<<"$listing")"
@@ -154,7 +154,7 @@ delete() {
   local try
   say "Deleting $name."
   for ((try = 0; try < 15; try++)); do
-    if look; then
+    if read_state; then
       [ -n "$state" ] || return 0
       tpu delete "$name" && return
     fi
@@ -168,7 +168,7 @@ finish() {
   say "$2"
   if $load_failed; then
     # Neither the TPU nor the checkpoint is at fault, and capacity may be hard to get again.
-    persist on_workers 'bash nmt-jax-launch/tpu_worker.sh reset' || true
+    retry on_workers 'bash nmt-jax-launch/tpu_worker.sh reset' || true
     say "$name is kept, and BILLED until it deletes itself in 30 minutes. Once the cause is fixed, run the same" \
       "command. To delete it now: $0 delete --name=$name --zone=$zone"
   else
@@ -226,7 +226,8 @@ fail() {
   say "$1 Retry $failures of $retries."
 }
 
-provide() {
+# Creates the TPU, or waits a minute if that fails.
+provision() {
   say "Creating $name."
   fresh=true load_failed=false
   create 2>&1 | tee "$scratch/output" >&2 && return
@@ -239,11 +240,12 @@ provide() {
   sleep 60
 }
 
+# Installs the package on all workers and starts them. A TPU on which that fails is replaced.
 launch() {
   local status=0
   fresh=false load_failed=false silent=0 unsettled=0
   say "Installing and starting on all workers."
-  { persist install && persist start; } 2>&1 | tee "$scratch/output" >&2 || status=$?
+  { retry install && retry start; } 2>&1 | tee "$scratch/output" >&2 || status=$?
   if [ "$status" = 0 ]; then
     started=true
   elif [ "$status" = 3 ] && ! $started; then
@@ -259,8 +261,9 @@ launch() {
   fi
 }
 
+# Polls the workers once, and restarts or ends the run if their reports call for it.
 # Failing to reach the workers is no reason to act: the fault may be this machine's.
-tend() {
+monitor() {
   silent=$((silent + 1))
   poll
   note_checkpoint
@@ -290,15 +293,15 @@ supervise() {
   existed=false fresh=false started=false replaced=false load_failed=false
   failures=0 refusals=0 silent=0 unsettled=0 newest_step=0
   check_ssh_key
-  persist look || refuse "Could not list the TPUs in $zone. See gcloud's message above."
+  retry read_state || refuse "Could not list the TPUs in $zone. See gcloud's message above."
   trap 'say "$name is left as it is. Run the same command to follow it again, or delete it."; exit 130' INT TERM
   while true; do
     touch "$scratch"/* # macOS removes temporary files after three days without use.
     case $state in
-      '') provide ;;
+      '') provision ;;
       READY)
         existed=true
-        if $fresh; then launch; else tend; fi
+        if $fresh; then launch; else monitor; fi
         sleep 60
         ;;
       PREEMPTED | TERMINATED | STOPPED | HIDDEN | UNKNOWN)
@@ -313,14 +316,14 @@ supervise() {
         sleep 60
         ;;
     esac
-    until look; do sleep 60; done
+    until read_state; do sleep 60; done
   done
 }
 
 main() {
   read_options "$@"
   if [ "$action" = delete ]; then
-    if $dry_run; then tpu delete "$name"; else persist look && delete; fi
+    if $dry_run; then tpu delete "$name"; else retry read_state && delete; fi
     exit
   fi
   scratch=$(mktemp -d)

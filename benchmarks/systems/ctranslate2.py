@@ -9,11 +9,11 @@ from pathlib import Path
 import huggingface_hub
 import sentencepiece
 
-from benchmarks.systems.job import PREFIX, T5, Job, answer
+from benchmarks.systems.job import PREFIX, T5, Job, write_result
 
 
 def main() -> None:
-    job, folder = Job.given(), Path(sys.prefix, "t5-small")
+    job, folder = Job.from_argv(), Path(sys.prefix, "t5-small")
     if not folder.exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
         subprocess.run([str(converter), f"--model={T5}", f"--output_dir={folder}"], check=True)
@@ -24,18 +24,18 @@ def main() -> None:
     model = ctranslate2.Translator(
         str(folder), compute_type=job.dtype, inter_threads=job.workers, intra_threads=threads
     )
-    cutter = sentencepiece.SentencePieceProcessor(model_file=huggingface_hub.hf_hub_download(T5, "spiece.model"))
+    tokenizer = sentencepiece.SentencePieceProcessor(model_file=huggingface_hub.hf_hub_download(T5, "spiece.model"))
 
     def translate(lines: list[str]) -> list[str]:
-        sources = [[*cutter.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
-        found = model.translate_batch(sources, beam_size=4, max_batch_size=job.sentences, max_decoding_length=256)
-        return [cutter.decode([piece for piece in best.hypotheses[0] if piece != "<unk>"]) for best in found]
+        sources = [[*tokenizer.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
+        results = model.translate_batch(sources, beam_size=4, max_batch_size=job.sentences, max_decoding_length=256)
+        return [tokenizer.decode([piece for piece in result.hypotheses[0] if piece != "<unk>"]) for result in results]
 
     lines = job.news("en")
     translate(lines[:8])
     start = time.monotonic()
     translations = translate(lines)
-    answer(["ctranslate2"], rate=len(lines) / (time.monotonic() - start), translations=translations)
+    write_result(["ctranslate2"], rate=len(lines) / (time.monotonic() - start), translations=translations)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Eole."""
+"""Eole's rate of training, or its quality after a fixed time."""
 
 import collections
 import json
@@ -11,10 +11,10 @@ from typing import Any
 from eole import trainer
 from eole.bin import main as command
 
-from benchmarks.systems.job import Job, Meter, answer, joined
+from benchmarks.systems.job import Job, UpdateMeter, read_detokenised, write_result
 
 
-def config(job: Job) -> dict[str, Any]:
+def eole_config(job: Job) -> dict[str, Any]:
     positions = "Rotary" if job.modern else "SinusoidalInterleaved"
     model = {
         "architecture": "transformer",
@@ -54,22 +54,22 @@ def config(job: Job) -> dict[str, Any]:
 
 
 def main() -> None:
-    job = Job.given()
-    job.write_pieces()
+    job = Job.from_argv()
+    job.write_subwords()
     counts = collections.Counter(
         piece for side in ("en", "de") for piece in Path(f"train.{side}").read_text("utf-8").split()
     )  # As `eole build_vocab` writes them, without the seconds of starting Eole twice.
     Path("vocab").write_text("".join(f"{piece}\t{count}\n" for piece, count in counts.most_common()), "utf-8")
-    Path("config.yaml").write_text(json.dumps(config(job)))
-    meter, updates = Meter(job), trainer.Trainer._accum_batches
+    Path("config.yaml").write_text(json.dumps(eole_config(job)))
+    meter, updates = UpdateMeter(job), trainer.Trainer._accum_batches
 
-    def counted(self: Any, iterator: Any) -> Iterator[Any]:
+    def metered_batches(self: Any, iterator: Any) -> Iterator[Any]:
         for batches, normalization in updates(self, iterator):
             yield batches, normalization
             if meter.is_last(int(batches[0]["tgt"][:, 1:].ne(self.train_loss.padding_idx).sum())):
                 return
 
-    trainer.Trainer._accum_batches = counted
+    trainer.Trainer._accum_batches = metered_batches
     sys.argv[1:] = ["train", "-config", "config.yaml"]
     command.main()
     figures: dict[str, Any] = meter.figures()
@@ -77,8 +77,8 @@ def main() -> None:
         options = "-model_path model -src test.en -output out -beam_size 4 -batch_size 32 -compute_dtype fp32"
         eole = Path(sys.executable).with_name("eole")
         subprocess.run([str(eole), "predict", *options.split(), "-self_attn_backend", "pytorch"], check=True)
-        figures["translations"] = joined("out")
-    answer(["eole", "torch"], **figures)
+        figures["translations"] = read_detokenised("out")
+    write_result(["eole", "torch"], **figures)
 
 
 if __name__ == "__main__":

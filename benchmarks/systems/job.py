@@ -1,4 +1,4 @@
-"""What every system is asked, and what those written in PyTorch share. It runs in each peer's environment."""
+"""The job that every system is given, and helpers for running it. Peers import this, so it must not import nmt_jax."""
 
 import dataclasses
 import gzip
@@ -19,9 +19,10 @@ _WARMUP = 0.08
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """With `minutes`, train for that long and translate `test`. Without, measure a rate. The defaults are its model.
+    """One run of one system: `minutes` of training and a translation of `test`, or else the measurement of a rate.
 
-    Each system reads the fields that it has a use for. Our timed runs take their settings from `flags` alone.
+    The defaults describe the model whose rate of training is compared. Each system reads the fields that it has a use
+    for. Our timed runs take their settings from `flags` alone.
     """
 
     data: str
@@ -46,7 +47,7 @@ class Job:
     flags: Sequence[str] = ()  # For `nmt-jax train`.
 
     @classmethod
-    def given(cls) -> "Job":
+    def from_argv(cls) -> "Job":
         return cls(**json.loads(sys.argv[1]))
 
     def file(self, name: str, language: str) -> Path:
@@ -56,24 +57,25 @@ class Job:
         return gzip.decompress(self.file(name, language).read_bytes()).decode().splitlines()
 
     def news(self, language: str) -> list[str]:
+        """Returns the lines of newstest2014 that a rate of decoding is measured on."""
         return Path(self.data, "wmt", f"newstest2014.{language}").read_text("utf-8").split("\n")[:-1][:: self.every]
 
-    def write_pieces(self) -> None:
-        """train, val and test, as `NAME.LANGUAGE` in the current folder. Peers validate on 100 lines, to save time."""
+    def write_subwords(self) -> None:
+        """Writes train, val and test in subwords, as `NAME.LANGUAGE`. Peers validate on 100 lines, to save time."""
         import sentencepiece
 
         text = iter(self.lines("train", "en") + self.lines("train", "de"))
         options: Any = {"vocab_size": self.pieces, "model_type": "bpe", "character_coverage": 1.0, "minloglevel": 2}
         sentencepiece.SentencePieceTrainer.train(sentence_iterator=text, model_prefix="pieces", **options)
-        cutter = sentencepiece.SentencePieceProcessor(model_file="pieces.model")
-        for ours, name, most in (("train", "train", None), ("val", "val", 100), ("test", self.test, None)):
+        tokenizer = sentencepiece.SentencePieceProcessor(model_file="pieces.model")
+        for split, name, limit in (("train", "train", None), ("val", "val", 100), ("test", self.test, None)):
             for language in ("en", "de"):
-                cut = cutter.encode(self.lines(name, language)[:most], out_type=str)
-                Path(f"{ours}.{language}").write_text("".join(" ".join(line) + "\n" for line in cut), "utf-8")
+                tokenised = tokenizer.encode(self.lines(name, language)[:limit], out_type=str)
+                Path(f"{split}.{language}").write_text("".join(" ".join(line) + "\n" for line in tokenised), "utf-8")
 
 
-class Meter:
-    """Counts a PyTorch peer's updates. In a timed run it makes the rate follow the clock, so no time goes unused."""
+class UpdateMeter:
+    """Counts a PyTorch peer's updates. In a timed run it makes the learning rate follow the clock."""
 
     def __init__(self, job: Job) -> None:
         from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -81,29 +83,32 @@ class Meter:
         self._job, self._until = job, job.started + 60 * job.minutes - _SECONDS_TO_SAVE
         self._updates: list[tuple[float, int]] = []
         if job.minutes:
-            register_optimizer_step_pre_hook(self._set_rate)
+            register_optimizer_step_pre_hook(self._set_learning_rate)
 
     def is_last(self, target_tokens: int) -> bool:
-        """Call after each update."""
+        """Records an update, and returns whether training should stop."""
         self._updates.append((time.time(), target_tokens))
         return time.time() > self._until if self._job.minutes else len(self._updates) >= WARM_UPDATES + TIMED_UPDATES
 
     def figures(self) -> dict[str, float]:
+        """Returns the target tokens a second after the warm-up, and the seconds since the process started."""
         times, tokens = zip(*self._updates[WARM_UPDATES - 1 :], strict=True)
         return {"rate": sum(tokens[1:]) / (times[-1] - times[0]), "seconds": time.time() - self._job.started}
 
-    def _set_rate(self, optimizer: Any, *_: Any) -> None:
+    def _set_learning_rate(self, optimizer: Any, *_: Any) -> None:
         first = self._updates[0][0] if self._updates else time.time()
-        done = (time.time() - first) / (self._until - first)
+        progress = (time.time() - first) / (self._until - first)
         for group in optimizer.param_groups:
-            group["lr"] = self._job.rate * max(0, min(done / _WARMUP, (1 - done) / (1 - _WARMUP)))
+            group["lr"] = self._job.rate * max(0, min(progress / _WARMUP, (1 - progress) / (1 - _WARMUP)))
 
 
-def joined(file: str) -> list[str]:
+def read_detokenised(file: str) -> list[str]:
+    """Reads a peer's output of SentencePiece subwords as plain text."""
     lines = Path(file).read_text("utf-8").splitlines()
     return [line.replace(" ", "").replace("\u2581", " ").strip() for line in lines]
 
 
-def answer(packages: Sequence[str], **figures: Any) -> None:
+def write_result(packages: Sequence[str], **figures: Any) -> None:
+    """Saves `figures` and the versions of `packages`, for `environments.run` to read."""
     versions = {name: importlib.metadata.version(name) for name in packages}
-    Path("answer.json").write_text(json.dumps({"versions": versions, **figures}))
+    Path("result.json").write_text(json.dumps({"versions": versions, **figures}))

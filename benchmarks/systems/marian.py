@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.systems.job import TIMED_UPDATES, WARM_UPDATES, Job, answer
+from benchmarks.systems.job import TIMED_UPDATES, WARM_UPDATES, Job, write_result
 
 
 def main() -> None:
-    job = Job.given()
-    job.write_pieces()
+    job = Job.from_argv()
+    job.write_subwords()
     flags = f"""
         --type transformer -m model.npz -t train.en train.de -v v.yml v.yml
         --cpu-threads {os.environ["OMP_NUM_THREADS"]}
@@ -24,7 +24,7 @@ def main() -> None:
     """.split()
     subprocess.run([str(Path(sys.executable).with_name("pymarian")), "train", *flags], check=True)
     rates = re.findall(r"([\d.]+) words/s", Path("log").read_text("utf-8"))
-    answer(["pymarian"], rate=statistics.harmonic_mean(map(float, rates[1:])))
+    write_result(["pymarian"], rate=statistics.harmonic_mean(map(float, rates[1:])))
 
 
 if __name__ == "__main__":

@@ -5,31 +5,21 @@ import sys
 import time
 from subprocess import PIPE
 
-from benchmarks.systems.job import T5, Job, answer
+from benchmarks.systems.job import T5, Job, write_result
 
 OURS = [sys.executable, "-m", "nmt_jax.main"]
 
 
 def main() -> None:
     """With `flags`, the model is one that they train. Without, it is t5-small, saved as a model folder."""
-    job = Job.given()
+    job = Job.from_argv()
     if job.flags:
-        corpus = f"--train={job.file('train', 'en')},{job.file('train', 'de')}"
-        subprocess.run(
-            [
-                *OURS,
-                "train",
-                corpus,
-                f"--dev={job.file('val', 'en')},{job.file('val', 'de')}",
-                "--workdir=model",
-                *job.flags,
-            ],
-            check=True,
-        )
+        train, dev = (f"{job.file(split, 'en')},{job.file(split, 'de')}" for split in ("train", "val"))
+        subprocess.run([*OURS, "train", f"--train={train}", f"--dev={dev}", "--workdir=model", *job.flags], check=True)
     else:
         flags = ["--output=model", "--format=model", "--source_lang=en", "--target_lang=de"]
         subprocess.run([*OURS, "export", f"--model=hf:{T5}", *flags], check=True)
-    for _ in range(2):
+    for _ in range(2):  # The first run fills the compilation cache.
         start = time.monotonic()
         with subprocess.Popen([*OURS, "translate", "--model=model"], stdin=PIPE, stdout=PIPE) as process:
             assert process.stdin and process.stdout
@@ -38,7 +28,7 @@ def main() -> None:
             if not process.stdout.readline():
                 sys.exit("There was no translation.")
             seconds = time.monotonic() - start
-    answer(["nmt-jax", "jax"], seconds=seconds)
+    write_result(["nmt-jax", "jax"], seconds=seconds)
 
 
 if __name__ == "__main__":

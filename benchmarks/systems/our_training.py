@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import nmt_jax
-from benchmarks.systems.job import TIMED_UPDATES, WARM_UPDATES, Job, answer
+from benchmarks.systems.job import TIMED_UPDATES, WARM_UPDATES, Job, write_result
 
 
-def same_model(job: Job) -> list[str]:
-    """The peers' Transformer and optimizer."""
+def peer_model_flags(job: Job) -> list[str]:
+    """Returns the flags that give us the peers' Transformer and optimizer."""
     sizes = ("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "dropout")
     settings = {f"model.{name}": getattr(job, name) for name in sizes}
     settings |= {"model.norm": "layer", "model.positions": "sinusoidal", "model.activation": "relu"}
@@ -25,10 +25,10 @@ def same_model(job: Job) -> list[str]:
 
 
 def main() -> None:
-    job = Job.given()
+    job = Job.from_argv()
     sets = {"train": "train", "dev": "val"}
     corpora = [f"--{flag}={job.file(name, 'en')},{job.file(name, 'de')}" for flag, name in sets.items()]
-    flags = [f"--config.train.minutes={job.minutes}"] if job.minutes else same_model(job)
+    flags = [f"--config.train.minutes={job.minutes}"] if job.minutes else peer_model_flags(job)
     command = [sys.executable, "-m", "nmt_jax.main", "train", *corpora, "--workdir=run", *flags, *job.flags]
     start = time.monotonic()
     subprocess.run(command, check=True, env={**os.environ, "NMT_JAX_CACHE": str(Path("cache").resolve())})
@@ -37,7 +37,7 @@ def main() -> None:
     figures["rate"] = statistics.harmonic_mean(record["train/target_tokens_per_s"] for record in records[1:] or records)
     if job.minutes:
         figures["translations"] = nmt_jax.Translator("run").translate(job.lines(job.test, "en"), as_is=True)
-    answer(["nmt-jax", "jax"], **figures)
+    write_result(["nmt-jax", "jax"], **figures)
 
 
 if __name__ == "__main__":

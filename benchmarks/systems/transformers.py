@@ -4,29 +4,29 @@ import time
 
 import transformers
 
-from benchmarks.systems.job import PREFIX, T5, Job, answer
+from benchmarks.systems.job import PREFIX, T5, Job, write_result
 
 
 def main() -> None:
-    job = Job.given()
+    job = Job.from_argv()
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
 
     def translate(lines: list[str]) -> list[str]:
-        order = sorted(lines, key=lambda line: len(tokenizer.encode(line)))
-        found: dict[str, str] = {}
-        for start in range(0, len(order), job.sentences):
-            part = order[start : start + job.sentences]
-            batch = tokenizer([PREFIX + line for line in part], padding=True, return_tensors="pt")
+        by_length = sorted(lines, key=lambda line: len(tokenizer.encode(line)))
+        by_source: dict[str, str] = {}
+        for start in range(0, len(by_length), job.sentences):
+            sources = by_length[start : start + job.sentences]
+            batch = tokenizer([PREFIX + line for line in sources], padding=True, return_tensors="pt")
             ids = model.generate(**batch, num_beams=4, do_sample=False, max_new_tokens=256)
-            found.update(zip(part, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
-        return [found[line] for line in lines]
+            by_source.update(zip(sources, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
+        return [by_source[line] for line in lines]
 
     lines = job.news("en")
     translate(lines[:2])
     start = time.monotonic()
     translations = translate(lines)
-    answer(["transformers", "torch"], rate=len(lines) / (time.monotonic() - start), translations=translations)
+    write_result(["transformers", "torch"], rate=len(lines) / (time.monotonic() - start), translations=translations)
 
 
 if __name__ == "__main__":

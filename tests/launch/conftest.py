@@ -1,3 +1,5 @@
+"""A world of fake gcloud, Slurm and nmt-jax commands, in which the launch scripts really run."""
+
 import shutil
 import subprocess
 from pathlib import Path
@@ -29,9 +31,9 @@ class World:
 
     def run(self, script: str | Path, *arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
         command = ["bash", LAUNCH / script, *arguments]
-        done = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=60)
-        assert done.returncode == status, done.stderr
-        return done
+        result = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, timeout=60)
+        assert result.returncode == status, result.stderr
+        return result
 
     def calls(self, *verbs: str) -> list[str]:
         file = self.folder / "calls"

@@ -1,3 +1,5 @@
+"""The launch scripts pass shellcheck."""
+
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,5 +11,5 @@ import pytest
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not on the PATH")
 def test_the_scripts_pass_shellcheck():
     scripts = sorted((Path(__file__).parents[2] / "launch").glob("*.sh"))
-    done = subprocess.run(["shellcheck", *scripts], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    result = subprocess.run(["shellcheck", *scripts], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

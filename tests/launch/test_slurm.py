@@ -1,3 +1,5 @@
+"""launch/slurm.sh, against a fake Slurm."""
+
 import shlex
 
 import pytest
@@ -9,7 +11,7 @@ def run(world, *options, flags=(), status=0):
     return world.run("slurm.sh", "--gpus-per-node=a100:2", *options, "--", WORKDIR, *flags, status=status)
 
 
-def story(world):
+def events(world):
     return " ".join(world.calls("train0", "requeue")).replace("train0", "train")
 
 
@@ -19,7 +21,7 @@ def test_each_gpu_gets_a_task_with_the_arguments_intact(world):
     flags = dict(flag.partition("=")[::2] for flag in world.words("sbatch"))
     wanted = {"--nodes": "4", "--gpus-per-node": "a100:2", "--ntasks-per-node": "2", "--comment": "it's $mine"}
     assert wanted.items() <= flags.items()
-    assert story(world) == "train"
+    assert events(world) == "train"
 
 
 @pytest.mark.parametrize(
@@ -39,20 +41,20 @@ def test_memory_is_asked_for_in_one_way(world, options, expected):
 def test_time_limits_requeue_without_using_up_retries(world):
     world.plan(train=["exit 130"] * 3, show=["exit 1"], requeue=["", "exit 1"])
     run(world, "--retries=0")
-    assert story(world) == "train requeue train requeue requeue train requeue train"
+    assert events(world) == "train requeue train requeue requeue train requeue train"
     assert not list(world.folder.glob("slurm-*"))
 
 
 def test_crashes_requeue_until_they_stop_making_progress(world):
     world.plan(train=["exit 1", "save; exit 1", "exit 134"])
     assert "Giving up" in run(world, "--retries=1", status=134).stderr
-    assert story(world) == "train requeue train requeue train"
+    assert events(world) == "train requeue train requeue train"
 
 
 def test_a_mistake_is_not_requeued(world):
     world.plan(train=["exit 2"])
     run(world, status=2)
-    assert story(world) == "train"
+    assert events(world) == "train"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_a_mistake_is_not_requeued(world):
 def test_a_job_that_slurm_stops_resumes_unless_it_was_cancelled(world, state, status, expected):
     world.plan(train=[f'echo {state} >"$WORLD/state"; kill -TERM $BATCH_SHELL; exit 130'])
     run(world, status=status)
-    assert story(world) == expected
+    assert events(world) == expected
 
 
 def test_a_dry_run_prints_the_command_and_submits_nothing(world):

@@ -1,3 +1,5 @@
+"""launch/tpu.sh, against a fake gcloud."""
+
 import shlex
 import shutil
 import subprocess
@@ -23,84 +25,84 @@ def run(world, *options, flags=(), status=0):
     return world.run(script, "run", *options, "--", WORKDIR, *flags, status=status)
 
 
-def story(world):
+def events(world):
     return " ".join(world.calls("create", "train0", "delete")).replace("train0", "train")
 
 
 def test_it_installs_the_checkout_trains_on_all_workers_and_deletes(world):
     (world.folder / "it's $mine.py").write_text("# my config")
-    done = run(world, "--package=", "--spot", flags=["--config", "./it's $mine.py:big", *world.awkward])
+    result = run(world, "--package=", "--spot", flags=["--config", "./it's $mine.py:big", *world.awkward])
     for worker in "01":
         config = "--config=config/it's $mine.py:big"
         assert world.words(f"arguments.{worker}") == ["train", WORKDIR, config, *world.awkward]
         assert (world.folder / f"config.{worker}").read_text() == "# my config"
     assert world.words("installed")[-1] == "./source[tpu,tfds]"
-    assert done.stdout == "progress of start 1\n"
-    assert story(world) == "create train delete"
+    assert result.stdout == "progress of start 1\n"
+    assert events(world) == "create train delete"
 
 
 def test_a_preempted_tpu_is_made_again_when_there_is_capacity(world):
     world.plan(train=["hang"], poll=["", "preempt"], create=["", NO_CAPACITY, *["exit 1"] * 3])
-    done = run(world, "--retries=0")
-    assert story(world) == f"create train delete {'create ' * 5}train delete"
-    assert done.stdout == "progress of start 1\nprogress of start 2\n"
+    result = run(world, "--retries=0")
+    assert events(world) == f"create train delete {'create ' * 5}train delete"
+    assert result.stdout == "progress of start 1\nprogress of start 2\n"
 
 
 def test_a_first_creation_waits_for_capacity_but_not_for_a_mistake(world):
     world.plan(create=[NO_CAPACITY] * 4 + ["echo PERMISSION_DENIED >&2; exit 1"] * 3)
     assert "PERMISSION_DENIED" in run(world, status=2).stderr
-    assert story(world).split() == ["create"] * 7
+    assert events(world).split() == ["create"] * 7
 
 
 def test_passing_failures_of_gcloud_and_ssh_repeat_nothing(world):
     world.plan(list=["exit 1", "", "exit 1"], scp=["exit 1"], start=["remote; exit 255"], delete=["exit 1"])
     world.plan(poll=["exit 255", "workers=1; remote; exit 255"])
     run(world, "--retries=0")
-    assert story(world) == "create train delete delete"
+    assert events(world) == "create train delete delete"
     assert world.calls("poll") == ["poll"] * 3  # One worker's 0 does not end the run.
 
 
 def test_a_mistake_on_any_worker_is_shown_and_not_retried(world):
     world.plan(train=["[ $WORKER = 0 ] && exit 1; echo 'Error: no such key' >&2; exit 2"])
     assert "Error: no such key" in run(world, status=2).stdout
-    assert story(world) == "create train delete"
+    assert events(world) == "create train delete"
 
 
 def test_a_preemption_that_looks_like_a_mistake_is_survived(world):
     world.plan(train=["exit 2"], poll=["workers=0; remote; preempt"])
     run(world)
-    assert story(world) == "create train delete create train delete"
+    assert events(world) == "create train delete create train delete"
 
 
 def test_a_package_that_does_not_install_ends_the_run(world):
     assert "No solution found" in run(world, "--package=missing", status=2).stderr
-    assert story(world) == "create delete"
+    assert events(world) == "create delete"
 
 
 def test_crashes_are_retried_until_they_stop_making_progress(world):
     world.plan(train=["exit 1", "save; exit 130", "exit 134"])
     assert "Giving up" in run(world, "--retries=1", status=1).stderr
-    assert story(world) == "create train train train delete"
+    assert events(world) == "create train train train delete"
 
 
 @pytest.mark.parametrize("first", ["hang", "[ $WORKER = 0 ] && hang; exit 1"], ids=["all", "peer"])
 def test_a_hung_run_is_restarted(world, first):
     world.plan(train=[first])
     run(world, "--silence=2")
-    assert story(world) == "create train train delete"
+    assert events(world) == "create train train delete"
 
 
 def test_a_run_out_of_reach_is_left_alone_while_it_saves(world):
     saves = [f'mkdir -p "$WORLD/run/checkpoints/{step}"; exit 255' for step in (8, 9, 10, 11)]
     world.plan(train=["hang"], poll=[*saves, "preempt"])
     run(world, "--silence=1", "--retries=0")
-    assert story(world) == "create train delete create train delete"
+    assert events(world) == "create train delete create train delete"
 
 
 def test_workers_that_cannot_be_started_are_replaced(world):
     world.plan(scp=["exit 255"] * 3)
     run(world)
-    assert story(world) == "create delete create train delete"
+    assert events(world) == "create delete create train delete"
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,7 @@ def test_workers_that_cannot_be_started_are_replaced(world):
 def test_no_more_tpus_are_made_for_a_fault_that_a_new_one_cannot_cure(world, fault, status, creations):
     world.plan(scp=[fault] * 12)
     run(world, status=status)
-    assert story(world).split() == ["create", "delete"] * creations
+    assert events(world).split() == ["create", "delete"] * creations
 
 
 @pytest.fixture
@@ -151,7 +153,7 @@ def test_an_agent_with_other_keys_is_no_obstacle(world, agent, key):
         agent("ssh-keygen", "-p", "-a", "1", "-P", "", "-N", "passphrase", "-f", SSH_KEY)
         world.plan(scp=['[ -n "$SSH_AUTH_SOCK" ] || exit 255'] * 12)
     run(world)
-    assert story(world) == "create train delete"
+    assert events(world) == "create train delete"
 
 
 def test_a_key_that_needs_its_passphrase_is_refused_before_anything_is_created(world, agent):
@@ -169,17 +171,17 @@ def fail_to_load(error, status):
 def test_a_checkpoint_that_fails_to_load_keeps_the_tpu_for_the_same_command(world, error):
     world.plan(train=[fail_to_load(error, 2)])
     assert "BILLED" in run(world, status=2).stderr
-    assert story(world) == "create train"
+    assert events(world) == "create train"
     run(world)
-    assert story(world) == "create train train delete"
+    assert events(world) == "create train train delete"
 
 
 def test_a_bucket_that_is_out_of_reach_is_retried_on_the_same_tpu(world):
     world.plan(train=[fail_to_load(ConnectionResetError(), 1)] * 3)
     run(world, "--retries=1", status=1)
-    assert story(world) == "create train train"
+    assert events(world) == "create train train"
     run(world, "--retries=1")
-    assert story(world) == "create train train train train delete"
+    assert events(world) == "create train train train train delete"
 
 
 def test_the_same_command_follows_a_run_again_and_another_is_refused(world):
@@ -187,10 +189,10 @@ def test_the_same_command_follows_a_run_again_and_another_is_refused(world):
     run(world, status=130)
     assert "another --name" in run(world, flags=["--config.seed=2"], status=2).stderr
     assert run(world, status=130).stdout == "progress of start 1\n"
-    assert story(world) == "create train"
+    assert events(world) == "create train"
     for _ in range(2):
         world.run("tpu.sh", "delete", *TPU)
-    assert story(world) == "create train delete"
+    assert events(world) == "create train delete"
 
 
 def test_a_tpu_that_cannot_be_deleted_is_an_error(world):
@@ -210,7 +212,7 @@ def test_a_tpu_deletes_itself_when_nothing_trains_and_nobody_looks(world):
         NMT_JAX_HOMES=homes && . ./startup.sh && wait
     """
     subprocess.run(["bash", "-c", watch], cwd=world.folder, env=world.env, check=True, timeout=60)
-    assert story(world) == "create train delete"
+    assert events(world) == "create train delete"
     assert int((world.folder / "minute").read_text()) == 34 + 30
 
 
