@@ -18,15 +18,17 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     import nmt_jax.corpora.verses  # noqa: F401 (it says which extra to install)
     from nmt_jax.scripture.job import read_job
-    from nmt_jax.scripture.preparing import prepare
+    from nmt_jax.scripture.prepare import prepare_job
 
     workdir = Workdir(flags.workdir or PurePath("runs", PurePath(flags.job).stem))
-    prepared = prepare(read_job(flags.job), workdir)
+    prepared = prepare_job(read_job(flags.job), workdir)
     print(json_line(prepared.summary()), flush=True)
     if flags.prepare_only:
         return
-    from nmt_jax.scripture.building import Build
+    from nmt_jax import runtime
+    from nmt_jax.scripture.build import Build
 
+    runtime.configure_process(prepared.job.devices)
     build = Build(prepared, workdir)
     drafter = build.train(flags.overwrite, flags.started)
     if scores := build.score(drafter):

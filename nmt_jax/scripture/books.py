@@ -2,118 +2,157 @@
 
 import collections
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from machine.scripture import book_number_to_id
 
 from nmt_jax.corpora.verses.aligning import Row
 from nmt_jax.corpora.verses.numbering import Renumbering
-from nmt_jax.corpora.verses.passages import Bible, Passage
-from nmt_jax.scripture.blocks import Block, Position, blocks_of
-from nmt_jax.scripture.filling import ASIDES, Filler, as_text
+from nmt_jax.corpora.verses.passages import Bible, Passage, Piece
+from nmt_jax.scripture.blocks import Block, Position, split_into_blocks
+from nmt_jax.scripture.usfm_writer import NOTE_ROLES, UsfmWriter, escape_text
 
 
-def drafted_book(book: int, source: Bible, target: Bible, rows: Sequence[Row], fill: Filler) -> str:
-    """`rows` pair the two, and `book` is the target's."""
+def assemble_book(book: int, source: Bible, target: Bible, rows: Sequence[Row], writer: UsfmWriter) -> str:
+    """Returns the USFM of the target's book number `book`. `rows` pair the two texts, and `writer` has the drafts."""
     renumber = Renumbering(source.versification, target.versification)
-    behind = (blocks_of(source.read(own), own, renumber) for own in renumber.books_behind([book], source.books))
-    new = [block for own in behind for block in own if block.position[0] == book]
-    old = blocks_of(target.read(book), book, Renumbering(target.versification, target.versification))
-    texts = {block: fill(block.pieces, block.passages) for block in new} | {block: _as_it_is(block) for block in old}
-    drafted = {block for block in new if any(passage in fill.drafts for passage in block.own)}
-    finished = {block.position[1] for block in old if block.own} - {block.position[1] for block in drafted}
-    replaced, idle = _beaten(rows, fill)
-    _keep_contents(old, new, rows, replaced, texts)
-    new = [block for block in new if block.verse not in idle and block.position[1] not in finished]
-    old = list(_staying(old, replaced, finished))
-    lines = list(_lines(_merged(old, new), texts))
-    lines[:0] = [] if lines and lines[0].startswith("\\id ") else [f"\\id {book_number_to_id(book)}"]
+    source_blocks = [
+        block
+        for source_book in renumber.books_behind([book], source.books)
+        for block in split_into_blocks(source.read(source_book), source_book, renumber)
+        if block.position.book == book
+    ]
+    target_blocks = split_into_blocks(target.read(book), book, Renumbering(target.versification, target.versification))
+    usfm_by_block = {block: writer.write(block.pieces, block.book_passages) for block in source_blocks}
+    usfm_by_block |= {block: _original_usfm(block.pieces) for block in target_blocks}
+
+    drafted_chapters = {
+        block.position.chapter for block in source_blocks if any(passage in writer.drafts for passage in block.passages)
+    }
+    # The chapters that the target has begun, and that get no draft, stay exactly as they are.
+    kept_chapters = {block.position.chapter for block in target_blocks if block.passages} - drafted_chapters
+    replaced, unused = _resolve_overlaps(rows, writer.drafts)
+    _carry_over_contents(target_blocks, source_blocks, rows, replaced, usfm_by_block)
+    source_blocks = [
+        block for block in source_blocks if block.verse not in unused and block.position.chapter not in kept_chapters
+    ]
+    target_blocks = list(_drop_replaced(target_blocks, replaced, kept_chapters))
+
+    lines = list(_lines(_interleave(target_blocks, source_blocks), usfm_by_block))
+    if not (lines and lines[0].startswith("\\id ")):
+        lines.insert(0, f"\\id {book_number_to_id(book)}")
     usfm = "".join(f"{line}\n" for line in lines if line)
     return re.sub(r"(?im)^\\ide (?!\s*(utf-?8|65001)).+", r"\\ide UTF-8", usfm)
 
 
-def _as_it_is(block: Block) -> str:
-    if raw := "".join(piece.raw for piece in block.pieces):
+def _original_usfm(pieces: Sequence[Piece]) -> str:
+    """Returns `pieces` as the target's file has them. An extract has no USFM, so its pieces get a line a marker."""
+    if raw := "".join(piece.raw for piece in pieces):
         return raw.replace("\r\n", "\n").strip(" \n")
-    return (
-        "".join(as_text(piece.usfm) if piece.role == "text" else f"\n{piece.usfm}" for piece in block.pieces)
-        .replace(" \n", "\n")
-        .strip(" \n")
-    )
+    usfm = "".join(escape_text(piece.usfm) if piece.role == "text" else f"\n{piece.usfm}" for piece in pieces)
+    return usfm.replace(" \n", "\n").strip(" \n")
 
 
-def _beaten(rows: Sequence[Row], fill: Filler) -> tuple[set[Passage], set[Passage]]:
-    """The verses of the target, and those of the source, that give way. The target's do so only if they are empty."""
-    replaced, idle = set[Passage](), set[Passage]()
-    for row in (row for row in rows if row.sources and row.targets):
-        if not row.target and (not row.source or any(passage in fill.drafts for passage in row.sources)):
+def _resolve_overlaps(rows: Sequence[Row], drafted: Collection[Passage]) -> tuple[set[Passage], set[Passage]]:
+    """Of the verses that both sides have, returns the target's that are replaced, and the source's that go unused.
+
+    A verse of the target is replaced only if it has no text.
+    """
+    replaced: set[Passage] = set()
+    unused: set[Passage] = set()
+    for row in rows:
+        if not (row.sources and row.targets):
+            continue
+        if not row.target and (not row.source or any(passage in drafted for passage in row.sources)):
             replaced.update(row.targets)
         else:
-            idle.update(row.sources)
-    return replaced, idle
+            unused.update(row.sources)
+    return replaced, unused
 
 
-def _staying(old: Sequence[Block], replaced: set[Passage], finished: set[int]) -> Iterator[Block]:
-    """A book that Paratext made from a model has the empty lines of each verse, which go with it."""
+def _drop_replaced(target_blocks: Sequence[Block], replaced: set[Passage], kept_chapters: set[int]) -> Iterator[Block]:
+    """Yields the target's blocks without the `replaced` verses and the empty lines that Paratext put after each."""
     is_replaced = False
-    for block in old:
+    for block in target_blocks:
         if block.verse or block.pieces[0].role == "chapter":
-            is_replaced = block.verse in replaced and block.position[1] not in finished
-        if not is_replaced or (block.says_something and not block.verse):
+            is_replaced = block.verse in replaced and block.position.chapter not in kept_chapters
+        if not is_replaced or (block.has_content and not block.verse):
             yield block
 
 
-def _keep_contents(
-    old: Sequence[Block], new: Sequence[Block], rows: Sequence[Row], replaced: set[Passage], texts: dict[Block, str]
+def _carry_over_contents(
+    target_blocks: Sequence[Block],
+    source_blocks: Sequence[Block],
+    rows: Sequence[Row],
+    replaced: set[Passage],
+    usfm_by_block: dict[Block, str],
 ) -> None:
-    """A verse that has no text yet may have a note, a heading or a second number."""
-    of_verse = {block.verse: block for block in reversed(new)}
-    heirs = {own: of_verse.get(row.sources[-1]) for row in rows if row.sources for own in row.targets}
-    for block in old:
-        if block.verse and block.verse in replaced and block.says_something and (heir := heirs[block.verse]):
-            if heir.verse and not heir.verse.text:
-                texts[heir] = texts[block]
-                continue
-            inner = block.pieces[[piece.role for piece in block.pieces].index("verse") + 1 :]
-            count = next((at for at, piece in enumerate(inner) if piece.role not in ("mark", "text")), len(inner))
-            first, rest = (_as_it_is(Block(own, ())) for own in (inner[:count], inner[count:]))
-            if first not in texts[heir] and (marker := re.search(r"\\v \S+", texts[heir])):
-                texts[heir] = f"{texts[heir][: marker.end()]} {first}{texts[heir][marker.end() :]}"
-            if rest not in texts[heir]:
-                texts[heir] += "\n" * (inner[count].role not in ASIDES) + rest
+    """Adds to the drafts in `usfm_by_block` what the verses that they replace have: notes, headings, second numbers."""
+    block_of_verse = {block.verse: block for block in reversed(source_blocks)}
+    replacements = {verse: block_of_verse.get(row.sources[-1]) for row in rows if row.sources for verse in row.targets}
+    for block in target_blocks:
+        if not (block.verse and block.verse in replaced and block.has_content):
+            continue
+        replacement = replacements[block.verse]
+        if not replacement:
+            continue
+        if replacement.verse and not replacement.verse.text:
+            usfm_by_block[replacement] = usfm_by_block[block]
+            continue
+        # Marks such as a second number go right after the draft's verse marker, and the rest at its end.
+        contents = block.pieces[block.verse_marker_index + 1 :]
+        split = next((i for i, piece in enumerate(contents) if piece.role not in ("mark", "text")), len(contents))
+        marks, rest = _original_usfm(contents[:split]), _original_usfm(contents[split:])
+        usfm = usfm_by_block[replacement]
+        if marks not in usfm and (marker := re.search(r"\\v \S+", usfm)):
+            usfm = f"{usfm[: marker.end()]} {marks}{usfm[marker.end() :]}"
+        if rest not in usfm:
+            usfm += rest if contents[split].role in NOTE_ROLES else f"\n{rest}"
+        usfm_by_block[replacement] = usfm
 
 
-def _merged(old: Sequence[Block], new: Sequence[Block]) -> Iterator[Block]:
-    """Where both have a paragraph, the target's stays unless it is empty."""
-    places: dict[Position, tuple[list[Block], list[Block]]] = collections.defaultdict(lambda: ([], []))
-    for side, blocks in enumerate((old, new)):
-        for block in blocks:
-            places[block.position][side].append(block)
-    for _, (merged, others) in sorted(places.items()):
-        named, at = {block.name: block for block in merged if block.name}, 0
-        for block in others:
-            if twin := named.get(block.name):  # type: ignore[arg-type]
-                at = merged.index(twin)
-                merged[at] = twin if twin.says_something else block
+def _interleave(target_blocks: Sequence[Block], source_blocks: Sequence[Block]) -> Iterator[Block]:
+    """Yields the blocks of both in reading order. Where both have a paragraph, the target's stays unless empty."""
+    targets: dict[Position, list[Block]] = collections.defaultdict(list)
+    sources: dict[Position, list[Block]] = collections.defaultdict(list)
+    for block in target_blocks:
+        targets[block.position].append(block)
+    for block in source_blocks:
+        sources[block.position].append(block)
+    for position in sorted({*targets, *sources}):
+        merged = targets[position]
+        by_key = {block.key: block for block in merged if block.key}
+        index = 0
+        for block in sources[position]:
+            if block.key and (counterpart := by_key.get(block.key)):
+                index = merged.index(counterpart)
+                if not counterpart.has_content:
+                    merged[index] = block
             else:
-                merged.insert(at, block)
-            at += 1
+                merged.insert(index, block)
+            index += 1
         yield from merged
 
 
-def _lines(blocks: Iterator[Block], texts: dict[Block, str]) -> Iterator[str]:
-    """Adds the markers that a block needs where it follows another than it did."""
-    chapter = 0
-    before: Block | None = None
+def _lines(blocks: Iterable[Block], usfm_by_block: Mapping[Block, str]) -> Iterator[str]:
+    """Yields the USFM of each block, after the chapter and paragraph markers that it needs in its new place."""
+    previous: Block | None = None
     for block in blocks:
-        first = block.pieces[0]
-        if opens := block.position[1] != chapter and first.role != "chapter":
-            yield f"\\c {block.position[1]}"
-        if block.verse and first.role == "verse":
-            is_inside = before and before.verse and not opens
-            is_title = before and before.pieces[0].marker == "d" and not before.pieces[0].raw
-            moved = opens or is_title or before is not block.previous
-            if moved and not (is_inside and before and before.paragraphs[1] == block.paragraphs[0]):
-                yield f"\\{block.paragraphs[0]}"
-        yield texts[block]
-        chapter, before = block.position[1], block
+        chapter = previous.position.chapter if previous else 0
+        opens_chapter = block.position.chapter != chapter and block.pieces[0].role != "chapter"
+        if opens_chapter:
+            yield f"\\c {block.position.chapter}"
+        if block.verse and block.pieces[0].role == "verse" and (opens_chapter or _lacks_paragraph(block, previous)):
+            yield f"\\{block.first_paragraph}"
+        yield usfm_by_block[block]
+        previous = block
+
+
+def _lacks_paragraph(block: Block, previous: Block | None) -> bool:
+    """Whether a verse that opens no paragraph would be in the wrong one if it came straight after `previous`."""
+    if previous is None:
+        return block.previous is not None
+    if previous.verse and previous.last_paragraph == block.first_paragraph:
+        return False
+    has_become_title = previous.pieces[0].marker == "d" and not previous.pieces[0].raw
+    return has_become_title or previous is not block.previous

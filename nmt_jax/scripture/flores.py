@@ -33,15 +33,21 @@ _SCRIPTS = {"grc": "Grek", "hbo": "Hebr"}  # The Bible's own languages, for whic
 
 
 def resolve(tag: str) -> str:
-    """The code of FLORES-200 for `tag`, or else one of the same form."""
-    if (parts := re.fullmatch(r"(?i)([a-z]{3})(?:[-_]([a-z]{4}))?([-_][a-z\d]+)*", tag)) and not languages.script(tag):
-        tag = f"{parts[1]}_{parts[2] or 'Latn'}"  # ISO 639-3 gains codes every year.
-    if not (code := languages.offered_for(tag, CODES) or languages.code_like(tag, CODES)):
+    """Returns the code of FLORES-200 for `tag`, or else one of the same form."""
+    iso_639_3 = re.fullmatch(r"(?i)(?P<language>[a-z]{3})(?:[-_](?P<script>[a-z]{4}))?([-_][a-z\d]+)*", tag)
+    if iso_639_3 and not languages.script(tag):  # The standard gains codes every year, which the library may lack.
+        tag = f"{iso_639_3['language']}_{iso_639_3['script'] or 'Latn'}"
+    code = languages.offered_for(tag, CODES) or languages.code_like(tag, CODES)
+    if not code:
         hint = f" Did you mean {named}?" if (named := languages.named_by(tag)) else ""
         raise UserError(
             f"{tag!r} is no language tag.{hint} Write it as es, zh-TW or spa_Latn. A language with no code is qaa."
         )
-    own = tag[:3].lower()
-    if parts and own != code[:3] and MACROLANGUAGES.get(own, "") == MACROLANGUAGES.get(code[:3]):
-        return f"{own}_{languages.script(tag)}"  # It is a sister of that language, as quz is of quy.
-    return f"{own}_{_SCRIPTS[own]}" if own in _SCRIPTS and parts and not parts[2] else code
+    if not iso_639_3:
+        return code
+    language, listed_language = tag[:3].lower(), code[:3]
+    if language != listed_language and MACROLANGUAGES.get(language, "") == MACROLANGUAGES.get(listed_language):
+        return f"{language}_{languages.script(tag)}"  # It is a sister of the listed language, as quz is of quy.
+    if language in _SCRIPTS and not iso_639_3["script"]:
+        return f"{language}_{_SCRIPTS[language]}"
+    return code

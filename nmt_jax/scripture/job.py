@@ -1,37 +1,51 @@
-"""The job file, which has Serval's names."""
+"""Reads and checks the job file, which has Serval's names."""
 
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
 from nmt_jax.checkpoints.pretrained import PREFIX
+from nmt_jax.config.keys import Settings
 from nmt_jax.config.loading import validate_settings
-from nmt_jax.config.schema import KEYS, Settings
+from nmt_jax.config.schema import find_key
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.io import paths, reading, url_secrets
 from nmt_jax.records import is_text
 from nmt_jax.scripture import flores
 
 DEFAULT_PARENT = "hf:facebook/nllb-200-distilled-600M"
-_KINDS = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}
+MAX_HELD_OUT = 250  # Unless the job sets data.held_out.
+_TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}
 _SET_BY_THE_JOB = ("data.train", "data.dev", "data.task", "data.source_lang", "data.target_lang", "init.model")
-_LARGEST = 20 * 2**20
+_MAX_JOB_BYTES = 20 * 2**20
+
+_JOB_KEYS = ("corpora", "engineId", "buildId", "sourceLanguage", "targetLanguage", "options")
+_OPTION_KEYS = ("use_key_terms", "seed", "parent_model_name", "config", "notes", "character_styles")
+_SELECTION_KEYS = [
+    prefix + suffix for prefix in ("trainOn", "pretranslate") for suffix in ("All", "TextIds", "Chapters")
+]
+_CORPUS_KEYS = ("sourceFiles", "targetFiles", "id", *_SELECTION_KEYS)
+_FILE_KEYS = ("location", "format", "textId", "vref")
 
 
 @dataclasses.dataclass(frozen=True)
-class File:
+class CorpusFile:
+    """A Paratext project, an eBible extract or a text file."""
+
     location: str
     format: str
-    text_id: str
-    vref: str | tuple[str, ...]
+    text_id: str  # Of a text file.
+    vref: str | tuple[str, ...]  # Of an extract: each line's verse, or a file that lists them.
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
+    """The texts or books, and their chapters, that a job trains on or drafts."""
+
     everything: bool
     texts: Mapping[str, frozenset[int]]  # The chapters of each. With none, it is the whole text.
 
@@ -41,15 +55,19 @@ class Selection:
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
+    """Sources and a target that are paired, with what is selected of them."""
+
     id: str
-    sources: tuple[File, ...]
-    targets: tuple[File, ...]
+    sources: tuple[CorpusFile, ...]
+    targets: tuple[CorpusFile, ...]
     train: Selection
     pretranslate: Selection
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """A job file, checked, with its paths and its languages resolved."""
+
     file: str
     engine_id: str
     build_id: str
@@ -58,18 +76,25 @@ class Job:
     use_key_terms: bool
     seed: int
     parent: str  # A MODEL, or "" to train from nothing.
-    notes: str
-    styles: str
-    config: Settings
+    notes: str  # "keep", "translate" or "drop".
+    styles: str  # "keep" or "drop".
+    settings: Settings  # The job's layer of the run's config: `options.config`, the seed and the parent.
+    # The keys of `options.config` that the job itself acts on.
+    max_held_out: int
+    devices: tuple[str, ...]
+    prefix: str | None  # None is the model's own.
+    beam: int | None  # Likewise.
 
 
-class _Object:
-    """Its keys may be in any letter case, and null is the same as a key that is left out."""
+class _JsonObject:
+    """An object of the job file. Its keys may be in any letter case, and null is the same as leaving a key out."""
 
-    def __init__(self, values: Any, place: str, keys: str) -> None:
+    def __init__(self, values: Any, place: str, keys: Sequence[str]) -> None:
+        """`place` is its path in the file, for messages. Any key but `keys` is refused."""
         if not isinstance(values, dict):
-            raise UserError(f"{place.rstrip('.')} is {values!r:.60}, but it takes an object with {keys.split()[0]}.")
-        self._place, known = place, {key.replace("_", "").lower(): key for key in keys.split()}
+            raise UserError(f"{place.rstrip('.')} is {values!r:.60}, but it takes an object with {keys[0]}.")
+        self._place = place
+        known = {key.replace("_", "").lower(): key for key in keys}
         self.values: dict[str, Any] = {}
         for key, value in values.items():
             if not (name := known.get(re.sub(r"[\s_-]", "", key).lower())):
@@ -80,20 +105,14 @@ class _Object:
             self.values[name] = value
 
     def get(self, key: str, kind: type, default: Any = None) -> Any:
-        """With no `default`, the key must be there."""
+        """Returns the value of `key` as the type `kind`. With no `default`, the key must be there."""
         if (value := self.values.get(key)) is None:
             if default is None:
                 raise UserError(f"{self._place}{key} is missing. Add it.")
             return default
-        if isinstance(value, str) and kind is not str:
-            spelt = {"true": True, "false": False}.get(
-                value.lower(), int(value) if re.match(r"\d{1,9}$", value) else value
-            )
-            value = [value] if kind is list else spelt
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
-        value = str(value) if kind is str and type(value) is int else value
+        value = _coerce(value, kind)
         if type(value) is not kind or (kind is str and not (is_text(value) and "\0" not in str(value))):
-            raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {_KINDS[kind]}.")
+            raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {_TYPE_NAMES[kind]}.")
         return value.strip() if isinstance(value, str) else value
 
     def choice(self, key: str, choices: tuple[str, ...], default: str | None = None) -> str:
@@ -101,35 +120,54 @@ class _Object:
             raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {' or '.join(choices)}.")
         return value
 
-    def objects(self, key: str, keys: str, default: Any = None) -> Iterator["_Object"]:
-        for at, values in enumerate(self.get(key, list, default)):
-            yield _Object(values, f"{self._place}{key}[{at}].", keys)
+    def objects(self, key: str, keys: Sequence[str], default: Any = None) -> Iterator["_JsonObject"]:
+        for index, values in enumerate(self.get(key, list, default)):
+            yield _JsonObject(values, f"{self._place}{key}[{index}].", keys)
+
+
+def _coerce(value: Any, kind: type) -> Any:
+    """Converts the near misses that people and programs write, such as "true", 5.0, or one text for a list."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if kind is str:
+        return str(value) if type(value) is int else value
+    if not isinstance(value, str):
+        return value
+    if kind is list:
+        return [value]
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    return int(value) if re.match(r"\d{1,9}$", value) else value
 
 
 def read_job(name: str) -> Job:
+    """Reads the job file `name`. Raises UserError with the place of any mistake in it."""
     file = paths.path(name)
-    if file.is_file() and file.stat().length > _LARGEST:
-        raise UserError(f"{name} is larger than the limit of {_LARGEST >> 20} MB for a job. Check the path.")
+    if file.is_file() and file.stat().length > _MAX_JOB_BYTES:
+        raise UserError(f"{name} is larger than the limit of {_MAX_JOB_BYTES >> 20} MB for a job. Check the path.")
     values = reading.read_json(file)
     try:
-        return _job(name, values, paths.absolute(file).parent)
+        return _parse_job(name, values, paths.absolute(file).parent)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
 
 
-def _job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
-    job = _Object(values, "", "corpora engineId buildId sourceLanguage targetLanguage options")
-    keys = "use_key_terms seed parent_model_name config notes character_styles"
-    options = _Object(job.get("options", dict, {}), "options.", keys)
-    selections = (f"{lead}{kind}" for lead in ("trainOn", "pretranslate") for kind in ("All", "TextIds", "Chapters"))
-    listed = job.objects("corpora", " ".join(["sourceFiles targetFiles id", *selections]))
-    corpora = tuple(_corpus(corpus, number, folder) for number, corpus in enumerate(listed, 1))
+def _parse_job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
+    job = _JsonObject(values, "", _JOB_KEYS)
+    options = _JsonObject(job.get("options", dict, {}), "options.", _OPTION_KEYS)
+    listed = job.objects("corpora", _CORPUS_KEYS)
+    corpora = tuple(_parse_corpus(corpus, number, folder) for number, corpus in enumerate(listed, 1))
     if len({corpus.id for corpus in corpora}) < len(corpora):
         raise UserError("two corpora have the same id. Give each its own.")
     config = validate_settings(options.get("config", dict, {}))
-    if settled := [key for key in _SET_BY_THE_JOB if key in config]:
-        raise UserError(f"options.config has {settled[0]}, which the job's other keys settle. Leave it out.")
-    from_nothing = options.values.get("parent_model_name", "-") in (None, "")
+    if reserved := [key for key in _SET_BY_THE_JOB if key in config]:
+        raise UserError(f"options.config has {reserved[0]}, which the job's other keys settle. Leave it out.")
+    from_scratch = options.values.get("parent_model_name", "-") in (None, "")
+    parent = "" if from_scratch else _resolve_model(options.get("parent_model_name", str, DEFAULT_PARENT), folder)
+    seed = find_key("seed").check(options.get("seed", int, 1234))
+    settings = {"seed": seed, "train.metrics": ("chrf", "bleu"), **config}
+    if parent:
+        settings["init.model"] = parent
     return Job(
         file=name,
         engine_id=job.get("engineId", str, ""),
@@ -137,69 +175,78 @@ def _job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
         languages=(flores.resolve(job.get("sourceLanguage", str)), flores.resolve(job.get("targetLanguage", str))),
         corpora=corpora,
         use_key_terms=options.get("use_key_terms", bool, True),
-        seed=KEYS["seed"].check(options.get("seed", int, 1234)),
-        parent="" if from_nothing else _model(options.get("parent_model_name", str, DEFAULT_PARENT), folder),
+        seed=seed,
+        parent=parent,
         notes=options.choice("notes", ("keep", "translate", "drop"), "keep"),
         styles=options.choice("character_styles", ("drop", "keep"), "drop"),
-        config=config,
+        settings=settings,
+        max_held_out=config.get("data.held_out", MAX_HELD_OUT),
+        devices=config.get("mesh.devices", ()),
+        prefix=config.get("data.prefix"),
+        beam=config.get("decode.beam"),
     )
 
 
-def _corpus(corpus: _Object, number: int, folder: epath.Path) -> Corpus:
+def _parse_corpus(corpus: _JsonObject, number: int, folder: epath.Path) -> Corpus:
     sources, targets = (
-        tuple(_file(file, folder) for file in corpus.objects(key, "location format textId vref", []))
+        tuple(_parse_file(file, folder) for file in corpus.objects(key, _FILE_KEYS, []))
         for key in ("sourceFiles", "targetFiles")
     )
     name = corpus.get("id", str, f"corpus{number}")
     if len({file.format == "text" for file in (*sources, *targets[:1])}) > 1:
         raise UserError(f"the corpus {name} has both text files and scripture. Give each kind a corpus of its own.")
-    return Corpus(name, sources, targets, _selection(corpus, "trainOn"), _selection(corpus, "pretranslate"))
+    return Corpus(name, sources, targets, _parse_selection(corpus, "trainOn"), _parse_selection(corpus, "pretranslate"))
 
 
-def _file(file: _Object, folder: epath.Path) -> File:
+def _parse_file(file: _JsonObject, folder: epath.Path) -> CorpusFile:
     kind, vref = file.choice("format", ("paratext", "text", "vref")), file.values.get("vref")
     if isinstance(vref, list) and all(map(is_text, vref)):
         vref = tuple(vref)
     else:
-        vref = (vref := file.get("vref", str, "")) and _beside(vref, folder)
-    return File(
-        _beside(url_secrets.redact(file.get("location", str)), folder),
+        vref_file = file.get("vref", str, "")
+        vref = _resolve_path(vref_file, folder) if vref_file else ""
+    return CorpusFile(
+        _resolve_path(url_secrets.redact(file.get("location", str)), folder),
         kind,
         file.get("textId", str, "" if kind != "text" else None),
         vref,
     )
 
 
-def _selection(corpus: _Object, lead: str) -> Selection:
+def _parse_selection(corpus: _JsonObject, prefix: str) -> Selection:
     texts: dict[str, frozenset[int]] = {}
-    for book, listed in corpus.get(f"{lead}Chapters", dict, {}).items():
-        items = listed if isinstance(listed, list) else [] if listed is None else [listed]
+    for book, listed in corpus.get(f"{prefix}Chapters", dict, {}).items():
+        items = [] if listed is None else listed
+        if not isinstance(items, list):
+            items = [items]
         texts[book.strip()] = frozenset(
-            number for item in items for number in _chapters(item, f"{lead}Chapters.{book}")
+            number for item in items for number in _parse_chapters(item, f"{prefix}Chapters.{book}")
         )
-    for text_id in corpus.get(f"{lead}TextIds", list, []):
+    for text_id in corpus.get(f"{prefix}TextIds", list, []):
         if not is_text(text_id) and type(text_id) is not int:
-            raise UserError(f"{lead}TextIds has {text_id!r:.60}, but it takes a list of texts.")
+            raise UserError(f"{prefix}TextIds has {text_id!r:.60}, but it takes a list of texts.")
         texts[str(text_id).strip()] = frozenset()
-    return Selection(corpus.get(f"{lead}All", bool, False), texts)
+    return Selection(corpus.get(f"{prefix}All", bool, False), texts)
 
 
-def _chapters(item: Any, place: str) -> range:
+def _parse_chapters(item: Any, place: str) -> range:
     parts = re.fullmatch(r"\s*(\d{1,3})\s*(?:[-–]\s*(\d{1,3})\s*)?", str(item))
     if not (parts and 0 < int(parts[1]) <= int(parts[2] or parts[1])):
         raise UserError(f'{place} has {item!r:.60}, but it takes a list of chapters, as in [1, 2, "5-9"].')
     return range(int(parts[1]), int(parts[2] or parts[1]) + 1)
 
 
-def _beside(name: str, folder: epath.Path) -> str:
-    """A job that was written on Windows works elsewhere."""
+def _resolve_path(name: str, folder: epath.Path) -> str:
+    """Returns the path `name` as seen from `folder`. Backslashes count as slashes, so a job from Windows works."""
     return name if "://" in name else os.fspath(folder / paths.path(name.replace("\\", "/")))
 
 
-def _model(name: str, folder: epath.Path) -> str:
-    """Serval names a model on the hub with no prefix."""
+def _resolve_model(name: str, folder: epath.Path) -> str:
+    """Returns the MODEL that `name` stands for. Serval names a model on the hub with no `hf:`."""
     bare = name.removeprefix(PREFIX)
-    if paths.path(local := _beside(bare, folder)).exists():
+    if paths.path(local := _resolve_path(bare, folder)).exists():
         is_imported = name != bare or reading.is_json_with(paths.path(local) / "config.json", "model_type")
-        return PREFIX * is_imported + os.fspath(paths.absolute(paths.path(local)))
-    return PREFIX + bare if name != bare or re.fullmatch(r"\w[\w.-]*/\w[\w.@-]*", bare) else local
+        path = os.fspath(paths.absolute(paths.path(local)))
+        return PREFIX + path if is_imported else path
+    is_on_hub = name != bare or re.fullmatch(r"\w[\w.-]*/\w[\w.@-]*", bare)
+    return PREFIX + bare if is_on_hub else local

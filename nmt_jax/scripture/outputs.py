@@ -11,16 +11,16 @@ from collections.abc import Iterable, Mapping
 from etils import epath
 
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.errors import UserError, check_format
+from nmt_jax.errors import UserError, argument, check_format
 from nmt_jax.io import reading, writing
 
 log = logging.getLogger(__name__)
 
-TRAIN = "train.src.txt", "train.trg.txt"
-TO_TRANSLATE, TRANSLATED = "pretranslate.src.json", "pretranslate.trg.json"
-SPLIT, DRAFTS = "split", "drafts"
-SPLIT_FILES = {part: (f"{SPLIT}/{part}.src.txt", f"{SPLIT}/{part}.trg.txt") for part in ("train", "dev")}
-ROW_FILES = (*TRAIN, TO_TRANSLATE, TRANSLATED, *SPLIT_FILES["train"], *SPLIT_FILES["dev"])
+TRAIN_FILES = "train.src.txt", "train.trg.txt"
+TO_TRANSLATE_FILE, TRANSLATED_FILE = "pretranslate.src.json", "pretranslate.trg.json"
+SPLIT_FOLDER, DRAFTS_FOLDER = "split", "drafts"
+SPLIT_FILES = {part: (f"{SPLIT_FOLDER}/{part}.src.txt", f"{SPLIT_FOLDER}/{part}.trg.txt") for part in ("train", "dev")}
+ROW_FILES = (*TRAIN_FILES, TO_TRANSLATE_FILE, TRANSLATED_FILE, *SPLIT_FILES["train"], *SPLIT_FILES["dev"])
 _LEDGER, _FORMAT_VERSION = "build_files.json", 1
 
 
@@ -32,7 +32,7 @@ class Outputs:
         self._hashes: dict[str, list[str]] = {}
         if self._ledger.exists():
             if not reading.is_json_with(self._ledger, "format_version", "sha256"):
-                raise self._not_ours(_LEDGER)
+                raise self._refusal(_LEDGER)
             record = reading.read_json(self._ledger)
             check_format(self._ledger, record["format_version"], _FORMAT_VERSION)
             self._hashes = record["sha256"]
@@ -44,7 +44,7 @@ class Outputs:
         """Refuses any of `names` that exists and is not ours, unless it already has the content that it would get."""
         for name in names:
             if not self._is_replaceable(name, contents.get(name)):
-                raise self._not_ours(name)
+                raise self._refusal(name)
 
     def write(self, contents: Mapping[str, bytes], outdated: Iterable[str] = ()) -> None:
         """Writes all of `contents` or none, and removes the files `outdated`."""
@@ -61,12 +61,13 @@ class Outputs:
         self._hashes |= hashes
 
     def changes(self, name: str, content: bytes) -> bool:
+        """Whether writing `content` would change the file `name`."""
         return self._hash_of(name) != _hash(content)
 
     def name_for_draft(self, name: str, content: bytes) -> str:
-        """`name`, or a name beside it if a person has changed the file that has it."""
-        others = (f"{name}.new{number if number > 1 else ''}" for number in itertools.count(1))
-        free = next(other for other in itertools.chain([name], others) if self._is_replaceable(other, content))
+        """Returns `name`, or a name beside it if a person has changed the file that has it."""
+        candidates = itertools.chain([name, f"{name}.new"], (f"{name}.new{number}" for number in itertools.count(2)))
+        free = next(candidate for candidate in candidates if self._is_replaceable(candidate, content))
         if free != name:
             log.warning("%s may hold corrections, so it is kept, and the new draft is %s.", self.path(name), free)
         return free
@@ -75,16 +76,19 @@ class Outputs:
         return self._folder / name
 
     def _is_replaceable(self, name: str, content: bytes | None) -> bool:
-        known = [*self._hashes.get(name, ()), *([] if content is None else [_hash(content)])]
+        """Whether the file is absent, as a job has written it, or equal to `content`."""
+        known = list(self._hashes.get(name, ()))
+        if content is not None:
+            known.append(_hash(content))
         return not self.path(name).exists() or self._hash_of(name) in known
 
     def _hash_of(self, name: str) -> str:
         return _hash(self.path(name).read_bytes()) if self.path(name).is_file() else ""
 
-    def _not_ours(self, name: str) -> UserError:
+    def _refusal(self, name: str) -> UserError:
         return UserError(
             f"{self.path(name)} is not as a job has written it, and this job would replace it. "
-            "Move it away, or give another --workdir."
+            f"Move it away, or give another {argument('workdir')}."
         )
 
 

@@ -1,9 +1,9 @@
-"""Chooses how to train on this machine, and what that will take, before any weights are downloaded."""
+"""Chooses how to train on this machine, and estimates what that will take, before any weights are downloaded."""
 
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import psutil
 
@@ -11,16 +11,18 @@ from nmt_jax import runtime
 from nmt_jax.checkpoints import model_folder, pretrained
 from nmt_jax.checkpoints.load import open_model
 from nmt_jax.checkpoints.pretrained.repository import Repository
-from nmt_jax.config.loading import override
-from nmt_jax.config.schema import Settings
-from nmt_jax.errors import UserError
+from nmt_jax.config.keys import Settings
+from nmt_jax.config.layers import Layers, resolve
+from nmt_jax.config.model import ModelConfig, TransformerConfig
+from nmt_jax.config.schema import DecodeConfig
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io import paths
 from nmt_jax.parallel import mesh
 from nmt_jax.training import recipe
 
 log = logging.getLogger(__name__)
 
-SERVAL = {
+SERVAL_RECIPE = {
     "optimizer.name": "adamw",
     "optimizer.relative": False,
     "optimizer.learning_rate": 2e-4,
@@ -31,41 +33,48 @@ SERVAL = {
     "train.label_smoothing": 0.2,
     "decode.beam": 2,
 }
-LONGEST_HOURS = 72
-_PADDED_LENGTH = 128  # Of a verse in a batch that is not packed.
-_USUAL_VOCABULARY = 50_000
-_MOST_ON_EACH_CORE = 1e8  # Each device needs room of its own. A larger model has one, whose work all cores share.
-_COMPILING_SECONDS = 4e-7  # For each weight, with reading and saving it.
-_BESIDES = 2 * 2**30  # The program, the compiler and the loss.
-_BYTES_A_WEIGHT = {"whole": 28, "lora": 14, "none": 10}
-_ELSEWHERE = "prepare here with --prepare_only, and run the same job on a machine with a GPU"
+MAX_HOURS = 72
+_PADDED_VERSE_TOKENS = 128  # In a batch that is not packed.
+_USUAL_VOCAB_SIZE = 50_000
+_MAX_PARAMETERS_PER_CORE = 1e8  # Each core's device needs room of its own. A larger model gets one for all cores.
+_START_SECONDS_PER_PARAMETER = 4e-7  # For compiling, reading and saving.
+_OVERHEAD_BYTES = 2 * 2**30  # The program, the compiler and the loss.
+_BYTES_PER_PARAMETER = {"full": 28, "lora": 14, "none": 10}  # With gradients, optimizer state and copies.
 
 
-class Shape(NamedTuple):
+class ModelShape(NamedTuple):
+    """The size of a Transformer, which is all that the estimates need."""
+
     width: int
     encoder_layers: int
     decoder_layers: int
     ffn_width: int
     vocab_size: int
 
+    @classmethod
+    def of(cls, model: ModelConfig, vocab_size: int) -> "ModelShape":
+        """Another architecture counts as a Transformer, with the default for any size that it lacks."""
+        default = TransformerConfig()
+        return cls._make([*(getattr(model, name, getattr(default, name)) for name in cls._fields[:-1]), vocab_size])
+
     @property
-    def weights(self) -> int:
+    def num_parameters(self) -> int:
         attention, ffn = 4 * self.width**2, 2 * self.width * self.ffn_width
         layers = self.encoder_layers * (attention + ffn) + self.decoder_layers * (2 * attention + ffn)
         return layers + self.vocab_size * self.width
 
-    def activations(self, tokens: float) -> float:
-        """The bytes that a training step keeps for its backward pass."""
+    def activation_bytes(self, tokens: float) -> float:
+        """Returns the memory that a training step on so many tokens keeps for its backward pass."""
         return 4 * tokens * (self.encoder_layers + 1.5 * self.decoder_layers) * (10 * self.width + 2 * self.ffn_width)
 
 
-_PUBLISHED = {
-    "facebook/nllb-200-distilled-600M": Shape(1024, 12, 12, 4096, 256206),
-    "facebook/nllb-200-distilled-1.3B": Shape(1024, 24, 24, 8192, 256206),
-    "facebook/nllb-200-1.3B": Shape(1024, 24, 24, 8192, 256206),
-    "facebook/nllb-200-3.3B": Shape(2048, 24, 24, 8192, 256206),
+_PUBLISHED_SHAPES = {
+    "facebook/nllb-200-distilled-600M": ModelShape(1024, 12, 12, 4096, 256206),
+    "facebook/nllb-200-distilled-1.3B": ModelShape(1024, 24, 24, 8192, 256206),
+    "facebook/nllb-200-1.3B": ModelShape(1024, 24, 24, 8192, 256206),
+    "facebook/nllb-200-3.3B": ModelShape(2048, 24, 24, 8192, 256206),
 }
-_SIZE_KEYS = (
+_HUB_SIZE_KEYS = (  # For each field of `ModelShape`, its names in the config.json of a model on the hub.
     ["d_model"],
     ["encoder_layers", "num_layers"],
     ["decoder_layers", "num_decoder_layers", "num_layers"],
@@ -75,105 +84,133 @@ _SIZE_KEYS = (
 
 
 class Machine(NamedTuple):
+    """The device that a job would run on."""
+
     kind: str
-    bfloat16: bool
-    memory: float  # Of one device.
+    bfloat16: bool  # Whether it multiplies faster in that.
+    memory: float  # In bytes, of one device.
 
     @classmethod
-    def this(cls, devices: Sequence[str]) -> "Machine":
+    def detect(cls, devices: Sequence[str]) -> "Machine":
         memory = mesh.device_memory(mesh.select_devices(devices)[0]) or psutil.virtual_memory().total
         return cls(runtime.device_kind(), runtime.gains_from_bfloat16(), memory)
 
 
-class Amounts(NamedTuple):
+class Workload(NamedTuple):
+    """How much text a job trains on and drafts."""
+
     pairs: int
     target_bytes: int
     bytes_to_draft: int
 
 
-class Plan(NamedTuple):
-    settings: dict[str, Any]
-    way: str
-    memory: float
+class _Plan(NamedTuple):
+    layer: Settings
+    training: Literal["full", "lora", "none"]
+    memory: float  # In bytes.
     seconds: float
 
 
-def shape_of(parent: str) -> Shape:
-    """Of any other model on the hub than NLLB-200, it fetches config.json."""
+def shape_of(parent: str) -> ModelShape:
+    """Returns the size of the MODEL `parent`. Of a model on the hub, it fetches at most config.json."""
     if not parent.startswith(pretrained.PREFIX):
         folder = paths.path(parent)
         if model_folder.is_model(folder):
             config, vocab = model_folder.load_description(folder)
-        else:
-            config, vocab = (model := open_model(parent)).config, model.vocab
-        return Shape._make([*(getattr(config.model, name) for name in Shape._fields[:-1]), vocab.size])
-    if known := _PUBLISHED.get(parent.removeprefix(pretrained.PREFIX).partition("@")[0]):
-        return known
-    stated = {"vocab_size": _USUAL_VOCABULARY, **Repository(parent).config}
-    sizes = [next((stated[key] for key in keys if isinstance(stated.get(key), int)), 0) for keys in _SIZE_KEYS]
+            return ModelShape.of(config.model, vocab.size)
+        model = open_model(parent)
+        return ModelShape.of(model.config.model, model.vocab.size)
+    if shape := _PUBLISHED_SHAPES.get(parent.removeprefix(pretrained.PREFIX).partition("@")[0]):
+        return shape
+    stated = {"vocab_size": _USUAL_VOCAB_SIZE, **Repository(parent).config}
+    sizes = [next((stated[key] for key in keys if isinstance(stated.get(key), int)), 0) for keys in _HUB_SIZE_KEYS]
     if not all(sizes):
         raise UserError(f"{parent} does not state its size as a T5, mT5, Marian, M2M-100 or NLLB-200 model does.")
-    return Shape(*sizes)
+    return ModelShape(*sizes)
 
 
-def fit(given: Settings, parent: Shape | None, amounts: Amounts, machine: Machine) -> dict[str, Any]:
-    """The first recipe that fits, under what the job has `given`. It raises UserError if none does."""
-    at = recipe.RecipeInputs(amounts.target_bytes, machine.kind, machine.bfloat16, parent.weights if parent else 0)
-    plans = [_plan(override(own, given), parent, amounts, at) for own in _recipes(parent, amounts, at)]
-    plan = next((plan for plan in plans if plan.memory <= machine.memory), min(plans, key=lambda plan: plan.memory))
-    name = given.get("init.model", "")
-    what = {"whole": f"Fine-tuning {name}", "lora": f"Fine-tuning {name} by LoRA", "none": f"Drafting with {name}"}
+def choose_plan(job_layer: Settings, parent: ModelShape | None, workload: Workload, machine: Machine) -> Settings:
+    """Returns the config layer, to go under the job's, of the best way to train that fits in `machine`.
+
+    It logs the estimates of memory and time. Raises UserError if nothing fits, or if it would take too long.
+    """
+    parameters = parent.num_parameters if parent else 0
+    inputs = recipe.RecipeInputs(workload.target_bytes, machine.kind, machine.bfloat16, parameters)
+    plans = [
+        _estimate(layer, job_layer, parent, workload, inputs)
+        for layer in _candidate_layers(job_layer, parent, workload, inputs.kind)
+    ]
+    fitting = (plan for plan in plans if plan.memory <= machine.memory)
+    plan = next(fitting, min(plans, key=lambda plan: plan.memory))
+
+    job_config = Layers(file=plan.layer, flags=job_layer).partial()
+    name = job_config.init.model
+    activities = {"full": f"Fine-tuning {name}", "lora": f"Fine-tuning {name} by LoRA", "none": f"Drafting with {name}"}
     needs = (
-        f"{what[plan.way] if parent else 'Training from nothing'} needs about {plan.memory / 2**30:.1f} GB of memory, "
-        f"and this {at.kind.upper()} has {machine.memory / 2**30:.1f} GB"
+        f"{activities[plan.training] if parent else 'Training from nothing'} needs about {plan.memory / 2**30:.1f} GB "
+        f"of memory, and this {inputs.kind.upper()} has {machine.memory / 2**30:.1f} GB"
     )
+    elsewhere = f"Or prepare here with {argument('prepare_only')}, and run the same job on a machine with a GPU."
     if plan.memory > machine.memory:
         raise UserError(
-            f"{needs}. Set parent_model_name to a smaller model, or to null to train from nothing. Or {_ELSEWHERE}."
+            f"{needs}. Set parent_model_name to a smaller model, or to null to train from nothing. {elsewhere}"
         )
-    estimate = f"{needs}. The job takes an estimated {_spoken(plan.seconds)}"
-    if plan.seconds > 3600 * LONGEST_HOURS and not given.get("train.minutes"):
+    estimate = f"{needs}. The job takes an estimated {_format_duration(plan.seconds)}"
+    if plan.seconds > 3600 * MAX_HOURS and not job_config.train.minutes:
         raise UserError(
-            f"{estimate}, and the limit is {LONGEST_HOURS} hours. Set train.minutes in options.config to the time "
-            f"that you have, or select less text. Or {_ELSEWHERE}."
+            f"{estimate}, and the limit is {MAX_HOURS} hours. Set train.minutes in options.config to the time "
+            f"that you have, or select less text. {elsewhere}"
         )
     log.info("%s.", estimate)
-    return plan.settings
+    return plan.layer
 
 
-def _recipes(parent: Shape | None, amounts: Amounts, at: recipe.RecipeInputs) -> list[dict[str, Any]]:
-    """The best first. A CPU takes the usual recipe, which has LoRA for a large parent."""
-    is_large = parent and at.kind == "cpu" and parent.weights > _MOST_ON_EACH_CORE
-    whole: dict[str, Any] = {"mesh.devices": ("0",)} if is_large else {}
-    if not (parent and amounts.pairs):
-        return [whole]
-    lora = {**whole, "init.lora_rank": 16}
-    if at.kind != "cpu":
-        absolute = ("optimizer.relative", "optimizer.learning_rate")  # Adapters need a higher rate.
-        whole = {**SERVAL, "init.lora_rank": 0}
-        lora = {**{key: value for key, value in SERVAL.items() if key not in absolute}, **lora}
-    return [{**own, "train.accumulate": parts} for own in (whole, lora) for parts in (1, 2, 4, 8, 16)]
+def _candidate_layers(
+    job_layer: Settings, parent: ModelShape | None, workload: Workload, device_kind: str
+) -> list[Settings]:
+    """Returns the ways to train, the best first. A CPU takes the usual recipe, which has LoRA for a large parent."""
+    needs_one_device = parent and device_kind == "cpu" and parent.num_parameters > _MAX_PARAMETERS_PER_CORE
+    full: Settings = {"mesh.devices": ("0",)} if needs_one_device else {}
+    if not (parent and workload.pairs):
+        return [full]
+    lora: Settings = {**full, "init.lora_rank": 16}
+    if device_kind != "cpu":
+        serval = dict(SERVAL_RECIPE)
+        if "data.batch_tokens" in job_layer or "data.fit_memory" in job_layer:  # The job sizes its batches itself.
+            del serval["data.batch_sentences"]
+        full = {**serval, "init.lora_rank": 0}
+        del serval["optimizer.relative"], serval["optimizer.learning_rate"]  # Adapters need a higher rate.
+        lora = {**serval, **lora}
+    return [{**layer, "train.accumulate": parts} for layer in (full, lora) for parts in (1, 2, 4, 8, 16)]
 
 
-def _plan(settings: dict[str, Any], parent: Shape | None, amounts: Amounts, at: recipe.RecipeInputs) -> Plan:
-    if "data.batch_tokens" in settings or "data.fit_memory" in settings:
-        settings.pop("data.batch_sentences", None)
-    chosen: dict[str, Any] = recipe.choose_recipe(settings, at)
-    shape = parent or Shape._make([*(chosen[f"model.{name}"] for name in Shape._fields[:-1]), chosen["vocab.size"]])
-    way = "none" if not amounts.pairs else "lora" if chosen.get("init.lora_rank") else "whole"
-    corpus, sentences = recipe.tokens_in(amounts.target_bytes), chosen.get("data.batch_sentences", 0)
-    batch = sentences * _PADDED_LENGTH or chosen["data.batch_tokens"]
-    memory: float = _BESIDES + _BYTES_A_WEIGHT[way] * shape.weights
-    drafting = 2 * shape.weights * 3 * chosen.get("decode.beam", 4) * recipe.tokens_in(amounts.bytes_to_draft)
-    seconds = 60 + shape.weights * _COMPILING_SECONDS + recipe.seconds(drafting, at)
-    if amounts.pairs:
-        memory += shape.activations(batch / chosen.get("train.accumulate", 1))
-        tokens = min(
-            chosen.get("train.steps", 0) * batch or math.inf, chosen.get("train.epochs", 0) * corpus or math.inf
-        )
-        seconds += min(recipe.seconds(6 * shape.weights * tokens, at), 60 * chosen.get("train.minutes", 0) or math.inf)
-    return Plan(settings, way, memory, seconds)
+def _estimate(
+    layer: Settings, job_layer: Settings, parent: ModelShape | None, workload: Workload, inputs: recipe.RecipeInputs
+) -> _Plan:
+    """Estimates the memory and the time of the job, with `layer` and the automatic recipe under its own settings."""
+    layers = Layers(file=layer, flags=job_layer)
+    layers = layers.replace(recipe=recipe.choose_recipe(layers.partial(), inputs))
+    config = layers.partial()
+    shape = parent or ModelShape.of(resolve(layers).model, config.vocab.size)
+    parameters = shape.num_parameters
+
+    drafted_tokens = config.stated("decode.beam", DecodeConfig.beam) * recipe.tokens_in(workload.bytes_to_draft)
+    seconds = 60 + parameters * _START_SECONDS_PER_PARAMETER + recipe.seconds(6 * parameters * drafted_tokens, inputs)
+    if not workload.pairs:
+        return _Plan(layer, "none", _OVERHEAD_BYTES + _BYTES_PER_PARAMETER["none"] * parameters, seconds)
+
+    training: Literal["full", "lora"] = "lora" if config.init.lora_rank else "full"
+    batch_tokens = config.data.batch_sentences * _PADDED_VERSE_TOKENS or config.data.batch_tokens
+    memory = _OVERHEAD_BYTES + _BYTES_PER_PARAMETER[training] * parameters
+    activations = shape.activation_bytes(batch_tokens / config.train.accumulate)
+    # A limit of 0 is none.
+    trained_tokens = min(
+        config.train.steps * batch_tokens or math.inf,
+        config.train.epochs * recipe.tokens_in(workload.target_bytes) or math.inf,
+    )
+    seconds += min(recipe.seconds(6 * parameters * trained_tokens, inputs), 60 * config.train.minutes or math.inf)
+    return _Plan(layer, training, memory + activations, seconds)
 
 
-def _spoken(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     return f"{math.ceil(seconds / 60)} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"

@@ -29,7 +29,7 @@ def project(folder, versification=ENGLISH, settings="", terms=None, **books):
 
 def job(folder, sources, targets, options=None, languages=("es", "en"), **selection):
     def listed(files):
-        return [own if isinstance(own, dict) else {"location": str(own), "format": "paratext"} for own in files]
+        return [file if isinstance(file, dict) else {"location": str(file), "format": "paratext"} for file in files]
 
     corpus = {"id": "c1", "sourceFiles": listed(sources), "targetFiles": listed(targets), **selection}
     values = {"engineId": "e1", "buildId": "b1", "sourceLanguage": languages[0], "targetLanguage": languages[1]}
@@ -46,10 +46,10 @@ def records_in(workdir, side="src"):
 
 
 def structure(usfm):
-    """Every marker that begins a line or a cell, with its number."""
+    """Returns every marker that begins a line or a cell, with its number."""
     return re.findall(r"(?m)\\[cv] \S+|\\t[ch]r?\d|^\\(?![cv] )[a-z]+\d?", usfm)
 
 
 def empty_lines(usfm):
-    """Lines of poetry with no text of their own and no verse after them."""
+    """Counts the lines of poetry with no text of their own and no verse after them."""
     return len(re.findall(r"(?m)^\\q\d?\s*\n(?!\\v )|^\\v \S+\s*$", usfm))

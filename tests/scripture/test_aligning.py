@@ -14,7 +14,7 @@ from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.numbering import Renumbering
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.corpora.verses.passages import Passage, Place
-from nmt_jax.scripture.selecting import mixed
+from nmt_jax.scripture.selection import mix_sources
 from tests import helpers
 from tests.helpers import shared
 from tests.scripture.projects import ENGLISH, ORIGINAL, SEPTUAGINT, VULGATE, project
@@ -32,17 +32,18 @@ def renumbering(source, target):
 
 
 def book(states, numbering, name):
-    """Each text lists its verses, as in "s3 s4". Also returns the sets of verses that are joined."""
+    """Returns passages whose texts list their verses, as in "s3 s4", and the sets of verses that are joined."""
     groups = []
-    for at, state in enumerate(states):
-        if state == "range" and groups and groups[-1][1][-1] == at - 1:
-            groups[-1][1].append(at)
+    for index, state in enumerate(states):
+        if state == "range" and groups and groups[-1][1][-1] == index - 1:
+            groups[-1][1].append(index)
         elif state != "missing":
-            groups.append((state != "empty", [at]))
-    return [
-        Passage(tuple(VERSES[numbering][at] for at in own), " ".join(f"{name}{at}" for at in own) * full, name, 1, n)
-        for n, (full, own) in enumerate(groups)
-    ], [set(own) for _, own in groups]
+            groups.append((state != "empty", [index]))
+    passages = []
+    for number, (has_text, verses) in enumerate(groups):
+        text = " ".join(f"{name}{index}" for index in verses) if has_text else ""
+        passages.append(Passage(tuple(VERSES[numbering][index] for index in verses), text, name, 1, number))
+    return passages, [set(verses) for _, verses in groups]
 
 
 def numbers(text):
@@ -55,31 +56,47 @@ def rows_of(source, numbering, target, target_numbering):
 
 
 @given(STATES, NUMBERINGS, STATES, NUMBERINGS)
-def test_rows_are_the_smallest_sets_that_no_range_crosses(one, first, other, second):
-    (source, joined), (target, also) = book(one, first, "s"), book(other, second, "t")
+def test_rows_are_the_smallest_sets_that_no_range_crosses(
+    source_states, source_numbering, target_states, target_numbering
+):
+    (source, source_groups), (target, target_groups) = (
+        book(source_states, source_numbering, "s"),
+        book(target_states, target_numbering, "t"),
+    )
     expected = []
-    for group in joined + also:
-        expected = [own for own in expected if not own & group] + [group.union(*filter(group.__and__, expected))]
-    rows = rows_of(source, first, target, second)
-    assert [[VERSES[second].index(place) for place in row.places] for row in rows] == sorted(map(sorted, expected))
+    for group in source_groups + target_groups:
+        expected = [earlier for earlier in expected if not earlier & group] + [
+            group.union(*filter(group.__and__, expected))
+        ]
+    rows = rows_of(source, source_numbering, target, target_numbering)
+    assert [[VERSES[target_numbering].index(place) for place in row.places] for row in rows] == sorted(
+        map(sorted, expected)
+    )
     for side, passages in (("source", source), ("target", target)):
-        found = [(at, row) for row in rows for at in numbers(getattr(row, side))]
-        assert [at for at, _ in found] == [at for passage in passages for at in numbers(passage.text)]
-        assert all(VERSES[second][at] in row.places for at, row in found)
+        verses = [(index, row) for row in rows for index in numbers(getattr(row, side))]
+        assert [index for index, _ in verses] == [index for passage in passages for index in numbers(passage.text)]
+        assert all(VERSES[target_numbering][index] in row.places for index, row in verses)
 
 
 @given(st.lists(st.tuples(STATES, NUMBERINGS), min_size=2, max_size=3), STATES, st.integers(0, 9))
 def test_mixed_sources_use_each_verse_once(sources, states, seed):
     target = book(states, ENGLISH, "t")[0]
-    each = [rows_of(book(own, kind, "abc"[at])[0], kind, target, ENGLISH) for at, (own, kind) in enumerate(sources)]
-    rows = list(mixed(each, random.Random(seed)))
-    assert [at for row in rows for at in numbers(row.target)] == [at for own in target for at in numbers(own.text)]
-    used = [at for row in rows for at in numbers(row.source)]
+    rows_by_source = [
+        rows_of(book(*source, name)[0], source[1], target, ENGLISH)
+        for source, name in zip(sources, "abc", strict=False)
+    ]
+    rows = list(mix_sources(rows_by_source, random.Random(seed)))
+    assert [index for row in rows for index in numbers(row.target)] == [
+        index for passage in target for index in numbers(passage.text)
+    ]
+    used = [index for row in rows for index in numbers(row.source)]
     assert used == sorted(set(used))
     for row in rows:
         assert len({word[0] for word in row.source.split()}) <= 1
-        assert {VERSES[ENGLISH][at] for at in numbers(f"{row.source} {row.target}")} <= set(row.places)
-        assert row.source or not any(own.source and own.places == row.places for rows in each for own in rows)
+        assert {VERSES[ENGLISH][index] for index in numbers(f"{row.source} {row.target}")} <= set(row.places)
+        assert row.source or not any(
+            other.source and other.places == row.places for rows in rows_by_source for other in rows
+        )
 
 
 @pytest.mark.parametrize(
@@ -105,10 +122,15 @@ def test_a_verse_is_found_in_another_versification(source, target, reference, ex
 @pytest.mark.parametrize("name", ["eng-web-c", "fra_fob", "WEB-PT", "VBL-PT"])
 def test_passages_are_those_of_the_library(name):
     ours, folder = Paratext(str(shared(f"paratext/{name}"))), shared(f"paratext/{name}")
-    found = {f"{own.places[0]}{own.path}": own.text for book in ours.books for own in ours.passages(book) if own.text}
+    texts = {
+        f"{passage.places[0]}{passage.path}": passage.text
+        for book in ours.books
+        for passage in ours.passages(book)
+        if passage.text
+    }
     rows = ParatextTextCorpus(folder, include_all_text=True).get_rows()
     theirs = {str(row.ref): row.text for row in rows if row.text and not str(row.ref).endswith((":ide", ":rem"))}
-    assert {ref: text.split() for ref, text in found.items()} == {ref: text.split() for ref, text in theirs.items()}
+    assert {ref: text.split() for ref, text in texts.items()} == {ref: text.split() for ref, text in theirs.items()}
 
 
 def test_an_extract_needs_no_list_of_ebibles_own_verses():

@@ -12,9 +12,9 @@ from nmt_jax.corpora.verses.aligning import align_books
 from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.inference.tag_projection import TagProjector
-from nmt_jax.scripture.books import drafted_book
-from nmt_jax.scripture.drafting import Draft, normal_form
-from nmt_jax.scripture.filling import Filler, as_text
+from nmt_jax.scripture.books import assemble_book
+from nmt_jax.scripture.drafting import Draft, detect_normal_form
+from nmt_jax.scripture.usfm_writer import UsfmWriter, escape_text
 from tests.helpers import shared, write_lines
 from tests.scripture.projects import ENGLISH, ORIGINAL, VULGATE, empty_lines, project, structure
 
@@ -27,8 +27,8 @@ def drafted(source, target, book, translate=capitals, notes={}, styles=False, ch
     source, target, number = Paratext(str(source)), Paratext(str(target)), book_id_to_number(book)
     rows = align_books(source, target, [number])
     wanted = [row for row in rows if not chapters or row.places[0].chapter in chapters]
-    drafts = {own: translate(own.text) for row in wanted for own in row.sources if own.text}
-    return drafted_book(number, source, target, rows, Filler(drafts, notes, styles))
+    drafts = {passage: translate(passage.text) for row in wanted for passage in row.sources if passage.text}
+    return assemble_book(number, source, target, rows, UsfmWriter(drafts, notes, styles))
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def draft(tmp_path):
     def run(source, target=None, book="MAT", numberings=(ENGLISH, ENGLISH), **options):
         sides = {book: source}, {} if target is None else {book: target}
         folders = (
-            project(tmp_path / name, kind, **own) for name, kind, own in zip("st", numberings, sides, strict=True)
+            project(tmp_path / name, kind, **books) for name, kind, books in zip("st", numberings, sides, strict=True)
         )
         return drafted(*folders, book, **options).removeprefix(f"\\id {book}\n").removesuffix("\n")
 
@@ -44,7 +44,7 @@ def draft(tmp_path):
 
 
 def upper(usfm):
-    return re.sub(r"(\\\+?\w+)|\w+", lambda found: found[1] or found[0].upper(), usfm)
+    return re.sub(r"(\\\+?\w+)|\w+", lambda match: match[1] or match[0].upper(), usfm)
 
 
 @pytest.mark.parametrize(
@@ -162,8 +162,8 @@ def test_extracts_make_a_book_too(tmp_path, target, second):
         for name, lines in (("s", ["a", "b", "<range>"]), ("t", target))
     )
     rows = align_books(source, target)
-    fill = Filler({own: capitals(own.text) for row in rows for own in row.sources}, None, False)
-    assert drafted_book(43, source, target, rows, fill) == f"\\id JHN\n\\c 1\n\\p\n\\v 1 A\n\\v 2-3 {second}\n"
+    writer = UsfmWriter({passage: capitals(passage.text) for row in rows for passage in row.sources}, None, False)
+    assert assemble_book(43, source, target, rows, writer) == f"\\id JHN\n\\c 1\n\\p\n\\v 1 A\n\\v 2-3 {second}\n"
 
 
 def test_verses_move_to_the_book_that_the_target_has_them_in(tmp_path):
@@ -177,15 +177,17 @@ def test_lamentations_has_every_marker_and_no_empty_line(tmp_path):
     exact = drafted(source, target, "LAM", notes=None)
     plain = re.sub(r"\\f .*?\\f\*|\|strong=\S+?\"|\\\+?w\*|\\\+?w ", "", usfm)
     assert [line.split() for line in exact.splitlines()[2:]] == [upper(line).split() for line in plain.splitlines()[2:]]
-    confused = drafted(source, target, "LAM", lambda text: capitals(text)._replace(links=[(0, n) for n in range(99)]))
+    confused = drafted(
+        source, target, "LAM", lambda text: capitals(text)._replace(alignment=[(0, n) for n in range(99)])
+    )
     assert (structure(confused), empty_lines(confused)) == (structure(usfm), 0)
 
 
 def test_the_awkward_project_keeps_its_structure(tmp_path):
     source = shared("paratext/Tes")
-    found = drafted(source, project(tmp_path / "t"), "MAT")
-    assert structure(found) == structure((source / "41MATTes.SFM").read_text("utf-8"))
-    assert "BAD VERSE.\\x - \\xo abc\\xt 123\\x* AND MORE CONTENT." in found
+    usfm = drafted(source, project(tmp_path / "t"), "MAT")
+    assert structure(usfm) == structure((source / "41MATTes.SFM").read_text("utf-8"))
+    assert "BAD VERSE.\\x - \\xo abc\\xt 123\\x* AND MORE CONTENT." in usfm
 
 
 def test_a_break_follows_the_alignment_and_not_the_length():
@@ -198,17 +200,19 @@ def test_a_break_follows_the_alignment_and_not_the_length():
 def test_every_line_gets_a_whole_word(lines, origins):
     source, target = "ab " * lines + "c", " ".join(["xy"] * len(origins)) + " z"
     breaks = list(range(3, 3 * lines + 1, 3))
-    cuts = list(map(TagProjector(source, target, [(origin, at) for at, origin in enumerate(origins)], breaks), breaks))
+    cuts = list(
+        map(TagProjector(source, target, [(origin, index) for index, origin in enumerate(origins)], breaks), breaks)
+    )
     assert cuts == sorted(set(cuts))
     assert all(0 < cut < len(target) and target[cut - 1] == " " for cut in cuts)
 
 
 def test_a_translation_makes_no_marker():
-    assert as_text("a \\v 9 b~c // d\ne https://f") == "a ＼v 9 b∼c ∕∕ d e https://f"
+    assert escape_text("a \\v 9 b~c // d\ne https://f") == "a ＼v 9 b∼c ∕∕ d e https://f"
 
 
 def test_the_targets_text_shows_its_normalisation():
     composed, decomposed = (unicodedata.normalize(form, "pájaro") for form in ("NFC", "NFD"))
-    assert normal_form(["plain", decomposed], "NFC") == "NFD"
-    assert normal_form(["plain"], "NFD") == "NFD"
-    assert normal_form([composed, decomposed], "NFC") == ""
+    assert detect_normal_form(["plain", decomposed], "NFC") == "NFD"
+    assert detect_normal_form(["plain"], "NFD") == "NFD"
+    assert detect_normal_form([composed, decomposed], "NFC") is None

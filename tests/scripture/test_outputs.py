@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmt_jax.scripture import building
+from nmt_jax.scripture.build import _without_near_copies
 from tests import helpers
 from tests.scripture.projects import job, project
 
@@ -42,4 +42,4 @@ def test_a_corrected_draft_is_kept_and_an_untouched_one_is_replaced(cli, sides, 
 
 def test_near_copies_of_held_out_verses_are_not_trained_on():
     pairs = [("The sons of Arah, 775.", "a"), ("The sons of Zattu, 945.", "b"), ("He wept.", "c")]
-    assert building._without_near_copies(pairs, {"the sons of Arah: 652"}) == pairs[1:]
+    assert _without_near_copies(pairs, {"the sons of Arah: 652"}) == pairs[1:]

@@ -40,9 +40,9 @@ def prepare(cli, tmp_path):
 def test_rows_are_selected_merged_and_counted(prepare, pair, tmp_path):
     output = prepare(*pair, trainOnChapters={"MAT": [1]}, pretranslateAll=True)
     assert pairs_in(tmp_path / "run") == [("a", "A"), ("bc d", "B CD"), ("e", ""), ("", "X")]
-    wanted = {"MAT 1:0/2:ip": "Intro", "MAT 1:5": "e", "MAT 2:0/1:s1": "Dos", "MAT 2:1": "f", "MRK 1:1": "g"}
+    expected_rows = {"MAT 1:0/2:ip": "Intro", "MAT 1:5": "e", "MAT 2:0/1:s1": "Dos", "MAT 2:1": "f", "MRK 1:1": "g"}
     assert records_in(tmp_path / "run") == [
-        {"corpusId": "c1", "textId": ref[:3], "refs": [ref], "translation": text} for ref, text in wanted.items()
+        {"corpusId": "c1", "textId": ref[:3], "refs": [ref], "translation": text} for ref, text in expected_rows.items()
     ]
     assert json.loads(output.out) == {
         "Event": "BuildPreprocess",
@@ -73,20 +73,20 @@ def test_each_way_to_select(prepare, pair, selection, counts):
 def test_references_are_the_targets(prepare, tmp_path):
     source = project(tmp_path / "s", ORIGINAL, MAL="\\c 3\n\\p\n\\v 18-19 a\n\\v 20 b")
     prepare([source], [project(tmp_path / "t")], pretranslateChapters={"MAL": [4]})
-    assert [own["refs"] for own in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 4:1"], ["MAL 4:2"]]
+    assert [record["refs"] for record in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 4:1"], ["MAL 4:2"]]
 
 
 def test_a_book_that_the_target_has_elsewhere_is_drafted_whole(prepare, tmp_path):
     source = project(tmp_path / "s", DAN="\\c 1\n\\p\n\\v 1 a\n\\v 2 b")
     prepare([source], [project(tmp_path / "t", SEPTUAGINT)], pretranslateTextIds=["DAN"])
-    assert [own["refs"] for own in records_in(tmp_path / "run")] == [["DAG 1:1"], ["DAG 1:2"]]
+    assert [record["refs"] for record in records_in(tmp_path / "run")] == [["DAG 1:1"], ["DAG 1:2"]]
 
 
 def test_references_with_no_text_are_not_text(prepare, tmp_path):
     sides = {"s": ["1\ta\tss", "2\tb"], "t": ["1\t", "2\t"]}
     files = [
-        [{"location": helpers.write_lines(tmp_path / name, own).name, "format": "text", "textId": "x"}]
-        for name, own in sides.items()
+        [{"location": helpers.write_lines(tmp_path / name, lines).name, "format": "text", "textId": "x"}]
+        for name, lines in sides.items()
     ]
     prepare(*files, trainOnAll=True)
     assert pairs_in(tmp_path / "run") == [("a", ""), ("b", "")]
@@ -100,16 +100,16 @@ def test_text_files_form_sources_and_pair_by_line_or_reference(prepare, tmp_path
     sources.append(text("c", "one", ["c1", "c2", ""] * 9))
     targets = [text("t", "one", ["T1", "T2", ""] * 9), text("u", "two", ["y\tY", "w\tW"]), text("v", "one", ["no"])]
     output = prepare(sources, targets, trainOnAll=True, pretranslateTextIds=["two"])
-    found = pairs_in(tmp_path / "run")
-    assert set(found[:27:3]) == {("a1", "T1"), ("c1", "T1")}
-    assert set(found[1:27:3] + found[2:27:3]) == {("c2", "T2"), ("a3", "")}
-    assert found[27:] == [("bx", ""), ("b y", "Y"), ("", "W")]
-    assert [(own["textId"], own["refs"]) for own in records_in(tmp_path / "run")] == [("two", ["two:x"])]
+    pairs = pairs_in(tmp_path / "run")
+    assert set(pairs[:27:3]) == {("a1", "T1"), ("c1", "T1")}
+    assert set(pairs[1:27:3] + pairs[2:27:3]) == {("c2", "T2"), ("a3", "")}
+    assert pairs[27:] == [("bx", ""), ("b y", "Y"), ("", "W")]
+    assert [(record["textId"], record["refs"]) for record in records_in(tmp_path / "run")] == [("two", ["two:x"])]
     assert "first target" in output.err
     prepare()
-    assert pairs_in(tmp_path / "run") == found
+    assert pairs_in(tmp_path / "run") == pairs
     prepare(sources, targets, {"seed": 7}, trainOnAll=True)
-    assert pairs_in(tmp_path / "run") != found
+    assert pairs_in(tmp_path / "run") != pairs
 
 
 def test_only_the_projects_own_renderings_of_proper_names_are_terms(prepare, tmp_path):
@@ -151,7 +151,7 @@ def test_with_no_pair_an_unknown_language_is_refused(prepare, pair, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("arguments", "message"),
     [
         ({"trainOnChapter": {}}, "no key corpora[0].trainOnChapter. Did you mean trainOnChapters?"),
         ({"trainOnAll": "yes"}, "corpora[0].trainOnAll is 'yes', but it takes true or false"),
@@ -162,8 +162,8 @@ def test_with_no_pair_an_unknown_language_is_refused(prepare, pair, tmp_path):
         ({"options": {"notes": "strip"}}, "keep or translate or drop"),
     ],
 )
-def test_a_mistake_in_the_job_is_named(prepare, pair, given, message):
-    assert message in prepare(*pair, **given, status=2).err
+def test_a_mistake_in_the_job_is_named(prepare, pair, arguments, message):
+    assert message in prepare(*pair, **arguments, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -190,8 +190,8 @@ def test_a_zip_gives_what_its_folder_does(prepare, pair, tmp_path, inner, encodi
         for file in pair[0][0].iterdir():
             archive.writestr(inner + file.name.lower(), file.read_text().replace("\n", "\r\n").encode(encoding))
             archive.writestr(f"__MACOSX/{inner}._{file.name}", b"\0")
-    found = prepare(["source.zip"], pair[1], trainOnAll=True, pretranslateAll=True)
-    assert (found.out, records_in(tmp_path / "run")) == expected
+    output = prepare(["source.zip"], pair[1], trainOnAll=True, pretranslateAll=True)
+    assert (output.out, records_in(tmp_path / "run")) == expected
 
 
 @pytest.mark.parametrize(
@@ -216,9 +216,11 @@ def test_a_cancelled_job_leaves_all_of_its_files_or_none(prepare, pair, tmp_path
     replacing, calls = writing.replacing, []
 
     def interrupted(file):
-        if calls.append(file) or len(calls) == 2:
+        calls.append(file)
+        if len(calls) == 2:
             raise KeyboardInterrupt
-        os.kill(os.getpid(), signal.SIGINT) if len(calls) == 4 else None
+        if len(calls) == 4:
+            os.kill(os.getpid(), signal.SIGINT)
         return replacing(file)
 
     monkeypatch.setattr(writing, "replacing", interrupted)

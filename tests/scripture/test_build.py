@@ -11,6 +11,7 @@ import pytest
 import sacrebleu
 
 import nmt_jax
+from nmt_jax.config.layers import Layers
 from nmt_jax.errors import UserError
 from nmt_jax.scripture import training_plan
 from tests import helpers
@@ -19,13 +20,18 @@ from tests.scripture.projects import empty_lines, job, project, records_in, stru
 
 PAIRS = list(dict.fromkeys(helpers.pairs(4000, seed=0)))
 GB = 2**30
-NEW_TESTAMENT = training_plan.Amounts(7000, 1_000_000, 130_000)
+NEW_TESTAMENT = training_plan.Workload(7000, 1_000_000, 130_000)
 
 
 def chapters(texts):
-    return "".join(
-        f"\\c {at // 50 + 1}\n\\p\n" * (not at % 50) + f"\\v {at % 50 + 1} {text}\n" for at, text in enumerate(texts)
-    )
+    """Returns USFM that has `texts` as verses, 50 to a chapter."""
+    usfm = ""
+    for index, text in enumerate(texts):
+        chapter, verse = divmod(index, 50)
+        if verse == 0:
+            usfm += f"\\c {chapter + 1}\n\\p\n"
+        usfm += f"\\v {verse + 1} {text}\n"
+    return usfm
 
 
 @pytest.fixture
@@ -61,8 +67,8 @@ def test_a_job_that_is_stopped_resumes_and_drafts_the_book(cli, sides, tmp_path)
     assert "Resuming at step" in output.err
     assert contents(sides) == before
     records, expected = records_in(run, "trg"), [unicodedata.normalize("NFD", target) for _, target in PAIRS[:20]]
-    assert [own["refs"] for own in records] == [own["refs"] for own in records_in(run)]
-    assert sum(own["translation"] == text for own, text in zip(records, expected, strict=True)) >= 18
+    assert [record["refs"] for record in records] == [record["refs"] for record in records_in(run)]
+    assert sum(record["translation"] == text for record, text in zip(records, expected, strict=True)) >= 18
 
     translator = nmt_jax.Translator(run)
     ((best,),) = translator.n_best([PAIRS[0][0]], 1)
@@ -74,7 +80,10 @@ def test_a_job_that_is_stopped_resumes_and_drafts_the_book(cli, sides, tmp_path)
 
     usfm = (run / "drafts" / "43LUKP.SFM").read_text("utf-8")
     assert structure(usfm) == structure((sides[0][0] / "43LUKP.SFM").read_text())
-    assert re.sub(r"\\(id|[cv]) \w+|\\\w+", "", usfm).split() == " ".join(own["translation"] for own in records).split()
+    assert (
+        re.sub(r"\\(id|[cv]) \w+|\\\w+", "", usfm).split()
+        == " ".join(record["translation"] for record in records).split()
+    )
 
 
 @pytest.mark.full
@@ -85,14 +94,16 @@ def test_a_parent_learns_a_new_language_and_its_characters(cli, sides, nllb, tmp
     assert "On 4 held-out rows" in output.out
     records = records_in(tmp_path / "run", "trg")
     assert len(records) == 20
-    assert all(unicodedata.is_normalized("NFD", own["translation"]) and 0 <= own["confidence"] <= 1 for own in records)
+    assert all(
+        unicodedata.is_normalized("NFD", record["translation"]) and 0 <= record["confidence"] <= 1 for record in records
+    )
 
 
 def test_with_no_pair_the_parent_drafts_as_it_is(cli, sides, trained, tmp_path):
     cli("build", *write_job(tmp_path, sides, str(trained), {}, pretranslateTextIds=["LUK"]))
     expected = nmt_jax.Translator(trained).translate([source for source, _ in PAIRS[:20]])
-    found = [own["translation"] for own in records_in(tmp_path / "run", "trg")]
-    assert found == [unicodedata.normalize("NFD", text) for text in expected]
+    translations = [record["translation"] for record in records_in(tmp_path / "run", "trg")]
+    assert translations == [unicodedata.normalize("NFD", text) for text in expected]
     assert not (tmp_path / "run" / "checkpoints").exists()
     assert (
         "nothing to draft with"
@@ -114,30 +125,38 @@ def test_t5_drafts_lamentations(cli, tmp_path):
     assert "Jérusalem" in usfm
 
 
-def fit(kind, memory, name="distilled-600M", **given):
-    parent = training_plan.shape_of(f"hf:facebook/nllb-200-{name}")
-    return training_plan.fit(given, parent, NEW_TESTAMENT, training_plan.Machine(kind, False, memory * GB))
+def fit(kind, memory, name="distilled-600M", **overrides):
+    """Returns the job's settings over those of its plan."""
+    parent = f"hf:facebook/nllb-200-{name}"
+    job_layer, machine = {"init.model": parent, **overrides}, training_plan.Machine(kind, False, memory * GB)
+    plan = training_plan.choose_plan(job_layer, training_plan.shape_of(parent), NEW_TESTAMENT, machine)
+    return Layers(file=plan, flags=job_layer).merged()
 
 
 def test_the_published_sizes_are_known_with_no_download():
     sizes = [
-        training_plan.shape_of(f"hf:facebook/nllb-200-{name}").weights for name in ("distilled-600M", "1.3B", "3.3B")
+        training_plan.shape_of(f"hf:facebook/nllb-200-{name}").num_parameters
+        for name in ("distilled-600M", "1.3B", "3.3B")
     ]
     assert sizes == pytest.approx([615e6, 1.37e9, 3.34e9], rel=0.01)
 
 
 def test_a_gpu_gets_servals_settings_or_adapters():
-    assert fit("gpu", 80).items() >= {**training_plan.SERVAL, "init.lora_rank": 0, "train.accumulate": 1}.items()
+    assert fit("gpu", 80).items() >= {**training_plan.SERVAL_RECIPE, "init.lora_rank": 0, "train.accumulate": 1}.items()
     assert fit("gpu", 24)["train.accumulate"] > 1
     assert fit("gpu", 24, "1.3B")["init.lora_rank"] == 16
     assert "train.steps" not in fit("gpu", 80, **{"train.minutes": 5})
+    assert "data.batch_sentences" not in fit("gpu", 80, **{"data.batch_tokens": 2048})
 
 
 @pytest.mark.parametrize(
-    ("memory", "given", "message"),
-    [(4, {}, "by LoRA needs about .* has 4.0 GB.*--prepare_only"), (32, {"train.steps": 90000}, "Set train.minutes")],
+    ("memory", "overrides", "message"),
+    [
+        (4, {}, "by LoRA needs about .* has 4.0 GB.*with prepare_only"),
+        (32, {"train.steps": 90000}, "Set train.minutes"),
+    ],
 )
-def test_a_job_that_a_laptop_cannot_do_is_refused(memory, given, message):
+def test_a_job_that_a_laptop_cannot_do_is_refused(memory, overrides, message):
     assert fit("cpu", 16)
     with pytest.raises(UserError, match=message):
-        fit("cpu", memory, **given)
+        fit("cpu", memory, **overrides)
