@@ -34,7 +34,7 @@ MISTAKES = {
     "evaluate --test=a.en,a.de --hypotheses=short.de": "short.de has 1 lines but a.en,a.de has 2",
     "export --model=a --model=b --output=c": "more than once",
     "train --train=a.en,a.de,a.de": "one source and one target",
-    "read empty.tsv,empty.tsv": "repeat --train",
+    "read empty.tsv,empty.tsv": "give each to --train",
     "read a.en,a.de --encoding=hex": "no known encoding",
     "read a.en,a.de --encoding=klingon": "no known encoding",
 }

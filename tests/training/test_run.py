@@ -128,10 +128,10 @@ def test_an_ended_run_is_left_alone_and_a_higher_limit_extends_it(train, copy, u
 
 
 def test_other_settings_or_text_are_refused(train, copy, unbroken, task):
-    with pytest.raises(nmt_jax.UserError, match=r"run holds .*model.width was 32 and is now 64.*--overwrite"):
+    with pytest.raises(nmt_jax.UserError, match=r"run holds .*model.width was 32 and is now 64.*overwrite=True"):
         train(copy, {"model.width": 64})
     with pytest.raises(
-        nmt_jax.UserError, match=r"training text was .*train.en.*pairs.* and is now .*test.en.*40 pairs.*--init="
+        nmt_jax.UserError, match=r"training text was .*train.en.*pairs.* and is now .*test.en.*40 pairs.*init="
     ):
         train(copy, train=helpers.corpus(task, "test"))
     with pytest.raises(nmt_jax.UserError, match="no such file"):
