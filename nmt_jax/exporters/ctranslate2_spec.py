@@ -48,7 +48,7 @@ def check(config: Config) -> None:
     if model.positions == "relative" and not (_same_buckets(model, causal=False) and _same_buckets(model, causal=True)):
         raise _refusal(
             f"With model.relative_buckets={model.relative_buckets} and model.relative_distance="
-            f"{model.relative_distance}, CTranslate2 would put a distance in another class."
+            f"{model.relative_distance}, CTranslate2 would put a distance in another bucket."
         )
     check_search(config.decode)
 

@@ -50,7 +50,7 @@ def record(family, folder):
 
 def main():
     def without_owner(member):
-        return member.replace(uid=0, gid=0, uname="", gname="", mtime=0)
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
         for family in DIRECTIONS:
