@@ -13,11 +13,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from nmt_jax import api
 from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io.paths import zstd
+from nmt_jax.training.config_layers import user_layers
 from tests import helpers
 
 PAIRS = [('"Wait," he said; twice', "Warte, sagte er"), ("two\nlines", "zwei\nZeilen"), ("007", "=1+1"), ("NA", "null")]
@@ -98,10 +98,10 @@ def test_the_control_characters_of_word_are_read_and_counted(read, encoding, cap
 )
 def test_a_memory_states_the_languages_of_a_run(tmp_path, name, content, overrides, expected):
     (file := tmp_path / name).write_text(content)
-    settings = api.gather(None, {"data.train": (str(file),), **overrides})
+    settings = user_layers(None, {"data.train": (str(file),), **overrides}).merged()
     assert [settings.get(f"data.{side}_lang") for side in ("source", "target")] == expected
     file.unlink()
-    assert api.gather(None, {"data.train": (str(file),)})["data.memory"]
+    assert user_layers(None, {"data.train": (str(file),)}).merged()["data.memory"]
 
 
 def test_no_entity_is_read_from_outside(read, tmp_path):

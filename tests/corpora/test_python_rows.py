@@ -1,5 +1,6 @@
 """Lists of pairs as a corpus."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import nmt_jax
 from nmt_jax.corpora import CorpusSpec, ReadOptions, RecordLayout, corpus_names, read_pairs, read_records
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.errors import UserError
 from nmt_jax.io import cache, downloads
+from tests import helpers
 
 PAIRS = [("Hello", "Hola"), ("a\tb\n", "c\r\nd\u2028")]
 
@@ -93,3 +96,19 @@ def test_with_no_room_in_the_cache_the_text_lasts_only_for_the_call(tmp_path, mo
         cache.prune()
         assert file.exists()
     assert not file.exists()
+
+
+@pytest.mark.full
+def test_a_run_resumes_on_the_same_pairs_even_if_the_cache_was_emptied(tmp_path, monkeypatch):
+    monkeypatch.setenv("NMT_JAX_CACHE", str(tmp_path / "cache"))
+    pairs = [*helpers.pairs(300, seed=1), *PAIRS]
+
+    def train(pairs, steps):
+        config = {**helpers.TINY, "train.steps": steps, "train.metrics": "perplexity"}
+        return nmt_jax.train(config, train=pairs, dev=PAIRS, workdir=tmp_path / "run")
+
+    assert train(pairs, 2).steps == 2
+    shutil.rmtree(tmp_path / "cache" / "lists")
+    assert train(iter(pairs), 4).steps == 4
+    with pytest.raises(UserError, match="the training text was"):
+        train(pairs[1:], 6)
