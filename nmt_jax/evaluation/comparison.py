@@ -1,143 +1,182 @@
-"""Several systems on one test set: their scores, how sure those are, and where they differ."""
+"""The scores of one system on a test set, and of several side by side: how sure they are, and where they differ."""
 
 import dataclasses
 import itertools
 import json
-import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import regex
 
-from nmt_jax.config.schema import METRICS, Settings
+from nmt_jax.config.keys import Settings
 from nmt_jax.evaluation.evaluator import Evaluator
+from nmt_jax.metrics import METRICS
 from nmt_jax.metrics.sacrebleu_scores import RESAMPLES, SacreBleuScores
 from nmt_jax.pages import charts
+from nmt_jax.text import scripts
 
-_SHOWN, _LENGTHS = 25, 5
-_TESTED = ("bleu", "chrf")
-_LEVEL = 0.05
-_WORD = re.compile(r"([\u0e00-\u0eff\u3040-\u9fff]|\w+)")
+_SENTENCES_SHOWN, _LENGTH_GROUPS = 25, 5
+_CHARTED_METRICS = ("bleu", "chrf")
+_SIGNIFICANCE_LEVEL = 0.05
+_WORD = regex.compile(rf"([{scripts.UNSPACED}]|\w+)")
 
 
-@dataclasses.dataclass(frozen=True)
-class System:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SystemScores:
+    """The scores of one system on one test set. A system is a model at one step, an ensemble, or a set of hypotheses."""
+
     name: str
-    test: str
-    outputs: Sequence[str]  # For each line of the test set.
-    row: dict[str, Any]  # What `evaluate --json` prints.
-    settings: Settings = dataclasses.field(default_factory=dict)
+    test: str  # The CORPUS.
+    scores: Mapping[str, float]  # By the metric's name.
+    sentences: int
+    signatures: Mapping[str, str]  # sacreBLEU's, by the metric's name.
+    hypotheses: Sequence[str] = dataclasses.field(repr=False)  # One for each line. A language model has none.
+    step: int | None = None  # None unless the system is a model.
+    direction: str = ""  # Such as `en-de`, for a multilingual model.
+    training_overlap: float = 0.0  # The percentage of the sentences that the model was trained on, with near-copies.
+    training_overlap_exact: float = 0.0
+    settings: Settings = dataclasses.field(default_factory=dict, repr=False)  # Of a model that is being compared.
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns the record that `nmt-jax evaluate` prints as JSON."""
+        record: dict[str, Any] = dict(self.scores)
+        if self.signatures:
+            record |= {"signature": self.signatures["bleu"], "chrf_signature": self.signatures["chrf"]}
+        record |= {"sentences": self.sentences, "step": self.step}
+        if self.step is not None:
+            record["test"] = self.test
+        if self.training_overlap:
+            record |= {"training_overlap": self.training_overlap, "training_overlap_exact": self.training_overlap_exact}
+        if self.direction:
+            record["direction"] = self.direction
+        return record
 
 
 class Comparison:
-    """The first system is the baseline."""
+    """Several systems on one test set, of which the first is the baseline.
 
-    def __init__(self, evaluation: Evaluator, systems: Sequence[System]) -> None:
-        self._evaluation, self._systems = evaluation, systems
-        keys = dict.fromkeys(key for system in systems for key in system.settings)
-        self._differing = [
-            key for key in keys if len({repr(own.settings[key]) for own in systems if key in own.settings}) > 1
+    For BLEU and chrF, `significance[i]` has the `bleu_ci` of system i, which is half of its 95% confidence interval,
+    and its `bleu_p`, which is the p-value against the baseline.
+    """
+
+    def __init__(self, evaluator: Evaluator, systems: Sequence[SystemScores]) -> None:
+        self.test, self.systems, self._evaluator = systems[0].test, systems, evaluator
+        self.significance: list[dict[str, float | None]] = [{} for _ in systems]
+        if evaluator.task.is_scored_by_sacrebleu:
+            self.significance = evaluator.sacrebleu.paired_bootstrap([system.hypotheses for system in systems])
+        self.differing_keys = [
+            key
+            for key in dict.fromkeys(key for system in systems for key in system.settings)
+            if len({repr(system.settings[key]) for system in systems if key in system.settings}) > 1
         ]
-        tested = (
-            evaluation.overlap.tested([own.outputs for own in systems])
-            if evaluation.translates
-            else itertools.repeat({})
-        )
-        self.rows: list[dict[str, Any]] = [
-            {"system": system.name, **system.row, **own}
-            | ({"config": {key: system.settings.get(key) for key in self._differing}} if system.settings else {})
-            for system, own in zip(systems, tested, strict=False)
-        ]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """Returns a record for each system."""
+        records = []
+        for system, significance in zip(self.systems, self.significance, strict=True):
+            records.append({"system": system.name, **system.to_json(), **significance})
+            if system.settings:
+                records[-1]["config"] = {key: system.settings.get(key) for key in self.differing_keys}
+        return records
 
     def table(self) -> list[list[str]]:
-        """A column for each system."""
-        table = [["", *(row["system"] for row in self.rows)]]
-        for name, title in METRICS.items():
-            if all(name in row for row in self.rows):
-                table.append([title, *(_score(row, name) for row in self.rows)])
-            if f"{name}_p" in self.rows[-1] and self.rows[1:]:
-                table.append(["  p", "baseline", *(_p_value(row[f"{name}_p"]) for row in self.rows[1:])])
-        if any("training_overlap" in row for row in self.rows):
-            shares = (row.get("training_overlap") for row in self.rows)
-            table.append(["trained on", *(f"{share:.1f}%" if share else "-" for share in shares)])
-        if any(row["step"] for row in self.rows):
-            table.append(["step", *(str(row["step"] or "-") for row in self.rows)])
-        for key in self._differing:
-            table.append([key, *(_setting(system.settings.get(key)) for system in self._systems)])
+        """Returns the cells of a table that has a column for each system."""
+        systems = self.systems
+        table = [["", *(system.name for system in systems)]]
+        for metric in METRICS.values():
+            if not all(metric.name in system.scores for system in systems):
+                continue
+            cells = []
+            for system, significance in zip(systems, self.significance, strict=True):
+                cell, interval = f"{system.scores[metric.name]:{metric.number_format}}", significance.get(f"{metric.name}_ci")
+                cells.append(cell if interval is None else f"{cell} ± {interval:.1f}")
+            table.append([metric.title, *cells])
+            p_values = [significance.get(f"{metric.name}_p") for significance in self.significance]
+            if p_cells := [_format_p_value(value) for value in p_values if value is not None]:
+                table.append(["  p", "baseline", *p_cells])
+        if any(overlaps := [system.training_overlap for system in systems]):
+            table.append(["trained on", *(f"{overlap:.1f}%" if overlap else "-" for overlap in overlaps)])
+        if any(system.step for system in systems):
+            table.append(["step", *(str(system.step or "-") for system in systems)])
+        for key in self.differing_keys:
+            table.append([key, *(_format_setting(system.settings.get(key)) for system in systems)])
         return table
 
     def notes(self) -> list[str]:
-        if not self._evaluation.translates:
+        """Returns the lines that go under the table."""
+        if not (signatures := self.systems[0].signatures):
             return []
-        first = self.rows[0]
-        tested = f", and * marks a difference from the baseline that is significant at p < {_LEVEL}" * bool(
-            self.rows[1:]
-        )
+        legend = "± is the 95% confidence interval"
+        if len(self.systems) > 1:
+            legend += f", and * marks a difference from the baseline that is significant at p < {_SIGNIFICANCE_LEVEL}"
         return [
-            f"± is the 95% confidence interval{tested} (paired bootstrap, {RESAMPLES:,} resamples).",
-            f"BLEU: {first['signature']}",
-            f"chrF: {first['chrf_signature']}",
+            f"{legend} (paired bootstrap, {RESAMPLES:,} resamples).",
+            *(f"{METRICS[name].title}: {signature}" for name, signature in signatures.items()),
         ]
 
-    def page(self) -> dict[str, Any]:
-        """What the template shows of this test set."""
-        names, groups = [system.name for system in self._systems], dict(self._by_length())
-        scores = {
-            metric: {own.name: [self._part(own, places, metric) for places in groups.values()] for own in self._systems}
-            for metric in _TESTED
-        }
-        unit = "source length in characters"
+    def page_section(self) -> dict[str, Any]:
+        """Returns what the template `comparison.html` shows of this test set."""
+        groups = dict(self._groups_by_length())
+        bar_charts = []
+        for metric in _CHARTED_METRICS:
+            scores = {
+                system.name: [self._score_of_group(system, indices, metric) for indices in groups.values()]
+                for system in self.systems
+            }
+            bar_charts.append(charts.bars(METRICS[metric].title, "source length in characters", list(groups), scores))
         return {
-            "name": self._systems[0].test,
-            "systems": names,
+            "name": self.test,
+            "systems": [system.name for system in self.systems],
             "table": self.table(),
             "notes": self.notes(),
-            "charts": [charts.bars(METRICS[metric], unit, list(groups), own) for metric, own in scores.items()],
-            "by_length": [("Characters", "Sentences"), *((label, len(places)) for label, places in groups.items())],
-            "sentences": list(self._most_different()),
+            "charts": bar_charts,
+            "by_length": [("Characters", "Sentences"), *((label, len(indices)) for label, indices in groups.items())],
+            "sentences": list(self._most_different_sentences()),
         }
 
-    def _by_length(self) -> Iterator[tuple[str, list[int]]]:
-        """Groups of about the same size."""
-        lengths = np.array([len(example.source) for example in self._evaluation.examples])
-        ends = np.unique(np.quantile(lengths, np.arange(1, _LENGTHS + 1) / _LENGTHS, method="lower"))
+    def _groups_by_length(self) -> Iterator[tuple[str, list[int]]]:
+        """Yields the range of source lengths and the examples' indices, for groups of about the same size."""
+        lengths = np.array([len(example.source) for example in self._evaluator.examples])
+        ends = np.unique(np.quantile(lengths, np.arange(1, _LENGTH_GROUPS + 1) / _LENGTH_GROUPS, method="lower"))
         for start, end in itertools.pairwise([lengths.min() - 1, *ends]):
             yield f"{start + 1}–{end}", np.flatnonzero((lengths > start) & (lengths <= end)).tolist()
 
-    def _part(self, system: System, places: Sequence[int], metric: str) -> float:
-        overlap = SacreBleuScores(
-            [self._evaluation.references[at] for at in places], tokeniser=self._evaluation.overlap.tokeniser
-        )
-        return getattr(overlap, metric)([system.outputs[at] for at in places])
+    def _score_of_group(self, system: SystemScores, indices: Sequence[int], metric: str) -> float:
+        references = [self._evaluator.references[index] for index in indices]
+        scorer = SacreBleuScores(references, tokeniser=self._evaluator.sacrebleu.tokeniser)
+        return getattr(scorer, metric)([system.hypotheses[index] for index in indices])
 
-    def _most_different(self) -> Iterator[dict[str, Any]]:
-        scores = np.array([self._evaluation.overlap.chrf_of_each(own.outputs) for own in self._systems])
-        has_text = np.array([not example.drop_reason for example in self._evaluation.examples])
-        weights = has_text * (np.ptp(scores, axis=0) if len(scores) > 1 else 100 - scores[0])
-        for at in (at for at in np.argsort(-weights, kind="stable")[:_SHOWN] if weights[at] > 0):
-            example = self._evaluation.examples[at]
-            marked = [_marked(own.outputs[at], example.references) for own in self._systems]
-            outputs = list(zip(scores[:, at], marked, strict=True))
+    def _most_different_sentences(self) -> Iterator[dict[str, Any]]:
+        """Yields the sentences whose chrF differs most among the systems, or a single system's worst."""
+        examples = self._evaluator.examples
+        scores = np.array([self._evaluator.sacrebleu.sentence_chrf(system.hypotheses) for system in self.systems])
+        interest = np.ptp(scores, axis=0) if len(scores) > 1 else 100 - scores[0]
+        interest = np.where([bool(example.drop_reason) for example in examples], 0, interest)
+        for index in np.argsort(-interest, kind="stable")[:_SENTENCES_SHOWN]:
+            if interest[index] <= 0:
+                break
+            example = examples[index]
+            marked = [_mark_unmatched_words(system.hypotheses[index], example.references) for system in self.systems]
+            outputs = list(zip(scores[:, index], marked, strict=True))
             yield {"line": example.line, "source": example.source, "reference": example.target, "outputs": outputs}
 
 
-def _marked(text: str, references: Sequence[str]) -> list[tuple[str, bool]]:
-    """The parts of `text`, each with whether it is a word that no reference has."""
+def _mark_unmatched_words(text: str, references: Sequence[str]) -> list[tuple[str, bool]]:
+    """Returns the parts of `text`, each with whether it is a word that no reference has."""
     known = set(_WORD.findall(unicodedata.normalize("NFC", " ".join(references)).casefold()))
     parts = _WORD.split(unicodedata.normalize("NFC", text))  # Every second part is a word.
     return [(part, index % 2 == 1 and part.casefold() not in known) for index, part in enumerate(parts)]
 
 
-def _score(row: Mapping[str, Any], name: str) -> str:
-    return f"{row[name]:.1f}" + (f" ± {row[f'{name}_ci']:.1f}" if f"{name}_ci" in row else "")
+def _format_p_value(value: float) -> str:
+    return f"{value:.3f} *" if value < _SIGNIFICANCE_LEVEL else f"{value:.3f}"
 
 
-def _p_value(value: float) -> str:
-    return f"{value:.3f}{' *' * (value < _LEVEL)}"
-
-
-def _setting(value: Any) -> str:
+def _format_setting(value: Any) -> str:
     if isinstance(value, tuple):
         return " ".join(map(str, value)) or "-"
-    return "-" if value in (None, "") else value if isinstance(value, str) else json.dumps(value)
+    if value is None or isinstance(value, str):
+        return value or "-"
+    return json.dumps(value)

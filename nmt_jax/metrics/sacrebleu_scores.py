@@ -1,15 +1,17 @@
-"""BLEU, chrF and TER, as sacreBLEU computes them."""
+"""BLEU, chrF and TER, as sacreBLEU computes them. The library is slow to import, so that waits until it is used."""
 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import regex
-import sacrebleu
 
 from nmt_jax.metrics.unicode_forms import NormalForm
 from nmt_jax.text import languages, scripts
+
+if TYPE_CHECKING:
+    import sacrebleu
 
 RESAMPLES = 1000
 _HAN = regex.compile(scripts.HAN)
@@ -18,7 +20,7 @@ _TOKENISERS = {"zh": "zh", "yue": "zh", "ja": "char"}
 
 
 def choose_tokeniser(references: Sequence[str], language: str = "") -> str:
-    """sacreBLEU's default splits at spaces, which makes BLEU near zero in a script that has none."""
+    """Returns BLEU's tokeniser. The default splits at spaces, which gives nearly zero in a script that has none."""
     if tokeniser := _TOKENISERS.get(languages.primary(language)):
         return tokeniser
     text = "".join(references[:: 1 + len(references) // 2000])
@@ -28,8 +30,8 @@ def choose_tokeniser(references: Sequence[str], language: str = "") -> str:
     return "char" if unspaced > 0.1 * han else "zh"
 
 
-def _streams(sentences: Sequence[Sequence[str]]) -> list[list[Any]]:
-    """The first reference of every sentence, then the second, and so on. None stands for a missing one."""
+def _reference_streams(sentences: Sequence[Sequence[str]]) -> list[list[Any]]:
+    """Returns the first reference of every sentence, then the second, and so on. None stands for a missing one."""
     return [list(stream) for stream in itertools.zip_longest(*sentences)]
 
 
@@ -40,14 +42,18 @@ class SacreBleuScores:
     """
 
     def __init__(self, references: Sequence[Sequence[str]], language: str = "", tokeniser: str = "") -> None:
+        import sacrebleu
+
         self._normal_form = NormalForm(references)
         self._sentences = self._normal_form.references
-        self._references = _streams(self._sentences)
+        self._references = _reference_streams(self._sentences)
         self.tokeniser = tokeniser or choose_tokeniser(self._references[0], language)
         self._bleu = sacrebleu.BLEU(tokenize=self.tokeniser, force=True, references=self._references)
 
     @functools.cached_property
-    def _chrf(self) -> sacrebleu.CHRF:
+    def _chrf(self) -> "sacrebleu.CHRF":
+        import sacrebleu
+
         return sacrebleu.CHRF(references=self._references)
 
     def bleu(self, hypotheses: Sequence[str]) -> float:
@@ -57,14 +63,18 @@ class SacreBleuScores:
         return self._chrf.corpus_score(self._normal_form(hypotheses), None).score
 
     def chrf_plus_plus(self, hypotheses: Sequence[str]) -> float:
+        import sacrebleu
+
         return sacrebleu.CHRF(word_order=2).corpus_score(self._normal_form(hypotheses), self._references).score
 
-    def chrf_of_each(self, hypotheses: Sequence[str]) -> list[float]:
+    def sentence_chrf(self, hypotheses: Sequence[str]) -> list[float]:
+        import sacrebleu
+
         sentences = zip(self._normal_form(hypotheses), self._sentences, strict=True)
         return [sacrebleu.sentence_chrf(hypothesis, references).score for hypothesis, references in sentences]
 
-    def tested(self, systems: Sequence[Sequence[str]]) -> list[dict[str, float | None]]:
-        """For each system, half of the 95% interval of BLEU and of chrF, and the p-value against the first system.
+    def paired_bootstrap(self, systems: Sequence[Sequence[str]]) -> list[dict[str, float | None]]:
+        """Returns, for each system, half of the 95% interval of BLEU and of chrF, and the p-value against the first.
 
         Equal scores get a p-value of 1. sacreBLEU finds them significantly different, as no resample exceeds 0.
         """
@@ -74,27 +84,25 @@ class SacreBleuScores:
         metrics = {"bleu": self._bleu, "chrf": self._chrf}
         results: list[Any] = list(PairedTest(named, metrics, None, "bs", RESAMPLES)()[1].values())[1:]
         rows: list[dict[str, float | None]] = [{} for _ in systems]
-        for name, (baseline, *rivals) in zip(metrics, results, strict=True):
+        for name, (baseline, *contenders) in zip(metrics, results, strict=True):
             rows[0] |= {f"{name}_ci": float(baseline.ci), f"{name}_p": None}
-            for row, result in zip(rows[1:], rivals, strict=True):
+            for row, result in zip(rows[1:], contenders, strict=True):
                 row[f"{name}_ci"] = float(result.ci)
                 row[f"{name}_p"] = result.p_value if result.score != baseline.score else 1.0
         return rows
 
     def ter(self, hypotheses: Sequence[str]) -> float:
-        """In a script with no spaces, it edits the tokens that BLEU counts."""
-        spaced = str if self.tokeniser == "13a" else self._bleu.tokenizer
-        references = _streams([list(map(spaced, sentence)) for sentence in self._sentences])
-        return sacrebleu.TER().corpus_score(list(map(spaced, self._normal_form(hypotheses))), references).score
+        """Returns TER. In a script with no spaces, it edits the tokens that BLEU counts."""
+        import sacrebleu
+
+        add_spaces = str if self.tokeniser == "13a" else self._bleu.tokenizer
+        references = _reference_streams([list(map(add_spaces, sentence)) for sentence in self._sentences])
+        return sacrebleu.TER().corpus_score(list(map(add_spaces, self._normal_form(hypotheses))), references).score
 
     def words(self, text: str) -> list[str]:
-        """As BLEU counts them."""
+        """Returns the tokens of `text` that BLEU counts."""
         return self._bleu.tokenizer(text).split()
 
-    def scores(self, hypotheses: Sequence[str]) -> dict[str, float | str]:
-        return {
-            "bleu": self.bleu(hypotheses),
-            "chrf": self.chrf(hypotheses),
-            "signature": str(self._bleu.get_signature()),
-            "chrf_signature": str(self._chrf.get_signature()),
-        }
+    def signatures(self) -> dict[str, str]:
+        """Returns the signatures of BLEU and chrF, by the metric's name."""
+        return {"bleu": str(self._bleu.get_signature()), "chrf": str(self._chrf.get_signature())}

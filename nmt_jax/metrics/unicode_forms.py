@@ -7,7 +7,7 @@ from typing import Literal
 
 
 class NormalForm:
-    """NFD if all the references are in it, and otherwise NFC. Text that is in one form already is left as it is."""
+    """Normalises texts to the form of some references: NFD if all of them are in it, and otherwise NFC."""
 
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         texts = list(itertools.chain.from_iterable(references))

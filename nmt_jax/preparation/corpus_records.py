@@ -59,6 +59,10 @@ class CorpusRecord:
     def spec(self) -> CorpusSpec:
         return CorpusSpec.parse(self.name)
 
+    def read_options(self) -> dict[str, Any]:
+        """Returns the fields of `ReadOptions` with which the corpus was read."""
+        return {"columns": self.columns, "encoding": self.encoding, "fields": self.fields}
+
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "CorpusRecord":
         lists = {name: tuple(values[name]) for name in ("columns", "fields", "fingerprints")}

@@ -225,4 +225,4 @@ def config_layer(config: PartialConfig) -> dict[str, Any]:
 
 
 def settings_of(settings):  # type: ignore  # TEMPORARY
-    return config_layer(PartialConfig(settings))
+    return config_layer(settings if isinstance(settings, PartialConfig) else PartialConfig(settings))

@@ -243,6 +243,12 @@ class Task(abc.ABC):
     test_metrics: ClassVar[tuple[str, ...]]  # Those that `evaluate` always gives.
     metric_overrides: ClassVar[tuple[Metric, ...]] = ()  # Metrics whose names mean something else for this task.
     has_reference_outputs: ClassVar[bool] = True  # If not, the only scores are of likelihood.
+    # Whether a test counts every line as sacreBLEU does, and has signatures, significance tests and a report.
+    is_scored_by_sacrebleu: ClassVar[bool] = False
+
+    def labels_of(self, output: str) -> list[str]:
+        """Returns the labels in a target or a hypothesis. Free text has none."""
+        return []
 
     def check_metrics(self, names: Sequence[str]) -> None:
         """Raises UserError unless `names` are registered metrics that suit the task."""
@@ -259,7 +265,8 @@ class Task(abc.ABC):
 
     def metric_set(self, examples: Sequence[Example], language: str = "", command: str = "") -> MetricSet:
         """Returns the scorer of outputs for `examples`. `command` is the program of the metric `command`."""
-        eval_set = EvalSet([example.references for example in examples], language, [e.source for e in examples])
+        references, sources = [example.references for example in examples], [example.source for example in examples]
+        eval_set = EvalSet(references, language, sources)
         return MetricSet(eval_set, [*self.metric_overrides, command_metric(command)])
 
 

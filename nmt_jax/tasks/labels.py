@@ -46,10 +46,6 @@ class LabelTask(Task):
     test_metrics = ("accuracy", "f1")
 
     @abc.abstractmethod
-    def labels_of(self, output: str) -> list[str]:
-        """Returns the labels in a target or a hypothesis."""
-
-    @abc.abstractmethod
     def _label_counts(self, source: Stream) -> Array:
         """Returns how many labels to write for each row of a batch that has one example a row."""
 

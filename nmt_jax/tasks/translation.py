@@ -41,6 +41,7 @@ class Translation(Task):
         *("perplexity", "word_perplexity", "cross_entropy", "token_accuracy", "top5_accuracy", COMMAND),
     )
     test_metrics = ("bleu", "chrf")
+    is_scored_by_sacrebleu = True
 
     def _check_model(self, config: PartialConfig) -> None:
         if config.stated("model.prepend_input"):
