@@ -25,7 +25,7 @@ _WORD = regex.compile(rf"([{scripts.UNSPACED}]|\w+)")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SystemScores:
-    """The scores of one system on one test set. A system is a model at one step, an ensemble, or a set of hypotheses."""
+    """The scores of one system on one test set. A system is a model at one step, an ensemble, or given hypotheses."""
 
     name: str
     test: str  # The CORPUS.
@@ -90,7 +90,10 @@ class Comparison:
                 continue
             cells = []
             for system, significance in zip(systems, self.significance, strict=True):
-                cell, interval = f"{system.scores[metric.name]:{metric.number_format}}", significance.get(f"{metric.name}_ci")
+                cell, interval = (
+                    f"{system.scores[metric.name]:{metric.number_format}}",
+                    significance.get(f"{metric.name}_ci"),
+                )
                 cells.append(cell if interval is None else f"{cell} ± {interval:.1f}")
             table.append([metric.title, *cells])
             p_values = [significance.get(f"{metric.name}_p") for significance in self.significance]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, Literal
 
 from nmt_jax import pages, problems, tasks
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.config.keys import Settings, flatten
+from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import Layers, PartialConfig, resolve
 from nmt_jax.config.loading import load_settings, settings_from_values, validate_settings
 from nmt_jax.config.schema import Config, DataConfig
@@ -94,6 +95,7 @@ def evaluate(
     config keys that override it. `on_scores` is called as each system is done, with its scores on every test set.
     Further keyword arguments, such as `glossary` or `dtype`, go to `Translator`.
     """
+    inspect.signature(Translator).bind(model, **translator_options)  # A misspelt keyword must not go unnoticed.
     if bool(model) == (hypotheses is not None):
         raise UserError(
             f"Give either {argument('model')}, to translate the test set, or {argument('hypotheses')}, a file of "

@@ -12,10 +12,10 @@ from etils import epath
 from nmt_jax.checkpoints import inventory, pretrained
 from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.data import store
-from nmt_jax.preparation import corpus_files
 from nmt_jax.errors import UserError, argument
 from nmt_jax.evaluation.runs import Run, runs_of
 from nmt_jax.io import paths, reading, writing
+from nmt_jax.preparation import corpus_files
 
 # The files of a model of the `transformers` library.
 _PRETRAINED_FILE = re.compile(

@@ -9,6 +9,7 @@ __all__ = ["charts", "render"]
 
 
 def render(template: str, **values: Any) -> bytes:
+    """Returns the page that `templates/TEMPLATE.html` makes of `values`."""
     return _environment().get_template(f"{template}.html").render(**values).encode(errors="replace")
 
 

@@ -6,66 +6,80 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_POINTS = 300
+_MAX_POINTS = 300
+_MAX_X_LABELS = 8
+_HISTOGRAM_BINS = 24
 Points = Sequence[tuple[float, float]]
+Ticks = list[tuple[float, str]]  # The position and the label of each.
 
 
 class Chart(NamedTuple):
+    """A line chart or a bar chart, with its points scaled to the axes."""
+
     title: str
     unit: str  # Of the horizontal axis.
     series: dict[str, Points]
-    across: list[tuple[float, str]]  # The place and label of each tick.
-    up: list[tuple[float, str]]
+    x_ticks: Ticks
+    y_ticks: Ticks
     bar_width: float = 0.0  # 0 for lines.
 
 
 def lines(title: str, unit: str, series: Mapping[str, Points], from_zero: bool = True) -> Chart | None:
-    if not (series := {name: _thinned(own) for name, own in series.items() if own}):
+    """Returns a chart with a line for each series, or None if there are no points."""
+    if not (series := {name: _downsample(points) for name, points in series.items() if points}):
         return None
-    xs, ys = zip(*(point for own in series.values() for point in own), strict=True)
-    across, up = _ticks(0, max(xs), whole=True), _ticks(min(0, *ys) if from_zero else min(ys), max(ys))
-    placed = {name: [(_share(x, across), _share(y, up)) for x, y in own] for name, own in series.items()}
-    return Chart(title, unit, dict(placed), _labelled(across), _labelled(up))
+    xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
+    x_ticks = _round_ticks(0, max(xs), min_step=1)
+    y_ticks = _round_ticks(min(0, *ys) if from_zero else min(ys), max(ys))
+    scaled: dict[str, Points] = {
+        name: [(_scale(x, x_ticks), _scale(y, y_ticks)) for x, y in points] for name, points in series.items()
+    }
+    return Chart(title, unit, scaled, _label(x_ticks), _label(y_ticks))
 
 
 def bars(title: str, unit: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> Chart:
-    """A group for each label, with a bar for each series."""
-    up, width = _ticks(0, max(max(own) for own in series.values())), 0.8 / len(labels) / len(series)
-    placed: dict[str, Points] = {
-        name: [((at + 0.1) / len(labels) + number * width, _share(value, up)) for at, value in enumerate(own)]
-        for number, (name, own) in enumerate(series.items())
-    }
-    across = [((at + 0.5) / len(labels), label) for at, label in enumerate(labels)]
-    return Chart(title, unit, placed, across[:: math.ceil(len(labels) / 8)], _labelled(up), width)
+    """Returns a chart that has a group for each label, with a bar for each series."""
+    y_ticks = _round_ticks(0, max(max(values) for values in series.values()))
+    bar_width = 0.8 / len(labels) / len(series)
+    scaled: dict[str, Points] = {}
+    for number, (name, values) in enumerate(series.items()):
+        scaled[name] = [
+            ((group + 0.1) / len(labels) + number * bar_width, _scale(value, y_ticks))
+            for group, value in enumerate(values)
+        ]
+    x_ticks = [((group + 0.5) / len(labels), label) for group, label in enumerate(labels)]
+    return Chart(title, unit, scaled, x_ticks[:: math.ceil(len(labels) / _MAX_X_LABELS)], _label(y_ticks), bar_width)
 
 
 def histogram(title: str, unit: str, series: Mapping[str, np.ndarray]) -> Chart:
-    longest = max(int(own.max()) for own in series.values())
-    size = math.ceil(longest / 24)
+    """Returns a bar chart of the distribution of each series of positive integers."""
+    largest = max(int(values.max()) for values in series.values())
+    bin_size = math.ceil(largest / _HISTOGRAM_BINS)
     counts = {
-        name: np.bincount((own - 1) // size, minlength=math.ceil(longest / size)).tolist()
-        for name, own in series.items()
+        name: np.bincount((values - 1) // bin_size, minlength=math.ceil(largest / bin_size)).tolist()
+        for name, values in series.items()
     }
-    return bars(title, unit, [str(end) for end in range(size, longest + size, size)], counts)
+    return bars(title, unit, [str(end) for end in range(bin_size, largest + bin_size, bin_size)], counts)
 
 
-def _thinned(points: Points) -> Points:
-    if len(points) <= _MOST_POINTS:
+def _downsample(points: Points) -> Points:
+    if len(points) <= _MAX_POINTS:
         return points
-    return [tuple(part.mean(axis=0)) for part in np.array_split(np.array(points), _MOST_POINTS)]
+    return [tuple(window.mean(axis=0)) for window in np.array_split(np.array(points), _MAX_POINTS)]
 
 
-def _ticks(low: float, high: float, whole: bool = False) -> list[float]:
-    rough = max(((high - low) or abs(high) or 1) / 5, whole)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
+def _round_ticks(low: float, high: float, min_step: float = 0) -> list[float]:
+    """Returns about five multiples of a round step, which cover `low` to `high`."""
+    rough_step = max(((high - low) or abs(high) or 1) / 5, min_step)
+    power = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough_step)
     first = math.floor(low / step)
     return [step * count for count in range(first, max(first + 1, math.ceil(high / step)) + 1)]
 
 
-def _share(value: float, ticks: Sequence[float]) -> float:
+def _scale(value: float, ticks: Sequence[float]) -> float:
     return (value - ticks[0]) / (ticks[-1] - ticks[0])
 
 
-def _labelled(ticks: Sequence[float]) -> list[tuple[float, str]]:
-    return [(_share(tick, ticks), f"{tick:,.0f}" if abs(tick) >= 1000 else f"{tick:.4g}") for tick in ticks]
+def _label(ticks: Sequence[float]) -> Ticks:
+    return [(_scale(tick, ticks), f"{tick:,.0f}" if abs(tick) >= 1000 else f"{tick:.4g}") for tick in ticks]

@@ -20,20 +20,20 @@ BUILT_IN: dict[str, Tokenizer] = {
     "words": _WORD.findall,
     "lower_words": lambda text: _WORD.findall(text.lower()),
 }
-_OF_PROBLEMS: dict[str, Callable[[str], Iterable[str]]] = {}
+_PROBLEM_TOKENIZERS: dict[str, Callable[[str], Iterable[str]]] = {}
 
 
 def register(name: str, function: Callable[[str], Iterable[str]] | None) -> None:
     """Makes a problem's own tokenizer known by the problem's name. None removes an earlier one."""
     if function is None:
-        _OF_PROBLEMS.pop(name, None)
+        _PROBLEM_TOKENIZERS.pop(name, None)
     else:
-        _OF_PROBLEMS[name] = function
+        _PROBLEM_TOKENIZERS[name] = function
 
 
 def find(name: str) -> Tokenizer:
     """Returns the tokenizer of that name. It reports a failure of the user's function as a UserError."""
-    if function := BUILT_IN.get(name) or _OF_PROBLEMS.get(name):
+    if function := BUILT_IN.get(name) or _PROBLEM_TOKENIZERS.get(name):
         return functools.partial(_tokenize, function, name)
     raise NotRegistered(
         f"There is no tokenizer {name}.{suggest(name, BUILT_IN)} "
