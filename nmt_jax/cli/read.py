@@ -3,11 +3,12 @@
 import argparse
 import dataclasses
 
-from nmt_jax import problems, streams
+from nmt_jax import preparation, streams
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli.output import json_line
+from nmt_jax.config.layers import Layers
+from nmt_jax.corpora import CorpusSpec
 from nmt_jax.corpora.tally import DropCounts
-from nmt_jax.data.store import open_any
 from nmt_jax.io import url_secrets
 
 
@@ -18,14 +19,15 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    settings = shared.load_problems(flags, shared.READING_KEYS)
-    if flags.corpus.startswith(problems.PREFIX):
-        settings = {**flags.overrides, "problem.name": problems.Split.named(flags.corpus).problem}
-    tally, options = DropCounts(), shared.read_options(flags, shared.with_problem(settings).data)
-    if not settings.keys() & {"data.task", "problem.name"}:  # A prepared folder knows its own.
+    settings = shared.load_problems(flags, preparation.READING_KEYS)
+    spec = CorpusSpec.parse(flags.corpus)
+    # For a problem's split, a config file only registers the problem.
+    layers = Layers(file={} if spec.is_problem else settings, flags=flags.overrides)
+    options = shared.read_options(flags, preparation.config_for_corpus(spec, layers).data)
+    if not (spec.is_problem or settings.keys() & {"data.task", "problem.name"}):  # A prepared folder knows its own.
         options = dataclasses.replace(options, task="")
-    for example in tally.usable(open_any(flags.corpus, options)):
-        print(
-            json_line({"source": example.source, "target": example.target, **streams.extra_streams_of(example.streams)})
-        )
-    tally.report(flags.corpus)
+    drop_counts = DropCounts()
+    for example in drop_counts.usable(preparation.open_corpus(CorpusSpec.parse(flags.corpus, options))):
+        extra_streams = streams.extra_streams_of(example.streams)
+        print(json_line({"source": example.source, "target": example.target, **extra_streams}))
+    drop_counts.report(flags.corpus)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from nmt_jax import pages, problems, tasks
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings
-from nmt_jax.config.layers import Layers, PartialConfig, resolve
+from nmt_jax.config.layers import Layers, PartialConfig
 from nmt_jax.config.loading import load_settings, settings_from_values, validate_settings
 from nmt_jax.config.schema import Config, DataConfig
 from nmt_jax.corpora import CorpusSpec, corpus_names, wmt
@@ -28,6 +28,7 @@ from nmt_jax.inference.translator import Translator
 from nmt_jax.io import downloads, paths, url_secrets, writing
 from nmt_jax.metrics import COMMAND, METRICS, Metric
 from nmt_jax.parallel import hosts
+from nmt_jax.preparation import READING_KEYS, config_for_corpus
 from nmt_jax.records import Direction, is_text
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,7 @@ Name = str | os.PathLike[str]
 Hypotheses = Name | Sequence[str]  # A file, or its lines.
 
 # The config keys that have an effect on an evaluation. A config file may also state the languages.
-_KEYS = (
-    *("problem.name", "problem.path", "train.metrics"),
-    *("data.task", "data.fields", "data.tokenizer", "data.columns", "data.encoding"),
-)
+_KEYS = (*READING_KEYS, "problem.path", "train.metrics")
 _LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 
 
@@ -160,11 +158,7 @@ def _user_layers(
     flags = {**validate_settings(overrides), **validate_settings(arguments)}
     if idle := flags.keys() - set(_KEYS):
         raise UserError(f"{argument(f'config.{min(idle)}')} has no effect on this command. Leave it out.")
-    return Layers(file=_only(file, (*_KEYS, *_LANGUAGE_KEYS)), flags=flags)
-
-
-def _only(settings: Settings, keys: Sequence[str]) -> dict[str, Any]:
-    return {key: settings[key] for key in keys if key in settings}
+    return Layers(file={key: file[key] for key in (*_KEYS, *_LANGUAGE_KEYS) if key in file}, flags=flags)
 
 
 def _model_names(model: Any) -> list[str]:
@@ -225,7 +219,7 @@ class _Evaluation:
                 f"Give one, as in {argument('test', test)}."
             )
         spec = CorpusSpec.parse(test)
-        config = self._config_without_model(spec)
+        config = config_for_corpus(spec, self._layers)
         if not tasks.get(config.data.task).has_reference_outputs:
             raise UserError(
                 f"A language model's perplexity needs the model itself. Give {argument('model')}, and not "
@@ -255,7 +249,7 @@ class _Evaluation:
                 systems = []
                 for test, corpus in corpora.items():
                     named_languages = problems.languages_of(CorpusSpec.parse(corpus.name))
-                    translator = open_model(members, step=model_step, fallback_languages=named_languages or None)
+                    translator = open_model(members, step=model_step, fallback_languages=named_languages or ("", ""))
                     data, metrics = translator.config.data, self._metrics_of_model(translator.config)
                     if test not in evaluators:
                         evaluators[test] = self._read_for_model(test, corpus, translator, ensemble_name)
@@ -278,16 +272,6 @@ class _Evaluation:
             Comparison(evaluator, [system for system in systems if system.test == test])
             for test, evaluator in self._baselines.items()
         ]
-
-    def _config_without_model(self, test: CorpusSpec) -> Config:
-        """Returns the user's config over that of the test set's problem and of its task."""
-        layers = self._layers
-        if problem := test.dataset if test.is_problem else self._stated.problem.name:
-            layers = layers.replace(problem=_only(problems.require(problem).problem.stated_settings(), _KEYS))
-        task = tasks.get(layers.partial().data.task)
-        layers = layers.replace(task=task.defaults)
-        task.check(layers.partial())
-        return resolve(layers)
 
     def _resolve(self, test: str, models: Sequence[str]) -> ResolvedCorpus:
         overrides = _stated_read_options(self._overridden, ("columns", "encoding", "fields"))

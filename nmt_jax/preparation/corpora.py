@@ -3,11 +3,29 @@
 from collections.abc import Iterable
 
 from nmt_jax import problems, tasks
-from nmt_jax.config.schema import DataConfig
+from nmt_jax.config.layers import Layers, resolve
+from nmt_jax.config.schema import Config, DataConfig
 from nmt_jax.corpora import Corpus, CorpusSpec, ReadOptions
 from nmt_jax.data.store import PreparedData, is_prepared_data
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths
+
+# The config keys that say how to read a corpus.
+READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer", "data.columns", "data.encoding")
+
+
+def config_for_corpus(spec: CorpusSpec, layers: Layers) -> Config:
+    """Returns the config by which to read and score a corpus where there is no model.
+
+    It has the user's `layers`, over those of the problem that the corpus or the user names, and of its task.
+    """
+    if name := spec.dataset if spec.is_problem else layers.partial().problem.name:
+        stated = problems.require(name).problem.stated_settings()
+        layers = layers.replace(problem={key: stated[key] for key in (*READING_KEYS, "train.metrics") if key in stated})
+    task = tasks.get(layers.partial().data.task)
+    layers = layers.replace(task=task.defaults)
+    task.check(layers.partial())
+    return resolve(layers)
 
 
 def parse_corpora(names: Iterable[str], config: DataConfig) -> list[CorpusSpec]:

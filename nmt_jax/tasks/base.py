@@ -21,6 +21,7 @@ from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
 from nmt_jax.records import SIDES, TARGET, Example, SpecialIds, Stream
 from nmt_jax.tasks import word_tokenizers
+from nmt_jax.tasks.codecs import Codec
 
 if TYPE_CHECKING:
     from jax import Array
@@ -91,7 +92,7 @@ class Task(abc.ABC):
 
     def _require_of_architecture(self, config: PartialConfig, capability: str) -> None:
         name = config.stated("model.name", KEYS["model.name"].default)
-        if not getattr(MODEL_CONFIGS[name], capability, name != "rnn"):
+        if not getattr(MODEL_CONFIGS[name], capability):
             raise UserError(f"model.name={name} does not work with data.task={self.name}. Leave it out.")
 
     def has_source_table(self, config: Config | PartialConfig) -> bool:
@@ -200,10 +201,15 @@ class Task(abc.ABC):
 
     # The model and its search.
 
+    codec_class: ClassVar[type[Codec]] = Codec
     min_output_tokens: ClassVar[int] = 1  # Before EOS.
     writes_free_text: ClassVar[bool] = True  # If not, the input fixes the output's length, and tokens are labels.
     # Whether sentence splitting, placeholders, glossaries, target prefixes and the checks of a translation apply.
     uses_text_stages: ClassVar[bool] = False
+
+    def codec(self, config: Config, vocab: Vocabulary) -> Codec:
+        """Returns what turns a trained model's input into ids, and its output into text."""
+        return self.codec_class(config, vocab)
 
     @property
     def decoder_input(self) -> Callable[[Array, Stream, Stream], Array] | None:

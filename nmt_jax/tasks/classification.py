@@ -16,6 +16,7 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
 from nmt_jax.records import SOURCE, TARGET, Example, Stream
 from nmt_jax.tasks.base import CellTokenizer
+from nmt_jax.tasks.codecs import ClassifierCodec
 from nmt_jax.tasks.labels import LabelTask
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.learning import TrainingText, learn_label_vocabulary
@@ -34,6 +35,7 @@ class Classification(LabelTask):
     )
     default_epochs = 8
     record_layout = RecordLayout(("text", "label"), (2, 3), "one or two strings and a label", allows_integers=True)
+    codec_class = ClassifierCodec
     batch_side = SOURCE
 
     def _check_records(self, records: Iterable[Record]) -> Iterable[Record]:

@@ -12,6 +12,7 @@ from nmt_jax.corpora import Record, RecordLayout
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import TARGET, Example
 from nmt_jax.tasks.base import NO_TRANSLATION_OPTIONS, SHARED_VOCABULARY, CellTokenizer, Task, unset
+from nmt_jax.tasks.codecs import LanguageModelCodec
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.learning import TrainingText, learn_monolingual_vocabulary
 
@@ -43,6 +44,7 @@ class LanguageModel(Task):
     default_epochs = 12
     sides = (TARGET,)
     record_layout = RecordLayout(("text",), (1,), "one string", plain_file="lines")
+    codec_class = LanguageModelCodec
     splits_long_text = True
     min_output_tokens = 0  # A prompt may be complete.
     metric_names = ("perplexity", "word_perplexity", "cross_entropy", "token_accuracy", "top5_accuracy")

@@ -13,6 +13,7 @@ from nmt_jax.metrics import matches
 from nmt_jax.records import SOURCE, TARGET, WORD_JOINER, Example, Stream
 from nmt_jax.tasks import word_tokenizers
 from nmt_jax.tasks.base import CellTokenizer, unset
+from nmt_jax.tasks.codecs import TaggerCodec
 from nmt_jax.tasks.labels import LabelTask
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.learning import TrainingText, learn_label_vocabulary
@@ -30,6 +31,7 @@ class Tagging(LabelTask):
     )
     default_epochs = 12
     record_layout = RecordLayout(("words", "tags"), (2,), "a list of words and a list of tags", plain_file="conll")
+    codec_class = TaggerCodec
     metric_overrides = matches.TAG_METRICS
 
     def _check_model(self, config: PartialConfig) -> None:

@@ -12,10 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nmt_jax import preparation
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.data import near_copies, sources, splits
-from nmt_jax.training import run_setup
+from nmt_jax.config.layers import Layers
+from nmt_jax.data import near_copies, splits
+from nmt_jax.training import resume
 from tests import helpers
+from tests.data.helpers import set_up_run, tsv
 
 PAIRS = [(f"Café: {source}", target) for source, target in dict.fromkeys(helpers.pairs(110, seed=2))][:100]
 
@@ -30,18 +33,14 @@ def words(text):
     return " ".join(re.findall("[a-z]{2,}", unicodedata.normalize("NFD", text).lower()))
 
 
-def tsv(file, rows):
-    return str(helpers.write_lines(file, map("\t".join, rows)))
-
-
 def prepare(*train, **keys):
     settings = {f"data.{key}": value for key, value in keys.items()}
-    return run_setup.begin({"data.train": train, "vocab.size": 450, **settings})
+    return set_up_run({"data.train": train, "vocab.size": 450, **settings})
 
 
 def trained_texts(dataset):
     side = "source" if "source" in dataset.train else "target"
-    return [dataset.vocab.decode(ids.tolist(), side) for ids in dataset.train[side].take(slice(None))]
+    return [dataset.vocab.decode(ids.tolist(), side) for ids in dataset.train[side]]
 
 
 def test_near_copies_share_a_key():
@@ -64,11 +63,11 @@ def test_a_key_does_not_depend_on_the_other_texts(texts):
 
 
 @given(st.lists(st.integers(0, 30), min_size=2, max_size=200), st.integers(1, 20))
-def test_a_group_is_held_out_whole_or_not_at_all(keys, most):
-    marked = splits.whole_groups(keys := np.array(keys, np.uint64), most)
+def test_a_group_is_held_out_whole_or_not_at_all(keys, max_pairs):
+    marked = splits.whole_groups(keys := np.array(keys, np.uint64), max_pairs)
     assert not set(keys[marked]) & set(keys[~marked])
     assert marked.any() == (len(set(keys)) > 1) and not marked.all()
-    assert marked.sum() <= most or len(set(keys[marked])) == 1
+    assert marked.sum() <= max_pairs or len(set(keys[marked])) == 1
 
 
 @given(st.lists(st.integers(0, 9), min_size=2, max_size=300), st.integers(1, 5))
@@ -143,8 +142,10 @@ def test_a_run_of_the_first_release_gets_its_split_again(tmp_path, monkeypatch, 
     rows = [(text, "x") for name in names for text in (f"Open {name}.", f"open {name}!", f"Open {name} 2.")]
     settings = {"data.train": (tsv(tmp_path / "a.tsv", rows),), "data.memory": memory, "vocab.size": 300}
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "obtain", functools.partial(sources.obtain, splits_near_copies=False))
-        before = run_setup.begin(settings)
+        patch.setattr(
+            preparation, "prepare_data", functools.partial(preparation.prepare_data, splits_near_copies=False)
+        )
+        before = set_up_run(settings)
     assert [pair["line"] for pair in before.store.manifest.dev] == dev_lines
     (workdir := Workdir(tmp_path / "run")).checkpoint(1).mkdir(parents=True)
     before.save_data(workdir)
@@ -153,7 +154,7 @@ def test_a_run_of_the_first_release_gets_its_split_again(tmp_path, monkeypatch, 
     workdir.data.write_text(json.dumps(record))
     shutil.rmtree(workdir.prepared)
     monkeypatch.setenv("NMT_JAX_CACHE", str(tmp_path / "cache"))
-    run_setup.begin(settings)  # The cache now has today's split of the same corpus.
-    after = run_setup.resume({}, workdir).dataset
+    set_up_run(settings)  # The cache now has today's split of the same corpus.
+    after = resume.resume(Layers(), workdir).dataset
     assert after.dev_examples == before.dataset.dev_examples
     assert trained_texts(after) == trained_texts(before.dataset)

@@ -20,17 +20,21 @@ def compared(task, tmp_path):
     sources, references = ([*helpers.read_lines(task / f"test.{code}"), SCRIPT] for code in ("en", "es"))
     poor = [text.replace("el", "la").replace("title", "x") for text in references]
     texts = {"t.en": sources, "t.es": references, "poor": poor, "<b>good": poor[:5] + references[5:], "same": poor}
-    source, reference, *outputs = (helpers.write_lines(tmp_path / name, own) for name, own in texts.items())
+    source, reference, *outputs = (helpers.write_lines(tmp_path / name, lines) for name, lines in texts.items())
     return [f"--test={source},{reference}", *(f"--hypotheses={file}" for file in outputs)]
 
 
 def test_intervals_and_significance_are_sacrebleus(cli, compared, tmp_path):
     rows = list(map(json.loads, cli("evaluate", *compared, "--json").out.splitlines()))
     command = [sys.executable, "-m", "sacrebleu", "t.es", "-i", "poor", "<b>good", "-m", "bleu", "chrf", "--paired-bs"]
-    theirs = subprocess.run([*command, "--format=text"], cwd=tmp_path, capture_output=True, check=True).stdout.decode()
+    reference_output = subprocess.run(
+        [*command, "--format=text"], cwd=tmp_path, capture_output=True, check=True
+    ).stdout.decode()
     for name in ("bleu", "chrf"):
-        assert all(re.search(rf"{row[name]:.1f} \([\d.]+ ± {row[f'{name}_ci']:.1f}\)", theirs) for row in rows)
-        assert f"(p = {rows[1][f'{name}_p']:.4f})" in theirs
+        assert all(
+            re.search(rf"{row[name]:.1f} \([\d.]+ ± {row[f'{name}_ci']:.1f}\)", reference_output) for row in rows
+        )
+        assert f"(p = {rows[1][f'{name}_p']:.4f})" in reference_output
     assert rows[1]["bleu_p"] < 0.05 < rows[2]["bleu_p"]
 
 
@@ -64,7 +68,7 @@ def test_a_runs_report_has_its_curves_data_and_samples(trained):
     assert f"{json.loads((trained / 'data.json').read_text())['train']['kept']:,}" in page.xpath("//td/text()")
     last = json.loads(helpers.read_lines(trained / "samples.jsonl")[-1])["samples"]
     assert [table.xpath("tr/td/text()")[-1] for table in page.xpath("//table[@class='texts']")] == [
-        own[2] for own in last
+        hypothesis for _, _, hypothesis in last
     ]
 
 

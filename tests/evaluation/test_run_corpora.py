@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nmt_jax import UserError, api
+from nmt_jax import UserError
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import DataConfig
-from nmt_jax.data import encoding, store, texts
+from nmt_jax.data import encoding, spool, store
 from nmt_jax.evaluation import run_corpora
-from nmt_jax.evaluation.run_corpora import Run
+from nmt_jax.evaluation.runs import Run
 from nmt_jax.records import Direction, Example
 from nmt_jax.training import run_setup
 from tests import helpers
+from tests.data.helpers import set_up_run
 
 PAIRS = list(dict.fromkeys(helpers.pairs(400, seed=3)))
 TEST, DEV, TRAIN = PAIRS[:20], PAIRS[20:30], PAIRS[30:]
@@ -32,10 +33,10 @@ def table(name, pairs, swapped=True, encoding="cp1252"):
 
 def make_run(name, settings, model=None):
     """A workdir with the data of `settings`. It borrows the `model` of another run, so that nothing is trained."""
-    prepared, workdir = run_setup.begin(api.gather(None, {"vocab.size": 450, **settings})), Workdir(name)
+    setup, workdir = set_up_run({"vocab.size": 450, **settings}), Workdir(name)
     workdir.path.mkdir(parents=True)
-    prepared.save_data(workdir)
-    prepared.save_config(workdir, prepared.config)
+    setup.save_data(workdir)
+    setup.save_config(workdir, setup.config)
     if model:
         shutil.copytree(model / "model", workdir.model)
     return Run(Workdir(Path(name).resolve()))
@@ -51,8 +52,8 @@ def forget_places(run):
 
 def read(run, name, languages=(), **flags):
     corpus = run_corpora.resolve(name, [str(run.workdir.path)], Direction(*languages), flags)
-    of_model = DataConfig(task=run.data.task, source_lang=run.data.source_lang, target_lang=run.data.target_lang)
-    return [(example.source, example.target) for example in corpus.open(of_model)]
+    model_data = DataConfig(task=run.data.task, source_lang=run.data.source_lang, target_lang=run.data.target_lang)
+    return [(example.source, example.target) for example in corpus.open(model_data)]
 
 
 def evaluate(cli, *flags):
@@ -101,7 +102,7 @@ def test_a_corpus_is_known_under_any_spelling_and_a_namesake_is_not(project, mon
     assert (read(run, "link/a.tsv"), read(run, "link/dev.tsv")) == (TRAIN, DEV)
     table("t.tsv", DEV, swapped=False, encoding="utf-8")
     assert read(run, "t.tsv") == DEV
-    assert "with --columns=2,1, and t.tsv is read without" in caplog.text
+    assert "with columns='2,1', and t.tsv is read without" in caplog.text
     assert read(run, run.locate(*run.tests)) == TEST
 
 
@@ -124,7 +125,7 @@ def test_a_test_set_is_found_after_a_move_and_never_replaced_by_a_namesake(proje
     run = Run(Workdir(moved / "runs/run"))
     assert read(run, run.locate(*run.tests)) == TEST
     (moved / "t.tsv").unlink()
-    with pytest.raises(UserError, match=r"t.tsv has other text\. Say where it is now, with --test"):
+    with pytest.raises(UserError, match=r"t.tsv has other text\. Say where it is now, with test"):
         run.locate(*run.tests)
 
 
@@ -216,29 +217,29 @@ def test_the_share_of_a_test_set_that_was_trained_on_is_told(cli, project, train
 @pytest.mark.parametrize("dev", [(), ("dev.tsv",)])
 def test_only_the_pairs_that_the_filters_kept_count_as_trained_on(project, monkeypatch, has_near_keys, dev):
     monkeypatch.setenv("NMT_JAX_CACHE", str(project / "cache"))
-    monkeypatch.setattr(texts, "_CHUNK_PAIRS", 50)
+    monkeypatch.setattr(spool, "_CHUNK_PAIRS", 50)
     monkeypatch.setattr(encoding, "_SHARD_BYTES", 2000)
     rows = [*TEST[:3], *DEV[:3], ("long " * 70, "largo " * 70), ("Lopsided", "gato " * 30), ("Café", "Té"), *TRAIN]
     table("a.tsv", rows)
     table("unused.tsv", [("Never drawn", "Nunca")] * 30)
     keys = {"data.dev": dev, "data.max_length": 64, "data.max_ratio": 3, "data.weights": (0, 1)}
     run = make_run("run", {**FILES, **AS_WRITTEN, **keys, "data.train": ("unused.tsv", "a.tsv")})
-    prepared = run_setup.RunSetup.from_message(
+    setup = run_setup.RunSetup.from_message(
         {"config": json.loads(run.workdir.config.read_text()), "planned": 0}, run.workdir
     )
-    kept = set(map(prepared.dataset.vocab.decode, prepared.dataset.train["source"].take(slice(None)))) - {"Never drawn"}
+    kept = set(map(setup.dataset.vocab.decode, setup.dataset.train["source"])) - {"Never drawn"}
     if not has_near_keys:  # As release 0.1.0 prepared it, with no near-copy of a dev or test source to drop.
         fields = [name for name in store.PAIR.names if name != "near_key"]
-        shards = [{**shard, store.PAIRS: shard[store.PAIRS][fields]} for shard in prepared.store.shards]
+        shards = [{**shard, store.PAIRS: shard[store.PAIRS][fields]} for shard in setup.store.shards]
         for number, shard in enumerate(shards):
             shard[store.PAIRS] = shard[store.PAIRS].astype([(name, store.PAIR[name]) for name in fields])
-            prepared.store.manifest.checksums[number] = store.write_shard(run.workdir.prepared, number, shard)
-        store.close_folder(run.workdir.prepared, prepared.store.manifest, prepared.store.vocab)
+            setup.store.manifest.checksums[number] = store.write_shard(run.workdir.prepared, number, shard)
+        store.finish_folder(run.workdir.prepared, setup.store.manifest, setup.store.vocab)
     sources = ["Never drawn", *(source for source, _ in rows)]
     expected = [source in kept for source in sources]
     respelt = [unicodedata.normalize("NFD", f"{source.upper()} 1") for source in sources]
     matches = run.find_trained_on([Example({"source": text, "target": "x"}, "t", 1) for text in sources + respelt])
-    assert len(prepared.store.shards) > 3 and 5 <= expected.count(False) < 40
+    assert len(setup.store.shards) > 3 and 5 <= expected.count(False) < 40
     np.testing.assert_array_equal(matches.exact, expected + [False] * len(sources))
     np.testing.assert_array_equal(matches.near, expected * 2)
 

@@ -1,11 +1,13 @@
+"""Accuracy, F1 and perplexity."""
+
 import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax.metrics import format_scores, matches
-from nmt_jax.metrics.perplexity import perplexities
+from nmt_jax.metrics import Likelihood, format_scores, matches
+from nmt_jax.metrics.likelihood import perplexities
 
 TAGS = {"B-x": "A", "I-x": "a", "B-y": "B", "I-y": "b", "O": "."}
 
@@ -14,7 +16,7 @@ TAGS = {"B-x": "A", "I-x": "a", "B-y": "B", "I-y": "b", "O": "."}
 def test_span_f1_counts_what_a_regular_expression_finds(sentences):
     sentences.append([("B-x", "B-x")])
     sides = [[[pair[side] for pair in sentence] for sentence in sentences] for side in (0, 1)]
-    found, wanted = (
+    predicted, gold = (
         {
             (number, span.span(), span[0].lower()[0])
             for number, tags in enumerate(side)
@@ -22,7 +24,7 @@ def test_span_f1_counts_what_a_regular_expression_finds(sentences):
         }
         for side in sides
     )
-    precision, recall = len(found & wanted) / len(found), len(found & wanted) / len(wanted)
+    precision, recall = len(predicted & gold) / len(predicted), len(predicted & gold) / len(gold)
     lines = ([" ".join(tags) for tags in side] for side in sides)
     assert matches.tag_f1(*lines) == pytest.approx(200 * precision * recall / (precision + recall))
 
@@ -38,8 +40,8 @@ def test_macro_f1_is_the_mean_over_labels():
 
 
 def test_perplexity_per_token_and_per_word():
-    found = perplexities(12.0, 6, ["a b", "c"])
-    assert found == pytest.approx({"perplexity": 7.389056, "word_perplexity": 11.023176})
+    scores = perplexities(Likelihood(12.0, 6, ["a b", "c"]))
+    assert scores == pytest.approx({"perplexity": 7.389056, "word_perplexity": 11.023176})
 
 
 def test_each_direction_is_described():

@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from nmt_jax.config.schema import OUTPUT_METRICS
+from nmt_jax import tasks
+from nmt_jax.inference.backends.base import encoded_requests
 from nmt_jax.inference.backends.jax_backend import JaxBackend
-from nmt_jax.metrics.metric_set import MetricSet
+from nmt_jax.metrics import COMMAND, METRICS, EvalSet, Metric, MetricSet
 from nmt_jax.models.network import Network
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.training import run_setup
+from nmt_jax.records import Example
 from nmt_jax.training.validation import Validator
 from tests import helpers
+from tests.data.helpers import set_up_run
 
 REFERENCES = ["Zwei Männer müssen über die Straße gehen.", "Tôi đã đọc cuốn sách này rồi.", "한국어 문장 을 읽고 있다"]
 HYPOTHESES = ["Zwei Männer müssen über den Platz gehen.", "Tôi đã đọc cuốn sách đó.", "한국어 문장 을 쓰고 있다"]
@@ -41,10 +43,10 @@ def evaluate(cli, folder, references, *systems, status=0):
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 @pytest.mark.parametrize("task", ["translation", "tagging"])
 def test_the_references_in_any_unicode_form_are_perfect_by_every_metric(references, form, task):
-    scores = MetricSet([[line] for line in references], task=task).scores(
-        in_form(form, REFERENCES), list(OUTPUT_METRICS)
-    )
-    assert scores == pytest.approx({**dict.fromkeys(OUTPUT_METRICS, 100), "ter": 0})
+    names = [name for name in METRICS if isinstance(METRICS[name], Metric) and name != COMMAND]
+    metric_set = tasks.get(task).metric_set([Example({"target": line}, "test", 1) for line in references])
+    scores = metric_set.scores(in_form(form, REFERENCES), names)
+    assert scores == pytest.approx({**dict.fromkeys(names, 100), "ter": 0})
 
 
 def test_systems_that_differ_only_in_form_compare_as_equal_with_a_note(cli, tmp_path):
@@ -64,10 +66,12 @@ def test_text_in_one_form_scores_as_sacrebleu_scores_it(cli, tmp_path, form):
 
 
 def test_a_sentence_with_fewer_references_scores_as_sacrebleu_scores_it():
-    judge = MetricSet([["a b c d", "a b", "a b c d e f"], ["a b c d e f g h", "a b"]])
+    metric_set = MetricSet(EvalSet([["a b c d", "a b", "a b c d e f"], ["a b c d e f g h", "a b"]]))
     streams = [["a b c d", "a b c d e f g h"], ["a b", "a b"], ["a b c d e f", None]]
-    assert judge.scores(["a b c", "a b x"], ["ter"])["ter"] == sacrebleu.corpus_ter(["a b c", "a b x"], streams).score
-    assert "nrefs:var" in judge.overlap.scores(["a", "b"])["signature"]
+    assert (
+        metric_set.scores(["a b c", "a b x"], ["ter"])["ter"] == sacrebleu.corpus_ter(["a b c", "a b x"], streams).score
+    )
+    assert "nrefs:var" in metric_set.eval_set.sacrebleu.signatures()["bleu"]
 
 
 @pytest.mark.parametrize(
@@ -103,17 +107,17 @@ def test_validation_with_a_prepended_input_measures_the_target_alone(task):
     """`score` is the reference: it gives the probability of each target after its source."""
     corpus, metrics = helpers.corpus(task, "dev"), ("perplexity", "word_perplexity", "cross_entropy", "token_accuracy")
     settings = {**helpers.TINY, "model.prepend_input": True, "model.encoder_layers": 0, "train.metrics": metrics}
-    prepared = run_setup.begin({**settings, "data.train": (corpus,), "data.dev": (corpus,)})
-    config, dataset, vocab = prepared.config, prepared.dataset, prepared.dataset.vocab
+    setup = set_up_run({**settings, "data.train": (corpus,), "data.dev": (corpus,)})
+    config, dataset, vocab = setup.config, setup.dataset, setup.dataset.vocab
     network = Network(config.model, vocab.size, vocab.special, "float32")
     mesh, rng = meshes.make_mesh(), np.random.default_rng(0)
     weights = {name: rng.normal(0, 0.3, shape).astype(np.float32) for name, shape in network.shapes.items()}
     weights = jax.device_put(weights, meshes.replicated(mesh))
-    backend = JaxBackend(network, vocab.special, config.decode, mesh)
+    backend = JaxBackend(network, vocab.special, config, mesh)
     backend.weights = weights
     lines = [example.target for example in dataset.dev_examples]
     targets = vocab.encode(lines, "target")
-    loss, tokens = -math.fsum(backend.score(dataset.dev_sources, targets)), sum(map(len, targets))
+    loss, tokens = -math.fsum(backend.score(encoded_requests(dataset.dev_sources), targets)), sum(map(len, targets))
     validator = Validator(config, network, dataset, mesh)
     validation = validator(weights)
     assert validation.loss == validation.scores["cross_entropy"] == pytest.approx(loss / tokens, rel=1e-4)

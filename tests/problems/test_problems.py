@@ -8,9 +8,9 @@ import pytest
 from nmt_jax import Problem, UserError
 from nmt_jax.config.schema import Config
 from nmt_jax.metrics.matches import accuracy
-from nmt_jax.problems import registry
-from nmt_jax.training import run_setup
 from tests import helpers
+from tests.data.helpers import set_up_run
+from tests.problems.helpers import isolated_problems, read
 
 CONFIG = """
 from nmt_jax import Problem, register
@@ -28,23 +28,20 @@ def get_config():
 
 
 @pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_KNOWN", dict(registry._KNOWN))
+def scratch_problems():
+    with isolated_problems():
+        yield
 
 
 @pytest.fixture
 def config(tmp_path):
-    """It lies outside the working folder."""
+    """The flag of a config file that lies outside the working directory."""
     (tmp_path / "data").mkdir()
     helpers.write_lines(tmp_path / "data/a.tsv", ["de\ten", "Eins\tOne", "Zwei\tTwo"])
     helpers.write_lines(tmp_path / "data/t.en", ["Three", "Four"])
     helpers.write_lines(tmp_path / "data/t.de", ["Drei", "Vier"])
     (tmp_path / "mine.py").write_text(CONFIG.format(""), "utf-8")
     return f"--config={tmp_path / 'mine.py'}"
-
-
-def read(cli, *arguments):
-    return [tuple(json.loads(line).values()) for line in cli("read", *arguments).out.splitlines()]
 
 
 def test_a_config_adds_to_the_list(cli, config):
@@ -58,15 +55,15 @@ def test_a_config_adds_to_the_list(cli, config):
 )
 def test_suffixes_act_on_texts_and_languages(cli, config, suffix, sides):
     pairs = [("One", "Eins"), ("Two", "Zwei"), ("Five", "Fünf")]
-    assert read(cli, f"problem:mine{suffix}:train", config) == [tuple(pair[at] for at in sides) for pair in pairs]
+    assert read(cli, f"problem:mine{suffix}:train", config) == [tuple(pair[side] for side in sides) for pair in pairs]
     data = json.loads(cli("config", config, f"--config.problem.name=mine{suffix}").out)["data"]
-    assert [data["source_lang"], data["target_lang"]] == [("en", "de")[at] for at in sides]
+    assert [data["source_lang"], data["target_lang"]] == [("en", "de")[side] for side in sides]
     assert data["train"] == [f"problem:mine{suffix}:train/{number}" for number in (1, 2)]
 
 
 def test_a_problems_settings_are_only_defaults(cli, config):
-    found = json.loads(cli("config", config, "--config.train.epochs=2").out)
-    assert (found["vocab"]["kind"], found["train"]["steps"], found["train"]["epochs"]) == ("byte", 0, 2)
+    record = json.loads(cli("config", config, "--config.train.epochs=2").out)
+    assert (record["vocab"]["kind"], record["train"]["steps"], record["train"]["epochs"]) == ("byte", 0, 2)
 
 
 def test_a_changed_file_is_prepared_again(cli, config, tmp_path):
@@ -94,32 +91,29 @@ def test_hypotheses_are_scored_on_the_test_split(cli, config, tmp_path):
 
 
 @pytest.mark.full
-def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path, monkeypatch):
+def test_reversal_is_learnt_and_resumes_without_its_code(cli, tmp_path):
     sizes = {**helpers.TINY, "model.width": 64, "model.dropout": 0, "optimizer.learning_rate": 0.01}
     flags = ["--config.problem.name=reverse", *helpers.flags_of(sizes)]
     cli("train", *flags, "--config.train.steps=10", f"--workdir={tmp_path}")
-    with monkeypatch.context() as patch:
-        patch.delitem(registry._KNOWN, "reverse")
-        done = cli("train", "--config.train.steps=600", f"--workdir={tmp_path}")
-    assert "Resuming at step 10" in done.err
-    assert f"accuracy {max(row.get('dev/accuracy', 0) for row in helpers.metrics(tmp_path)):.1f}" in done.out
+    with isolated_problems(without="reverse"):
+        resumed = cli("train", "--config.train.steps=600", f"--workdir={tmp_path}")
+    assert "Resuming at step 10" in resumed.err
+    assert f"accuracy {max(row.get('dev/accuracy', 0) for row in helpers.metrics(tmp_path)):.1f}" in resumed.out
     assert json.loads(cli("evaluate", f"--model={tmp_path}", "--json").out)["accuracy"] > 80
 
 
 @pytest.mark.parametrize(("rows", "as_is"), [(["1+2\t3", "4+4\t8", "x\t0"], True), (["1\t1", "a\tb", "c\td"], False)])
 def test_a_model_of_symbols_is_given_the_lines_that_others_copy(tmp_path, rows, as_is):
     corpus = (str(helpers.write_lines(tmp_path / "a.tsv", rows)),)
-    assert (
-        run_setup.begin({"data.train": corpus, "data.dev": corpus, "vocab.kind": "byte"}).config.decode.as_is == as_is
-    )
+    assert set_up_run({"data.train": corpus, "data.dev": corpus, "vocab.kind": "byte"}).config.decode.as_is == as_is
 
 
 def test_long_pairs_are_cut_and_counted(tmp_path):
     corpus = str(helpers.write_lines(tmp_path / "a.tsv", ["abcdefgh\txy", "ab\tx", "a\tstuvwxyz"]))
-    given = {"data.train": (corpus,), "data.dev": (corpus,), "vocab.kind": "byte", "data.max_length": 4}
-    dropped, cut = (run_setup.begin({**given, "data.cut_long": cuts}).dataset for cuts in (False, True))
+    settings = {"data.train": (corpus,), "data.dev": (corpus,), "vocab.kind": "byte", "data.max_length": 4}
+    dropped, cut = (set_up_run({**settings, "data.cut_long": cuts}).dataset for cuts in (False, True))
     assert (dropped.record["train"]["dropped"], cut.record["train"]["cut"]) == ({"too_long": 2}, 2)
-    assert [cut.vocab.decode(ids) for ids in cut.train["target"].take(slice(None))] == ["xy", "x", "stuv"]
+    assert [cut.vocab.decode(ids) for ids in cut.train["target"]] == ["xy", "x", "stuv"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.problems.test_problems import read
+from tests.problems.helpers import read
 
 
 def talk(*sentences):

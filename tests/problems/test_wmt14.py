@@ -8,7 +8,7 @@ import tarfile
 import pytest
 
 from nmt_jax.problems import published, registry
-from tests.problems.test_problems import read
+from tests.problems.helpers import read
 
 CZECH = next(problem for problem in published.PROBLEMS if problem.name == "wmt14_en_cs")
 
@@ -48,16 +48,16 @@ def test_the_czech_problem_reads_the_published_archives(cli, tmp_path, monkeypat
     def local(corpus):
         return corpus.replace("https://www.statmt.org", str(tmp_path)).replace("https://data.statmt.org", str(tmp_path))
 
-    splits = {split: [local(corpus) for _, corpus in registry.sources(CZECH, split)] for split in registry.SPLITS}
+    splits = {split: [local(corpus) for _, corpus in CZECH.sources(split)] for split in registry.SPLITS}
     assert "://" not in str(splits)
-    monkeypatch.setitem(registry._KNOWN, CZECH.name, dataclasses.replace(CZECH, **splits))
+    monkeypatch.setitem(registry.PROBLEMS._entries, CZECH.name, dataclasses.replace(CZECH, **splits))
     assert [target for _, target in read(cli, "problem:wmt14_en_cs:train")] == ["Zasedání", "Domů", "Zlato"]
     assert read(cli, "problem:wmt14_en_cs:dev") == [("A dog", "Pes")]
     assert read(cli, "problem:wmt14_en_cs:test") == [("A cat", "Kočka")]
 
 
 def subsets_of(config):
-    """What TFDS would download for a pair of WMT 2014, by split."""
+    """The subsets that TFDS would download for a pair of WMT 2014, by split."""
     pytest.importorskip("tensorflow_datasets")
     wmt, wmt14 = (importlib.import_module(f"tensorflow_datasets.translate.{name}") for name in ("wmt", "wmt14"))
     source = config.removesuffix("-en")
@@ -89,4 +89,4 @@ def test_the_czech_problem_has_the_files_of_tfds_but_for_czeng():
             if subset.name != "czeng_10"
             for member in subset.get_path("cs")
         }
-        assert {file for _, corpus in registry.sources(CZECH, split) for file in corpus.split(",")} == expected
+        assert {file for _, corpus in CZECH.sources(split) for file in corpus.split(",")} == expected

@@ -1,3 +1,5 @@
+"""Names the files of the `stream_task` fixture as corpora."""
+
 from tests import helpers
 
 INPUTS = {"source2": "verb", "source_factor": "number"}
@@ -9,6 +11,6 @@ def files(folder, split, roles=ALL, sides=("en", "es")):
     return ",".join([*(f"{folder / split}.{side}" for side in sides), *named])
 
 
-def flags(folder, **settings):
-    given = {**helpers.TINY, "vocab.size": 330, "data.drop_dev_overlap": False, **settings}
-    return [f"--train={files(folder, 'train')}", f"--dev={files(folder, 'dev')}", *helpers.flags_of(given)]
+def flags(folder, **overrides):
+    settings = {**helpers.TINY, "vocab.size": 330, "data.drop_dev_overlap": False, **overrides}
+    return [f"--train={files(folder, 'train')}", f"--dev={files(folder, 'dev')}", *helpers.flags_of(settings)]

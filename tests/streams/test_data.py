@@ -12,16 +12,15 @@ from nmt_jax.config.schema import Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference import alignment
-from nmt_jax.inference.inputs import Inputs
-from nmt_jax.inference.notices import Notices
+from nmt_jax.inference.request import Translation, fit_to_model, requests_from
 from nmt_jax.vocab.factored import FactoredVocabulary
-from nmt_jax.vocab.pieces import single_characters, train_pieces
+from nmt_jax.vocab.subwords import train_characters, train_subwords
 from nmt_jax.vocab.word_annotations import WordAnnotator
 from tests import helpers
 from tests.streams.task import ALL, INPUTS, files, flags
 
-PIECES = train_pieces(["abc abd cab", "ab ab é"] * 5, 275)
-VOCABULARIES = [PIECES, single_characters(["abc"], 9)]
+PIECES = train_subwords(["abc abd cab", "ab ab é"] * 5, 275)
+VOCABULARIES = [PIECES, train_characters(["abc"], 9)]
 
 
 @given(st.text("abcdé字 \t\xa0\u3000", max_size=20), st.sampled_from(VOCABULARIES))
@@ -29,19 +28,20 @@ def test_the_tokens_of_each_word_spell_it(text, vocab):
     (ids,) = vocab.encode([text])
     numbers = WordAnnotator(vocab).words(text, ids, "source")
     spelt = [
-        vocab.decode([index for index, own in zip(ids, numbers, strict=True) if own == word]) for word in range(20)
+        vocab.decode([token for token, number in zip(ids, numbers, strict=True) if number == word])
+        for word in range(20)
     ]
-    found = ["".join(own.replace("\ufffd", "").split()) for own in spelt]
-    assert found == [*text.split(), *[""] * 20][:20]
+    words = ["".join(word.replace("\ufffd", "").split()) for word in spelt]
+    assert words == [*text.split(), *[""] * 20][:20]
 
 
 def test_factors_and_links_follow_subwords():
-    vocab = FactoredVocabulary(single_characters(["abc"], 9), {"source_factor1": ["X", "Y"], "source_factor2": []})
+    vocab = FactoredVocabulary(train_characters(["abc"], 9), {"source_factor1": ["X", "Y"], "source_factor2": []})
     row = {"source": "ab c", "target": "c a", "source_factor1": "Y Z", "source_factor2": "c ab", "alignment": "0-1 1-0"}
-    found = {name: ids for name, (ids,) in WordAnnotator(vocab).encode([row], list(row)[2:]).items()}
-    assert found["source_factor1"] == [3, 3, 1, 1, 0]  # A space belongs to the next word, and Z is unknown.
-    assert vocab.decode(found["source_factor2"][:-1]) == "ccab"
-    links = set(zip(found["alignment"][::2], found["alignment"][1::2], strict=True))
+    encoded = {name: ids for name, (ids,) in WordAnnotator(vocab).encode([row], list(row)[2:]).items()}
+    assert encoded["source_factor1"] == [3, 3, 1, 1, 0]  # A space belongs to the next word, and Z is unknown.
+    assert vocab.decode(encoded["source_factor2"][:-1]) == "ccab"
+    links = set(zip(encoded["alignment"][::2], encoded["alignment"][1::2], strict=True))
     assert links == {*itertools.product([0, 1], [1, 2]), *itertools.product([2, 3], [0])}
 
 
@@ -49,35 +49,40 @@ def test_factors_and_links_follow_subwords():
 def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
     rng = np.random.default_rng(0)
     lengths = dict(zip(("source", "source2", "target"), rng.integers(1, 12, (3, 50)), strict=True))
-    pairs = {name: Sequences.of([[at + 1] * size for at, size in enumerate(own)]) for name, own in lengths.items()}
+    pairs = {
+        name: Sequences.of([[pair + 1] * size for pair, size in enumerate(sizes)]) for name, sizes in lengths.items()
+    }
     links = [rng.integers(0, 12, (rng.integers(4), 2)) for _ in range(50)]  # Some are past a cut.
     links[-2:] = [links[0][:0]] * 2
-    pairs["alignment"], seen = Sequences.of([own.ravel() for own in links]), []
-    for batch in Batches(pairs, 128, 0, 4, sentences=sentences).once():
+    pairs["alignment"], seen = Sequences.of([pair_links.ravel() for pair_links in links]), []
+    for batch in Batches(pairs, 128, 0, 4, sentences=sentences).one_epoch():
         assert not sentences or (batch.target.segments.max() == 1 and len(batch.target.tokens) == 8)
         for row, tokens in enumerate(batch.target.tokens):
             expected = np.zeros_like(batch.streams["alignment"].tokens[row])
-            for at in np.unique(tokens[tokens > 0]) - 1:
-                places = {name: np.flatnonzero(batch.streams[name].tokens[row] == at + 1) for name in lengths}
-                assert all(len(places[name]) == lengths[name][at] for name in lengths)
-                assert len({batch.streams[name].segments[row, own[0]] for name, own in places.items()}) == 1
-                for source, target in links[at]:
+            for pair in np.unique(tokens[tokens > 0]) - 1:
+                places = {name: np.flatnonzero(batch.streams[name].tokens[row] == pair + 1) for name in lengths}
+                assert all(len(places[name]) == lengths[name][pair] for name in lengths)
+                assert len({batch.streams[name].segments[row, slots[0]] for name, slots in places.items()}) == 1
+                for source, target in links[pair]:
                     expected[places["target"][target : target + 1], places["source"][source : source + 1]] = 1
-                seen.append(at)
+                seen.append(pair)
             np.testing.assert_array_equal(batch.streams["alignment"].tokens[row], expected)
     assert sorted(seen) == list(range(50))
 
 
 def test_the_parts_of_a_line_keep_their_words():
-    parts = [("A b. ", "甲 乙。", ((0, 1), (1, 0)), (("p", "q"),)), ("C d", "丙 丁", ((0, 0), (1, 1)), (("r", "s"),))]
-    links, values = alignment.joined(("A b. C d", "甲 乙。丙 丁"), parts)
+    parts = [
+        Translation("甲 乙。", 0, alignment=((0, 1), (1, 0)), factors=(("p", "q"),)),
+        Translation("丙 丁", 0, alignment=((0, 0), (1, 1)), factors=(("r", "s"),)),
+    ]
+    links, values = alignment.join(["A b. ", "C d"], parts, "甲 乙。丙 丁")
     assert (links, values) == (((0, 1), (1, 0), (2, 1), (3, 2)), (("p", "r", "s"),))
 
 
-def test_read_shows_each_stream(cli, rich):
-    first = json.loads(cli("read", files(rich, "dev")).out.splitlines()[0])
+def test_read_shows_each_stream(cli, stream_task):
+    first = json.loads(cli("read", files(stream_task, "dev")).out.splitlines()[0])
     assert list(first) == ["source", "target", "alignment", "source2", "source_factor1", "target_factor1"]
-    assert first["source2"] == helpers.read_lines(rich / "dev.verb")[0]
+    assert first["source2"] == helpers.read_lines(stream_task / "dev.verb")[0]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +98,11 @@ def test_read_shows_each_stream(cli, rich):
         ("--train", {**ALL, "target_prefix": "es"}, "is for translating"),
     ],
 )
-def test_streams_that_do_not_fit_are_refused_before_training(cli, rich, tmp_path, flag, roles, cause):
-    given = [own for own in flags(rich) if not own.startswith(flag)] + [f"{flag}={files(rich, flag[2:], roles)}"]
-    assert cause in cli("train", *given, f"--workdir={tmp_path / 'run'}", status=2).err
+def test_streams_that_do_not_fit_are_refused_before_training(cli, stream_task, tmp_path, flag, roles, cause):
+    arguments = [text for text in flags(stream_task) if not text.startswith(flag)] + [
+        f"{flag}={files(stream_task, flag[2:], roles)}"
+    ]
+    assert cause in cli("train", *arguments, f"--workdir={tmp_path / 'run'}", status=2).err
     assert not (tmp_path / "run" / "data.json").exists()
 
 
@@ -116,23 +123,23 @@ def test_streams_that_do_not_fit_are_refused_before_training(cli, rich, tmp_path
         ({"train.metrics": "command"}, "train.validation_command"),
     ],
 )
-def test_settings_that_do_not_fit_are_refused_by_name(cli, rich, settings, cause):
-    assert cause in cli("config", *flags(rich, **settings), status=2).err
+def test_settings_that_do_not_fit_are_refused_by_name(cli, stream_task, settings, cause):
+    assert cause in cli("config", *flags(stream_task, **settings), status=2).err
 
 
 @given(st.lists(st.lists(st.lists(st.integers(0, 300), max_size=2), max_size=3), min_size=1, max_size=3))
 def test_empty_sequences_and_shards_may_stand_anywhere(shards):
     parts = list(map(Sequences.of, shards))
     whole = Sequences.end_to_end([part.shards[0] for part in parts], np.concatenate([part.lengths for part in parts]))
-    assert [ids.tolist() for ids in whole.take(slice(None))] == [ids for shard in shards for ids in shard]
+    assert [ids.tolist() for ids in whole] == [ids for shard in shards for ids in shard]
 
 
-def test_a_duplicate_repeats_every_source_and_an_empty_stream_is_pointed_out(cli, rich, tmp_path):
+def test_a_duplicate_repeats_every_source_and_an_empty_stream_is_pointed_out(cli, stream_task, tmp_path):
     for name, lines in {"en": "aaab", "es": "cccd", "fr": "xyxx", "align": [""] * 4}.items():
         helpers.write_lines(tmp_path / f"a.{name}", lines)
-    given = f"--train={files(tmp_path, 'a', {'source2': 'fr', 'alignment': 'align'})}"
+    train = f"--train={files(tmp_path, 'a', {'source2': 'fr', 'alignment': 'align'})}"
     log = cli(
-        "config", given, f"--dev={files(rich, 'dev', {'source2': 'verb'})}", "--config.data.drop_duplicates=true"
+        "config", train, f"--dev={files(stream_task, 'dev', {'source2': 'verb'})}", "--config.data.drop_duplicates=true"
     ).err
     assert (
         f"dropped 1 with the same text as an earlier pair (see data.drop_duplicates); the first is at {tmp_path}" in log
@@ -141,27 +148,32 @@ def test_a_duplicate_repeats_every_source_and_an_empty_stream_is_pointed_out(cli
     assert "every line of alignment is empty" in log
 
 
+def fit_line(line, settings):
+    """The request of a line for a model with those settings, and the messages of its issues."""
+    request = fit_to_model(next(requests_from([line])), Config().updated(settings), takes_prefix=True)
+    return request, " ".join(issue.message for issue in request.issues)
+
+
 @pytest.mark.parametrize(
-    "given",
+    "line",
     [
         {"source": "a b", "source_factor": "X Y", "id": 7, "target_prefix": None},
         {"source": "a b", "source_factor1": ["X", "Y"], "factors": [["Z"]]},
         {"text": "a b", "factors": ["X Y"]},
     ],
 )
-def test_a_line_is_read_as_users_write_it(given, caplog):
-    inputs = Inputs(Config().updated({"model.source_factors": [5]}), PIECES)
-    line = inputs.line(1, given, Notices())
-    assert (line.number, line.text, line.others) == (1, "a b", {"source_factor1": "X Y"})
-    assert ("is not read" in caplog.text) == ("source" in given)
+def test_a_line_is_read_as_users_write_it(line):
+    request, issues = fit_line(line, {"model.source_factors": [5]})
+    assert (request.id, request.text, request.streams) == (1, "a b", {"source_factor1": "X Y"})
+    assert ("is not read" in issues) == ("source" in line)
 
 
-def test_an_empty_first_source_is_pointed_out_and_a_blank_line_needs_no_streams(caplog):
-    inputs = Inputs(Config().updated({"model.sources": 2}), PIECES)
-    for line in ("", {}, {"source": "", "target_prefix": "a"}, {"source": "", "source2": "a"}):
-        assert not caplog.text
-        assert inputs.line(1, line, Notices()).text == ""
-    assert "first source is empty" in caplog.text
+def test_an_empty_first_source_is_pointed_out_and_a_blank_line_needs_no_streams():
+    for line in ("", {}, {"source": "", "target_prefix": "a"}):
+        request, issues = fit_line(line, {"model.sources": 2})
+        assert request.text == issues == ""
+    request, issues = fit_line({"source": "", "source2": "a"}, {"model.sources": 2})
+    assert request.text == "" and "first source is empty" in issues
 
 
 def test_a_link_outside_its_pair_is_refused(cli, tmp_path):
@@ -170,8 +182,8 @@ def test_a_link_outside_its_pair_is_refused(cli, tmp_path):
     assert "a.align, line 1: the link 1-1" in cli("read", files(tmp_path, "a", {"alignment": "align"}), status=2).err
 
 
-def test_a_prepared_folder_keeps_its_streams(cli, rich, tmp_path):
-    cli("prepare", *flags(rich), f"--output={tmp_path / 'data'}")
+def test_a_prepared_folder_keeps_its_streams(cli, stream_task, tmp_path):
+    cli("prepare", *flags(stream_task), f"--output={tmp_path / 'data'}")
     model = json.loads(cli("config", f"--train={tmp_path / 'data'}").out)["model"]
     assert [model[key] for key in ("sources", "source_factors", "target_factors")] == [2, [5], [5]]
     assert model["alignment_weight"] == 0.1

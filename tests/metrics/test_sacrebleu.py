@@ -1,3 +1,5 @@
+"""BLEU and chrF are sacreBLEU's."""
+
 import json
 import sys
 
@@ -22,7 +24,7 @@ def test_scores_equal_those_of_the_sacrebleu_command(cli, tmp_path, language):
     flags = ["-i", output, "-m", "bleu", "chrf", "-w", "4", "-l", f"en-{language}", "-f", "json"]
     bleu, chrf = json.loads(helpers.process(*references, *flags, command=[sys.executable, "-m", "sacrebleu"]).out)
     test = ",".join(map(str, [references[0], *references]))
-    found = json.loads(cli("evaluate", f"--hypotheses={output}", f"--test={test}", "--json").out)
-    assert (found["bleu"], found["chrf"]) == pytest.approx((bleu["score"], chrf["score"]), abs=1e-4)
-    assert found["signature"] == bleu["signature"]
-    assert found["bleu"] > 0
+    row = json.loads(cli("evaluate", f"--hypotheses={output}", f"--test={test}", "--json").out)
+    assert (row["bleu"], row["chrf"]) == pytest.approx((bleu["score"], chrf["score"]), abs=1e-4)
+    assert row["signature"] == bleu["signature"]
+    assert row["bleu"] > 0

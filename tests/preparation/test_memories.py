@@ -13,9 +13,10 @@ def test_a_tagged_memory_teaches_where_tags_go_and_keeps_a_test_set(cli, tmp_pat
     words, rng = "|".join([*helpers.ADJECTIVES, *helpers.ADJECTIVES.values()]), random.Random(0)
     tag, units = r'<bpt i="1">&lt;b&gt;</bpt>\g<0><ept i="1">&lt;/b&gt;</ept>', []
     for pair in dict.fromkeys(helpers.pairs(3000, seed=0)):
-        for own in (pair, [re.sub(words, tag, text, count=1) for text in pair]):
+        for version in (pair, [re.sub(words, tag, text, count=1) for text in pair]):
             sides = (
-                f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in zip(("en", "es"), own, strict=True)
+                f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>'
+                for code, text in zip(("en", "es"), version, strict=True)
             )
             units.append(f"<tu>{''.join(sides)}</tu>")
     rng.shuffle(units)
@@ -31,8 +32,10 @@ def test_a_tagged_memory_teaches_where_tags_go_and_keeps_a_test_set(cli, tmp_pat
     ]
 
     test = [json.loads(line)["source"] for line in helpers.read_lines(run / "held_out_test.jsonl")]
-    held = [own["streams"]["source"] for own in json.loads((run / "prepared" / "prepared.json").read_text())["dev"]]
-    plain = [re.sub(r"\{\d\}", "", text) for text in held]
+    held_out = [
+        example["streams"]["source"] for example in json.loads((run / "prepared" / "prepared.json").read_text())["dev"]
+    ]
+    plain = [re.sub(r"\{\d\}", "", text) for text in held_out]
     assert all(plain.count(text) == 2 for text in plain)
-    assert all(held.count(text) and re.sub(r"\{\d\}", "", text) in test for text in test)
+    assert all(held_out.count(text) and re.sub(r"\{\d\}", "", text) in test for text in test)
     assert json.loads(cli("evaluate", f"--model={run}", "--json", "--beam=1").out)["sentences"] == len(test) > 50

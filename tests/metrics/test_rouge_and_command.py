@@ -1,3 +1,5 @@
+"""ROUGE, TER and the user's command."""
+
 import itertools
 import shlex
 import sys
@@ -7,31 +9,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_jax import UserError
-from nmt_jax.metrics import rouge
+from nmt_jax.metrics import EvalSet, MetricSet, rouge
 from nmt_jax.metrics.command import run_command
-from nmt_jax.metrics.metric_set import MetricSet
 
 WORDS = st.lists(st.sampled_from("abc"), min_size=1, max_size=6)
 
 
 @given(WORDS, WORDS)
-def test_the_common_subsequence_is_the_longest_of_all(found, wanted):
-    ours, theirs = (
-        {part for size in range(7) for part in itertools.combinations(own, size)} for own in (found, wanted)
+def test_the_common_subsequence_is_the_longest_of_all(hypothesis, reference):
+    of_hypothesis, of_reference = (
+        {part for size in range(7) for part in itertools.combinations(words, size)} for words in (hypothesis, reference)
     )
-    assert rouge.subsequence_f1(found, wanted) == 2 * max(map(len, ours & theirs)) / len(found + wanted)
+    assert rouge.subsequence_f1(hypothesis, reference) == 2 * max(map(len, of_hypothesis & of_reference)) / len(
+        hypothesis + reference
+    )
 
 
 def test_scores_are_those_worked_out_by_hand():
     """The first sentence is the example of Lin (2004)."""
-    judge = MetricSet([["police killed the gunman"], ["a b c d"], [""]])
-    found = judge.scores(["police kill the gunman", "c d a b", ""], ["rouge2", "rougel", "ter"])
-    assert found == pytest.approx({"rouge2": (100 / 3 + 200 / 3) / 2, "rougel": (75 + 50) / 2, "ter": 100 * 2 / 8})
+    metric_set = MetricSet(EvalSet([["police killed the gunman"], ["a b c d"], [""]]))
+    scores = metric_set.scores(["police kill the gunman", "c d a b", ""], ["rouge2", "rougel", "ter"])
+    assert scores == pytest.approx({"rouge2": (100 / 3 + 200 / 3) / 2, "rougel": (75 + 50) / 2, "ter": 100 * 2 / 8})
 
 
 def test_a_script_with_no_spaces_is_counted_by_character():
-    found = MetricSet([["我明天去学校"]]).scores(["我今天去学校"], ["rouge2", "ter"])
-    assert found == pytest.approx({"rouge2": 60, "ter": 100 / 6})
+    scores = MetricSet(EvalSet([["我明天去学校"]])).scores(["我今天去学校"], ["rouge2", "ter"])
+    assert scores == pytest.approx({"rouge2": 60, "ter": 100 / 6})
 
 
 def python(code):

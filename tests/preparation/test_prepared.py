@@ -9,26 +9,22 @@ import numpy as np
 import pytest
 
 from nmt_jax import UserError
-from nmt_jax.data import encoding, texts
+from nmt_jax.data import encoding, spool
 from nmt_jax.data.store import PreparedData
 from nmt_jax.io import paths, reading, writing
-from nmt_jax.training.run_setup import begin
 from tests import helpers
+from tests.data.helpers import set_up_run, tsv
 
 PAIRS = list(dict.fromkeys(helpers.pairs(300, seed=1)))
 SIZE = "--config.vocab.size=450"
 
 
-def tsv(file, pairs):
-    return str(helpers.write_lines(file, map("\t".join, pairs)))
-
-
 def dataset(*train, **keys):
-    return begin({"data.train": train, "vocab.size": 450, **{f"data.{key}": keys[key] for key in keys}}).dataset
+    return set_up_run({"data.train": train, "vocab.size": 450, **{f"data.{key}": keys[key] for key in keys}}).dataset
 
 
-def decoded(found):
-    sides = (map(found.vocab.decode, side.take(slice(None))) for side in found.train.values())
+def decoded(data):
+    sides = (map(data.vocab.decode, side) for side in data.train.values())
     return list(zip(*sides, strict=True))
 
 
@@ -40,7 +36,7 @@ def folder(tmp_path, cli):
 
 
 def test_many_shards_give_back_every_pair_in_order_after_a_move(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(texts, "_CHUNK_PAIRS", 7)
+    monkeypatch.setattr(spool, "_CHUNK_PAIRS", 7)
     monkeypatch.setattr(encoding, "_SHARD_BYTES", 2000)
     pairs = [*PAIRS, ("</s> ▁ ɓ", "½  m²")]
     corpus = tsv(tmp_path / "a.tsv", pairs)
@@ -50,10 +46,10 @@ def test_many_shards_give_back_every_pair_in_order_after_a_move(tmp_path, cli, m
     shards = PreparedData.open(paths.path(moved)).shards
     assert len(shards) > 3
     assert isinstance(shards[0]["source"].base, np.memmap)
-    found = dataset(str(moved))
-    held_out = [(pair.source, pair.target) for pair in found.dev_examples]
+    data = dataset(str(moved))
+    held_out = [(pair.source, pair.target) for pair in data.dev_examples]
     assert len(held_out) == len(pairs) // 20
-    assert decoded(found) == [pair for pair in pairs if pair not in held_out]
+    assert decoded(data) == [pair for pair in pairs if pair not in held_out]
     assert decoded(dataset(str(moved), dev=tsv(tmp_path / "dev.tsv", [("a", "b")]))) == pairs
 
 
@@ -96,8 +92,8 @@ def test_validating_on_the_training_text_keeps_it_with_a_warning(tmp_path, caplo
 )
 def test_shares_follow_weights_or_temperature(tmp_path, keys, shares):
     corpora = tsv(tmp_path / "a.tsv", PAIRS[:180]), tsv(tmp_path / "b.tsv", PAIRS[180:200])
-    parts = dataset(*corpora, dev=tsv(tmp_path / "dev.tsv", PAIRS[200:]), **keys).parts
-    assert [part.share for part in parts] == pytest.approx(shares)
+    mixture = dataset(*corpora, dev=tsv(tmp_path / "dev.tsv", PAIRS[200:]), **keys).shares
+    assert [corpus.share for corpus in mixture] == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("keys", [{"weights": (1, 2)}, {"weights": (0,)}, {"weights": (1,), "temperature": 2}])
@@ -140,9 +136,9 @@ def test_another_vocabulary_is_refused(folder, tmp_path, cli):
 
 
 def test_raw_text_beside_a_prepared_folder_takes_its_vocabulary(folder, tmp_path):
-    found = dataset(str(folder), tsv(tmp_path / "b.tsv", [("ɓa", "ɗo")]), dev=str(tmp_path / "dev.tsv"))
-    assert decoded(found) == [*PAIRS[20:], ("ɓa", "ɗo")]
-    assert found.vocab.to_bytes() == (folder / "vocab.model").read_bytes()
+    data = dataset(str(folder), tsv(tmp_path / "b.tsv", [("ɓa", "ɗo")]), dev=str(tmp_path / "dev.tsv"))
+    assert decoded(data) == [*PAIRS[20:], ("ɓa", "ɗo")]
+    assert data.vocab.to_bytes() == (folder / "vocab.model").read_bytes()
 
 
 @pytest.mark.parametrize("name", ["shards/00000.source.*", "shards/00000.pairs.*", "prepared.json"])
@@ -166,9 +162,9 @@ def test_other_files_are_not_replaced(folder, tmp_path, cli):
 def test_a_folder_beside_other_text_keeps_its_validation_set_and_its_exclusions(folder, tmp_path, cli):
     exclude = f"--config.data.exclude={tsv(tmp_path / 'test.tsv', PAIRS[20:30])}"
     cli("prepare", f"--train={folder}", exclude, f"--output={folder}")
-    found = dataset(str(folder), tsv(tmp_path / "b.tsv", [PAIRS[0], PAIRS[20], ("a", "b")]))
-    assert decoded(found) == [*PAIRS[30:], ("a", "b")]
-    assert [pair.source for pair in found.dev_examples] == [source for source, _ in PAIRS[:20]]
+    data = dataset(str(folder), tsv(tmp_path / "b.tsv", [PAIRS[0], PAIRS[20], ("a", "b")]))
+    assert decoded(data) == [*PAIRS[30:], ("a", "b")]
+    assert [pair.source for pair in data.dev_examples] == [source for source, _ in PAIRS[:20]]
 
 
 def test_a_failure_to_prepare_again_leaves_the_folder_whole(folder, tmp_path, cli, monkeypatch):
@@ -200,14 +196,14 @@ def test_another_corpus_or_a_later_format_is_not_replaced(folder, tmp_path, cli)
 
 def test_prepare_sizes_the_vocabulary_from_the_corpus_alone(tmp_path, cli, monkeypatch):
     """The text stands for 40 million pairs, for which a CPU's hour would get 4,000 pieces."""
-    read = texts.Texts.__init__
+    read = spool.TextSpool.__init__
 
     def read_as_large(self, *arguments):
         read(self, *arguments)
         self.target_bytes = 5 * 10**9
 
-    monkeypatch.setattr(texts.Texts, "__init__", read_as_large)
-    monkeypatch.setattr(texts, "_VOCAB_BYTES", 10**10)
+    monkeypatch.setattr(spool.TextSpool, "__init__", read_as_large)
+    monkeypatch.setattr(spool, "_VOCAB_BYTES", 10**10)
     cli("prepare", f"--train={tsv(tmp_path / 'a.tsv', PAIRS)}", f"--output={tmp_path / 'data'}")
     assert json.loads((tmp_path / "data/prepared.json").read_text())["vocab_asked"]["size"] == 32000
 
