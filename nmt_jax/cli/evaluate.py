@@ -67,7 +67,7 @@ def run(flags: argparse.Namespace) -> None:
     print_scores = _print_json if flags.json else _ScoreTable().print_rows
     result = evaluate(
         hypotheses=list(map(_FileName, flags.hypotheses)) if flags.hypotheses else None,
-        config=getattr(flags, "file_settings", flags.config),  # TEMPORARY
+        config=flags.file_settings,
         on_scores=None if is_comparison else print_scores,
         **{name: getattr(flags, name) for name in _ARGUMENTS},
     )

@@ -18,7 +18,6 @@ __all__ = [
     "Metric",
     "MetricSet",
     "format_scores",
-    "is_built_in",
     "register",
 ]
 
@@ -52,10 +51,6 @@ def register(metric: Metric) -> Metric:
         raise UserError(f"Records of scores use {metric.name} for something else. Give the metric another name.")
     METRICS.add(metric.name, metric)
     return metric
-
-
-def is_built_in(name: str) -> bool:
-    return any(metric.name == name for metric in _BUILT_IN)
 
 
 class MetricSet:

@@ -260,7 +260,7 @@ class Task(abc.ABC):
         """Raises UserError unless `names` are registered metrics that suit the task."""
         offered = list(self.metric_names)
         if self.has_reference_outputs:
-            offered += [name for name in metrics.METRICS if not metrics.is_built_in(name)]
+            offered += [name for name in metrics.METRICS if not metrics.METRICS.is_built_in(name)]
         for name in names or [""]:
             if name not in offered:
                 advice = f" If it is your own, give {argument('config', 'FILE')} with the file that registers it."
