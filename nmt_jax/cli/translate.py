@@ -67,18 +67,19 @@ def run(flags: argparse.Namespace) -> None:
     shared.load_problems(flags, ["data.fields"])
     translators.join_hosts(flags)
     source = TranslateInput(flags)
+    stdin = source.stdin if flags.input == "-" else None
     document_format = source.document_format(may_wait=False)
     inputs = [flags.shortlist or "", flags.glossary or ""]
     if not document_format:  # Filling a document in place loses nothing.
         inputs.append(flags.input)
     hosts.from_primary(lambda: refuse_overwriting(flags.output, *inputs, models=flags.model))
-    job = fill.open_job(flags, document_format, source.stdin) if document_format else None
+    job = fill.open_job(flags, document_format, stdin) if document_format else None
 
     # A pipe is waited for only after this, so that neither a wrong flag nor loading the model waits for its writer.
     translator = translators.open_translator(flags, flags.step, job.direction if job else "")
     options, seed = _options(flags, translator), check_seed(flags.seed)
     if not job and (document_format := source.document_format(may_wait=True)):
-        job = fill.open_job(flags, document_format, source.stdin)
+        job = fill.open_job(flags, document_format, stdin)
     if job:
         job.run(translator, options, seed=seed)
     else:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from nmt_jax.models.network import Model
+from nmt_jax.models.base import Model
 from nmt_jax.records import Batch
 
 LogProbs = Float[Array, "batch beams vocab"]

@@ -29,7 +29,9 @@ from nmt_jax.inference.backends.base import (
     length_limit,
 )
 from nmt_jax.inference.backends.jax_programs import Padded, Prefixes, SearchInputs, WordBoundaries
-from nmt_jax.models.network import Model, Network, Weights
+from nmt_jax.models.base import Model
+from nmt_jax.models.network import Network
+from nmt_jax.models.params import Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.parallel.cpu import cores
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
@@ -340,7 +342,7 @@ class JaxBackend(Backend):
             (weights, *ensemble_weights), *scalars = shared
             if meshes.shards_weights(mesh):  # Cast while they are still sharded, they take half of the memory.
                 shardings = meshes.weight_shardings(mesh, network.axes, network.shapes)
-                weights = jax.lax.with_sharding_constraint(network.rounded(weights), shardings)
+                weights = jax.lax.with_sharding_constraint(network.cast_matrices(weights), shardings)
             return on_device(([weights, *ensemble_weights], *scalars), arrays)
 
         out_shardings = meshes.replicated(mesh) if mesh.is_multi_process else None

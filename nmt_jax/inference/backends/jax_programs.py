@@ -12,8 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax import tasks
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
-from nmt_jax.models.base import shift_right
-from nmt_jax.models.network import Model
+from nmt_jax.models.base import Model, shift_right
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
 from nmt_jax.search.beam import BeamSearch, Hypotheses
 from nmt_jax.search.constraints import LexicalConstraints, TermTable
@@ -147,7 +146,7 @@ def align(
     """Returns the model's attention over each source as it writes the target, and the factors that it predicts."""
     batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
     factors = _predict_factors(model, special, batch)
-    attention = model.read(batch.with_streams(factors), aligns=True).attention
+    attention = model.forward(batch.with_streams(factors), align=True).attention
     assert attention is not None
     return attention, [jnp.asarray(stream.tokens) for stream in factors.values()]
 
