@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--source_lang")
     parser.add_argument("--target_lang")
     flags = parser.parse_args()
+    nmt_jax.configure_process()
     sources, references = (
         list(itertools.islice(reading.read_lines(name), flags.lines)) for name in (flags.source, flags.reference)
     )

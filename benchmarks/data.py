@@ -20,21 +20,27 @@ from typing import Any
 
 import psutil
 
+from nmt_jax import tasks
 from nmt_jax.checkpoints.workdir import Workdir
-from nmt_jax.corpora import ReadOptions, open_corpus
+from nmt_jax.config.layers import Layers
+from nmt_jax.corpora import CorpusSpec, read_pairs
+from nmt_jax.data.batches import Batches
 from nmt_jax.training import run_setup
+from nmt_jax.training.resume import resume
 
 SETTINGS: dict[str, Any] = {
     "vocab.size": 32000,
     "data.batch_tokens": 32768,
     "data.max_length": 256,
     "data.drop_duplicates": True,
+    "data.source_lang": "en",
+    "data.target_lang": "de",
 }
-SETTINGS |= {"data.source_lang": "en", "data.target_lang": "de"}
 
 
 def write_corpus(names: list[str], pairs: int, folder: Path) -> str:
-    examples = (pair for name in names for pair in open_corpus(name, ReadOptions()) if not pair.drop_reason)
+    """Writes `pairs` made-up pairs into `folder`, and returns their CORPUS."""
+    examples = (pair for name in names for pair in read_pairs(CorpusSpec.parse(name)) if not pair.drop_reason)
     words, rng = [(pair.source.split(), pair.target.split()) for pair in examples], random.Random(0)
     with (
         (folder / "a.en").open("w", encoding="utf-8") as source,
@@ -47,7 +53,7 @@ def write_corpus(names: list[str], pairs: int, folder: Path) -> str:
     return f"{folder / 'a.en'},{folder / 'a.de'}"
 
 
-def prepare(corpus: str, folder: Path) -> dict[str, Any]:
+def measure_preparing(corpus: str, folder: Path) -> dict[str, Any]:
     """Runs the real command, with an empty cache."""
     flags = [f"--train={corpus}", f"--output={folder / 'data'}", *(f"--config.{k}={v}" for k, v in SETTINGS.items())]
     start = time.monotonic()
@@ -63,37 +69,45 @@ def prepare(corpus: str, folder: Path) -> dict[str, Any]:
     }
 
 
-def feed(corpus: str, folder: Path) -> dict[str, Any]:
+def measure_loading(corpus: str, folder: Path) -> dict[str, Any]:
     """On one core: from a saved run to its batch of step 100,000, and then an epoch of batches."""
-    given, workdir = {**SETTINGS, "data.train": (corpus,), "train.steps": 200_000}, Workdir(folder / "run")
-    saved = run_setup.begin(given)
+    layers = Layers(flags={**SETTINGS, "data.train": (corpus,), "train.steps": 200_000})
+    workdir = Workdir(folder / "run")
+
+    def batches_of(setup: run_setup.RunSetup) -> Batches:
+        task = tasks.get(setup.config.data.task)
+        return task.training_batches(setup.dataset, setup.config, plan_cache=workdir.cached_packing)
+
+    setup = run_setup.begin(layers)
     workdir.checkpoint(100_000).mkdir(parents=True)
-    saved.save_data(workdir)
-    saved.save_config(workdir, saved.config)
+    setup.save_data(workdir)
+    setup.save_config(workdir, setup.config)
     start = time.monotonic()
-    saved.batches(workdir.remembered, 1)
-    planning = time.monotonic() - start
-    del saved
+    batches_of(setup)
+    packing_seconds = time.monotonic() - start
+    del setup
+
     cores = psutil.Process().cpu_affinity()
     psutil.Process().cpu_affinity(cores[:1])
     start = time.monotonic()
-    prepared = run_setup.resume(given, workdir)
-    batches = prepared.batches(workdir.remembered, 1)
+    setup = resume(layers, workdir)
+    batches = batches_of(setup)
     stream = iter(batches.prefetched(100_000, 200_000))
     next(stream)
-    resumed, real, places = time.monotonic(), 0, 0
+    resumed = time.monotonic()
+    real_tokens = padded_tokens = 0
     for batch in itertools.islice(stream, round(batches.steps_per_epoch)):
-        real += sum(int((side.segments > 0).sum()) for side in batch.streams.values())
-        places += sum(side.segments.size for side in batch.streams.values())
+        real_tokens += sum(int((side.segments > 0).sum()) for side in batch.streams.values())
+        padded_tokens += sum(side.segments.size for side in batch.streams.values())
     seconds = time.monotonic() - resumed
     stream.close()
     psutil.Process().cpu_affinity(cores)
     return {
-        "mean_target_tokens": round(float(prepared.dataset.train["target"].lengths.mean()), 1),
-        "first_packing_seconds": round(planning, 1),
+        "mean_target_tokens": round(float(setup.dataset.train["target"].lengths.mean()), 1),
+        "first_packing_seconds": round(packing_seconds, 1),
         "resume_seconds": round(resumed - start, 2),
-        "real_tokens_per_s": round(real / seconds),
-        "batch_fill_percent": round(100 * real / places, 2),
+        "real_tokens_per_s": round(real_tokens / seconds),
+        "batch_fill_percent": round(100 * real_tokens / padded_tokens, 2),
     }
 
 
@@ -106,7 +120,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as name:
             os.environ["NMT_JAX_CACHE"] = name
             corpus = write_corpus(flags.corpora, pairs, Path(name))
-            print(json.dumps({"pairs": pairs, **prepare(corpus, Path(name)), **feed(corpus, Path(name))}), flush=True)
+            figures = measure_preparing(corpus, Path(name)) | measure_loading(corpus, Path(name))
+            print(json.dumps({"pairs": pairs, **figures}), flush=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def main() -> None:
     for name in ("multi30k", "output"):
         parser.add_argument(name, type=Path)
     flags = parser.parse_args()
+    nmt_jax.configure_process()
     for name, run_flags in RUNS.items():
         train, dev, test = (corpus(flags.multi30k, split, name) for split in ("train", "val", TEST))
         run("train", f"--train={train}", f"--dev={dev}", *run_flags, f"--workdir={flags.output / name}")

@@ -96,6 +96,7 @@ def main() -> None:
     parser.add_argument("--set", choices=("val", "test_2016_flickr"), default="test_2016_flickr")
     parser.add_argument("--catalogue", action="append", default=[], help="a PO or XLIFF file with English sources")
     flags = parser.parse_args()
+    nmt_jax.configure_process()
     pairs, train = read(flags.folder, flags.set), read(flags.folder, "train")
     glossaries = {share: extract_glossary(pairs, train, share) for share in (1.0, 0.5)}
     with tempfile.TemporaryDirectory() as scratch:

@@ -36,6 +36,7 @@ def main() -> None:
     records = [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     figures["rate"] = statistics.harmonic_mean(record["train/target_tokens_per_s"] for record in records[1:] or records)
     if job.minutes:
+        nmt_jax.configure_process()
         figures["translations"] = nmt_jax.Translator("run").translate(job.lines(job.test, "en"), as_is=True)
     write_result(["nmt-jax", "jax"], **figures)
 

@@ -215,7 +215,7 @@ def _choose_held_out(rows: Sequence[Pair], limit: int, seed: int) -> list[Pair]:
 def _without_near_copies(pairs: list[Pair], held_out_sources: set[str]) -> list[Pair]:
     """Drops verses that repeat a held-out one with other numbers, as in Numbers 7. They would inflate the scores."""
     keys = near_copies.near_copy_keys([source for source, _ in pairs])
-    is_copy = near_copies.among(keys, near_copies.near_copy_keys(sorted(held_out_sources)))
+    is_copy = near_copies.is_among(keys, near_copies.near_copy_keys(sorted(held_out_sources)))
     if not is_copy.any() or 2 * is_copy.sum() > len(pairs):  # Training warns of copies that are too many to leave out.
         return pairs
     log.info("%d rows are near-copies of held-out rows, and are not trained on.", is_copy.sum())

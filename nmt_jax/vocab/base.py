@@ -39,10 +39,6 @@ class TokenizerSpec:
     def tokens_by_side(self) -> dict[str, Sequence[str]]:
         return {SOURCE: self.source_tokens or self.tokens, TARGET: self.tokens}
 
-    silent = property(lambda self: self.control_ids)  # TEMPORARY
-    source_lead = property(lambda self: self.source_prefix)  # TEMPORARY
-    marks = property(lambda self: self.language_marks)  # TEMPORARY
-
 
 class Vocabulary(abc.ABC):
     """A tokenizer together with the ids of its tokens. It is immutable: methods that change it return a new one."""
@@ -53,9 +49,6 @@ class Vocabulary(abc.ABC):
         super().__init_subclass__()
         if "kind" in vars(cls):
             KINDS[cls.kind] = cls
-
-    origins = property(lambda self: self.added_token_origins)  # TEMPORARY
-    extended = property(lambda self: self.extend)  # TEMPORARY
 
     @property
     @abc.abstractmethod

@@ -303,13 +303,3 @@ def _add_characters(model: bytes, characters: Sequence[str]) -> bytes:
     for character in characters:
         proto.pieces.add(piece=character, score=lowest_score)
     return proto.SerializeToString()
-
-
-def _temporary(cls, **names):  # type: ignore  # TEMPORARY
-    init = cls.__init__  # TEMPORARY
-    cls.__init__ = lambda self, *a, **k: init(self, *a, **{names.get(n, n): v for n, v in k.items()})  # TEMPORARY
-
-
-_temporary(ImportedVocabulary, silent="control_ids", start="bos", end="eos", barred="suppressed")  # TEMPORARY
-_temporary(ImportedVocabulary, cues="language_tokens")  # TEMPORARY
-_temporary(LanguageTokens, instructed="known_prefixes")  # TEMPORARY

@@ -37,8 +37,6 @@ class LabelVocabulary(NativeVocabulary):
         self.pairs = pairs
         self._label_ids = {label: label_id for label_id, label in enumerate(labels, _FIRST_LABEL_ID)}
 
-    words = property(lambda self: self.encode_words)  # TEMPORARY
-
     @property
     def size(self) -> int:
         return _FIRST_LABEL_ID + len(self.labels)

@@ -102,11 +102,3 @@ def _learn_tokens(
     if config.kind == "byte":
         return train_characters((), size)
     return train_subwords(text.sample(stream_names), size, config.kind)
-
-
-def learn_vocabulary(config, text, data):  # type: ignore  # TEMPORARY
-    if data.task == "language_model":
-        return learn_monolingual_vocabulary(config, text)
-    if data.task != "translation":
-        return learn_label_vocabulary(config, text, per_word=data.task == "tagging")
-    return learn_parallel_vocabulary(config, text, data.directions)

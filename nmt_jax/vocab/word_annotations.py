@@ -27,10 +27,6 @@ class WordAnnotator:
             for name, values in self._factors.items()
         }
 
-    openers = property(lambda self: self.word_starts)  # TEMPORARY
-    words = property(lambda self: self.word_indices)  # TEMPORARY
-    values = property(lambda self: self.factor_values)  # TEMPORARY
-
     @functools.cached_property
     def word_starts(self) -> dict[str, list[bool]]:
         """For each side, whether each token of the vocabulary begins a word."""

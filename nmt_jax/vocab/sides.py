@@ -1,1 +1,0 @@
-from nmt_jax.vocab.separate import SeparateVocabularies  # noqa  TEMPORARY
