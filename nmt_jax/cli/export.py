@@ -18,9 +18,9 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from nmt_jax.exporters import export_model
+    from nmt_jax.exporters import export
 
-    export_model(
+    export(
         flags.model[0],
         flags.output,
         format=flags.format,

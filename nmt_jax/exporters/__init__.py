@@ -30,7 +30,7 @@ FORMATS: dict[str, Callable[[epath.Path, StoredModel, str | None], None]] = {
 }
 
 
-def export_model(
+def export(
     model: epath.PathLike,
     output: epath.PathLike,
     *,

@@ -14,6 +14,7 @@ from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, argument
 from nmt_jax.exporters import tokenizer
 from nmt_jax.inference.backends import jax_programs
+from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.io import writing
 from nmt_jax.models.params import Weights
 
@@ -32,18 +33,12 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
         )
     model = with_dtype(model, dtype)
     network, decode = network_of(model), model.config.decode
+    options = SearchOptions(decode.beam, decode.length_penalty)
 
     @jax.jit
     def search(weights: Weights, tokens: jax.Array, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:
-        hypotheses = jax_programs.search(
-            network.bind(weights),
-            model.vocab.special,
-            decode,
-            (tokens, lengths),
-            beam=decode.beam,
-            n_best=1,
-            length_penalty=decode.length_penalty,
-        )
+        inputs = jax_programs.SearchInputs((tokens, lengths))
+        hypotheses = jax_programs.search([network.bind(weights)], model.vocab.special, model.config, inputs, options)
         return hypotheses.tokens[:, 0], hypotheses.scores[:, 0]
 
     model_folder.save(folder, model)

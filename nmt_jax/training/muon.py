@@ -38,9 +38,6 @@ def orthogonalise(matrices: Weights, shardings: Mapping[str, NamedSharding], dty
     return results
 
 
-orthogonalised = orthogonalise  # TEMPORARY
-
-
 def _is_tall(matrix: Array) -> bool:
     return matrix.shape[0] > matrix.shape[1]
 

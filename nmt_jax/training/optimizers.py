@@ -34,9 +34,6 @@ class OptimizerState(NamedTuple):
     rates: Array  # Each parameter's multiple of the learning rate, in the order of their names.
 
 
-Moments = OptimizerState  # TEMPORARY
-
-
 class Optimizer:
     """Updates the trained parameters by the rule that `optimizer.name` gives.
 
@@ -52,7 +49,6 @@ class Optimizer:
         dtype: str,
     ) -> None:
         """`dtype` is that of Muon's matrix products."""
-        params = {name: _legacy(name, spec) for name, spec in params.items()}  # TEMPORARY
         self._config, self._shardings, self._dtype = config, shardings, dtype
         self._params = dict(sorted(params.items()))
         self._optax = _OPTAX[config.name](config) if config.name in _OPTAX else None
@@ -70,8 +66,6 @@ class Optimizer:
         first = {name: jnp.zeros_like(weight) for name, weight in weights.items()}
         second = {name: zeros for name, zeros in first.items() if name not in self._muon_names}
         return OptimizerState(first, second, jnp.float32(0), rates)
-
-    start = init  # TEMPORARY
 
     def update(
         self, weights: Weights, state: OptimizerState, gradients: Weights, rate: Array, applies: Array
@@ -125,12 +119,3 @@ class Optimizer:
 def _commit(applies: Array, old: Any, new: Any) -> Any:
     """Returns the tree `new` if the update `applies`, and else `old`, with each array behind a barrier."""
     return jax.tree.map(lambda old, new: lax.optimization_barrier(jnp.where(applies, new, old)), old, new)
-
-
-def _legacy(name: str, axes: Any) -> ParamSpec:  # TEMPORARY
-    if isinstance(axes, ParamSpec):
-        return axes
-    if name.endswith(".adapter.up"):
-        return ParamSpec((1, 1), axes, ParamKind.ADAPTER, base=name.removesuffix(".adapter.up") + ".matrix")
-    kind = ParamKind.EMBEDDING if axes[0] in ("vocab", "values") else ParamKind.MATRIX
-    return ParamSpec((1, 1), axes, kind if name.endswith(".matrix") else ParamKind.OTHER)

@@ -105,8 +105,6 @@ class TrainableParams:
         forward = self.network.flops(batch)
         return 2 * forward + (self.network.flops(batch, without=self.frozen) if self.frozen else forward)
 
-    mesh, trained_of, whole = make_mesh, select, combine  # TEMPORARY
-
 
 def _match_patterns(patterns: Sequence[str], network: Network) -> list[str]:
     """Returns the names of the parameters that `init.freeze` matches. A pattern names one, or any module above it."""

@@ -12,7 +12,3 @@ def peak_flops(mesh: Mesh) -> float | None:
     """Returns the peak FLOP/s of all the mesh's devices together, or None if their kind is not known."""
     kind = mesh.devices.flat[0].device_kind
     return next((mesh.size * peak * 1e12 for name, peak in _PEAKS.items() if name in kind), None)
-
-
-def real_flops(config, tuning, batch):  # type: ignore  # TEMPORARY
-    return tuning.flops(batch)

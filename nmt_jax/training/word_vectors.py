@@ -62,15 +62,3 @@ def initial_tables(config: Config, vocab: Vocabulary, network: Network) -> dict[
         tables[names[side]] = table = std * rng.standard_normal((size, config.model.width), np.float32)
         table[list(rows), : pretrained.shape[1]] = pretrained * std / (np.sqrt(np.mean(pretrained**2)) or 1)
     return tables
-
-
-tables = files_by_side  # TEMPORARY
-
-
-def first_tables(config, vocab):  # type: ignore  # TEMPORARY
-    return initial_tables(config, vocab, Network(config.model, vocab.size, vocab.special, "float32"))
-
-
-def with_vectors(given):  # type: ignore  # TEMPORARY
-    init = Config().updated({name: value for name, value in given.items() if name.startswith("init.")}).init
-    return {**default_settings(init, given.get("model.width")), **given}

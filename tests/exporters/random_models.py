@@ -9,6 +9,7 @@ from nmt_jax.checkpoints.load import network_of
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import Config
 from nmt_jax.inference.backends import jax_programs
+from nmt_jax.inference.backends.base import encoded_requests
 from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.language_tokens import LanguageTokens
 from nmt_jax.vocab.subwords import train_subwords
@@ -56,8 +57,14 @@ def model(vocab=None, **options):
 
 
 def sequences(vocab, lengths):
+    """Returns random token ids of each length, which includes EOS."""
     rng = np.random.default_rng(lengths)
     return [[*rng.integers(3, vocab.size, length - 1).tolist(), vocab.special.eos] for length in lengths]
+
+
+def pairs(vocab, count):
+    """Returns random requests and targets, as `Backend.score` takes them."""
+    return encoded_requests(sequences(vocab, [6] * count)), sequences(vocab, [5] * count)
 
 
 def scores(stored, sources, targets):
@@ -66,5 +73,9 @@ def scores(stored, sources, targets):
         return np.array([[*row, *[0] * (longest - len(row))] for row in rows]), np.array(list(map(len, rows)))
 
     network = network_of(stored)
-    score = jax.jit(lambda weights, *pair: jax_programs.score(network.bind(weights), stored.vocab.special, *pair))
+
+    @jax.jit
+    def score(weights, source, target):
+        return jax_programs.score([network.bind(weights)], stored.vocab.special, stored.config, source, target)
+
     return np.asarray(score(stored.weights, padded(sources), padded(targets)))

@@ -1,3 +1,5 @@
+"""A CTranslate2 export scores and translates as its model does in JAX, or is refused by name."""
+
 import dataclasses
 import itertools
 import json
@@ -20,7 +22,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.exporters import ctranslate2_int8, write_export
 from nmt_jax.exporters.ctranslate2_int8 import smooth_output
 from nmt_jax.inference import load
-from nmt_jax.inference.backends.base import SearchOptions, length_limit
+from nmt_jax.inference.backends.base import SearchOptions, encoded_requests, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.bucket import Bucket
@@ -39,15 +41,16 @@ OPTIONS = {
 
 
 def exported(model, folder, dtype=None):
+    """Exports `model`, and returns the backend that runs the export."""
     write_export(model, epath.Path(folder), "ctranslate2", dtype)
-    return load.load_model(str(folder), None, None, Direction("en", "es")).backend
+    return load.load_model(str(folder), direction=Direction("en", "es")).backend
 
 
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
-def snippet():
+def manuals_program():
     return re.search(
         r"```python\n(.*?)```", Path(__file__).parents[2].joinpath("docs/ctranslate2.md").read_text("utf-8"), re.S
     )[1]
@@ -57,7 +60,9 @@ def check_scores(model, folder):
     sources = random_models.sequences(model.vocab, [1, 9, MAX_SOURCE_TOKENS])
     targets = random_models.sequences(model.vocab, [MAX_SOURCE_TOKENS, 1, 12])
     expected = random_models.scores(model, sources, targets)
-    np.testing.assert_allclose(exported(model, folder).score(sources, targets), expected, rtol=2e-6, atol=1e-3)
+    np.testing.assert_allclose(
+        exported(model, folder).score(encoded_requests(sources), targets), expected, rtol=2e-6, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
@@ -105,22 +110,24 @@ def test_unknown_tokens_and_repeats_are_suppressed_as_in_jax(unknown, tmp_path):
     model.weights["untied.bias"][model.vocab.special.unknown] = 6
     model_folder.save(epath.Path(tmp_path / "model"), model)
     theirs = exported(model, tmp_path / "exported")
-    ours = load.load_model(str(tmp_path / "model"), None, None, Direction("en", "es")).backend
-    sources, decoding = random_models.sequences(model.vocab, [4, 6]), SearchOptions(1, 1.0).steered(unknown, 2)
-    found, expected = ([best.ids for (best,) in own.search(sources, decoding)] for own in (theirs, ours))
-    assert found == expected
-    for ids in found:
+    ours = load.load_model(str(tmp_path / "model"), direction=Direction("en", "es")).backend
+    requests = encoded_requests(random_models.sequences(model.vocab, [4, 6]))
+    options = SearchOptions(1, 1.0, unknown=unknown, no_repeat_ngram=2)
+    results, expected = ([best.ids for (best,) in backend.search(requests, options)] for backend in (theirs, ours))
+    assert results == expected
+    for ids in results:
         assert (model.vocab.special.unknown in ids) == (unknown == "allow")
         assert len(set(itertools.pairwise(ids))) == len(ids) - 1
 
 
 @pytest.mark.parametrize(("beam", "penalty"), [(1, 1.0), (3, 1.0), (4, 0.0), (100, 0.6)])
 def test_search_keeps_our_rules_in_any_batch(multilingual, beam, penalty):
-    config, vocab, _, backend = load.load_model(str(multilingual[1]), None, None, Direction("en", "es"))
+    model = load.load_model(str(multilingual[1]), direction=Direction("en", "es"))
+    config, vocab, backend = model.config, model.vocab, model.backend
     sources, special = random_models.sequences(vocab, [2, 3, 3, 4, 5, 8, 13, 21]), vocab.special
-    found = backend.search(sources, SearchOptions(beam, penalty, n_best=min(beam, 3)))
-    for source, candidates in zip(sources, found, strict=True):
-        (alone,) = backend.search([source], SearchOptions(beam, penalty, n_best=min(beam, 3)))
+    results = backend.search(encoded_requests(sources), SearchOptions(beam, penalty, n_best=min(beam, 3)))
+    for source, candidates in zip(sources, results, strict=True):
+        (alone,) = backend.search(encoded_requests([source]), SearchOptions(beam, penalty, n_best=min(beam, 3)))
         assert [ids for ids, _ in candidates] == [ids for ids, _ in alone]
         assert len({tuple(ids) for ids, _ in candidates}) == min(beam, 3)
         assert all(first.score >= second.score for first, second in itertools.pairwise(candidates))
@@ -128,7 +135,7 @@ def test_search_keeps_our_rules_in_any_batch(multilingual, beam, penalty):
             assert (ids[0],) == special.forced_prefix
             assert 1 < len(ids) < length_limit(len(source), config.decode)
             assert not {*special.suppressed, special.eos} & set(ids)
-    assert backend.search([[special.eos]], SearchOptions(beam, penalty, n_best=beam)) == [
+    assert backend.search(encoded_requests([[special.eos]]), SearchOptions(beam, penalty, n_best=beam)) == [
         [(list(special.forced_prefix), 0)]
     ]
 
@@ -139,9 +146,11 @@ def test_a_search_score_is_ours_whether_or_not_the_limit_stops_it(tmp_path):
     backend, sources = exported(model, tmp_path), random_models.sequences(model.vocab, list(range(2, 30)))
     stopped = set()
     for beam in (1, 2):
-        for source, ((ids, score),) in zip(sources, backend.search(sources, SearchOptions(beam, 0.7)), strict=True):
+        for source, ((ids, score),) in zip(
+            sources, backend.search(encoded_requests(sources), SearchOptions(beam, 0.7)), strict=True
+        ):
             target = [*ids, model.vocab.special.eos]
-            total, at_once = backend.score([source] * 2, [target, [ids[0], target[-1]]])
+            total, at_once = backend.score(encoded_requests([source] * 2), [target, [ids[0], target[-1]]])
             stopped.add(at_limit := len(target) == length_limit(len(source), model.config.decode))
             total -= 0 if at_limit else np.log1p(-np.exp(at_once))  # The others share an end that comes too soon.
             assert score == pytest.approx(total / len(target) ** 0.7, abs=1e-3)
@@ -153,7 +162,7 @@ def test_the_longest_translation_is_not_cut(positions, tmp_path):
     model = random_models.model(positions=positions, output_bias=True)
     model.weights["embedding.bias"][model.vocab.special.eos] = -100
     sources = random_models.sequences(model.vocab, [MAX_SOURCE_TOKENS])
-    (((ids, _),),) = exported(model, tmp_path).search(sources, SearchOptions(1, 1.0))
+    (((ids, _),),) = exported(model, tmp_path).search(encoded_requests(sources), SearchOptions(1, 1.0))
     assert len(ids) + 1 == length_limit(MAX_SOURCE_TOKENS, model.config.decode)
 
 
@@ -163,9 +172,9 @@ def test_int8_withstands_outliers_in_the_last_norm(options, tmp_path, monkeypatc
     norm = "decoder.layers.0.ffn_norm" if options == "marian" else "decoder.norm"
     model.weights[f"{norm}.scale"][0] *= 300
     model.weights["untied.matrix" if options == "t5" else "embedding.matrix"][:, 0] /= 300
-    pairs = random_models.sequences(model.vocab, [6] * 50), random_models.sequences(model.vocab, [5] * 50)
+    pairs = random_models.pairs(model.vocab, 50)
     exact = np.array(exported(model, tmp_path).score(*pairs))
-    plain = load.load_model(str(tmp_path), None, "int8", Direction()).backend.score(*pairs)
+    plain = load.load_model(str(tmp_path), dtype="int8").backend.score(*pairs)
     error = np.abs(exported(model, tmp_path, "int8").score(*pairs) - exact).mean()
     assert error < np.abs(plain - exact).mean() / 3
     np.testing.assert_allclose(exported(smooth_output(model), tmp_path).score(*pairs), exact, atol=1e-3)
@@ -253,7 +262,7 @@ def test_the_manuals_program_translates_as_we_do(vocab, tmp_path, monkeypatch):
     model.weights["untied.bias"][model.vocab.special.eos] = 7  # At the limit, we rank by EOS too.
     write_export(with_direction(model, Direction("en", "es")), epath.Path(tmp_path / "exported"), "ctranslate2")
     monkeypatch.chdir(tmp_path)
-    exec(snippet(), program := {})
+    exec(manuals_program(), program := {})
     expected = nmt_jax.Translator("exported").translate(LINES, as_is=True)
     assert list(map(program["translate"], LINES)) == expected
     assert len(set(expected)) > 1
@@ -291,9 +300,9 @@ def test_an_export_lives_in_a_bucket(trained, task):
         environment = {**os.environ, **bucket.environment()}
         helpers.process("export", *flags, "--format=jax", env=environment)
         helpers.process("export", *flags, "--format=ctranslate2", env=environment)
-        found = helpers.process("translate", "--model=gs://bucket/exported", text=text, env=environment).out
+        results = helpers.process("translate", "--model=gs://bucket/exported", text=text, env=environment).out
         bucket.shutdown()
-    assert found == helpers.process("translate", f"--model={trained}", text=text).out
+    assert results == helpers.process("translate", f"--model={trained}", text=text).out
     assert "exported/weights.safetensors" not in bucket.objects
     assert bucket.refused == []
 

@@ -1,3 +1,5 @@
+"""A `jax` export translates without nmt-jax, and no export replaces what it should not."""
+
 import json
 import sys
 

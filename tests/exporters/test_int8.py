@@ -16,7 +16,6 @@ from nmt_jax.checkpoints.load import with_dtype
 from nmt_jax.exporters import ctranslate2_spec, write_export
 from nmt_jax.exporters.ctranslate2_int8 import quantize_rows
 from nmt_jax.inference import load
-from nmt_jax.records import Direction
 from tests import helpers
 from tests.exporters import random_models
 
@@ -80,11 +79,11 @@ def test_plain_ctranslate2_multiplies_exactly_without_vnni(tmp_path):
 def test_a_model_stored_in_int8_is_exported_in_int8_and_scores_alike(tmp_path):
     model = random_models.model()
     stored = with_dtype(model, "int8")
-    pairs = random_models.sequences(model.vocab, [6] * 20), random_models.sequences(model.vocab, [5] * 20)
+    pairs = random_models.pairs(model.vocab, 20)
     scores = {}
     for dtype in (None, "float32"):
         folder = tmp_path / str(dtype)
         write_export(stored, epath.Path(folder), "ctranslate2", dtype)
-        scores[dtype] = load.load_model(str(folder), None, None, Direction()).backend.score(*pairs)
+        scores[dtype] = load.load_model(str(folder)).backend.score(*pairs)
     assert json.loads((tmp_path / "None/ctranslate2.json").read_bytes())["dtype"] == "int8"
     np.testing.assert_allclose(scores[None], scores["float32"], rtol=0.03)

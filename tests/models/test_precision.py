@@ -9,16 +9,13 @@ from nmt_jax.exporters import jax_functions
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import SpecialIds
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
-from tests.training.test_step import BATCHES, CONFIG
-
-SPECIAL = SpecialIds(1, 1, (0,))
+from tests.training.test_step import BATCHES, CONFIG, SPECIAL
 
 
 def products(program):
-    """The type of the inputs of each product in a StableHLO text, and whether it has the highest precision."""
+    """Returns the type of the inputs of each product in a StableHLO text, and whether it has the highest precision."""
     lines = [line for line in program.splitlines() if re.search(r"stablehlo\.(dot|convolution)", line)]
     return {(re.search(r": \(tensor<(?:[\d?]+x)*(\w+)>", line)[1], "[HIGHEST, HIGHEST]" in line) for line in lines}
 
@@ -35,10 +32,10 @@ def products(program):
 def test_the_step_with_muon_and_the_search_keep_float32_products_whole(monkeypatch, settings, expected):
     monkeypatch.setattr(meshes, "platform", lambda: "gpu")
     config, mesh = CONFIG.updated(settings), meshes.make_mesh(1)
-    tuning = TrainableParams(config, 41, SPECIAL)
-    stepper, backend = TrainStep(config, tuning, mesh), JaxBackend(tuning.network, SPECIAL, config.decode, mesh)
-    backend.weights = stepper.abstract_weights
-    assert products(stepper.trace_step(BATCHES.at(0)).lower(lowering_platforms=("cuda",)).as_text()) == expected
+    trainable = TrainableParams(config, 41, SPECIAL)
+    train_step, backend = TrainStep(config, trainable, mesh), JaxBackend(trainable.network, SPECIAL, config, mesh)
+    backend.weights = train_step.abstract_weights
+    assert products(train_step.trace(BATCHES.for_step(0)).lower(lowering_platforms=("cuda",)).as_text()) == expected
     assert products(backend.lower_search(16, SearchOptions(2, 1.0)).as_text()) == expected
 
 

@@ -11,36 +11,34 @@ import pytest
 
 from nmt_jax import runtime
 from nmt_jax.inference.backends import jax_backend
-from nmt_jax.inference.backends.base import SearchOptions
+from nmt_jax.inference.backends.base import SearchOptions, encoded_requests
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.models import fused_attention, ops, transformer
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.parallel.mesh import make_mesh
-from nmt_jax.records import SpecialIds
+from nmt_jax.records import Batch
 from nmt_jax.training import attention_trial
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
-from nmt_jax.training.utilisation import real_flops
 from tests import helpers
-from tests.training.test_step import BATCHES, CONFIG
+from tests.training.test_step import BATCHES, CONFIG, SPECIAL
 
-SPECIAL = SpecialIds(1, 1, (0,))
 DEEPER = CONFIG.updated({"model.encoder_layers": 2, "model.decoder_layers": 2, "model.dropout": 0.2})
-NARROW = CONFIG.updated({"model.dtype": "bfloat16"})
+BFLOAT16 = CONFIG.updated({"model.dtype": "bfloat16"})
 
 
-def stepper(config, *sizes):
+def make_step(config, *sizes):
     return TrainStep(config, TrainableParams(config, 41, SPECIAL), make_mesh(*sizes))
 
 
-def outcomes(config, *sizes):
-    """The loss and the gradient's norm in three steps."""
-    own = stepper(config.updated({"optimizer.name": "adamw"}), *sizes)
-    state, found = own.start(), []
+def losses_and_norms(config, *sizes):
+    """Returns the loss and the gradient's norm in three steps."""
+    train_step = make_step(config.updated({"optimizer.name": "adamw"}), *sizes)
+    state, history = train_step.init_state(), []
     for step in range(3):
-        state, outcome = own.step(state, BATCHES.at(step), np.int32(step), np.float32(0.01))
-        found.append((outcome.losses.plain, outcome.gradient_norm))
-    return np.array(found)
+        state, metrics = train_step(state, BATCHES.for_step(step), np.int32(step), np.float32(0.01))
+        history.append((metrics.loss.cross_entropy, metrics.gradient_norm))
+    return np.array(history)
 
 
 @pytest.fixture(params=["gpu", "tpu"])
@@ -51,15 +49,17 @@ def platform(request, monkeypatch):
 
 
 def test_a_fused_kernel_gives_the_values_and_gradients_of_plain_attention(platform):
-    assert attention_trial.trial(NARROW.model, BATCHES.at(0, np.arange(2))).error < attention_trial.TOLERANCE / 2
+    assert (
+        attention_trial.trial(BFLOAT16.model, BATCHES.for_step(0, np.arange(2))).error < attention_trial.TOLERANCE / 2
+    )
 
 
 @pytest.mark.parametrize(
-    ("found", "chosen"), [((0.01, 2, 1), "fused"), ((0.01, 1, 2), "plain"), ((math.nan, 2, 1), "plain")]
+    ("result", "chosen"), [((0.01, 2, 1), "fused"), ((0.01, 1, 2), "plain"), ((math.nan, 2, 1), "plain")]
 )
-def test_a_kernel_is_chosen_only_if_it_agrees_and_is_faster(platform, monkeypatch, found, chosen):
-    monkeypatch.setattr(attention_trial, "trial", lambda *_: attention_trial.Trial(*found))
-    assert attention_trial.choose(NARROW.model, BATCHES.at(0)) == chosen
+def test_a_kernel_is_chosen_only_if_it_agrees_and_is_faster(platform, monkeypatch, result, chosen):
+    monkeypatch.setattr(attention_trial, "trial", lambda *_: attention_trial.Trial(*result))
+    assert attention_trial.choose(BFLOAT16.model, BATCHES.for_step(0)) == chosen
 
 
 @pytest.fixture
@@ -69,17 +69,17 @@ def gpu(monkeypatch):
 
 
 def test_a_language_model_gets_the_fused_kernel(gpu, monkeypatch):
-    timed, seconds = attention_trial._timed, iter([2.0, 1.0])
-    monkeypatch.setattr(attention_trial, "_timed", lambda *arguments: (timed(*arguments)[0], next(seconds)))
-    decoder_only = NARROW.updated({"model.encoder_layers": 0}).model
-    assert attention_trial.choose(decoder_only, {"target": BATCHES.at(0, np.arange(2))["target"]}) == "fused"
+    run, seconds = attention_trial._run_and_time, iter([2.0, 1.0])
+    monkeypatch.setattr(attention_trial, "_run_and_time", lambda *arguments: (run(*arguments)[0], next(seconds)))
+    decoder_only = BFLOAT16.updated({"model.encoder_layers": 0}).model
+    assert attention_trial.choose(decoder_only, Batch({"target": BATCHES.for_step(0, np.arange(2)).target})) == "fused"
 
 
 def test_a_kernel_that_refuses_is_passed_over_but_a_bug_of_ours_is_raised(gpu, monkeypatch, caplog):
     def choose(error):
         monkeypatch.setattr(fused_attention, "_cudnn", unittest.mock.Mock(side_effect=error))
         with caplog.at_level("INFO", "nmt_jax"):
-            return attention_trial.choose(NARROW.model, BATCHES.at(0, np.arange(2)))
+            return attention_trial.choose(BFLOAT16.model, BATCHES.for_step(0, np.arange(2)))
 
     with pytest.raises(KeyError):
         choose(KeyError("source"))
@@ -91,7 +91,7 @@ def test_a_kernel_that_refuses_is_passed_over_but_a_bug_of_ours_is_raised(gpu, m
 def test_a_deterministic_run_on_a_gpu_excludes_what_does_not_repeat(gpu, monkeypatch):
     def step_options(config):
         with unittest.mock.patch("jax.jit", wraps=jax.jit) as jit:
-            stepper(config, 1)
+            make_step(config, 1)
         return [call.kwargs["compiler_options"] for call in jit.call_args_list if "compiler_options" in call.kwargs]
 
     monkeypatch.setattr(runtime, "device_kind", lambda mesh: "gpu")
@@ -99,21 +99,21 @@ def test_a_deterministic_run_on_a_gpu_excludes_what_does_not_repeat(gpu, monkeyp
     (options,) = step_options(CONFIG.updated({"train.deterministic": True}))
     assert options == {"xla_gpu_exclude_nondeterministic_ops": True}
     jax.jit(lambda: 0, compiler_options=options).lower().compile()  # XLA refuses an option that it does not know.
-    assert attention_trial.choose(NARROW.model, BATCHES.at(0), deterministic=True) == "plain"
+    assert attention_trial.choose(BFLOAT16.model, BATCHES.for_step(0), deterministic=True) == "plain"
 
 
 @pytest.mark.full
 @pytest.mark.parametrize(("attention", "sizes"), [("plain", (2,)), ("fused", (2,)), ("fused", (1, 1, 2))])
 def test_an_accelerator_takes_the_steps_of_float32(platform, attention, sizes):
-    found = outcomes(NARROW.updated({"model.attention": attention}), *sizes)
-    np.testing.assert_allclose(found, outcomes(CONFIG, 1), rtol=0.03)
+    actual = losses_and_norms(BFLOAT16.updated({"model.attention": attention}), *sizes)
+    np.testing.assert_allclose(actual, losses_and_norms(CONFIG, 1), rtol=0.03)
 
 
 @pytest.mark.parametrize("sizes", [(2, 1, 1), (1, 1, 2)])
 def test_the_step_lowers_to_the_kernel_of_a_tpu_and_without_the_layouts_of_a_cpu(monkeypatch, sizes):
     monkeypatch.setattr(meshes, "platform", lambda: "tpu")
     monkeypatch.setattr(fused_attention, "_is_simulated", lambda: False)
-    traced = stepper(NARROW.updated({"model.attention": "fused"}), *sizes).trace_step(BATCHES.at(0))
+    traced = make_step(BFLOAT16.updated({"model.attention": "fused"}), *sizes).trace(BATCHES.for_step(0))
     program = traced.lower(lowering_platforms=("tpu",)).as_text()
     assert "tpu_custom_call" in program
     assert "LayoutConstraint" not in program
@@ -121,54 +121,54 @@ def test_the_step_lowers_to_the_kernel_of_a_tpu_and_without_the_layouts_of_a_cpu
 
 @pytest.mark.full
 def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch):
-    expected = outcomes(DEEPER, 1)
-    monkeypatch.setattr(transformer, "_MOST_UNROLLED", 1)
-    monkeypatch.setattr(ops, "_MOST_LOGITS", 1000)
+    expected = losses_and_norms(DEEPER, 1)
+    monkeypatch.setattr(transformer, "_MAX_UNROLLED_LAYERS", 1)
+    monkeypatch.setattr(ops, "_MAX_LOGITS", 1000)
     for remat, sizes in ((False, (2,)), (True, (1, 2))):
-        np.testing.assert_allclose(outcomes(DEEPER.updated({"model.remat": remat}), *sizes), expected, rtol=1e-4)
+        np.testing.assert_allclose(
+            losses_and_norms(DEEPER.updated({"model.remat": remat}), *sizes), expected, rtol=1e-4
+        )
 
 
 def test_decoding_makes_no_copy_of_a_deep_encoder():
     def scratch_bytes(layers):
         config = CONFIG.updated({"model.encoder_layers": layers, "model.ffn_width": 4096})
         network = TrainableParams(config, 41, SPECIAL).network
-        backend = JaxBackend(network, SPECIAL, config.decode, make_mesh(1))
+        backend = JaxBackend(network, SPECIAL, config, make_mesh(1))
         backend.weights = {name: jax.ShapeDtypeStruct(shape, "float32") for name, shape in network.shapes.items()}
         return (
             backend.lower_search(16, SearchOptions(1, 1.0, batch_size=1)).compile().memory_analysis().temp_size_in_bytes
         )
 
-    assert scratch_bytes(transformer._MOST_UNROLLED + 1) < 2 * scratch_bytes(2)
+    assert scratch_bytes(transformer._MAX_UNROLLED_LAYERS + 1) < 2 * scratch_bytes(2)
 
 
 def test_fused_attention_that_cannot_be_had_is_reported(caplog):
-    config = NARROW.updated({"model.attention": "fused", "model.dtype": "float32"})
-    attention_trial.choose(config.model, BATCHES.at(0))
+    config = BFLOAT16.updated({"model.attention": "fused", "model.dtype": "float32"})
+    attention_trial.choose(config.model, BATCHES.for_step(0))
     assert "Attention: plain" in caplog.text
 
 
-def test_pages_and_rows_that_take_turns_give_the_translations_of_a_plain_batch(monkeypatch):
+def test_a_paged_cache_and_continuous_batching_give_the_translations_of_a_plain_batch(monkeypatch):
     def translations():
-        backend = JaxBackend(network, SPECIAL, CONFIG.decode, make_mesh(1))
+        backend = JaxBackend(network, SPECIAL, CONFIG, make_mesh(1))
         backend.weights = weights
-        return [best for best, *_ in backend.search(sources, SearchOptions(3, 2.0, batch_size=2))]
+        return [best for best, *_ in backend.search(encoded_requests(sources), SearchOptions(3, 2.0, batch_size=2))]
 
-    network, rng = (
-        TrainableParams(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network,
-        np.random.default_rng(0),
-    )
+    network = TrainableParams(CONFIG.updated({"model.positions": "relative"}), 41, SPECIAL).network
+    rng = np.random.default_rng(0)
     weights = {name: rng.normal(0, 0.5, shape).astype("f4") for name, shape in network.shapes.items()}
     sources = [[*range(first, 16), 1] for first in (2, 14, 5, 11, 9)]
     paged = translations()
     assert len(paged[0].ids) > 32  # It reaches a third page.
     monkeypatch.setattr(meshes, "platform", lambda: "gpu")
-    monkeypatch.setattr(jax_backend, "_TURNS_ON_A_CPU", 1)
-    for found, expected in zip(paged, translations(), strict=True):
-        assert (found.ids, found.score) == (expected.ids, pytest.approx(expected.score, abs=1e-5))
+    monkeypatch.setattr(jax_backend, "_SENTENCES_PER_CPU_ROW", 1)
+    for actual, expected in zip(paged, translations(), strict=True):
+        assert (actual.ids, actual.score) == (expected.ids, pytest.approx(expected.score, abs=1e-5))
 
 
 def test_flops_are_those_of_each_real_pair_by_itself():
-    model, batch, expected = CONFIG.model, BATCHES.at(0), 0
+    model, batch, expected = CONFIG.model, BATCHES.for_step(0), 0
     projection, ffn = model.width**2, 3 * model.width * model.ffn_width
     for sources, targets in zip(batch.source.segments, batch.target.segments, strict=True):
         for source, target in zip(np.bincount(sources)[1:], np.bincount(targets)[1:], strict=True):
@@ -176,8 +176,16 @@ def test_flops_are_those_of_each_real_pair_by_itself():
             decoder = target * (6 * projection + ffn) + source * 2 * projection
             decoder += 2 * model.width * (target * (target + 1) / 2 + target * source)
             expected += model.encoder_layers * encoder + model.decoder_layers * decoder + target * 41 * model.width
-    found = jax.jit(lambda batch: real_flops(model, TrainableParams(CONFIG, 41, SPECIAL), batch))(batch)
-    assert found == pytest.approx(6 * expected)
+    actual = jax.jit(TrainableParams(CONFIG, 41, SPECIAL).flops)(batch)
+    assert actual == pytest.approx(6 * expected)
+
+
+def test_a_frozen_matrix_costs_two_products_in_place_of_three():
+    frozen = TrainableParams(CONFIG.updated({"init.model": "parent", "init.freeze": "decoder.*.ffn"}), 41, SPECIAL)
+    whole, batch = TrainableParams(CONFIG, 41, SPECIAL), BATCHES.for_step(0)
+    saved = jax.jit(lambda batch: whole.flops(batch) - frozen.flops(batch))(batch)
+    ffn_size = 3 * CONFIG.model.width * CONFIG.model.ffn_width
+    assert saved == pytest.approx(2 * ffn_size * (batch.target.segments > 0).sum(), rel=1e-4)
 
 
 @pytest.mark.full
@@ -190,8 +198,8 @@ def test_the_accelerator_benchmark_runs_shrunk(task, tmp_path):
             (tmp_path / f"{theirs}.{named}.gz").write_bytes(gzip.compress((task / f"{ours}.{language}").read_bytes()))
     command = [sys.executable, "-m", "benchmarks.accelerator"]
     lines = helpers.process("--shrunk", f"--multi30k={tmp_path}", command=command).out.splitlines()
-    found = {record["part"]: record for record in map(json.loads, lines)}
-    assert found["checks"]["passed"]
-    assert all(found[part]["target_tokens_per_s"] > 0 for part in ("training", "baseline"))
-    assert found["decoding"]["mean_tokens"] > 1
-    assert found["quality"]["training_seconds"] > 0
+    parts = {record["part"]: record for record in map(json.loads, lines)}
+    assert parts["checks"]["passed"]
+    assert all(parts[part]["target_tokens_per_s"] > 0 for part in ("training", "baseline"))
+    assert parts["decoding"]["mean_tokens"] > 1
+    assert parts["quality"]["training_seconds"] > 0

@@ -151,9 +151,9 @@ def test_a_folder_without_the_prefix_or_the_languages_gets_a_hint(nllb):
         Translator("google-t5/t5-small")
     with pytest.raises(UserError, match="Did you mean en"):
         Translator(f"hf:{nllb}", source_lang="English", target_lang="es")
-    with pytest.raises(UserError, match="needs --source_lang and --target_lang"):
+    with pytest.raises(UserError, match="needs source_lang and target_lang"):
         Translator(f"hf:{nllb}")
-    with pytest.raises(UserError, match=r"--target_lang=apd: .* It has arb_Arab"):
+    with pytest.raises(UserError, match=r"target_lang='apd': .* It has arb_Arab"):
         Translator(f"hf:{nllb}", source_lang="en", target_lang="apd")
 
 

@@ -11,7 +11,7 @@ import sacrebleu
 from nmt_jax import Translator
 from nmt_jax.checkpoints.load import open_model, with_direction
 from nmt_jax.inference import load
-from nmt_jax.inference.backends.base import SearchOptions, length_limit
+from nmt_jax.inference.backends.base import SearchOptions, encoded_requests, length_limit
 from nmt_jax.records import Direction
 from tests import helpers
 from tests.checkpoints.pretrained import handmade, published
@@ -84,14 +84,15 @@ def test_logits_of_madlad(tokenizer_file, tmp_path):
 
 def test_greedy_search_of_each_family(family):
     name, direction, model, tokenizer, sources = family
-    config, vocab, _, backend = load.load_model(name, None, None, direction)
-    ours, special = vocab.encode(SOURCES), vocab.special
-    for source, ids, (found,) in zip(sources, ours, backend.search(ours, SearchOptions(1, 1.0)), strict=True):
-        options = {"max_new_tokens": length_limit(len(ids), config.decode) - 1, "num_beams": 1}
+    ours = load.load_model(name, direction=direction)
+    source_ids, special = ours.vocab.encode(SOURCES), ours.vocab.special
+    results = ours.backend.search(encoded_requests(source_ids), SearchOptions(1, 1.0))
+    for source, ids, (best,) in zip(sources, source_ids, results, strict=True):
+        options = {"max_new_tokens": length_limit(len(ids), ours.config.decode) - 1, "num_beams": 1}
         options |= {"min_new_tokens": 1 + len(special.forced_prefix), "suppress_tokens": [tokenizer.pad_token_id]}
         forced = tokenizer(text_target="").input_ids[:-1]
         (expected,) = generate(model, tokenizer, [source], **options, forced_bos_token_id=(*forced, None)[0])
-        assert list(found.ids) == [index for index in expected[1:] if index != special.eos]
+        assert list(best.ids) == [index for index in expected[1:] if index != special.eos]
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "m2m100", "nllb"])

@@ -50,7 +50,7 @@ def test_madlad_takes_its_token_as_a_prefix_and_never_from_the_text(madlad):
     assert vocab.decode(vocab.encode(["<2fr> cat"])[0], "source") == "<2fr> cat"
 
 
-@pytest.mark.parametrize(("tag", "message"), [("", "needs --target_lang"), ("ca", "no token for this language")])
+@pytest.mark.parametrize(("tag", "message"), [("", "needs target_lang"), ("ca", "no token for this language")])
 def test_madlad_refuses_a_target_that_it_cannot_be_told(madlad, tag, message):
     with pytest.raises(UserError, match=message):  # <2CA> is Canada, and not Catalan.
         madlad[0].vocab.for_direction(Direction("en", tag))
