@@ -1,4 +1,4 @@
-"""A problem of one's own, from a generator: adding two numbers.
+"""A custom problem whose examples come from a generator: adding two numbers.
 
 nmt-jax train --config=addition
 """
@@ -12,6 +12,7 @@ from nmt_jax import Problem, default_config, register
 
 
 def sums(start: int, stop: int) -> Iterator[tuple[str, str]]:
+    """Yields a slice of all the sums in a fixed random order, so that the splits share none."""
     numbers = [(first, second) for first in range(100) for second in range(100)]
     random.Random(0).shuffle(numbers)
     for first, second in numbers[start:stop]:

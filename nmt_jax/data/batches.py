@@ -23,15 +23,12 @@ class BatchShape(NamedTuple):
     row_lengths: tuple[int, int]  # Of the source and of the target.
 
 
-def batch_shape(lengths: np.ndarray, batch_tokens: int, labels: bool = False) -> BatchShape:
+def batch_shape(lengths: np.ndarray, batch_tokens: int) -> BatchShape:
     """Returns the shape of a batch of `batch_tokens` target tokens, given the [pairs, 2] `lengths` of the data.
 
     Attention costs the square of a row's length, so rows are as short as the longest pair allows. The two sides are
     in the proportion of the corpus, so that both fill up.
     """
-    if labels:  # TEMPORARY
-        rows, (target, source) = batch_shape(lengths[:, ::-1], batch_tokens)
-        return BatchShape(rows, (source, 2 * math.ceil(0.7 * target + 1)))
     ratio = lengths[:, 0].mean() / lengths[:, 1].mean()
     longest_source, longest_target = lengths.max(axis=0)
     min_target_length = max(longest_target, math.ceil(longest_source / ratio), min(_MIN_ROW_LENGTH, batch_tokens))
@@ -63,7 +60,7 @@ class Batches:
         shards: int = 1,
         shares: Sequence[CorpusShare] = (),
         plan_cache: PlanCache | None = None,
-        labels: bool = False,  # TEMPORARY
+        *,
         sentences: int = 0,
         choose_shape: Callable[[np.ndarray, int], BatchShape] = batch_shape,
         loss_mask: Callable[[Stream], np.ndarray] = _all_tokens,
@@ -72,8 +69,6 @@ class Batches:
         lengths = pair_lengths(pairs)
         if sentences:
             self.rows, self.row_lengths = sentences, (int(lengths[:, 0].max()), int(lengths[:, 1].max()))
-        elif labels:  # TEMPORARY
-            self.rows, self.row_lengths = batch_shape(lengths, batch_tokens, True)
         else:
             self.rows, self.row_lengths = choose_shape(lengths, batch_tokens)
         self.lengths = {side: length for side, length in zip(SIDES, self.row_lengths, strict=True) if side in pairs}

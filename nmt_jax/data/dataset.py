@@ -43,14 +43,6 @@ class Dataset:
     test: list[Example]  # The test set that was held out from a translation memory.
     record: dict[str, Any]  # The content of data.json.
 
-    @property
-    def parts(self) -> list[CorpusShare]:  # TEMPORARY
-        return self.shares
-
-    @property
-    def dev_others(self) -> dict[str, list[list[int]]]:  # TEMPORARY
-        return self.dev_streams
-
 
 def build_dataset(prepared: PreparedData, config: Config, task: DataTask, provenance: Mapping[str, Any]) -> Dataset:
     """Filters and mixes prepared data as `config` says, and logs what it drops. `provenance` joins the record."""
@@ -246,9 +238,3 @@ def _report_coverage(before: dict[str, dict[str, int]], after: dict[str, dict[st
                 after[side]["lines"],
                 side,
             )
-
-
-def make_dataset(prepared: PreparedData, config: Config) -> Dataset:  # TEMPORARY
-    from nmt_jax import preparation
-
-    return preparation.load_dataset(prepared, config)

@@ -33,7 +33,6 @@ def encode_extra_streams(
 
 def model_settings(vocab: Vocabulary, names: Sequence[str], config: PartialConfig) -> dict[str, Any]:
     """Returns the config layer that follows from the extra streams `names`. Raises UserError if `config` disagrees."""
-    config = config if isinstance(config, PartialConfig) else PartialConfig(config)  # TEMPORARY
     roles, factor_values = list(map(streams.role_of, names)), factors_of(vocab)
     layer: dict[str, Any] = {"model.sources": 1 + roles.count(SOURCE)}
     for role in (streams.SOURCE_FACTOR, streams.TARGET_FACTOR):

@@ -147,8 +147,6 @@ class PreparedData:
         """Returns a copy in which those fields of the manifest are replaced."""
         return dataclasses.replace(self, manifest=dataclasses.replace(self.manifest, **fields))
 
-    changed = with_manifest  # TEMPORARY
-
     def column(self, name: str) -> np.ndarray:
         """Returns one field of `PAIR`, for every pair."""
         return np.concatenate([shard[PAIRS][name] for shard in self.shards])
@@ -193,7 +191,6 @@ class PreparedData:
 
 def is_prepared_data(spec: CorpusSpec) -> bool:
     """Returns whether a CORPUS is a prepared folder, whole or not."""
-    spec = CorpusSpec.parse(spec) if isinstance(spec, str) else spec  # TEMPORARY
     return not (spec.is_published or spec.is_several_files) and _is_prepared_folder(paths.path(spec.location))
 
 
@@ -263,9 +260,3 @@ def _record_checksum(record: Mapping[str, Any]) -> int:
 
 def _damage_error(file: epath.Path, cause: object) -> UserError:
     return UserError(f"{file} is missing or damaged ({cause}). Copy it again, or run `nmt-jax prepare` again.")
-
-
-def open_any(name, options):  # type: ignore  # TEMPORARY
-    from nmt_jax import preparation
-
-    return preparation.open_corpus(CorpusSpec.parse(name, options))

@@ -154,9 +154,3 @@ def _example_spans(stream: Stream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _exclusive_cumsum(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values) - values
-
-
-def model_streams(pairs, config):  # type: ignore  # TEMPORARY
-    from nmt_jax import tasks
-
-    return tasks.get(config.data.task).model_streams(pairs, config)

@@ -1,6 +1,5 @@
 """Named data sets, with their splits, task and settings. A split is read as the CORPUS `problem:NAME:SPLIT`."""
 
-from nmt_jax.corpora import PROBLEM_PREFIX as PREFIX  # TEMPORARY
 from nmt_jax.problems import generated, published
 from nmt_jax.problems.registry import PROBLEMS, Problem, register, registered, require
 from nmt_jax.problems.splits import (
@@ -8,13 +7,11 @@ from nmt_jax.problems.splits import (
     config_layer,
     corpora_of,
     languages_of,
-    settings_of,
     standard_direction,
     with_direction,
 )
 
 __all__ = [
-    "PREFIX",
     "PROBLEMS",
     "Problem",
     "Split",
@@ -24,7 +21,6 @@ __all__ = [
     "register",
     "registered",
     "require",
-    "settings_of",
     "standard_direction",
     "with_direction",
 ]

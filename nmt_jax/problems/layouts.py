@@ -6,8 +6,7 @@ import re
 import tarfile
 from collections.abc import Iterator
 
-from nmt_jax.corpora import CorpusSpec, Record
-from nmt_jax.corpora.fields import jsonl
+from nmt_jax.corpora import CorpusSpec, Record, jsonl
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 
@@ -58,7 +57,7 @@ def trec(spec: CorpusSpec) -> Iterator[Record]:
 
 def snli(spec: CorpusSpec) -> Iterator[Record]:
     """Reads SNLI, where a pair on which the annotators disagree has the label `-`."""
-    for record in jsonl.read(spec.location, ("sentence1", "sentence2", "gold_label"), "utf-8"):
+    for record in jsonl.read_fields(spec.location, ("sentence1", "sentence2", "gold_label"), "utf-8"):
         yield record._replace(fault="no_label") if record.cells[-1] == "-" else record
 
 

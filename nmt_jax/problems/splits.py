@@ -48,10 +48,6 @@ class Split:
             raise UserError(f"{spec.location}: write {PROBLEM_PREFIX}NAME:SPLIT, with a split of train, dev or test.")
         return cls(match[1], match[2], int(match[3]) if match[3] else None, match[4] or "", spec.options)
 
-    @classmethod
-    def named(cls, name: str) -> "Split":  # TEMPORARY
-        return cls.from_spec(CorpusSpec.parse(name))
-
     def __str__(self) -> str:
         number = f"/{self.number}" if self.number else ""
         folder = f":{self.folder}" if self.folder else ""
@@ -67,8 +63,6 @@ class Split:
         if self.number or count == 1:
             return [str(self)]
         return [str(dataclasses.replace(self, number=number)) for number in range(1, count + 1)]
-
-    each = corpus_names  # TEMPORARY
 
     def parts(self) -> list[Part]:
         problem, sources = registry.require(self.problem).problem, self._sources()
@@ -177,17 +171,11 @@ def with_direction(corpus: Corpus, name: str, pair: Sequence[str]) -> Iterator[E
 
 def corpora_of(config: ProblemConfig, split: str) -> list[str]:
     """Returns a CORPUS for each corpus of a split of the configured problem."""
-    config = (
-        config
-        if isinstance(config, ProblemConfig)
-        else ProblemConfig(config["problem.name"], config.get("problem.path", ""))
-    )  # TEMPORARY
     return Split(config.name, split, folder=config.path).corpus_names()
 
 
 def languages_of(spec: CorpusSpec) -> tuple[str, ...]:
     """Returns the two languages that a CORPUS names or that its problem states, or nothing."""
-    spec = CorpusSpec.parse(spec) if isinstance(spec, str) else spec  # TEMPORARY
     if spec.direction or not spec.is_problem:
         return spec.named_languages
     if not (split := Split.from_spec(spec)).is_registered:
@@ -222,7 +210,3 @@ def config_layer(config: PartialConfig) -> dict[str, Any]:
         if folder:
             log.warning("%s replaces the problem's training data, so problem.path serves only its test split.", train)
     return validate_settings(layer)
-
-
-def settings_of(settings):  # type: ignore  # TEMPORARY
-    return config_layer(settings if isinstance(settings, PartialConfig) else PartialConfig(settings))

@@ -16,7 +16,7 @@ from nmt_jax.config.schema import KEYS, Config, DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, CorpusSpec, Record, RecordLayout, read_records
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
 from nmt_jax.records import SIDES, TARGET, Example, SpecialIds, Stream
@@ -262,12 +262,14 @@ class Task(abc.ABC):
         if self.has_reference_outputs:
             offered += [name for name in metrics.METRICS if not metrics.METRICS.is_built_in(name)]
         for name in names or [""]:
-            if name not in offered:
-                advice = f" If it is your own, give {argument('config', 'FILE')} with the file that registers it."
-                raise UserError(
-                    f"train.metrics has {name or 'nothing'}, but data.task={self.name} takes some of "
-                    f"{', '.join(offered)}.{advice if name and name not in metrics.METRICS else ''}"
+            if name in offered:
+                continue
+            message = f"train.metrics has {name!r}, but data.task={self.name} takes some of {', '.join(offered)}."
+            if name and name not in metrics.METRICS:
+                raise NotRegistered(
+                    f"{message} If it is your own, give {argument('config', 'FILE')} with the file that registers it."
                 )
+            raise UserError(message)
 
     def metric_set(self, examples: Sequence[Example], language: str = "", command: str = "") -> MetricSet:
         """Returns the scorer of outputs for `examples`. `command` is the program of the metric `command`."""

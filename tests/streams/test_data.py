@@ -60,11 +60,17 @@ def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
         for row, tokens in enumerate(batch.target.tokens):
             expected = np.zeros_like(batch.streams["alignment"].tokens[row])
             for pair in np.unique(tokens[tokens > 0]) - 1:
-                places = {name: np.flatnonzero(batch.streams[name].tokens[row] == pair + 1) for name in lengths}
-                assert all(len(places[name]) == lengths[name][pair] for name in lengths)
-                assert len({batch.streams[name].segments[row, slots[0]] for name, slots in places.items()}) == 1
+                slots_by_stream = {
+                    name: np.flatnonzero(batch.streams[name].tokens[row] == pair + 1) for name in lengths
+                }
+                assert all(len(slots_by_stream[name]) == lengths[name][pair] for name in lengths)
+                assert (
+                    len({batch.streams[name].segments[row, slots[0]] for name, slots in slots_by_stream.items()}) == 1
+                )
                 for source, target in links[pair]:
-                    expected[places["target"][target : target + 1], places["source"][source : source + 1]] = 1
+                    expected[
+                        slots_by_stream["target"][target : target + 1], slots_by_stream["source"][source : source + 1]
+                    ] = 1
                 seen.append(pair)
             np.testing.assert_array_equal(batch.streams["alignment"].tokens[row], expected)
     assert sorted(seen) == list(range(50))

@@ -11,6 +11,7 @@ import pytest
 import nmt_jax
 from nmt_jax import Problem, Translator, problems, tasks
 from nmt_jax.config.layers import PartialConfig
+from nmt_jax.corpora import Record
 from nmt_jax.metrics import METRICS
 from tests import helpers
 from tests.problems.helpers import isolated_problems
@@ -28,6 +29,10 @@ def rows(task, sentences):
     for sentence in sentences:
         marks = " ".join("N" if word in helpers.NOUNS else "O" for word in sentence.split())
         yield (sentence, marks)[: min(task.record_layout.field_counts)]
+
+
+def examples(task, sentences):
+    return list(task.examples_from_records((Record(row, "test", 1) for row in rows(task, sentences)), tokenizer=""))
 
 
 def train(task, workdir, steps):
@@ -78,7 +83,7 @@ def test_a_task_decodes_from_its_model_folder_alone(run, tmp_path):
     translator = Translator(shutil.copytree(workdir / "model", tmp_path / "model"))
     outputs = translator.translate(SENTENCES[:5], beam=2)
     assert len(outputs) == 5 and all(outputs)
-    references = [row[-1] for row in rows(task, SENTENCES[:5])]
+    references = [example.target for example in examples(task, SENTENCES[:5])]
     for output, reference in zip(outputs, references, strict=True):
         assert len(task.labels_of(output)) == len(task.labels_of(reference))
 
@@ -86,8 +91,8 @@ def test_a_task_decodes_from_its_model_folder_alone(run, tmp_path):
 def test_the_validation_loss_is_that_of_the_targets_alone(run):
     """`score` is the reference for the task's loss mask."""
     task, workdir, result = run
-    translator, dev = Translator(workdir), list(rows(task, SENTENCES[:20]))
-    sources, targets = [row[0] if len(row) > 1 else "" for row in dev], [row[-1] for row in dev]
+    translator, dev = Translator(workdir), examples(task, SENTENCES[:20])
+    sources, targets = [example.source for example in dev], [example.target for example in dev]
     tokens = sum(map(len, translator.tokenizer.encode(targets, "target")))
     assert -sum(translator.score(sources, targets)) / tokens == pytest.approx(result.dev_loss, rel=1e-3)
 
@@ -143,10 +148,10 @@ def test_a_question_about_the_task_is_noticed(source):
 
 def test_no_code_outside_tasks_asks_which_task_it_is():
     """`config/` declares the keys and their values."""
-    places = [
+    questions = [
         f"{file.relative_to(PACKAGE)}:{line}"
         for file in PACKAGE.rglob("*.py")
         if file.relative_to(PACKAGE).parts[0] not in ("tasks", "config")
         for line in questions_about_the_task(file.read_text("utf-8"))
     ]
-    assert not places, "Give `Task` a method or a property for each of these."
+    assert not questions, "Give `Task` a method or a property for each of these."
