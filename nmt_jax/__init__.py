@@ -8,7 +8,11 @@ if TYPE_CHECKING:
     from nmt_jax.config.keys import key
     from nmt_jax.config.loading import default_config
     from nmt_jax.config.model import ModelConfig, TransformerConfig
+    from nmt_jax.documents import DocumentResult, translate_document
     from nmt_jax.errors import UserError
+    from nmt_jax.evaluation.comparison import SystemScores
+    from nmt_jax.evaluation.evaluate import EvaluationResult, evaluate
+    from nmt_jax.exporters import export
     from nmt_jax.inference.request import Request, Translation
     from nmt_jax.inference.translator import Translator
     from nmt_jax.metrics.base import EvalSet, Metric
@@ -29,8 +33,10 @@ __all__ = [
     "Batch",
     "Callback",
     "DecoderOutput",
+    "DocumentResult",
     "DropoutRng",
     "EvalSet",
+    "EvaluationResult",
     "Issue",
     "Loss",
     "LossSums",
@@ -41,6 +47,7 @@ __all__ = [
     "PrepareResult",
     "Problem",
     "Request",
+    "SystemScores",
     "TrainResult",
     "Trainer",
     "Transformer",
@@ -51,10 +58,13 @@ __all__ = [
     "configure_process",
     "default_config",
     "dropout",
+    "evaluate",
+    "export",
     "key",
     "prepare",
     "register",
     "train",
+    "translate_document",
 ]
 
 # Each name is imported on first use, so that a command which needs no JAX starts at once.
@@ -63,8 +73,10 @@ _MODULES = {
     "Batch": "records",
     "Callback": "training.callback",
     "DecoderOutput": "models.base",
+    "DocumentResult": "documents",
     "DropoutRng": "models.ops",
     "EvalSet": "metrics.base",
+    "EvaluationResult": "evaluation.evaluate",
     "Issue": "records",
     "Loss": "training.loss",
     "LossSums": "training.loss",
@@ -75,6 +87,7 @@ _MODULES = {
     "PrepareResult": "training.prepare",
     "Problem": "problems",
     "Request": "inference.request",
+    "SystemScores": "evaluation.comparison",
     "TrainResult": "api",
     "Trainer": "training.trainer",
     "Transformer": "models.transformer",
@@ -85,10 +98,13 @@ _MODULES = {
     "configure_process": "runtime",
     "default_config": "config.loading",
     "dropout": "models.ops",
+    "evaluate": "evaluation.evaluate",
+    "export": "exporters",
     "key": "config.keys",
     "prepare": "api",
     "register": "api",
     "train": "api",
+    "translate_document": "documents",
 }
 
 

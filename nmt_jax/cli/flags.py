@@ -9,22 +9,20 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from nmt_jax.config.keys import Settings
 from nmt_jax.config.loading import load_settings, validate_settings
-from nmt_jax.config.schema import KEYS, Config, DataConfig, Settings, find_key
+from nmt_jax.config.schema import KEYS, DataConfig, find_key
 from nmt_jax.corpora import ReadOptions
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.inference.backends.base import MIXINGS, UNKNOWNS
 from nmt_jax.parallel import hosts
-from nmt_jax.problems import registry
 from nmt_jax.records import Direction
-from nmt_jax.tasks import kinds
 
 CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file"
 CORPUS += "; each may be compressed or a URL"
 CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
 CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
-READING_KEYS = ("problem.name", "data.task", "data.fields", "data.tokenizer", "data.columns", "data.encoding")
 _LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 _OF_ONE_HOST = ("process_id", "coordinator_address", "started")
 
@@ -108,14 +106,6 @@ def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[
         raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
     settings = {**flags.file_settings, **flags.overrides}
     return {name: settings[name] for name in (*takes, *_LANGUAGE_KEYS) if name in settings}
-
-
-def with_problem(settings: Settings) -> Config:
-    """`settings` over those of their problem and of their task."""
-    name = settings.get("problem.name")
-    defaults = registry.defaults(registry.require(name).problem) if name else {}
-    reading = {key: value for key, value in defaults.items() if key in (*READING_KEYS, "train.metrics")}
-    return Config().updated(kinds.settled({**reading, **settings}))
 
 
 def add_reading(parser: Parser) -> None:

@@ -5,23 +5,13 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
-from nmt_jax.config.keys import Key, KeyOptions, Section, Settings, flatten, key, keys_of, nest, split_commas
+from nmt_jax.config.keys import Key, KeyOptions, Section, Settings, flatten, key, keys_of, nest
 from nmt_jax.config.model import MODEL_CONFIGS, MODEL_KEYS, ModelConfig, TransformerConfig, make_model_config
-from nmt_jax.config.model import Factor as Factor
 from nmt_jax.errors import UserError, argument, suggest
 
-listed = split_commas
 MAX_SOURCE_TOKENS = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
-# Each with its title. The first kind compares outputs with references, and the second needs the model's probabilities.
-OUTPUT_METRICS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
-OUTPUT_METRICS |= {"accuracy": "accuracy", "f1": "F1"}
-MODEL_METRICS = {"cross_entropy": "cross-entropy", "perplexity": "perplexity", "word_perplexity": "word perplexity"}
-MODEL_METRICS |= {"token_accuracy": "token accuracy", "top5_accuracy": "top-5 accuracy"}
-COMMAND = "command"
-METRICS = {**OUTPUT_METRICS, **MODEL_METRICS, COMMAND: "own score"}
-LOWER_IS_BETTER = ("ter", "cross_entropy", "perplexity", "word_perplexity")
-Task = Literal["translation", "language_model", "classification", "tagging"]
+TaskName = Literal["translation", "language_model", "classification", "tagging"]
 
 
 def _corpus_key(default: Any, doc: str, comma_separated: bool = False) -> Any:
@@ -47,7 +37,7 @@ class DataConfig(Section):
     dev: tuple[str, ...] = _corpus_key(
         (), "The validation corpora. `--dev` sets it. If empty, training pairs are held out."
     )
-    task: Task = key(
+    task: TaskName = key(
         "translation",
         "What the model learns. It sets how corpora are read, and other keys' defaults.",
         stored=True,
@@ -156,10 +146,6 @@ class DataConfig(Section):
         1.0, "With no `data.weights`, a corpus's share follows its size to the power of 1 over this.", least=0.1
     )
 
-    @property
-    def has_labels(self) -> bool:
-        return self.task in ("classification", "tagging")
-
     def __post_init__(self) -> None:
         if self.columns and (len(self.columns) != 2 or len(set(self.columns)) != 2):
             example = argument("columns", "English,German")
@@ -199,10 +185,12 @@ class VocabConfig(Section):
 
     @property
     def is_shared(self) -> bool:
+        """Whether one vocabulary serves both sides."""
         return self.shared and not (self.target_size or self.target_file)
 
     @property
     def is_learnt(self) -> bool:
+        """Whether every side's vocabulary is learnt from the corpus, and none is read from a file."""
         return not (self.file or self.target_file)
 
     def __post_init__(self) -> None:
@@ -284,7 +272,9 @@ class OptimizerConfig(Section):
     decay: float = key(0.7, "The share of the steps, at the end, in which a `linear` rate falls to zero.", below=1.0001)
     weight_decay: float = key(0.1, "Decoupled weight decay on matrices. `adam` has none.", recipe=True)
     clip_norm: float = key(1.0, "The largest global norm of a gradient. 0 is no clipping.")
-    average: float = key(0.05, "The span of the weights' moving average, as a share of the steps. 0 is none.", below=1)
+    average: float = key(
+        0.05, "The span of the weights' exponential moving average (EMA), as a share of the steps. 0 is none.", below=1
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -314,10 +304,12 @@ class TrainConfig(Section):
     patience: int = key(
         10, "Stop after this many validations with no better model. 0 is no early stopping.", on_resume="free"
     )
-    loss: str = key("cross_entropy", "What training minimises: the built-in loss, or one that you have registered.")
+    loss: str = key(
+        "cross_entropy", "What training minimises: the built-in loss, or [one of your own](extending.md#a-loss)."
+    )
     callbacks: tuple[str, ...] = key(
         (),
-        "Registered callbacks to run beside logging, validation and checkpoints.",
+        "[Registered callbacks](extending.md#a-callback) to run beside logging, validation and checkpoints.",
         comma_separated=True,
         on_resume="free",
     )
@@ -358,12 +350,8 @@ class TrainConfig(Section):
 
     @property
     def metric_names(self) -> list[str]:
+        """The names in `metrics`, each once and in lower case. The task checks that they are registered."""
         return list(dict.fromkeys(",".join(self.metrics).lower().replace(",", " ").split()))
-
-    def __post_init__(self) -> None:
-        for name in self.metric_names or [""]:
-            if name not in METRICS:
-                raise UserError(f"train.metrics has {name!r}, but it takes some of {', '.join(METRICS)}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -418,11 +406,6 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     decode: DecodeConfig = DecodeConfig()
     mesh: MeshConfig = MeshConfig()
-
-    @property
-    def has_source_table(self) -> bool:
-        """Whether the source has its own vocabulary and embeddings."""
-        return bool(not self.vocab.is_shared or self.init.target_vectors or self.data.has_labels)
 
     def settings(self) -> dict[str, Any]:
         """Returns the value of every key, by dotted name."""

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from nmt_jax.config.keys import flatten
 from nmt_jax.config.layers import Layers, resolve
-from nmt_jax.config.schema import KEYS
+from nmt_jax.config.schema import KEYS, Config
 from nmt_jax.errors import UserError
 
 ORDER = ["recipe", "task", "parent", "saved", "prepared", "problem", "file", "corpora", "flags", "derived"]
@@ -55,4 +55,5 @@ def test_a_model_folder_stores_the_keys_that_format_version_1_did():
     with zipfile.ZipFile(Path(__file__).parents[1] / "stored/0.1.0.zip") as archive:
         manifests = [json.loads(archive.read(name)) for name in archive.namelist() if name.endswith("/model.json")]
     stored = {name for manifest in manifests for name in flatten(manifest["config"])}
-    assert stored == {name for name, key in KEYS.items() if key.stored}
+    rnn = Config().updated({"model.name": "rnn"})
+    assert stored == Config().stored_settings().keys() | rnn.stored_settings().keys()

@@ -14,6 +14,7 @@ import nmt_jax
 from nmt_jax.checkpoints.load import open_model
 from nmt_jax.config.schema import OptimizerConfig
 from nmt_jax.models.ops import DropoutRng
+from nmt_jax.models.params import ParamKind, ParamSpec
 from nmt_jax.training import auto_batch, loss, validation
 from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.progress import Progress
@@ -33,7 +34,7 @@ REFERENCES = {
 def test_an_optimizer_is_that_of_optax_and_a_skipped_step_leaves_no_trace(name):
     rng, reference = np.random.default_rng(0), REFERENCES[name]
     config = OptimizerConfig(name=name, weight_decay=0.1 * (name == "adam"))
-    ours = Optimizer(config, {"a.matrix": ("mlp", "embed")}, {}, "float32")
+    ours = Optimizer(config, {"a.matrix": ParamSpec((130, 128), ("mlp", "embed"), ParamKind.MATRIX)}, {}, "float32")
     first, *gradients = ({"a.matrix": rng.normal(size=(130, 128)).astype("f4")} for _ in range(4))
     actual, expected, update = (first, ours.init(first, {})), (first, reference.init(first)), jax.jit(ours.update)
     for gradient in gradients:
