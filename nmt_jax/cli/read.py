@@ -1,4 +1,4 @@
-"""`nmt-jax read`."""
+"""`nmt-jax read`: prints the examples of a corpus as JSON Lines."""
 
 import argparse
 import dataclasses

@@ -26,5 +26,3 @@ __all__ = [
     "read_records",
     "with_checked_labels",
 ]
-# OLD NAMES
-from nmt_jax.corpora.files import *  # noqa

@@ -66,6 +66,3 @@ def _join(group: list[Example]) -> list[Example]:
         dataclasses.replace(example, streams=dict.fromkeys(texts, ""), fault="in_range") for example in group[1:]
     ]
     return [dataclasses.replace(group[0], streams=texts), *emptied]
-
-
-Aligned = read_aligned  # OLD NAMES

@@ -25,7 +25,6 @@ from nmt_jax.records import SOURCE, TARGET, Example
 
 log = logging.getLogger(__name__)
 
-PREFIX = "tfds:"  # OLD NAMES
 _NAME = re.compile(r"tfds:([a-zA-Z]\w*(?:/[\w+.-]+)?(?::[\d*]+\.[\d*]+\.[\d*]+)?):([a-zA-Z].*)")
 _RECORDS_PER_READ = 4096
 

@@ -55,11 +55,6 @@ def content_hash(name: str) -> str:
     return _current_copy(name).sha256
 
 
-def in_use() -> list[Path]:
-    """The entries of the cache that the present `same_versions` block has read."""
-    return [copy.file.parent for copies in _copies_in_use[-1:] for copy in list(copies.values())]
-
-
 def _current_copy(name: str) -> _Copy:
     name = url_secrets.redact(name)
     url, copies = url_secrets.revealed(name), _copies_in_use[-1] if _copies_in_use else {}

@@ -42,9 +42,7 @@ def check_writable(folder: epath.Path, parameter: str) -> None:
     if not in_bucket(folder):
         nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(
-                f"{nearest} is not a folder that can be written to. Give another {argument(parameter.lstrip('-'))}."
-            )
+            raise UserError(f"{nearest} is not a folder that can be written to. Give another {argument(parameter)}.")
         return
     probe = folder / partial_name()
     try:
@@ -53,7 +51,7 @@ def check_writable(folder: epath.Path, parameter: str) -> None:
     except Exception as error:  # The bucket's libraries have no common type for a refusal.
         raise UserError(
             f"{folder} cannot be written to ({str(error)[:200]}). Check that the bucket exists, and that this "
-            f"machine's account may write to it, or give another {argument(parameter.lstrip('-'))}."
+            f"machine's account may write to it, or give another {argument(parameter)}."
         ) from None
 
 

@@ -1,1 +1,0 @@
-from nmt_jax.corpora.jsonl import read_fields as read  # noqa

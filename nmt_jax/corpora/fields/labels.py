@@ -1,1 +1,0 @@
-from nmt_jax.corpora.checks import with_checked_labels  # noqa

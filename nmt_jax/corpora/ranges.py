@@ -1,1 +1,0 @@
-from nmt_jax.corpora.aligned import RANGE  # noqa
