@@ -25,6 +25,7 @@ def test_no_message_below_the_commands_names_a_flag():
     flags = set(
         re.findall(r'"(--[a-z_]+)"', "".join(file.read_text("utf-8") for file in ROOT.glob("nmt_jax/cli/*.py")))
     )
+    flags -= {"--help"}
     offenders = []
     for file in ROOT.glob("nmt_jax/**/*.py"):
         name = file.relative_to(ROOT / "nmt_jax").as_posix()

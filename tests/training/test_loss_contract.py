@@ -29,7 +29,7 @@ def test_a_loss_adds_up_over_rows_and_counts_only_masked_tokens(name):
 
     batch = BATCHES.for_step(0)
     whole, cross_entropy = sums(batch)
-    assert (whole.cross_entropy, whole.tokens) == pytest.approx((cross_entropy, batch.loss_mask.sum()), rel=1e-4)
+    np.testing.assert_allclose([whole.cross_entropy, whole.tokens], [cross_entropy, batch.loss_mask.sum()], rtol=1e-4)
     in_first_row = np.arange(len(batch.loss_mask))[:, None] == 0
     parts = [sums(batch._replace(loss_mask=batch.loss_mask & rows))[0] for rows in (in_first_row, ~in_first_row)]
     np.testing.assert_allclose(np.sum(parts, axis=0), whole, rtol=1e-4)
