@@ -2,6 +2,7 @@
 
 import ast
 import math
+import random
 import shutil
 import sys
 from pathlib import Path
@@ -27,8 +28,9 @@ def rows(task, sentences):
     The marks can be read as a translation, as one label or as tags.
     """
     for sentence in sentences:
-        marks = " ".join("N" if word in helpers.NOUNS else "O" for word in sentence.split())
-        yield (sentence, marks)[: min(task.record_layout.field_counts)]
+        marks = ["N" if word in helpers.NOUNS else "O" for word in sentence.split()]
+        marks[0] = random.Random(sentence).choice("NO")  # So that no loss comes near 0, where any mask would pass.
+        yield (sentence, " ".join(marks))[: min(task.record_layout.field_counts)]
 
 
 def examples(task, sentences):
