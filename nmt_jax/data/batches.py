@@ -95,8 +95,6 @@ class Batches:
         for start in range(0, end, self.rows):
             yield self._batch(start, min(start + self.rows, end), host_rows)
 
-    at, once = for_step, one_epoch  # TEMPORARY
-
     def _batch(self, start: int, stop: int, host_rows: np.ndarray | None) -> Batch:
         rows = self._mixture.between(start, stop)
         rows = rows._replace(counts=np.pad(rows.counts, (0, self.padded_rows - len(rows.counts))))

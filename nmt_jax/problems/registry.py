@@ -172,7 +172,3 @@ def require(name: str) -> Variant:
     if variant.has_suffix and not (task := tasks.get(variant.problem.config.data.task)).has_language_pair:
         raise UserError(f"{name}: a suffix acts on translation, and this is {task.name}. Leave the suffix out.")
     return variant
-
-
-def defaults(problem: Problem) -> dict[str, Any]:  # TEMPORARY
-    return problem.stated_settings()

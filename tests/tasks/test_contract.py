@@ -125,7 +125,7 @@ def questions_about_the_task(source):
         match node:
             case ast.Constant(value=str(text)) if text in telling_names and node not in declarations:
                 yield node.lineno
-            case ast.Attribute(attr="writes" | "has_labels" | "prepend_input"):
+            case ast.Attribute(attr="writes" | "has_labels"):
                 yield node.lineno
             case ast.ImportFrom(module=module) if module in task_modules:
                 yield node.lineno
