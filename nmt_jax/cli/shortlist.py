@@ -4,8 +4,8 @@ import argparse
 import logging
 
 from nmt_jax.cli import flags as shared
-from nmt_jax.cli.overwriting import refuse_overwriting
 from nmt_jax.errors import UserError
+from nmt_jax.evaluation.overwriting import refuse_overwriting
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.data.store import PreparedData
     from nmt_jax.evaluation import run_corpora
+    from nmt_jax.evaluation.runs import Run
     from nmt_jax.inference.shortlist import OpenCorpus, make_table
 
     if flags.output == "-":
@@ -32,7 +33,7 @@ def run(flags: argparse.Namespace) -> None:
     data: list[OpenCorpus] | PreparedData | None = None
     if flags.train:
         data = [run_corpora.resolve(corpus, [flags.model], direction, reading_flags).open for corpus in flags.train]
-    elif trained_run := run_corpora.Run.of(flags.model):
+    elif trained_run := Run.of(flags.model):
         data = PreparedData.open(trained_run.workdir.prepared)
     count = make_table(flags.model, data, flags.output, direction)
     log.info("Wrote %s entries. To use them, add --shortlist=%s to `translate`.", f"{count:,}", flags.output)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli.inputs import INPUT_FORMATS, TranslateInput
 from nmt_jax.cli.output import json_line
-from nmt_jax.cli.overwriting import refuse_overwriting
 from nmt_jax.errors import UserError
+from nmt_jax.evaluation.overwriting import refuse_overwriting
 from nmt_jax.io import writing
 from nmt_jax.parallel import hosts
 

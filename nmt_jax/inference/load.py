@@ -28,7 +28,7 @@ from nmt_jax.inference.shortlist import Shortlist
 from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
 from nmt_jax.records import TARGET, Direction
-from nmt_jax.tasks import codecs
+from nmt_jax.tasks.codecs import Codec
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.word_annotations import WordAnnotator
@@ -53,9 +53,8 @@ class LoadedModel:
         return tasks.get(self.config.data.task)
 
     @functools.cached_property
-    def codec(self) -> codecs.Codec:
-        kinds = {"language_model": codecs.LanguageModelCodec, "classification": codecs.ClassifierCodec}  # TEMPORARY
-        return {**kinds, "tagging": codecs.TaggerCodec}.get(self.task.name, codecs.Codec)(self.config, self.vocab)
+    def codec(self) -> Codec:
+        return self.task.codec(self.config, self.vocab)
 
     @functools.cached_property
     def annotator(self) -> WordAnnotator:

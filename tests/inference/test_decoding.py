@@ -19,8 +19,8 @@ CAT = "The cat sees the red dog.", "El gato ve el perro rojo."
 @pytest.fixture
 def translate(cli, trained, tmp_path):
     def run(lines, *flags, **options):
-        given = helpers.write_lines(tmp_path / "input", lines)
-        return cli("translate", f"--model={trained}", f"--input={given}", *flags, **options)
+        file = helpers.write_lines(tmp_path / "input", lines)
+        return cli("translate", f"--model={trained}", f"--input={file}", *flags, **options)
 
     return run
 
@@ -37,12 +37,12 @@ def test_a_moses_list_has_numbers_from_zero_and_both_scores(translate, trained):
 
 
 def test_an_alignment_covers_each_sentence_of_a_line(translate):
-    one, two, copied = map(
+    single, double, copied = map(
         json.loads, translate([CAT[0], f"{CAT[0]}  {CAT[0]}", "* *"], "--format=jsonl").out.splitlines()
     )
-    links = [tuple(map(int, link.split("-"))) for link in one["alignment"].split()]
+    links = [tuple(map(int, link.split("-"))) for link in single["alignment"].split()]
     assert sorted(target for _, target in links) == list(range(6))
-    assert two["alignment"] == " ".join(f"{i + start}-{j + start}" for start in (0, 6) for i, j in links)
+    assert double["alignment"] == " ".join(f"{i + start}-{j + start}" for start in (0, 6) for i, j in links)
     assert copied["alignment"] == "0-0 1-1"
 
 
@@ -51,21 +51,21 @@ def test_a_shortlist_and_a_prefix_steer_a_translation(cli, translate, trained, t
     prefixes = ["", "El lobo ", "El gato ve el pá", "字 "]
     lines = [json.dumps({"source": CAT[0], "target_prefix": prefix}) for prefix in prefixes]
     flags = "--input_format=jsonl", f"--shortlist={tmp_path / 'lex'}", "--shortlist_size=1"
-    found = translate(lines, *flags).out.splitlines()
-    assert found[0] == CAT[1]
-    assert all(map(str.startswith, found, prefixes))
+    translations = translate(lines, *flags).out.splitlines()
+    assert translations[0] == CAT[1]
+    assert all(map(str.startswith, translations, prefixes))
 
 
 def test_checkpoints_are_averaged(cli, trained, tmp_path):
-    each = [open_model(trained, step).weights for step in (100, 200, 300)]
+    checkpoints = [open_model(trained, step).weights for step in (100, 200, 300)]
     for flags, chosen in {
-        ("--average=2",): each[1:],
-        ("--step=100,200,300",): each,
-        ("--average=2", "--step=200"): each[:2],
+        ("--average=2",): checkpoints[1:],
+        ("--step=100,200,300",): checkpoints,
+        ("--average=2", "--step=200"): checkpoints[:2],
     }.items():
         cli("export", f"--model={trained}", "--format=model", f"--output={tmp_path}", *flags)
         for name, weight in model_folder.load(path(tmp_path)).weights.items():
-            np.testing.assert_allclose(weight, np.mean([own[name] for own in chosen], axis=0), atol=1e-6)
+            np.testing.assert_allclose(weight, np.mean([weights[name] for weights in chosen], axis=0), atol=1e-6)
     assert "too few" in cli("export", f"--model={trained}", f"--output={tmp_path}", "--average=4", status=2).err
 
 
@@ -128,8 +128,8 @@ def test_an_input_file_is_never_the_output(cli, trained, task, tmp_path):
 
 def test_each_object_gives_one_line(translate):
     objects = [{"source": f"{CAT[0]}\r\n{CAT[0]}"}, {"source": "*\n*"}, {}, {"text": CAT[0], "id": 4}]
-    lines = [json.dumps(own) if own else "" for own in objects]
+    lines = [json.dumps(fields) if fields else "" for fields in objects]
     assert translate(lines, "--input_format=jsonl").out.splitlines() == [f"{CAT[1]} {CAT[1]}", "* *", "", CAT[1]]
-    found = translate(lines, "--input_format=jsonl", "--target_prefix=El\ngato")
-    assert [line[:7] for line in found.out.splitlines()] == ["El gato", "El gato", "", "El gato"]
-    assert "Line 1: it is not split" in found.err
+    output = translate(lines, "--input_format=jsonl", "--target_prefix=El\ngato")
+    assert [line[:7] for line in output.out.splitlines()] == ["El gato", "El gato", "", "El gato"]
+    assert "Line 1: it is not split" in output.err

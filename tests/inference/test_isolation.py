@@ -1,15 +1,18 @@
-"""A line's result depends on no other line and no other call, and a batch that is too large is refused."""
+"""A line's result depends on no other line, call or thread, and a `Translator` leaves its process alone."""
 
 import concurrent.futures
+import itertools
 import re
+import sys
 import types
 
 import psutil
 import pytest
 
 from nmt_jax import Translator, UserError
-from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
+from nmt_jax.inference.request import requests_from
+from tests import helpers
 
 CAT = "The cat sees the red dog."
 LINES = [CAT] * 6
@@ -26,10 +29,11 @@ def sample(translator, lines, n=1, seed=1, batch_size=4):
 
 
 def sample_windows(translator, windows):
-    """As the command does, which splits lines and protects placeholders."""
-    engine = translator._engine
-    decoding = SearchOptions.choose(engine.config.decode, batch_size=4, temperature=3, seed=1)
-    return [found[0].text for window in engine.translate(windows, decoding, False) for _, found in window]
+    """Samples as the command does, which splits lines and protects placeholders."""
+    requests = requests_from(itertools.chain(*windows), seed=1)
+    batches = [list(itertools.islice(requests, len(window))) for window in windows]
+    results = translator.stream_batches(batches, translator.options(batch_size=4, temperature=3))
+    return [translations[0].text for batch in results for _, translations in batch]
 
 
 def test_each_line_sample_and_seed_has_its_own_draw(translator):
@@ -54,6 +58,51 @@ def test_threads_get_what_serial_calls_get(translator):
     serial = [sample(translator, *call) for call in calls]
     with concurrent.futures.ThreadPoolExecutor(12) as pool:
         assert list(pool.map(lambda call: sample(translator, *call), calls)) == serial
+
+
+def test_threads_may_share_a_translator_from_its_first_call(model, task, tmp_path):
+    glossary = helpers.write_lines(tmp_path / "terms.tsv", ["cat\tlobo"])
+    lines = [*helpers.read_lines(task / "test.en")[:6], "The cat sees <b>the dog</b>. The wolf hears %s.", "12"]
+
+    def call(translator, index):
+        line = lines[index % len(lines)]
+        if index % 3:
+            return translator.translate([line], beam=2)
+        return round(translator.score([line], ["El gato."])[0], 3)
+
+    shared, serial = Translator(model, glossary=glossary), Translator(model, glossary=glossary)
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(call, [shared] * 24, range(24))) == [call(serial, index) for index in range(24)]
+
+
+def test_two_translators_take_different_devices_and_expose_their_weights(trained):
+    for number in (0, 1):
+        translator = Translator(trained, devices=[number])
+        assert {device.id for weight in translator.weights.values() for device in weight.devices()} == {number}
+        assert translator.translate([CAT], beam=1) == ["El gato ve el perro rojo."]
+        assert translator.tokenizer.decode(translator.tokenizer.encode([CAT])[0][:-1], "source") == CAT
+
+
+LEAVES_THE_PROCESS_ALONE = """
+import ctypes, logging, os, sys, warnings
+import flax.nnx, jax, nmt_jax
+
+def settings():
+    return dict(jax.config.values), warnings.showwarning, dict(os.environ), list(logging.root.handlers)
+
+def refuse_mallopt(event, arguments):
+    assert (event, *arguments[1:]) != ("ctypes.dlsym", "mallopt")
+
+before = settings()
+sys.addaudithook(refuse_mallopt)
+print(*nmt_jax.Translator(sys.argv[1], devices="cpu").translate(["The cat sees the dog."], beam=1))
+assert settings() == before
+"""
+
+
+def test_a_translator_changes_no_setting_of_its_process(trained):
+    output = helpers.process(command=[sys.executable, "-c", LEAVES_THE_PROCESS_ALONE, str(trained)])
+    assert output.out == "El gato ve el perro.\n"
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from nmt_jax import Translator
+from nmt_jax import Request, Translator
 from nmt_jax.checkpoints.load import open_model
 from nmt_jax.inference import alignment, windows
-from nmt_jax.inference.backends.base import Candidate, Explanation
+from nmt_jax.inference.backends.base import Feature, Hypothesis, TokenAlignment
 from nmt_jax.records import Example
-from nmt_jax.text import placeholders, segmentation
+from nmt_jax.text import placeholders
 from nmt_jax.vocab.word_annotations import WordAnnotator
 from tests import helpers
 
@@ -24,7 +24,9 @@ LINES = {
 }
 
 
-@pytest.mark.parametrize("wrap", [str, lambda text: {"source": text}, lambda text: (text, "")])
+@pytest.mark.parametrize(
+    "wrap", [str, lambda text: {"source": text}, lambda text: (text, ""), lambda text: Request(1, text)]
+)
 def test_windows_are_bounded_in_characters(wrap):
     items = [wrap("a" * 100_000)] * 100
     assert [len(window) for window in windows.in_windows(items)] == [20] * 5
@@ -45,11 +47,6 @@ def test_a_file_of_long_lines_is_not_held_in_memory(cli, trained, tmp_path):
     assert peak(200) < peak(50) + 5_000_000  # The file grows by 15 MB.
 
 
-def test_a_run_of_flags_is_split_between_flags():
-    parts = segmentation.split("🇩🇪🇫🇷🇪🇸" * 37, lambda text: len(text) < 20).texts
-    assert all(len(part) % 2 == 0 for part in parts)
-
-
 def test_aligning_a_line_that_was_cut_takes_memory_for_its_tokens_only(trained):
     vocab = open_model(trained).vocab
     texts = " ".join(["cat"] * 20_000), "gato"
@@ -58,7 +55,7 @@ def test_aligning_a_line_that_was_cut_takes_memory_for_its_tokens_only(trained):
     attention[:, 0] = 1
     tracemalloc.start()
     try:
-        links, _ = alignment.of_words(WordAnnotator(vocab), texts, ids, Explanation(attention, {}))
+        links, _ = alignment.align_words(WordAnnotator(vocab), texts, ids, TokenAlignment(attention, {}))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -77,10 +74,10 @@ def with_glossary(trained, tmp_path_factory):
 @pytest.mark.parametrize("kind", LINES)
 def test_a_line_near_the_length_limit_keeps_its_placeholders_and_terms(with_glossary, monkeypatch, kind, as_is):
     """The model is a stand-in that loses them all, so every fallback runs. A quadratic step would all but hang."""
-    engine = with_glossary._engine
-    answer = [Candidate(engine.vocab.encode(["El perro ve."], "target")[0][:-1], -1.0)]
-    monkeypatch.setattr(engine._backend, "search", lambda sources, *_: [answer] * len(sources))
-    monkeypatch.setattr(engine._backend, "explains", False)
+    backend = with_glossary._model.backend
+    hypotheses = [Hypothesis(with_glossary.tokenizer.encode(["El perro ve."], "target")[0][:-1], -1.0)]
+    monkeypatch.setattr(backend, "search", lambda requests, _: [hypotheses] * len(requests))
+    monkeypatch.setattr(backend, "features", backend.features - {Feature.ALIGNMENT})
     (translation,) = with_glossary.translate([line := LINES[kind](100_000)], as_is=as_is)
     assert placeholders.are_kept(line, translation)
     assert "ñu" in translation

@@ -1,12 +1,11 @@
+"""`Translator` on lists of lines."""
+
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from nmt_jax import Translator, UserError
 from nmt_jax.checkpoints.load import open_model
-from nmt_jax.text import segmentation
 from tests import helpers
 
 CAT, DOG = ("The cat sees the red dog.", "El gato ve el perro rojo."), ("The old dog hears the wolf.",)
@@ -50,45 +49,18 @@ def test_a_translation_does_not_depend_on_its_batch(translator, task):
 
 
 def test_search_and_scoring_agree(translator, trained):
-    (found,) = translator.n_best([CAT[0]], 3)
-    assert [translation.score for translation in found] == sorted((t.score for t in found), reverse=True)
-    assert len({translation.text for translation in found}) == 3
-    assert sum(map(math.exp, translator.score([CAT[0]] * 3, [translation.text for translation in found]))) <= 1
+    (translations,) = translator.n_best([CAT[0]], 3)
+    assert [translation.score for translation in translations] == sorted((t.score for t in translations), reverse=True)
+    assert len({translation.text for translation in translations}) == 3
+    assert sum(map(math.exp, translator.score([CAT[0]] * 3, [translation.text for translation in translations]))) <= 1
     tokens = len(open_model(trained).vocab.encode([CAT[1]])[0])
-    assert translator.score(*zip(CAT)) == pytest.approx([found[0].score * tokens], abs=1e-4)
+    assert translator.score(*zip(CAT)) == pytest.approx([translations[0].score * tokens], abs=1e-4)
 
 
 @pytest.mark.parametrize("lines", ["one string", None, [None], [b"bytes"]])
 def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
     with pytest.raises(UserError):
         translator.translate(lines)
-
-
-@given(st.text('ab A.!?,。 \t"1', min_size=1).filter(str.strip), st.integers(1, 20))
-def test_splitting_loses_no_character(line, most):
-    parts = segmentation.split(line, lambda text: len(text) <= most).texts
-    assert "".join(parts) == line
-    assert all(len(part.strip()) <= most for part in parts)
-
-
-@pytest.mark.parametrize(
-    ("line", "count"),
-    [
-        ("It rained. We stayed in. Tea was hot.", 3),
-        ("Dr. Lee paid 3.50, e.g. for J. Smith.", 1),
-        ('"Stop!" she said. Why?', 2),
-        ("Hi. I like Tom. I am 20. So am I. He is in the USA. 20 people came.", 6),
-        ("it rained. we saw dr. lee. tea was hot.", 3),
-        ("1. See No. 5 and Fig. 2, etc. and go.", 1),
-        ("下雨了。我们在家。", 2),
-    ],
-)
-def test_sentences_are_found(line, count):
-    assert len(segmentation.split(line, lambda _: True).texts) == count
-
-
-def test_an_ordinal_ends_no_sentence_where_it_has_a_dot():
-    assert len(segmentation.split("Er kam am 20. Mai. Gut.", lambda _: True, "de").texts) == 2
 
 
 def test_a_line_with_nothing_to_translate_is_copied(translator):

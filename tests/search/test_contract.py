@@ -1,100 +1,96 @@
-"""A wide beam finds what trying every translation finds."""
+"""What every scorer promises: a wide beam finds what trying every output finds, alone or in a continuous batch.
+
+Each `Scorer` in `nmt_jax.search` joins by itself. It is built from its fields, with the values of `example_fields`.
+"""
 
 import dataclasses
-import itertools
+import importlib
+import inspect
+import pkgutil
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from nmt_jax.records import SpecialIds
-from nmt_jax.search.beam import beam_search
+from nmt_jax import search
+from nmt_jax.search.beam import BeamSearch
+from nmt_jax.search.constraints import TermTable
+from nmt_jax.search.scorer import Mixture, Scorer
+from tests.search.toys import SPECIAL, Trigrams, all_outputs, batch_of, make_table, random_model, until_eos
 
-SPECIAL = SpecialIds(bos=1, eos=1, suppressed=(0,))
-
-
-@dataclasses.dataclass
-class Trigrams:
-    """A scorer whose state is the token before the latest."""
-
-    table: jax.Array  # [sentence, token before, latest token, next token], with tokens taken modulo the axis.
-
-    def prefill(self, sentences, beams, length):
-        return sentences, jnp.ones((len(sentences), beams), jnp.int32)
-
-    def step(self, state, tokens, position):
-        (sentences, before), size = state, self.table.shape[1]
-        return self.table[sentences[:, None], before % size, tokens % size], (sentences, tokens)
-
-    def reorder_cache(self, state, parents):
-        return state[0], jnp.take_along_axis(state[1], parents, axis=1)
+LIMIT, BEAMS = 4, 40  # The beam holds all 39 outputs.
+SENTENCES = 3
+MODULES = [importlib.import_module(f"{search.__name__}.{info.name}") for info in pkgutil.iter_modules(search.__path__)]
+SCORERS = {
+    name: scorer_class
+    for module in MODULES
+    for name, scorer_class in inspect.getmembers(module, inspect.isclass)
+    if issubclass(scorer_class, Scorer) and not inspect.isabstract(scorer_class) and not name.startswith("_")
+}
 
 
-def make_table(sentences, vocab):
-    return np.asarray(jax.nn.log_softmax(np.random.default_rng(0).normal(0, 2, (sentences, 5, 5, vocab))))
+@pytest.fixture(scope="module")
+def example_fields():
+    table, lengths = make_table(SENTENCES, 5), jnp.array([2, 0, 1])
+    tokens, last = jnp.array([[2, 3], [0, 0], [4, 0]]), jnp.array([[False, True], [False, False], [True, False]])
+    return {
+        "inner": Trigrams(table),
+        "special": SPECIAL,
+        "model": random_model(),
+        "batch": batch_of(source=[[2, 3, 1], [4, 4, 1], [3, 2, 1]]),
+        "shortlists": jnp.array([[0, 1, 4, 2, 3], [0, 1, 3, 2, 0], [0, 1, 2, 3, 4]]),
+        "sizes": jnp.array([5, 4, 5]),
+        "members": [Trigrams(table), Trigrams(table[::-1])],
+        "mixture": Mixture((0.75, 0.25)),
+        "terms": TermTable(tokens, last, last, jnp.array([[4, -1], [-1, -1], [-1, -1]]), lengths, jnp.full(3, 2.0)),
+        "continues_word": jnp.arange(5) == 3,
+        "prompts": tokens,
+        "prefixes": tokens,
+        "lengths": lengths,
+        "prefix_lengths": lengths,
+        "ends_word": jnp.array([False, False, True]),
+        "may_follow_word": jnp.array([[False, True, True, False, True]]),
+        "counts": jnp.array([1, 3, 2]),
+        "seeds": jnp.array([[0, 1], [0, 2], [7, 2]]),
+        "limits": jnp.full(SENTENCES, LIMIT),
+        "min_tokens": 1,
+        "temperature": 2.0,
+        "top_k": 3,
+        "top_p": 0.9,
+        "size": 2,
+    }
 
 
-def log_prob(table, ids):
-    padded = [1, 1, *ids]
-    return sum(table[padded[i] % 5, padded[i + 1] % 5, token] for i, token in enumerate(ids))
+def score_every_output(scorer, outputs):
+    """Returns [sentence, output] log-probabilities. Each output is forced in a row of its own, so none is reordered."""
+    targets = jnp.tile(jnp.array([ids + [0] * (LIMIT - len(ids)) for ids in outputs]), (SENTENCES, 1))
+    previous = jnp.hstack([jnp.ones_like(targets[:, :1]), targets[:, :-1]])
+
+    def step(state, position):
+        log_probs, state = scorer.step(state, previous[:, position, None], position[None])
+        chosen = jnp.take_along_axis(log_probs[:, 0], targets[:, position, None], axis=1)[:, 0]
+        return state, jnp.where(targets[:, position] > 0, chosen, 0)
+
+    state = scorer.prefill(jnp.arange(SENTENCES).repeat(len(outputs)), 1, LIMIT)
+    return jax.lax.scan(step, state, jnp.arange(LIMIT))[1].sum(0).reshape(SENTENCES, -1)
 
 
-def search(table, limits, special=SPECIAL, **options):
-    run = jax.jit(lambda table, limits: beam_search(Trigrams(table), limits, special, length=6, **options))
-    tokens, scores = run(table, np.array(limits))
-    return [[ids[: ids.index(1) + 1] for ids in row] for row in tokens.tolist()], np.asarray(scores)
-
-
-@pytest.mark.parametrize(("penalty", "offset", "rows"), [(0.0, 0, None), (0.6, 5, 4), (1.5, 0, None), (1.5, 0, 1)])
-def test_equals_exhaustive_search(penalty, offset, rows):
-    limits = [5, 4, 3, 5, 2, 5]
-    table = make_table(len(limits), 5)
-    found, scores = search(table, limits, beams=128, rows=rows, n_best=3, length_penalty=penalty, length_offset=offset)
-    for row, limit in enumerate(limits):
-        every = [[*ids, 1] for size in range(1, limit) for ids in itertools.product([2, 3, 4], repeat=size)]
-        scored = ((log_prob(table[row], ids) / ((offset + len(ids)) / (offset + 1)) ** penalty, ids) for ids in every)
-        ranked = sorted(scored, reverse=True)[:3]
-        assert found[row] == [ids for _, ids in ranked]
-        np.testing.assert_allclose(scores[row], [score for score, _ in ranked], rtol=1e-5)
-
-
-def test_forced_tokens_come_first_and_cost_nothing():
-    table = make_table(1, 5)
-    (found,), (scores,) = search(table, [5], SPECIAL._replace(forced_prefix=(3,)), beams=64, length_penalty=0.0)
-    every = [[3, *ids, 1] for size in range(1, 4) for ids in itertools.product([2, 3, 4], repeat=size)]
-    assert found == [max(every, key=lambda ids: log_prob(table[0], ids))]
-    assert scores[0] == pytest.approx(log_prob(table[0], found[0]) - log_prob(table[0], [3]))
-
-
-@pytest.mark.parametrize("vocab", [5, 1013])
-def test_a_beam_of_one_is_greedy(vocab):
-    table = make_table(8, vocab)
-    found, _ = search(table, [6] * 8, beams=1)
-    for row in range(8):
-        ids = [1, 1]
-        while len(ids) == 2 or ids[-1] != 1:
-            first = 2 if len(ids) == 2 else 1
-            ids.append(1 if len(ids) == 7 else first + int(table[row, ids[-2] % 5, ids[-1] % 5, first:].argmax()))
-        assert found[row] == [ids[2:]]
-
-
-def test_ranking_by_blocks_finds_the_best_of_a_large_vocabulary():
-    table = make_table(4, 1013).copy()
-    table[..., 1] = -50  # Each translation is one token and the end.
-    found, _ = search(table, [2] * 4, beams=4, n_best=4)
-    assert found == [[[int(token) + 2, 1] for token in np.argsort(-row[1, 1, 2:])[:4]] for row in table]
-
-
-def test_barred_tokens_that_lead_their_blocks_hide_no_better_one():
-    table, never = make_table(4, 4096).copy(), tuple(range(64, 640, 64))
-    table[..., never] = 0
-    found, _ = search(table, [2] * 4, SPECIAL._replace(suppressed=(0, *never)), beams=1)
-    table[..., (0, 1, *never)] = -np.inf
-    assert found == [[[row[1, 1].argmax(), 1]] for row in table]
-
-
-def test_a_sentence_does_not_depend_on_its_batch():
-    table = make_table(6, 5)
-    together, _ = search(table, [3, 6, 0, 6, 6, 6], beams=2)
-    assert together[:1] == search(table[:1], [3], beams=2)[0]
+@pytest.mark.parametrize("name", SCORERS)
+def test_beam_search_equals_exhaustive_search(name, example_fields):
+    fields = [field.name for field in dataclasses.fields(SCORERS[name])]
+    assert set(fields) <= example_fields.keys(), f"Give example_fields a value for each field of {name}."
+    scorer, outputs = SCORERS[name](**{field: example_fields[field] for field in fields}), all_outputs(LIMIT)
+    beam_search = BeamSearch(
+        scorer, jnp.full(SENTENCES, LIMIT), SPECIAL, max_length=LIMIT, beams=BEAMS, n_best=BEAMS, length_penalty=0.0
+    )
+    all_totals, (tokens, scores) = jax.device_get(
+        jax.jit(lambda: (score_every_output(scorer, outputs), beam_search.run(rows=2)))()
+    )
+    for sentence, totals in enumerate(all_totals):
+        expected = {tuple(ids): total for ids, total in zip(outputs, totals, strict=True) if total > -np.inf}
+        hypotheses = zip(tokens[sentence].tolist(), scores[sentence], strict=True)
+        searched = {tuple(until_eos(ids)): score for ids, score in hypotheses if score > -np.inf}
+        assert expected
+        assert searched == pytest.approx(expected, rel=1e-5, abs=1e-4)
+        assert list(searched.values()) == sorted(searched.values(), reverse=True)

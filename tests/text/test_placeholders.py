@@ -17,12 +17,12 @@ from nmt_jax.text import placeholders
 )
 @pytest.mark.parametrize("frame", ["See {}.", "({}), then", "请看{}吧。", "انظر {}،"])
 def test_each_kind_is_found_whole(span, frame):
-    assert [own.text for own in placeholders.find(frame.replace("{}", span))] == [span]
+    assert [match.text for match in placeholders.find(frame.replace("{}", span))] == [span]
 
 
 def test_placeholders_may_touch():
-    found = placeholders.find("5%d mp3%s %lld%% %sand%s")
-    assert [span.text for span in found] == ["%d", "%s", "%lld", "%%", "%s", "%s"]
+    spans = placeholders.find("5%d mp3%s %lld%% %sand%s")
+    assert [span.text for span in spans] == ["%d", "%s", "%lld", "%%", "%s", "%s"]
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,7 @@ class Backend(abc.ABC):
     """
 
     description: ClassVar[str]  # What it runs, as the subject of a sentence.
+    export_format: ClassVar[str]  # The format of the folders that it runs.
     features: ClassVar[frozenset[Feature]]
     weights: Mapping[str, Any]  # By name. Empty if the runtime does not expose them.
 

@@ -116,6 +116,7 @@ class CTranslate2Backend(Backend):
     """Runs an export with CTranslate2's own beam search."""
 
     description = "A CTranslate2 export"
+    export_format = "ctranslate2"
     features = frozenset()
     weights = MappingProxyType({})
 

@@ -93,6 +93,7 @@ class JaxBackend(Backend):
     """
 
     description = "The JAX backend"
+    export_format = "model"
     features = frozenset(Feature)
     weights: Weights
 

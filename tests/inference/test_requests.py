@@ -1,0 +1,61 @@
+"""A request brings its own languages, terms, prefix and seed, and its translation carries its issues."""
+
+import json
+
+import pytest
+
+from nmt_jax import Request, Translator, UserError
+from nmt_jax.inference.terminology import has_term
+from tests import helpers
+
+CAT = "The cat sees the red dog.", "El gato ve el perro rojo."
+
+
+def best_texts(translator, requests, **options):
+    return [translations[0].text for _, translations in translator.stream(requests, translator.options(**options))]
+
+
+def test_the_terms_and_prefix_of_a_request_affect_no_other(trained):
+    requests = [Request(1, CAT[0], terms=(("cat", "lobo"),)), Request(2, CAT[0]), Request(3, CAT[0], prefix="El niño ")]
+    with_term, plain, with_prefix = best_texts(Translator(trained), requests)
+    assert has_term(with_term, "lobo")
+    assert plain == CAT[1]
+    assert with_prefix.startswith("El niño ")
+
+
+def test_the_terms_of_a_request_come_before_those_of_the_glossary(trained, tmp_path, caplog):
+    translator = Translator(trained, glossary=helpers.write_lines(tmp_path / "terms.tsv", ["cat\tminino"]))
+    requests = [Request(1, "Cat", terms=(("Cat", "michi"),)), Request(2, "Cat")]
+    assert best_texts(translator, requests) == ["michi", "minino"]
+    assert "twice" not in caplog.text
+    with pytest.raises(UserError, match="empty side"):
+        best_texts(translator, [Request(1, "Cat", terms=(("cat", " "),))])
+
+
+def test_requests_for_several_directions_share_a_stream(nllb):
+    def scores(translator, target_langs):
+        pairs = [(Request(1, "The cat.", target_lang=code), "El gato.") for code in target_langs]
+        return next(translator.score_batches([pairs]))
+
+    spanish, german = (Translator(f"hf:{nllb}", source_lang="en", target_lang=code) for code in ("es", "de"))
+    (in_spanish,), (in_german,) = scores(spanish, [""]), scores(german, [""])
+    assert in_spanish != pytest.approx(in_german)
+    assert scores(spanish, ["de", "", "deu_Latn", "es"]) == pytest.approx([in_german, in_spanish] * 2, abs=1e-4)
+
+
+def test_issues_reach_the_result_and_the_log_under_the_callers_name(trained, caplog):
+    requests = [Request(7, f"{CAT[0]} The cat sees 7 the dog."), Request(8, CAT[0])]
+    results = list(Translator(trained).stream(requests, name="Entry {}".format))
+    assert [request for request, _ in results] == requests
+    assert [[issue.kind for issue in translations[0].issues] for _, translations in results] == [["number"], []]
+    assert caplog.messages == ["Entry 7: a number is changed or missing in the translation."]
+
+
+def test_json_lines_have_the_issues_that_are_logged(cli, trained, tmp_path):
+    lines = [json.dumps({"source": CAT[0]}), json.dumps({"source": "The cat sees 7 the dog.", "note": 1})]
+    flags = f"--input={helpers.write_lines(tmp_path / 'input', lines)}", "--input_format=jsonl", "--format=jsonl"
+    output = cli("translate", f"--model={trained}", *flags)
+    clean, doubtful = (json.loads(line)["issues"] for line in output.out.splitlines())
+    assert clean == []
+    assert [issue["kind"] for issue in doubtful] == ["ignored_key", "number"]
+    assert all(f"Line 2: {issue['message']}" in output.err for issue in doubtful)

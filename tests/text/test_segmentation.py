@@ -1,0 +1,66 @@
+"""A line is split into sentences in any script, and nothing is lost."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmt_jax.text import segmentation
+
+
+@given(st.text('ab A.!?,。 \t"1', min_size=1).filter(str.strip), st.integers(1, 20))
+def test_splitting_loses_no_character(line, max_length):
+    parts = segmentation.split(line, lambda text: len(text) <= max_length).texts
+    assert "".join(parts) == line
+    assert all(len(part.strip()) <= max_length for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [
+        ("It rained. We stayed in. Tea was hot.", 3),
+        ("Dr. Lee paid 3.50, e.g. for J. Smith.", 1),
+        ('"Stop!" she said. Why?', 2),
+        ("Hi. I like Tom. I am 20. So am I. He is in the USA. 20 people came.", 6),
+        ("it rained. we saw dr. lee. tea was hot.", 3),
+        ("1. See No. 5 and Fig. 2, etc. and go.", 1),
+        ("下雨了。我们在家。", 2),
+    ],
+)
+def test_sentences_are_found(line, count):
+    assert len(segmentation.split(line, lambda _: True).texts) == count
+
+
+def test_an_ordinal_ends_no_sentence_where_it_has_a_dot():
+    assert len(segmentation.split("Er kam am 20. Mai. Gut.", lambda _: True, "de").texts) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "parts"),
+    [
+        ('<a title="A. B">Go.</a> Now www.a.b. End', ['<a title="A. B">Go.</a> ', "Now www.a.b. ", "End"]),
+        ("下雨了。我们在家！好吗？", ["下雨了。", "我们在家！", "好吗？"]),
+        ("雨です。「家にいる。」そうです。", ["雨です。", "「家にいる。」", "そうです。"]),
+        ("هل تمطر؟ نعم. حسنا", ["هل تمطر؟ ", "نعم. ", "حسنا"]),
+        ("ฝนตกหนักมาก เราอยู่ที่บ้าน", ["ฝนตกหนักมาก ", "เราอยู่ที่บ้าน"]),
+    ],
+)
+def test_splitting_in_any_script_cuts_no_placeholder(line, parts):
+    assert segmentation.split(line, lambda text: len(text) < 16).texts == parts
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Take vitamin C. ", "The nurse is J. A. Smith."],
+        ["「こんにちは。」と彼は言った。", "ペンです．", "本です．"],
+        ["你好!", "价格是3.5元?", "是的"],
+        ["เขาเป็น ดร. สมชาย ที่ กทม. ครับ"],
+    ],
+)
+def test_a_mark_ends_a_sentence_only_where_a_reader_would_say_so(sentences):
+    assert segmentation.split("".join(sentences), lambda _: True).texts == sentences
+
+
+def test_a_run_of_flags_is_split_between_flags():
+    parts = segmentation.split("🇩🇪🇫🇷🇪🇸" * 37, lambda text: len(text) < 20).texts
+    assert all(len(part) % 2 == 0 for part in parts)
