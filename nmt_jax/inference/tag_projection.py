@@ -1,8 +1,7 @@
-"""Finds, in a translation, the places that answer to places in its source."""
+"""Tag projection: finds the offsets in a translation that correspond to offsets in its source, by word alignment."""
 
 import bisect
 import collections
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,25 +13,29 @@ _UNSPACED = rf"[\p{{L}}&&[{scripts.UNSPACED}]]"
 # Each looks ahead before it looks behind, and no further than it must, so that a long run of spaces, marks or
 # brackets is not scanned again from each of its positions.
 _AFTER_SPACE = r"(?=[^\s\u200b])(?<=\S\s*[^\S\xa0\u202f]|\u200b)(?![\p{Pe}\p{Pf}.,;:!?]+(?:\s|$))"
-_IN_A_RUN = rf"(?=[\p{{Ps}}\p{{Pi}}]{{0,20}}{_UNSPACED})(?<={_UNSPACED}\p{{M}}*[\p{{P}}--\p{{Ps}}--\p{{Pi}}]*)"
-_OPENING = regex.compile(f"(?V1){_AFTER_SPACE}|{_IN_A_RUN}")
+_IN_UNSPACED_TEXT = rf"(?=[\p{{Ps}}\p{{Pi}}]{{0,20}}{_UNSPACED})(?<={_UNSPACED}\p{{M}}*[\p{{P}}--\p{{Ps}}--\p{{Pi}}]*)"
+_WORD_START = regex.compile(f"(?V1){_AFTER_SPACE}|{_IN_UNSPACED_TEXT}")
 _PAUSE = regex.compile(r"(?r)[\p{Term}\p{Pd}][\p{Pe}\p{Pf}\p{Pi}\"'\s]*")
 _SPACES = regex.compile(r"\s*")
 _LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
 # What a cut costs, where each word on the wrong side of it costs 1.
-_A_WORD_FROM_PROPORTION, _NO_PAUSE, _NO_PAUSE_LIKE_THE_SOURCE, _NO_SPACE = 0.3, 1.0, 3.0, 2.0
+_COST_PER_WORD_OFF_PROPORTION = 0.3
+_COST_OF_NO_PAUSE = 1.0  # No punctuation comes before it.
+_COST_OF_LOSING_A_PAUSE = 3.0  # Likewise, where the source has some.
+_COST_OF_NO_SPACE = 2.0
 
 
 def word_starts(text: str) -> list[int]:
-    """Where each word begins. In a script with no spaces, each letter is taken for a word."""
-    return [0, *(found.start() for found in _OPENING.finditer(text))] if text else []
+    """Returns the offset at which each word begins. In a script with no spaces, each letter is taken for a word."""
+    return [0, *(match.start() for match in _WORD_START.finditer(text))] if text else []
 
 
 class TagProjector:
-    """Each of the source's `breaks` gets a cut between words, and every line has a word if there are enough.
+    """Maps offsets in `source` to the starts of words in `target`.
 
-    `links` pair the words of `source` and `target`, as `str.split` counts them. `cuts` gives the breaks' places if they
-    are known already.
+    `links` pair their words, as `str.split` counts them. `breaks` are the offsets at which the source's lines begin,
+    as in poetry. Each gets a cut in the target, so that every line has a word if there are enough. `cuts` gives those
+    offsets in the target, if they are known already.
     """
 
     def __init__(
@@ -46,32 +49,33 @@ class TagProjector:
         self._source, self._target, self._starts = source, target, [*word_starts(target), len(target)]
         self._origins = _origins(source, target, self._starts[:-1], links)
         self._breaks = [0, *breaks, len(source)]
-        self._shares = np.array(self._starts) / max(1, len(target))  # How far into the target each word begins.
+        self._progress = np.array(self._starts) / max(1, len(target))  # How far into the target each word begins.
         self._after_pause = np.array([bool(_PAUSE.match(target, 0, start)) for start in self._starts])
         self._after_space = np.array([target[start - 1 : start] in (" ", "\u200b") for start in self._starts])
         known = [bisect.bisect_left(self._starts, cut) for cut in cuts]
-        self._words = [0, *(known or self._best(breaks)), len(self._starts) - 1]
+        self._line_starts = [0, *(known or self._best_cuts(breaks)), len(self._starts) - 1]
 
     def __call__(self, offset: int) -> int:
-        """The place in the target for an `offset` in the source. It is in the same line."""
+        """Returns the offset in the target for an `offset` in the source. It is in the same line."""
         offset = _SPACES.match(self._source, offset).end()
         line = bisect.bisect_right(self._breaks, offset) - 1
         if offset == self._breaks[line]:
-            return self._starts[self._words[line]]
-        first, last = self._words[line : line + 2]
+            return self._starts[self._line_starts[line]]
+        first, last = self._line_starts[line : line + 2]
         if not _LETTER_OR_DIGIT.search(self._source, offset, self._breaks[line + 1]):
             return self._starts[last]
         return self._starts[first + int(self._costs(offset)[first : last + 1].argmin())]
 
     def word(self, offset: int, low: int, high: int) -> tuple[int, int] | None:
-        """Of the words that begin between two places, the one that comes from nearest to `offset` in the source."""
+        """Returns the range of the target word from nearest to `offset`, among those that begin in [low, high)."""
         first, last = bisect.bisect_left(self._starts, low), bisect.bisect_left(self._starts, high)
         if first >= last:
             return None
         best = first + int(np.abs(self._origins[first:last] - offset).argmin())
         return self._starts[best], min(high, self._starts[best + 1])
 
-    def _best(self, breaks: Sequence[int]) -> list[int]:
+    def _best_cuts(self, breaks: Sequence[int]) -> list[int]:
+        """Returns the first target word of each line after the first, at the least total cost."""
         count = len(self._starts) - 1
         if count <= len(breaks):
             return [min(line, count) for line in range(1, len(breaks) + 1)]
@@ -84,38 +88,37 @@ class TagProjector:
         return cuts[:0:-1]
 
     def _costs(self, offset: int) -> np.ndarray:
-        """The cost of a cut before each word of the target, and after the last, for a cut at `offset` in the source."""
+        """Returns the cost of cutting the target before each word and at its end, for a source cut at `offset`."""
         from_later = np.concatenate([[0], np.cumsum(self._origins >= offset)])
         words = np.arange(len(self._starts))
         on_wrong_side = from_later + (words[-1] - words) - (from_later[-1] - from_later)
-        from_proportion = np.abs(self._shares - offset / len(self._source)) * words[-1]
-        no_pause = _NO_PAUSE_LIKE_THE_SOURCE if _PAUSE.match(self._source, 0, offset) else _NO_PAUSE
-        awkwardness = np.where(self._after_pause, 0, no_pause + np.where(self._after_space, 0, _NO_SPACE))
-        return on_wrong_side + _A_WORD_FROM_PROPORTION * from_proportion + awkwardness
+        from_proportion = np.abs(self._progress - offset / len(self._source)) * words[-1]
+        no_pause = _COST_OF_LOSING_A_PAUSE if _PAUSE.match(self._source, 0, offset) else _COST_OF_NO_PAUSE
+        awkwardness = np.where(self._after_pause, 0, no_pause + np.where(self._after_space, 0, _COST_OF_NO_SPACE))
+        return on_wrong_side + _COST_PER_WORD_OFF_PROPORTION * from_proportion + awkwardness
 
 
 def _origins(source: str, target: str, starts: Sequence[int], links: Sequence[tuple[int, int]]) -> np.ndarray:
-    """The offset in the source that each word comes from. Those that are linked to one word share it evenly."""
-    spans, ends = _spans(source), [end for _, end in _spans(target)]
+    """Returns the source offset that each target word comes from. Those linked to one word share it evenly."""
+    spans, ends = _word_ranges(source), [end for _, end in _word_ranges(target)]
     linked = {word: spans[origin] for origin, word in links if origin < len(spans)}
-    own = [linked.get(bisect.bisect_right(ends, start)) for start in starts]
-    totals, seen = collections.Counter(own), collections.defaultdict(itertools.count)  # type: ignore[var-annotated]
-    return np.array(
-        [
-            span[0] + (span[1] - span[0]) * (next(seen[span]) + 0.5) / totals[span]
-            if span
-            else len(source) * (start + 0.5) / len(target)
-            for span, start in zip(own, starts, strict=True)
-        ]
-    )
+    linked_spans = [linked.get(bisect.bisect_right(ends, start)) for start in starts]
+    totals, seen, origins = collections.Counter(linked_spans), collections.Counter[object](), []
+    for span, start in zip(linked_spans, starts, strict=True):
+        if span:
+            origins.append(span[0] + (span[1] - span[0]) * (seen[span] + 0.5) / totals[span])
+            seen[span] += 1
+        else:  # A word with no link comes from as far into the source as it is into the target.
+            origins.append(len(source) * (start + 0.5) / len(target))
+    return np.array(origins)
 
 
-def _spans(text: str) -> list[tuple[int, int]]:
-    found, end = [], 0
+def _word_ranges(text: str) -> list[tuple[int, int]]:
+    ranges, end = [], 0
     for word in text.split():
         end = text.index(word, end) + len(word)
-        found.append((end - len(word), end))
-    return found
+        ranges.append((end - len(word), end))
+    return ranges
 
 
 openings = word_starts  # TEMPORARY

@@ -22,7 +22,7 @@ from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
 
-_WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}ー]]"
+_WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
 _UNIT = regex.compile(rf"(?V1){_WORD_CHARACTER}+|{GRAPHEME}(?<!\s)")  # A word, or any other visible character.
 _IN_WORD = regex.compile(rf"(?V1){_WORD_CHARACTER}")
 _SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?]\s)[\s\p{P}]*")

@@ -331,10 +331,10 @@ class Translator:
         """Returns the pipeline of a direction. The glossary and the shortlist serve only the one that was opened."""
         data = self.config.data
         pairs = (source_lang, data.source_lang), (target_lang, data.target_lang)
-        if all(not asked or languages.fold(asked) == languages.fold(opened) for asked, opened in pairs):
+        if all(not wanted or languages.fold(wanted) == languages.fold(opened) for wanted, opened in pairs):
             return self._pipeline
         model = self._model.for_languages(source_lang, target_lang)
-        is_same = all(not asked or languages.same(asked, opened) for asked, opened in pairs)
+        is_same = all(not wanted or languages.same(wanted, opened) for wanted, opened in pairs)
         return Pipeline(model, self._pipeline.glossary if is_same else None)
 
     def _read_glossary(self, glossary: Name) -> Glossary:

@@ -54,12 +54,12 @@ class PromptPrefill(_Processor):
     lengths: Int[Array, " sentences"]
 
     def prefill(self, sentences: Array, beams: int, length: int) -> Any:
-        def feed(index: Array, state: Any) -> Any:
+        def read_token(index: Array, state: Any) -> Any:
             position = jnp.clip(index, 0, jnp.maximum(self.lengths[sentences] - 1, 0))
             return self.inner.step(state, self._previous_token(sentences, position).repeat(beams, 1), position)[1]
 
         state = self.inner.prefill(sentences, beams, length + self.prompts.shape[1])
-        return sentences, lax.fori_loop(0, self.lengths[sentences].max(), feed, state)
+        return sentences, lax.fori_loop(0, self.lengths[sentences].max(), read_token, state)
 
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[LogProbs, Any]:
         sentences, _ = state

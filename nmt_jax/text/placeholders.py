@@ -20,118 +20,135 @@ _ICU = (
     r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,80}\}){0,500}+\}){0,500}+\}){0,500}+\}){0,500}+\}"
 )
 _KINDS = (
+    # Web and mail addresses.
     rf"(?i:https?://|ftp://|(?<![a-z\d.])www\.)(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\{{\w{{0,80}}\}})+(?<![.,;:!?،؟…’])",
     r"(?<![A-Za-z\d._+-])[\p{Latin}\d._+-]{1,64}@[\p{Latin}\d-]{1,63}(?:\.[\p{Latin}\d-]{1,63})+",
+    # Comments, template tags, markup tags and entities.
     r"<!--[^<>]{0,2000}-->|<%[^<>]{1,200}%>",
     r"""</?(?:[A-Za-z][\w:.-]{0,80}|\d{1,3})(?:\s(?:="[^"<]{0,2000}"|[^<>]){0,2000}+)?/?>""",
     r"&(?!apos;|quot;)(?:[A-Za-z]{2,8}|#\d{1,6}|#x[\dA-Fa-f]{1,5});",
+    # Percent signs: Apple's and Windows' variables, printf, and Qt's numbered arguments.
     r"%%|%(?:\d{1,2}\$)?#@\w{1,80}@|%arg\b|%[A-Za-z_]\w{2,80}%(?![\w%(@.])|%[A-Z_]{4,80}%",
     rf"%(?:\([\w.-]{{1,80}}\)|\d{{1,2}}\$|(?!(?<=\d%)(?![a-z](?![A-Za-z'’]))))(?!L\d){_PRINTF}",  # Not in 100%sure.
     r"(?<!\d\s?)% \d{0,3}[di](?![\p{Latin}\d'’])|(?<!\d)%L?\d{1,2}(?![\d,.]?\d)",
+    # Braces: ICU choices, Mustache and Jinja, and format fields.
     _ICU,
     r"\{\{\{\s?[\w.]{1,80}\s?\}\}\}|\{\{[^{}]{1,200}\}\}|\{%[^{}]{1,200}%\}",
     r"[$%]?\{(?:\s?[\w.$\[\]-]{1,80}\s?)?(?:[!:,](?:[^{}]|\{\w{0,80}\}){0,80})?\}",
+    # Dollar signs: i18next, Make and shell variables.
     r"\$t?\([\w.]{1,80}\)|(?<![A-Za-z\d$])\$[A-Za-z_][A-Za-z\d_]{1,80}(?:\$(?!\w))?",
     STAND_IN,
 )
-_ANY = regex.compile("|".join(_KINDS))
-_SIGN = re.compile(rf"[%{{<@&${STAND_IN}]|://|[wW]{{3}}\.")  # Far quicker, and in each of them.
-_BY_ORDER = re.compile(r"%(?!#@)[^($%{]*[A-Za-z@>]|\{(?:[!:][^{}]*)?\}")  # These take their values in turn.
+_PLACEHOLDER = regex.compile("|".join(_KINDS))
+_TELLTALE = re.compile(rf"[%{{<@&${STAND_IN}]|://|[wW]{{3}}\.")  # Every kind has one, and it is far quicker to find.
+_POSITIONAL = re.compile(r"%(?!#@)[^($%{]*[A-Za-z@>]|\{(?:[!:][^{}]*)?\}")  # These take their values in order.
 _TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
 
 
 class Span(NamedTuple):
+    """A range of characters in a source, and the text that its translation must have for them."""
+
     start: int
     end: int
-    text: str  # What the translation must have for it.
+    text: str
 
 
 def find(text: str) -> list[Span]:
-    return [Span(found.start(), found.end(), found[0]) for found in _ANY.finditer(text)] if _SIGN.search(text) else []
+    """Returns the placeholders of `text`, in order."""
+    if not _TELLTALE.search(text):
+        return []
+    return [Span(match.start(), match.end(), match[0]) for match in _PLACEHOLDER.finditer(text)]
 
 
 def has_choices(text: str) -> bool:
-    """Whether it has an ICU `plural` or `select`, whose words are kept as they are."""
+    """Returns whether `text` has an ICU `plural` or `select`, whose words are copied and not translated."""
     return "{" in text and bool(regex.search(_ICU, text))
 
 
 def marker(number: int) -> str:
-    """What a model reads and writes for a span, in training and in translating."""
+    """Returns what a model reads and writes in place of a placeholder, in training and in translation."""
     return f"{{{number}}}"
 
 
-def replace_spans(text: str, spans: Sequence[Span], others: Sequence[str]) -> str:
-    parts, done = [], 0
-    for span, other in zip(spans, others, strict=True):
-        parts += [text[done : span.start], other]
-        done = span.end
-    return "".join(parts) + text[done:]
+def replace_spans(text: str, spans: Sequence[Span], replacements: Sequence[str]) -> str:
+    """Returns `text` with each span replaced. The spans are in order, and do not overlap."""
+    parts, copied = [], 0
+    for span, replacement in zip(spans, replacements, strict=True):
+        parts += [text[copied : span.start], replacement]
+        copied = span.end
+    return "".join(parts) + text[copied:]
 
 
 def remove(text: str) -> str:
+    """Returns `text` without its placeholders."""
     spans = find(text)
     return replace_spans(text, spans, [""] * len(spans))
 
 
 def has_words(text: str) -> bool:
-    """Whether there is anything to translate."""
+    """Returns whether `text` has a letter outside its placeholders, and so anything to translate."""
     return any(map(str.isalpha, remove(text)))
 
 
 def collapse(text: str) -> tuple[str, list[Span]]:
-    """With one character for each placeholder, so that none can be cut."""
+    """Replaces each placeholder by `STAND_IN`, so that splitting cannot cut it. Returns the text and the spans."""
     spans = find(text)
     return replace_spans(text, spans, [STAND_IN] * len(spans)), spans
 
 
 def expand(parts: list[str], spans: Sequence[Span]) -> list[str]:
-    """The parts of a `shrunk` text, with its placeholders again."""
-    own = iter(spans)
-    return [re.sub(STAND_IN, lambda _: next(own).text, part) for part in parts] if spans else parts
+    """Undoes `collapse`, for the parts into which its text was split."""
+    remaining = iter(spans)
+    return [re.sub(STAND_IN, lambda _: next(remaining).text, part) for part in parts] if spans else parts
 
 
 def mask(source: str, targets: Sequence[str] = ()) -> list[str]:
-    """The source and its targets, with markers that count up through the source. What it lacks stays as it is."""
+    """Returns the source and then its targets, with markers that are numbered in the source's order.
+
+    A target's placeholder that the source lacks stays as it is.
+    """
     spans = find(source)
-    found = [replace_spans(source, spans, list(map(marker, range(len(spans)))))]
+    masked = [replace_spans(source, spans, list(map(marker, range(len(spans)))))]
     for target in targets:
-        numbers = collections.defaultdict(list)
+        unused = collections.defaultdict(list)  # The numbers of each placeholder, with the first on top.
         for number, span in reversed(list(enumerate(spans))):
-            numbers[span.text].append(number)
-        own = find(target) if spans else []
-        found.append(
-            replace_spans(target, own, [marker(numbers[text].pop()) if numbers[text] else text for *_, text in own])
-        )
-    return found
+            unused[span.text].append(number)
+        target_spans = find(target) if spans else []
+        markers = [marker(unused[span.text].pop()) if unused[span.text] else span.text for span in target_spans]
+        masked.append(replace_spans(target, target_spans, markers))
+    return masked
 
 
-def unmask(text: str, hidden: Sequence[str]) -> str:
-    texts = {marker(number): own for number, own in enumerate(hidden)}
-    return MARKER.sub(lambda found: texts.get(found[0], found[0]), text)
+def unmask(text: str, originals: Sequence[str]) -> str:
+    """Replaces each marker by the one of `originals` that has its number."""
+    by_marker = {marker(number): original for number, original in enumerate(originals)}
+    return MARKER.sub(lambda match: by_marker.get(match[0], match[0]), text)
 
 
 def any_missing(source: str, translation: str) -> bool:
-    """Whether the source has a placeholder that the translation does not have at all."""
-    wanted = {span.text for span in find(source)}
-    return bool(wanted) and not wanted <= {span.text for span in find(translation)}
+    """Returns whether the source has a placeholder that the translation does not have at all."""
+    expected = {span.text for span in find(source)}
+    return bool(expected) and not expected <= {span.text for span in find(translation)}
 
 
 def are_kept(source: str, translation: str) -> bool:
-    """Whether each is there as often as in the source, in an order that a program can use."""
-    wanted, found = ([span.text for span in find(text)] for text in (source, translation))
-    if sorted(wanted) != sorted(found):
+    """Returns whether the translation has each placeholder as often as the source, in an order a program can use."""
+    sides = [[span.text for span in find(text)] for text in (source, translation)]
+    if sorted(sides[0]) != sorted(sides[1]):
         return False
-    in_turn, tags = ([list(filter(kind.fullmatch, own)) for own in (wanted, found)] for kind in (_BY_ORDER, _TAG))
-    return in_turn[0] == in_turn[1] and (tags[0] == tags[1] or all(map(_nest, tags)))
+    positional = [list(filter(_POSITIONAL.fullmatch, side)) for side in sides]
+    tags = [list(filter(_TAG.fullmatch, side)) for side in sides]
+    return positional[0] == positional[1] and (tags[0] == tags[1] or all(map(_are_nested, tags)))
 
 
-def _nest(tags: Sequence[str]) -> bool:
-    """A tag that nothing closes, such as `<br>`, may be anywhere."""
-    parts = [found.groups() for tag in tags if (found := _TAG.fullmatch(tag))]
-    closed, opened = {name for closes, name in parts if closes}, list[str]()
-    for closes, name in parts:
-        if not closes:
-            opened += [name] * (name in closed)
-        elif not opened or opened.pop() != name:
-            return False
-    return not opened
+def _are_nested(tags: Sequence[str]) -> bool:
+    """Returns whether tags close in the right order. One that nothing closes, such as `<br>`, may be anywhere."""
+    parsed = [match.groups() for tag in tags if (match := _TAG.fullmatch(tag))]
+    closed, stack = {name for is_closing, name in parsed if is_closing}, list[str]()
+    for is_closing, name in parsed:
+        if is_closing:
+            if not stack or stack.pop() != name:
+                return False
+        elif name in closed:
+            stack.append(name)
+    return not stack

@@ -11,3 +11,4 @@ CJK_PUNCTUATION = r"\u3000-\u303f\uff00-\uffef"  # With the full-width forms. Th
 SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"  # A space ends a phrase or a sentence.
 UNSPACED_BESIDES_HAN = rf"{KANA}{SOUTHEAST_ASIAN}\p{{Yi}}"
 UNSPACED = HAN + UNSPACED_BESIDES_HAN
+LONG_VOWEL_MARK = "ー"  # Part of Japanese words, though Unicode gives it to no one script.

@@ -1,4 +1,4 @@
-"""What every backend promises. Each one in `nmt_jax.inference.backends` joins by itself, through the `model` fixture."""
+"""What every backend promises. Each one in `nmt_jax.inference.backends` joins by itself."""
 
 import dataclasses
 import math

@@ -1,6 +1,5 @@
 """The search loop, on a table of trigrams whose best outputs are known."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

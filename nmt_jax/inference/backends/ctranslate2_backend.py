@@ -27,17 +27,12 @@ FORMAT_VERSION = 1
 MANIFEST = "ctranslate2.json"
 _MODEL_FILES = ("model.bin", "config.json")
 _ONE_VOCABULARY, _TWO_VOCABULARIES = ("shared_vocabulary.json",), ("source_vocabulary.json", "target_vocabulary.json")
-OWN_FILES = (*_MODEL_FILES, *_ONE_VOCABULARY, *_TWO_VOCABULARIES)  # All that CTranslate2 may read.
 # CTranslate2 stops once this many beams' worth of hypotheses have ended. At 1, it often stops before our search would.
 PATIENCE = 1.5
 _HYPOTHESES_PER_WORKER = {"cpu": 128, "cuda": 512}
 _SCORING_BEAM = 8  # Scoring holds the logits of every position at once.
 _FULL_BATCH_LENGTH = 64  # Longer sentences get fewer rows, so that memory stays level.
 _MASKED_SCORE = -1e9  # A beam wider than the choices is filled with hypotheses that score below this.
-
-
-def is_export(folder: epath.Path) -> bool:
-    return (folder / MANIFEST).exists()
 
 
 def own_files(model: StoredModel) -> tuple[str, ...]:
