@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from nmt_jax import streams
@@ -74,6 +75,30 @@ def requests_from(lines: Iterable[Line], *, start: int = 1, seed: int = 0, prefi
             texts, issues = _parse_streams(number, line)
             source, line_prefix = texts.pop(SOURCE), texts.pop(TARGET_PREFIX, "") or prefix
             yield Request(number, source, streams=texts, prefix=line_prefix, seed=seed, issues=issues)
+
+
+def check_request(request: Request) -> None:
+    """Raises UserError unless a caller's request has fields of the right types."""
+    if not isinstance(request, Request):
+        raise UserError(f'{request!r:.80} is no Request. Give one such as Request(1, "Hello.").')
+    terms, named = request.terms, request.streams
+    problem = ""
+    if not isinstance(request.id, Integral):
+        problem = "id must be an integer"
+    elif not (isinstance(request.seed, Integral) and 0 <= request.seed < 2**31):
+        problem = f"seed must be an integer from 0 to {2**31 - 1}"
+    elif not all(map(is_text, (request.text, request.prefix, request.source_lang, request.target_lang))):
+        problem = "text, prefix and languages must be strings"
+    elif not (isinstance(named, Mapping) and all(map(is_text, (*named, *named.values())))):
+        problem = "streams must be a dict of strings"
+    elif not (isinstance(terms, tuple | list) and all(map(_is_pair_of_texts, terms))):
+        problem = "terms must be a list of (source, target) tuples"
+    if problem:
+        raise UserError(f"Request {request.id!r:.40}: its {problem}.")
+
+
+def _is_pair_of_texts(value: object) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and all(map(is_text, value))
 
 
 def _parse_streams(number: int, line: Mapping[str, Any]) -> tuple[dict[str, str], tuple[Issue, ...]]:

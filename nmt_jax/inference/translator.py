@@ -14,7 +14,7 @@ from nmt_jax.inference.backends.base import EncodedRequest, Feature, SearchOptio
 from nmt_jax.inference.load import LoadOptions, load_model
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
-from nmt_jax.inference.request import Line, Request, Translation, requests_from
+from nmt_jax.inference.request import Line, Request, Translation, check_request, requests_from
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import logs
@@ -286,6 +286,8 @@ class Translator:
         """Like `stream`, for a caller that groups the requests. Each batch is answered before the next is read."""
         options, notices = options or self.options(), Notices(name)
         for number, batch in enumerate(batches):
+            for request in batch:
+                check_request(request)
             if number == 0 and self._pipeline.glossary:
                 self._pipeline.glossary.warn_if_reversed([request.text for request in batch])
             translations = self._by_direction(
@@ -334,8 +336,13 @@ class Translator:
         if all(not wanted or languages.fold(wanted) == languages.fold(opened) for wanted, opened in pairs):
             return self._pipeline
         model = self._model.for_languages(source_lang, target_lang)
-        is_same = all(not wanted or languages.same(wanted, opened) for wanted, opened in pairs)
-        return Pipeline(model, self._pipeline.glossary if is_same else None)
+        if not all(not wanted or languages.same(wanted, opened) for wanted, opened in pairs):
+            return Pipeline(model)
+        # It is another spelling or region of the same languages, for which the model may have a token of its own.
+        opened_vocab = self._model.vocab
+        if model.vocab.special == opened_vocab.special and model.vocab.encode([""]) == opened_vocab.encode([""]):
+            return self._pipeline
+        return Pipeline(model, self._pipeline.glossary)
 
     def _read_glossary(self, glossary: Name) -> Glossary:
         self._model.task.check_glossary()

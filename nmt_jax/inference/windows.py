@@ -84,7 +84,7 @@ def _count_characters(item: object) -> int:
     if isinstance(item, str):
         return len(item)
     if isinstance(item, Request):
-        return len(item.text) + len(item.prefix) + _count_characters(item.streams)
+        return _count_characters((item.text, item.prefix, item.streams))
     if isinstance(item, Example):
         return _count_characters(item.streams)
     if isinstance(item, Mapping):

@@ -59,3 +59,20 @@ def test_json_lines_have_the_issues_that_are_logged(cli, trained, tmp_path):
     assert clean == []
     assert [issue["kind"] for issue in doubtful] == ["ignored_key", "number"]
     assert all(f"Line 2: {issue['message']}" in output.err for issue in doubtful)
+
+
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        ("The cat.", "no Request"),
+        (Request("a", "The cat."), "id must"),
+        (Request(1, None), "must be strings"),
+        (Request(1, "The cat.", seed=-1), "seed must"),
+        (Request(1, "The cat.", streams={"source2": 2}), "streams must"),
+        (Request(1, "The cat.", streams={"source2": "A dog."}), "does not take"),
+        (Request(1, "The cat.", terms={"cat": "gato"}), "terms must"),
+    ],
+)
+def test_a_malformed_request_is_refused(trained, request_, cause):
+    with pytest.raises(UserError, match=cause):
+        list(Translator(trained).stream([request_]))
