@@ -18,7 +18,6 @@ SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
 WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
-CLOSES_WORD, CLOSES = -1, -2  # One follows the tokens of each term to write. After the first, the word may not go on.
 NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
 
 

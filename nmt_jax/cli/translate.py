@@ -18,6 +18,7 @@ from nmt_jax.io import writing
 from nmt_jax.parallel import hosts
 
 if TYPE_CHECKING:
+    from nmt_jax.documents.formats import DocumentFormat
     from nmt_jax.inference.pipeline import TranslateOptions
     from nmt_jax.inference.request import Request, Translation
     from nmt_jax.inference.translator import Result, Translator
@@ -67,19 +68,22 @@ def run(flags: argparse.Namespace) -> None:
     shared.load_problems(flags, ["data.fields"])
     translators.join_hosts(flags)
     source = TranslateInput(flags)
-    stdin = source.stdin if flags.input == "-" else None
     document_format = source.document_format(may_wait=False)
     inputs = [flags.shortlist or "", flags.glossary or ""]
     if not document_format:  # Filling a document in place loses nothing.
         inputs.append(flags.input)
     hosts.from_primary(lambda: refuse_overwriting(flags.output, *inputs, models=flags.model))
-    job = fill.open_job(flags, document_format, stdin) if document_format else None
+
+    def open_job(document_format: DocumentFormat) -> fill.Job:
+        return fill.open_job(flags, document_format, source.stdin if flags.input == "-" else None)
+
+    job = open_job(document_format) if document_format else None
 
     # A pipe is waited for only after this, so that neither a wrong flag nor loading the model waits for its writer.
     translator = translators.open_translator(flags, flags.step, job.direction if job else "")
     options, seed = _options(flags, translator), check_seed(flags.seed)
     if not job and (document_format := source.document_format(may_wait=True)):
-        job = fill.open_job(flags, document_format, stdin)
+        job = open_job(document_format)
     if job:
         job.run(translator, options, seed=seed)
     else:

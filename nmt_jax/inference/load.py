@@ -45,9 +45,6 @@ class LoadedModel:
     step: int
     backend: Backend
 
-    def __iter__(self):  # TEMPORARY
-        return iter((self.config, self.vocab, self.step, self.backend))
-
     @functools.cached_property
     def task(self) -> tasks.Task:
         return tasks.get(self.config.data.task)

@@ -119,6 +119,3 @@ def _word_ranges(text: str) -> list[tuple[int, int]]:
         end = text.index(word, end) + len(word)
         ranges.append((end - len(word), end))
     return ranges
-
-
-openings = word_starts  # TEMPORARY

@@ -226,12 +226,6 @@ class CTranslate2Backend(Backend):
     def _to_tokens(self, ids: Ids, side: str = TARGET) -> list[str]:
         return [self._tokens[side][index] for index in ids]
 
-    def search(self, requests, options):  # TEMPORARY
-        return super().search([r if isinstance(r, EncodedRequest) else EncodedRequest(r) for r in requests], options)
-
-    def score(self, requests, *rest):  # TEMPORARY
-        return super().score([r if isinstance(r, EncodedRequest) else EncodedRequest(r) for r in requests], *rest)
-
 
 def _manifest(folder: epath.Path) -> dict[str, Any]:
     manifest = reading.read_json(folder / MANIFEST)

@@ -110,10 +110,6 @@ class JaxBackend(Backend):
         shortlist: "Shortlist | None" = None,
         word_boundaries: Callable[[], WordBoundaries] | None = None,
     ) -> None:
-        if not isinstance(config, Config):  # TEMPORARY
-            task = {"label": "classification", "tags": "tagging"}.get(network.config.writes, "translation")
-            task = task if network.config.encoder_layers or network.config.prepend_input else "language_model"
-            config = Config(model=network.config, decode=config, data=dataclasses.replace(Config().data, task=task))
         self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
         self._ensemble, self._mixture = ensemble, mixture
         self._shortlist, self._word_boundaries = shortlist, word_boundaries
@@ -141,15 +137,8 @@ class JaxBackend(Backend):
         backend.weights = self.weights
         return backend
 
-    def search(self, requests, options, others=None):  # TEMPORARY
-        return super().search(_old(requests, others), options)
-
-    def score(self, requests, targets, batch_size=None):  # TEMPORARY
-        return super().score(_old(requests), targets, batch_size)
-
-    def compile_search(self, requests: Sequence[EncodedRequest], options: SearchOptions, others=None) -> None:
+    def compile_search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> None:
         """Compiles what `search` would need for these requests. The weights may be abstract."""
-        requests = _old(requests, others)  # TEMPORARY
         for _, job in self._search_jobs(requests, options):
             self._compile(job)
 
@@ -374,12 +363,6 @@ class JaxBackend(Backend):
             for row, index in layout.requests.items():
                 results[index] = tuple(output[row] for output in outputs)
         return [results[index] for index in range(len(results))]
-
-
-def _old(requests, others=None):  # TEMPORARY
-    from nmt_jax.inference.backends.base import encoded_requests
-
-    return requests if not requests or isinstance(requests[0], EncodedRequest) else encoded_requests(requests, others)
 
 
 def _padded_length(request: EncodedRequest) -> int:

@@ -1,1 +1,0 @@
-from nmt_jax.inference.request import Line as Input  # noqa: F401  TEMPORARY

@@ -1,1 +1,0 @@
-from nmt_jax.inference.request import Translation  # noqa: F401  TEMPORARY
