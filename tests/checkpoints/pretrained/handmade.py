@@ -104,11 +104,11 @@ def write_tokenizer_json(folder):
     """Converts the spiece.model of `folder` as `transformers` does."""
     proto = model_proto_class().FromString((folder / "spiece.model").read_bytes())
     special = ["<unk>", "<s>", "</s>"]
-    spaces = {"type": "Reindex", "pattern": {"Regex": " {2,}"}, "content": " "}
+    spaces = {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " "}
     tokenizer = {
         "added_tokens": [{"id": index, "content": token, "special": True} for index, token in enumerate(special)],
         "normalizer": {"type": "Sequence", "normalizers": [spaces]},
-        "pre_tokenizer": {"type": "Metaspace", "reindexment": "▁", "add_prefix_space": True},
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "add_prefix_space": True},
         "model": {"type": "Unigram", "unk_id": 0, "vocab": [[piece.piece, piece.score] for piece in proto.pieces]},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
