@@ -186,7 +186,8 @@ class DocumentJob:
         notices.close()
 
         self._write(filled.content)
-        count = len({segment.line for index, segment in enumerate(segments) if index not in filled.skipped})
+        written = (segment for index, segment in enumerate(segments) if index not in filled.skipped)
+        count = len({(segment.line, segment.context) for segment in written})  # Plural forms make one entry.
         if isinstance(self._document, BilingualDocument):
             log.info("Filled %d entries, and marked them for review.", count)
         self._result = DocumentResult(results, count, self._merge_report.kept)

@@ -16,6 +16,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.text import placeholders
 from tests import gettext_tools
 from tests.documents.fakes import FakeTranslator
+from tests.xliff_samples import unit, version1
 
 HEADER = r"""msgid ""
 msgstr ""
@@ -282,6 +283,12 @@ def test_an_entry_that_stays_empty_has_an_issue_and_is_logged(files, caplog):
     kinds = [[issue.kind for issue in translation.issues] for _, translation in result.translations]
     assert (kinds, result.filled) == ([["format_directives"]] * 6 + [[]], 1)
     assert "6 lines in all: left empty" in caplog.text
+
+
+def test_units_on_one_line_are_counted_apart(tmp_path):
+    units = (unit(text, None, f'id="{text}"') for text in "abc")
+    (tmp_path / "a.xlf").write_text(version1(*units).replace("\n", " "))
+    assert translate_document(FakeTranslator(), tmp_path / "a.xlf", tmp_path / "b.xlf").filled == 3
 
 
 class PlainDocument(Document):
