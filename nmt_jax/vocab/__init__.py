@@ -4,9 +4,6 @@ To add a kind, subclass `Vocabulary` with a new `kind`, and import its module he
 """
 
 from nmt_jax.vocab import factored, imported, labels, multilingual, separate, subwords, words  # noqa: F401
-from nmt_jax.vocab.base import KINDS as _CLASSES
 from nmt_jax.vocab.base import TokenizerSpec, Vocabulary, load_vocabulary
 
 __all__ = ["TokenizerSpec", "Vocabulary", "load_vocabulary"]
-
-KINDS = {kind: cls.from_bytes for kind, cls in _CLASSES.items()}  # TEMPORARY
