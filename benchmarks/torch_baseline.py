@@ -43,7 +43,7 @@ class Layer(nn.Module):
         super().__init__()
         self.self_attention = Attention(config.width, config.heads)
         self.cross_attention = Attention(config.width, config.heads) if decoder else None
-        self.norm, self.drop = nn.RMSNorm(config.width), nn.Dropout(config.dropout)
+        self.norm, self.dropout = nn.RMSNorm(config.width), nn.Dropout(config.dropout)
         self.up = nn.Linear(config.width, 2 * config.ffn_width, bias=False)
         self.down = nn.Linear(config.ffn_width, config.width, bias=False)
 

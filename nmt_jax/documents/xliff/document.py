@@ -54,6 +54,7 @@ class XliffDocument(BilingualDocument):
         self.direction = self._direction()
 
     def _direction(self) -> Direction:
+        """Returns the languages of the units to fill. Raises UserError if they are not all for the same."""
         units = [segment.parent for segment in self._gaps] or itertools.islice(self._units, 1)
         pairs = dict.fromkeys(map(languages_of, units))
         sides = [list(dict.fromkeys(filter(None, codes))) for codes in zip(*pairs, strict=True)]
@@ -93,6 +94,7 @@ class XliffDocument(BilingualDocument):
             )
 
     def _fill_unit(self, unit: xml.Element, contents: Mapping[XliffSegment, str]) -> Iterator[Edit]:
+        """Yields the edits that give each gap of `unit` its markup from `contents`, and mark it as a draft."""
         gaps = [segment for segment in self._units[unit] if segment in contents]
         if not gaps:
             return
@@ -121,6 +123,7 @@ class XliffDocument(BilingualDocument):
         return itertools.starmap(self._file.set_attributes, changes.items())
 
     def _fill_segmented_target(self, unit: xml.Element, contents: Mapping[XliffSegment, str]) -> Iterator[Edit]:
+        """Yields the edits for a unit with a <seg-source>, whose <target> has a <mrk> for each segment."""
         file, segments, target = self._file, self._units[unit], unit.find("{*}target")
         attributes = _target_attributes(segments[0])
         if not segment_marks(target):  # It takes the layout of the <seg-source>, in which a locked segment stays empty.
@@ -147,6 +150,7 @@ class XliffDocument(BilingualDocument):
                     yield file.insert_after(previous, f" {mark}")
 
     def _set_target(self, parent: xml.Element, content: str, attributes: Mapping[str, str]) -> Edit:
+        """Returns the edit that fills the <target> of `parent`, or adds one after its source."""
         file, target = self._file, parent.find("{*}target")
         if target is not None:
             return file.set_content(target, content, attributes)
