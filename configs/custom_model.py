@@ -7,6 +7,7 @@ A model folder records only the name `gated`, so every command that opens it nee
 """
 
 import dataclasses
+from typing import Any
 
 import jax
 import ml_collections
@@ -26,7 +27,7 @@ class GatedAttention(Attention):
         bias_init = nnx.initializers.constant(config.gate_bias)
         self.gate = nnx.Linear(config.width, config.heads * config.head_width, bias_init=bias_init, rngs=rngs)
 
-    def __call__(self, x: jax.Array, *context: object) -> jax.Array:
+    def __call__(self, x: jax.Array, *context: Any) -> jax.Array:
         # `context` has the keys, values, mask and positions, so this serves both training and cached decoding.
         return self.out(self.attend(x, *context) * jax.nn.sigmoid(self.gate(x)))
 

@@ -139,9 +139,9 @@ def with_direction(model: StoredModel, direction: Direction, guess: Direction | 
     tokens_changed = vocab.encode([""]) != model.vocab.encode([""]) or vocab.special != model.vocab.special
     marks_source = tokens_changed and vocab.tokenizer_spec().language_marks != "target"
     for side, has_token in zip(_LANGUAGES, (marks_source, tokens_changed), strict=True):
-        known, asked = getattr(trained, side), getattr(direction, side)
-        if languages.differ(known, asked) and not has_token:
-            log.warning("This model was made for %s, and has no token by which to ask for %s.", known, asked)
+        known, requested = getattr(trained, side), getattr(direction, side)
+        if languages.differ(known, requested) and not has_token:
+            log.warning("This model was made for %s, and has no token by which to ask for %s.", known, requested)
     if direction.target_lang and not data.target_lang and _lacks_language_prefix(vocab):
         log.warning(
             "This model states no target language, and has no token or known prefix by which to ask for %s. "
@@ -158,16 +158,16 @@ def _lacks_language_prefix(vocab: Vocabulary) -> bool:
     return vocab.kind == "imported" and not vocab.tokenizer_spec().source_prefix
 
 
-def _complete_multilingual(trained: Sequence[str], asked: Direction) -> Direction:
-    """Returns `asked` with its source language, if only one was trained with its target. The target is required."""
+def _complete_multilingual(trained: Sequence[str], requested: Direction) -> Direction:
+    """Returns `requested` with its source language, if only one was trained with its target. The target is required."""
     pairs = list(map(Direction.parse, trained))
-    if not asked.target_lang:
+    if not requested.target_lang:
         targets = ", ".join(dict.fromkeys(pair.target_lang for pair in pairs))
         raise UserError(f"This model writes several languages. Choose with {argument('target_lang')}, from {targets}.")
-    sources = [pair.source_lang for pair in pairs if languages.same(pair.target_lang, asked.target_lang)]
-    if sources and asked.source_lang and not any(languages.same(asked.source_lang, code) for code in sources):
-        log.warning("The model was not trained on %s to %s, but on %s.", *asked[:2], ", ".join(trained))
-    return asked.with_defaults(Direction(sources[0] if len(sources) == 1 else ""))
+    sources = [pair.source_lang for pair in pairs if languages.same(pair.target_lang, requested.target_lang)]
+    if sources and requested.source_lang and not any(languages.same(requested.source_lang, code) for code in sources):
+        log.warning("The model was not trained on %s to %s, but on %s.", *requested[:2], ", ".join(trained))
+    return requested.with_defaults(Direction(sources[0] if len(sources) == 1 else ""))
 
 
 def network_of(model: StoredModel) -> "Network":

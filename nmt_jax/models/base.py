@@ -128,7 +128,7 @@ class Model(nnx.Module):
 
     def flops(self, batch: Batch) -> Array:
         """Returns the FLOPs of the matrix products in a forward pass over the batch's tokens, without its padding."""
-        factor_heads = [table.head for table in self.target_factors.tables]
+        factor_heads = [table.head for table in self.target_factors.tables if table.head is not None]
         projections = _projections([self]) | {id(layer.matrix): layer.matrix for layer in (self.output, *factor_heads)}
         on_source = _projections([self.source_factors, *self.source_modules()])
         on_target = {key: matrix for key, matrix in projections.items() if key not in on_source}
@@ -163,9 +163,6 @@ class Model(nnx.Module):
         if align and output.attention is None:
             return output._replace(attention=_diagonal_alignment(batch.source, batch.target))
         return output
-
-    def read(self, batch, noise=None, *, aligns=False):  # type: ignore  # TEMPORARY
-        return self.forward(batch, noise, align=aligns)
 
     def factor_outputs(self, features: Array) -> list[tuple[Array, Linear]]:
         """Returns, for each target factor, the features and the projection that give the previous token's logits."""

@@ -40,7 +40,7 @@ def add_adapters(
 
     A stock layer has no place for one. Its adapter's parameters are returned, for `fold_adapters` to apply.
     """
-    detached = {}
+    detached: dict[str, ParamSpec] = {}
     for name, rank in ranks.items():
         rows, columns = params[name].spec.shape
         down = ParamSpec((rank, columns), ("rank", "inputs"), ParamKind.ADAPTER, std=rank**-0.5, base=name)

@@ -19,8 +19,6 @@ from nmt_jax.models.params import ParamKind, ParamSpec, Weights, annotate_stock_
 from nmt_jax.models.registry import ARCHITECTURES
 from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds
 
-__all__ = ["Model", "Network", "Weights"]
-
 
 class Network:
     """The structure of a model: its parameters' metadata, and the means to run it on given weights. It holds no array.
@@ -62,10 +60,10 @@ class Network:
         """Returns random weights, which depend on the seed and not on the devices."""
         rng, weights = DropoutRng(seed), {}
         has_stock_layers = any(spec.std is None for spec in self.params.values())
-        stock_params = _params_by_name(self._build(seed)) if has_stock_layers else {}
+        nodes = _nodes_by_name(self._build(seed)) if has_stock_layers else {}
         for name, spec in self.params.items():
             if spec.std is None:
-                weights[name] = jnp.asarray(stock_params[name][...], jnp.float32)
+                weights[name] = jnp.asarray(nodes[name][...], jnp.float32)
             elif spec.std:
                 weights[name] = rng.uniform(spec.shape, spec.std)
             else:
@@ -76,8 +74,6 @@ class Network:
         """Returns `weights` with the layers' matrices in the dtype of their products, which changes no result."""
         names = [name for name in self.quantizable if self.params[name].kind is ParamKind.MATRIX]
         return weights | {name: weights[name].astype(self.dtype) for name in names}
-
-    rounded = cast_matrices  # TEMPORARY
 
     def flops(self, batch: Batch, without: Collection[str] = ()) -> Array:
         """Returns `Model.flops` for the batch, as if the parameters named in `without` were empty."""
@@ -90,14 +86,16 @@ class Network:
             return self._model_class(self.config, self._spec, nnx.Rngs(jax.random.key(seed)))
 
     def _record_structure(self, model: Model, lora_ranks: Mapping[str, int]) -> None:
-        annotate_stock_params(model, self.config.width, self._spec.vocab_size)
-        params = _params_by_name(model)
+        nodes = _nodes_by_name(model)
+        modules = {name: node for name, node in nodes.items() if isinstance(node, nnx.Module)}
+        annotate_stock_params(modules.values(), self.config.width, self._spec.vocab_size)
+        params = {name: node for name, node in nodes.items() if isinstance(node, nnx.Param)}
         names = {id(variable): name for name, variable in params.items()}
         linears, self.quantizable = {}, {}
-        for path, module in nnx.iter_modules(model):
+        for name, module in modules.items():
             if isinstance(module, Linear):
                 linears[names[id(module.matrix)]] = module
-                self.quantizable[names[id(module.matrix)]] = _dotted((*path, "row_scale"))
+                self.quantizable[names[id(module.matrix)]] = f"{name}.row_scale"
         tables = {SOURCE: model.source_embedding, TARGET: model.embedding}
         self.embedding_tables = {side: names[id(table.matrix)] for side, table in tables.items() if table is not None}
         self._detached_adapters = lora.add_adapters(lora_ranks, params, linears)
@@ -118,8 +116,8 @@ class Network:
         return nnx.merge(self._graph, jax.tree.unflatten(self._tree, [weights[name] for name in self._leaf_names]))
 
 
-def _params_by_name(model: Model) -> dict[str, nnx.Param]:
-    return {_dotted(path): node for path, node in nnx.iter_graph(model) if isinstance(node, nnx.Param)}
+def _nodes_by_name(model: Model) -> dict[str, Any]:
+    return {_dotted(path): node for path, node in nnx.iter_graph(model)}
 
 
 def _dotted(path: tuple[Any, ...]) -> str:

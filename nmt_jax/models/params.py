@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import jax
@@ -45,12 +46,12 @@ def param(
     return declare(ParamSpec(tuple(sizes.values()), tuple(sizes), kind, mean, std))
 
 
-def annotate_stock_params(model: nnx.Module, width: int, vocab_size: int) -> None:
+def annotate_stock_params(modules: Iterable[nnx.Module], width: int, vocab_size: int) -> None:
     """Gives a `ParamSpec` to each parameter that `declare` did not make, from its layer's type and its shape.
 
     Logical axes that a parameter states as Flax's `out_sharding` are kept.
     """
-    for _, module in nnx.iter_modules(model):
+    for module in modules:
         for variable in vars(module).values():
             if isinstance(variable, nnx.Param) and "spec" not in variable.get_metadata():
                 shape, kind = variable.get_raw_value().shape, _stock_kind(module, variable)

@@ -21,7 +21,7 @@ BATCH_AXES = ("data", "fsdp")
 # The mesh axes of each logical axis, in a parameter and in an activation.
 _PARAM_RULES: dict[str | None, str] = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
 _ACTIVATION_RULES = {**_PARAM_RULES, "embed": None, "rows": BATCH_AXES}
-# What a program may use of a chip, in GiB. A device that is only compiled for cannot be asked.
+# What a program may use of a chip, in GiB. A device that is only compiled for cannot be queried.
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
 _STATE_SHARE = 0.5  # Of a device's memory. The rest is left for activations.
@@ -92,17 +92,17 @@ def _divides(devices: int, sizes: Mapping[str, int]) -> bool:
     return all(size % devices == 0 for size in sizes.values())
 
 
-def _explain_refusal(asked: _MeshShape, needs: ModelNeeds, working: list[_MeshShape]) -> str:
+def _explain_refusal(requested: _MeshShape, needs: ModelNeeds, working: list[_MeshShape]) -> str:
     def list_sizes(sizes: Mapping[str, int]) -> str:
         return ("both " if len(sizes) == 2 else "") + " and ".join(f"{name}={size}" for name, size in sizes.items())
 
     def distance(shape: _MeshShape) -> float:
-        return sum(abs(math.log(size / wanted)) for size, wanted in zip(shape, asked, strict=True) if wanted)
+        return sum(abs(math.log(size / wanted)) for size, wanted in zip(shape, requested, strict=True) if wanted)
 
-    count, needed = math.prod(working[0]), math.prod(size or 1 for size in asked)
-    if not _divides(asked.tensor, needs.tensor_sizes):
+    count, needed = math.prod(working[0]), math.prod(size or 1 for size in requested)
+    if not _divides(requested.tensor, needs.tensor_sizes):
         cause = f"mesh.tensor does not divide {list_sizes(needs.tensor_sizes)}"
-    elif not _divides(asked.fsdp or 1, needs.fsdp_sizes):
+    elif not _divides(requested.fsdp or 1, needs.fsdp_sizes):
         cause = f"mesh.fsdp does not divide {list_sizes(needs.fsdp_sizes)}"
     elif needed > count:
         cause = f"it needs {needed} devices"
@@ -110,8 +110,8 @@ def _explain_refusal(asked: _MeshShape, needs: ModelNeeds, working: list[_MeshSh
         cause = "it would leave some idle"
     nearest = ", ".join("×".join(map(str, shape)) for shape in sorted(working, key=distance)[:10])
     return (
-        f"mesh.data={asked.data}, mesh.fsdp={asked.fsdp} and mesh.tensor={asked.tensor} cannot work on {count} "
-        f"{'devices' if count > 1 else 'device'}: {cause}. These sizes of data×fsdp×tensor would: {nearest}."
+        f"mesh.data={requested.data}, mesh.fsdp={requested.fsdp} and mesh.tensor={requested.tensor} cannot work on "
+        f"{count} {'devices' if count > 1 else 'device'}: {cause}. These sizes of data×fsdp×tensor would: {nearest}."
     )
 
 

@@ -15,7 +15,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError, suggest
 from nmt_jax.models import lora
 from nmt_jax.models.network import Network
-from nmt_jax.models.params import ParamKind, Weights
+from nmt_jax.models.params import ParamKind, ParamSpec, Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import TARGET, Batch, SpecialIds
 from nmt_jax.training import word_vectors
@@ -58,7 +58,7 @@ class TrainableParams:
             ]
             self.network = build_network(dict.fromkeys(matrices, config.init.lora_rank))
             self.frozen = list(base.params)
-        self._new_rows = {}
+        self._new_rows: dict[str, ParamSpec] = {}
         for name in self.frozen:
             if added and base.axes[name] == ("vocab", "embed"):
                 self._new_rows |= lora.declare_new_rows(name, base.params[name], added)

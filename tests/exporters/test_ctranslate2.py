@@ -94,14 +94,15 @@ def multilingual(tmp_path_factory):
     return folder / "model", folder / "exported"
 
 
-def test_an_export_without_languages_takes_them_later(multilingual, cli):
+def test_an_export_without_languages_takes_them_later(multilingual, cli, tmp_path):
     ours, theirs = (nmt_jax.Translator(folder, **LANGUAGES) for folder in multilingual)
     lines = ["cat", "dog", "The cat", "the wolf", "ɓ"]
     expected = ours.translate(lines, beam=1, as_is=True)
     assert theirs.translate(lines, beam=1, as_is=True) == expected
     assert len(set(expected)) > 1
     np.testing.assert_allclose(theirs.score(lines, lines[::-1]), ours.score(lines, lines[::-1]), atol=1e-3)
-    assert "needs --source_lang and --target_lang" in cli("translate", f"--model={multilingual[1]}", status=2).err
+    flags = [f"--model={multilingual[1]}", f"--input={helpers.write_lines(tmp_path / 'input', lines)}"]
+    assert "needs --source_lang and --target_lang" in cli("translate", *flags, status=2).err
 
 
 @pytest.mark.parametrize("unknown", ["allow", "forbid"])

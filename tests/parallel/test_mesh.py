@@ -92,7 +92,7 @@ def test_a_mesh_is_as_asked_or_is_refused_with_sizes_that_work(sizes, count):
     assert shapes
     for shape in shapes:
         grid = mesh_of(shape, devices)
-        assert all(asked in (0, size) for asked, size in zip(shape, grid.shape, strict=True))
+        assert all(requested in (0, size) for requested, size in zip(shape, grid.shape, strict=True))
         assert set(grid.flat) == set(devices)
         assert 48 % grid.shape[1] == 12 % grid.shape[2] == 0
 

@@ -38,10 +38,10 @@ def take_weights(folder):
 
 
 def in_shards(folder, weights, name, save):
-    places = {key: f"{number % 3}-{name}" for number, key in enumerate(weights)}
-    for shard in set(places.values()):
-        save({key: weight for key, weight in weights.items() if places[key] == shard}, folder / shard)
-    (folder / f"{name}.index.json").write_text(json.dumps({"weight_map": places}))
+    shard_of = {key: f"{number % 3}-{name}" for number, key in enumerate(weights)}
+    for shard in set(shard_of.values()):
+        save({key: weight for key, weight in weights.items() if shard_of[key] == shard}, folder / shard)
+    (folder / f"{name}.index.json").write_text(json.dumps({"weight_map": shard_of}))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
