@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 
 import pytest
-from nmt_jax.inference.request import Translation
 
 from nmt_jax.documents import BilingualDocument, DocumentFormat, formats, translate_document
+from nmt_jax.inference.request import Translation
 from tests.documents.fakes import FakeTranslator
 
 DOCUMENT_FORMATS = [row for row in formats.FORMATS if isinstance(row, DocumentFormat)]

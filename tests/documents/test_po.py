@@ -5,12 +5,12 @@ import re
 
 import polib
 import pytest
-from nmt_jax.inference.request import Translation
 
 from nmt_jax.corpora import plurals
 from nmt_jax.documents.po import format_strings
 from nmt_jax.documents.po.document import PoDocument
 from nmt_jax.errors import UserError
+from nmt_jax.inference.request import Translation
 from nmt_jax.text import languages
 from tests import gettext_tools, helpers
 

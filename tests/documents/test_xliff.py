@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
-from nmt_jax.inference.request import Translation
 
 from nmt_jax.corpora import CorpusSpec, read_pairs
 from nmt_jax.documents.xliff.document import XliffDocument
 from nmt_jax.errors import UserError
+from nmt_jax.inference.request import Translation
 from nmt_jax.text import placeholders
 from tests.xliff_samples import memoq, memoq_zip, phrase, seg, trados, trados_unit, unit, version1, version2
 
