@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import jax
@@ -19,6 +19,7 @@ TARGET = "target"
 SIDES = (SOURCE, TARGET)
 WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
 NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
+_STORED_PLACEHOLDERS = "hidden"  # The key of `Example.placeholders` in prepared data.
 
 
 def is_text(value: object) -> bool:
@@ -40,6 +41,24 @@ class Example:
     fault: str = ""  # Set by a reader that cannot tell which text is which.
     direction: str = ""  # Such as `en:de`, in a multilingual run.
     placeholders: Sequence[str] = ()  # What the masks `{0}`, `{1}` and so on in the texts stand for, if that is known.
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Example:
+        """Reads what `to_record` returns."""
+        fields = dict(record)
+        placeholders = fields.pop(_STORED_PLACEHOLDERS, ())
+        return cls(**fields, placeholders=placeholders)
+
+    def to_record(self) -> dict[str, Any]:
+        """Returns the example as prepared data stores it. Its keys are part of that format."""
+        return {
+            "streams": dict(self.streams),
+            "file": self.file,
+            "line": self.line,
+            "fault": self.fault,
+            "direction": self.direction,
+            _STORED_PLACEHOLDERS: self.placeholders,
+        }
 
     @property
     def source(self) -> str:

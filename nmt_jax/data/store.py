@@ -69,7 +69,7 @@ class Manifest:
     excluded: list[int] = dataclasses.field(default_factory=list)  # The `text_key` of each test source.
     excluded_near: list[int] = dataclasses.field(default_factory=list)  # The near-copy keys of those sources.
     dev_tally: dict[str, Any] | None = None  # None if the validation pairs were held out.
-    dev: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Each is an `Example`.
+    dev: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Each is the record of an `Example`.
 
     @classmethod
     def read(cls, folder: epath.Path) -> "Manifest":
@@ -92,7 +92,7 @@ class Manifest:
         return [name for name in self.others if name != streams.ALIGNMENT]
 
     def dev_examples(self) -> list[Example]:
-        return [Example(**fields) for fields in self.dev]
+        return [Example.from_record(record) for record in self.dev]
 
     def fingerprints(self) -> dict[str, str]:
         """Returns hashes of all that a run depends on: the training text, the vocabulary, and the dev and test sets."""

@@ -218,8 +218,8 @@ class Evaluator:
         for pattern, format_name in _OTHER_FORMATS.items():
             if _mostly(pattern.match, hypotheses) and not _mostly(pattern.match, references):
                 raise UserError(
-                    f"{name} is {format_name}, and {argument('hypotheses')} takes only translations, one a line. "
-                    "Give the output of `translate --format=text`."
+                    f"{name} is {format_name}, and {argument('hypotheses')} takes only translations. "
+                    "Give plain text, with one translation on each line."
                 )
         for pattern, state in _TOKENISATIONS.items():
             if _mostly(pattern.search, hypotheses) and not _mostly(pattern.search, references):

@@ -88,7 +88,7 @@ def prepare_data(
     if ready is None:
         if folders and callable(vocab):
             vocab = _common_vocabulary(folders)
-        dev = [Example(**fields) for fields in dev_and_test.get("dev", ())]
+        dev = [Example.from_record(record) for record in dev_and_test.get("dev", ())]
         ready = _prepare_from_text(corpora, vocab, candidates, dev, splits_near_copies)
     return ready.with_manifest(**dev_and_test)
 
@@ -195,7 +195,7 @@ def _read_dev_and_test(corpora: _Corpora, folders: Sequence[Manifest]) -> dict[s
                 raise UserError(
                     f"{spec} has no pair with two non-empty sides. Give another {argument('dev')}, or none."
                 )
-            fields["dev"] += map(dataclasses.asdict, examples)
+            fields["dev"] += map(Example.to_record, examples)
         fields["dev_tally"] = drop_counts.record()
     if corpora.test:
         texts = [example.split_text for spec in corpora.test for example in corpora.examples(spec)]

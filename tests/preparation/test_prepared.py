@@ -12,6 +12,7 @@ from nmt_jax import UserError
 from nmt_jax.data import encoding, spool
 from nmt_jax.data.store import PreparedData
 from nmt_jax.io import paths, reading, writing
+from nmt_jax.records import Example
 from tests import helpers
 from tests.data.helpers import set_up_run, tsv
 
@@ -221,3 +222,9 @@ def test_prepare_tells_corpora_of_one_name_apart(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "second")
     assert "--overwrite" in cli(*command, status=2).err
     assert helpers.snapshot(tmp_path / "data") == before
+
+
+def test_validation_examples_keep_their_stored_field_names(folder):
+    stored = json.loads((folder / "prepared.json").read_text("utf-8"))["dev"][0]
+    assert list(stored) == ["streams", "file", "line", "fault", "direction", "hidden"]
+    assert Example.from_record({**stored, "hidden": ["<b>"]}).placeholders == ["<b>"]
