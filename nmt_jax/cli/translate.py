@@ -18,6 +18,7 @@ from nmt_jax.io import writing
 from nmt_jax.parallel import hosts
 
 if TYPE_CHECKING:
+    from nmt_jax.documents import DocumentJob
     from nmt_jax.documents.formats import DocumentFormat
     from nmt_jax.inference.pipeline import TranslateOptions
     from nmt_jax.inference.request import Request, Translation
@@ -74,7 +75,7 @@ def run(flags: argparse.Namespace) -> None:
         inputs.append(flags.input)
     hosts.from_primary(lambda: refuse_overwriting(flags.output, *inputs, models=flags.model))
 
-    def open_job(document_format: DocumentFormat) -> fill.Job:
+    def open_job(document_format: DocumentFormat) -> DocumentJob:
         return fill.open_job(flags, document_format, source.stdin if flags.input == "-" else None)
 
     job = open_job(document_format) if document_format else None
