@@ -41,7 +41,7 @@ class RetryPolicy:
             return Attempt(sentence, (Method.AS_IS,))
         # A text may have no words, or none but one term, as a button's label does.
         term = terminology.find_terms(sentence)[:1]
-        if not placeholders.has_words(placeholders.replace_spans(sentence.text, term, [""] * len(term))):
+        if not placeholders.has_words(placeholders.replace_spans(sentence.text, term, [""]) if term else sentence.text):
             return Attempt(sentence, (Method.NO_MODEL,), term)
         if spans := placeholders.find(sentence.text):
             return Attempt(sentence, self._methods, spans)
@@ -49,7 +49,7 @@ class RetryPolicy:
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
         """Returns whether a draft lacks a term that a constrained search has yet to try for."""
-        if attempt.constraints or Feature.TERMS not in self.model.backend.features:
+        if attempt.constraints or not protected.request.terms or Feature.TERMS not in self.model.backend.features:
             return False
         return any(terminology.lacks_term(protected.request, draft.text) for draft in drafts)
 

@@ -77,24 +77,27 @@ def requests_from(lines: Iterable[Line], *, start: int = 1, seed: int = 0, prefi
             yield Request(number, source, streams=texts, prefix=line_prefix, seed=seed, issues=issues)
 
 
-def check_request(request: Request) -> None:
-    """Raises UserError unless a caller's request has fields of the right types."""
+def check_request(request: Request) -> Request:
+    """Returns a caller's request, or raises UserError if a field has the wrong type."""
     if not isinstance(request, Request):
         raise UserError(f'{request!r:.80} is no Request. Give one such as Request(1, "Hello.").')
     terms, named = request.terms, request.streams
     problem = ""
-    if not isinstance(request.id, Integral):
+    if not isinstance(request.id, int | Integral):
         problem = "id must be an integer"
-    elif not (isinstance(request.seed, Integral) and 0 <= request.seed < 2**31):
+    elif not (isinstance(request.seed, int | Integral) and 0 <= request.seed < 2**31):
         problem = f"seed must be an integer from 0 to {2**31 - 1}"
-    elif not all(map(is_text, (request.text, request.prefix, request.source_lang, request.target_lang))):
+    elif not all(
+        text == "" or is_text(text) for text in (request.text, request.prefix, request.source_lang, request.target_lang)
+    ):
         problem = "text, prefix and languages must be strings"
-    elif not (isinstance(named, Mapping) and all(map(is_text, (*named, *named.values())))):
+    elif not (isinstance(named, dict | Mapping) and all(map(is_text, (*named, *named.values())))):
         problem = "streams must be a dict of strings"
     elif not (isinstance(terms, tuple | list) and all(map(_is_pair_of_texts, terms))):
         problem = "terms must be a list of (source, target) tuples"
     if problem:
         raise UserError(f"Request {request.id!r:.40}: its {problem}.")
+    return request
 
 
 def _is_pair_of_texts(value: object) -> bool:

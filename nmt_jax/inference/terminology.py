@@ -122,6 +122,8 @@ def find_terms(request: Request) -> list[Span]:
 
 def lacks_term(request: Request, translation: str) -> bool:
     """Returns whether the request's text has a source term whose target term is not in `translation`."""
+    if not request.terms:
+        return False
     return not all(has_term(translation, term) for term in {span.text for span in find_terms(request)})
 
 

@@ -284,20 +284,8 @@ class Translator:
         name: Callable[[int], str] = "Line {}".format,
     ) -> Iterator[list[Result]]:
         """Like `stream`, for a caller that groups the requests. Each batch is answered before the next is read."""
-        options, notices = options or self.options(), Notices(name)
-        for number, batch in enumerate(batches):
-            for request in batch:
-                check_request(request)
-            if number == 0 and self._pipeline.glossary:
-                self._pipeline.glossary.warn_if_reversed([request.text for request in batch])
-            translations = self._by_direction(
-                batch, lambda pipeline, indices, batch=batch: pipeline.translate([batch[i] for i in indices], options)
-            )
-            results = list(zip(batch, translations, strict=True))
-            for request, (best, *_) in results:
-                notices.add_issues(request.id, best.issues)
-            yield results
-        notices.close()
+        checked = ([check_request(request) for request in batch] for batch in batches)
+        return self._translate_batches(checked, options or self.options(), Notices(name))
 
     def score_batches(
         self, batches: Iterable[Sequence[tuple[Request, str]]], batch_size: int | None = None
@@ -314,10 +302,28 @@ class Translator:
             yield [score.log_probability for score in scores]
         notices.close()
 
+    def _translate_batches(
+        self, batches: Iterable[Sequence[Request]], options: TranslateOptions, notices: Notices
+    ) -> Iterator[list[Result]]:
+        for number, batch in enumerate(batches):
+            if number == 0 and self._pipeline.glossary:
+                self._pipeline.glossary.warn_if_reversed([request.text for request in batch])
+            translations = self._by_direction(
+                batch, lambda pipeline, indices, batch=batch: pipeline.translate([batch[i] for i in indices], options)
+            )
+            results = list(zip(batch, translations, strict=True))
+            for request, (best, *_) in results:
+                notices.add_issues(request.id, best.issues)
+            yield results
+        notices.close()
+
     def _translate_lines(
         self, lines: Iterable[Line], options: TranslateOptions, seed: int = 0
     ) -> list[list[Translation]]:
-        return [translations for _, translations in self.stream(requests_from(_check_lines(lines), seed=seed), options)]
+        batches = in_windows(requests_from(_check_lines(lines), seed=seed))
+        return [
+            translations for batch in self._translate_batches(batches, options, Notices()) for _, translations in batch
+        ]
 
     def _by_direction(self, requests: Sequence[Request], run: Callable[..., Sequence[Any]]) -> list[Any]:
         """Calls `run(pipeline, indices)` for the requests of each direction, and returns the results in order."""

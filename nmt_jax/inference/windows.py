@@ -84,7 +84,7 @@ def _count_characters(item: object) -> int:
     if isinstance(item, str):
         return len(item)
     if isinstance(item, Request):
-        return _count_characters((item.text, item.prefix, item.streams))
+        return _count_characters(item.text) + (0 if item.is_plain else _count_characters((item.prefix, item.streams)))
     if isinstance(item, Example):
         return _count_characters(item.streams)
     if isinstance(item, Mapping):

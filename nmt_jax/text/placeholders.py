@@ -82,7 +82,7 @@ def replace_spans(text: str, spans: Sequence[Span], replacements: Sequence[str])
 def remove(text: str) -> str:
     """Returns `text` without its placeholders."""
     spans = find(text)
-    return replace_spans(text, spans, [""] * len(spans))
+    return replace_spans(text, spans, [""] * len(spans)) if spans else text
 
 
 def has_words(text: str) -> bool:
@@ -93,7 +93,7 @@ def has_words(text: str) -> bool:
 def collapse(text: str) -> tuple[str, list[Span]]:
     """Replaces each placeholder by `STAND_IN`, so that splitting cannot cut it. Returns the text and the spans."""
     spans = find(text)
-    return replace_spans(text, spans, [STAND_IN] * len(spans)), spans
+    return replace_spans(text, spans, [STAND_IN] * len(spans)) if spans else text, spans
 
 
 def expand(parts: list[str], spans: Sequence[Span]) -> list[str]:

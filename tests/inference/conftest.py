@@ -21,5 +21,6 @@ def backend_class(request):
 def model(backend_class, trained, tmp_path_factory):
     """The folder of the trained model, in the format that `backend_class` runs."""
     folder = tmp_path_factory.mktemp("export")
-    assert main(["export", f"--model={trained}", f"--output={folder}", f"--format={backend_class.export_format}"]) == 0
+    flags = f"--model={trained}", f"--output={folder}", f"--format={backend_class.export_format}", "--dtype=float32"
+    assert main(["export", *flags]) == 0
     return folder

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nmt_jax import Translator
 from nmt_jax.inference.backends.base import Feature
 from nmt_jax.inference.request import Request, Translation
 from nmt_jax.inference.stages.protect import Method, protect
@@ -92,7 +93,7 @@ def test_a_reversed_glossary_is_pointed_out(cli, trained, tmp_path):
 
 def test_a_real_model_keeps_placeholders_and_copies_what_has_no_words(model, caplog):
     lines = ["The cat sees <b>the dog</b>. The wolf hears %(name)s the bird.", " 12:30 {0} ", "The cat sees 7 the dog."]
-    translations = nmt_jax.Translator(model).translate(lines, beam=2)
+    translations = Translator(model).translate(lines, beam=2)
     assert placeholders.are_kept(lines[0], translations[0])
     assert (
         re.sub(r"</?b>|%\(name\)s ?", "", translations[0]).replace(" .", ".")
@@ -110,7 +111,7 @@ def test_a_real_model_writes_the_terms_of_a_glossary(model, backend_class, tmp_p
         "The bird finds the wolf.",
         "The <i>cat</i> sees.",
     ]
-    *translations, label = nmt_jax.Translator(model, glossary=glossary).translate([*lines, "Old dog: %s"], beam=2)
+    *translations, label = Translator(model, glossary=glossary).translate([*lines, "Old dog: %s"], beam=2)
     assert label == "can ñu: %s"
     assert all(map(has_term, translations, ["lobo", "can ñu", "pájaro", "lobo"]))
     assert translations[2] == "El pájaro halla el lobo."

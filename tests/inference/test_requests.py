@@ -37,10 +37,10 @@ def test_requests_for_several_directions_share_a_stream(nllb):
         pairs = [(Request(1, "The cat.", target_lang=code), "El gato.") for code in target_langs]
         return next(translator.score_batches([pairs]))
 
-    spanish, german = (Translator(f"hf:{nllb}", source_lang="en", target_lang=code) for code in ("es", "de"))
-    (in_spanish,), (in_german,) = scores(spanish, [""]), scores(german, [""])
-    assert in_spanish != pytest.approx(in_german)
-    assert scores(spanish, ["de", "", "deu_Latn", "es"]) == pytest.approx([in_german, in_spanish] * 2, abs=1e-4)
+    spanish, portuguese = (Translator(f"hf:{nllb}", source_lang="en", target_lang=code) for code in ("es", "pt"))
+    (in_spanish,), (in_portuguese,) = scores(spanish, [""]), scores(portuguese, [""])
+    assert in_spanish != pytest.approx(in_portuguese)
+    assert scores(spanish, ["pt", "", "por_Latn", "es"]) == pytest.approx([in_portuguese, in_spanish] * 2, abs=1e-4)
 
 
 def test_issues_reach_the_result_and_the_log_under_the_callers_name(trained, caplog):

@@ -1,6 +1,5 @@
 """The restore stage, which undoes the earlier ones in reverse: `decode`, then `unprotect`, then `join`."""
 
-import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
@@ -48,8 +47,8 @@ def decode(
 
 def _hypothesis_issues(encoded: EncodedRequest, hypothesis: Hypothesis, model: LoadedModel) -> tuple[Issue, ...]:
     config, output, issues = model.config, model.codec.output_name, []
-    sources = [encoded.source, *(encoded.streams[name] for name in config.model.source_streams[1:])]
-    if len(hypothesis.ids) + 1 >= length_limit(max(map(len, sources)), config.decode) + encoded.extra_length:
+    longest_source = max(map(len, (encoded.source, *encoded.streams.values())))  # A factor is as long as its source.
+    if len(hypothesis.ids) + 1 >= length_limit(longest_source, config.decode) + encoded.extra_length:
         setting = "decode.length_ratio" if config.decode.length_ratio else argument("max_tokens")
         issues.append(Issue("length_limit", f"the {output} was stopped at its length limit (see {setting})."))
     if model.vocab.special.unknown in hypothesis.ids[len(encoded.prefix) :]:
@@ -89,18 +88,16 @@ def join(segmented: Segmented, results: Sequence[list[Translation]], align: bool
     if sources is None and len(results) == 1:
         return results[0]
     parts = [translations[0] for translations in results]
-    joined = Translation(
-        " ".join(part.text for part in parts),
-        sum(part.score for part in parts),
-        tuple(word for part in parts for word in part.words),
-        sum(part.log_probability for part in parts),
-        issues=tuple(issue for part in parts for issue in part.issues),
-    )
-    if sources is None:  # A codec split it, and its parts make one sequence.
-        return [joined]
+    score, log_probability, issues = 0.0, 0.0, tuple[Issue, ...]()
+    for part in parts:
+        score, log_probability = score + part.score, log_probability + part.log_probability
+        issues += tuple(issue for issue in part.issues if issue not in issues)
+    if sources is None:  # A codec split the line, and its parts make one sequence.
+        words = tuple(word for part in parts for word in part.words)
+        return [Translation(" ".join(part.text for part in parts), score, words, log_probability, issues=issues)]
     text = segmentation.join(sources, [part.text.strip() for part in parts])
     links, factors = alignment.join(sources, parts, text) if align else (None, ())
-    return [dataclasses.replace(joined, text=text, score=joined.score / len(parts), alignment=links, factors=factors)]
+    return [Translation(text, score / len(parts), (), log_probability, links, factors, issues)]
 
 
 def _drop_invented(text: str, *, addresses: bool = False) -> str:
