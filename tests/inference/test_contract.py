@@ -51,8 +51,11 @@ def test_hypotheses_are_distinct_ranked_and_scored_as_score_does(loaded, request
     assert hypotheses[0].score >= hypotheses[1].score
     targets = [[*hypothesis.ids, loaded.vocab.special.eos] for hypothesis in hypotheses]
     totals = loaded.backend.score(requests[:1] * 2, targets)
-    expected = [hypothesis.score * len(ids) for hypothesis, ids in zip(hypotheses, targets, strict=True)]
-    assert totals == pytest.approx(expected, abs=1e-3)
+    searched_totals = [hypothesis.score * len(ids) for hypothesis, ids in zip(hypotheses, targets, strict=True)]
+    # A search may share the probability of masked tokens among the rest, as CTranslate2's does.
+    assert all(
+        total - 1e-4 <= searched <= total + 0.02 for total, searched in zip(totals, searched_totals, strict=True)
+    )
     assert sum(map(math.exp, totals)) <= 1
 
 
