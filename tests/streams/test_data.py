@@ -26,7 +26,7 @@ VOCABULARIES = [PIECES, train_characters(["abc"], 9)]
 @given(st.text("abcdé字 \t\xa0\u3000", max_size=20), st.sampled_from(VOCABULARIES))
 def test_the_tokens_of_each_word_spell_it(text, vocab):
     (ids,) = vocab.encode([text])
-    numbers = WordAnnotator(vocab).words(text, ids, "source")
+    numbers = WordAnnotator(vocab).word_indices(text, ids, "source")
     spelt = [
         vocab.decode([token for token, number in zip(ids, numbers, strict=True) if number == word])
         for word in range(20)
