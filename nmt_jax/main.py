@@ -3,7 +3,6 @@
 import argparse
 import gc
 import importlib
-import importlib.metadata
 import io
 import logging
 import os
@@ -13,9 +12,8 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from nmt_jax.cli.flags import Parser, as_flag
 from nmt_jax.errors import Outage, UserError, as_user_error, out_of_memory, spelling_arguments, suggest
-from nmt_jax.io import downloads, url_secrets
+from nmt_jax.io import url_secrets
 from nmt_jax.parallel import hosts
 
 _STARTED = time.monotonic()
@@ -38,12 +36,7 @@ COMMANDS = {
 def main(arguments: Sequence[str], started: float | None = None) -> int:
     """Runs a command and returns its exit status."""
     try:
-        with (
-            spelling_arguments(as_flag),
-            downloads.same_versions(),
-            out_of_memory("Close other programs, or give less input at a time."),
-        ):
-            _dispatch(list(arguments), time.monotonic() if started is None else started)
+        _dispatch(list(arguments), time.monotonic() if started is None else started)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -65,18 +58,32 @@ def _dispatch(arguments: list[str], started: float) -> None:
         print("`nmt-jax COMMAND --help` lists a command's flags.")
         return
     if arguments[0] == "--version":
-        print(importlib.metadata.version("nmt-jax"))
+        from importlib import metadata
+
+        print(metadata.version("nmt-jax"))
         return
     name = "train" if arguments[0].startswith("-") else arguments.pop(0)
     if name not in COMMANDS:
         raise UserError(f"There is no command {name}.{suggest(name, COMMANDS)} `nmt-jax --help` lists them.")
-    command = importlib.import_module(f"nmt_jax.cli.{name}")
-    parser = Parser(f"nmt-jax {name}", COMMANDS[name])
-    command.add_flags(parser)
-    command.run(parser.read(arguments, argparse.Namespace(started=started)))
+    _run_command(name, arguments, started)
 
 
-class _BesideProgressBar(logging.Handler):
+def _run_command(name: str, arguments: list[str], started: float) -> None:
+    """Imports only what this command needs, so that each starts quickly."""
+    from nmt_jax.cli.parser import Parser, as_flag
+    from nmt_jax.io import downloads
+
+    memory_remedy = "Close other programs, or give less input at a time."
+    with spelling_arguments(as_flag), downloads.same_versions(), out_of_memory(memory_remedy):
+        command = importlib.import_module(f"nmt_jax.cli.{name}")
+        parser = Parser(f"nmt-jax {name}", COMMANDS[name])
+        command.add_flags(parser)
+        command.run(parser.read(arguments, argparse.Namespace(started=started)))
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints the log to standard error, above any progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         import tqdm
 
@@ -84,25 +91,26 @@ class _BesideProgressBar(logging.Handler):
         tqdm.tqdm.write(label + url_secrets.redact(record.getMessage()), sys.stderr)
 
 
-def _unraisable(event: "sys.UnraisableHookArgs") -> None:
-    """When Orbax meets a damaged file, which has been reported, it abandons its other reads."""
+def _ignore_abandoned_reads(event: "sys.UnraisableHookArgs") -> None:
+    """Hides the errors of the reads that Orbax abandons when it meets a damaged file, which has been reported."""
     if str(event.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(event)
 
 
 def run() -> None:
+    """Is the `nmt-jax` program: sets up its streams and its log, runs the command, and exits."""
     gc.set_threshold(200_000)  # Importing and tracing make many objects that stay, and Python would search them often.
     for stream in (sys.stdout, sys.stderr):  # A file name that is not UTF-8 is printed with escapes.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     logger = logging.getLogger("nmt_jax")
-    logger.addHandler(_BesideProgressBar())
+    logger.addHandler(_ConsoleHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of things that a user cannot act on.
     logging.getLogger("huggingface_hub").propagate = False  # It has a handler of its own.
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")
-    sys.unraisablehook = _unraisable
+    sys.unraisablehook = _ignore_abandoned_reads
     try:
         status = main(sys.argv[1:], _STARTED)
     except Exception as error:

@@ -1,91 +1,31 @@
-"""The parser, and the flags that commands share."""
+"""The flags that several commands share."""
 
 import argparse
 import dataclasses
 import os
-import re
-import shlex
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
+from nmt_jax.cli.parser import Parser
 from nmt_jax.config.keys import Settings
-from nmt_jax.config.loading import load_settings, validate_settings
-from nmt_jax.config.schema import KEYS, DataConfig, find_key
+from nmt_jax.config.loading import validate_settings
+from nmt_jax.config.schema import KEYS, DataConfig
 from nmt_jax.corpora import ReadOptions
-from nmt_jax.errors import UserError, suggest
+from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import MIXINGS, UNKNOWNS
 from nmt_jax.parallel import hosts
 from nmt_jax.records import Direction
 
-CORPUS = "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file"
-CORPUS += "; each may be compressed or a URL"
-CORPUS += "; aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE"
-CORPUS += "; or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
+CORPUS = (
+    "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file; "
+    "each may be compressed or a URL; "
+    "aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE; "
+    "or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
+)
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
 _LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
-_OF_ONE_HOST = ("process_id", "coordinator_address", "started")
-
-
-def as_flag(name: str, value: object) -> str:
-    """Writes an argument of the Python API as its flag, for `errors.argument`. It can be pasted into a shell."""
-    return f"--{name}" if value is None or value is True else f"--{name}={shlex.quote(str(value))}"
-
-
-class Parser(argparse.ArgumentParser):
-    """Raises UserError, suggests the nearest flag, runs the file of `--config`, and reads `--config.KEY=VALUE`."""
-
-    def __init__(self, program: str, summary: str) -> None:
-        super().__init__(prog=program, description=summary, allow_abbrev=False)
-        self.takes_config_keys = False
-
-    @property
-    def flag_names(self) -> list[str]:
-        return ["--help", *re.findall(r"--\w+", self.format_usage())]
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
-
-    def read(self, arguments: Sequence[str], namespace: argparse.Namespace) -> argparse.Namespace:
-        """Returns the flags, with the settings of `--config` as `file_settings` and the keys' as `overrides`."""
-        known, plain_arguments, key_texts = self.flag_names, [], {}
-        remaining = iter(arguments)
-        for argument in remaining:
-            flag, equals, value = argument.partition("=")
-            if flag.startswith("--config.") and "--config" in known:
-                if not equals:
-                    value = next(remaining, "--")
-                is_missing = not equals and value.startswith("--")
-                key_texts[flag.removeprefix("--config.").replace("-", "_")] = None if is_missing else value
-            elif flag.startswith("--"):
-                flag = "--" + flag[2:].replace("-", "_")
-                if flag not in known:
-                    raise UserError(f"There is no flag {flag}.{self._suggest(flag)} See `{self.prog} --help`.")
-                plain_arguments.append(flag + equals + value)
-            else:
-                plain_arguments.append(argument)
-        if "--weights" not in known and sum(text.partition("=")[0] == "--model" for text in plain_arguments) > 1:
-            raise UserError("--model is given more than once, and this command takes no ensemble. Give one model.")
-
-        flags = self.parse_args(plain_arguments, namespace)
-        # The file is run before the keys are read, because an architecture that it registers may add some.
-        flags.file_settings = load_settings(flags.config) if getattr(flags, "config", None) else {}
-        flags.overrides = {name: self._parse_key(name, text) for name, text in key_texts.items()}
-        return flags
-
-    def _parse_key(self, name: str, text: str | None) -> Any:
-        key = find_key(name)
-        if not self.takes_config_keys:
-            raise UserError(f"--config.{name} has no effect on this command. Leave it out.")
-        if text is None:
-            raise UserError(f"--config.{name} has no value. Write --config.{name}=VALUE, with {key.expects}.")
-        return key.parse(text)
-
-    def _suggest(self, flag: str) -> str:
-        keys = [name for name in KEYS if f".{name}".endswith(f".{flag[2:]}")]
-        if keys and self.takes_config_keys:
-            return f" Did you mean --config.{keys[0]}?"
-        return suggest(flag, self.flag_names)
+_DIFFERS_BETWEEN_HOSTS = ("process_id", "coordinator_address", "started", "file_settings")  # A file may use its path.
 
 
 def add_config(parser: Parser) -> None:
@@ -134,7 +74,7 @@ def add_encoding(parser: Parser) -> None:
 
 
 def reading_settings(settings: Settings, names: Sequence[str] = ("columns", "encoding")) -> dict[str, Any]:
-    """Those of the fields `names` of `ReadOptions` that `settings` state. A model stores neither of the default two."""
+    """Returns those of the `ReadOptions` fields `names` that `settings` state."""
     keys = {name: KEYS[f"data.{name}"] for name in names}
     stated = {name: key.check(settings[key.name]) for name, key in keys.items() if key.name in settings}
     DataConfig(**stated)  # It refuses columns that are not two.
@@ -142,13 +82,13 @@ def reading_settings(settings: Settings, names: Sequence[str] = ("columns", "enc
 
 
 def reading_flags(flags: argparse.Namespace) -> dict[str, Any]:
-    """The fields of `ReadOptions` that the command line states, other than the languages."""
+    """Returns the fields of `ReadOptions` that the command line states, other than the languages."""
     stated = validate_settings({"data.columns": vars(flags).get("columns"), "data.encoding": flags.encoding or None})
     return reading_settings({**flags.overrides, **stated}, ("columns", "encoding", "fields"))
 
 
 def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
-    """The flags, over what a model or a config says. For a corpus that a run may know, see `inference.run_corpora`."""
+    """Returns how to read a corpus: as the flags say, or else as `data` does. For a run's own, see `run_corpora`."""
     return dataclasses.replace(
         ReadOptions.of(data),
         source_lang=flags.source_lang or data.source_lang,
@@ -159,13 +99,13 @@ def read_options(flags: argparse.Namespace, data: DataConfig) -> ReadOptions:
 
 
 def add_model(parser: Parser, required: bool = True, all_steps: bool = False) -> None:
-    """`flags.model` is a list."""
+    """Adds the flags that choose a model and its weights. `flags.model` is a list."""
     parser.add_argument("--model", action="append", required=required, help=MODEL)
     add_config(parser)
     add_prefix(parser)
     parser.add_argument(
         "--step",
-        type=(lambda text: text if text == "all" else _steps(text)) if all_steps else _steps,
+        type=(lambda text: text if text == "all" else _parse_steps(text)) if all_steps else _parse_steps,
         metavar="N[,N]|all" if all_steps else "N[,N]",
         help="a checkpoint of the workdir, or several to average (default: the best model)",
     )
@@ -227,26 +167,27 @@ def add_hosts(parser: Parser) -> None:
 
 
 def join_hosts(flags: argparse.Namespace, devices: Sequence[str]) -> None:
-    """From here on, only the lead prints results."""
+    """Sets up the process, joins any other hosts, and checks their flags. From then on, only host 0 prints results."""
     from nmt_jax import runtime
 
     runtime.configure_process(devices)
     hosts.initialize(flags.coordinator_address, flags.num_processes, flags.process_id)
-    mine = {name: value for name, value in vars(flags).items() if name not in _OF_ONE_HOST}
-    first, *others = hosts.all_gather(mine)
-    for host, other in enumerate(others, 1):
-        for name in (name for name in first if first[name] != other.get(name)):
-            raise UserError(
-                f"All hosts must run one command, but {name} is {first[name]!r} on host 0 and {other.get(name)!r} on "
-                f"host {host}. For separate jobs, add --num_processes=1."
-            )
-    if others:  # Gloo writes notes to descriptor 1, so results get one of their own.
+    shared_flags = {name: value for name, value in vars(flags).items() if name not in _DIFFERS_BETWEEN_HOSTS}
+    primary, *rest = hosts.all_gather(shared_flags)
+    for host, host_flags in enumerate(rest, 1):
+        for name, value in primary.items():
+            if value != host_flags.get(name):
+                raise UserError(
+                    f"All hosts must run one command, but {name} is {value!r} on host 0 and {host_flags.get(name)!r} "
+                    f"on host {host}. For separate jobs, add --num_processes=1."
+                )
+    if rest:  # Gloo writes notes to descriptor 1, so results get one of their own.
         results = os.dup(1) if hosts.is_primary() else os.devnull
         sys.stdout = open(results, "w", encoding="utf-8", newline="\n")  # noqa: PTH123, SIM115
         os.dup2(2, 1)
 
 
-def _steps(text: str) -> int | list[int]:
+def _parse_steps(text: str) -> int | list[int]:
     steps = [part.strip() for part in text.split(",")]
     if not all(map(str.isdecimal, steps)):
         raise argparse.ArgumentTypeError(f"{text!r} is not the number of a step")
