@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nmt_jax import tasks
-from nmt_jax.cli.flags import as_flag
+from nmt_jax.cli.parser import as_flag
 from nmt_jax.corpora import (
     CorpusSpec,
     ReadOptions,
