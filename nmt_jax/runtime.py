@@ -1,4 +1,4 @@
-"""Sets up the process and the compiler for speed. No other module changes what is global to the process."""
+"""Sets up the process and the compiler for speed, and says what the devices can do."""
 
 import contextlib
 import ctypes
@@ -22,6 +22,10 @@ from nmt_jax.parallel.cpu import cores, has_bfloat16
 _MOST_CPU_DEVICES = 8
 _MOST_CORES_AN_ARENA = 16
 _A_WEEK = 7 * 24 * 3600
+# The makers' dense bfloat16 TFLOP/s. The first name that occurs in a device's kind is taken.
+_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "B200": 2250, "A100": 312}
+_TFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "TPU v4": 275, "TPU v5 lite": 197, "TPU v5e": 197, "TPU v5": 459}
+_TFLOPS |= {"TPU v6": 918}
 # libtpu would otherwise ask a cloud's metadata server about this machine. The answers play no part in compiling.
 _TPU_COMPILER_ENVIRONMENT = {
     "TPU_SKIP_MDS_QUERY": "1",
@@ -152,3 +156,9 @@ def gains_from_bfloat16() -> bool:
         return has_bfloat16()
     capability = str(getattr(device, "compute_capability", ""))
     return not capability.replace(".", "").isdecimal() or float(capability) >= 8  # NVIDIA has it from Ampere on.
+
+
+def peak_flops(mesh: Mesh) -> float | None:
+    """Returns the peak FLOP/s of all the mesh's devices together, or None if their kind is not known."""
+    kind = mesh.devices.flat[0].device_kind
+    return next((mesh.size * peak * 1e12 for name, peak in _TFLOPS.items() if name in kind), None)

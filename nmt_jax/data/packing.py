@@ -4,6 +4,8 @@ The planner sees only buckets: a bucket holds all the examples of one source len
 the list of buckets in a row, and many rows repeat each pattern.
 """
 
+from __future__ import annotations  # So that `np.random` is not imported until it is used.
+
 import dataclasses
 import functools
 import hashlib

@@ -19,7 +19,6 @@ from nmt_jax.records import Batch
 from nmt_jax.training.loss import LOSSES, LossSums
 from nmt_jax.training.optimizers import Optimizer, OptimizerState
 from nmt_jax.training.trainable import TrainableParams
-from nmt_jax.training.utilisation import peak_flops
 
 
 class TrainState(NamedTuple):
@@ -75,7 +74,7 @@ class TrainStep:
     def __init__(self, config: Config, trainable: TrainableParams, mesh: Mesh) -> None:
         self._config, self._trainable, self._mesh = config, trainable, mesh
         self._loss = LOSSES[config.train.loss](config)
-        self.peak_flops = peak_flops(mesh)
+        self.peak_flops = runtime.peak_flops(mesh)
 
         network, replicated = trainable.network, meshes.replicated(mesh)
         network_shardings = meshes.weight_shardings(mesh, network.axes, network.shapes)

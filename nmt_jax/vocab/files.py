@@ -4,8 +4,6 @@ import contextlib
 import json
 import logging
 
-import yaml
-
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 from nmt_jax.vocab.base import SPACE, from_nested_json
@@ -81,6 +79,8 @@ def _parse_json(name: str, content: bytes) -> list[tuple[str, object]]:
 
 def _parse_yaml(name: str, content: bytes) -> list[tuple[str, object]]:
     """Reads the parser's events, since a YAML loader would turn the words `no`, `null` and `1.0` into other types."""
+    import yaml  # It is slow to import, and few runs need it.
+
     texts, collections = [], 0
     try:
         for event in yaml.parse(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
