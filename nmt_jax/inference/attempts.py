@@ -1,7 +1,8 @@
-"""Which attempt at a sentence comes first, and which follows one that failed. Each goes through the same stages.
+"""The retry policy: how a sentence is translated again when its translation loses a placeholder or a term.
 
-A sentence's placeholders are protected by one method after another until a translation has them all. A translation
-that lacks a term is searched again under constraints, and failing that, the term is protected as a placeholder is.
+Each try is an `Attempt`, which goes through the stages from protect to restore. If a placeholder is lost, the next
+attempt uses the next protection method. If a term is missing, the next attempt uses constrained search. If that fails
+too, or the backend lacks it, the term is protected as a placeholder is.
 """
 
 import dataclasses
@@ -18,37 +19,39 @@ from nmt_jax.text.placeholders import Span
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Attempt:
-    """A request for one sentence, and the way in which to try it."""
+    """One try at translating a sentence, with its protection and its search constraints."""
 
     sentence: Request
-    methods: tuple[Method, ...]  # Of protection: the one to use, and then its fallbacks.
-    spans: Sequence[Span] = ()  # What to protect.
+    methods: tuple[Method, ...]  # The protection method to use, followed by its fallbacks.
+    spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
     protects_terms: bool = False  # Whether `spans` has the terms as well as the placeholders.
     constraints: Sequence[EncodedTerm] = ()
-    unconstrained: Sequence[Translation] = ()  # With `constraints`, the drafts that the search gave without them.
+    unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
 
 
 @dataclasses.dataclass(frozen=True)
 class RetryPolicy:
-    """Chooses the attempts of one call of the pipeline."""
+    """Chooses each sentence's first attempt, and decides whether a finished attempt needs another."""
 
     model: LoadedModel
     protects: bool  # Whether placeholders are protected.
     n_best: int
 
     def first(self, sentence: Request) -> Attempt:
+        """Returns the first attempt for a sentence."""
         if not (self.protects and sentence.is_plain):
             return Attempt(sentence, (Method.AS_IS,))
-        # A text may have no words, or none but one term, as a button's label does.
-        term = terminology.find_terms(sentence)[:1]
-        if not placeholders.has_words(placeholders.replace_spans(sentence.text, term, [""]) if term else sentence.text):
-            return Attempt(sentence, (Method.NO_MODEL,), term)
+        # The model is skipped for a text with no words, and for one that is a single term, such as a button's label.
+        term_spans = terminology.find_terms(sentence)[:1]
+        other_text = placeholders.replace_spans(sentence.text, term_spans, [""]) if term_spans else sentence.text
+        if not placeholders.has_words(other_text):
+            return Attempt(sentence, (Method.NO_MODEL,), term_spans)
         if spans := placeholders.find(sentence.text):
             return Attempt(sentence, self._methods, spans)
         return Attempt(sentence, (Method.NO_SPANS,))
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
-        """Returns whether a draft lacks a term that a constrained search has yet to try for."""
+        """Returns whether a draft lacks a term, and constrained search is available and not yet tried."""
         if attempt.constraints or not protected.request.terms or Feature.TERMS not in self.model.backend.features:
             return False
         return any(terminology.lacks_term(protected.request, draft.text) for draft in drafts)
@@ -76,7 +79,7 @@ class RetryPolicy:
 
     @property
     def _methods(self) -> tuple[Method, ...]:
-        """The methods of protection in order. The way in which the model was trained comes first."""
+        """The protection methods in the order to try. Markers come first if the model was trained on them."""
         if self.model.config.data.placeholders:
             return Method.MARKERS, Method.INLINE, Method.REMOVED
         return Method.INLINE, Method.MARKERS, Method.REMOVED

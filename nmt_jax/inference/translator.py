@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from nmt_jax.config.loading import load_settings
 from nmt_jax.config.schema import Config, check_argument
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
@@ -16,12 +17,12 @@ from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
 from nmt_jax.inference.request import Line, Request, Translation, check_request, requests_from
 from nmt_jax.inference.terminology import Glossary
+from nmt_jax.inference.tokenizer import Tokenizer, refuse_table
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import logs
 from nmt_jax.metrics import Likelihood, likelihood
 from nmt_jax.records import TARGET, Direction, is_text
 from nmt_jax.text import languages
-from nmt_jax.vocab import Vocabulary
 
 Name = str | os.PathLike[str]
 Result = tuple[Request, list[Translation]]
@@ -45,6 +46,7 @@ class Translator:
     A list of steps, or the `average` of the newest so many, takes the mean of those checkpoints.
 
     `glossary` is a file of source and target terms, in any format of a corpus. `shortlist` is a lexical table.
+    `config` is a config file to run first, for the architecture or tokenizer that it registers. It sets nothing.
 
     A line is a text, or a dict of `source` and any of `source2`, `source_factor1`, `target_prefix` and their like.
     """
@@ -66,8 +68,15 @@ class Translator:
         shortlist_size: int | None = None,
         devices: Sequence[int | str] | str = (),
         glossary: Name | None = None,
+        config: Name | None = None,
         fallback_languages: tuple[str, str] | None = None,
     ) -> None:
+        if config is not None:
+            if not isinstance(config, str | os.PathLike):
+                raise UserError(
+                    f"config is {config!r:.80}. Give the name of the Python file that registers your parts."
+                )
+            load_settings(os.fspath(config))
         if isinstance(step, list | tuple):
             step = [check_argument("step", number, "train.steps") for number in step] or None
         elif step is not None:
@@ -98,9 +107,9 @@ class Translator:
         return self._model.step
 
     @property
-    def tokenizer(self) -> Vocabulary:
+    def tokenizer(self) -> Tokenizer:
         """The vocabulary, with `encode(texts, side="source")`, `decode(ids, side="target")`, `size` and `special`."""
-        return self._model.vocab
+        return Tokenizer(self._model.vocab)
 
     @property
     def weights(self) -> Mapping[str, Any]:
@@ -365,6 +374,7 @@ def check_seed(seed: int | None) -> int:
 
 def _check_lines(lines: Iterable[Any]) -> Iterator[Any]:
     """Yields a user's lines without their line ends, so that an open file will do."""
+    refuse_table(lines)
     if isinstance(lines, str | Mapping) or not isinstance(lines, Iterable):
         raise UserError(f'Give a list of lines, such as ["Hello."], and not {lines!r:.80}.')
     for number, line in enumerate(lines, 1):

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from nmt_jax import Translator, UserError
@@ -65,3 +66,39 @@ def test_what_is_not_a_list_of_lines_is_refused(translator, lines):
 
 def test_a_line_with_nothing_to_translate_is_copied(translator):
     assert translator.translate(["---", " * * *"]) == ["---", " * * *"]
+
+
+class Table(list):
+    """Like a DataFrame, it iterates over the names of its columns."""
+
+    columns = ("en",)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda translator: translator.translate(Table(["en"])), "one of its columns"),
+        (lambda translator: translator.tokenizer.encode(Table(["en"])), "one of its columns"),
+        (lambda translator: translator.tokenizer.encode("cat"), "list of texts"),
+        (lambda translator: translator.tokenizer.encode([1]), "not text"),
+        (lambda translator: translator.tokenizer.encode(["cat"], side="tgt"), "source or target"),
+        (lambda translator: translator.tokenizer.decode([[5, 1]]), "flat list"),
+        (lambda translator: translator.tokenizer.decode([-1]), "no target token -1"),
+        (lambda translator: translator.tokenizer.decode([translator.tokenizer.size], "source"), "no source token"),
+    ],
+)
+def test_a_misuse_that_would_give_a_wrong_result_is_refused(translator, call, cause):
+    with pytest.raises(UserError, match=cause):
+        call(translator)
+
+
+def test_the_tokenizer_decodes_an_array(translator):
+    (ids,) = translator.tokenizer.encode([CAT[1]], "target")
+    assert translator.tokenizer.decode(np.array(ids)) == CAT[1]
+
+
+def test_a_config_file_is_run_before_the_model_is_opened(tmp_path):
+    code = [f"open({str(tmp_path / 'ran')!r}, 'w').close()", "def get_config(): return {}"]
+    with pytest.raises(UserError, match="no such folder"):
+        Translator(tmp_path / "model", config=helpers.write_lines(tmp_path / "parts.py", code))
+    assert (tmp_path / "ran").exists()
