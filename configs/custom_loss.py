@@ -19,11 +19,10 @@ GAMMA = 1.0  # At 0, this is plain cross-entropy.
 class FocalLoss(nmt_jax.Loss):
     name = "focal"
 
-    def token_loss(self, model: nmt_jax.Model, batch: nmt_jax.Batch, features: jax.Array) -> nmt_jax.LossSums:
-        logits = model.output(features)
+    def token_losses(self, logits: jax.Array, batch: nmt_jax.Batch) -> jax.Array:
         cross_entropy = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.asarray(batch.target.tokens))
         probability = jnp.exp(-cross_entropy)
-        return nmt_jax.LossSums.over_tokens((1 - probability) ** GAMMA * cross_entropy, cross_entropy, batch)
+        return (1 - probability) ** GAMMA * cross_entropy
 
 
 def get_config() -> ml_collections.ConfigDict:

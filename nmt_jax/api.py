@@ -1,7 +1,6 @@
 """The public functions that train and prepare, and the one that registers a user's own parts."""
 
 import dataclasses
-import inspect
 import os
 import sys
 import time
@@ -164,8 +163,6 @@ def _register_class(part: type) -> bool:
     from nmt_jax.training.loss import LOSSES, Loss
 
     if issubclass(part, Loss):
-        if inspect.isabstract(part):
-            raise UserError(f"The loss {part.__name__} has no method token_loss. See docs/extending.md.")
         LOSSES.add(name, part)
     elif issubclass(part, Model):
         register_architecture(part)

@@ -20,11 +20,15 @@ class Registry(Generic[T]):
         self._built_in: set[str] = set()
 
     def add(self, name: str, entry: T, *, built_in: bool = False) -> None:
-        """Registers `entry`. A user's entry replaces an earlier one of theirs, as when a notebook's cell runs again."""
+        """Registers `entry`. It replaces an earlier definition of itself, as when a notebook's cell runs again."""
+        title = f"The {self.kind} {entry.__name__}" if isinstance(entry, type) else f"The {self.kind}"
         if not isinstance(name, str) or not name.isidentifier():
-            raise UserError(f"The {self.kind} has the name {name!r}. Give it one of letters, digits and underscores.")
+            raise UserError(f"{title} has the name {name!r}. Give it one of letters, digits and underscores.")
         if name in self._built_in:
             raise UserError(f"The {self.kind} {name} is built in. Give yours another name.")
+        earlier = self._entries.get(name)
+        if isinstance(earlier, type) and isinstance(entry, type) and earlier.__name__ != entry.__name__:
+            raise UserError(f"{title} has the name {name}, which {earlier.__name__} has already. Give it another.")
         self._entries[name] = entry
         if built_in:
             self._built_in.add(name)

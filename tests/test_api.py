@@ -80,6 +80,20 @@ def test_register_refuses_what_is_no_part(part):
 
 def test_a_built_in_part_cannot_be_replaced_and_a_part_needs_a_name():
     with pytest.raises(nmt_jax.UserError, match="cross_entropy is built in"):
-        nmt_jax.register(type("Mine", (nmt_jax.Loss,), {"name": "cross_entropy", "token_loss": None}))
-    with pytest.raises(nmt_jax.UserError, match="has the name None"):
+        nmt_jax.register(type("Mine", (nmt_jax.Loss,), {"name": "cross_entropy"}))
+    with pytest.raises(nmt_jax.UserError, match="Mine has the name None"):
         nmt_jax.register(type("Mine", (nmt_jax.Callback,), {}))
+
+
+def test_a_class_replaces_only_its_own_earlier_definition():
+    for _ in range(2):
+        nmt_jax.register(type("First", (nmt_jax.Callback,), {"name": "defined_twice"}))
+    with pytest.raises(nmt_jax.UserError, match="Second has the name defined_twice, which First has"):
+        nmt_jax.register(type("Second", (nmt_jax.Callback,), {"name": "defined_twice"}))
+
+
+def test_evaluate_takes_no_other_set_for_an_empty_one_and_names_a_missing_model(trained, tmp_path):
+    with pytest.raises(nmt_jax.UserError, match="test is empty"):
+        nmt_jax.evaluate(trained, [])
+    with pytest.raises(nmt_jax.UserError, match="no such folder"):
+        nmt_jax.evaluate(tmp_path / "missing")

@@ -71,7 +71,8 @@ def _explain(folder: epath.Path, error: BaseException) -> tuple[type[UserError],
         return Outage, cause, f"Check the storage and the other hosts, {again}"
     if from_storage or "os_error_code" in description:
         return UserError, cause, f"Check the disk and this process's limits, {again}"
-    return UserError, cause, "Unless config.json was edited, this is a bug in nmt-jax or Orbax. Please report it."
+    remedy = "Unless config.json or your own architecture was edited, this is a bug in nmt-jax or Orbax."
+    return UserError, cause, f"{remedy} Please report it."
 
 
 def _describe(error: BaseException) -> str:

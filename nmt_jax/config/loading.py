@@ -129,12 +129,21 @@ def _run_python(path: epath.Path, variant: str) -> Mapping[str, Any]:
         config = get_config(variant) if variant else get_config()
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        raise UserError(f"{file}{f', line {lines[-1]}' if lines else ''}: {cause}") from None
+        raise UserError(f"{file}{f', line {lines[-1]}' if lines else ''}: {_describe(error)}") from None
     values = config.to_dict() if hasattr(config, "to_dict") else config
     if not isinstance(values, Mapping):
         raise UserError(f"{file}: get_config() returned {type(config).__name__}. End it with `return config`.")
     return values
+
+
+def _describe(error: Exception) -> str:
+    """Returns the cause of a config file's failure. For a misspelt key, ConfigDict would print its whole section."""
+    if isinstance(error, UserError):
+        return str(error)
+    if match := re.search(r'Key "(\w+)" does not exist', str(error)):
+        fields = {name.rpartition(".")[2] for name in KEYS}
+        return f"there is no config key {match[1]} in that section.{suggest(match[1], fields - {match[1]})}"
+    return f"{type(error).__name__}: {error}"
 
 
 def _execute(source: bytes, file: str) -> types.ModuleType:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from nmt_jax.config.keys import Key, KeyOptions, Section, Settings, flatten, key, keys_of, nest
 from nmt_jax.config.model import MODEL_CONFIGS, MODEL_KEYS, ModelConfig, TransformerConfig, make_model_config
-from nmt_jax.errors import UserError, argument, suggest
+from nmt_jax.errors import NotRegistered, UserError, argument, suggest
 
 MAX_SOURCE_TOKENS = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
@@ -451,7 +451,20 @@ def check_settings(settings: Settings) -> dict[str, Any]:
     """Returns `settings` with each value as its key's type. Raises UserError for an unknown key or a wrong value."""
     if isinstance(architecture := settings.get("model.name"), str):
         MODEL_CONFIGS.require(architecture)  # First, because the keys of an unknown architecture are unknown too.
+        if not MODEL_CONFIGS.is_built_in(architecture):
+            _require_keys_of_architecture(settings, architecture)
     return {name: find_key(name).check(value) for name, value in settings.items()}
+
+
+def _require_keys_of_architecture(settings: Settings, architecture: str) -> None:
+    """Raises NotRegistered for a `model` key that no architecture has, as when a user has renamed one of theirs."""
+    known = {f"model.{field.name}" for config in MODEL_CONFIGS.values() for field in dataclasses.fields(config)}
+    for name in settings:
+        if name.startswith("model.") and name not in known:
+            raise NotRegistered(
+                f"The architecture {architecture} has no key {name}.{suggest(name, known)} "
+                "For a trained model, register the architecture as it was in training."
+            )
 
 
 def select(settings: Settings, condition: Callable[[Key], object]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Corpora that come from Python: a list of pairs given to the API, and the rows that a problem's function yields.
 
 A list is saved in the cache as a `.pairs` file, with a JSON array on each line, and is then a CORPUS like any other.
+The rows of a DataFrame follow a line with its column titles, which are read as a table's are.
 The file's folder is named by a hash of its content, so the same list gives the same CORPUS and a run can resume.
 """
 
@@ -13,8 +14,9 @@ from typing import Any
 
 from etils import epath
 
+from nmt_jax.corpora import columns
 from nmt_jax.corpora.base import PAIR_LAYOUT, Format, ReadOptions, Record, RecordLayout
-from nmt_jax.errors import UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.io import cache, paths, reading, writing
 from nmt_jax.records import SOURCE, TARGET, Example, is_text
 
@@ -35,21 +37,30 @@ def corpus_names(value: Any, parameter: str) -> list[str]:
             f'{parameter} is {value!r:.80}, which names no corpus. Give one file, two in one string ("a.en,a.de"), '
             "or a list of pairs."
         )
-    items = list(value.to_numpy() if hasattr(value, "to_numpy") else value)  # A DataFrame would yield its titles.
+    if hasattr(value, "columns") and hasattr(value, "to_numpy"):
+        items, titles = list(value.to_numpy()), list(map(str, value.columns))
+    else:
+        items, titles = list(value), None
+    if not items and not isinstance(value, list | tuple):
+        raise UserError(f"{parameter} has no pairs. An iterator, such as a zip, can be read only once: give a list.")
+    if titles:
+        # A column that will not be read may hold anything.
+        rows = [[cell if _is_plain(cell) else None for cell in _without_numpy(item)] for item in items]
+        return [_save([{"titles": titles}, *rows], parameter)]
     if all(isinstance(item, str | os.PathLike) for item in items):
         return [os.fspath(item) for item in items]
-    return [_save(items, parameter)]
-
-
-def _save(items: Sequence[Any], parameter: str) -> str:
-    """Writes a list of pairs to the cache, unless it is there, and returns the file's path."""
     rows = [_plain_row(item, f"{parameter}[{index}]") for index, item in enumerate(items)]
     if all(_is_file_name(cell) for row in rows for cell in row):
         raise UserError(
             f"{parameter}[0] is {items[0]!r:.80}, which names no corpus: a tuple is a pair of sentences. "
             'Give two files in one string: "a.en,a.de".'
         )
-    content = b"".join(writing.json_bytes(row, indent=None) for row in rows)
+    return [_save(rows, parameter)]
+
+
+def _save(lines: Sequence[Any], parameter: str) -> str:
+    """Writes the JSON values `lines` to the cache, unless they are there, and returns the file's path."""
+    content = b"".join(writing.json_bytes(line, indent=None) for line in lines)
     entry = cache.cache_folder() / "lists" / hashlib.sha256(content).hexdigest()[:32]
     file = entry / f"{parameter}{_SUFFIX}"
     cache.pin(entry)
@@ -81,6 +92,11 @@ def _plain_row(item: Any, place: str) -> list[Any]:
     return row
 
 
+def _is_plain(cell: Any) -> bool:
+    """Whether a cell is a text, an integer or a list of those."""
+    return all(is_text(value) or isinstance(value, int) for value in (cell if isinstance(cell, list) else [cell]))
+
+
 def _without_numpy(value: Any, depth: int = 2) -> Any:
     """Returns `value` with lists for its tuples and arrays, and with Python's scalars for NumPy's."""
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -95,17 +111,40 @@ def _is_file_name(cell: Any) -> bool:
 
 
 def _read_records(name: str, options: ReadOptions, layout: RecordLayout) -> Iterator[Record]:
-    """Yields the items of a saved list, each with its index for a line number. No option applies to them."""
+    """Yields the items of a saved list, each with its index for a line number. Options apply only to a DataFrame."""
     parameter = paths.plain_name(name).stem
+    chosen_columns, index = None, 0
     with reading.open_bytes(name) as stream:
-        for index, line in enumerate(stream):
+        for line in stream:
             try:
                 row = json.loads(line)
             except (ValueError, RecursionError):
                 raise UserError(f"{name} is damaged. Delete it, and give the list of pairs again.") from None
+            if isinstance(row, dict):
+                chosen_columns = _choose_columns(tuple(row["titles"]), options, layout, parameter)
+                continue
+            if chosen_columns:
+                row = [row[column] for column in chosen_columns]
             if (cells := _cells(row, layout)) is None:
                 raise UserError(f"{parameter}[{index}] is {row!r:.80}. Give {layout.description} in each item.")
             yield Record(cells, f"{parameter} list", index)
+            index += 1
+
+
+def _choose_columns(titles: tuple[str, ...], options: ReadOptions, layout: RecordLayout, name: str) -> Sequence[int]:
+    """Returns the columns of a DataFrame to read: those asked for, or those that the titles show, or else all."""
+    is_pair = layout is PAIR_LAYOUT
+    stated = options.columns if is_pair else options.fields
+    if stated:
+        chosen: Sequence[int] | None = columns.by_number(stated) or columns.by_name(stated, titles)
+    else:
+        chosen = columns.find_sides(titles, options) if is_pair else columns.by_name(layout.default_fields, titles)
+        if chosen is None and len(titles) in layout.field_counts:
+            chosen = range(len(titles))
+    if chosen is None or not columns.fit_width(chosen, len(titles)):
+        remedy = argument("columns", "SOURCE,TARGET") if is_pair else "data.fields"
+        raise UserError(f"{name} has the columns {', '.join(titles):.200}. Say which to read, with {remedy}.")
+    return chosen
 
 
 def _read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:

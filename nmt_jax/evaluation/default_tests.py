@@ -4,12 +4,15 @@ import logging
 from collections.abc import Sequence
 
 from nmt_jax import problems
+from nmt_jax.checkpoints import pretrained
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.config.layers import Layers, PartialConfig
 from nmt_jax.config.schema import ProblemConfig
 from nmt_jax.corpora import CorpusSpec
 from nmt_jax.errors import UserError, argument
 from nmt_jax.evaluation.run_corpora import agrees
 from nmt_jax.evaluation.runs import Run, runs_of
+from nmt_jax.io import paths
 from nmt_jax.records import Direction
 
 log = logging.getLogger(__name__)
@@ -44,6 +47,9 @@ def _default_tests(models: Sequence[str], layers: Layers) -> list[str]:
     problem = layers.partial().problem
     if problem.name and (tests := problems.corpora_of(problem, "test")):
         return tests
+    for model in models:
+        if not model.startswith(pretrained.PREFIX) and not paths.path(model).exists():
+            open_model(model)  # It says what is wrong with the name, which is the likelier mistake.
     raise UserError(f"There is no test set. Give {argument('test', 'SOURCE,REFERENCE')}, or a problem that has one.")
 
 

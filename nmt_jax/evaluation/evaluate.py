@@ -119,6 +119,8 @@ def evaluate(
 
     with downloads.same_versions():
         stated_tests = corpus_names(test, "test")
+        if test is not None and not stated_tests:
+            raise UserError(f"{argument('test')} is empty. Give a corpus, or leave it out to take the run's own.")
         tests = hosts.from_primary(lambda: choose_tests(stated_tests, models, direction, layers))
         if report_file:
             inputs = [*tests, *(source for _, source in named_hypotheses if isinstance(source, str))]

@@ -16,7 +16,7 @@ from nmt_jax.config.layers import Layers, resolve
 from nmt_jax.config.loading import from_record
 from nmt_jax.corpora import CorpusSpec, ReadOptions
 from nmt_jax.data.store import MANIFEST
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.io import paths, reading
 from nmt_jax.preparation import corpus_records, open_corpus, trained_on
 from nmt_jax.preparation.corpus_records import CorpusFile, CorpusRecord, files_of, with_absolute_paths
@@ -49,6 +49,8 @@ class Run:
                 return None
         try:
             return cls(workdir)
+        except NotRegistered:
+            raise
         except UserError as error:  # The model is whole without it.
             log.warning("%s So it is not known how %s read its corpora.", error, workdir.path)
             return None

@@ -1,6 +1,7 @@
 """Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for CTranslate2."""
 
 import logging
+import os
 from collections.abc import Callable
 
 from etils import epath
@@ -10,6 +11,7 @@ from nmt_jax.checkpoints import inventory, model_folder
 from nmt_jax.checkpoints.load import Step, open_model, with_direction, with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import run_that_owns
+from nmt_jax.config.loading import load_settings
 from nmt_jax.errors import UserError, argument, check_format
 from nmt_jax.exporters import ctranslate2_folder, jax_functions
 from nmt_jax.io import folders, paths, reading, writing
@@ -41,6 +43,7 @@ def export(
     source_lang: str = "",
     target_lang: str = "",
     prefix: str | None = None,
+    config: epath.PathLike | None = None,
 ) -> epath.Path:
     """Exports a model, whole or not at all, and returns the folder.
 
@@ -54,7 +57,10 @@ def export(
         source_lang: The source language of the export, for a model that has several.
         target_lang: Its target language.
         prefix: What an imported model reads before each source.
+        config: The config file that registers the model's architecture, if that is your own.
     """
+    if config:
+        load_settings(os.fspath(config))
     if format not in FORMATS:
         raise UserError(f"{argument('format', format)} is not a format. Give {' or '.join(FORMATS)}.")
     folder = paths.path(output)

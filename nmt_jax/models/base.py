@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from nmt_jax.config.model import ModelConfig
+from nmt_jax.errors import UserError
 from nmt_jax.models import ops
 from nmt_jax.models.attention import attention_mask
 from nmt_jax.models.factors import Factors
@@ -156,10 +157,13 @@ class Model(nnx.Module):
     def forward(self, batch: Batch, rng: DropoutRng | None = None, *, align: bool = False) -> DecoderOutput:
         """Runs the model with teacher forcing. With `align`, the result also has the attention to the source."""
         encoded = self.encode(batch, rng)
+        self._require(isinstance(encoded, list | tuple), "encode", "a list with an array for each source")
         x = self._embed_target(batch, rng)
         if self._decoder_input is not None:
             x += self._decoder_input(encoded[0], batch.source, batch.target)
         output = self.decode(x, encoded, batch, rng, align)
+        has_features = isinstance(output, DecoderOutput) and output.features.shape == x.shape
+        self._require(has_features, "decode", f"a DecoderOutput whose features have the shape of x, {x.shape}")
         if align and output.attention is None:
             return output._replace(attention=_diagonal_alignment(batch.source, batch.target))
         return output
@@ -196,7 +200,10 @@ class Model(nnx.Module):
         x = self.add_positions(x, position[:, None], state.max_length)
         if state.task_inputs is not None:
             x += jnp.take_along_axis(state.task_inputs, position[:, None, None], axis=1, mode="clip")
-        features, cache = self.decode_step(state.cache, x, position)
+        result = self.decode_step(state.cache, x, position)
+        is_pair = isinstance(result, tuple) and len(result) == 2 and getattr(result[0], "shape", None) == x.shape
+        self._require(is_pair, "decode_step", f"features of the shape of x, {x.shape}, and the cache")
+        features, cache = result
         factors = [
             jnp.where(position[:, None] > 0, table.predict(features, self.output), NO_FACTOR)  # BOS has no factors.
             for table in self.target_factors.tables
@@ -207,6 +214,11 @@ class Model(nnx.Module):
         """Returns the state in which each hypothesis continues its parent."""
         factors = [jnp.take_along_axis(ids, parents, axis=1) for ids in state.factors]
         return dataclasses.replace(state, cache=self.reorder_beams(state.cache, parents), factors=factors)
+
+    def _require(self, condition: bool, method: str, expected: str) -> None:
+        """Checks a result of an architecture's method while it is traced, which costs a run nothing."""
+        if not condition:
+            raise UserError(f"{type(self).__name__}.{method} must return {expected}. See docs/extending.md.")
 
     # Embeddings.
 

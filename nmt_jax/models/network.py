@@ -86,6 +86,8 @@ class Network:
             return self._model_class(self.config, self._spec, nnx.Rngs(jax.random.key(seed)))
 
     def _record_structure(self, model: Model, lora_ranks: Mapping[str, int]) -> None:
+        if not hasattr(model, "embedding"):
+            raise UserError(f"{type(model).__name__}.__init__ must call super().__init__(config, spec, rngs).")
         nodes = _nodes_by_name(model)
         modules = {name: node for name, node in nodes.items() if isinstance(node, nnx.Module)}
         annotate_stock_params(modules.values(), self.config.width, self._spec.vocab_size)

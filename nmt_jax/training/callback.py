@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
+from nmt_jax.errors import UserError, suggest
 from nmt_jax.registry import Registry
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 Record = Mapping[str, float]  # One line of metrics.jsonl, such as {"step": 50, "epoch": 0.4, "train/loss": 3.1, ...}.
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)  # So that setting a misspelt field is an error.
 class Control:
     """What callbacks ask of the trainer, as `trainer.control`. All hosts follow the primary host's."""
 
@@ -31,6 +32,14 @@ class Callback:
     """
 
     name: ClassVar[str]
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        """Refuses a misspelt hook, which would never be called."""
+        super().__init_subclass__(**kwargs)
+        hooks = [name for name in vars(Callback) if name.startswith("on_")]
+        for name, member in vars(cls).items():
+            if name.startswith("on_") and callable(member) and name not in hooks:
+                raise UserError(f"{cls.__name__}.{name} is no hook.{suggest(name, hooks)} They are {', '.join(hooks)}.")
 
     def on_train_begin(self, trainer: "Trainer") -> None:
         """Runs on every host before the first step, which follows `trainer.step` earlier ones if the run is resumed."""

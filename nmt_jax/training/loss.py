@@ -1,13 +1,14 @@
 """The interface of a training loss, and the built-in one: cross-entropy with label smoothing."""
 
-import abc
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError
 from nmt_jax.models import ops
 from nmt_jax.models.base import Model, shift_right
 from nmt_jax.models.layers import Linear
@@ -26,20 +27,12 @@ class LossSums(NamedTuple):
     cross_entropy: Float[Array, ""]  # Without smoothing or further terms. It is logged as `train/loss`.
     tokens: Float[Array, ""]
 
-    @classmethod
-    def over_tokens(
-        cls, objective: Float[Array, "rows length"], cross_entropy: Float[Array, "rows length"], batch: Batch
-    ) -> "LossSums":
-        """Sums two losses for each target token under the loss mask of `batch`."""
-        mask = jnp.asarray(batch.loss_mask)
-        return cls(objective.sum(where=mask), cross_entropy.sum(where=mask), mask.sum(dtype=jnp.float32))
 
-
-class Loss(abc.ABC):
+class Loss:
     """What training minimises. `train.loss` selects a registered subclass by its `name`.
 
-    A subclass implements `token_loss`, and keeps the losses of target factors, guided alignment and R-Drop. To replace
-    those too, it overrides `__call__`. Both run under `jax.jit` on a part of the batch's rows, so they return sums.
+    A subclass implements `token_losses`, and keeps the losses of target factors, guided alignment and R-Drop. To
+    replace those too, it overrides `__call__` instead. Both run under `jax.jit`, on a part of the batch's rows.
     """
 
     name: ClassVar[str]
@@ -47,9 +40,9 @@ class Loss(abc.ABC):
     def __init__(self, config: Config) -> None:
         self.config = config
 
-    @abc.abstractmethod
-    def token_loss(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
-        """Returns the loss of predicting `batch.target.tokens`, whose logits are `model.output(features)`."""
+    def token_losses(self, logits: Float[Array, "rows length vocab"], batch: Batch) -> Float[Array, "rows length"]:
+        """Returns the loss of each of `batch.target.tokens`. Those outside the loss mask are then left out."""
+        raise UserError(f"The loss {type(self).__name__} must implement token_losses. See docs/extending.md.")
 
     def __call__(self, model: Model, batch: Batch, rng: ops.DropoutRng) -> LossSums:
         """Runs the model on `batch` with dropout, and returns the loss with all of its terms."""
@@ -67,19 +60,31 @@ class Loss(abc.ABC):
     def _forward(self, model: Model, batch: Batch, rng: ops.DropoutRng) -> tuple[LossSums, Array]:
         """Returns the loss of one forward pass, and the decoder's features."""
         output = model.forward(batch, rng, align=ALIGNMENT in batch.streams)
-        loss = self.token_loss(model, batch, output.features)
+        loss = self._sum_token_losses(model, batch, output.features)
         auxiliary = self.config.train.factor_weight * _factor_loss(model, batch, output.features)
         if output.attention is not None:
             auxiliary += model.config.alignment_weight * _alignment_loss(batch, output.attention)
         return loss._replace(objective=loss.objective + auxiliary), output.features
 
+    def _sum_token_losses(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
+        labels, mask = jnp.asarray(batch.target.tokens), jnp.asarray(batch.loss_mask)
+        logits = model.output(features)
+        losses = self.token_losses(logits, batch)
+        if getattr(losses, "shape", None) != labels.shape:
+            raise UserError(
+                f"{type(self).__name__}.token_losses must return a loss for each token, of shape {labels.shape}, "
+                f"and its result has the shape {getattr(losses, 'shape', None)}. Take no sum or mean."
+            )
+        nll = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+        return LossSums(losses.sum(where=mask), nll.sum(where=mask), mask.sum(dtype=jnp.float32))
+
 
 class CrossEntropy(Loss):
-    """Cross-entropy with `train.label_smoothing`."""
+    """Cross-entropy with `train.label_smoothing`. It is fused with the output projection, so it needs no logits."""
 
     name = "cross_entropy"
 
-    def token_loss(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
+    def _sum_token_losses(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
         labels, mask = jnp.asarray(batch.target.tokens), jnp.asarray(batch.loss_mask)
         return cross_entropy(features, model.output, labels, mask, self.config.train.label_smoothing)
 

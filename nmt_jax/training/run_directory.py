@@ -11,8 +11,10 @@ from etils import epath
 
 from nmt_jax import preparation
 from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.load import open_model
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.layers import Layers
+from nmt_jax.config.model import MODEL_CONFIGS
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.data import store
 from nmt_jax.errors import NewerFormat, UserError, argument
@@ -79,6 +81,8 @@ class RunDirectory:
         if has_results and not overwrite:
             setup = resume(layers, workdir)
             setup.check()
+            if not MODEL_CONFIGS.is_built_in(setup.config.model.name) and load_model_if_whole(workdir.model):
+                open_model(workdir.model)  # It says so if the user's architecture has changed since.
             lock.claim()
             self._remove_staging()
             _update_decode_settings(setup, workdir)

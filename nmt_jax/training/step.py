@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from nmt_jax import runtime
 from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError
 from nmt_jax.models.ops import DropoutRng
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import mesh as meshes
@@ -181,6 +182,8 @@ class TrainStep:
         def objective(weights: Weights) -> tuple[Array, LossSums]:
             model = self._trainable.network.bind(self._trainable.combine(inputs.frozen, weights))
             loss = self._loss(model, batch, DropoutRng(self._config.seed, inputs.step, shard=shard))
+            if not isinstance(loss, LossSums):
+                raise UserError(f"{type(self._loss).__name__}.__call__ must return a LossSums. See docs/extending.md.")
             return loss.objective, loss
 
         gradients, loss = jax.grad(objective, has_aux=True)(inputs.weights)

@@ -6,7 +6,7 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from nmt_jax.parallel import hosts
 from nmt_jax.records import Batch
 from nmt_jax.training.callback import Callback, Control, Record
 from nmt_jax.training.loader import BatchLoader
+from nmt_jax.training.loss import CrossEntropy
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.schedules import learning_rate
 from nmt_jax.training.step import StepMetrics, TrainState, TrainStep
@@ -87,13 +88,13 @@ class Trainer:
                 for callback in self._callbacks:
                     callback.on_step_begin(self)
                 self._take_step(next(batches))
-                self.control = Control(**hosts.from_primary(self._end_step))
+                self._run_on_primary(self._end_step)
                 validates = self.control.validate
                 if validates or self.control.save:
                     self._validate_and_save()
                 if self.control.interrupt or (self.control.stop and validates):
                     break
-                # A stop that came too late for this step's validation takes one more step.
+                # A run ends with a validation, so a stop that was asked for after this step's chance takes one more.
                 self.control = Control(self.control.total_steps, stop=self.control.stop)
         if self.control.interrupt:
             raise KeyboardInterrupt
@@ -110,33 +111,41 @@ class Trainer:
         self._unlogged.append(metrics)
         self.progress.step += 1
 
-    def _end_step(self) -> dict[str, Any]:
-        """Runs on the primary host, which alone reads clocks and signals, so that all hosts act at the same step."""
+    def _run_on_primary(self, function: Callable[[], None]) -> None:
+        """Calls `function` on the primary host, and gives every host the `control` that it leaves.
+
+        That host alone reads clocks and signals, so that all hosts act at the same step.
+        """
+
+        def call() -> dict[str, Any]:
+            function()
+            return dataclasses.asdict(self.control)
+
+        self.control = Control(**hosts.from_primary(call))
+
+    def _end_step(self) -> None:
         for callback in self._callbacks:
             callback.on_step_end(self)
         control = self.control
         control.stop |= self.step >= control.total_steps
         control.validate |= control.stop
         control.save |= control.interrupt
-        return dataclasses.asdict(control)
 
     def _validate_and_save(self) -> None:
         """Waits for the devices, and validates, logs and saves as `control` says."""
         record = self._take_record()
         if self.control.validate:
             for callback in self._callbacks:
-                record |= callback.on_validate(self) or {}
-        self.control = Control(**hosts.from_primary(functools.partial(self._log, record)))
+                record |= _as_record(callback.on_validate(self), callback)
+        self._run_on_primary(functools.partial(self._log, record))
         if self.control.save or self.control.stop or self.control.interrupt:
             for callback in self._callbacks:
                 callback.on_save(self)
         self._last_record_time = time.monotonic()  # The next rate of tokens is that of training alone.
 
-    def _log(self, record: Record) -> dict[str, Any]:
-        record = {name: value if isinstance(value, int) else float(value) for name, value in record.items()}
+    def _log(self, record: Record) -> None:
         for callback in self._callbacks:
             callback.on_log(self, record)
-        return dataclasses.asdict(self.control)
 
     def _take_record(self) -> dict[str, float]:
         """Returns the record of the steps since the last one."""
@@ -156,6 +165,8 @@ class Trainer:
             "train/target_tokens_per_s": sum(float(metrics.loss.tokens) for metrics in steps) / seconds,
             "train/flops_per_s": flops_per_second,
         }
+        if self.config.train.loss != CrossEntropy.name:
+            record["train/objective"] = sum(float(loss.objective) for loss in applied) / applied_tokens
         if self._train_step.peak_flops:
             record["train/utilisation"] = flops_per_second / self._train_step.peak_flops
         record["train/skipped_steps"] = self.progress.skipped
@@ -170,3 +181,13 @@ class Trainer:
             log.warning("By step %d, %d steps were skipped: their loss was not finite.", self.step, progress.skipped)
         if progress.skipped_in_a_row >= _MOST_SKIPPED_IN_A_ROW:
             raise Diverged(self.step, f"the last {progress.skipped_in_a_row} steps had no finite loss")
+
+
+def _as_record(values: Any, callback: Callback) -> dict[str, float]:
+    """Returns what a callback's `on_validate` gave as plain floats, by name."""
+    try:
+        return {} if values is None else {str(name): float(value) for name, value in values.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise UserError(
+            f"{type(callback).__name__}.on_validate returned {values!r:.80}. Return None, or a dict of numbers."
+        ) from None

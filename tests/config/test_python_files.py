@@ -33,6 +33,15 @@ def test_a_config_has_what_a_module_has_and_its_errors_name_their_line(tmp_path)
         load_settings(f"{file}:wide")
 
 
+def test_a_misspelt_key_gets_one_line(tmp_path):
+    file = tmp_path / "c.py"
+    file.write_text("import nmt_jax\ndef get_config():\n    nmt_jax.default_config().model.widht = 1")
+    with pytest.raises(
+        UserError, match=r"line 3: there is no config key widht in that section\. Did you mean width\?$"
+    ):
+        load_settings(str(file))
+
+
 @pytest.mark.full
 def test_a_config_is_read_from_a_bucket():
     with Bucket() as bucket:

@@ -45,6 +45,47 @@ def test_the_same_pairs_in_any_container_are_the_same_untouched_file():
     assert corpus_names(PAIRS[::-1], "train") != names
 
 
+class Frame:
+    """The part of a DataFrame that is used. Iterating over one yields its titles."""
+
+    def __init__(self, **columns):
+        self.columns = columns
+
+    def __iter__(self):
+        return iter(self.columns)
+
+    def to_numpy(self):
+        return np.array(list(zip(*self.columns.values(), strict=True)), object)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options"),
+    [
+        (Frame(de=["Ja"], en=["Yes"]), ReadOptions("en", "de")),
+        (Frame(target=["Ja"], source=["Yes"]), ReadOptions()),
+        (Frame(score=[0.5], b=["Ja"], a=["Yes"]), ReadOptions(columns=("a", "b"))),
+        (Frame(b=["Ja"], a=["Yes"]), ReadOptions(columns=("2", "1"))),
+        (Frame(a=["Yes"], b=["Ja"]), ReadOptions("en", "de")),
+    ],
+)
+def test_a_data_frame_is_read_by_its_titles_as_a_table_is(frame, options):
+    assert read(frame, options) == [("Yes", "Ja")]
+
+
+def test_a_data_frame_whose_columns_are_unclear_or_not_text_is_refused():
+    with pytest.raises(UserError, match=r"has the columns a, b, c\. Say which"):
+        read(Frame(a=["1"], b=["2"], c=["3"]))
+    with pytest.raises(UserError, match=r"^train\[1\] is \['No', None\]"):
+        read(Frame(source=["Yes", "No"], target=["Ja", float("nan")]))
+
+
+def test_a_used_up_iterator_is_not_taken_for_no_corpus():
+    pairs = iter(PAIRS)
+    corpus_names(pairs, "test")
+    with pytest.raises(UserError, match="test has no pairs"):
+        corpus_names(pairs, "test")
+
+
 def test_names_of_corpora_pass_through():
     assert corpus_names(None, "dev") == corpus_names([], "dev") == []
     assert corpus_names(Path("a.tsv"), "dev") == ["a.tsv"]

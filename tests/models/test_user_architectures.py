@@ -10,6 +10,7 @@ from flax import nnx
 import nmt_jax
 from nmt_jax import UserError
 from nmt_jax.checkpoints import quantization
+from nmt_jax.config.loading import shipped_configs
 from nmt_jax.config.schema import Config
 from nmt_jax.models import lora
 from nmt_jax.models.network import Network
@@ -47,6 +48,13 @@ def test_the_shipped_example_trains_resumes_and_translates(cli, task, tmp_path):
 
     refusal = cli(*translate, status=2).err
     assert "no architecture named gated" in refusal and "--config" in refusal and "damaged" not in refusal
+    assert "no architecture named gated" in cli("evaluate", f"--model={workdir}", status=2).err
+    example = shipped_configs()["custom_model"].read_text("utf-8")
+    for old, new in [("gate_bias", "opening"), ("self.gate", "self.renamed")]:
+        (tmp_path / "edited.py").write_text(example.replace(old, new), "utf-8")
+        for command in (translate, ["train", f"--workdir={workdir}"]):
+            with scratch_registry():
+                assert "as it was in training" in cli(*command, f"--config={tmp_path / 'edited.py'}", status=2).err
     with scratch_registry():
         translations = cli(*translate, config).out.splitlines()
         assert np.mean(np.array(translations) == helpers.read_lines(task / "test.es")) >= 0.8
@@ -161,3 +169,25 @@ def test_state_that_is_no_parameter_is_refused(registered):
     nmt_jax.register(Stateful)
     with pytest.raises(UserError, match=r"drop\.rngs.*nmt_jax\.dropout"):
         bag_network(name="stateful")
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong"),
+    [
+        ("encode", lambda self, batch, rng: self.embed_source(batch, "source", rng)),
+        ("decode", lambda self, x, *_: x),
+        ("decode", lambda self, x, *_: nmt_jax.DecoderOutput(self.output(x))),
+        ("decode_step", lambda self, cache, x, position: x),
+        ("__init__", lambda self, *_: None),
+    ],
+)
+def test_a_method_that_breaks_the_contract_is_named(registered, method, wrong):
+    def use(batch):
+        network = bag_network(name="broken")
+        model = network.bind(network.initial_weights(0))
+        model.logits(batch)
+        model.step(model.prefill(batch, 1, 4), np.ones((1, 1), int), np.zeros(1, int))
+
+    nmt_jax.register(type("Broken", (BagOfWords,), {"name": "broken", method: wrong}))
+    with pytest.raises(UserError, match=rf"Broken\.{method} must"):
+        jax.eval_shape(use, pack([[0]], 7))

@@ -8,6 +8,7 @@ import pytest
 
 import nmt_jax
 from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.training.callback import Control
 from tests import helpers
 
 SHORT = {**helpers.TINY, "train.steps": 20, "train.eval_every": 5, "train.log_every": 2}
@@ -107,3 +108,12 @@ def test_a_notebook_gets_a_progress_bar_although_it_is_no_terminal(train, monkey
     monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
     train()
     assert "20/20" in capsys.readouterr().err
+
+
+def test_mistakes_in_a_callback_are_named(train):
+    with pytest.raises(nmt_jax.UserError, match="Did you mean on_validate"):
+        type("Misspelt", (nmt_jax.Callback,), {"on_validation": lambda *_: None})
+    with pytest.raises(nmt_jax.UserError, match=r"Scalar\.on_validate returned 0\.5"):
+        train(type("Scalar", (nmt_jax.Callback,), {"on_validate": lambda *_: 0.5})())
+    with pytest.raises(AttributeError):
+        Control(1).should_stop = True

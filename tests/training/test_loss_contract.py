@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from nmt_jax import Translator
+from nmt_jax import Loss, Translator, UserError
 from nmt_jax.config.loading import load_settings
 from nmt_jax.models.ops import DropoutRng
 from nmt_jax.training.loss import LOSSES
@@ -35,13 +35,28 @@ def test_a_loss_adds_up_over_rows_and_counts_only_masked_tokens(name):
     np.testing.assert_allclose(np.sum(parts, axis=0), whole, rtol=1e-4)
 
 
+def test_a_loss_that_takes_a_mean_is_refused():
+    class Mean(Loss):
+        def token_losses(self, logits, batch):
+            return logits.mean()
+
+    def apply(batch):
+        net = network(CONFIG)
+        return Mean(CONFIG)(net.bind(net.initial_weights(0)), batch, DropoutRng(0))
+
+    with pytest.raises(UserError, match="Take no sum or mean"):
+        jax.eval_shape(apply, BATCHES.for_step(0))
+
+
 def test_the_example_loss_trains_sharded_resumes_and_its_model_needs_no_config(cli, task, tmp_path):
     flags = [*helpers.task_flags(task), f"--workdir={tmp_path}"]
     cli("train", "--config=custom_loss", *flags, "--config.mesh.fsdp=2", "--config.train.steps=20")
     assert "no loss named focal" in helpers.process("train", *flags, "--config.train.steps=300", status=2).err
     assert "train.loss was 'focal'" in cli("train", *flags, "--config.train.loss=cross_entropy", status=2).err
     cli("train", "--config=custom_loss", *flags, "--config.train.steps=300")
-    assert helpers.metrics(tmp_path)[-1]["dev/bleu"] > 80
+    last = helpers.metrics(tmp_path)[-1]
+    assert last["dev/bleu"] > 80
+    assert 0 < last["train/objective"] < last["train/loss"]
     sentence = "The cat sees the dog."
     translated = helpers.process("translate", f"--model={tmp_path}", text=sentence).out
     assert translated.splitlines() == Translator(tmp_path).translate([sentence])
