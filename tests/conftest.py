@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import filelock
 import pytest
 from hypothesis import settings
 
@@ -29,25 +30,33 @@ def configured_process():
     nmt_jax.configure_process()
 
 
+def made_once(tmp_path_factory, name, make):
+    """Returns a folder that all workers share, and that the first of them fills by `make(folder)`."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    with filelock.FileLock(shared / f"{name}.lock"):
+        if not (shared / f"{name}.done").exists():
+            (shared / name).mkdir(exist_ok=True)
+            make(shared / name)
+            (shared / f"{name}.done").touch()
+    return shared / name
+
+
 @pytest.fixture(scope="session")
 def task(tmp_path_factory):
-    """A folder with the generated task's train, dev and test files."""
-    return helpers.write_task(tmp_path_factory.mktemp("task"))
+    """A folder with the generated task's train, dev and test files. No test may change it."""
+    return made_once(tmp_path_factory, "task", helpers.write_task)
 
 
 @pytest.fixture(scope="session")
 def trained(task, tmp_path_factory):
-    """The workdir of a run of the real command on the task. All workers share it, so no test may change it."""
-    import filelock
+    """The workdir of a run of the real command on the files of `task`. No test may change it."""
 
-    shared = tmp_path_factory.getbasetemp()
-    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
-    with filelock.FileLock(shared / "trained.lock"):
-        if not (shared / "trained.done").exists():
-            flags = ["--config.train.steps=300", "--config.train.eval_every=100", "--overwrite"]
-            helpers.process("train", *helpers.task_flags(task), *flags, f"--workdir={shared / 'trained'}")
-            (shared / "trained.done").touch()
-    return shared / "trained"
+    def train(workdir):
+        flags = ["--config.train.steps=300", "--config.train.eval_every=100", "--overwrite"]
+        helpers.process("train", *helpers.task_flags(task), *flags, f"--workdir={workdir}")
+
+    return made_once(tmp_path_factory, "trained", train)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from nmt_jax.cli import flags as shared
 from nmt_jax.cli import translators
 from nmt_jax.cli.output import json_line
 from nmt_jax.evaluation.comparison import Comparison, SystemScores
-from nmt_jax.evaluation.evaluate import evaluate
+from nmt_jax.evaluation.evaluate import CONFIG_KEYS, evaluate
 from nmt_jax.io import url_secrets
 from nmt_jax.metrics import METRICS
 
@@ -52,7 +52,7 @@ def add_flags(parser: shared.Parser) -> None:
         metavar="CORPUS",
         help=f"SOURCE,REF1,REF2 or {shared.CORPUS}; repeatable (default: the run's or the problem's)",
     )
-    shared.add_problems(parser)
+    shared.add_config(parser, CONFIG_KEYS)
     parser.add_argument("--json", action="store_true", help="print a JSON object for each checkpoint and test set")
     shared.add_reading(parser)
     shared.add_decoding(parser)

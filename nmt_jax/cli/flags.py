@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from nmt_jax.cli.parser import Parser
@@ -28,24 +28,17 @@ _LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 _DIFFERS_BETWEEN_HOSTS = ("process_id", "coordinator_address", "started", "file_settings")  # A file may use its path.
 
 
-def add_config(parser: Parser) -> None:
-    """Adds `--config` for what the file registers, unless the command has it already."""
+def add_config(parser: Parser, keys: Container[str] = ()) -> None:
+    """Adds `--config`, for what the file registers, and lets the command take `--config.KEY` for each of `keys`."""
     if "--config" not in parser.flag_names:
         about = "a config that registers your own problems, architectures or metrics"
         parser.add_argument("--config", metavar="FILE|NAME", help=about)
+    parser.config_keys = keys or parser.config_keys
 
 
-def add_problems(parser: Parser) -> None:
-    add_config(parser)
-    parser.takes_config_keys = True
-
-
-def load_problems(flags: argparse.Namespace, takes: Sequence[str] = ()) -> dict[str, Any]:
-    """Runs --config, and returns what it and the flags set of the keys `takes`, and the languages that it states."""
-    if idle := flags.overrides.keys() - set(takes):
-        raise UserError(f"--config.{min(idle)} has no effect on this command. Leave it out.")
-    settings = {**flags.file_settings, **flags.overrides}
-    return {name: settings[name] for name in (*takes, *_LANGUAGE_KEYS) if name in settings}
+def file_layer(flags: argparse.Namespace, keys: Sequence[str]) -> dict[str, Any]:
+    """Returns what the file of `--config` sets of `keys`, and the languages that it states."""
+    return {name: value for name, value in flags.file_settings.items() if name in (*keys, *_LANGUAGE_KEYS)}
 
 
 def add_reading(parser: Parser) -> None:

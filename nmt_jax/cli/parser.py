@@ -3,7 +3,7 @@
 import argparse
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NoReturn
 
 from nmt_jax.config.loading import load_settings
@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, program: str, summary: str) -> None:
         super().__init__(prog=program, description=summary, allow_abbrev=False)
-        self.takes_config_keys = False
+        self.config_keys: Container[str] = ()  # Those that the command takes as `--config.KEY`.
 
     @property
     def flag_names(self) -> list[str]:
@@ -59,14 +59,14 @@ class Parser(argparse.ArgumentParser):
 
     def _parse_key(self, name: str, text: str | None) -> Any:
         key = find_key(name)
-        if not self.takes_config_keys:
+        if name not in self.config_keys:
             raise UserError(f"--config.{name} has no effect on this command. Leave it out.")
         if text is None:
             raise UserError(f"--config.{name} has no value. Write --config.{name}=VALUE, with {key.expects}.")
         return key.parse(text)
 
     def _suggest(self, flag: str) -> str:
-        keys = [name for name in KEYS if f".{name}".endswith(f".{flag[2:]}")]
-        if keys and self.takes_config_keys:
+        keys = [name for name in KEYS if name in self.config_keys and f".{name}".endswith(f".{flag[2:]}")]
+        if keys:
             return f" Did you mean --config.{keys[0]}?"
         return suggest(flag, self.flag_names)

@@ -5,11 +5,10 @@ import argparse
 from nmt_jax import problems
 from nmt_jax.cli import flags as shared
 
-add_flags = shared.add_problems
+add_flags = shared.add_config
 
 
 def run(flags: argparse.Namespace) -> None:
-    shared.load_problems(flags)
     width = max(len(problem.name) for problem in problems.registered())
     for problem in problems.registered():
         print(f"{problem.name:<{width}}  {' '.join(problem.description.split())}".rstrip())

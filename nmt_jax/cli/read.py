@@ -15,16 +15,17 @@ from nmt_jax.io import url_secrets
 def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", type=url_secrets.redact, help=shared.CORPUS)
     shared.add_reading(parser)
-    shared.add_problems(parser)
+    shared.add_config(parser, preparation.READING_KEYS)
 
 
 def run(flags: argparse.Namespace) -> None:
-    settings = shared.load_problems(flags, preparation.READING_KEYS)
+    file_layer = shared.file_layer(flags, preparation.READING_KEYS)
     spec = CorpusSpec.parse(flags.corpus)
     # For a problem's split, a config file only registers the problem.
-    layers = Layers(file={} if spec.is_problem else settings, flags=flags.overrides)
+    layers = Layers(file={} if spec.is_problem else file_layer, flags=flags.overrides)
     options = shared.read_options(flags, preparation.config_for_corpus(spec, layers).data)
-    if not (spec.is_problem or settings.keys() & {"data.task", "problem.name"}):  # A prepared folder knows its own.
+    states_task = layers.merged().keys() & {"data.task", "problem.name"}
+    if not (spec.is_problem or states_task):  # A prepared folder knows its own task.
         options = dataclasses.replace(options, task="")
     drop_counts = DropCounts()
     for example in drop_counts.usable(preparation.open_corpus(CorpusSpec.parse(flags.corpus, options))):

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from nmt_jax.cli import flags as shared
+from nmt_jax.config.layers import Layers
 from nmt_jax.config.schema import DataConfig
 from nmt_jax.corpora import Corpus
 from nmt_jax.errors import UserError
@@ -21,7 +22,7 @@ def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser)
     parser.add_argument("--input", required=True, type=url_secrets.redact, metavar="CORPUS", help=shared.CORPUS)
     shared.add_reading(parser)
-    shared.add_problems(parser)
+    shared.add_config(parser, ["data.fields", "data.columns", "data.encoding"])
     shared.add_batch_size(parser)
     shared.add_ensemble(parser)
     shared.add_hosts(parser)
@@ -30,14 +31,13 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     from nmt_jax.cli import translators
 
-    settings = shared.load_problems(flags, ["data.fields", "data.columns", "data.encoding"])
     translators.join_hosts(flags)
     corpus = run_corpora.resolve(
         flags.input,
         flags.model,
         shared.direction(flags),
         shared.reading_flags(flags),
-        shared.reading_settings(settings),
+        shared.reading_settings(Layers(file=flags.file_settings, flags=flags.overrides).merged()),
     )
     translator = translators.open_translator(flags, flags.step, corpus.name)
     data, notices = translator.config.data, Notices()

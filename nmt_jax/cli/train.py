@@ -9,7 +9,7 @@ from nmt_jax.cli import flags as shared
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import read_run_config
 from nmt_jax.config.model import MODEL_CONFIGS
-from nmt_jax.config.schema import Config
+from nmt_jax.config.schema import KEYS, Config
 from nmt_jax.evaluation.run_corpora import Run
 from nmt_jax.io import reading, url_secrets
 from nmt_jax.metrics import METRICS, format_scores
@@ -37,7 +37,7 @@ def add_settings(parser: shared.Parser) -> None:
     )
     shared.add_reading(parser)
     shared.add_prefix(parser)
-    parser.takes_config_keys = True
+    parser.config_keys = KEYS
     parser.epilog = "--config.KEY=VALUE sets any key, as in --config.train.minutes=5. `nmt-jax config` prints them all."
 
 

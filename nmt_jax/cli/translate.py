@@ -56,7 +56,7 @@ def add_flags(parser: shared.Parser) -> None:
         default="text",
         help="jsonl adds sources, scores, alignments and issues; moses is an n-best list; factors writes word|FACTOR",
     )
-    shared.add_problems(parser)
+    shared.add_config(parser, ["data.fields"])
     shared.add_sampling(parser)
     shared.add_ensemble(parser)
     shared.add_hosts(parser)
@@ -66,7 +66,6 @@ def run(flags: argparse.Namespace) -> None:
     from nmt_jax.cli import fill, translators
     from nmt_jax.inference.translator import check_seed
 
-    shared.load_problems(flags, ["data.fields"])
     translators.join_hosts(flags)
     source = TranslateInput(flags)
     document_format = source.document_format(may_wait=False)

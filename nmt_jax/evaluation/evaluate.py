@@ -37,7 +37,7 @@ Name = str | os.PathLike[str]
 Hypotheses = Name | Sequence[str]  # A file, or its lines.
 
 # The config keys that have an effect on an evaluation. A config file may also state the languages.
-_KEYS = (*READING_KEYS, "problem.path", "train.metrics")
+CONFIG_KEYS = (*READING_KEYS, "problem.path", "train.metrics")
 _LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 
 
@@ -158,9 +158,9 @@ def _user_layers(
         file = settings_from_values(config or {})
     arguments = {"train.metrics": metrics, "data.columns": columns, "data.encoding": encoding or None}
     flags = {**validate_settings(overrides), **validate_settings(arguments)}
-    if idle := flags.keys() - set(_KEYS):
+    if idle := flags.keys() - set(CONFIG_KEYS):
         raise UserError(f"{argument(f'config.{min(idle)}')} has no effect on this command. Leave it out.")
-    return Layers(file={key: file[key] for key in (*_KEYS, *_LANGUAGE_KEYS) if key in file}, flags=flags)
+    return Layers(file={key: file[key] for key in (*CONFIG_KEYS, *_LANGUAGE_KEYS) if key in file}, flags=flags)
 
 
 def _model_names(model: Any) -> list[str]:

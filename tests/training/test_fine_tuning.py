@@ -14,7 +14,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.models import lora
 from nmt_jax.models.network import Network
-from nmt_jax.records import SpecialIds
+from nmt_jax.records import Batch, SpecialIds
 from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
@@ -88,7 +88,7 @@ def test_a_merged_model_gives_the_logits_of_the_adapted_one():
     def logits(network, weights):
         def run(weights):
             model = network.bind(weights)
-            return model.output(model.features({"source": rows, "target": rows}))
+            return model.output(model.features(Batch({"source": rows, "target": rows})))
 
         return jax.jit(run)(weights)
 
