@@ -40,9 +40,9 @@ def alone(task, tmp_path_factory):
 def test_two_hosts_have_the_losses_of_one_device_and_one_host_resumes_their_run(task, alone, tmp_path, cli, axis):
     run = tmp_path / "run"
     with helpers.hosts(*flags(task, run, **{f"mesh.{axis}": 2}), folder=tmp_path) as children:
-        lead, other = helpers.finish(children, tmp_path)
-    assert "on 2 host(s)" in lead.err
-    assert lead.out.startswith("The best model")
+        primary, other = helpers.finish(children, tmp_path)
+    assert "on 2 host(s)" in primary.err
+    assert primary.out.startswith("The best model")
     assert other.out == ""
     assert "Step" not in other.err
     cli(*flags(task, run, **{"train.steps": 24, f"mesh.{axis}": 1}))
@@ -96,15 +96,15 @@ def test_a_timed_run_on_two_hosts_is_repeated_exactly_by_its_config(task, tmp_pa
     np.testing.assert_equal(*(open_model(tmp_path / name, last).weights for name in ("timed", "again")))
 
 
-def test_two_hosts_translate_each_line_once_and_only_the_lead_has_the_text(task, trained, tmp_path, cli):
+def test_two_hosts_translate_each_line_once_and_only_the_primary_host_has_the_text(task, trained, tmp_path, cli):
     lines = helpers.write_lines(tmp_path / "input", ["", *helpers.read_lines(task / "dev.en"), "..."])
     arguments = "translate", f"--model={trained}", f"--input={lines}"
     with helpers.hosts(*arguments, folder=tmp_path) as children:
-        lead, other = helpers.finish(children, tmp_path)
-    assert (lead.out, other.out) == (cli(*arguments).out, "")
+        primary, other = helpers.finish(children, tmp_path)
+    assert (primary.out, other.out) == (cli(*arguments).out, "")
 
 
-def test_a_mistake_that_the_lead_finds_is_told_on_every_host(tmp_path):
+def test_a_mistake_that_the_primary_host_finds_is_told_on_every_host(tmp_path):
     with helpers.hosts("--train=missing.tsv", f"--workdir={tmp_path / 'run'}", folder=tmp_path) as children:
         for output in helpers.finish(children, tmp_path, status=2):
             assert "missing.tsv: no such file" in output.err
@@ -187,12 +187,12 @@ def test_an_incomplete_address_is_refused(arguments):
 
 
 @pytest.mark.full
-def test_two_hosts_score_and_evaluate_the_text_of_the_lead(task, trained, tmp_path, cli):
+def test_two_hosts_score_and_evaluate_the_text_of_the_primary_host(task, trained, tmp_path, cli):
     for command, flag in (("score", "--input"), ("evaluate", "--test")):
         arguments = command, f"--model={trained}", f"{flag}={helpers.corpus(task, 'dev')}"
         with helpers.hosts(*arguments, folder=tmp_path) as children:
-            lead, other = helpers.finish(children, tmp_path)
-        assert (lead.out, other.out) == (cli(*arguments).out, "")
+            primary, other = helpers.finish(children, tmp_path)
+        assert (primary.out, other.out) == (cli(*arguments).out, "")
 
 
 @pytest.mark.full

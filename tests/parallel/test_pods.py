@@ -77,9 +77,11 @@ def test_hosts_without_a_shared_home_compile_the_same_programs_at_each_start(tas
         arguments = flags(task, tmp_path / "run", {"train.steps": steps, "data.fit_memory": 0.5})
         arguments[0] = f"--train={helpers.corpus(task, 'test')}"  # So small an epoch leaves few batch sizes to try.
         outputs = on_two_hosts(tmp_path, *arguments, environment=environment)
-        lead, other = (sorted(line for line in err.splitlines() if line.startswith("compiles")) for _, err in outputs)
-        assert lead == other
-        assert sum("next_state" in line for line in lead) >= (2 if steps == 2 else 1)
+        primary, other = (
+            sorted(line for line in err.splitlines() if line.startswith("compiles")) for _, err in outputs
+        )
+        assert primary == other
+        assert sum("train_step" in line for line in primary) >= (2 if steps == 2 else 1)
 
 
 def test_a_full_disk_at_a_checkpoint_gives_one_message_and_the_run_goes_on_with_room(task, tmp_path):

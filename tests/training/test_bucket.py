@@ -66,10 +66,10 @@ def test_two_hosts_share_a_bucket_from_prepared_data_to_a_translation(task, buck
     flags = ["--train=gs://bucket/data", *helpers.flags_of({**helpers.TINY, **SETTINGS, "mesh.fsdp": 2}), WORKDIR]
     for _ in range(2):
         with helpers.hosts(*flags, folder=tmp_path, environment=environment) as children:
-            lead, _ = helpers.finish(children, tmp_path)
+            primary, _ = helpers.finish(children, tmp_path)
         first = [*records_in(bucket)]
         bucket.objects["run/checkpoints/20/_CHECKPOINT_METADATA"] = b"{"
-    assert "20 is damaged" in lead.err
+    assert "20 is damaged" in primary.err
     assert bucket.objects["run/checkpoints/damaged-20.bak/_CHECKPOINT_METADATA"] == b"{"
     assert any(name.startswith("run/checkpoints/damaged-20.bak/weights/ocdbt.process_1/d/") for name in bucket.objects)
     assert [record["step"] for record in first] == list(range(1, 21))
