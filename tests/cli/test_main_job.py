@@ -80,6 +80,7 @@ def test_read_and_help_do_not_load_jax(tmp_path):
         assert name in helpers.process(name, "--help", command=command).out
 
 
+@pytest.mark.full
 def test_a_cached_program_that_was_cut_short_is_made_again(trained, tmp_path):
     def translate():
         environment = {**os.environ, "NMT_JAX_CACHE": str(tmp_path)}

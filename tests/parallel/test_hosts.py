@@ -36,7 +36,8 @@ def alone(task, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("axis", ["fsdp", *(pytest.param(axis, marks=pytest.mark.full) for axis in ("data", "tensor"))])
+@pytest.mark.full
+@pytest.mark.parametrize("axis", ["data", "fsdp", "tensor"])
 def test_two_hosts_have_the_losses_of_one_device_and_one_host_resumes_their_run(task, alone, tmp_path, cli, axis):
     run = tmp_path / "run"
     with helpers.hosts(*flags(task, run, **{f"mesh.{axis}": 2}), folder=tmp_path) as children:

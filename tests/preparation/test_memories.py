@@ -4,10 +4,13 @@ import json
 import random
 import re
 
+import pytest
+
 import nmt_jax
 from tests import helpers
 
 
+@pytest.mark.full
 def test_a_tagged_memory_teaches_where_tags_go_and_keeps_a_test_set(cli, tmp_path):
     """The tag is around an adjective, which moves behind its noun."""
     words, rng = "|".join([*helpers.ADJECTIVES, *helpers.ADJECTIVES.values()]), random.Random(0)

@@ -136,6 +136,7 @@ def words_and_tags(line):
     return words, tags[1:]
 
 
+@pytest.mark.full
 def test_a_tagger_gives_one_tag_a_word(cli, task, tmp_path):
     for split in ("train", "test"):
         sentences = (zip(*words_and_tags(line), strict=True) for line in helpers.read_lines(task / f"{split}.en"))

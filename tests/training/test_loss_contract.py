@@ -48,6 +48,7 @@ def test_a_loss_that_takes_a_mean_is_refused():
         jax.eval_shape(apply, BATCHES.for_step(0))
 
 
+@pytest.mark.full
 def test_the_example_loss_trains_sharded_resumes_and_its_model_needs_no_config(cli, task, tmp_path):
     flags = [*helpers.task_flags(task), f"--workdir={tmp_path}"]
     cli("train", "--config=custom_loss", *flags, "--config.mesh.fsdp=2", "--config.train.steps=20")

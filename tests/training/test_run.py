@@ -88,7 +88,7 @@ def test_a_run_resumes_exactly_after_a_failed_save(train, unbroken, tmp_path, mo
     assert_same_run(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("seconds_a_step", [700, 1400])
+@pytest.mark.parametrize("seconds_a_step", [pytest.param(700, marks=pytest.mark.full), 1400])
 def test_a_timed_run_ends_on_time_and_its_config_repeats_it(train, tmp_path, monkeypatch, seconds_a_step):
     """The clock is a fake one, on which the machine turns out faster or slower than it was measured to be."""
     clock = types.SimpleNamespace(passed=0, monotonic=lambda: time.monotonic() + clock.passed)

@@ -90,6 +90,7 @@ def test_split_weights_translate_as_whole_ones_do():
         assert split.score == pytest.approx(whole.score, abs=1e-5)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shape", [(2, 1, 1), (1, 2, 1)])
 def test_saving_memory_changes_no_step(on_one_device, shape):
     config = CONFIG.updated({"train.accumulate": 2, "model.remat": True})
