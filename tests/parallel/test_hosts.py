@@ -89,7 +89,7 @@ def test_when_one_host_is_killed_the_other_exits_with_an_error(task, tmp_path, v
 
 @pytest.mark.full
 def test_a_timed_run_on_two_hosts_is_repeated_exactly_by_its_config(task, tmp_path):
-    timed = [*helpers.task_flags(task), "--config.train.minutes=0.6", "--config.train.patience=0"]
+    timed = [*helpers.task_flags(task), "--config.train.minutes=1.2", "--config.train.patience=0"]
     for name, arguments in {"timed": timed, "again": [f"--config={tmp_path}/timed/config.json"]}.items():
         with helpers.hosts(*arguments, f"--workdir={tmp_path / name}", folder=tmp_path) as children:
             helpers.finish(children, tmp_path)
