@@ -43,6 +43,7 @@ def test_each_line_sample_and_seed_has_its_own_draw(translator):
     assert len(set(sentences.split("\t"))) >= 3
 
 
+@pytest.mark.full
 def test_a_draw_does_not_depend_on_other_lines_windows_or_batches(translator):
     expected = sample_windows(translator, [LINES])
     for first in ("", "12", f"{CAT} {CAT}", "The %s sees <b>the dog</b>."):

@@ -45,6 +45,7 @@ def best_output(tables, outputs, index_of=lambda token: token):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("task", "options", "rows"),
     [("language_model", {"encoder_layers": 0}, None), ("translation", {"prepend_input": True}, 2)],

@@ -103,6 +103,7 @@ def test_a_real_model_keeps_placeholders_and_copies_what_has_no_words(model, cap
     assert "Line 3: a number is changed" in caplog.text
 
 
+@pytest.mark.full
 def test_a_real_model_writes_the_terms_of_a_glossary(model, backend_class, tmp_path):
     glossary = helpers.write_lines(tmp_path / "terms.tsv", ["cat\tlobo", "old dog\tcan ñu", "bird\tpájaro"])
     lines = [

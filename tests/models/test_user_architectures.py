@@ -62,7 +62,8 @@ def test_the_shipped_example_trains_resumes_and_translates(cli, task, tmp_path):
         assert "model.name=gated" in cli(*export, "--format=ctranslate2", status=2).err
 
 
-@pytest.mark.parametrize("name", [pytest.param("gated", marks=pytest.mark.full), "bag"])
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["gated", "bag"])
 def test_any_mesh_takes_the_same_steps(registered, name):
     config = CONFIG.updated({"model.name": name})
     expected = losses(config, make_mesh(1))

@@ -53,6 +53,7 @@ def contents(sides):
     return {file: hashlib.sha256(file.read_bytes()).digest() for side in sides for file in side[0].iterdir()}
 
 
+@pytest.mark.full
 def test_a_job_that_is_stopped_resumes_and_drafts_the_book(cli, sides, tmp_path):
     run, before = tmp_path / "run", contents(sides)
     config = {**helpers.TINY, "train.steps": 400, "train.log_every": 10, "train.eval_every": 400}

@@ -73,6 +73,7 @@ def test_a_task_trains(run):
     assert result.dev_scores and all(map(math.isfinite, result.dev_scores.values()))
 
 
+@pytest.mark.full
 def test_a_task_resumes_exactly(run, tmp_path):
     task, workdir, _ = run
     for steps in (STEPS // 2, STEPS):

@@ -21,6 +21,7 @@ def on_cpu(monkeypatch):
     monkeypatch.setattr(topologies, "devices", lambda name: jax.devices())
 
 
+@pytest.mark.full
 def test_it_reports_the_mesh_the_padding_the_memory_and_the_work(cli, on_cpu):
     report = json.loads(cli("compile", *FLAGS, "--config.mesh.fsdp=2", "--config.train.accumulate=2", "--json").out)
     assert report["mesh"] == {"data": 1, "fsdp": 2, "tensor": 1}

@@ -49,6 +49,7 @@ def test_an_imported_model_learns_a_new_language_and_its_letters(task, nllb, cli
     assert sum(map(str.__eq__, nmt_jax.Translator(tmp_path).translate(sources, beam=1), targets)) >= 36
 
 
+@pytest.mark.full
 def test_lora_trains_new_rows_merges_and_resumes_without_its_parent(task, nllb, cli, tmp_path):
     parent, whole, cut = shutil.copytree(nllb, tmp_path / "parent"), tmp_path / "whole", tmp_path / "cut"
     settings = {"init.lora_rank": 4, "init.freeze": "encoder", "train.steps": 100}

@@ -104,6 +104,7 @@ def train(task, workdir, settings):
     return nmt_jax.train(stated, train=helpers.corpus(task, "train"), dev=helpers.corpus(task, "dev"), workdir=workdir)
 
 
+@pytest.mark.full
 def test_validation_keeps_the_best_model_by_each_score(cli, task, tmp_path):
     """The command's score falls after its first try, so the rate falls at each validation and the run stops early."""
     code = f"f = open({str(tmp_path / 'calls')!r}, 'a'); print(-f.tell()); f.write('x'); f.close()"

@@ -74,6 +74,7 @@ def test_a_device_holds_its_share_of_the_state_and_of_the_logits(shape):
     assert gathered <= set(network().shapes.values())
 
 
+@pytest.mark.full
 def test_split_weights_translate_as_whole_ones_do():
     def translations(mesh):
         backend = JaxBackend(model, SPECIAL, CONFIG, mesh)
