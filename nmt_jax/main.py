@@ -108,6 +108,8 @@ def run() -> None:
     logger.setLevel(logging.INFO)
     logger.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax warns of things that a user cannot act on.
+    # After a failed save, which has been reported, asyncio logs each write that Orbax abandoned, as late as the exit.
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     logging.getLogger("huggingface_hub").propagate = False  # It has a handler of its own.
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")
     sys.unraisablehook = _ignore_abandoned_reads
