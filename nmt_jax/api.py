@@ -14,6 +14,7 @@ from nmt_jax.config.loading import load_settings, settings_from_values, validate
 from nmt_jax.corpora import corpus_names
 from nmt_jax.errors import UserError
 from nmt_jax.io import downloads, logs, paths
+from nmt_jax.io.paths import PathLike
 from nmt_jax.parallel import hosts
 from nmt_jax.training.callback import CALLBACKS, Callback
 from nmt_jax.training.config_layers import default_workdir, user_layers
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from nmt_jax.training.prepare import PrepareResult
 
 T = TypeVar("T")
-PathLike: TypeAlias = str | os.PathLike[str]
 ConfigLike: TypeAlias = "PathLike | Mapping[str, Any] | ml_collections.ConfigDict | None"
 Corpora: TypeAlias = Any  # A CORPUS as on the command line, a list of those, or an iterable of pairs of texts.
 
@@ -76,7 +76,16 @@ def train(
             raise UserError(f"callbacks has {callback!r:.80}. Give instances of subclasses of nmt_jax.Callback.")
     with downloads.same_versions():
         arguments = argument_settings(
-            train, dev, test, source_lang, target_lang, columns, encoding, init, prefix, devices
+            train=train,
+            dev=dev,
+            test=test,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            columns=columns,
+            encoding=encoding,
+            init=init,
+            prefix=prefix,
+            devices=devices,
         )
         layers = _layers_of_call(config, arguments)
         config_name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
@@ -86,7 +95,11 @@ def train(
 
         runtime.warn_if_not_configured()
         hosts.prepare_joined_hosts()
-        return train_from_layers(layers, workdir, overwrite=overwrite, started=started, callbacks=callbacks)
+        result = train_from_layers(layers, workdir, overwrite=overwrite, started=started, callbacks=callbacks)
+
+    from nmt_jax.training.loggers import read_records
+
+    return dataclasses.replace(result, history=read_records(Workdir(workdir).metrics) if hosts.is_primary() else [])
 
 
 def train_from_layers(
@@ -94,16 +107,13 @@ def train_from_layers(
 ) -> TrainResult:
     """Trains for a caller that has built the config's layers, and has joined the hosts if there are several.
 
-    `train.minutes` counts from `started`, on the monotonic clock.
+    `train.minutes` counts from `started`, on the monotonic clock. The result has no `history`.
     """
     with logs.preserve_root_logger():
-        from nmt_jax.training.loggers import read_records
         from nmt_jax.training.run import run_training
 
-        run_folder = Workdir(workdir)
-        progress = run_training(layers, run_folder, overwrite=overwrite, started=started, callbacks=callbacks)
-    history = read_records(run_folder.metrics) if hosts.is_primary() else []
-    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss, history)
+        progress = run_training(layers, Workdir(workdir), overwrite=overwrite, started=started, callbacks=callbacks)
+    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
 
 
 def prepare(
@@ -126,7 +136,17 @@ def prepare(
     The arguments are those of `train`, which takes that folder as a corpus.
     """
     with downloads.same_versions(), logs.preserve_root_logger():
-        arguments = argument_settings(train, dev, test, source_lang, target_lang, columns, encoding, init, prefix)
+        arguments = argument_settings(
+            train=train,
+            dev=dev,
+            test=test,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            columns=columns,
+            encoding=encoding,
+            init=init,
+            prefix=prefix,
+        )
         layers = _layers_of_call(config, arguments)
 
         from nmt_jax.training.prepare import write_prepared
@@ -170,6 +190,7 @@ def _register_class(part: type) -> bool:
 
 
 def argument_settings(
+    *,
     train: Corpora = None,
     dev: Corpora = None,
     test: Corpora = None,

@@ -24,7 +24,6 @@ CORPUS = (
     "or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 )
 MODEL = "a workdir, a model folder, an exported folder, or hf:NAME_OR_FOLDER"
-_LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 _DIFFERS_BETWEEN_HOSTS = ("process_id", "coordinator_address", "started", "file_settings")  # A file may use its path.
 
 
@@ -34,11 +33,6 @@ def add_config(parser: Parser, keys: Container[str] = ()) -> None:
         about = "a config that registers your own problems, architectures or metrics"
         parser.add_argument("--config", metavar="FILE|NAME", help=about)
     parser.config_keys = keys or parser.config_keys
-
-
-def file_layer(flags: argparse.Namespace, keys: Sequence[str]) -> dict[str, Any]:
-    """Returns what the file of `--config` sets of `keys`, and the languages that it states."""
-    return {name: value for name, value in flags.file_settings.items() if name in (*keys, *_LANGUAGE_KEYS)}
 
 
 def add_reading(parser: Parser) -> None:

@@ -6,7 +6,7 @@ import dataclasses
 from nmt_jax import preparation, streams
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli.output import json_line
-from nmt_jax.config.layers import Layers
+from nmt_jax.config.layers import Layers, file_layer
 from nmt_jax.corpora import CorpusSpec
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.io import url_secrets
@@ -19,10 +19,10 @@ def add_flags(parser: shared.Parser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    file_layer = shared.file_layer(flags, preparation.READING_KEYS)
+    from_file = file_layer(flags.file_settings, preparation.READING_KEYS)
     spec = CorpusSpec.parse(flags.corpus)
     # For a problem's split, a config file only registers the problem.
-    layers = Layers(file={} if spec.is_problem else file_layer, flags=flags.overrides)
+    layers = Layers(file={} if spec.is_problem else from_file, flags=flags.overrides)
     options = shared.read_options(flags, preparation.config_for_corpus(spec, layers).data)
     states_task = layers.merged().keys() & {"data.task", "problem.name"}
     if not (spec.is_problem or states_task):  # A prepared folder knows its own task.

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Collection
 from typing import Any
 
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.schema import (
+    LANGUAGE_KEYS,
     LIMITS,
     Config,
     DataConfig,
@@ -65,6 +67,11 @@ class Layers:
 def resolve(layers: Layers) -> Config:
     """Returns the checked config of `layers`. Raises UserError for values that are wrong or do not fit each other."""
     return Config().updated(layers.merged())
+
+
+def file_layer(file: Settings, keys: Collection[str]) -> dict[str, Any]:
+    """Returns what a config file sets of `keys`, and its languages, for a command that reads no other key."""
+    return {name: value for name, value in file.items() if name in keys or name in LANGUAGE_KEYS}
 
 
 class PartialConfig:

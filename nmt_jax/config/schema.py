@@ -11,6 +11,7 @@ from nmt_jax.errors import NotRegistered, UserError, argument, suggest
 
 MAX_SOURCE_TOKENS = 1024  # The most tokens that go to a model in one piece.
 AUTOMATIC = "auto"
+LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 TaskName = Literal["translation", "language_model", "classification", "tagging"]
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from nmt_jax import pages, problems, tasks
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings
-from nmt_jax.config.layers import Layers, PartialConfig
+from nmt_jax.config.layers import Layers, PartialConfig, file_layer
 from nmt_jax.config.loading import load_settings, settings_from_values, validate_settings
 from nmt_jax.config.schema import Config, DataConfig
 from nmt_jax.corpora import CorpusSpec, corpus_names, wmt
@@ -23,9 +23,11 @@ from nmt_jax.evaluation.evaluator import Evaluator
 from nmt_jax.evaluation.overwriting import refuse_overwriting
 from nmt_jax.evaluation.run_corpora import ResolvedCorpus
 from nmt_jax.evaluation.runs import Run, runs_of
+from nmt_jax.inference.load import model_names
 from nmt_jax.inference.request import requests_from
 from nmt_jax.inference.translator import Translator
 from nmt_jax.io import downloads, paths, url_secrets, writing
+from nmt_jax.io.paths import PathLike
 from nmt_jax.metrics import COMMAND, METRICS, Metric
 from nmt_jax.parallel import hosts
 from nmt_jax.preparation import READING_KEYS, config_for_corpus
@@ -33,12 +35,10 @@ from nmt_jax.records import Direction, is_text
 
 log = logging.getLogger(__name__)
 
-Name = str | os.PathLike[str]
-Hypotheses = Name | Sequence[str]  # A file, or its lines.
+Hypotheses = PathLike | Sequence[str]  # A file, or its lines.
 
 # The config keys that have an effect on an evaluation. A config file may also state the languages.
 CONFIG_KEYS = (*READING_KEYS, "problem.path", "train.metrics")
-_LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,19 +57,19 @@ class EvaluationResult:
 
 
 def evaluate(
-    model: Name | Sequence[Name] | None = None,
+    model: PathLike | Sequence[PathLike] | None = None,
     test: Any = None,
     *,
     hypotheses: Hypotheses | Sequence[os.PathLike[str]] | Mapping[str, Hypotheses] | None = None,
     metrics: str | Sequence[str] | None = None,
     compare: bool = False,
-    report: Name | None = None,
+    report: PathLike | None = None,
     step: int | Sequence[int] | Literal["all"] | None = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
-    config: Name | Mapping[str, Any] | None = None,
+    config: PathLike | Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
     beam: int | None = None,
     length_penalty: float | None = None,
@@ -113,7 +113,7 @@ def evaluate(
             f"{argument('glossary')} steers a model's search, and {argument('hypotheses')} are translated already. "
             "Leave it out."
         )
-    models = _model_names(model) if model else []
+    models = model_names(model) if model else []
     named_hypotheses = [] if model else _name_hypotheses(hypotheses)
     direction = Direction(source_lang or "", target_lang or "")
 
@@ -149,7 +149,7 @@ def evaluate(
 
 
 def _user_layers(
-    config: Name | Mapping[str, Any] | None, overrides: Mapping[str, Any], metrics: Any, columns: Any, encoding: Any
+    config: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any], metrics: Any, columns: Any, encoding: Any
 ) -> Layers:
     """Runs a config file, and returns what it and the arguments state of the keys that matter here."""
     if isinstance(config, str | os.PathLike):
@@ -160,14 +160,7 @@ def _user_layers(
     flags = {**validate_settings(overrides), **validate_settings(arguments)}
     if idle := flags.keys() - set(CONFIG_KEYS):
         raise UserError(f"{argument(f'config.{min(idle)}')} has no effect on this command. Leave it out.")
-    return Layers(file={key: file[key] for key in (*CONFIG_KEYS, *_LANGUAGE_KEYS) if key in file}, flags=flags)
-
-
-def _model_names(model: Any) -> list[str]:
-    models = model if isinstance(model, list | tuple) else [model]
-    if not all(isinstance(name, str | os.PathLike) for name in models):
-        raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
-    return list(map(os.fspath, models))
+    return Layers(file=file_layer(file, CONFIG_KEYS), flags=flags)
 
 
 def _name_hypotheses(hypotheses: Any) -> list[tuple[str, str | list[str]]]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,6 +79,14 @@ class LoadOptions:
     shortlist: str | None = None
     shortlist_size: int | None = None
     devices: Sequence[str] = ()
+
+
+def model_names(model: object) -> list[str]:
+    """Returns a caller's MODEL, or list of them, as a list of texts. Raises UserError for anything else."""
+    models = model if isinstance(model, list | tuple) else [model]
+    if not (models and all(isinstance(name, str | os.PathLike) for name in models)):
+        raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
+    return list(map(os.fspath, models))
 
 
 def load_model(

@@ -12,7 +12,7 @@ from nmt_jax.config.schema import Config, check_argument
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import EncodedRequest, Feature, SearchOptions, check_batch_size
-from nmt_jax.inference.load import LoadOptions, load_model
+from nmt_jax.inference.load import LoadOptions, load_model, model_names
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
 from nmt_jax.inference.request import Line, Request, Translation, check_request, requests_from
@@ -20,11 +20,11 @@ from nmt_jax.inference.terminology import Glossary
 from nmt_jax.inference.tokenizer import Tokenizer, refuse_table
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import logs
+from nmt_jax.io.paths import PathLike
 from nmt_jax.metrics import Likelihood, likelihood
 from nmt_jax.records import TARGET, Direction, is_text
 from nmt_jax.text import languages
 
-Name = str | os.PathLike[str]
 Result = tuple[Request, list[Translation]]
 _MAX_DIRECTIONS = 64  # Kept ready at a time, each with its compiled programs.
 
@@ -53,7 +53,7 @@ class Translator:
 
     def __init__(
         self,
-        model: Name | Sequence[Name],
+        model: PathLike | Sequence[PathLike],
         *,
         step: int | Sequence[int] | None = None,
         dtype: str | None = None,
@@ -64,11 +64,11 @@ class Translator:
         average: int | None = None,
         weights: Sequence[float] | None = None,
         ensemble: str = "linear",
-        shortlist: Name | None = None,
+        shortlist: PathLike | None = None,
         shortlist_size: int | None = None,
         devices: Sequence[int | str] | str = (),
-        glossary: Name | None = None,
-        config: Name | None = None,
+        glossary: PathLike | None = None,
+        config: PathLike | None = None,
         fallback_languages: tuple[str, str] | None = None,
     ) -> None:
         if config is not None:
@@ -81,9 +81,7 @@ class Translator:
             step = [check_argument("step", number, "train.steps") for number in step] or None
         elif step is not None:
             step = check_argument("step", step, "train.steps")
-        names = [model] if isinstance(model, str | os.PathLike) else model
-        if not (isinstance(names, list | tuple) and names and all(isinstance(n, str | os.PathLike) for n in names)):
-            raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
+        names = model_names(model)
         for name, text in {"source_lang": source_lang, "target_lang": target_lang, "prefix": prefix}.items():
             check_argument(name, "" if text is None else text, "data.prefix")
         direction = Direction(source_lang or "", target_lang or "", prefix)
@@ -92,7 +90,7 @@ class Translator:
         device_names = check_argument("mesh.devices", devices, "mesh.devices")
         options = LoadOptions(average, weights, ensemble, table, shortlist_size, device_names)
         with logs.preserve_root_logger():
-            self._model = load_model(list(map(os.fspath, names)), step, dtype, direction, fallback, max_tokens, options)
+            self._model = load_model(names, step, dtype, direction, fallback, max_tokens, options)
         self._pipeline = Pipeline(self._model, None if glossary is None else self._read_glossary(glossary))
         self._pipeline_for = functools.lru_cache(_MAX_DIRECTIONS)(self._make_pipeline)
 
@@ -359,7 +357,7 @@ class Translator:
             return self._pipeline
         return Pipeline(model, self._pipeline.glossary)
 
-    def _read_glossary(self, glossary: Name) -> Glossary:
+    def _read_glossary(self, glossary: PathLike) -> Glossary:
         self._model.task.check_glossary()
         name = check_argument(
             "glossary", os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary, "data.prefix"

@@ -2,13 +2,13 @@
 
 from nmt_jax.preparation.cache_keys import corpus_files
 from nmt_jax.preparation.corpora import READING_KEYS, config_for_corpus, open_corpus
-from nmt_jax.preparation.prepare import describe_changes, load_dataset, prepare_data
+from nmt_jax.preparation.prepare import describe_changed_data, load_dataset, prepare_data
 
 __all__ = [
     "READING_KEYS",
     "config_for_corpus",
     "corpus_files",
-    "describe_changes",
+    "describe_changed_data",
     "load_dataset",
     "open_corpus",
     "prepare_data",

@@ -204,7 +204,7 @@ def _read_dev_and_test(corpora: _Corpora, folders: Sequence[Manifest]) -> dict[s
     return {**fields, "aside_stamp": corpora.dev_and_test_key()}
 
 
-def describe_changes(config: DataConfig, saved: DataConfig, manifest: Manifest, prepared_at: float) -> str:
+def describe_changed_data(config: DataConfig, saved: DataConfig, manifest: Manifest, prepared_at: float) -> str:
     """Says how the corpora of `config` differ from those of a run that is to resume, or returns "" if they do not.
 
     The run had the config `saved`, and made its `manifest` at the timestamp `prepared_at`.

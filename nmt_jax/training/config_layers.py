@@ -14,7 +14,7 @@ from nmt_jax import problems, tasks
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import Layers, PartialConfig
 from nmt_jax.config.loading import load_settings, split_variant, validate_settings, without_secrets
-from nmt_jax.config.schema import DataConfig, select
+from nmt_jax.config.schema import LANGUAGE_KEYS, DataConfig, select
 from nmt_jax.corpora import CorpusSpec, ReadOptions, read_languages
 from nmt_jax.data.store import Manifest, is_prepared_data
 from nmt_jax.errors import UserError, argument
@@ -22,8 +22,6 @@ from nmt_jax.io import paths
 from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
-
-_LANGUAGE_KEYS = ("data.source_lang", "data.target_lang")
 
 
 def user_layers(config: str | Settings | None, flags: Settings) -> Layers:
@@ -56,7 +54,7 @@ def add_prepared_layer(layers: Layers) -> Layers:
             fixed |= {f"vocab.{field}": value for field, value in manifest.vocab_asked.items()}
         if is_only_corpus and not (manifest.dev_tally or config.data.dev):
             fixed["data.held_out"] = recorded.get("data.held_out", DataConfig.held_out)
-        if changes := describe_changes(fixed, config.settings):
+        if changes := describe_changed_settings(fixed, config.settings):
             raise UserError(f"{name} was prepared with other settings: {changes}. Run `nmt-jax prepare` again.")
         if not is_only_corpus:  # These two mix the corpora within the prepared data.
             recorded.pop("data.weights", None)
@@ -73,7 +71,7 @@ def add_task_layer(layers: Layers) -> Layers:
     return layers
 
 
-def describe_changes(old: Settings, new: Settings) -> str:
+def describe_changed_settings(old: Settings, new: Settings) -> str:
     """Lists the keys that both have with different values, for a message. It is "" if there are none."""
     changed = (name for name in new if name in old and new[name] != old[name])
     return "; ".join(f"{name} was {old[name]!r} and is now {new[name]!r}" for name in changed)
@@ -124,14 +122,14 @@ def _languages_of_names(layers: Layers) -> dict[str, Any]:
         return _multilingual_settings(distinct_pairs, stated_languages)
     _warn_of_other_directions([*config.data.train, *config.data.dev])
     if pairs and pairs[0] and (has_new_corpora or not any(stated_languages)):
-        return dict(zip(_LANGUAGE_KEYS, pairs[0], strict=True))
+        return dict(zip(LANGUAGE_KEYS, pairs[0], strict=True))
     return {}
 
 
 def _multilingual_settings(pairs: set[tuple[str, ...]], stated_languages: tuple[str, str]) -> dict[str, Any]:
     directions = tuple(sorted(":".join(pair) for pair in pairs))
     settings: dict[str, Any] = {"data.directions": directions}
-    for side, (name, stated) in enumerate(zip(_LANGUAGE_KEYS, stated_languages, strict=True)):
+    for side, (name, stated) in enumerate(zip(LANGUAGE_KEYS, stated_languages, strict=True)):
         tags = {pair[side] for pair in pairs}
         if stated and tags != {languages.standardize(stated)}:
             raise UserError(
@@ -166,6 +164,6 @@ def _translation_memory_defaults(config: PartialConfig) -> dict[str, Any]:
     defaults: dict[str, Any] = {name: config.stated(name, True) for name in ("data.memory", "data.placeholders")}
     if not (data.directions or (data.source_lang and data.target_lang)):
         with contextlib.suppress(UserError):  # A run can resume without its corpora, so their reader reports faults.
-            tags = zip(_LANGUAGE_KEYS, read_languages(memory), strict=True)
+            tags = zip(LANGUAGE_KEYS, read_languages(memory), strict=True)
             defaults |= {name: tag for name, tag in tags if tag and not config.stated(name)}
     return defaults

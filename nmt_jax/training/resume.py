@@ -14,7 +14,7 @@ from nmt_jax.data.store import MANIFEST, PreparedData
 from nmt_jax.errors import NewerFormat, NotRegistered, UserError, argument
 from nmt_jax.io import reading
 from nmt_jax.training import options
-from nmt_jax.training.config_layers import add_task_layer, describe_changes
+from nmt_jax.training.config_layers import add_task_layer, describe_changed_settings
 from nmt_jax.training.finetune import ParentModel
 from nmt_jax.training.run_setup import RunSetup, limits_of
 
@@ -27,7 +27,7 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
     requested = {name: value for name, value in layers.merged().items() if value or not KEYS[name].planned}
     if saved.data.fit_memory:  # The run has chosen its own batch.
         requested.pop("data.batch_tokens", None)
-    if changes := describe_changes(select(saved.settings(), lambda key: key.on_resume == "fixed"), requested):
+    if changes := describe_changed_settings(select(saved.settings(), lambda key: key.on_resume == "fixed"), requested):
         raise UserError(f"{workdir.path} holds a run with other settings: {changes}. {_alternatives(workdir)}")
 
     limits = limits_of(requested)
@@ -50,7 +50,7 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
     log_origin(config.origin)
     store = _open_or_remake_data(config, workdir)
     prepared_at = (workdir.prepared / MANIFEST).stat().mtime + 1  # It is in whole seconds.
-    if changes := preparation.describe_changes(config.data, saved.data, store.manifest, prepared_at):
+    if changes := preparation.describe_changed_data(config.data, saved.data, store.manifest, prepared_at):
         raise UserError(f"{workdir.path} holds a run on other data: {changes}. {_alternatives(workdir)}")
     return RunSetup(config, store, preparation.load_dataset(store, config), limits, planned=keeps_plan)
 
