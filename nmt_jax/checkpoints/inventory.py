@@ -38,4 +38,5 @@ def model_files(folder: epath.Path) -> list[str]:
     if not (export_format := format_of(folder)):
         return []
     names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[export_format], entry.name))
-    return [model_folder.MANIFEST, model_folder.VOCAB, *names]
+    has_profile = reading.is_json_with(folder / model_folder.MANIFEST, "text_profile")
+    return [model_folder.MANIFEST, model_folder.VOCAB, *names, *([model_folder.TEXT_PROFILE] if has_profile else [])]

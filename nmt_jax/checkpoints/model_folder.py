@@ -1,6 +1,7 @@
-"""Saves and opens a model: `model.json`, `vocab.model` and `weights.safetensors`. None of them holds code.
+"""Saves and opens a model: `model.json`, `vocab.model`, `weights.safetensors` and perhaps `text_profile.json`.
 
-The weights carry their own step and checksum, so a better model replaces a worse one by a single atomic write.
+None of them holds code. The weights carry their own step and checksum, so a better model replaces a worse one by a
+single atomic write.
 """
 
 import contextlib
@@ -22,10 +23,14 @@ from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import NewerFormat, NotRegistered, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
+from nmt_jax.records import Direction
+from nmt_jax.text import languages
+from nmt_jax.text.profile import TextProfile
 from nmt_jax.vocab import Vocabulary, load_vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
+TEXT_PROFILE = "text_profile.json"
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 _SIGNS_OF_DAMAGE = (
     FileNotFoundError,
@@ -47,6 +52,16 @@ class StoredModel:
     vocab: Vocabulary
     weights: dict[str, Any]  # Arrays, or lazy tensors that are read when sliced or passed to `np.asarray`.
     step: int
+    # By direction, such as `en:de`, or by "" for a model of one direction. Empty if its training text is unknown.
+    profiles: Mapping[str, TextProfile] = dataclasses.field(default_factory=dict)
+
+
+def profile_for(profiles: Mapping[str, TextProfile], source_lang: str, target_lang: str) -> TextProfile | None:
+    """Returns the one of a model's `profiles` for a direction, or None if it was not trained in that direction."""
+    for name, profile in profiles.items():
+        if not name or all(map(languages.same, Direction.parse(name)[:2], (source_lang, target_lang))):
+            return profile
+    return None
 
 
 def is_model(folder: epath.Path) -> bool:
@@ -62,7 +77,7 @@ def save(folder: epath.Path, model: StoredModel) -> None:
         stream.write(_safetensors_header(weights, metadata))
         for weight in weights.values():
             stream.write(np.ravel(weight).view(np.uint8).data)
-    save_description(folder, model.config, model.vocab)
+    save_description(folder, model)
 
 
 def _safetensors_header(weights: Mapping[str, np.ndarray], metadata: str) -> bytes:
@@ -78,27 +93,33 @@ def _safetensors_header(weights: Mapping[str, np.ndarray], metadata: str) -> byt
     return len(header).to_bytes(8, "little") + header
 
 
-def save_description(folder: epath.Path, config: Config, vocab: Vocabulary) -> None:
-    """Writes the vocabulary, and then the manifest, which marks the folder as a model."""
-    content = vocab.to_bytes()
+def save_description(folder: epath.Path, model: StoredModel) -> None:
+    """Writes all but the weights. The manifest comes last, and marks the folder as a model."""
+    content = model.vocab.to_bytes()
     manifest = {
         "format_version": FORMAT_VERSION,
-        "config": nest(config.stored_settings()),
-        "vocab": {"kind": vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
+        "config": nest(model.config.stored_settings()),
+        "vocab": {"kind": model.vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
     }
     writing.write_bytes(folder / VOCAB, content)
+    if model.profiles:
+        records = {direction: profile.to_record() for direction, profile in model.profiles.items()}
+        content = writing.json_bytes(records, indent=None)
+        manifest["text_profile"] = {"sha256": hashlib.sha256(content).hexdigest()}
+        writing.write_bytes(folder / TEXT_PROFILE, content)
     writing.write_json(folder / MANIFEST, manifest)
 
 
 def load(folder: epath.Path) -> StoredModel:
     """Reads a model folder, and verifies its checksums."""
-    config, vocab = load_description(folder)
+    described = load_description(folder)
     with reporting_damage(folder / WEIGHTS):
-        return StoredModel(config, vocab, *_read_weights((folder / WEIGHTS).read_bytes()))
+        weights, step = _read_weights((folder / WEIGHTS).read_bytes())
+    return dataclasses.replace(described, weights=weights, step=step)
 
 
-def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
-    """Reads a model folder's config and vocabulary, without its weights."""
+def load_description(folder: epath.Path) -> StoredModel:
+    """Reads all of a model folder but its weights and their step."""
     manifest = reading.read_json(folder / MANIFEST)
     if "format_version" not in manifest:
         raise UserError(f"{folder} is no model: its {MANIFEST} is not from nmt-jax. Give a workdir or a model folder.")
@@ -106,10 +127,16 @@ def load_description(folder: epath.Path) -> tuple[Config, Vocabulary]:
     with reporting_damage(folder / MANIFEST):
         config = resolve(Layers(saved=validate_settings(manifest["config"])))
         kind, expected = manifest["vocab"]["kind"], manifest["vocab"]["sha256"]
+    profiles = {}
+    if "text_profile" in manifest:
+        with reporting_damage(folder / TEXT_PROFILE):
+            content = (folder / TEXT_PROFILE).read_bytes()
+            _verify(hashlib.sha256(content).hexdigest(), manifest["text_profile"]["sha256"])
+            profiles = {name: TextProfile.from_record(record) for name, record in json.loads(content).items()}
     with reporting_damage(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
-        return config, load_vocabulary(kind, vocab)
+        return StoredModel(config, load_vocabulary(kind, vocab), {}, 0, profiles)
 
 
 @contextlib.contextmanager

@@ -23,7 +23,7 @@ COMMIT_MARKER = "commit_success.txt"  # A bucket cannot rename, so there Orbax m
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
 
 
-_MODEL_FILES = (model_folder.MANIFEST, model_folder.VOCAB, model_folder.WEIGHTS)
+_MODEL_FILES = (model_folder.MANIFEST, model_folder.VOCAB, model_folder.WEIGHTS, model_folder.TEXT_PROFILE)
 _DEEPEST_FILE = 8  # Folders between a workdir and a file of one of its checkpoints.
 _EVENTS = re.compile(r"events\.out\.tfevents\.[^/]+")
 _CHECKPOINT_NAME = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?|damaged-\d+\.bak")

@@ -15,6 +15,7 @@ from nmt_jax.data.extra_streams import encode_extra_streams
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.store import PreparedData
 from nmt_jax.data.task_protocol import DataTask
+from nmt_jax.data.text_sample import TextSample
 from nmt_jax.data.tokens import Sequences, pair_lengths
 from nmt_jax.errors import UserError, argument
 from nmt_jax.records import SIDES, SOURCE, TARGET, UNKNOWN_FACTOR, Example
@@ -42,6 +43,7 @@ class Dataset:
     dev_target_tokens: int  # The tokens that count in the validation loss.
     test: list[Example]  # The test set that was held out from a translation memory.
     record: dict[str, Any]  # The content of data.json.
+    text: TextSample | None = None  # The training pairs as text, if they are prose in two languages.
 
 
 def build_dataset(prepared: PreparedData, config: Config, task: DataTask, provenance: Mapping[str, Any]) -> Dataset:
@@ -54,6 +56,11 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
     kept, train_drops = filters.filter_pairs(prepared, held_out, dev_examples, data, drops_long)
     train, cut_count = _training_pairs(prepared, kept, data)
     shares = _corpus_shares(manifest.corpora, kept, data)
+
+    text = None
+    if task.has_language_pair and not config.decode.as_is:
+        files = prepared.column("file")[kept] if manifest.directions else np.empty(0)
+        text = TextSample(train, vocab, manifest.directions, files)
 
     dev, dev_examples, dev_drops = _validation_pairs(prepared, dev_examples, data, task)
     task.check_targets(prepared, dev[TARGET], dev_examples)
@@ -101,6 +108,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         dev_target_tokens=int(dev[TARGET].lengths.sum()),
         test=test,
         record=record,
+        text=text,
     )
 
 

@@ -44,4 +44,4 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
         "tokenizer": tokenizer.save(folder, model.vocab),
     }
     writing.write_json(folder / MANIFEST, manifest)
-    model_folder.save_description(folder, model.config, model.vocab)
+    model_folder.save_description(folder, model)

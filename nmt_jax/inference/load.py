@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nmt_jax import tasks
@@ -18,7 +18,7 @@ from nmt_jax.checkpoints.load import (
     open_model,
     with_direction,
 )
-from nmt_jax.checkpoints.model_folder import StoredModel
+from nmt_jax.checkpoints.model_folder import StoredModel, profile_for
 from nmt_jax.config.schema import Config, check_argument
 from nmt_jax.errors import UserError
 from nmt_jax.inference import terminology
@@ -30,6 +30,7 @@ from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
 from nmt_jax.records import TARGET, Direction
 from nmt_jax.tasks.codecs import Codec
+from nmt_jax.text.profile import TextProfile
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.word_annotations import WordAnnotator
@@ -45,6 +46,12 @@ class LoadedModel:
     vocab: Vocabulary
     step: int
     backend: Backend
+    profiles: Mapping[str, TextProfile] = dataclasses.field(default_factory=dict)  # As `StoredModel` has them.
+
+    @functools.cached_property
+    def profile(self) -> TextProfile | None:
+        """How the training text of this direction was written, or None if that is unknown."""
+        return profile_for(self.profiles, self.config.data.source_lang, self.config.data.target_lang)
 
     @functools.cached_property
     def task(self) -> tasks.Task:
@@ -66,7 +73,8 @@ class LoadedModel:
     def for_languages(self, source_lang: str, target_lang: str) -> "LoadedModel":
         """Returns the model for another direction. It shares the weights."""
         model = with_direction(StoredModel(self.config, self.vocab, {}, self.step), Direction(source_lang, target_lang))
-        return LoadedModel(model.config, model.vocab, self.step, self.backend.with_special_ids(model.vocab.special))
+        backend = self.backend.with_special_ids(model.vocab.special)
+        return LoadedModel(model.config, model.vocab, self.step, backend, self.profiles)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +89,7 @@ class LoadOptions:
     devices: Sequence[str] = ()
 
 
-def model_names(model: object) -> list[str]:
+def model_names(model: Any) -> list[str]:
     """Returns a caller's MODEL, or list of them, as a list of texts. Raises UserError for anything else."""
     models = model if isinstance(model, list | tuple) else [model]
     if not (models and all(isinstance(name, str | os.PathLike) for name in models)):
@@ -124,13 +132,13 @@ def load_model(
         for name, member in zip(names[1:], rest, strict=True):
             _check_compatible(names[0], first, name, member)
         backend = _start_jax([first, *rest], weights, options)
-    return LoadedModel(first.config, first.vocab, first.step, backend)
+    return LoadedModel(first.config, first.vocab, first.step, backend, first.profiles)
 
 
 def _describe_export(name: str, step: Step) -> StoredModel:
     """Returns the config, the vocabulary and the step of a CTranslate2 export, with no weights."""
     folder = paths.path(name)
-    model = StoredModel(*model_folder.load_description(folder), {}, ctranslate2_backend.step_of(folder))
+    model = dataclasses.replace(model_folder.load_description(folder), step=ctranslate2_backend.step_of(folder))
     if step not in (None, model.step):
         raise only_one_step_error(name, model.step)
     log_origin(model.config.origin)

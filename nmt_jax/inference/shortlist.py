@@ -124,10 +124,7 @@ def make_table(
     model_name: str, data: Sequence[OpenCorpus] | PreparedData | None, output: str, direction: Direction
 ) -> int:
     """Learns a model's table from corpora or from its prepared data, and writes it. Returns the number of entries."""
-    if needs_jax(model_name):
-        model = open_model(model_name)
-    else:
-        model = StoredModel(*model_folder.load_description(paths.path(model_name)), {}, 0)
+    model = open_model(model_name) if needs_jax(model_name) else model_folder.load_description(paths.path(model_name))
     tasks.get(model.config.data.task).check_shortlist(model.config)
     if data is None:
         raise UserError(

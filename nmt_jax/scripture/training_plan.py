@@ -115,10 +115,7 @@ def shape_of(parent: str) -> ModelShape:
     """Returns the size of the MODEL `parent`. Of a model on the hub, it fetches at most config.json."""
     if not parent.startswith(pretrained.PREFIX):
         folder = paths.path(parent)
-        if model_folder.is_model(folder):
-            config, vocab = model_folder.load_description(folder)
-            return ModelShape.of(config.model, vocab.size)
-        model = open_model(parent)
+        model = model_folder.load_description(folder) if model_folder.is_model(folder) else open_model(parent)
         return ModelShape.of(model.config.model, model.vocab.size)
     if shape := _PUBLISHED_SHAPES.get(parent.removeprefix(pretrained.PREFIX).partition("@")[0]):
         return shape

@@ -89,7 +89,7 @@ def run_training(
         hosts.from_primary(lambda: setup.save_config(workdir, config))
 
         frozen = {name: initial_weights[name] for name in setup.trainable.frozen}
-        built_in: list[Callback] = [SaveOnSignal(), KeepBestModels(validator, workdir, setup.dataset.vocab, frozen)]
+        built_in: list[Callback] = [SaveOnSignal(), KeepBestModels(validator, workdir, setup.stored_model, frozen)]
         if time_budget:
             built_in.append(TimeLimit(time_budget, validator, functools.partial(setup.save_config, workdir)))
         if hosts.is_primary():
@@ -178,8 +178,7 @@ def _remake_best_model(setup: RunSetup, workdir: Workdir, step: int) -> None:
     except UserError:
         log.warning("That checkpoint cannot be read either. Use the others with %s.", argument("step"))
         return
-    model = model_folder.StoredModel(setup.config, setup.dataset.vocab, weights, step)
-    hosts.from_primary(lambda: model_folder.save(workdir.model, model))
+    hosts.from_primary(lambda: model_folder.save(workdir.model, setup.stored_model(weights, step)))
 
 
 def _log_setup(setup: RunSetup, batches: Batches, validator: Validator) -> None:

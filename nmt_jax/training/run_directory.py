@@ -1,6 +1,7 @@
 """A workdir while a run is using it: the primary host locks it, sets the run up, and leaves the data for all hosts."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 from collections.abc import Callable
@@ -200,7 +201,7 @@ def _update_decode_settings(setup: RunSetup, workdir: Workdir) -> None:
     changed = False
     for folder in reversed(workdir.models()):
         if (model := load_model_if_whole(folder)) and model.config.decode != setup.config.decode:
-            model_folder.save_description(folder, setup.config, model.vocab)
+            model_folder.save_description(folder, dataclasses.replace(model, config=setup.config))
             changed = True
     if changed:
         if setup.planned:

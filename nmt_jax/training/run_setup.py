@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 from jax.sharding import Mesh
 
 from nmt_jax import preparation, runtime, tasks
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings, nest
 from nmt_jax.config.layers import Layers, PartialConfig, resolve
@@ -20,6 +21,8 @@ from nmt_jax.data.extra_streams import model_settings
 from nmt_jax.data.store import PreparedData, is_prepared_data
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.io import writing
+from nmt_jax.models.params import Weights
+from nmt_jax.text.profile import TextProfile, after_fine_tuning
 from nmt_jax.training import options, recipe, word_vectors
 from nmt_jax.training.config_layers import add_prepared_layer, add_task_layer
 from nmt_jax.training.finetune import ParentModel, refuse_keys_without_parent
@@ -45,6 +48,19 @@ class RunSetup:
     @functools.cached_property
     def mesh(self) -> Mesh:
         return self.trainable.make_mesh(self.config)
+
+    @functools.cached_property
+    def profiles(self) -> Mapping[str, TextProfile]:
+        """The text profiles that the run's models store."""
+        profiles = self.dataset.text.profiles if self.dataset.text else {}
+        if not self.config.init.model:
+            return profiles
+        parents = self.parent.model.profiles if self.parent else {}
+        return {name: after_fine_tuning(parents.get(name), profile) for name, profile in profiles.items()}
+
+    def stored_model(self, weights: Weights, step: int) -> StoredModel:
+        """Returns the model that has these weights, as a model folder is to hold it."""
+        return StoredModel(self.config, self.dataset.vocab, weights, step, self.profiles)
 
     def check(self) -> None:
         """Raises UserError unless the network can be built and fits the devices."""

@@ -7,18 +7,20 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from etils import epath
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh
 from jaxtyping import Array
 
 from nmt_jax import runtime, tasks
 from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.schema import Config
 from nmt_jax.data.dataset import Dataset
@@ -199,11 +201,17 @@ class Validator:
 class KeepBestModels(Callback):
     """Validates every `train.eval_every` steps, saves the best model by each metric, and stops early.
 
-    `frozen` holds the weights that the train state lacks.
+    `stored_model` makes a model of weights and their step. `frozen` holds the weights that the train state lacks.
     """
 
-    def __init__(self, validator: Validator, workdir: Workdir, vocab: Vocabulary, frozen: Weights) -> None:
-        self._validator, self._workdir, self._vocab, self._frozen = validator, workdir, vocab, frozen
+    def __init__(
+        self,
+        validator: Validator,
+        workdir: Workdir,
+        stored_model: Callable[[Weights, int], StoredModel],
+        frozen: Weights,
+    ) -> None:
+        self._validator, self._workdir, self._stored_model, self._frozen = validator, workdir, stored_model, frozen
 
     def on_step_end(self, trainer: Trainer) -> None:
         trainer.control.validate |= trainer.is_due(trainer.config.train.eval_every)
@@ -230,11 +238,15 @@ class KeepBestModels(Callback):
         fetch = jax.device_get if hosts.count() == 1 else gather
         trained = {name: fetch(weight) for name, weight in sorted(trainer.state.average.items())}
         weights = lora.merge_adapters(self._frozen, trained)
-        model = model_folder.StoredModel(trainer.config, self._vocab, weights, trainer.step)
+
+        def save(folder: epath.Path) -> None:
+            model_folder.save(folder, self._stored_model(weights, trainer.step))
+
         for metric in improved_metrics:
             is_first = metric == trainer.config.train.metric_names[0]
-            folder = self._workdir.model if is_first else self._workdir.best / metric
-            hosts.from_primary(functools.partial(model_folder.save, folder, model))
+            hosts.from_primary(
+                functools.partial(save, self._workdir.model if is_first else self._workdir.best / metric)
+            )
 
 
 def _split_by_direction(config: Config, network: Network, dataset: Dataset, mesh: Mesh) -> list[_DevDirection]:

@@ -45,6 +45,14 @@ def test_with_no_data_the_recipes_keys_stay_open(cli):
 def test_a_runs_config_means_the_same_as_a_file_and_as_a_dict(tmp_path, monkeypatch):
     record = {"train": {"steps": 70, "minutes": 2}, "limits_asked": {"train.minutes": 2}}
     (tmp_path / "config.json").write_text(json.dumps(record))
-    monkeypatch.setattr(api, "train_from_layers", lambda layers, *_, **__: layers.merged())
+    settings = []
+
+    def record_settings(layers, workdir, **_):
+        settings.append(layers.merged())
+        return api.TrainResult(workdir, 0, 0, {}, 0.0)
+
+    monkeypatch.setattr(api, "train_from_layers", record_settings)
+    api.train(record, workdir=tmp_path / "run")
+    api.train(tmp_path / "config.json", workdir=tmp_path / "run")
     expected = {"train.steps": 70, "train.epochs": 0, "train.minutes": 0}
-    assert api.train(record) == api.train(tmp_path / "config.json") == expected
+    assert settings == [expected, expected]
