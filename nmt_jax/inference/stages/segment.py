@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nmt_jax.inference import terminology
+from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request
 from nmt_jax.records import Issue
 from nmt_jax.streams import TARGET_PREFIX
@@ -13,12 +14,18 @@ from nmt_jax.text import placeholders, segmentation
 
 
 class Segmented(NamedTuple):
-    """A request and its parts. `restore.join` makes one translation of theirs."""
+    """A request and its parts. `join.join` makes one translation of theirs."""
 
     request: Request
     sentences: list[Request]  # Empty if there is nothing for the model to read.
     # If the text was split into sentences: each with the white space around it, which the translation keeps.
     spaced_texts: list[str] | None = None
+
+
+def split_prose(request: Request, model: LoadedModel) -> Segmented:
+    """Takes a line of prose apart into the plain sentences that `model` can read."""
+    data = model.config.data
+    return split_sentences(request, data.source_lang, data.max_length, lambda text: len(model.vocab.encode([text])[0]))
 
 
 def split_sentences(request: Request, language: str, max_length: int, count_tokens: Callable[[str], int]) -> Segmented:
