@@ -10,7 +10,7 @@ import numpy as np
 
 from nmt_jax.corpora.base import Record
 from nmt_jax.records import SIDES, Direction
-from nmt_jax.text import languages
+from nmt_jax.text import identification, languages
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,8 @@ class CorpusChecks:
         stated = (Direction.parse(rows[0][4]) if rows[0][4] else self._direction)[:2]
         if not languages.differ(*stated) or languages.same_language(*stated):
             return
-        import py3langid
-
         texts = (" ".join(row[side][:200] for row in _sample(rows)[::5]) for side in (0, 1))
-        detected = [py3langid.classify(text)[0] for text in texts]
+        detected = list(map(identification.identify, texts))
         is_right = any(map(languages.same_language, detected, stated))
         if not is_right and any(map(languages.same_language, detected, stated[::-1])):
             names = list(map(languages.english_name, (*detected, *stated)))
