@@ -14,7 +14,7 @@ from nmt_jax.inference.attempts import Attempt, RetryPolicy
 from nmt_jax.inference.backends.base import EncodedRequest, Ids, SearchOptions
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request, Translation, fit_to_model
-from nmt_jax.inference.stages import check, encode, protect, restore, segment
+from nmt_jax.inference.stages import check, encode, join, protect, restore, segment
 from nmt_jax.inference.stages.protect import Method, Protected
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.records import TARGET, Issue
@@ -63,7 +63,7 @@ class Pipeline:
             remaining = iter(self._finish_alignments(sentences, results, options))
         translations = []
         for line in lines:
-            joined = restore.join(line, [next(remaining) for _ in line.sentences], options.align)
+            joined = join.join(line, [next(remaining) for _ in line.sentences], options.align)
             translations.append([self._check(line.request, translation, edits) for translation in joined])
         return translations
 
@@ -107,10 +107,7 @@ class Pipeline:
     def _segment(self, request: Request, options: TranslateOptions, splits_sentences: bool) -> segment.Segmented:
         if not splits_sentences:
             return segment.split_for_task(request, self.model.codec, tokenize=not options.as_is)
-        data, vocab = self.model.config.data, self.model.vocab
-        return segment.split_sentences(
-            request, data.source_lang, data.max_length, lambda text: len(vocab.encode([text])[0])
-        )
+        return segment.split_prose(request, self.model)
 
     def _translate_sentences(
         self, sentences: Sequence[Request], options: TranslateOptions, policy: RetryPolicy

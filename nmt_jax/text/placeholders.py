@@ -1,6 +1,10 @@
-"""What a translation must copy: format placeholders, markup tags, and web and mail addresses."""
+"""Format placeholders, markup tags, and web and mail addresses.
+
+Prepared data depends on what `find` matches, since training masks it. `verbatim` has all else that is copied.
+"""
 
 import collections
+import enum
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -43,6 +47,26 @@ _PLACEHOLDER = regex.compile("|".join(_KINDS))
 _TELLTALE = re.compile(rf"[%{{<@&${STAND_IN}]|://|[wW]{{3}}\.")  # Every kind has one, and it is far quicker to find.
 _POSITIONAL = re.compile(r"%(?!#@)[^($%{]*[A-Za-z@>]|\{(?:[!:][^{}]*)?\}")  # These take their values in order.
 _TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
+_PROSE_IN_ANGLES = regex.compile(r"<(\w+)[,:]?\s+([^<>=]*\p{L}[^<>=]*)(?<!/)>")
+_PROSE_IN_BRACES = regex.compile(
+    r"\{\p{L}+[:,!] (?!\s*(?:number|date|time|plural|select|selectordinal|choice|spellout|ordinal|duration)\s*[,}])"
+    r"(?![dMyHhms\W]+\})\p{L}[\p{L}\p{M}'’]*,? [^{}:=]*\p{L}[^{}:=]*\}"
+)
+# HTML's attributes that take no value, and those of frameworks, which have a sign in their name.
+_BARE_ATTRIBUTE = re.compile(
+    r"allowfullscreen|async|autofocus|autoplay|checked|compact|contenteditable|controls|crossorigin|default|defer"
+    r"|disabled|download|hidden|inert|ismap|itemscope|loop|multiple|muted|noshade|novalidate|nowrap|open|playsinline"
+    r"|readonly|required|reversed|scoped|selected|translate|(?:data|aria|ng|v|x)-\S+|[@:#*]\S+|i18n"
+)
+
+
+class Role(enum.IntEnum):
+    """The part that a span plays in its sentence."""
+
+    WORD = enum.auto()  # It has a place in the grammar, as a noun has.
+    SYMBOL = enum.auto()  # The sentence is whole without it, as it is without an emoji.
+    OPENING = enum.auto()  # It begins a stretch of words, as `<b>` does.
+    CLOSING = enum.auto()
 
 
 class Span(NamedTuple):
@@ -51,6 +75,7 @@ class Span(NamedTuple):
     start: int
     end: int
     text: str
+    role: Role = Role.WORD
 
 
 def find(text: str) -> list[Span]:
@@ -58,6 +83,32 @@ def find(text: str) -> list[Span]:
     if not _TELLTALE.search(text):
         return []
     return [Span(match.start(), match.end(), match[0]) for match in _PLACEHOLDER.finditer(text)]
+
+
+def find_outside_prose(text: str) -> list[Span]:
+    """As `find`, but words in brackets, such as `<No file selected>`, are no placeholder, though they may hold some."""
+    spans = []
+    for span in find(text):
+        if is_bracketed_prose(span.text):
+            offset = span.start + 1
+            spans += [Span(offset + inner.start, offset + inner.end, inner.text) for inner in find(span.text[1:-1])]
+        else:
+            spans.append(span)
+    return spans
+
+
+def is_bracketed_prose(text: str) -> bool:
+    """Returns whether `text` only looks like a tag or a format field, and is words to translate."""
+    if match := _PROSE_IN_ANGLES.fullmatch(text):
+        return match[1].istitle() or not all(map(_BARE_ATTRIBUTE.fullmatch, match[2].lower().split()))
+    return bool(_PROSE_IN_BRACES.fullmatch(text))
+
+
+def role_of(placeholder: str) -> Role:
+    """Returns the part that a placeholder plays in its sentence."""
+    if match := _TAG.fullmatch(placeholder):
+        return Role.CLOSING if match[1] else Role.OPENING
+    return Role.SYMBOL if placeholder.startswith(("&", "<!--", "{%")) or placeholder.endswith("/>") else Role.WORD
 
 
 def has_choices(text: str) -> bool:
@@ -127,13 +178,13 @@ def unmask(text: str, originals: Sequence[str]) -> str:
 
 def any_missing(source: str, translation: str) -> bool:
     """Returns whether the source has a placeholder that the translation does not have at all."""
-    expected = {span.text for span in find(source)}
-    return bool(expected) and not expected <= {span.text for span in find(translation)}
+    expected = {span.text for span in find_outside_prose(source)}
+    return bool(expected) and not expected <= {span.text for span in find_outside_prose(translation)}
 
 
 def are_kept(source: str, translation: str) -> bool:
     """Returns whether the translation has each placeholder as often as the source, in an order a program can use."""
-    sides = [[span.text for span in find(text)] for text in (source, translation)]
+    sides = [[span.text for span in find_outside_prose(text)] for text in (source, translation)]
     if sorted(sides[0]) != sorted(sides[1]):
         return False
     positional = [list(filter(_POSITIONAL.fullmatch, side)) for side in sides]

@@ -1,4 +1,4 @@
-"""The stages of a translation, one module each: segment, protect, encode, then the backend, restore and check.
+"""The stages of a translation: segment, normalise, protect, encode, then the backend, restore, join and check.
 
 No stage runs another, or the model. `pipeline.Pipeline` calls them in order.
 """

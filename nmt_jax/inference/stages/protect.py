@@ -71,7 +71,7 @@ def _inline(text: str, spans: Sequence[Span]) -> str:
 def _remove(text: str, spans: Sequence[Span]) -> tuple[str, list[Insertion]]:
     """Returns the text without its spans, and what to put back where."""
     pieces, insertions, length, done = list[str](), [], 0, 0
-    for start, end, run in _runs(text, spans):
+    for start, end, run, _ in _runs(text, spans):
         before, after = text[start - 1 : start], text[end : end + 1]
         piece = text[done:start] if length else text[done:start].lstrip()
         pieces.append(piece if after.isalnum() else piece.rstrip())

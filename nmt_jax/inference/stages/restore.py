@@ -1,4 +1,4 @@
-"""The restore stage, which undoes the earlier ones in reverse: `decode`, then `unprotect`, then `join`."""
+"""The restore stage, which undoes the two before the backend: `decode`, and then `unprotect`."""
 
 import itertools
 import re
@@ -7,16 +7,14 @@ from collections.abc import Sequence
 import regex
 
 from nmt_jax.errors import argument
-from nmt_jax.inference import alignment
 from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, length_limit
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request, Translation
 from nmt_jax.inference.stages.protect import Insertion, Method, Protected
-from nmt_jax.inference.stages.segment import Segmented
 from nmt_jax.inference.tag_projection import TagProjector
 from nmt_jax.inference.terminology import has_term
 from nmt_jax.records import Issue
-from nmt_jax.text import placeholders, scripts, segmentation
+from nmt_jax.text import placeholders, scripts
 
 _PROGRAM_SYNTAX = re.compile(r"[{<$]|%(?!\d+$)")  # Turkish writes %50.
 _OPENING_TAG = re.compile(r"<\w[^<>]*(?<!/)>")
@@ -76,28 +74,6 @@ def unprotect(protected: Protected, drafts: Sequence[Translation]) -> list[Trans
     terms = {span_text for span_text in span_texts if not placeholders.find(span_text)}
     has_all = placeholders.are_kept(protected.inline_text, text) and all(has_term(text, term) for term in terms)
     return [best.with_text(text)] if has_all else []
-
-
-def join(segmented: Segmented, results: Sequence[list[Translation]], align: bool) -> list[Translation]:
-    """Returns the translations of a line, given those of each of its sentences."""
-    sources = segmented.spaced_texts
-    if not results:  # The line is copied.
-        text = "".join(sources or ())
-        links = tuple((word, word) for word in range(len(text.split()))) if align else None
-        return [Translation(text, 0.0, alignment=links)]
-    if sources is None and len(results) == 1:
-        return results[0]
-    parts = [translations[0] for translations in results]
-    score, log_probability, issues = 0.0, 0.0, tuple[Issue, ...]()
-    for part in parts:
-        score, log_probability = score + part.score, log_probability + part.log_probability
-        issues += tuple(issue for issue in part.issues if issue not in issues)
-    if sources is None:  # A codec split the line, and its parts make one sequence.
-        words = tuple(word for part in parts for word in part.words)
-        return [Translation(" ".join(part.text for part in parts), score, words, log_probability, issues=issues)]
-    text = segmentation.join(sources, [part.text.strip() for part in parts])
-    links, factors = alignment.join(sources, parts, text) if align else (None, ())
-    return [Translation(text, score / len(parts), (), log_probability, links, factors, issues)]
 
 
 def _drop_invented(text: str, *, addresses: bool = False) -> str:
