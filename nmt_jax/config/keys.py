@@ -40,6 +40,7 @@ class Key:
     from_parent: Handover = "no"
     from_prepared: Handover = "no"
     on_resume: OnResume = "fixed"
+    if_absent: Any = None  # What a config.json means that was written before the key existed, if not its default.
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -113,6 +114,7 @@ class KeyOptions(TypedDict, total=False):
     from_parent: Handover
     from_prepared: Handover
     on_resume: OnResume
+    if_absent: Any
 
 
 def key(default: Any, doc: str, **options: Unpack[KeyOptions]) -> Any:

@@ -108,7 +108,11 @@ def from_record(record: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, An
     values = dict(record)
     check_format("it", values.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     limits_asked = values.pop("limits_asked", None)
-    return validate_settings(values), validate_settings(limits_asked) if isinstance(limits_asked, dict) else None
+    settings = validate_settings(values)
+    if "format_version" in record:  # We wrote it, with every key that there was.
+        absent = KEYS.keys() - flatten(values).keys()
+        settings |= {name: KEYS[name].if_absent for name in sorted(absent) if KEYS[name].if_absent is not None}
+    return settings, validate_settings(limits_asked) if isinstance(limits_asked, dict) else None
 
 
 def read_run_config(file: epath.Path) -> Config:
