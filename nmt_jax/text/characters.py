@@ -10,7 +10,7 @@ from typing import Literal
 
 import regex
 
-from nmt_jax.text import placeholders, scripts
+from nmt_jax.text import placeholders, scripts, verbatim
 from nmt_jax.text.profile import SideProfile
 
 _LEARNT = 100  # A character that occurs this often is left alone, however much commoner its equivalents are.
@@ -31,6 +31,7 @@ _ALPHABETIC = r"\p{Latin}\p{Cyrillic}\p{Greek}"
 _IDLE_JOINER = regex.compile(rf"(?<=[{_ALPHABETIC}][ .,]?)[\u200c\u200d]++(?=[{_ALPHABETIC}\s\p{{P}}]|$)")
 _IDLE_ZERO_WIDTH_SPACE = regex.compile(rf"(?<![{scripts.SOUTHEAST_ASIAN}])\u200b(?![{scripts.SOUTHEAST_ASIAN}])")
 _DASH_BETWEEN_WORDS = regex.compile(r"(?<=\p{L})[—―](?=\p{L})")
+_PILE_OF_MARKS = regex.compile(r"\p{M}{31}")  # No language has one, and normalising it takes quadratic time.
 _SPACE_RUN = re.compile(" {2,}")
 _ENTITY = r"&#?\w{2,8};"
 _ENTITY_RUN = re.compile(f"(?:{_ENTITY})+")
@@ -52,11 +53,11 @@ class CharacterNormaliser:
 
     @classmethod
     def from_profile(cls, side: SideProfile) -> "CharacterNormaliser":
-        return cls(side.characters, collections.ChainMap(dict(side.words), dict(side.first_words)))
+        return cls(side.characters, {**side.first_words, **side.words})
 
     @classmethod
     def from_subwords(cls, subwords: Iterable[str], *, shows_spelling: bool) -> "CharacterNormaliser":
-        """Takes a vocabulary as the evidence. It `shows_spelling` if it was learnt from text that was not normalised."""
+        """Takes a vocabulary as the evidence. It `shows_spelling` if it was learnt from raw text."""
         counts = dict.fromkeys(subwords, 1)
         characters = collections.Counter("".join(counts))
         # A character that is also part of longer subwords was common.
@@ -76,7 +77,7 @@ class CharacterNormaliser:
             text = _IDLE_ZERO_WIDTH_SPACE.sub("", text)
         if any(joiner in text and not self._is_common(joiner) for joiner in "\u200c\u200d"):
             text = _IDLE_JOINER.sub("", text)
-        if not text.isascii() and self._normal_form:
+        if not text.isascii() and self._normal_form and not _PILE_OF_MARKS.search(text):
             text = unicodedata.normalize(self._normal_form, text)
         return _SPACE_RUN.sub(" ", text).strip(" ")
 
@@ -84,7 +85,7 @@ class CharacterNormaliser:
         """Decodes the entities that spell part of a word, as in `caf&eacute;`. Those between words are kept."""
         if "&" not in text or ";" not in text:
             return text
-        others = [span for span in placeholders.find(text) if not re.fullmatch(_ENTITY, span.text)]
+        others = [span for span in verbatim.find(text) if not re.fullmatch(_ENTITY, span.text)]
         blanks = [placeholders.STAND_IN * (span.end - span.start) for span in others]
         blanked, decoded_spans = placeholders.replace_spans(text, others, blanks), []
         for run in _ENTITY_RUN.finditer(blanked):

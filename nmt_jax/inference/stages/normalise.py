@@ -1,14 +1,41 @@
-"""The normalise stage: rewrites a sentence as the model's training text would have it, and undoes that afterwards."""
+"""The normalise stage: rewrites a sentence as the model's training text would have it, and undoes that afterwards.
+
+It normalises characters, truecases, corrects typos and adapts the end mark. The translation then gets the case and
+the end mark of the original. Neither step alters a span of `verbatim.find`.
+"""
 
 import dataclasses
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request, Translation
-from nmt_jax.records import SOURCE
-from nmt_jax.text import placeholders
+from nmt_jax.records import SOURCE, TARGET, Issue
+from nmt_jax.text import casing, end_marks, placeholders, verbatim
 from nmt_jax.text.characters import CharacterNormaliser
+from nmt_jax.text.end_marks import EndMarkAdapter
+from nmt_jax.text.lexicon import Lexicon, ProfileLexicon, SubwordLexicon
+from nmt_jax.text.placeholders import Span
+from nmt_jax.text.profile import WORD
+from nmt_jax.text.spelling import SpellingCorrector
+from nmt_jax.text.truecasing import Case, Truecaser
+from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.imported import ImportedVocabulary
+
+_MAX_PHRASE_WORDS = 3  # Of the phrases that augmentation adds to the training text.
+_USUAL_CAPITAL_STARTS = 0.85  # If this share of the training lines starts with a capital, the model depends on it.
+
+
+class Edits(NamedTuple):
+    """What has to be done to the translation of a normalised sentence."""
+
+    case: Case = Case.SENTENCE  # Of the original.
+    capital_start: bool | None = None  # Whether the original starts with a capital, if the model read otherwise.
+    names: Collection[str] = ()  # Words whose capital is their own, should one of them start the translation.
+    spellings: Mapping[str, str] = {}  # How the original has each recased word that the model may copy.
+    end_marks: str | None = None  # As `end_marks.Adapted.carried`.
 
 
 class Normalised(NamedTuple):
@@ -16,33 +43,146 @@ class Normalised(NamedTuple):
 
     request: Request
     original: str
+    edits: Edits | None = None
+    issues: tuple[Issue, ...] = ()
 
 
 class Normaliser:
     """Normalises sentences for one model, in one direction. Threads may share it."""
 
     def __init__(self, model: LoadedModel) -> None:
-        if model.profile:
-            self._characters = CharacterNormaliser.from_profile(model.profile.source)
+        profile, vocab, data = model.profile, model.vocab, model.config.data
+        is_pretrained = isinstance(vocab, ImportedVocabulary)
+        self._source_lang, self._target_lang = data.source_lang, data.target_lang
+        self._knows_phrases = profile is not None and profile.knows_phrases
+        self._corrector = None
+        self._lexicon: Lexicon
+        target_lexicon: Lexicon
+        # A pretrained model knows far more than the text on which it was fine-tuned, which is all that a profile has.
+        if profile and not is_pretrained:
+            self._characters = CharacterNormaliser.from_profile(profile.source)
+            self._lexicon = ProfileLexicon(profile.source, data.source_lang)
+            target_lexicon = ProfileLexicon(profile.target, data.target_lang)
+            if profile.source.has_all_words:
+                self._corrector = SpellingCorrector(self._lexicon)
         else:
-            tokens = model.vocab.tokenizer_spec().tokens_by_side[SOURCE]
-            is_native = not isinstance(model.vocab, ImportedVocabulary)
-            self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=is_native)
+            tokens = vocab.tokenizer_spec().tokens_by_side[SOURCE]
+            self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=not is_pretrained)
+            self._lexicon, target_lexicon = (
+                SubwordLexicon(functools.partial(_count_subwords, vocab, side), language, reads_capitals=is_pretrained)
+                for side, language in ((SOURCE, data.source_lang), (TARGET, data.target_lang))
+            )
+        self._truecaser, self._target_truecaser = Truecaser(self._lexicon), Truecaser(target_lexicon)
+        self._end_marks = EndMarkAdapter(profile and profile.source, data.source_lang, reads_fragments=is_pretrained)
 
     def clean(self, text: str) -> str:
         """Returns `text` with only its characters normalised."""
-        collapsed, spans = placeholders.collapse(self._characters.unescape_words(text))
+        collapsed, spans = verbatim.collapse(self._characters.unescape_words(text))
         return placeholders.expand([self._characters.normalise(collapsed)], spans)[0]
 
     def normalise(self, sentence: Request) -> Normalised:
         """Returns the sentence that the model is to read. One with further streams or a prefix is left alone."""
-        text = self.clean(sentence.text) if sentence.is_plain else sentence.text
-        return Normalised(
-            sentence if text == sentence.text else dataclasses.replace(sentence, text=text), sentence.text
-        )
+        if not sentence.is_plain:
+            return Normalised(sentence, sentence.text)
+        unescaped = self._characters.unescape_words(sentence.text)
+        collapsed, spans = verbatim.collapse(unescaped)
+        text, edits, issues = self._characters.normalise(collapsed), None, tuple[Issue, ...]()
+        if any(map(str.isalpha, text)):
+            term_words = [word for term in sentence.terms for word in WORD.findall(term.source)]
+            text, edits, issues = self._rewrite(text, term_words)
+        text = _expand(text, spans) if text != collapsed else unescaped
+        if text is None or not text.strip():
+            return Normalised(sentence, sentence.text)
+        request = sentence if text == sentence.text else dataclasses.replace(sentence, text=text)
+        return Normalised(request, sentence.text, edits, issues)
 
     def restore(self, normalised: Normalised, translation: Translation) -> Translation:
         """Returns the translation of the original sentence. It keeps its alignment only if that still holds."""
-        if len(normalised.request.text.split()) != len(normalised.original.split()):
-            return translation.with_text(translation.text)
-        return translation
+        if normalised.request.text == normalised.original and not normalised.edits:
+            return translation
+        text = translation.text
+        if normalised.edits:
+            collapsed, spans = verbatim.collapse(text)
+            text = placeholders.expand([self._apply(normalised.edits, collapsed)], spans)[0]
+        restored = dataclasses.replace(translation, text=text, issues=(*translation.issues, *normalised.issues))
+        pairs = (normalised.original, normalised.request.text), (translation.text, text)
+        keeps_words = all(len(before.split()) == len(after.split()) for before, after in pairs)
+        return restored if keeps_words else restored.with_text(text)
+
+    def _rewrite(self, text: str, term_words: Sequence[str]) -> tuple[str, Edits | None, tuple[Issue, ...]]:
+        """Truecases a sentence, corrects its typos, and gives it the start and the end that the model expects."""
+        case, first, typos = self._truecaser.case_of(text), casing.first_word(text), []
+        had_capital = first is not None and first[0][0].istitle()
+        spelt_right = set(map(str.lower, term_words))
+        if self._corrector and case is Case.LOWER:  # First, or a typo would be taken for a name.
+            text, typos = self._corrector.correct(text, spelt_right)
+        before = text
+        text = self._truecaser.truecase(text, case, keep=set(filter(casing.is_in_capitals, term_words)))
+        spellings = self._spellings(before, text, case)
+        if self._corrector and case is not Case.LOWER:
+            text, typos = self._corrector.correct(text, spelt_right)
+
+        truecased, is_phrase = text, self._is_phrase(text)
+        if is_phrase:
+            text = self._truecaser.without_capital_start(text)
+        elif not had_capital and self._lexicon.capital_starts >= _USUAL_CAPITAL_STARTS:
+            text = casing.with_capital_start(text, self._source_lang)
+        capital_start = had_capital if text != truecased or (is_phrase and had_capital) else None
+        names = list(filter(casing.is_capitalised, WORD.findall(truecased))) if capital_start is False else ()
+        if case is Case.LOWER and capital_start is None and truecased[:1] != before[:1]:  # As with English `i`.
+            capital_start, names = False, [word for word in WORD.findall(text) if len(word) > 2 and word.istitle()]
+        text, marks = self._end_marks.adapt(text, bare=is_phrase)
+        edits = Edits(case, capital_start, names, spellings, marks)
+        return text, edits if edits != Edits() else None, _spelling_issues(typos)
+
+    def _is_phrase(self, text: str) -> bool:
+        """Returns whether the model has been trained on texts like this: a few words, with no end mark."""
+        if not self._knows_phrases or len(text.split()) > _MAX_PHRASE_WORDS or not WORD.search(text):
+            return False
+        return not end_marks.has_ordinary_end(text)
+
+    def _spellings(self, original: str, truecased: str, case: Case) -> dict[str, str]:
+        """Returns the original of each shouted word, and of each unseen one that was taken for a name."""
+        if original == truecased or case in (Case.CAPITALS, Case.TITLE):
+            return {}
+        pairs = zip(WORD.findall(truecased), WORD.findall(original), strict=False)
+        return {
+            new: old
+            for new, old in pairs
+            if new != old and len(new) > 2 and (case is Case.SENTENCE or self._lexicon.usual_form(old) is None)
+        }
+
+    def _apply(self, edits: Edits, text: str) -> str:
+        """Gives a translation, whose verbatim spans are collapsed, the end mark and the case of the original."""
+        if edits.end_marks is not None:
+            text = end_marks.with_end_marks(text, edits.end_marks, self._target_lang)
+        if edits.case is Case.CAPITALS:
+            return casing.upper(text, self._target_lang)
+        if edits.capital_start:
+            text = casing.with_capital_start(text, self._target_lang)
+        elif edits.capital_start is not None:
+            text = self._target_truecaser.without_capital_start(text, edits.names)
+        if edits.spellings:
+            text = WORD.sub(lambda word: edits.spellings.get(word[0], word[0]), text)
+        return casing.title_case(text, self._target_lang) if edits.case is Case.TITLE else text
+
+
+def _expand(text: str, spans: Sequence[Span]) -> str | None:
+    """Puts the verbatim spans back into an edited text. Returns None if the edit has hidden one of them."""
+    (expanded,) = placeholders.expand([text], spans)
+    if spans and not {span.text for span in spans} <= {span.text for span in verbatim.find(expanded)}:
+        return None
+    return expanded
+
+
+def _count_subwords(vocab: Vocabulary, side: str, words: Sequence[str]) -> list[float]:
+    """Returns the number of subwords of each word, which is infinite if the vocabulary cannot spell it."""
+    empty, *encoded = vocab.encode(["", *words], side)
+    return [math.inf if vocab.special.unknown in ids else len(ids) - len(empty) for ids in encoded]
+
+
+def _spelling_issues(typos: Sequence[tuple[str, str]]) -> tuple[Issue, ...]:
+    if not typos:
+        return ()
+    readings = ", and ".join(f"{typo!r} was read as {correction!r}" for typo, correction in typos)
+    return (Issue("spelling", f"{readings}, for the model has never seen it spelt so."),)

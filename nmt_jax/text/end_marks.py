@@ -1,0 +1,186 @@
+"""End marks: gives a sentence the one that a model expects, and its translation the one that the source had."""
+
+import functools
+from typing import NamedTuple
+
+import regex
+
+from nmt_jax.text import casing, languages, placeholders, scripts
+from nmt_jax.text.profile import WORD, SideProfile
+
+# Each mark by the ASCII one that does its job. An ellipsis is three full stops.
+_PLAIN_MARKS = {
+    **dict.fromkeys(".。．｡।۔።։។။", "."),
+    **dict.fromkeys("?？؟፧", "?"),
+    **dict.fromkeys("!！", "!"),
+    **dict.fromkeys(",，、،", ","),
+    **dict.fromkeys(";；؛", ";"),
+    **dict.fromkeys(":：", ":"),
+    "…": "...",
+}
+_MARKS = "".join(_PLAIN_MARKS)
+_SPACES = " \xa0\u202f"
+# Matches backwards from the end. Closing quotes, brackets, emoji and placeholders may follow the marks.
+_ENDING = regex.compile(
+    rf"(?r)(?P<space>[{_SPACES}]*+)(?P<marks>[{_MARKS}]++)"
+    rf"""["'\p{{Pe}}\p{{Pf}}\p{{Pi}}\p{{So}}\s*_{placeholders.STAND_IN}\ufe0f\u200d]*+"""
+)
+_OTHER_TERMINAL = regex.compile(r"[\p{Terminal_Punctuation}\p{Pd}/\\=+<>|(\[]")  # No stop can follow these.
+# A full stop that belongs to the last word.
+_ABBREVIATION = regex.compile(r"(?r)\b(?:\p{L}\.\s?\p{L}|EE\.\s?UU|etc|usw|atd|Inc|Ltd|Jr)")
+_ENGLISH_QUESTION_OPENERS = frozenset(
+    {"who", "whose", "what", "what's", "which", "where", "where's", "why", "how", "am", "is", "are", "was", "were"}
+    | {"does", "did", "can", "could", "would", "should", "shall", "isn't", "aren't", "doesn't", "didn't"}
+)
+_USUAL_SHARE = 0.85  # Of the training lines that must have an end mark for the model to depend on one.
+_LEARNT_LINES = 20  # A model knows a mark that ends this many lines.
+
+_CHINESE_JAPANESE = regex.compile(rf"[{scripts.CHINESE_JAPANESE}]")
+_WITHOUT_STOPS = regex.compile(r"[\p{Thai}\p{Lao}\p{Tibetan}]")
+_ARABIC = regex.compile(r"\p{Arabic}")
+_GREEK = regex.compile(r"\p{Greek}")
+_FULL_WIDTH = str.maketrans(".?!,;:", "。？！，；：")
+_ARABIC_MARKS = str.maketrans("?,;", "؟،؛")
+_LAST_LETTER = regex.compile(r"(?r)\p{L}")
+_INVERTED = {"?": "¿", "!": "¡"}
+_SCRIPTS_WITH_FULL_STOP = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Arabic}\p{Hebrew}\p{Hangul}]")
+
+
+class Adapted(NamedTuple):
+    """A sentence with the end mark that the model is to read."""
+
+    text: str
+    carried: str | None  # The marks that the translation must end with, "" for none, or None to leave it as it is.
+
+
+class EndMarkAdapter:
+    """Chooses the end mark of each source. With no profile, the training text is taken to be whole sentences.
+
+    A pretrained model has seen headings and lists too, so it `reads_fragments`: it is left its labels and its commas.
+    """
+
+    def __init__(self, side: SideProfile | None, language: str, *, reads_fragments: bool = False) -> None:
+        self._side = side
+        self._language = language
+        self._reads_fragments = reads_fragments
+
+    def adapt(self, text: str, *, bare: bool = False) -> Adapted:
+        """Returns a sentence with an end mark that the model knows, or with none if it is to be `bare`."""
+        ending = _find_ending(text)
+        if not ending:
+            mark = "" if bare or _OTHER_TERMINAL.match(text[-1:]) else self._usual_mark(text)
+            return Adapted(text + mark, "" if mark or bare else None)
+        marks = ending["marks"]
+        plain = _plain(marks, text)
+        if plain == "." or (len(plain) == 1 and self._knows(marks, plain)):
+            return Adapted(text, None)
+        kind = "?" if "?" in plain else "!" if "!" in plain else ""
+        mark = _in_script_of(text, kind) if kind else "" if bare else self._usual_mark(text)
+        if kind and not self._knows(mark, kind):
+            mark = self._usual_mark(text) or mark
+        body = text[: ending.start()]
+        if kind and mark.translate(_FULL_WIDTH) != kind.translate(_FULL_WIDTH):
+            body = body.lstrip("¿¡")
+        elif kind:
+            body = _with_inverted_marks(body, kind, only_existing=True) + ending["space"]
+        return Adapted(body + mark + text[ending.end("marks") :], marks if set(marks) <= set(".…") else plain)
+
+    def _knows(self, mark: str, plain: str) -> bool:
+        """Returns whether the model has seen enough sentences end with a mark."""
+        if plain not in "?!":
+            return self._reads_fragments or not self._expects_marks
+        if self._side is None or not self._expects_marks or mark == ";":
+            return True
+        return self._side.end_marks.get(mark, 0) >= min(_LEARNT_LINES, self._side.lines / 100)
+
+    @functools.cached_property
+    def _expects_marks(self) -> bool:
+        return self._side is None or self._side.end_marks.get("", 0) <= (1 - _USUAL_SHARE) * self._side.lines
+
+    def _usual_mark(self, text: str) -> str:
+        """Returns the mark that this sentence would have in the training text, or "" for none."""
+        if not self._expects_marks:
+            return ""
+        first, last_letter = WORD.search(text), _last_letter(text)
+        if first and casing.lower(first[0], self._language) in self._question_openers:
+            return _in_script_of(text, "?")
+        if self._side:
+            stops = {mark: count for mark, count in self._side.end_marks.items() if _PLAIN_MARKS.get(mark) == "."}
+            return max(stops, key=stops.__getitem__, default="")
+        is_known = _SCRIPTS_WITH_FULL_STOP.match(last_letter) or _CHINESE_JAPANESE.match(last_letter)
+        return _in_script_of(text, ".") if is_known else ""
+
+    @functools.cached_property
+    def _question_openers(self) -> frozenset[str]:
+        if self._side:
+            return frozenset(self._side.question_openers)
+        return _ENGLISH_QUESTION_OPENERS if languages.primary(self._language) == "en" else frozenset()
+
+
+def has_ordinary_end(text: str) -> bool:
+    """Returns whether a text ends with one full stop, question mark or exclamation mark, as a sentence does."""
+    ending = _find_ending(text)
+    return ending is not None and _plain(ending["marks"], text) in (".", "?", "!")
+
+
+def with_end_marks(text: str, marks: str, language: str) -> str:
+    """Returns a translation that ends with `marks`, or with none, in place of its own, as its language writes them."""
+    ending = _find_ending(text)
+    body, own, tail = (
+        (text[: ending.start()], ending["marks"], text[ending.end("marks") :]) if ending else (text, "", "")
+    )
+    if not body.strip():
+        return text
+    if own == "." and not marks.startswith((".", "…")) and _ABBREVIATION.match(body[-12:]):
+        body += own
+    is_spanish = languages.primary(language) in ("es", "ast")
+    if is_spanish or "¿" in body or "¡" in body:
+        body = _with_inverted_marks(body, marks, only_existing=not is_spanish)
+    if not marks:
+        return body + tail
+    space = ""
+    if marks[0] in ("?!;:" if "CA" not in language.upper() else ":") and languages.primary(language) == "fr":
+        space = (ending["space"] if ending else "") or "\xa0"
+    return body + space + _in_script_of(body, marks, language) + tail
+
+
+def _find_ending(text: str) -> regex.Match | None:
+    ending = _ENDING.match(text)
+    if ending and placeholders.STAND_IN in ending[0] and _PLAIN_MARKS[ending["marks"][-1]] in ",;:":
+        return None  # The sentence goes on, as in `Error: %s`.
+    return ending
+
+
+def _plain(marks: str, text: str) -> str:
+    plain = "".join(map(_PLAIN_MARKS.__getitem__, marks))
+    return plain.replace(";", "?") if ";" in plain and _GREEK.match(_last_letter(text)) else plain
+
+
+def _last_letter(text: str) -> str:
+    letter = _LAST_LETTER.search(text)
+    return letter[0] if letter else ""
+
+
+def _in_script_of(text: str, marks: str, language: str = "") -> str:
+    """Returns ASCII marks or an ellipsis as the script of `text` writes them."""
+    is_ellipsis = set(marks) <= set(".…") and marks != "."
+    if text.isascii():
+        return marks.replace("……", "…")
+    if _CHINESE_JAPANESE.search(text) and languages.primary(language) in ("", "zh", "ja", "yue"):
+        full_width = marks.translate(_FULL_WIDTH)
+        return "……" if is_ellipsis else full_width.replace("，", "、") if language.startswith("j") else full_width
+    marks, letter = marks.replace("……", "…"), _last_letter(text)
+    if _ARABIC.match(letter):
+        return marks.translate(_ARABIC_MARKS)
+    if _GREEK.match(letter):
+        return marks.replace(";", "·").replace("?", ";")
+    return "" if marks == "." and _WITHOUT_STOPS.match(letter) else marks
+
+
+def _with_inverted_marks(body: str, marks: str, *, only_existing: bool) -> str:
+    """Returns a Spanish sentence, less its end marks, with the `¿` and `¡` that mirror `marks` in place of its own."""
+    openers = "".join(_INVERTED.get(mark, "") for mark in reversed(marks))
+    start = max(body.rfind("¿"), body.rfind("¡"))
+    if start < 0 or "?" in body[start:] or "!" in body[start:]:  # None is open.
+        return body if only_existing else openers + body
+    return body[:start].rstrip("¿¡") + openers + body[start + 1 :]

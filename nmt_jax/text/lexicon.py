@@ -1,0 +1,197 @@
+"""Lexicons: what is known of how a model's training text writes each word, from its profile or from its vocabulary."""
+
+import abc
+import collections
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from nmt_jax.text import casing, languages
+from nmt_jax.text.profile import SideProfile
+
+_ORDER = 4  # Of the character n-gram models.
+_MAX_MODELLED_WORDS = 8_000  # More would take over a tenth of a second to count.
+_MAX_WORD_LENGTH = 40
+_ENGLISH_PRONOUN = frozenset({"i", "i'm", "i'd", "i'll", "i've"})
+
+
+class Lexicon(abc.ABC):
+    """The words of one side of a model's training text."""
+
+    language: str
+
+    @abc.abstractmethod
+    def usual_form(self, word: str) -> str | None:
+        """Returns `word` in the case that it usually has within a sentence, or None if the model has not seen it."""
+
+    @abc.abstractmethod
+    def share(self, word: str) -> float:
+        """Returns the share of a word's uses within a sentence that have exactly this case."""
+
+    @abc.abstractmethod
+    def looks_like_name(self, word: str) -> bool:
+        """Returns whether an unseen word would probably have a capital within a sentence, as a German noun does too."""
+
+    @abc.abstractmethod
+    def is_shouted(self, word: str) -> bool:
+        """Returns whether a word in capitals, among others that are not, is an ordinary word and no acronym."""
+
+    @property
+    @abc.abstractmethod
+    def capital_starts(self) -> float:
+        """The share of sentences that start with a capital."""
+
+
+class CharacterModel:
+    """A character n-gram model of a list of words, with Witten-Bell smoothing."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._ngrams: collections.Counter[str] = collections.Counter()
+        padded = list(map(self._pad, words[:: 1 + len(words) // _MAX_MODELLED_WORDS]))
+        longest = collections.Counter(
+            word[start : start + _ORDER] for word in padded for start in range(len(word) - _ORDER + 1)
+        )
+        for ngram, count in longest.items():
+            for start in range(_ORDER):
+                self._ngrams[ngram[start:]] += count
+        self._totals: collections.Counter[str] = collections.Counter()
+        for ngram, count in self._ngrams.items():
+            self._totals[ngram[:-1]] += count
+        self._continuations = collections.Counter(ngram[:-1] for ngram in self._ngrams)
+
+    def log_probability(self, word: str) -> float:
+        padded, total = self._pad(word[:_MAX_WORD_LENGTH]), 0.0
+        for end in range(_ORDER - 1, len(padded)):
+            probability = 1 / 50
+            for start in range(end, end - _ORDER, -1):
+                history = padded[start:end]
+                if not (continuations := self._continuations[history]):
+                    break
+                count = self._ngrams[padded[start : end + 1]]
+                probability = (count + continuations * probability) / (self._totals[history] + continuations)
+            total += math.log(probability)
+        return total
+
+    @staticmethod
+    def _pad(word: str) -> str:
+        return f"{'^' * (_ORDER - 1)}{word}$"
+
+
+class ProfileLexicon(Lexicon):
+    """A lexicon from word counts. Its tables are built when a sentence first needs them."""
+
+    def __init__(self, side: SideProfile, language: str) -> None:
+        self.side = side
+        self.language = language
+
+    def usual_form(self, word: str) -> str | None:
+        forms = self._forms_of(word)
+        if counted := [form for form in forms if form in self.side.words]:
+            return max(counted, key=self.side.words.__getitem__)
+        stem, apostrophe, clitic = word.replace("’", "'").partition("'")
+        if apostrophe and "'" not in clitic and (usual_stem := self.usual_form(stem)):  # Tom's, or Turkish Ali'nin.
+            return usual_stem + casing.lower(word[len(stem) :], self.language)
+        if not forms:
+            return None
+        form = max(forms, key=self.side.first_words.__getitem__)
+        return casing.lower(form, self.language) if casing.is_capitalised(form) else form
+
+    def share(self, word: str) -> float:
+        total = sum(self.side.words.get(form, 0) for form in self._forms_of(word))
+        return self.side.words.get(word, 0) / total if total else float(word == self.usual_form(word))
+
+    def looks_like_name(self, word: str) -> bool:
+        word = casing.lower(word, self.language).replace("’", "'").partition("'")[0]
+        return self.log_probability_as_new(word, is_name=True) > self.log_probability_as_new(word, is_name=False)
+
+    def is_shouted(self, word: str) -> bool:
+        usual = self.usual_form(word)
+        # Short acronyms often spell a word by chance, so a short word has to be one of the commonest.
+        least_count = self.total / 1000 if len(word) <= 3 else 1
+        return usual is not None and self.share(word) < 0.1 and self.side.count(usual) >= least_count
+
+    @functools.cached_property
+    def capital_starts(self) -> float:
+        counts = self.side.first_words
+        return sum(count for word, count in counts.items() if word[0].istitle()) / max(1, self.side.lines)
+
+    @functools.cached_property
+    def total(self) -> int:
+        """The number of running words."""
+        return sum(self.side.words.values()) + sum(self.side.first_words.values())
+
+    def log_probability_as_new(self, word: str, *, is_name: bool) -> float:
+        """Returns the log-probability that a word of running text is unseen, is a name or not, and is spelt so."""
+        model, prior = self._name_model if is_name else self._word_model
+        return math.log(prior) + model.log_probability(word)
+
+    @functools.cached_property
+    def _name_model(self) -> tuple[CharacterModel, float]:
+        return self._model_of(lambda word: casing.is_capitalised(word) and word.lower() not in self.side.words)
+
+    @functools.cached_property
+    def _word_model(self) -> tuple[CharacterModel, float]:
+        return self._model_of(str.islower)
+
+    def _model_of(self, is_wanted: Callable[[str], bool]) -> tuple[CharacterModel, float]:
+        """Returns a model of some of the words, and the Good-Turing estimate of how often a new one comes."""
+        words = list(filter(is_wanted, self.side.words))
+        singletons = sum(self.side.words[word] == 1 for word in words)
+        spellings = [casing.lower(word[:_MAX_WORD_LENGTH], self.language) for word in words]
+        return CharacterModel(spellings), (singletons + 1) / (self.total + 2)
+
+    def _forms_of(self, word: str) -> list[str]:
+        """Returns the seen words that differ from this one only by case. Capitals also hide `ß` and Greek accents."""
+        forms = self._forms_by_capitals.get(casing.upper(word, self.language), [])
+        if casing.is_in_capitals(word):
+            return forms
+        small = casing.lower(word, self.language)
+        return [form for form in forms if casing.lower(form, self.language) == small]
+
+    @functools.cached_property
+    def _forms_by_capitals(self) -> Mapping[str, list[str]]:
+        forms = collections.defaultdict(list)
+        for word in {**self.side.words, **self.side.first_words}:
+            forms[casing.upper(word, self.language)].append(word)
+        return dict(forms)
+
+
+class SubwordLexicon(Lexicon):
+    """A lexicon for a model with no profile: a word's usual form is the one that takes the fewest subwords.
+
+    `count_subwords` gives the number for each of some words. A pretrained model `reads_capitals` well enough that a
+    single word in capitals, which may be a keyword such as `POST`, is better left to it.
+    """
+
+    def __init__(
+        self, count_subwords: Callable[[Sequence[str]], Sequence[float]], language: str, *, reads_capitals: bool
+    ) -> None:
+        self.language = language
+        self._count_subwords = count_subwords
+        self._reads_capitals = reads_capitals
+
+    def usual_form(self, word: str) -> str:
+        small = casing.lower(word, self.language)
+        capitalised = casing.capitalise(small, self.language)
+        if small.replace("’", "'") in _ENGLISH_PRONOUN and languages.primary(self.language) == "en":
+            return capitalised
+        forms = [small, capitalised, word]
+        counts = list(self._count_subwords(forms))
+        return forms[counts.index(min(counts))]
+
+    def share(self, word: str) -> float:
+        return float(word == self.usual_form(word))
+
+    def looks_like_name(self, word: str) -> bool:
+        return not self.usual_form(word).islower()
+
+    def is_shouted(self, word: str) -> bool:
+        if self._reads_capitals or len(word) <= 3:
+            return False
+        as_written, usual = self._count_subwords([word, self.usual_form(word)])
+        return usual == 1 < as_written
+
+    @functools.cached_property
+    def capital_starts(self) -> float:
+        # A model of lower-case text, or of a script with no case, has no subword for any of these.
+        return float(min(self._count_subwords(["A", "E", "I", "А", "В", "Ο", "Ա"])) <= 2)
