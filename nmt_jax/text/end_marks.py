@@ -89,7 +89,7 @@ class EndMarkAdapter:
         """Returns whether the model has seen enough sentences end with a mark."""
         if plain not in "?!":
             return self._reads_fragments or not self._expects_marks
-        if self._side is None or not self._expects_marks or mark == ";":
+        if not (self._side and self._side.has_all_words and self._expects_marks) or mark == ";":
             return True
         return self._side.end_marks.get(mark, 0) >= min(_LEARNT_LINES, self._side.lines / 100)
 

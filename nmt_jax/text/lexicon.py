@@ -78,9 +78,13 @@ class CharacterModel:
 
 
 class ProfileLexicon(Lexicon):
-    """A lexicon from word counts. Its tables are built when a sentence first needs them."""
+    """A lexicon from word counts. Its tables are built when a sentence first needs them.
 
-    def __init__(self, side: SideProfile, language: str) -> None:
+    If the counts are of only some of the training text, `fallback` answers for the words that they lack.
+    """
+
+    def __init__(self, side: SideProfile, language: str, fallback: Lexicon | None = None) -> None:
+        self._fallback = None if side.has_all_words else fallback
         self.side = side
         self.language = language
 
@@ -92,7 +96,7 @@ class ProfileLexicon(Lexicon):
         if apostrophe and "'" not in clitic and (usual_stem := self.usual_form(stem)):  # Tom's, or Turkish Ali'nin.
             return usual_stem + casing.lower(word[len(stem) :], self.language)
         if not forms:
-            return None
+            return self._fallback.usual_form(word) if self._fallback else None
         form = max(forms, key=self.side.first_words.__getitem__)
         return casing.lower(form, self.language) if casing.is_capitalised(form) else form
 

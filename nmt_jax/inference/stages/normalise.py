@@ -18,7 +18,7 @@ from nmt_jax.text.characters import CharacterNormaliser
 from nmt_jax.text.end_marks import EndMarkAdapter
 from nmt_jax.text.lexicon import Lexicon, ProfileLexicon, SubwordLexicon
 from nmt_jax.text.placeholders import Span
-from nmt_jax.text.profile import WORD
+from nmt_jax.text.profile import WORD, SideProfile
 from nmt_jax.text.spelling import SpellingCorrector
 from nmt_jax.text.truecasing import Case, Truecaser
 from nmt_jax.vocab import Vocabulary
@@ -55,23 +55,18 @@ class Normaliser:
         is_pretrained = isinstance(vocab, ImportedVocabulary)
         self._source_lang, self._target_lang = data.source_lang, data.target_lang
         self._knows_phrases = profile is not None and profile.knows_phrases
-        self._corrector = None
-        self._lexicon: Lexicon
-        target_lexicon: Lexicon
         # A pretrained model knows far more than the text on which it was fine-tuned, which is all that a profile has.
-        if profile and not is_pretrained:
-            self._characters = CharacterNormaliser.from_profile(profile.source)
-            self._lexicon = ProfileLexicon(profile.source, data.source_lang)
-            target_lexicon = ProfileLexicon(profile.target, data.target_lang)
-            if profile.source.has_all_words:
-                self._corrector = SpellingCorrector(self._lexicon)
+        source, target = (profile.source, profile.target) if profile and not is_pretrained else (None, None)
+        if source:
+            self._characters = CharacterNormaliser.from_profile(source)
         else:
             tokens = vocab.tokenizer_spec().tokens_by_side[SOURCE]
             self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=not is_pretrained)
-            self._lexicon, target_lexicon = (
-                SubwordLexicon(functools.partial(_count_subwords, vocab, side), language, reads_capitals=is_pretrained)
-                for side, language in ((SOURCE, data.source_lang), (TARGET, data.target_lang))
-            )
+        self._lexicon = _make_lexicon(source, data.source_lang, vocab, SOURCE)
+        target_lexicon = _make_lexicon(target, data.target_lang, vocab, TARGET)
+        self._corrector = None
+        if isinstance(self._lexicon, ProfileLexicon) and self._lexicon.side.has_all_words:
+            self._corrector = SpellingCorrector(self._lexicon)
         self._truecaser, self._target_truecaser = Truecaser(self._lexicon), Truecaser(target_lexicon)
         self._end_marks = EndMarkAdapter(profile and profile.source, data.source_lang, reads_fragments=is_pretrained)
 
@@ -173,6 +168,12 @@ def _expand(text: str, spans: Sequence[Span]) -> str | None:
     if spans and not {span.text for span in spans} <= {span.text for span in verbatim.find(expanded)}:
         return None
     return expanded
+
+
+def _make_lexicon(counts: SideProfile | None, language: str, vocab: Vocabulary, side: str) -> Lexicon:
+    count_subwords = functools.partial(_count_subwords, vocab, side)
+    by_subwords = SubwordLexicon(count_subwords, language, reads_capitals=isinstance(vocab, ImportedVocabulary))
+    return ProfileLexicon(counts, language, by_subwords) if counts else by_subwords
 
 
 def _count_subwords(vocab: Vocabulary, side: str, words: Sequence[str]) -> list[float]:
