@@ -71,7 +71,7 @@ def _three_billion(config: ml_collections.ConfigDict) -> None:
 
 def _paper(config: ml_collections.ConfigDict) -> None:
     width, warmup = 1024, 4000
-    config.data.batch_tokens = 25000
+    config.data.update(batch_tokens=25000, augment=False)
     config.vocab.size = 37000
     config.model.update(encoder_layers=6, decoder_layers=6, width=width, ffn_width=4096, heads=16, dropout=0.3)
     config.model.update(norm="layer", norm_first=False, positions="sinusoidal")

@@ -103,10 +103,8 @@ def save_description(folder: epath.Path, model: StoredModel) -> None:
     }
     writing.write_bytes(folder / VOCAB, content)
     if model.profiles:
-        records = {direction: profile.to_record() for direction, profile in model.profiles.items()}
-        content = writing.json_bytes(records, indent=None)
-        manifest["text_profile"] = {"sha256": hashlib.sha256(content).hexdigest()}
-        writing.write_bytes(folder / TEXT_PROFILE, content)
+        manifest["text_profile"] = TEXT_PROFILE
+        writing.write_bytes(folder / TEXT_PROFILE, profiles_to_bytes(model.profiles))
     writing.write_json(folder / MANIFEST, manifest)
 
 
@@ -130,13 +128,27 @@ def load_description(folder: epath.Path) -> StoredModel:
     profiles = {}
     if "text_profile" in manifest:
         with reporting_damage(folder / TEXT_PROFILE):
-            content = (folder / TEXT_PROFILE).read_bytes()
-            _verify(hashlib.sha256(content).hexdigest(), manifest["text_profile"]["sha256"])
-            profiles = {name: TextProfile.from_record(record) for name, record in json.loads(content).items()}
+            profiles = profiles_from_bytes((folder / TEXT_PROFILE).read_bytes())
     with reporting_damage(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
         return StoredModel(config, load_vocabulary(kind, vocab), {}, 0, profiles)
+
+
+def profiles_to_bytes(profiles: Mapping[str, TextProfile]) -> bytes:
+    """Returns the content of `text_profile.json`. It carries its own checksum, as the weights do."""
+    records = {direction: profile.to_record() for direction, profile in profiles.items()}
+    return writing.json_bytes({"sha256": _json_checksum(records), "profiles": records}, indent=None)
+
+
+def profiles_from_bytes(content: bytes) -> dict[str, TextProfile]:
+    stored = json.loads(content)
+    _verify(_json_checksum(stored["profiles"]), stored["sha256"])
+    return {direction: TextProfile.from_record(record) for direction, record in stored["profiles"].items()}
+
+
+def _json_checksum(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 @contextlib.contextmanager

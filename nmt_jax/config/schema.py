@@ -142,6 +142,13 @@ class DataConfig(Section):
         (), "Test corpora. Training pairs whose source is one of theirs are dropped."
     )
     shuffle: bool = key(True, "Shuffle all pairs anew for each epoch. If false, they come in the order of the files.")
+    augment: bool = key(
+        True,
+        "Also train on [edited copies](training.md#augmentation) of the pairs. It is off for other tasks than "
+        "translation, for symbols and for further streams, and by default without `data.shuffle`.",
+        if_absent=False,
+    )
+    augment_rate: float = key(0.15, "How many such copies an epoch has for each pair.", least=0.001, below=1.0001)
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")
     temperature: float = key(
         1.0, "With no `data.weights`, a corpus's share follows its size to the power of 1 over this.", least=0.1

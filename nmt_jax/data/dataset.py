@@ -11,6 +11,7 @@ from nmt_jax import streams
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, DataConfig
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.data import filters, splits
+from nmt_jax.data.augmentation.variants import Variants
 from nmt_jax.data.extra_streams import encode_extra_streams
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.store import PreparedData
@@ -44,6 +45,7 @@ class Dataset:
     test: list[Example]  # The test set that was held out from a translation memory.
     record: dict[str, Any]  # The content of data.json.
     text: TextSample | None = None  # The training pairs as text, if they are prose in two languages.
+    variants: Variants | None = None  # With `data.augment`, once the run has made them.
 
 
 def build_dataset(prepared: PreparedData, config: Config, task: DataTask, provenance: Mapping[str, Any]) -> Dataset:
@@ -58,7 +60,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
     shares = _corpus_shares(manifest.corpora, kept, data)
 
     text = None
-    if task.has_language_pair and not config.decode.as_is:
+    if task.has_language_pair and (data.augment or not config.decode.as_is):
         files = prepared.column("file")[kept] if manifest.directions else np.empty(0)
         text = TextSample(train, vocab, manifest.directions, files)
 

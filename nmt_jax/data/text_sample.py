@@ -58,6 +58,10 @@ class TextSample:
             for direction, pairs in self.by_direction.items()
         }
 
+    def forget(self) -> None:
+        """Frees the decoded text."""
+        vars(self).pop("by_direction", None)
+
     @functools.cached_property
     def _indices(self) -> np.ndarray:
         count, tokens = len(self.pairs[SIDES[0]]), sum(int(self.pairs[side].lengths.sum()) for side in SIDES)

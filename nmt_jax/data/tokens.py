@@ -53,6 +53,11 @@ class Sequences:
         """Returns the subset that a mask, indices or a slice picks."""
         return Sequences(self.shards, self.starts[which], self.lengths[which])
 
+    def followed_by(self, other: "Sequences") -> "Sequences":
+        """Returns these sequences, and then those of `other`."""
+        starts = np.concatenate([self.starts, other.starts + sum(map(len, self.shards))])
+        return Sequences([*self.shards, *other.shards], starts, np.concatenate([self.lengths, other.lengths]))
+
     def truncated(self, max_length: int) -> "Sequences":
         """Returns the first `max_length` ids of each sequence."""
         return Sequences(self.shards, self.starts, np.minimum(self.lengths, max_length))
@@ -80,7 +85,7 @@ class Sequences:
     def in_chunks(self, max_length: int) -> "Sequences":
         """Splits each sequence above `max_length` into equal chunks, which gives its tokens the most context."""
         counts = -(-self.lengths // max_length)
-        chunk_index = np.arange(counts.sum()) - np.repeat(_exclusive_cumsum(counts), counts)
+        chunk_index = positions_within(counts)
         starts, lengths, chunk_counts = (np.repeat(values, counts) for values in (self.starts, self.lengths, counts))
         begin, end = chunk_index * lengths // chunk_counts, (chunk_index + 1) * lengths // chunk_counts
         return Sequences(self.shards, starts + begin, (end - begin).astype(np.int32))
@@ -150,6 +155,11 @@ def _example_spans(stream: Stream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     segments, positions = np.asarray(stream.segments), np.asarray(stream.positions)
     rows, starts = np.nonzero((positions == 0) & (segments > 0))
     return rows, starts, (segments[rows] == segments[rows, starts][:, None]).sum(axis=1)
+
+
+def positions_within(lengths: np.ndarray) -> np.ndarray:
+    """Returns `range(length)` for each length, end to end."""
+    return np.arange(lengths.sum()) - np.repeat(_exclusive_cumsum(lengths), lengths)
 
 
 def _exclusive_cumsum(values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import DataConfig, check_argument
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.data.store import PreparedData
-from nmt_jax.data.tokens import Sequences
+from nmt_jax.data.tokens import Sequences, positions_within
 from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.windows import in_windows
 from nmt_jax.io import paths, reading, writing
@@ -198,18 +198,13 @@ def _index_cells(
 def _alignment_prior(source_lengths: np.ndarray, target_lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns, for each cell, the index of its target token and the prior that it aligns to the cell's source token."""
     widths = np.repeat(source_lengths, target_lengths)
-    target_of, columns = np.repeat(np.arange(len(widths)), widths), _positions(widths)
-    target_progress = (_positions(target_lengths) + 1) / np.repeat(target_lengths, target_lengths)
+    target_of, columns = np.repeat(np.arange(len(widths)), widths), positions_within(widths)
+    target_progress = (positions_within(target_lengths) + 1) / np.repeat(target_lengths, target_lengths)
     is_null = columns == widths[target_of] - 1
     distance = np.abs((columns + 1) / widths[target_of] - target_progress[target_of])
     closeness = np.where(is_null, 0, np.exp(-_DIAGONAL_TENSION * distance))
     prior = (1 - _NULL_PROBABILITY) * closeness / (np.bincount(target_of, closeness)[target_of] + 1e-12)
     return target_of, np.where(is_null, _NULL_PROBABILITY, prior)
-
-
-def _positions(lengths: np.ndarray) -> np.ndarray:
-    """Returns `range(length)` for each length, end to end."""
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 # Files.
@@ -286,5 +281,5 @@ def _expand(table: LexicalTable, side: str, string_ids: Sequences) -> LexicalTab
     column = SIDES.index(side)
     counts, starts = string_ids.lengths[table[column]], string_ids.starts[table[column]]
     columns = [np.repeat(values, counts) for values in table]
-    columns[column] = string_ids.shards[0][np.repeat(starts, counts) + _positions(counts)].astype(int) + NULL
+    columns[column] = string_ids.shards[0][np.repeat(starts, counts) + positions_within(counts)].astype(int) + NULL
     return LexicalTable(*columns)

@@ -15,6 +15,7 @@ from nmt_jax.config.model import MODEL_CONFIGS
 from nmt_jax.config.schema import KEYS, Config, DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, CorpusSpec, Record, RecordLayout, read_records
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
+from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.metrics import EvalSet, Metric, MetricSet
@@ -41,7 +42,7 @@ def unset(*keys: str) -> dict[str, Any]:
     return {name: KEYS[name].default for name in keys}
 
 
-NO_TRANSLATION_OPTIONS = unset("data.directions", "model.prepend_input", "data.max_ratio")
+NO_TRANSLATION_OPTIONS = unset("data.directions", "model.prepend_input", "data.max_ratio") | {"data.augment": False}
 NO_TARGET_VOCABULARY = unset("vocab.target_size", "vocab.target_file", "init.target_vectors")
 SHARED_VOCABULARY = unset("vocab.shared") | NO_TARGET_VOCABULARY
 
@@ -176,15 +177,20 @@ class Task(abc.ABC):
         self, dataset: Dataset, config: Config, shards: int = 1, plan_cache: PlanCache | None = None
     ) -> Batches:
         """Returns a run's batches, whose rows `shards` devices share. `plan_cache` keeps the plans of packing."""
+        pairs, shares, originals = dataset.train, dataset.shares, None
+        if dataset.text and (variants := dataset.variants):
+            joined = {side: dataset.text.pairs[side].followed_by(variants.pairs[side]) for side in SIDES}
+            pairs, originals = self.model_streams(joined, config), len(dataset.text.pairs[TARGET])
+            shares = variants.shares_after(shares or [CorpusShare(originals, 1)])
         return Batches(
-            dataset.train,
+            pairs,
             config.data.batch_tokens,
             config.seed if config.data.shuffle else None,
             shards,
-            dataset.shares,
+            shares,
             plan_cache,
             sentences=config.data.batch_sentences,
-            choose_shape=self.batch_shape,
+            choose_shape=lambda lengths, tokens: self.batch_shape(lengths[:originals], tokens),
             loss_mask=lambda target: self.loss_mask(target, config, dataset.vocab.special.eos, validation=False),
         )
 

@@ -52,7 +52,9 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
     prepared_at = (workdir.prepared / MANIFEST).stat().mtime + 1  # It is in whole seconds.
     if changes := preparation.describe_changed_data(config.data, saved.data, store.manifest, prepared_at):
         raise UserError(f"{workdir.path} holds a run on other data: {changes}. {_alternatives(workdir)}")
-    return RunSetup(config, store, preparation.load_dataset(store, config), limits, planned=keeps_plan)
+    setup = RunSetup(config, store, preparation.load_dataset(store, config), limits, planned=keeps_plan)
+    setup.study_text(workdir)
+    return setup
 
 
 def _read_saved_config(workdir: Workdir) -> tuple[Config, dict[str, Any] | None]:

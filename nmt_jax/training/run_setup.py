@@ -5,10 +5,12 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
 from nmt_jax import preparation, runtime, tasks
+from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings, nest
@@ -16,12 +18,15 @@ from nmt_jax.config.layers import Layers, PartialConfig, resolve
 from nmt_jax.config.loading import from_record, to_record
 from nmt_jax.config.schema import KEYS, LIMITS, Config, VocabConfig
 from nmt_jax.corpora import CorpusSpec
+from nmt_jax.data.augmentation.variants import Variants, make_variants
 from nmt_jax.data.dataset import Dataset
 from nmt_jax.data.extra_streams import model_settings
 from nmt_jax.data.store import PreparedData, is_prepared_data
 from nmt_jax.data.tokens import pair_lengths
+from nmt_jax.errors import UserError
 from nmt_jax.io import writing
 from nmt_jax.models.params import Weights
+from nmt_jax.records import TARGET
 from nmt_jax.text.profile import TextProfile, after_fine_tuning
 from nmt_jax.training import options, recipe, word_vectors
 from nmt_jax.training.config_layers import add_prepared_layer, add_task_layer
@@ -39,6 +44,7 @@ class RunSetup:
     limits_asked: dict[str, Any]  # The limits from which `train.steps` is worked out.
     planned: bool  # Whether that has been done.
     parent: ParentModel | None = None  # Only on the host that began the run.
+    profiles: Mapping[str, TextProfile] = dataclasses.field(default_factory=dict)  # `study_text` sets them.
 
     @functools.cached_property
     def trainable(self) -> TrainableParams:
@@ -49,18 +55,35 @@ class RunSetup:
     def mesh(self) -> Mesh:
         return self.trainable.make_mesh(self.config)
 
-    @functools.cached_property
-    def profiles(self) -> Mapping[str, TextProfile]:
-        """The text profiles that the run's models store."""
-        profiles = self.dataset.text.profiles if self.dataset.text else {}
-        if not self.config.init.model:
-            return profiles
-        parents = self.parent.model.profiles if self.parent else {}
-        return {name: after_fine_tuning(parents.get(name), profile) for name, profile in profiles.items()}
+    def study_text(self, workdir: Workdir) -> None:
+        """Measures the text profiles and makes the variants, or reads them if the workdir has them already."""
+        if not (text := self.dataset.text):
+            return
+
+        def measure() -> list[np.ndarray]:
+            profiles = text.profiles
+            if self.config.init.model:
+                parents = self.parent.model.profiles if self.parent else {}
+                profiles = {name: after_fine_tuning(parents.get(name), new) for name, new in profiles.items()}
+            return [np.frombuffer(model_folder.profiles_to_bytes(profiles), np.uint8)]
+
+        self.profiles = model_folder.profiles_from_bytes(workdir.cached_packing("text_profile", measure)[0].tobytes())
+        if self.config.data.augment:
+            arrays = workdir.cached_packing(
+                "variants", lambda: make_variants(text, self.dataset.shares, self.config).to_arrays()
+            )
+            if (variants := Variants.from_arrays(arrays)).per_epoch:
+                self.dataset = dataclasses.replace(self.dataset, variants=variants)
+        text.forget()
 
     def stored_model(self, weights: Weights, step: int) -> StoredModel:
         """Returns the model that has these weights, as a model folder is to hold it."""
-        return StoredModel(self.config, self.dataset.vocab, weights, step, self.profiles)
+        profiles, data = self.profiles, self.config.data
+        if variants := self.dataset.variants:
+            lengths = self.dataset.train[TARGET].lengths
+            epochs = step * (data.batch_sentences / len(lengths) or data.batch_tokens / int(lengths.sum()))
+            profiles = {name: variants.taught(profile, epochs) for name, profile in profiles.items()}
+        return StoredModel(self.config, self.dataset.vocab, weights, step, profiles)
 
     def check(self) -> None:
         """Raises UserError unless the network can be built and fits the devices."""
@@ -75,6 +98,7 @@ class RunSetup:
     def save_data(self, workdir: Workdir) -> None:
         writing.write_json(workdir.data, self.dataset.record)
         self.store.save(workdir.prepared)
+        self.study_text(workdir)
         if self.dataset.test:
             rows = (
                 {**example.streams, **({"direction": example.direction} if example.direction else {})}
@@ -93,7 +117,9 @@ class RunSetup:
     def from_message(cls, message: dict[str, Any], workdir: Workdir) -> "RunSetup":
         settings, limits_asked = from_record(message["config"])
         config, store = resolve(Layers(saved=settings)), PreparedData.open(workdir.prepared)
-        return cls(config, store, preparation.load_dataset(store, config), limits_asked or {}, message["planned"])
+        setup = cls(config, store, preparation.load_dataset(store, config), limits_asked or {}, message["planned"])
+        setup.study_text(workdir)
+        return setup
 
 
 def begin(layers: Layers, reusable: Sequence[epath.Path] = ()) -> RunSetup:
@@ -158,6 +184,11 @@ def resolve_with_data(layers: Layers, store: PreparedData) -> Config:
         "model.source_vocab": store.vocab.source_size,
         **model_settings(store.vocab, store.manifest.others, partial),
     }
+    cannot_augment = store.manifest.others or partial.stated("decode.as_is", measured["decode.as_is"])
+    if cannot_augment and partial.stated("data.augment"):
+        cause = f"would put {store.manifest.others[0]} out of step" if store.manifest.others else "is not for symbols"
+        raise UserError(f"data.augment edits words, so it {cause}. Leave it out.")
+    measured["data.augment"] = partial.data.shuffle and not cannot_augment
     config = resolve(layers.replace(recipe={**measured, **layers.recipe}, derived=derived))
     options.check_streams(config.model)
     return config
