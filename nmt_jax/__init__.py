@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nmt_jax.errors import UserError
     from nmt_jax.evaluation.comparison import SystemScores
     from nmt_jax.evaluation.evaluate import EvaluationResult, evaluate
+    from nmt_jax.evaluation.robustness import RobustnessRow
     from nmt_jax.exporters import export
     from nmt_jax.inference.request import Request, Translation
     from nmt_jax.inference.translator import Translator
@@ -47,6 +48,7 @@ __all__ = [
     "PrepareResult",
     "Problem",
     "Request",
+    "RobustnessRow",
     "SystemScores",
     "TrainResult",
     "Trainer",
@@ -87,6 +89,7 @@ _MODULES = {
     "PrepareResult": "training.prepare",
     "Problem": "problems",
     "Request": "inference.request",
+    "RobustnessRow": "evaluation.robustness",
     "SystemScores": "evaluation.comparison",
     "TrainResult": "api",
     "Trainer": "training.trainer",

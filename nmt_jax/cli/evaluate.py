@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli import translators
 from nmt_jax.cli.output import json_line
+from nmt_jax.evaluation import robustness
 from nmt_jax.evaluation.comparison import Comparison, SystemScores
 from nmt_jax.evaluation.evaluate import CONFIG_KEYS, evaluate
 from nmt_jax.io import url_secrets
@@ -15,7 +16,7 @@ from nmt_jax.metrics import METRICS
 # The flags that `evaluate` takes under the same names.
 _ARGUMENTS = (
     *("model", "test", "compare", "report", "step", "overrides", "source_lang", "target_lang", "columns", "encoding"),
-    *("beam", "length_penalty", "batch_size", "as_is", "unknown", "no_repeat_ngram"),
+    *("beam", "length_penalty", "batch_size", "as_is", "unknown", "no_repeat_ngram", "robustness"),
     *("prefix", "average", "dtype", "weights", "ensemble", "glossary", "shortlist", "shortlist_size", "devices"),
 )
 
@@ -41,6 +42,11 @@ def add_flags(parser: shared.Parser) -> None:
     )
     parser.add_argument(
         "--compare", action="store_true", help="score each --model by itself, beside the settings in which they differ"
+    )
+    parser.add_argument(
+        "--robustness",
+        action="store_true",
+        help="also translate the test set in capitals, with typos, new names, emoji, markup and so on",
     )
     parser.add_argument(
         "--report", metavar="FILE.html", help="a page with scores by length, and the sentences that differ most"
@@ -76,6 +82,8 @@ def run(flags: argparse.Namespace) -> None:
             print(*map(json_line, comparison.to_json()), sep="\n")
         else:
             _print_comparison(comparison, with_title=len(result.comparisons) > 1)
+    if flags.robustness and not flags.json:
+        _print_robustness(result.systems)
 
 
 def _print_json(systems: Sequence[SystemScores]) -> None:
@@ -122,3 +130,15 @@ def _print_comparison(comparison: Comparison, with_title: bool) -> None:
     for row in table:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
     print("", *comparison.notes(), sep="\n")
+
+
+def _print_robustness(systems: Sequence[SystemScores]) -> None:
+    """Prints a table for each test set, with a column for each system."""
+    for test in dict.fromkeys(system.test for system in systems):
+        columns = [(system.name, system.robustness) for system in systems if system.test == test]
+        table = robustness.table(columns if len(columns) > 1 else [("Result", columns[0][1])])
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        print(f"\nRobustness on {test} (BLEU without case):")
+        for row in table:
+            texts, numbers = map(str.ljust, row[:2], widths), map(str.rjust, row[2:-1], widths[2:])
+            print("  ".join([*texts, *numbers, row[-1]]).rstrip())

@@ -12,6 +12,7 @@ import regex
 
 from nmt_jax.config.keys import Settings
 from nmt_jax.evaluation.evaluator import Evaluator
+from nmt_jax.evaluation.robustness import RobustnessRow
 from nmt_jax.metrics import METRICS
 from nmt_jax.metrics.sacrebleu_scores import RESAMPLES, SacreBleuScores
 from nmt_jax.pages import charts
@@ -38,6 +39,7 @@ class SystemScores:
     training_overlap: float = 0.0  # The percentage of the sentences that the model was trained on, with near-copies.
     training_overlap_exact: float = 0.0
     settings: Settings = dataclasses.field(default_factory=dict, repr=False)  # Of a model that is being compared.
+    robustness: Sequence[RobustnessRow] = dataclasses.field(default=(), repr=False)  # If it was asked for.
 
     def to_json(self) -> dict[str, Any]:
         """Returns the record that `nmt-jax evaluate` prints as JSON."""
@@ -51,6 +53,8 @@ class SystemScores:
             record |= {"training_overlap": self.training_overlap, "training_overlap_exact": self.training_overlap_exact}
         if self.direction:
             record["direction"] = self.direction
+        if self.robustness:
+            record["robustness"] = {row.name: row.to_json() for row in self.robustness}
         return record
 
 

@@ -21,8 +21,11 @@ from nmt_jax.evaluation.comparison import Comparison, SystemScores
 from nmt_jax.evaluation.default_tests import choose_tests
 from nmt_jax.evaluation.evaluator import Evaluator
 from nmt_jax.evaluation.overwriting import refuse_overwriting
+from nmt_jax.evaluation.perturbations import Pair
+from nmt_jax.evaluation.robustness import RobustnessRow, RobustnessTest
 from nmt_jax.evaluation.run_corpora import ResolvedCorpus
 from nmt_jax.evaluation.runs import Run, runs_of
+from nmt_jax.inference import notices
 from nmt_jax.inference.load import model_names
 from nmt_jax.inference.request import requests_from
 from nmt_jax.inference.translator import Translator
@@ -63,6 +66,7 @@ def evaluate(
     hypotheses: Hypotheses | Sequence[os.PathLike[str]] | Mapping[str, Hypotheses] | None = None,
     metrics: str | Sequence[str] | None = None,
     compare: bool = False,
+    robustness: bool = False,
     report: PathLike | None = None,
     step: int | Sequence[int] | Literal["all"] | None = None,
     source_lang: str | None = None,
@@ -87,7 +91,8 @@ def evaluate(
 
     A list of models is an ensemble, or with `compare`, a list of systems whose first is the baseline. `step="all"`
     scores every checkpoint. `hypotheses` is a file, a list of translations, a list of `Path`s to compare, or a dict of
-    files or lists by the systems' names. `report` is an HTML file to write.
+    files or lists by the systems' names. `report` is an HTML file to write. With `robustness`, each model also
+    translates the test set as people really write: in capitals, with typos, new names, emoji and so on.
 
     `config` is a config file, which may register problems, metrics and architectures, or its settings. `overrides` has
     config keys that override it. `on_scores` is called as each system is done, with its scores on every test set.
@@ -113,6 +118,11 @@ def evaluate(
             f"{argument('glossary')} steers a model's search, and {argument('hypotheses')} are translated already. "
             "Leave it out."
         )
+    if robustness and not model:
+        raise UserError(
+            f"{argument('robustness')} rewrites the test set for a model to translate, and {argument('hypotheses')} "
+            f"are translated already. Give {argument('model')}."
+        )
     models = model_names(model) if model else []
     named_hypotheses = [] if model else _name_hypotheses(hypotheses)
     direction = Direction(source_lang or "", target_lang or "")
@@ -125,7 +135,7 @@ def evaluate(
         if report_file:
             inputs = [*tests, *(source for _, source in named_hypotheses if isinstance(source, str))]
             hosts.from_primary(lambda: refuse_overwriting(report_file, *inputs, models=models, name="report"))
-        evaluation = _Evaluation(tests, direction, layers, needs_report=bool(report_file))
+        evaluation = _Evaluation(tests, direction, layers, needs_report=bool(report_file), robustness=robustness)
         if models:
             open_model = functools.partial(
                 Translator, source_lang=source_lang, target_lang=target_lang, **translator_options
@@ -201,8 +211,11 @@ class _Search:
 class _Evaluation:
     """Scores systems on the same test sets, each of which it reads only once if it can."""
 
-    def __init__(self, tests: list[str], direction: Direction, layers: Layers, needs_report: bool) -> None:
+    def __init__(
+        self, tests: list[str], direction: Direction, layers: Layers, needs_report: bool, robustness: bool
+    ) -> None:
         self._tests, self._direction, self._layers, self._needs_report = tests, direction, layers, needs_report
+        self._measures_robustness = robustness
         self._stated, self._overridden = layers.partial(), PartialConfig(layers.flags)
         self._baselines: dict[str, Evaluator] = {}  # Each test set, as the first system read it.
 
@@ -246,6 +259,8 @@ class _Evaluation:
                     named_languages = problems.languages_of(CorpusSpec.parse(corpus.name))
                     translator = open_model(members, step=model_step, fallback_languages=named_languages or ("", ""))
                     data, metrics = translator.config.data, self._metrics_of_model(translator.config)
+                    if self._measures_robustness:
+                        _check_is_translation(ensemble_name, translator.config)
                     if test not in evaluators:
                         evaluators[test] = self._read_for_model(test, corpus, translator, ensemble_name)
                         overlaps[test] = _training_overlap(evaluators[test], members)
@@ -259,6 +274,10 @@ class _Evaluation:
                         training_overlap_exact=overlaps[test][1],
                         settings=_settings_to_compare(members[0], translator.config) if compare else {},
                     )
+                    if self._measures_robustness:
+                        system = dataclasses.replace(
+                            system, robustness=_robustness(translator, evaluators[test], search)
+                        )
                     systems.append(system)
                 yield systems
 
@@ -329,6 +348,36 @@ class _Evaluation:
         results = translator.stream(requests_from(evaluator.sources), options)
         hypotheses = [translations[0].text for _, translations in results]
         return hypotheses, evaluator.scores(name, hypotheses, metrics)
+
+
+def _check_is_translation(name: str, config: Config) -> None:
+    """Refuses a model whose robustness cannot be measured."""
+    if not tasks.get(config.data.task).uses_text_stages:
+        raise UserError(
+            f"{argument('robustness')} is for translation, and {name} is for {config.data.task}. Leave it out."
+        )
+    if streams := list(config.model.other_inputs):
+        raise UserError(
+            f"{argument('robustness')} rewrites the source, and {name} also reads {streams[0]}, which would no longer "
+            "match it. Leave it out."
+        )
+
+
+def _robustness(translator: Translator, evaluator: Evaluator, search: _Search) -> list[RobustnessRow]:
+    pairs = [
+        Pair(example.source.strip(), references)
+        for example in evaluator.examples
+        if not example.drop_reason and (references := [text.strip() for text in example.references if text.strip()])
+    ]
+    data, options = translator.config.data, translator.options(**dataclasses.asdict(search), may_sample=False)
+    test = RobustnessTest(pairs, data.source_lang, data.target_lang)
+
+    def translate(lines: list[str]) -> list[str]:
+        log.info("%s: translating %s rewritten lines, to measure robustness.", evaluator.name, f"{len(lines):,}")
+        with notices.silenced():
+            return [translations[0].text for _, translations in translator.stream(requests_from(lines), options)]
+
+    return test.rows(test.outcomes(translate))
 
 
 def _scores_outputs(metric: str) -> bool:

@@ -1,8 +1,10 @@
 """Logs warnings about lines: the first few of each message with their place, and then a summary of the rest."""
 
 import collections
+import contextlib
+import contextvars
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from nmt_jax.records import Issue
 
@@ -10,6 +12,17 @@ log = logging.getLogger(__name__)
 
 _MAX_LOGGED = 5  # Of one message, before the rest wait for the summary.
 _MAX_LISTED = 1000  # In the summary.
+_is_silenced = contextvars.ContextVar("is_silenced", default=False)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops the warnings of this thread, while it translates lines that are not the user's."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 class Notices:
@@ -22,6 +35,8 @@ class Notices:
         self._last_line: dict[str, int] = {}
 
     def add(self, line: int, message: str) -> None:
+        if _is_silenced.get():
+            return
         if self._last_line.get(message) == line:  # It is about another part of the same line.
             return
         self._last_line[message] = line
