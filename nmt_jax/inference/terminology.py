@@ -15,23 +15,22 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import EncodedRequest, EncodedTerm
 from nmt_jax.inference.request import Request, Term, Translation
 from nmt_jax.records import TARGET
-from nmt_jax.text import placeholders, scripts
+from nmt_jax.text import placeholders, verbatim
 from nmt_jax.text.placeholders import Span
 from nmt_jax.text.segmentation import GRAPHEME
+from nmt_jax.text.terms import HINT, IN_WORD, WORD_CHARACTER, find_form, has_form, hint
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
 
-_WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
-_UNIT = regex.compile(rf"(?V1){_WORD_CHARACTER}+|{GRAPHEME}(?<!\s)")  # A word, or any other visible character.
-_IN_WORD = regex.compile(rf"(?V1){_WORD_CHARACTER}")
-_SENTENCE_START = regex.compile(r"(?r)(?:^|[.!?]\s)[\s\p{P}]*")
+_UNIT = regex.compile(rf"(?V1){WORD_CHARACTER}+|{GRAPHEME}(?<!\s)")  # A word, or any other visible character.
 _BYTE_IN_WORD = re.compile(r"<0x(?:3\d|[4-7C-D].)>")  # The byte tokens that begin digits and most letters.
 _MAX_TERM_UNITS = 50  # Of a source term.
 _MAX_TERM_CHARACTERS = 500  # Of either side.
 _MAX_CONSTRAINT_TOKENS = 512  # Of all terms of a sentence.
+# Each search has a penalty for a missing term, and says whether the model may add an ending to one, or a further word.
 # A weak penalty may never bring a term, and a strong one brings it too early. The model picks among their results.
-_TERM_PENALTIES = (2, 4, 7, 12)
+_TERM_SEARCHES = ((2, True), (4, True), (7, True), (4, False), (12, False))
 
 
 class Glossary:
@@ -92,7 +91,7 @@ class Glossary:
     def _matches(self, text: str) -> Iterator[tuple[int, int, Term]]:
         if not self._terms:
             return
-        spans = placeholders.find(text)
+        spans = verbatim.find(text)
         blanks = [placeholders.STAND_IN * (span.end - span.start) for span in spans]
         matches = list(_UNIT.finditer(placeholders.replace_spans(text, spans, blanks)))
         units = [_normalise(match[0]) for match in matches]
@@ -121,10 +120,13 @@ def find_terms(request: Request) -> list[Span]:
 
 
 def lacks_term(request: Request, translation: str) -> bool:
-    """Returns whether the request's text has a source term whose target term is not in `translation`."""
+    """Returns whether the request's text has a source term whose target term is in `translation` in no form."""
     if not request.terms:
         return False
-    return not all(has_term(translation, term) for term in {span.text for span in find_terms(request)})
+    return not all(has_form(translation, term) for term in {span.text for span in find_terms(request)})
+
+
+has_term = has_form
 
 
 def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) -> tuple[Term, ...]:
@@ -133,18 +135,16 @@ def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) 
     return *map(Term._make, preferred), *(term for term in fallback if _key(term.source) not in taken)
 
 
-def has_term(text: str, term: str) -> bool:
-    """Returns whether `text` has `term` as whole words. It may have a capital where it begins a sentence."""
-    for spelling in dict.fromkeys([term, term[0].upper() + term[1:]]):
-        start = text.find(spelling)
-        while start >= 0:
-            end = start + len(spelling)
-            joined_before = start > 0 and _is_in_word(term[0]) and _is_in_word(text[start - 1])
-            joined_after = _is_in_word(term[-1]) and _is_in_word(text[end : end + 1])
-            if not (joined_before or joined_after) and (spelling == term or _SENTENCE_START.match(text, 0, start)):
-                return True
-            start = text.find(spelling, start + 1)
-    return False
+def with_hints(request: Request) -> Request:
+    """Returns the request with each target term written after its source term, for a model trained on such hints."""
+    spans = find_terms(request)
+    hinted = [request.text[span.start : span.end] + hint(span.text) for span in spans]
+    return dataclasses.replace(request, text=placeholders.replace_spans(request.text, spans, hinted))
+
+
+def without_hints(translation: str) -> str:
+    """Removes the hints that a model has copied into its translation."""
+    return HINT.sub("", translation) if "[=" in translation else translation
 
 
 def _key(source: str) -> tuple[str, ...]:
@@ -161,7 +161,7 @@ def _normalise(text: str) -> str:
 
 def _is_in_word(character: str) -> bool:
     """Returns whether a character is a letter or a digit of a script that has spaces."""
-    return bool(_IN_WORD.match(character))
+    return bool(IN_WORD.match(character))
 
 
 # Constrained search.
@@ -174,12 +174,13 @@ def encode_terms(request: Request, draft: Translation, vocab: Vocabulary) -> lis
         return []
     constraints = []
     for term, span in spans.items():
-        if any(other != term and has_term(other, term) for other in spans):
+        if any(other != term and has_form(other, term) for other in spans):
             continue
-        rival = "" if has_term(draft.text, term) else _rival_word(request.text, span, draft)
-        is_free = rival and not any(has_term(other, rival) for other in spans)
+        form = find_form(draft.text, term)  # A term that the draft has is kept as it stands there.
+        rival = "" if form else _rival_word(request.text, span, draft)
+        is_free = rival and not any(has_form(other, rival) for other in spans)
         rival_ids = _encode_within_sentence(rival, vocab) if is_free else []
-        ids = _encode_within_sentence(term, vocab)
+        ids = _encode_within_sentence(term if draft.text.startswith(form) else form, vocab)
         constraints.append(EncodedTerm(ids, _is_in_word(term[-1]), rival_ids[0] if rival_ids else None))
     unwritable = {vocab.special.unknown, *vocab.special.suppressed}
     if sum(len(constraint.ids) + 1 for constraint in constraints) > _MAX_CONSTRAINT_TOKENS:
@@ -188,10 +189,14 @@ def encode_terms(request: Request, draft: Translation, vocab: Vocabulary) -> lis
 
 
 def constrained_requests(request: EncodedRequest, constraints: Sequence[EncodedTerm]) -> list[EncodedRequest]:
-    """Returns the searches that try for `constraints`, one for each penalty. With none, it is the request alone."""
+    """Returns the searches that try for `constraints`. With none, it is the request alone."""
     if not constraints:
         return [request]
-    return [dataclasses.replace(request, terms=constraints, term_penalty=penalty) for penalty in _TERM_PENALTIES]
+    open_ended = [term._replace(ends_word=False) for term in constraints]
+    return [
+        dataclasses.replace(request, terms=open_ended if may_go_on else constraints, term_penalty=penalty)
+        for penalty, may_go_on in _TERM_SEARCHES
+    ]
 
 
 def best_with_terms(

@@ -9,10 +9,14 @@ import regex
 from nmt_jax.text import scripts
 
 HINT = regex.compile(r"\[= ([^\[\]]*)\]")
-_WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
-_UNIT = regex.compile(rf"(?V1){_WORD_CHARACTER}+|[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]")
+WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
+IN_WORD = regex.compile(rf"(?V1){WORD_CHARACTER}")
+_UNIT = regex.compile(rf"(?V1){WORD_CHARACTER}+|[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]")
 _MAX_WORD = 200  # Normalising a long run of marks takes quadratic time.
-_MIN_COMPOUND_PART = 4
+_MAX_ENDING = 3
+_MIN_COMPOUND_PART = 3
+_VOWELS = "aeiouyıаеиоуыэюяьαεηιουω"
+_HAS_ONE_FORM = regex.compile(r"[^\p{L}\p{M}\s'’\p{Pd}]|\p{L}\p{Lu}")  # Such as C++, MP3, iPhone or USB.
 
 
 def hint(term: str) -> str:
@@ -24,34 +28,63 @@ def hint(term: str) -> str:
 
 
 def has_form(text: str, term: str) -> bool:
-    """Returns whether `text` has the words of `term` in a row, in any case, each perhaps inflected or in a compound."""
-    if term in text and len(term) >= _MIN_COMPOUND_PART:
-        return True
-    wanted, words = _UNIT.findall(term), _UNIT.findall(text)
-    if not wanted or regex.search(r"[^\w\s'’\p{Pd}]", term):  # A name such as C++ has one form.
-        return term.casefold() in text.casefold()
-    if len(wanted) > 1 and any(is_form(word, "".join(wanted)) for word in words):
-        return True
-    starts = range(len(words) - len(wanted) + 1)
-    return any(all(map(is_form, words[start : start + len(wanted)], wanted)) for start in starts)
+    """Returns whether `text` has `term` in some form."""
+    return bool(find_form(text, term))
+
+
+def find_form(text: str, term: str) -> str:
+    """Returns the words of `text` that are `term`, each perhaps inflected or in a compound, or "" if it has none."""
+    wanted, words = _UNIT.findall(term), list(_UNIT.finditer(text))
+    if not wanted or _HAS_ONE_FORM.search(term):
+        return _find_exactly(text, term) or (_find_exactly(text, term.upper()) if text.isupper() else "")
+    spellings = [wanted] if len(wanted) == 1 else [wanted, ["".join(wanted)]]  # Two words may become one.
+    for lemmas in spellings:
+        for start in range(len(words) - len(lemmas) + 1):
+            run = words[start : start + len(lemmas)]
+            if all(is_form(word[0], lemma) for word, lemma in zip(run, lemmas, strict=True)):
+                return text[run[0].start() : run[-1].end()]
+    return ""
 
 
 def is_form(word: str, lemma: str) -> bool:
     """Returns whether `word` can be `lemma` with another ending, or a compound that has it.
 
-    It knows no grammar. Accents are ignored in a word of some length, as `Bälle` is a form of `Ball`.
+    It knows no grammar, only what endings look like. Accents are ignored, as `Bälle` is a form of `Ball`. A lemma's
+    capital must stay, except within a compound.
     """
+    lost_capital = lemma[:1].isupper() and word[:1].islower()
     if word.casefold() == lemma.casefold():
-        return True
-    if len(lemma) < 3 or any(map(str.isdigit, lemma)) or max(len(word), len(lemma)) > _MAX_WORD:
+        return not lost_capital
+    if len(lemma) < 3 or max(len(word), len(lemma)) > _MAX_WORD:
         return False
     word, lemma = _fold(word), _fold(lemma)
-    if len(lemma) >= _MIN_COMPOUND_PART and lemma in word:
+    if not lost_capital and (_is_inflected(word, lemma) or _is_inflected(word.removeprefix("ge"), lemma)):
+        return True  # German and Dutch participles begin with ge.
+    start = word.find(lemma, _MIN_COMPOUND_PART + (len(lemma) == 3))
+    if start > 0 and (len(lemma) > 3 or _is_inflected(word[start:], lemma)):
         return True
+    return not lost_capital and len(lemma) > 3 and word.startswith(lemma)
+
+
+def _is_inflected(word: str, lemma: str) -> bool:
+    """Returns whether `word` is `lemma` with an ending added, or with its own ending replaced."""
     stem = sum(itertools.takewhile(bool, map(operator.eq, word, lemma)))
-    if stem >= max(3, len(lemma) - 1 - len(lemma) // 5) and len(word) - stem <= 3 and 2 * stem > len(word):
-        return True
-    return len(lemma) > _MIN_COMPOUND_PART and lemma[: -1 - len(lemma) // 7] in word
+    old, new = lemma[stem:], word[stem:]
+    if stem < 3 or len(new) > _MAX_ENDING:
+        return False
+    if not old:
+        return stem > 3 or new in ("", "s", "n") or new[0] in _VOWELS
+    if old in _VOWELS and len(old) == 1:  # rojo and rojas, but not Datei and Daten.
+        return not new or new[0] in _VOWELS
+    return len(old) <= 2 and stem >= 4 and lemma[-1] in "nrtь"  # An infinitive, such as hablar or speichern.
+
+
+def _find_exactly(text: str, term: str) -> str:
+    before = rf"(?<!{WORD_CHARACTER})" if IN_WORD.match(term[0]) else ""
+    after = rf"(?=(?:[’']?\p{{Ll}}{{1,2}})?(?!{WORD_CHARACTER}))" if IN_WORD.match(term[-1]) else ""
+    if term[0].islower() and not regex.search(r"\p{Lu}", term) and (capitalised := term[0].upper() + term[1:]) in text:
+        term = term if term in text else capitalised
+    return term if term in text and regex.search(rf"(?V1){before}{regex.escape(term)}{after}", text) else ""
 
 
 def _fold(word: str) -> str:

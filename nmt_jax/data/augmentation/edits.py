@@ -10,7 +10,7 @@ import regex
 
 from nmt_jax.data.augmentation.phrases import AlignedPair, Phrase, Range
 from nmt_jax.records import Direction
-from nmt_jax.text import placeholders, profile, scripts, terms
+from nmt_jax.text import casing, placeholders, profile, scripts, terms
 
 Pair = tuple[str, str]
 Change = tuple[Range, str]  # A range of a text, and what replaces it.
@@ -44,13 +44,16 @@ class Editor:
 
     def change_case(self, pair: AlignedPair) -> Pair | None:
         """Writes the source in lower case or Title Case, which the target ignores, or both sides in capitals."""
-        choice = self._rng.random()
+        choice, (source_lang, target_lang, _) = self._rng.random(), self._direction
         if choice < 0.6:
-            source, target = pair.source.lower(), pair.target
+            source, target = casing.lower(pair.source, source_lang), pair.target
         elif choice < 0.8:
-            source, target = profile.WORD.sub(lambda word: _capitalise(word[0]), pair.source), pair.target
+            source, target = (
+                profile.WORD.sub(lambda word: casing.capitalise(word[0], source_lang), pair.source),
+                pair.target,
+            )
         else:
-            source, target = pair.source.upper(), pair.target.upper()
+            source, target = casing.upper(pair.source, source_lang), casing.upper(pair.target, target_lang)
         return (source, target) if source != pair.source else None
 
     def drop_full_stop(self, pair: AlignedPair) -> Pair | None:
@@ -82,7 +85,7 @@ class Editor:
                 changes.append((phrase, str(self._rng.randrange(2, 10 ** self._rng.randint(1, 3))) + phrase.source[-1]))
             elif phrase.source.istitle() and self._source_words and self._is_name(phrase):
                 changes.append(
-                    (phrase, _capitalise(self._invent(self._rng.choice(self._source_words), self._source_words)))
+                    (phrase, self._invent(self._rng.choice(self._source_words), self._source_words).capitalize())
                 )
         return _replace_on_both_sides(pair, changes) if changes else None
 
@@ -129,7 +132,8 @@ class Editor:
             longer = [joined for other in usable if (joined := _join(pair, phrase, other))]
             phrase = self._rng.choice(longer) if longer else phrase
         if self._rng.random() < 0.2:
-            return _capitalise(phrase.source), _capitalise(phrase.target)
+            source, target = map(casing.capitalise, phrase[:2], self._direction[:2])
+            return source, target
         return phrase.source, phrase.target
 
     def hint_terms(self, pair: AlignedPair) -> Pair | None:
@@ -140,7 +144,9 @@ class Editor:
             if self._rng.random() < 0.15 and self._target_words and term == target and len(term) > 4 and term.isalpha():
                 # A word that cannot be guessed teaches the model to obey. Its ending keeps the grammar right.
                 invented = self._invent(term, self._target_words)
-                target = term = _capitalise(invented) if term[0].isupper() else invented
+                target = term = (
+                    casing.capitalise(invented, self._direction.target_lang) if term[0].isupper() else invented
+                )
             changes.append((phrase, phrase.source + terms.hint(term), target))
         return _replace(pair, changes) if changes else None
 
@@ -210,10 +216,6 @@ def _long_words(texts: Iterable[str]) -> list[str]:
 
 def _is_copied(phrase: Phrase) -> bool:
     return phrase.source == phrase.target and not phrase.source.islower()
-
-
-def _capitalise(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _surround(phrase: Phrase, before: str, after: str) -> tuple[Phrase, str, str]:
