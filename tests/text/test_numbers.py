@@ -21,3 +21,32 @@ from nmt_jax.text import numbers
 )
 def test_a_changed_number_is_told_from_another_spelling(source, translation, changed):
     assert numbers.numbers_differ(source, translation) == changed
+
+
+@pytest.mark.parametrize(
+    ("source", "language", "right", "wrong"),
+    [
+        ("2 dogs run.", "de", "Zwei Hunde laufen.", "Drei Hunde laufen."),
+        ("with 2 dogs", "cs", "se dvěma psy", "se psy"),
+        ("3 cats and 3 dogs", "spa_Latn", "tres gatos y tres perros", "tres gatos y perros"),
+        ("25 dogs", "zh", "二十五只狗", "五十二只狗"),
+        ("2 dogs", "fi", "kaksi koiraa", "3 koiraa"),
+        ("the 3rd day", "ru", "третий день", "пятый день"),
+        ("at 3 pm", "de", "um 15 Uhr", "um 16 Uhr"),
+        ("at 3:30 p.m.", "fr", "à 15h30", "à 15h45"),
+        ("um 15:00 Uhr", "en", "at 3 pm", "at 5 pm"),
+        ("3 million people", "zh", "300万人", "400万人"),
+        ("1.5 billion", "es", "1.500 millones", "1.600 millones"),
+        ("in the 1990s", "es", "en los años 90", "en los años 80"),
+        ("on 2020-01-05", "de", "am 5. Januar 2020", "am 5.2.2020"),
+        ("am 5.1.2020", "en", "on January 5, 2020", "on January 6, 2020"),
+    ],
+)
+def test_a_number_may_take_the_form_of_the_target_language(source, language, right, wrong):
+    assert not numbers.numbers_differ(source, right, language)
+    assert numbers.numbers_differ(source, wrong, language)
+
+
+@pytest.mark.parametrize("language", ["ar", "cs", "de", "en", "es", "fr", "it", "nl", "pl", "pt", "ru", "tr"])
+def test_a_dropped_small_number_is_noticed_where_its_words_are_known(language):
+    assert all(numbers.numbers_differ(f"{number} x", "x", language) for number in range(101))
