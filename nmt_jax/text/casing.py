@@ -26,12 +26,15 @@ _LEADING_PUNCTUATION = regex.compile(r"[\s\p{P}]*+")
 
 
 def upper(text: str, language: str) -> str:
-    """Returns `text` in capitals. Turkish `i` becomes `İ`, Greek loses its accents, and Georgian stays as it is."""
+    """Returns `text` in capitals. Turkish `i` becomes `İ`, Greek loses its accents, and Georgian stays as it is.
+
+    German `ß` becomes `ẞ`, which the official rules allow beside `SS`, and which keeps `Maße` apart from `Masse`.
+    """
     if _has_dotless_i(language):
         text = text.replace("i", "İ")
     if text.isascii():
         return text.upper()
-    text = _GREEK_WORD.sub(lambda word: _upper_greek(word[0]), text)
+    text = _GREEK_WORD.sub(lambda word: _upper_greek(word[0]), text.replace("ß", "ẞ"))
     # The capital of the micro sign is a Greek letter.
     return _NOT_GEORGIAN.sub(lambda run: "µ".join(map(str.upper, run[0].split("µ"))), text)
 
@@ -51,6 +54,11 @@ def capitalise(word: str, language: str) -> str:
     if word.startswith("i") and _has_dotless_i(language):
         return "İ" + word[1:]
     return word if _GEORGIAN_LETTER.match(word) else word[:1].title() + word[1:]
+
+
+def has_case(word: str) -> bool:
+    """Returns whether a word's first letter has a small form and a capital in ordinary use."""
+    return word[:1].lower() != word[:1].upper() and not _GEORGIAN_LETTER.match(word)
 
 
 def is_capitalised(word: str) -> bool:

@@ -56,7 +56,7 @@ class Adapted(NamedTuple):
 class EndMarkAdapter:
     """Chooses the end mark of each source. With no profile, the training text is taken to be whole sentences.
 
-    A pretrained model has seen headings and lists too, so it `reads_fragments`: it is left its labels and its commas.
+    A pretrained model has seen headings and lists too, so it `reads_fragments`: it is left a final comma or colon.
     """
 
     def __init__(self, side: SideProfile | None, language: str, *, reads_fragments: bool = False) -> None:

@@ -12,6 +12,10 @@ from nmt_jax.text.profile import SideProfile
 _ORDER = 4  # Of the character n-gram models.
 _MAX_MODELLED_WORDS = 8_000  # More would take over a tenth of a second to count.
 _MAX_WORD_LENGTH = 40
+_MIN_STEM_LENGTH = 4
+_LEARNT_COUNT = 20  # A model has learnt a form that occurs this often.
+_CAPITAL_COST = 2.5  # A subword with a capital also owes its rank to the starts of sentences.
+_COMMON_CAPITALS = ("A", "E", "I", "S", "В", "С", "Ο", "Ա")  # Latin, Cyrillic, Greek and Armenian.
 _ENGLISH_PRONOUN = frozenset({"i", "i'm", "i'd", "i'll", "i've"})
 
 
@@ -19,6 +23,7 @@ class Lexicon(abc.ABC):
     """The words of one side of a model's training text."""
 
     language: str
+    is_reliable = True  # Whether its word on a single capital is enough to change a sentence that may be clean.
 
     @abc.abstractmethod
     def usual_form(self, word: str) -> str | None:
@@ -27,6 +32,10 @@ class Lexicon(abc.ABC):
     @abc.abstractmethod
     def share(self, word: str) -> float:
         """Returns the share of a word's uses within a sentence that have exactly this case."""
+
+    @abc.abstractmethod
+    def knows_with_capital(self, word: str) -> bool:
+        """Returns whether a capital does a word no harm. One that was never seen so may fall into other subwords."""
 
     @abc.abstractmethod
     def looks_like_name(self, word: str) -> bool:
@@ -104,8 +113,17 @@ class ProfileLexicon(Lexicon):
         total = sum(self.side.words.get(form, 0) for form in self._forms_of(word))
         return self.side.words.get(word, 0) / total if total else float(word == self.usual_form(word))
 
+    def knows_with_capital(self, word: str) -> bool:
+        small = casing.lower(word, self.language)
+        capitalised = casing.capitalise(small, self.language)
+        count = self.side.first_words.get(capitalised, 0) + self.side.words.get(capitalised, 0)
+        return count >= min(_LEARNT_COUNT, self.side.words.get(small, 0))
+
     def looks_like_name(self, word: str) -> bool:
         word = casing.lower(word, self.language).replace("’", "'").partition("'")[0]
+        for stem in (word[:-length] for length in (1, 2, 3) if len(word) - length >= _MIN_STEM_LENGTH):
+            if any(form in self.side.words for form in self._forms_of(stem)):  # It may be a form of that word.
+                return casing.is_capitalised(self.usual_form(stem) or "")
         return self.log_probability_as_new(word, is_name=True) > self.log_probability_as_new(word, is_name=False)
 
     def is_shouted(self, word: str) -> bool:
@@ -146,7 +164,7 @@ class ProfileLexicon(Lexicon):
 
     def _forms_of(self, word: str) -> list[str]:
         """Returns the seen words that differ from this one only by case. Capitals also hide `ß` and Greek accents."""
-        forms = self._forms_by_capitals.get(casing.upper(word, self.language), [])
+        forms = self._forms_by_capitals.get(self._in_capitals(word), [])
         if casing.is_in_capitals(word):
             return forms
         small = casing.lower(word, self.language)
@@ -156,22 +174,27 @@ class ProfileLexicon(Lexicon):
     def _forms_by_capitals(self) -> Mapping[str, list[str]]:
         forms = collections.defaultdict(list)
         for word in {**self.side.words, **self.side.first_words}:
-            forms[casing.upper(word, self.language)].append(word)
+            forms[self._in_capitals(word)].append(word)
         return dict(forms)
+
+    def _in_capitals(self, word: str) -> str:
+        return casing.upper(word, self.language).replace("ẞ", "SS")
 
 
 class SubwordLexicon(Lexicon):
-    """A lexicon for a model with no profile: a word's usual form is the one that takes the fewest subwords.
+    """A lexicon for a model with no profile: a word's usual form is the one with the fewest and commonest subwords.
 
-    `count_subwords` gives the number for each of some words. A pretrained model `reads_capitals` well enough that a
-    single word in capitals, which may be a keyword such as `POST`, is better left to it.
+    `encode` gives the subword ids of each of some words, or None for one that the vocabulary cannot spell. A pretrained
+    model `reads_capitals` well enough that a single word in capitals, which may be a keyword such as `POST`, is left.
     """
 
+    is_reliable = False
+
     def __init__(
-        self, count_subwords: Callable[[Sequence[str]], Sequence[float]], language: str, *, reads_capitals: bool
+        self, encode: Callable[[Sequence[str]], Sequence[Sequence[int] | None]], language: str, *, reads_capitals: bool
     ) -> None:
         self.language = language
-        self._count_subwords = count_subwords
+        self._encode = encode
         self._reads_capitals = reads_capitals
 
     def usual_form(self, word: str) -> str:
@@ -179,12 +202,22 @@ class SubwordLexicon(Lexicon):
         capitalised = casing.capitalise(small, self.language)
         if small.replace("’", "'") in _ENGLISH_PRONOUN and languages.primary(self.language) == "en":
             return capitalised
-        forms = [small, capitalised, word]
-        counts = list(self._count_subwords(forms))
-        return forms[counts.index(min(counts))]
+        if len(word) <= 2:  # Too short to be a name, and both of its forms are common.
+            forms = [small, word] if len(word) == 2 and word.isupper() else [small]
+        else:
+            forms = [small, capitalised, word]
+        costs = [
+            _cost(ids) + (form != small) * _CAPITAL_COST for form, ids in zip(forms, self._encode(forms), strict=True)
+        ]
+        return forms[costs.index(min(costs))]
 
     def share(self, word: str) -> float:
         return float(word == self.usual_form(word))
+
+    def knows_with_capital(self, word: str) -> bool:
+        small = casing.lower(word, self.language)
+        plain, capitalised = self._encode([small, casing.capitalise(small, self.language)])
+        return self._reads_capitals or plain is None or (capitalised is not None and len(capitalised) <= len(plain))
 
     def looks_like_name(self, word: str) -> bool:
         return not self.usual_form(word).islower()
@@ -192,10 +225,15 @@ class SubwordLexicon(Lexicon):
     def is_shouted(self, word: str) -> bool:
         if self._reads_capitals or len(word) <= 3:
             return False
-        as_written, usual = self._count_subwords([word, self.usual_form(word)])
-        return usual == 1 < as_written
+        as_written, usual = self._encode([word, self.usual_form(word)])
+        return len(usual or ()) == 1 and len(as_written or ()) != 1
 
     @functools.cached_property
     def capital_starts(self) -> float:
         # A model of lower-case text, or of a script with no case, has no subword for any of these.
-        return float(min(self._count_subwords(["A", "E", "I", "А", "В", "Ο", "Ա"])) <= 2)
+        return float(any(ids is not None and len(ids) == 1 for ids in self._encode(_COMMON_CAPITALS)))
+
+
+def _cost(ids: Sequence[int] | None) -> float:
+    """Estimates the negative log-probability of some subwords, by Zipf's law, since ids go by falling frequency."""
+    return math.inf if ids is None else sum(math.log(10 * (token_id + 1)) for token_id in ids)

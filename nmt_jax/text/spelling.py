@@ -15,7 +15,7 @@ from nmt_jax.text.lexicon import ProfileLexicon
 from nmt_jax.text.placeholders import Span
 from nmt_jax.text.profile import WORD
 
-_TYPO_RATE = 0.02  # The prior probability that a word has a typo. It was chosen on validation text.
+_TYPO_RATE = 0.001  # The prior probability of a typo. A higher one mends few more, and changes many more real words.
 _MIN_LENGTH = 4  # A word of one letter less is corrected only if two of its letters are swapped.
 _MAX_LENGTH = 24
 _MIN_COUNT = 3  # Of a correction in the training text.

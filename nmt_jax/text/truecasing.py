@@ -80,10 +80,11 @@ class Truecaser:
         small = [word for word in words if word.islower()]
         if not all(casing.is_minor_word(word, self._language) for word in small) or small[:1] == words[:1]:
             return False
-        return any(
+        unusual_capitals = sum(
             casing.is_capitalised(word) and self._lexicon.share(word) < _RARE_SHARE and self._is_common_word(word)
             for word in words[1:]
         )
+        return unusual_capitals >= (1 if self._lexicon.is_reliable else 2)
 
     def _is_common_word(self, word: str) -> bool:
         return (self._lexicon.usual_form(word) or "").islower()

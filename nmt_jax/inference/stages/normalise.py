@@ -6,7 +6,6 @@ the end mark of the original. Neither step alters a span of `verbatim.find`.
 
 import dataclasses
 import functools
-import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from nmt_jax.text.truecasing import Case, Truecaser
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.imported import ImportedVocabulary
 
-_MAX_PHRASE_WORDS = 3  # Of the phrases that augmentation adds to the training text.
+_MAX_LABEL_WORDS = 3  # A label is a text with no end mark that is as short as the phrases that augmentation adds.
 _USUAL_CAPITAL_STARTS = 0.85  # If this share of the training lines starts with a capital, the model depends on it.
 
 
@@ -64,6 +63,7 @@ class Normaliser:
             self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=not is_pretrained)
         self._lexicon = _make_lexicon(source, data.source_lang, vocab, SOURCE)
         target_lexicon = _make_lexicon(target, data.target_lang, vocab, TARGET)
+        self._reads_labels = self._knows_phrases or is_pretrained
         self._corrector = None
         if isinstance(self._lexicon, ProfileLexicon) and self._lexicon.side.has_all_words:
             self._corrector = SpellingCorrector(self._lexicon)
@@ -117,24 +117,30 @@ class Normaliser:
         if self._corrector and case is not Case.LOWER:
             text, typos = self._corrector.correct(text, spelt_right)
 
-        truecased, is_phrase = text, self._is_phrase(text)
-        if is_phrase:
-            text = self._truecaser.without_capital_start(text)
-        elif not had_capital and self._lexicon.capital_starts >= _USUAL_CAPITAL_STARTS:
-            text = casing.with_capital_start(text, self._source_lang)
-        capital_start = had_capital if text != truecased or (is_phrase and had_capital) else None
-        names = list(filter(casing.is_capitalised, WORD.findall(truecased))) if capital_start is False else ()
-        if case is Case.LOWER and capital_start is None and truecased[:1] != before[:1]:  # As with English `i`.
-            capital_start, names = False, [word for word in WORD.findall(text) if len(word) > 2 and word.istitle()]
-        text, marks = self._end_marks.adapt(text, bare=is_phrase)
-        edits = Edits(case, capital_start, names, spellings, marks)
+        is_label = len(text.split()) <= _MAX_LABEL_WORDS and not end_marks.has_ordinary_end(text)
+        truecased, text = text, self._with_expected_start(text, is_label)
+        # A model that always starts with a capital writes one whatever it reads.
+        may_differ = (
+            (self._expects_capital and not had_capital) or (is_label and self._knows_phrases) or text != truecased
+        )
+        capital_start = had_capital if first and casing.has_case(first[0]) and may_differ else None
+        names = [word for word in WORD.findall(truecased) if len(word) > 2 and casing.is_capitalised(word)]
+        text, marks = self._end_marks.adapt(text, bare=is_label and self._reads_labels)
+        edits = Edits(case, capital_start, names if capital_start is False else (), spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
 
-    def _is_phrase(self, text: str) -> bool:
-        """Returns whether the model has been trained on texts like this: a few words, with no end mark."""
-        if not self._knows_phrases or len(text.split()) > _MAX_PHRASE_WORDS or not WORD.search(text):
-            return False
-        return not end_marks.has_ordinary_end(text)
+    def _with_expected_start(self, text: str, is_label: bool) -> str:
+        """Returns a truecased sentence whose first word is as the model expects to find it."""
+        if is_label and (first := casing.first_word(text)):
+            # A label has no context from which the model could recover a word that a capital has broken up.
+            if self._knows_phrases or not self._lexicon.knows_with_capital(first[0]):
+                is_seen = self._lexicon.usual_form(first[0]) is not None
+                return self._truecaser.without_capital_start(text) if is_seen else text
+        return casing.with_capital_start(text, self._source_lang) if self._expects_capital else text
+
+    @property
+    def _expects_capital(self) -> bool:
+        return self._lexicon.capital_starts >= _USUAL_CAPITAL_STARTS
 
     def _spellings(self, original: str, truecased: str, case: Case) -> dict[str, str]:
         """Returns the original of each shouted word, and of each unseen one that was taken for a name."""
@@ -171,15 +177,15 @@ def _expand(text: str, spans: Sequence[Span]) -> str | None:
 
 
 def _make_lexicon(counts: SideProfile | None, language: str, vocab: Vocabulary, side: str) -> Lexicon:
-    count_subwords = functools.partial(_count_subwords, vocab, side)
-    by_subwords = SubwordLexicon(count_subwords, language, reads_capitals=isinstance(vocab, ImportedVocabulary))
+    encode = functools.partial(_encode_words, vocab, side)
+    by_subwords = SubwordLexicon(encode, language, reads_capitals=isinstance(vocab, ImportedVocabulary))
     return ProfileLexicon(counts, language, by_subwords) if counts else by_subwords
 
 
-def _count_subwords(vocab: Vocabulary, side: str, words: Sequence[str]) -> list[float]:
-    """Returns the number of subwords of each word, which is infinite if the vocabulary cannot spell it."""
+def _encode_words(vocab: Vocabulary, side: str, words: Sequence[str]) -> list[list[int] | None]:
+    """Returns the ids of each word, with no prefix or EOS, or None if the vocabulary cannot spell it."""
     empty, *encoded = vocab.encode(["", *words], side)
-    return [math.inf if vocab.special.unknown in ids else len(ids) - len(empty) for ids in encoded]
+    return [None if vocab.special.unknown in ids else ids[len(empty) - 1 : -1] for ids in encoded]
 
 
 def _spelling_issues(typos: Sequence[tuple[str, str]]) -> tuple[Issue, ...]:
