@@ -1,23 +1,16 @@
-"""Splits a line into parts that a model can take, and joins their translations."""
+"""Splits a text into sentences, and a sentence that is too long for a model into parts."""
 
-import functools
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
-from nmt_jax.text import languages, placeholders, scripts
+from nmt_jax.text import languages, placeholders, scripts, verbatim, word_lists
+from nmt_jax.text.placeholders import STAND_IN, Role, Span
+from nmt_jax.text.profile import SideProfile
 
-_CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}\ufffc]*+"""
-# Abbreviations, whose full stop ends no sentence. A missing one only splits a sentence in two, but a common word
-# listed here joins two sentences, and a model then tends to drop one.
-_TITLES = "Mr|Mrs|Ms|Dr|Dra|Prof|St|Sr|Sra|Srta|Jr|Mt|Hr|Fr|Mme|Mlle|Mgr|Rev|Gen|Col|Capt|Lt|Sgt|Gov|Sen|Sig|Ud|Uds|EE"
-_ABBREVIATIONS = _TITLES + "|vs|ca|cf|bzw|vgl|ggf|inkl|evtl|sog|approx|ул|им|см"
-# These are no names, so a capital and a full stop before one is no initial.
-_SENTENCE_OPENERS = "A|The|It|We|You|She|They|This|That|There|If|In|But|Then|Please|Click"
-# These are abbreviations only before a number.
-_BEFORE_NUMBERS = "No|Nr|Nos|Art|Abs|Fig|Abb|Vol|Ch|Sec|Tel|pp|pág|Jan|Feb|Aug|Sep|Sept|Oct|Nov|Dec"
 # The languages that write an ordinal with a full stop, as in "20. Mai".
 _DOTTED_ORDINALS = {"bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl"}
 _DOTTED_ORDINALS |= {"sk", "sl", "sr", "tr"}
@@ -27,48 +20,138 @@ GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+[\p{M}\u200d]*+|\X)"
 _BOUNDARIES = [regex.compile(end) for end in (r"[.!?;:؛]\s++|[；：]", r"[,،–—]\s++|[，、]", r"\s++", GRAPHEME)]
 _NO_SPACE_AFTER = regex.compile(rf"[{scripts.CHINESE_JAPANESE}。．！？，、；：」』]")
 
+_CLOSERS = rf"""["'\p{{Pe}}\p{{Pf}}\p{{Pi}}{STAND_IN}]*+"""
+_SPACED_END = rf"(?P<mark>[.!?…؟۔।॥።፧։။។])(?P<closers>{_CLOSERS})\s++(?![,;:])"
+_UNSPACED_MARK = rf"[。！？]|(?<=[{scripts.CHINESE_JAPANESE}])(?:．|[.!?](?=[{scripts.CHINESE_JAPANESE}]))"
+_UNSPACED_END = rf"(?=[。！？．.!?])(?:{_UNSPACED_MARK})(?![。！？])[\p{{Pe}}\p{{Pf}}]*+(?!(?<=[」』])(?:と|って))\s*+"
+_END = regex.compile(f"{_SPACED_END}|{_UNSPACED_END}")
+_LAST_WORD = regex.compile(r"""(?r)(?<=^|[\s.(\["“„«])(?:\p{L}{1,3}\.-?){0,4}[\p{L}\p{M}\d]{1,12}""")
+_NEXT_WORD = regex.compile(r"""["'“‘„«(¿¡]?(?P<word>[\p{L}\p{M}]{1,30}+)(?![.\d-])""")
+_DOTTED_LETTERS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")  # `U.S`, `a.m`
+_THAI = regex.compile(r"\p{Thai}")
+_MARKDOWN_OPENING = re.compile(r"[*_~]+|!?\[|[<{]")
+_NAME_PARTICLES = {"de", "del", "della", "di", "da", "do", "du", "la", "le", "van", "el", "al", "he"}
+
 
 class Parts(NamedTuple):
     texts: list[str]  # Together they are the line.
     forced: bool  # Whether a sentence was split because of its length.
 
 
-@functools.cache
-def _sentence_end(language: str, has_capitals: bool) -> regex.Pattern:
-    """Returns the pattern of a sentence's end. In text that has capitals, no sentence starts with a small letter."""
-    start = r"(?:^|[\s.(])"
-    ordinal = r"|\d{1,2}" if languages.primary(language) in _DOTTED_ORDINALS else ""
-    abbreviations = _ABBREVIATIONS if has_capitals else _ABBREVIATIONS.lower()
-    initial = rf"(?!I\.|(?<=\s)\p{{Lu}}\.\s++(?:{_SENTENCE_OPENERS})\s)\p{{L}}"
-    stop = rf"(?<!{start}(?:{initial}|{abbreviations}{ordinal})|^\s*\d+|\p{{Thai}})"
-    stop += rf"(?!(?<={start}(?i:{_BEFORE_NUMBERS}))\.\s++\d)\."
-    following = r"\s++(?![\p{Ll},;:])" if has_capitals else r"\s++(?![,;:])"
-    mark = rf"[。！？]|(?<=[{scripts.CHINESE_JAPANESE}])(?:．|[.!?](?=[{scripts.CHINESE_JAPANESE}]))"
-    unspaced = rf"(?=[。！？．.!?])(?:{mark})(?![。！？])[\p{{Pe}}\p{{Pf}}]*+(?!(?<=[」』])(?:と|って))\s*+"
-    return regex.compile(rf"(?:(?=\.){stop}|[!?…؟۔।॥።፧։။។]){_CLOSERS}{following}|{unspaced}")
+def has_dotted_ordinals(language: str) -> bool:
+    return languages.primary(language) in _DOTTED_ORDINALS
 
 
-def split(line: str, fits: Callable[[str], bool], language: str = "") -> Parts:
-    """Splits a line into sentences, and halves one that does not fit at its strongest boundary until each part does."""
-    line, spans = placeholders.collapse(line)
-    ends = _sentence_end(language, line != line.lower()).finditer(line)
-    sentences = _cut(line, [end.end() for end in ends])
+def split(line: str, fits: Callable[[str], bool], language: str = "", profile: SideProfile | None = None) -> Parts:
+    """Splits a line into sentences, and halves one that does not fit at its strongest boundary until each part does.
+
+    No cut falls in a verbatim span, and no sentence ends between a pair of Markdown's marks. `profile` describes text
+    in the line's language, and helps to tell the first word of a sentence from a name.
+    """
+    line, spans = verbatim.collapse(line)
+    finder = _SentenceEnds(line, language, profile)
+    ends = [match.end() for match in _END.finditer(line) if finder.is_end(match)]
+    if spans:
+        located = list(zip((match.start() for match in re.finditer(STAND_IN, line)), spans, strict=True))
+        ends = _outside_pairs(sorted({*ends, *finder.after_emoji(located)}), located, len(line))
+    sentences = _cut(line, ends)
     texts = [part for sentence in sentences for part in _halve(sentence, fits)]
     return Parts(placeholders.expand(texts, spans), len(texts) > len(sentences))
 
 
-def join(sources: Sequence[str], translations: Sequence[str]) -> str:
-    """Joins the translations of a line's parts, with the white space that was around them, such as an indent.
+def gap_after(translation: str) -> str:
+    """Returns what stands between a sentence and the next: a space, unless its script has none."""
+    return "" if _NO_SPACE_AFTER.match(translation[-1:]) else " "
 
-    A single space between two parts is added or dropped as the translation's script needs.
-    """
-    line = [sources[0][: len(sources[0]) - len(sources[0].lstrip())]]
-    for index, (source, translation) in enumerate(zip(sources, translations, strict=True)):
-        gap = source[len(source.rstrip()) :]
-        if index < len(sources) - 1 and gap in ("", " "):
-            gap = "" if _NO_SPACE_AFTER.match(translation[-1:]) else " "
-        line += [translation, gap]
-    return "".join(line)
+
+class _SentenceEnds:
+    """Decides which marks of a line end a sentence."""
+
+    def __init__(self, line: str, language: str, profile: SideProfile | None) -> None:
+        self._line, self._language, self._profile = line, language, profile
+        self._has_capitals = line != line.lower()
+
+    def is_end(self, match: regex.Match) -> bool:
+        if not match["mark"]:
+            return True
+        following = self._line[match.end() : match.end() + 1]
+        if following.islower() and self._has_capitals:
+            # Someone who starts a line with a small letter may start each sentence so, and still write names.
+            is_casual = self._line[0].islower() and not match["closers"] and self._line[match.start() - 1] not in ".…"
+            if not (is_casual and match["mark"] != "…" and self._starts_sentence(match.end())):
+                return False
+        return match["mark"] != "." or self._is_full_stop(match.start(), match.end())
+
+    def after_emoji(self, spans: Sequence[tuple[int, Span]]) -> Iterator[int]:
+        """Yields the starts of sentences that follow an emoji in place of a stop, as in `So good 😀 We loved it`."""
+        for offset, span in spans:
+            is_emoji = span.role is Role.SYMBOL and span.text[0] not in "&%{$©®™" and not span.text.endswith(">")
+            following = self._line[offset + 1 : offset + 3]
+            if is_emoji and following[:1] == " " and following[1:].isupper() and self._starts_sentence(offset + 2):
+                before, after = self._line[max(offset - 40, 0) : offset], self._line[offset + 2 : offset + 42]
+                is_verb = before.split()[-1:] in (["I"], ["We"], ["WE"])  # `I ❤️ The Beatles`
+                if any(map(str.isalpha, before)) and len(after.split()) > 1 and not is_verb:
+                    yield offset + 2
+
+    def _is_full_stop(self, stop: int, following: int) -> bool:
+        line, abbreviations = self._line, word_lists.abbreviations(self._language)
+        if stop and _THAI.match(line, stop - 1):
+            return False
+        if not (match := _LAST_WORD.match(line, max(stop - 40, 0), stop)):
+            return True
+        word, folded = match[0], match[0].lower()
+        if word.isdigit():
+            is_numbering = match.start() < 20 and not line[: match.start()].strip()
+            return not (is_numbering or (len(word) <= 2 and has_dotted_ordinals(self._language)))
+        if folded in abbreviations.never_final:
+            return False
+        if folded in abbreviations.titles and (word.istitle() or word == "EE" or self._is_in_one_case(word)):
+            return False
+        if folded in abbreviations.before_numbers and line[following : following + 1].isdigit():
+            return False
+        if len(word) == 1:  # An initial, unless it is the pronoun or no name follows.
+            is_pronoun = word == "I" or (word == "i" and self._language.startswith("en") and not self._has_capitals)
+            return is_pronoun or (word.isupper() and self._starts_sentence(following, after_initial=True))
+        if folded in abbreviations.maybe_final or _DOTTED_LETTERS.fullmatch(word):
+            # With no capitals to go by, `at 9 a.m. in the park` must stay whole.
+            return self._starts_sentence(following) and (
+                line[following : following + 2].istitle() or _is_subject(line, following)
+            )
+        return True
+
+    def _is_in_one_case(self, word: str) -> bool:
+        return not self._has_capitals or (word.isupper() and self._line[:200].isupper())
+
+    def _starts_sentence(self, offset: int, *, after_initial: bool = False) -> bool:
+        """Returns whether the word at `offset` is one that begins sentences, and no name."""
+        if not (match := _NEXT_WORD.match(self._line, offset)):
+            return False
+        word = match["word"].lower()
+        if word in word_lists.function_words(self._language or "en"):
+            return not (after_initial and word in _NAME_PARTICLES)
+        if after_initial or not self._profile:
+            return False
+        within, as_name = self._profile.words.get(word, 0), self._profile.words.get(word.capitalize(), 0)
+        first = self._profile.first_words.get(word.capitalize(), 0)
+        return first >= max(3, 3 * as_name, within / 20) and within > as_name
+
+
+def _is_subject(line: str, offset: int) -> bool:
+    match = _NEXT_WORD.match(line, offset)
+    return bool(match) and match["word"].lower() in word_lists.SUBJECT_PRONOUNS
+
+
+def _outside_pairs(ends: list[int], spans: Sequence[tuple[int, Span]], length: int) -> list[int]:
+    """Returns the ends that are not between two marks that belong together. Tags may enclose several sentences."""
+    depth_changes, openings = [0] * (length + 2), []
+    for offset, span in spans:
+        if span.role is Role.OPENING and _MARKDOWN_OPENING.fullmatch(span.text):
+            openings.append(offset)
+        elif span.role is Role.CLOSING and openings and not span.text.startswith("<"):
+            depth_changes[openings.pop() + 1] += 1
+            depth_changes[offset + 1] -= 1
+    depths = list(itertools.accumulate(depth_changes))
+    return [end for end in ends if not depths[end]]
 
 
 def _cut(text: str, offsets: list[int]) -> list[str]:
