@@ -64,7 +64,7 @@ class Pipeline:
         translations = []
         for line in lines:
             joined = join.join(line, [next(remaining) for _ in line.sentences], options.align)
-            translations.append([self._check(line.request, translation, edits) for translation in joined])
+            translations.append([self._check(candidate, edits) for candidate in joined])
         return translations
 
     def score(self, pairs: Sequence[tuple[Request, str]], batch_size: int | None) -> list[Score]:
@@ -107,7 +107,7 @@ class Pipeline:
     def _segment(self, request: Request, options: TranslateOptions, splits_sentences: bool) -> segment.Segmented:
         if not splits_sentences:
             return segment.split_for_task(request, self.model.codec, tokenize=not options.as_is)
-        return segment.split_prose(request, self.model)
+        return segment.split_prose(request, self.model, self.glossary)
 
     def _translate_sentences(
         self, sentences: Sequence[Request], options: TranslateOptions, policy: RetryPolicy
@@ -202,11 +202,12 @@ class Pipeline:
             aligned.append(dataclasses.replace(draft.translation, alignment=links, factors=factors))
         return aligned
 
-    def _check(self, request: Request, translation: Translation, was_protected: bool) -> Translation:
+    def _check(self, joined: join.Joined, was_protected: bool) -> Translation:
+        translation, request, text = joined
         issues = [*request.issues, *translation.issues]
         if self.model.task.uses_text_stages:
             keeps_numbers = not self.model.config.decode.as_is
-            issues += check.check(request, translation.text, was_protected=was_protected, keeps_numbers=keeps_numbers)
+            issues += check.check(request, text, was_protected=was_protected, keeps_numbers=keeps_numbers)
         return dataclasses.replace(translation, issues=tuple(dict.fromkeys(issues))) if issues else translation
 
     def _can_read(self, text: str) -> bool:
