@@ -1,15 +1,18 @@
 """How well glossaries and placeholders come through an English to German model, in JAX and in CTranslate2.
 
-    python -m benchmarks.text MODEL FOLDER [--set val] [--catalogue FILE ...]
+    python -m benchmarks.text MODEL FOLDER [--set val] [--catalogue FILE ...] [--terminology FILE]
 
 FOLDER holds Multi30k's {train,val,test_2016_flickr}.{en,de}.gz. Tune with `--set val` only.
+`--terminology` is track 1 of the WMT25 terminology task, whose sentences each have their own terms.
 """
 
 import argparse
 import collections
+import itertools
+import json
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import sacrebleu
@@ -60,19 +63,31 @@ def extract_glossary(pairs: Pairs, train: Pairs, min_share: float) -> dict[str, 
     return glossary
 
 
-def measure_glossary(model: str, pairs: Pairs, glossary: dict[str, str], scratch: Path) -> str:
-    """Reports the share of terms that are used, and BLEU, without and with `glossary`."""
-    file = scratch / "terms.tsv"
-    file.write_text("".join(f"{word}\t{term}\n" for word, term in glossary.items()), "utf-8")
+def has_stem(output: str, term: str) -> bool:
+    """Looks for each word of a German term without its ending. This is apart from the product's own rule."""
+
+    def fold(text: str) -> str:
+        return text.lower().translate(str.maketrans("äöü", "aou"))
+
+    return all(re.sub(r"(?<=\w{3})(en|e|n)$", "", word) in fold(output) for word in words(fold(term)))
+
+
+def measure_terms(translator: nmt_jax.Translator, pairs: Pairs, terms: Sequence[Mapping[str, str]]) -> str:
+    """Reports the share of terms that are used, and BLEU, without and with each sentence's `terms`."""
     sources, references = zip(*pairs, strict=True)
-    expected = [{glossary[word] for word in words(source.lower()) & glossary.keys()} for source in sources]
-    uses = sum(map(len, expected))
-    reports = []
-    for glossary_file in (None, file):
-        outputs = nmt_jax.Translator(model, glossary=glossary_file).translate(sources)
-        hits = sum(len(terms & words(output)) for terms, output in zip(expected, outputs, strict=True))
-        reports.append(f"{hits / uses:.1%} of terms, BLEU {sacrebleu.corpus_bleu(outputs, [references]).score:.1f}")
-    return f"{len(glossary)} entries, {uses} uses. Without: {reports[0]}. With: {reports[1]}."
+    uses, reports = sum(map(len, terms)), []
+    for given in ([{}] * len(terms), terms):
+        requests = [
+            nmt_jax.Request(number, source, terms=tuple(entries.items()))
+            for number, (source, entries) in enumerate(zip(sources, given, strict=True), 1)
+        ]
+        outputs = [best[0].text for _, best in translator.stream(requests, translator.options())]
+        expected = [(output, term) for output, entries in zip(outputs, terms, strict=True) for term in entries.values()]
+        in_any_form = sum(itertools.starmap(has_stem, expected)) / uses
+        exactly = sum(words(term) <= words(output) for output, term in expected) / uses
+        bleu = sacrebleu.corpus_bleu(outputs, [references]).score
+        reports.append(f"{in_any_form:.1%} of terms ({exactly:.1%} as given), BLEU {bleu:.1f}")
+    return f"{uses} uses. Without: {reports[0]}. With: {reports[1]}."
 
 
 def measure_placeholders(model: str, catalogues: Sequence[str]) -> str:
@@ -95,19 +110,28 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--set", choices=("val", "test_2016_flickr"), default="test_2016_flickr")
     parser.add_argument("--catalogue", action="append", default=[], help="a PO or XLIFF file with English sources")
+    parser.add_argument("--terminology", help="a JSON Lines file with the keys en, de and proper")
     flags = parser.parse_args()
     nmt_jax.configure_process()
     pairs, train = read(flags.folder, flags.set), read(flags.folder, "train")
-    glossaries = {share: extract_glossary(pairs, train, share) for share in (1.0, 0.5)}
+    tests: dict[str, tuple[Pairs, list[dict[str, str]]]] = {}
+    if flags.terminology:
+        rows = list(map(json.loads, reading.read_lines(flags.terminology)))
+        tests["WMT25"] = [(row["en"], row["de"]) for row in rows], [row["proper"] for row in rows]
+    else:
+        for share in (1.0, 0.5):
+            glossary = extract_glossary(pairs, train, share)
+            terms = [
+                {word: glossary[word] for word in sorted(words(source.lower()) & glossary.keys())}
+                for source, _ in pairs
+            ]
+            tests[f"{len(glossary)} entries, in {share:.0%} of references"] = pairs, terms
     with tempfile.TemporaryDirectory() as scratch:
         run(["export", f"--model={flags.model}", f"--output={scratch}/export", "--format=ctranslate2"])
         for name, model in (("JAX", flags.model), ("CTranslate2", f"{scratch}/export")):
-            for share, glossary in glossaries.items():
-                print(
-                    f"{name}, in {share:.0%} of references:",
-                    measure_glossary(model, pairs, glossary, Path(scratch)),
-                    flush=True,
-                )
+            translator = nmt_jax.Translator(model)
+            for title, test in tests.items():
+                print(f"{name}, {title}:", measure_terms(translator, *test), flush=True)
             if flags.catalogue:
                 print(f"{name}:", measure_placeholders(model, flags.catalogue), flush=True)
 
