@@ -1,8 +1,11 @@
-"""The retry policy: how a sentence is translated again when its translation loses a placeholder or a term.
+"""The retry policy: how a sentence is translated again when its translation has lost something, or loops.
 
-Each try is an `Attempt`, which goes through the stages from protect to restore. If a placeholder is lost, the next
-attempt uses the next protection method. If a term is missing, the next attempt uses constrained search. If that fails
-too, or the backend lacks it, the term is protected as a placeholder is.
+Each try is an `Attempt`, which goes through the stages from protect to restore. Its first fault decides the next:
+
+1. A term is missing, in spite of any hint: constrained search, if the backend has it.
+2. A protected span is lost: the next plan of protection. The last plan cannot fail.
+3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
+4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
 """
 
 import dataclasses
@@ -11,10 +14,18 @@ from collections.abc import Sequence
 from nmt_jax.inference import terminology
 from nmt_jax.inference.backends.base import EncodedTerm, Feature
 from nmt_jax.inference.load import LoadedModel
+from nmt_jax.inference.protected_spans import FoundSpans, SpanFinder, outside
 from nmt_jax.inference.request import Request, Translation
-from nmt_jax.inference.stages.protect import Method, Protected
-from nmt_jax.text import placeholders
-from nmt_jax.text.placeholders import Span
+from nmt_jax.inference.stages import restore
+from nmt_jax.inference.stages.protect import ALL_REMOVED, Method, Plan, Protected
+from nmt_jax.inference.stand_ins import VARIANTS
+from nmt_jax.records import Issue
+from nmt_jax.text import placeholders, repetition, verbatim
+from nmt_jax.text.placeholders import Role, Span
+
+_SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
+_HINT_OPENING = "[="
+_COLLAPSED = Issue("repetition", "the model repeated itself, and the repeats were cut from the translation.")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -22,11 +33,17 @@ class Attempt:
     """One try at translating a sentence, with its protection and its search constraints."""
 
     sentence: Request
-    methods: tuple[Method, ...]  # The protection method to use, followed by its fallbacks.
+    plans: Sequence[
+        Plan
+    ] = ()  # The plan of protection to use, followed by its fallbacks. With none, nothing is edited.
     spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
-    protects_terms: bool = False  # Whether `spans` has the terms as well as the placeholders.
+    found: FoundSpans = FoundSpans()
+    has_hints: bool = False  # Whether the model reads each target term after its source term.
+    protects_terms: bool = False  # Whether `spans` has the terms too.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
+    no_repeat_ngram: int = 0  # After a loop, the length of the n-grams that may not come twice.
+    collapsed: Sequence[Translation] = ()  # After a loop, the result if this attempt is no better.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +51,21 @@ class RetryPolicy:
     """Chooses each sentence's first attempt, and decides whether a finished attempt needs another."""
 
     model: LoadedModel
-    protects: bool  # Whether placeholders are protected.
+    finder: SpanFinder | None  # None if sentences go to the model as they are, but for their terms.
     n_best: int
 
     def first(self, sentence: Request) -> Attempt:
         """Returns the first attempt for a sentence."""
-        if not (self.protects and sentence.is_plain):
-            return Attempt(sentence, (Method.AS_IS,))
-        # The model is skipped for a text with no words, and for one that is a single term, such as a button's label.
-        term_spans = terminology.find_terms(sentence)[:1]
-        other_text = placeholders.replace_spans(sentence.text, term_spans, [""]) if term_spans else sentence.text
-        if not placeholders.has_words(other_text):
-            return Attempt(sentence, (Method.NO_MODEL,), term_spans)
-        if spans := placeholders.find(sentence.text):
-            return Attempt(sentence, self._methods, spans)
-        return Attempt(sentence, (Method.NO_SPANS,))
+        if not (self.finder and sentence.is_plain):
+            return Attempt(sentence)
+        terms = terminology.find_terms(sentence)
+        found = self.finder.find(sentence.text, terms)
+        if len(terms) == 1:  # The model is skipped for a sentence that is one term, such as a button's label.
+            spans = sorted([*found.certain, *terms])
+            if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
+                return Attempt(sentence, [ALL_REMOVED], spans, protects_terms=True)
+        has_hints = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
+        return Attempt(sentence, self._plans(found.certain), found.certain, found, has_hints)
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
         """Returns whether a draft lacks a term, and constrained search is available and not yet tried."""
@@ -56,30 +73,106 @@ class RetryPolicy:
             return False
         return any(terminology.lacks_term(protected.request, draft.text) for draft in drafts)
 
-    def retry(
-        self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation], restored: Sequence[Translation]
-    ) -> Attempt | None:
-        """Returns the next attempt, or None if `restored` is the sentence's result.
-
-        `drafts` are what the model wrote for the `protected` text, and `restored` has them with their spans put back.
-        """
+    def conclude(
+        self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]
+    ) -> Attempt | list[Translation]:
+        """Returns the sentence's translations, or its next attempt. `drafts` are the model's for `protected`."""
         sentence = attempt.sentence
+        if attempt.has_hints and protected.needs_model and _HINT_OPENING in drafts[0].text:
+            return dataclasses.replace(attempt, has_hints=False, constraints=())  # The model has garbled a hint.
         if self.needs_constraints(attempt, protected, drafts):
             constraints = terminology.encode_terms(protected.request, drafts[0], self.model.vocab)
             if constraints:
                 return dataclasses.replace(attempt, constraints=constraints, unconstrained=drafts)
-        if not restored:
-            fallbacks = attempt.methods[attempt.methods.index(protected.method) + 1 :]
-            return Attempt(sentence, fallbacks, attempt.spans, attempt.protects_terms)
-        may_protect_terms = self.n_best == 1 and sentence.is_plain and not attempt.protects_terms
-        if may_protect_terms and terminology.lacks_term(sentence, restored[0].text):
-            spans = sorted([*placeholders.find(sentence.text), *terminology.find_terms(sentence)])
-            return Attempt(sentence, self._methods, spans, protects_terms=True)
-        return None
+        restored = restore.unprotect(protected, drafts)
+        if not protected.needs_model:
+            return restored
+        text = restored[0].text if restored else ""
+        lacks_term = self.n_best == 1 and sentence.is_plain and terminology.lacks_term(sentence, text)
+        has_lost_span = not restored or (lacks_term and attempt.protects_terms and protected.plan != ALL_REMOVED)
+        lost = self._lost(attempt, text) if restored else []
+        masks_terms = lacks_term and not attempt.protects_terms
+        if masks_terms:
+            lost += terminology.find_terms(sentence)
 
-    @property
-    def _methods(self) -> tuple[Method, ...]:
-        """The protection methods in the order to try. Markers come first if the model was trained on them."""
-        if self.model.config.data.placeholders:
-            return Method.MARKERS, Method.INLINE, Method.REMOVED
-        return Method.INLINE, Method.MARKERS, Method.REMOVED
+        if attempt.collapsed:
+            is_better = not (has_lost_span or lost or _loops(protected, drafts[0]))
+            return restored if is_better else list(attempt.collapsed)
+        if has_lost_span:
+            assert protected.plan
+            plans = attempt.plans[attempt.plans.index(protected.plan) + 1 :]
+            return dataclasses.replace(attempt, plans=plans, constraints=())
+        if lost:
+            return self._protect_too(attempt, lost, masks_terms)
+        if self.finder and protected.plan and _loops(protected, drafts[0]):
+            return self._without_repeats(attempt, protected, drafts[0], restored)
+        return restored
+
+    def _lost(self, attempt: Attempt, translation: str) -> list[Span]:
+        """Returns what the model was left to copy, and did not."""
+        if not (self.finder and attempt.plans):
+            return []
+        sentence = attempt.sentence
+        taken = attempt.spans if attempt.protects_terms else [*attempt.spans, *terminology.find_terms(sentence)]
+        return self.finder.lost(sentence.text, attempt.found, taken, translation)
+
+    def _protect_too(self, attempt: Attempt, lost: Sequence[Span], has_terms: bool) -> Attempt:
+        sentence, spans = attempt.sentence, attempt.spans
+        if not attempt.plans:  # Nothing was protected, but masking a term must not cost a placeholder.
+            spans = outside(verbatim.find(sentence.text), lost)
+        spans = sorted([*spans, *lost])
+        plans = self._plans(spans, may_copy=has_terms and len(lost) == len(terminology.find_terms(sentence)))
+        has_hints, protects_terms = attempt.has_hints and not has_terms, attempt.protects_terms or has_terms
+        return Attempt(sentence, plans, spans, attempt.found, has_hints, protects_terms)
+
+    def _without_repeats(
+        self, attempt: Attempt, protected: Protected, draft: Translation, restored: list[Translation]
+    ) -> Attempt:
+        source = protected.request.text
+        if (text := repetition.collapse(source, draft.text)) != draft.text:
+            shorter = dataclasses.replace(draft.with_text(text), issues=(*draft.issues, _COLLAPSED))
+            candidates = restore.unprotect(protected, [shorter])
+            if candidates and not self._lost(attempt, candidates[0].text):
+                restored = candidates
+        is_short = len(source.split()) <= _SHORT_SOURCE and len(source) <= 10 * _SHORT_SOURCE
+        assert protected.plan
+        return dataclasses.replace(
+            attempt,
+            plans=[protected.plan],
+            constraints=(),
+            no_repeat_ngram=1 if is_short else 2,
+            collapsed=restored,
+        )
+
+    def _plans(self, spans: Sequence[Span], may_copy: bool = True) -> list[Plan]:
+        """Returns the plans in the order to try. Those that would give the model the same text twice are left out."""
+        if not spans:
+            return [ALL_REMOVED]
+        profile = self.model.profile
+        words, marks = ([span for span in spans if (span.role is Role.WORD) is wanted] for wanted in (True, False))
+        markers = [Plan(Method.MARKERS, Method.MARKERS), Plan(Method.MARKERS, Method.REMOVED)]
+        stand_ins = [Plan(Method.STAND_INS, Method.REMOVED, variant) for variant in range(VARIANTS)]
+        inline = []
+        if may_copy and (not self.finder or self.finder.may_copy(words)):
+            looks_like_hint = any(span.text == _HINT_OPENING for span in marks)
+            if not looks_like_hint and (not self.finder or self.finder.may_copy(marks)):
+                inline.append(Plan(Method.INLINE, Method.INLINE))
+            inline.append(Plan(Method.INLINE, Method.REMOVED))
+
+        if self.model.config.data.placeholders or (profile and profile.knows_markers):
+            plans = [*markers, *inline, *stand_ins]
+        elif profile and profile.source.has_all_words:
+            plans = [*inline, *stand_ins]
+        else:  # It may have learnt markers elsewhere.
+            plans = [*inline, *stand_ins[:1], markers[1], *stand_ins[1:]]
+        if not marks:
+            plans = [plan._replace(marks=Method.REMOVED) for plan in plans]
+        if not words:
+            plans = [Plan(Method.REMOVED, plan.marks) for plan in plans]
+        return list(dict.fromkeys([*plans, ALL_REMOVED]))
+
+
+def _loops(protected: Protected, draft: Translation) -> bool:
+    """Returns whether a draft repeats itself. One that was stopped at its length limit has mostly lost its way too."""
+    is_cut_off = any(issue.kind == "length_limit" for issue in draft.issues)
+    return is_cut_off or repetition.loops(protected.request.text, draft.text)

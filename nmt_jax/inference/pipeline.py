@@ -1,7 +1,9 @@
-"""The way of a batch of requests through the stages: segment, protect, encode, backend, restore and check."""
+"""The way of a batch of requests through the stages, from segment to check, with their retries."""
 
+import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,13 +11,16 @@ from typing import NamedTuple
 
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 from nmt_jax.errors import UserError, out_of_memory
-from nmt_jax.inference import alignment, terminology
+from nmt_jax.inference import alignment, reinsertion, terminology
 from nmt_jax.inference.attempts import Attempt, RetryPolicy
-from nmt_jax.inference.backends.base import EncodedRequest, Ids, SearchOptions
+from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, SearchOptions
 from nmt_jax.inference.load import LoadedModel
+from nmt_jax.inference.protected_spans import SpanFinder
 from nmt_jax.inference.request import Request, Translation, fit_to_model
 from nmt_jax.inference.stages import check, encode, join, protect, restore, segment
-from nmt_jax.inference.stages.protect import Method, Protected
+from nmt_jax.inference.stages.normalise import Normaliser
+from nmt_jax.inference.stages.protect import Protected
+from nmt_jax.inference.stand_ins import StandIns
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.records import TARGET, Issue
 from nmt_jax.text import placeholders
@@ -26,8 +31,8 @@ class TranslateOptions:
     """The settings that all requests of one call share. `Translator.options` makes them."""
 
     search: SearchOptions
-    as_is: bool = False  # Whether the text goes to the model untouched: not tokenised, split or protected.
-    whole_lines: bool = False  # Whether lines are neither split nor protected, so that each may have several outputs.
+    as_is: bool = False  # Whether the text goes to the model untouched: not tokenised, split or edited.
+    whole_lines: bool = False  # Whether lines are neither split nor edited, so that each may have several outputs.
     align: bool = False  # Whether translations get alignments and factors.
 
 
@@ -54,12 +59,10 @@ class Pipeline:
     def translate(self, requests: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         """Returns each request's translations, best first. There is always at least one."""
         edits = self.model.task.uses_text_stages and not (options.as_is or options.whole_lines)
-        lines = [self._segment(self._admit(request), options, edits) for request in requests]
+        lines = [self._segment(self._admit(request, edits), options, edits) for request in requests]
         sentences = [sentence for line in lines for sentence in line.sentences]
         with _reporting_memory(options.search.batch_size, options.search.beam):
-            results = self._translate_sentences(
-                sentences, options, RetryPolicy(self.model, edits, options.search.n_best)
-            )
+            results = (self._translate_normalised if edits else self._translate_sentences)(sentences, options)
             remaining = iter(self._finish_alignments(sentences, results, options))
         translations = []
         for line in lines:
@@ -95,13 +98,27 @@ class Pipeline:
         with _reporting_memory(batch_size):
             return self.model.backend.score(requests, targets, batch_size)
 
-    def _admit(self, request: Request) -> Request:
+    @functools.cached_property
+    def _normaliser(self) -> Normaliser:
+        return Normaliser(self.model)
+
+    @functools.cached_property
+    def _span_finder(self) -> SpanFinder:
+        return SpanFinder(self.model)
+
+    @functools.cached_property
+    def _stand_ins(self) -> StandIns:
+        return StandIns(self.model.profile, self.model.config.data.source_lang, self.model.config.data.target_lang)
+
+    def _admit(self, request: Request, edits: bool) -> Request:
         """Checks a request against the model, and adds the glossary's terms that its text has."""
         request = fit_to_model(request, self.model.config, takes_prefix=self.model.task.uses_text_stages)
         if request.terms:
             self.model.task.check_glossary()
-        if self.glossary and (terms := self.glossary.terms_in(request.text)):
-            request = dataclasses.replace(request, terms=terminology.merge_terms(request.terms, terms))
+        if self.glossary:
+            text = self._normaliser.clean(request.text) if edits else request.text
+            if terms := self.glossary.terms_in(text):
+                request = dataclasses.replace(request, terms=terminology.merge_terms(request.terms, terms))
         return request
 
     def _segment(self, request: Request, options: TranslateOptions, splits_sentences: bool) -> segment.Segmented:
@@ -109,27 +126,37 @@ class Pipeline:
             return segment.split_for_task(request, self.model.codec, tokenize=not options.as_is)
         return segment.split_prose(request, self.model, self.glossary)
 
+    def _translate_normalised(self, sentences: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
+        all_normalised = list(map(self._normaliser.normalise, sentences))
+        requests = [normalised.request for normalised in all_normalised]
+        results = self._translate_sentences(requests, options, self._span_finder)
+        return [
+            [self._normaliser.restore(normalised, translation) for translation in translations]
+            for normalised, translations in zip(all_normalised, results, strict=True)
+        ]
+
     def _translate_sentences(
-        self, sentences: Sequence[Request], options: TranslateOptions, policy: RetryPolicy
+        self, sentences: Sequence[Request], options: TranslateOptions, finder: SpanFinder | None = None
     ) -> list[list[Translation]]:
-        """Sends every sentence from protect to restore, and then every retry, until none is left."""
+        """Sends every sentence from protect to restore, and then all retries together, until none is left."""
+        policy = RetryPolicy(self.model, finder, options.search.n_best)
         results: dict[int, list[Translation]] = {}
         pending = {index: policy.first(sentence) for index, sentence in enumerate(sentences)}
         while pending:
             indices, attempts, pending = list(pending), list(pending.values()), {}
             all_protected = [
-                protect.protect(attempt.sentence, attempt.spans, attempt.methods, self._can_read)
+                protect.protect(attempt.sentence, attempt.spans, attempt.plans, self._stand_ins, self._can_read)
                 for attempt in attempts
             ]
             all_drafts = self._draft(attempts, all_protected, options, policy)
             for index, attempt, protected, drafts in zip(indices, attempts, all_protected, all_drafts, strict=True):
                 if attempt.constraints:
                     drafts = terminology.best_with_terms(protected.request, attempt.unconstrained, drafts)
-                restored = restore.unprotect(protected, drafts)
-                if retry := policy.retry(attempt, protected, drafts, restored):
-                    pending[index] = retry
+                outcome = policy.conclude(attempt, protected, drafts)
+                if isinstance(outcome, Attempt):
+                    pending[index] = outcome
                 else:
-                    results[index] = restored
+                    results[index] = outcome
         return [results[index] for index in range(len(sentences))]
 
     def _draft(
@@ -140,38 +167,62 @@ class Pipeline:
         policy: RetryPolicy,
     ) -> list[list[Translation]]:
         """Encodes, searches and decodes the protected sentences. Returns what the model wrote for each."""
-        indices = [index for index, protected in enumerate(all_protected) if protected.method is not Method.NO_MODEL]
-        all_encoded = encode.encode([all_protected[index].request for index in indices], self.model)
+        requests = {index: protected.request for index, protected in enumerate(all_protected) if protected.needs_model}
+        plain = self._encode(requests)
+        # Only search reads the hints. Alignments are to the words of the sentence alone.
+        hinted = self._encode(
+            {index: terminology.with_hints(request) for index, request in requests.items() if attempts[index].has_hints}
+        )
         searches = [
-            (index, variant, issues)
-            for index, (encoded, issues) in zip(indices, all_encoded, strict=True)
-            for variant in terminology.constrained_requests(encoded, attempts[index].constraints)
+            (index, variant)
+            for index, encoded in (plain | hinted).items()
+            for variant in terminology.constrained_requests(encoded.request, attempts[index].constraints)
         ]
-        all_hypotheses = self.model.backend.search([encoded for _, encoded, _ in searches], options.search)
-        if not all(all_hypotheses):
-            raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
+        ngrams = [attempts[index].no_repeat_ngram for index, _ in searches]
+        all_hypotheses = self._search([encoded for _, encoded in searches], ngrams, options.search)
 
         drafts: list[list[_Draft]] = [[] for _ in attempts]
-        for (index, encoded, issues), hypotheses in zip(searches, all_hypotheses, strict=True):
-            request, penalty = all_protected[index].request, options.search.length_penalty
+        for (index, encoded), hypotheses in zip(searches, all_hypotheses, strict=True):
+            penalty, issues = options.search.length_penalty, plain[index].issues
             for hypothesis in hypotheses:
-                translation = restore.decode(request, encoded, hypothesis, self.model, penalty, issues)
-                drafts[index].append(_Draft(translation, encoded, hypothesis.ids))
+                translation = restore.decode(requests[index], encoded, hypothesis, self.model, penalty, issues)
+                if index in hinted and (text := terminology.without_hints(translation.text)) != translation.text:
+                    translation = translation.with_text(text)
+                    hypothesis = hypothesis._replace(ids=self.model.vocab.encode([text], TARGET)[0][:-1])
+                drafts[index].append(_Draft(translation, plain[index].request, hypothesis.ids))
         results = [[draft.translation for draft in row] for row in drafts]
 
         def needs_alignment(index: int) -> bool:
             """Spans are put back by the alignment, and a missing term finds its rival by it."""
             protected = all_protected[index]
-            if options.align or protected.method is Method.REMOVED:
+            if options.align or reinsertion.needs_alignment(protected.request.text, protected.insertions):
                 return True
             return policy.needs_constraints(attempts[index], protected, results[index])
 
-        wanted = list(filter(needs_alignment, indices)) if self.model.can_align else []
-        pairs = [(all_protected[index].request.text, draft) for index in wanted for draft in drafts[index]]
+        wanted = list(filter(needs_alignment, requests)) if self.model.task.can_align(self.model.config) else []
+        pairs = [(requests[index].text, draft) for index in wanted for draft in drafts[index]]
         aligned = iter(self._align(pairs, options))
         for index in wanted:
             results[index] = [next(aligned) for _ in drafts[index]]
         return results
+
+    def _encode(self, requests: dict[int, Request]) -> dict[int, encode.Encoded]:
+        return dict(zip(requests, encode.encode(list(requests.values()), self.model), strict=True)) if requests else {}
+
+    def _search(
+        self, requests: Sequence[EncodedRequest], no_repeat_ngrams: Sequence[int], options: SearchOptions
+    ) -> list[list[Hypothesis]]:
+        """Searches together the requests that block n-grams of one length. For a length of 0, `options` decides."""
+        groups, results = collections.defaultdict(list), dict[int, list[Hypothesis]]()
+        for index, ngram in enumerate(no_repeat_ngrams):
+            groups[min(filter(None, (ngram, options.no_repeat_ngram)), default=0)].append(index)
+        for ngram, indices in groups.items():
+            group_options = dataclasses.replace(options, no_repeat_ngram=ngram)
+            found = self.model.backend.search([requests[index] for index in indices], group_options)
+            results |= dict(zip(indices, found, strict=True))
+        if not all(results.values()):
+            raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
+        return [results[index] for index in range(len(requests))]
 
     def _finish_alignments(
         self, sentences: Sequence[Request], results: list[list[Translation]], options: TranslateOptions
@@ -195,7 +246,7 @@ class Pipeline:
             return []
         requests = [EncodedRequest(draft.encoded.source, draft.encoded.streams) for _, draft in pairs]
         targets = [[*draft.ids[: MAX_SOURCE_TOKENS - 1], self.model.vocab.special.eos] for _, draft in pairs]
-        by_token, aligned = self.model.backend.align(requests, targets, options.search.batch_size), []
+        by_token, aligned = self.model.backend.attend(requests, targets, options.search.batch_size), []
         for (source, draft), target, tokens in zip(pairs, targets, by_token, strict=True):
             texts, ids = (source, draft.translation.text), (draft.encoded.source, target)
             links, factors = alignment.align_words(self.model.annotator, texts, ids, tokens)

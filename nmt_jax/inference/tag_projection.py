@@ -23,6 +23,7 @@ _COST_PER_WORD_OFF_PROPORTION = 0.3
 _COST_OF_NO_PAUSE = 1.0  # No punctuation comes before it.
 _COST_OF_LOSING_A_PAUSE = 3.0  # Likewise, where the source has some.
 _COST_OF_NO_SPACE = 2.0
+_COST_OF_ENCLOSING_ANOTHER_WORD = 0.7  # Where each of the right words gains 1.
 
 
 def word_starts(text: str) -> list[int]:
@@ -73,6 +74,15 @@ class TagProjector:
             return None
         best = first + int(np.abs(self._origins[first:last] - offset).argmin())
         return self._starts[best], min(high, self._starts[best + 1])
+
+    def words(self, start: int, end: int) -> tuple[int, int] | None:
+        """Returns the range of the target words that best cover the source's [start, end), if any comes from there."""
+        is_inside = (self._origins >= start) & (self._origins < end)
+        if not is_inside.any():
+            return None
+        gains = np.concatenate([[0], np.cumsum(np.where(is_inside, 1, -_COST_OF_ENCLOSING_ANOTHER_WORD))])
+        last = int((gains - np.minimum.accumulate(gains)).argmax())
+        return self._starts[int(gains[:last].argmin())], self._starts[last]
 
     def _best_cuts(self, breaks: Sequence[int]) -> list[int]:
         """Returns the first target word of each line after the first, at the least total cost."""

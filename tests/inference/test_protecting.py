@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from nmt_jax import Translator
 from nmt_jax.inference.backends.base import Feature
 from nmt_jax.inference.request import Request, Translation
-from nmt_jax.inference.stages.protect import Method, protect
+from nmt_jax.inference.stages.protect import Method, Plan, protect
 from nmt_jax.inference.stages.restore import unprotect
-from nmt_jax.inference.terminology import Glossary, has_term
-from nmt_jax.text import placeholders
+from nmt_jax.inference.stand_ins import StandIns
+from nmt_jax.inference.terminology import Glossary
+from nmt_jax.text import placeholders, verbatim
+from nmt_jax.text.terms import has_form
 from tests import helpers
 
 SPANS = ["%s", "%d", "%(name)s", "{0}", "{1}", "<b>", "</b>", "<br/>", "https://a.org/b_c?d=e", "me@a.org"]
@@ -29,8 +31,9 @@ MODELS = {
 
 def protect_and_restore(text, model):
     """Tries each method of protection in turn, with a function from text to `Translation` for a model."""
-    for method in (Method.MARKERS, Method.INLINE, Method.REMOVED):
-        protected = protect(Request(1, text), placeholders.find(text), [method], can_read=bool)
+    plans = [Plan(method, method) for method in (Method.MARKERS, Method.INLINE)]
+    for plan in (*plans, Plan(Method.STAND_INS, Method.REMOVED), Plan(Method.REMOVED, Method.REMOVED)):
+        protected = protect(Request(1, text), verbatim.find(text), [plan], StandIns(None, "en", "es"), can_read=bool)
         if restored := unprotect(protected, [model(protected.request.text)]):
             return restored[0].text
     raise AssertionError("The last method cannot fail.")
@@ -67,7 +70,6 @@ def test_terms_match_whole_words_and_the_longest_wins():
     glossary = Glossary([("dog", "a"), ("hot dog", "b"), ("IT", "c"), ("猫", "d"), ("C++", "e")])
     spans = glossary.find("Dog dogs, it is a HOT DOG in IT: 我的猫们 <dog> C++")
     assert [span.text for span in spans] == ["a", "b", "c", "d", "e"]
-    assert [has_term(text, "can") for text in ("Can x", "x Can", "a can.", "canto")] == [True, False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,8 @@ def test_a_real_model_keeps_placeholders_and_copies_what_has_no_words(model, cap
         == "El gato ve el perro. El lobo oye el pájaro."
     )
     assert translations[1] == lines[1]
-    assert "Line 3: a number is changed" in caplog.text
+    assert translations[2] == "El gato ve 7 el perro."
+    assert "a number is changed" not in caplog.text
 
 
 @pytest.mark.full
@@ -114,7 +117,7 @@ def test_a_real_model_writes_the_terms_of_a_glossary(model, backend_class, tmp_p
     ]
     *translations, label = Translator(model, glossary=glossary).translate([*lines, "Old dog: %s"], beam=2)
     assert label == "can ñu: %s"
-    assert all(map(has_term, translations, ["lobo", "can ñu", "pájaro", "lobo"]))
+    assert all(map(has_form, translations, ["lobo", "can ñu", "pájaro", "lobo"]))
     assert translations[2] == "El pájaro halla el lobo."
     assert placeholders.are_kept(lines[3], translations[3])
     if Feature.TERMS in backend_class.features:

@@ -207,6 +207,12 @@ class Backend(abc.ABC):
         self.require(Feature.ALIGNMENT)
         return self._align(requests, targets, batch_size)
 
+    def attend(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
+    ) -> Iterable[TokenAlignment]:
+        """As `align`, on every backend, but by whichever attention the runtime exposes. It serves to place spans."""
+        return self._align(requests, targets, batch_size)
+
     @abc.abstractmethod
     def with_special_ids(self, special: SpecialIds) -> Self:
         """Returns a backend that shares this one's weights, and serves another direction of a multilingual model."""
@@ -219,10 +225,10 @@ class Backend(abc.ABC):
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
     ) -> list[float]: ...
 
+    @abc.abstractmethod
     def _align(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
-    ) -> Iterable[TokenAlignment]:
-        raise NotImplementedError
+    ) -> Iterable[TokenAlignment]: ...
 
     def _require_features_of(self, requests: Sequence[EncodedRequest]) -> None:
         for request in requests:

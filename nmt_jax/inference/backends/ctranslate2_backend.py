@@ -10,13 +10,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from nmt_jax.checkpoints import model_folder, quantization
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.errors import UserError, argument, check_format
-from nmt_jax.inference.backends.base import Backend, EncodedRequest, Hypothesis, Ids, SearchOptions, length_limit
+from nmt_jax.inference.backends.base import (
+    Backend,
+    EncodedRequest,
+    Hypothesis,
+    Ids,
+    SearchOptions,
+    TokenAlignment,
+    length_limit,
+)
 from nmt_jax.io import paths, reading
 from nmt_jax.parallel.cpu import cores
 from nmt_jax.records import SOURCE, TARGET, SpecialIds
@@ -165,6 +174,29 @@ class CTranslate2Backend(Backend):
             running |= dict(zip(batch, futures, strict=True))
         unscored = len(self._special.forced_prefix)
         return [math.fsum(running[index].result().log_probs[unscored:]) for index in range(len(requests))]
+
+    def _align(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> Iterator[TokenAlignment]:
+        """Forces each target as a prefix, since only translation returns attention. The export fixes the heads."""
+        lengths = [max(len(request.source), len(target)) for request, target in zip(requests, targets, strict=True)]
+        running: dict[int, Any] = {}
+        for batch in self._plan(range(len(requests)), lengths, SearchOptions(1, 0, batch_size=batch_size)):
+            futures = self._translator.translate_batch(
+                [self._to_tokens(requests[index].source, SOURCE) for index in batch],
+                [self._to_tokens(targets[index][:-1]) for index in batch],
+                beam_size=1,
+                max_input_length=0,
+                max_decoding_length=max(len(targets[index]) for index in batch),
+                return_attention=True,
+                asynchronous=True,
+            )
+            running |= dict(zip(batch, futures, strict=True))
+        for index, (request, target) in enumerate(zip(requests, targets, strict=True)):
+            attention = np.zeros((len(target), len(request.source)), np.float32)
+            for position, weights in enumerate(running.pop(index).result().attention[0][: len(target)]):
+                attention[position, : len(weights)] = weights[: len(request.source)]
+            yield TokenAlignment(attention, {})
 
     def _submit(self, sources: Sequence[Ids], limit: int, options: SearchOptions) -> list[Any]:
         forced = self._to_tokens(self._special.forced_prefix)

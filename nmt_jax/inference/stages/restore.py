@@ -1,25 +1,24 @@
 """The restore stage, which undoes the two before the backend: `decode`, and then `unprotect`."""
 
-import itertools
+import collections
 import re
 from collections.abc import Sequence
 
 import regex
 
 from nmt_jax.errors import argument
+from nmt_jax.inference import reinsertion
 from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, length_limit
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request, Translation
-from nmt_jax.inference.stages.protect import Insertion, Method, Protected
-from nmt_jax.inference.tag_projection import TagProjector
-from nmt_jax.inference.terminology import has_term
+from nmt_jax.inference.stages.protect import ALL_REMOVED, Protected
+from nmt_jax.inference.stand_ins import StandIn
 from nmt_jax.records import Issue
-from nmt_jax.text import placeholders, scripts
+from nmt_jax.text import placeholders, verbatim
+from nmt_jax.text.placeholders import Role, Span
 
 _PROGRAM_SYNTAX = re.compile(r"[{<$]|%(?!\d+$)")  # Turkish writes %50.
-_OPENING_TAG = re.compile(r"<\w[^<>]*(?<!/)>")
-_END_PUNCTUATION = regex.compile(r"(?r)[\p{Term}…]+")
-_NEEDS_NO_SPACE = regex.compile(rf"[\s{scripts.CHINESE_JAPANESE}{scripts.CJK_PUNCTUATION}]|$")
+_PAIRED = Role.OPENING, Role.CLOSING
 
 
 def decode(
@@ -56,73 +55,90 @@ def _hypothesis_issues(encoded: EncodedRequest, hypothesis: Hypothesis, model: L
 
 def unprotect(protected: Protected, drafts: Sequence[Translation]) -> list[Translation]:
     """Puts a sentence's spans back into the model's drafts. Returns no translation if the model lost one."""
-    if protected.method is Method.AS_IS:
+    if not protected.plan:
         return list(drafts)
-    if protected.method is Method.NO_MODEL:
+    if not protected.needs_model:
         return [Translation(protected.inline_text, 0.0)]
-    best = drafts[0]
-    if protected.method is Method.NO_SPANS:
+    best, source = drafts[0], protected.request.text
+    if not (protected.copied or protected.replaced or protected.insertions):
         text = _drop_invented(best.text)
         return [best if text == best.text else best.with_text(text)]
-    if protected.method is Method.REMOVED:
-        return [best.with_text(_put_back(protected.request.text, best, protected.insertions))]
-    text, span_texts = best.text, [span.text for span in protected.spans]
-    if protected.method is Method.MARKERS:
-        if sorted(map(int, placeholders.MARKER.findall(text))) != list(range(len(span_texts))):
-            return []
-        text = placeholders.unmask(text, span_texts)
-    terms = {span_text for span_text in span_texts if not placeholders.find(span_text)}
-    has_all = placeholders.are_kept(protected.inline_text, text) and all(has_term(text, term) for term in terms)
-    return [best.with_text(text)] if has_all else []
+
+    text = best.text.strip()
+    if not placeholders.find_outside_prose(source):
+        text = _drop_invented(text, addresses=True)
+    swaps = _find_replaced(protected, text)
+    if swaps is None or not _has_copied(protected, text):
+        return []
+    offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions)
+    for swap in reversed(swaps):
+        growth = len(swap.text) - (swap.end - swap.start)
+        offsets = [offset + growth if offset >= swap.end else min(offset, swap.start) for offset in offsets]
+    text = placeholders.replace_spans(text, swaps, [swap.text for swap in swaps])
+    text = reinsertion.insert(text, offsets, protected.insertions)
+    cannot_fail = protected.plan == ALL_REMOVED
+    return [best.with_text(text)] if cannot_fail or placeholders.are_kept(protected.inline_text, text) else []
+
+
+def _find_replaced(protected: Protected, text: str) -> list[Span] | None:
+    """Returns where a draft has its markers and stand-ins, in order, each with the text that it stands for.
+
+    Returns None unless each is there once, and the marks that enclosed words still do.
+    """
+    swaps = {}
+    for span, stand_in in protected.replaced:
+        matches = list(regex.finditer(stand_in.pattern, text))
+        if len(matches) != 1:
+            return None
+        (match,) = matches
+        start, end = match.start(), match.start("kept") if match.groupdict().get("kept") else match.end()
+        swaps[span] = Span(start, end, span.text, span.role)
+    opened = []
+    for span, swap in swaps.items():
+        if span.role is Role.OPENING:
+            opened.append(span)
+        elif span.role is Role.CLOSING and opened:
+            opening = opened.pop()
+            inner = [other for other in swaps if other.role in _PAIRED and opening.start < other.start < span.start]
+            enclosed = [other for other in swaps if other.role in _PAIRED and swaps[opening] < swaps[other] < swap]
+            is_empty = not text[swaps[opening].end : swap.start].strip()
+            if swap < swaps[opening] or inner != enclosed or (is_empty and opening.end < span.start):
+                return None
+    return _hug_words(
+        protected.request.text, text, sorted((swaps[span], stand_in) for span, stand_in in protected.replaced)
+    )
+
+
+def _hug_words(source: str, text: str, swaps: Sequence[tuple[Span, StandIn]]) -> list[Span]:
+    """Moves a space inside a pair of marks to its outside, if the source had none, since `** big **` is not bold."""
+    hugging, done = list[Span](), 0
+    for swap, stand_in in swaps:
+        start, end, replacement = swap.start, swap.end, swap.text
+        if swap.role is Role.OPENING and f"{stand_in.text} " not in source and text[end : end + 1] == " ":
+            end, replacement = end + 1, f" {replacement}" if text[start - 1 : start].isalnum() else replacement
+        elif swap.role is Role.CLOSING and f" {stand_in.text}" not in source and text[done:start].endswith(" "):
+            start, replacement = start - 1, f"{replacement} " if text[end : end + 1].isalnum() else replacement
+        hugging.append(Span(start, end, replacement))
+        done = end
+    return hugging
+
+
+def _has_copied(protected: Protected, text: str) -> bool:
+    """Returns whether a draft has the spans that the model was to copy, whole. The retry policy sees to terms."""
+    if not protected.copied:
+        return True
+    source = protected.request.text
+    in_source, in_draft = (collections.Counter(span.text for span in verbatim.find(side)) for side in (source, text))
+    terms = {term for _, term in protected.request.terms}
+    return all(
+        in_draft[copied] == in_source[copied] if in_source[copied] else text.count(copied) >= source.count(copied)
+        for copied in {span.text for span in protected.copied} - terms
+    )
 
 
 def _drop_invented(text: str, *, addresses: bool = False) -> str:
     """Removes placeholders from the translation of a text that had none, since a program would fail on them."""
-    spans = [span for span in placeholders.find(text) if addresses or _PROGRAM_SYNTAX.match(span.text)]
+    spans = [span for span in placeholders.find_outside_prose(text) if addresses or _PROGRAM_SYNTAX.match(span.text)]
     if not spans:
         return text
     return re.sub(r" +(?=[ .,]|$)", "", placeholders.replace_spans(text, spans, [" "] * len(spans))).strip()
-
-
-def _put_back(source: str, translation: Translation, insertions: Sequence[Insertion]) -> str:
-    """Puts each insertion between two words, by the alignment or else by proportion, and keeps their order."""
-    text = _drop_invented(translation.text.strip(), addresses=True)
-    last_word_end = punctuation.start() if (punctuation := _END_PUNCTUATION.match(text)) else len(text)
-    projector = TagProjector(source, text, translation.alignment or (), ())
-    offsets = _target_offsets(projector, insertions, len(source), last_word_end, len(text))
-    pieces, done, wants_space = [], 0, False
-    for offset, insertion in zip(offsets, insertions, strict=True):
-        pieces += [(text[done:offset].strip(), wants_space), (insertion.text, insertion.space_before)]
-        done, wants_space = offset, insertion.space_after
-    return _join_pieces([*pieces, (text[done:].strip(), wants_space and done != last_word_end)])
-
-
-def _target_offsets(
-    projector: TagProjector, insertions: Sequence[Insertion], source_length: int, last_word_end: int, length: int
-) -> list[int]:
-    """Returns where each insertion goes in a translation of `length` characters."""
-    projected = (
-        min(projector(insertion.offset), last_word_end) if insertion.offset < source_length else length
-        for insertion in insertions
-    )
-    offsets = [0, *itertools.accumulate(projected, max), length]
-    # Tags that enclosed words get at least one, since an empty link could not be clicked.
-    for index, (first, second) in enumerate(itertools.pairwise(insertions), 1):
-        encloses = _OPENING_TAG.search(first.text) and "</" in second.text
-        if encloses and offsets[index] >= min(offsets[index + 1], last_word_end):
-            middle = (first.offset + second.offset) // 2
-            if word := projector.word(middle, offsets[index - 1], min(offsets[index + 2], last_word_end)):
-                offsets[index : index + 2] = word
-    return offsets[1:-1]
-
-
-def _join_pieces(pieces: Sequence[tuple[str, bool]]) -> str:
-    """Joins texts, with a space before each that asks for one, unless there is one or the script uses none."""
-    joined: list[str] = []
-    for text, wants_space in pieces:
-        if not text:
-            continue
-        if wants_space and joined and not (_NEEDS_NO_SPACE.match(joined[-1][-1]) or _NEEDS_NO_SPACE.match(text[0])):
-            joined.append(" ")
-        joined.append(text)
-    return "".join(joined)

@@ -1,0 +1,124 @@
+"""Decides which spans of a sentence one model needs help with, at once or after it has lost them."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import regex
+
+from nmt_jax.inference.load import LoadedModel
+from nmt_jax.records import SOURCE
+from nmt_jax.text import currencies, languages, numbers, placeholders, verbatim
+from nmt_jax.text.names import NameFinder
+from nmt_jax.text.placeholders import Span
+from nmt_jax.text.rare_characters import RareCharacterFinder
+
+# These write a prefix in lower case before a capital, as in nGaeilge and isiZulu, which is no camelCase.
+_HAS_INNER_CAPITALS = frozenset(["ga", "gd", "nd", "nr", "sn", "ss", "sw", "ve", "xh", "zu"])
+_DIGIT = regex.compile(r"\d")
+_NUMBER = regex.compile(r"(?:(?<![^\s(])[-−+])?\d++(?:(?:[.,:/'’٫٬\xa0\u202f–-]| (?=\d{3}\b))\d++)*+")
+_AMOUNT = regex.compile(rf"\p{{Sc}} ?{_NUMBER.pattern}|{_NUMBER.pattern}(?:[ \xa0]?\p{{Sc}})?")
+_MIN_NUMBER_COPY_RATE = 0.3  # A corpus below it writes its numbers as words.
+
+
+class FoundSpans(NamedTuple):
+    """The spans of a sentence. None overlaps another."""
+
+    certain: Sequence[Span] = ()  # They are protected from the first attempt on.
+    names: Sequence[Span] = ()  # The model gets a chance to copy these,
+    symbols: Sequence[Span] = ()  # and these, which have characters that it has seldom seen.
+
+
+class SpanFinder:
+    """Finds the spans to protect for one model, in one direction. Threads may share it."""
+
+    def __init__(self, model: LoadedModel) -> None:
+        self._model, profile = model, model.profile
+        source_lang, target_lang = model.config.data.source_lang, model.config.data.target_lang
+        self._names = NameFinder(profile, source_lang, target_lang)
+        self._characters = RareCharacterFinder(profile, self._is_in_vocabulary, source_lang, target_lang)
+        self._has_inner_capitals = languages.primary(source_lang) in _HAS_INNER_CAPITALS
+        rate = profile.numbers.rate if profile else None
+        self._copies_numbers = rate is None or rate >= _MIN_NUMBER_COPY_RATE
+
+    def find(self, text: str, terms: Sequence[Span]) -> FoundSpans:
+        """Returns the spans of `text` outside its glossary `terms`."""
+        copied = [span for span in verbatim.find(text) if not self._is_ordinary_word(span.text)]
+        copied = outside(copied, terms)
+        rare = self._characters.find(_blank(text, copied))
+        names = outside(self._names.find(text), terms, copied)
+        # A name with an unseen letter is protected whole.
+        unseen = outside(rare.unseen, terms)
+        unreadable_names = [name for name in names if not outside([name], unseen)] if unseen else []
+        certain = _join_tags(text, verbatim.merge(text, [*copied, *unseen, *unreadable_names]))
+        names = outside(names, certain)
+        return FoundSpans(certain, names, outside(rare.doubtful, terms, names))
+
+    def lost(self, text: str, found: FoundSpans, taken: Sequence[Span], translation: str) -> list[Span]:
+        """Returns the names, symbols and numbers of `text`, outside the `taken` spans, that `translation` has lost."""
+        lost = [name for name in outside(found.names, taken) if not self._names.is_kept(name.text, translation)]
+        symbols = outside(found.symbols, taken)
+        if not all(_has_symbol(translation, span) for span in symbols):
+            lost += symbols  # All of them, so that a pair of brackets is not parted.
+        if self._copies_numbers and _DIGIT.search(text):
+            rest = _blank(text, sorted([*taken, *lost]))
+            if self._amount_differs(rest, translation):
+                amounts = [Span(*match.span(), match[0]) for match in _AMOUNT.finditer(rest)]
+                lost += [span for span in amounts if self._amount_differs(span.text, translation)] or amounts
+        return sorted(lost)
+
+    def _amount_differs(self, source: str, translation: str) -> bool:
+        target_lang = self._model.config.data.target_lang
+        return numbers.numbers_differ(source, translation, target_lang) or currencies.currency_differs(
+            source, translation
+        )
+
+    def may_copy(self, spans: Iterable[Span]) -> bool:
+        """Returns whether the model knows all characters of `spans` well enough to have a chance of copying them."""
+        return all(map(self._characters.is_common, {character for span in spans for character in span.text}))
+
+    def _is_ordinary_word(self, text: str) -> bool:
+        """Returns whether what looks like camelCase is a word for the model to translate."""
+        if not text.isalpha():
+            return False
+        return self._has_inner_capitals or bool(self._model.profile and self._model.profile.source.count(text))
+
+    def _is_in_vocabulary(self, character: str) -> bool:
+        vocab = self._model.vocab
+        (ids,) = vocab.encode([character])
+        tokens = vocab.tokenizer_spec().tokens_by_side[SOURCE]
+        return vocab.special.unknown not in ids and not any(tokens[token].startswith("<0x") for token in ids)
+
+
+def _has_symbol(translation: str, span: Span) -> bool:
+    """Returns whether `translation` has a word whole, or the signs of an amount, whose digits it may regroup.
+
+    A currency may become its name.
+    """
+    if span.text[0].isalpha():
+        return span.text in translation
+    if regex.search(r"\p{Sc}", span.text):
+        return not currencies.currency_differs(span.text, translation)
+    return all(sign in translation for sign in span.text if not (sign.isalnum() or sign.isspace() or sign in ".,"))
+
+
+def outside(spans: Sequence[Span], *all_others: Sequence[Span]) -> list[Span]:
+    """Returns the spans that overlap none of the others."""
+    covered = (
+        {index for others in all_others for span in others for index in range(span.start, span.end)} if spans else ()
+    )
+    return [span for span in spans if not covered or covered.isdisjoint(range(span.start, span.end))]
+
+
+def _blank(text: str, spans: Sequence[Span]) -> str:
+    return placeholders.replace_spans(text, spans, ["\n" * (span.end - span.start) for span in spans])
+
+
+def _join_tags(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Makes one span of each row of hashtags or handles."""
+    gaps = [
+        Span(first.end - 1, second.start + 1, "")
+        for first, second in itertools.pairwise(spans)
+        if first.text[0] in "#@" and second.text[0] in "#@" and text[first.end : second.start] == " "
+    ]
+    return verbatim.merge(text, [*spans, *gaps]) if gaps else list(spans)

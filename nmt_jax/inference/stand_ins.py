@@ -1,0 +1,77 @@
+"""Stand-ins: common names and numbers that a model reads and copies in place of those that it would garble."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import regex
+
+from nmt_jax.text import languages, names
+from nmt_jax.text.placeholders import Span
+from nmt_jax.text.profile import TextProfile
+
+_USUAL_NAMES = ("Tom", "John", "David", "Anna", "Peter", "Maria")  # For a model whose training text is not known.
+VARIANTS = 3  # How many choices of stand-ins there are for a sentence.
+# Small numbers are often written as words, so these are larger.
+_NUMBERS = ("30", "25", "50", "45", "60", "18", "35", "15", "40", "80", "17", "19", "100")
+_YEARS = ("2013", "2003", "2012", "2010", "1980", "2008")
+_TIMES = ("2:30", "6:30", "8:30", "10:30")
+# In these languages, and in an English ordinal, the word after a number depends on its last digit.
+_AGREES_WITH_LAST_DIGIT = frozenset(["be", "bs", "hr", "lt", "lv", "pl", "ru", "sr", "uk"])
+_NUMERIC = regex.compile(r"[^\p{L}%{<]*\d\P{L}*|[A-Z]{0,2}\p{Sc}.*\d.*|\d.*°[CF]|%(?:\d\$|\(\w+\))?[-+'\d.]*l*[diuf]")
+_YEAR, _TIME = re.compile(r"1[5-9]\d\d|20\d\d"), re.compile(r"\d\d?:\d\d(?::\d\d)?")
+
+
+class StandIn(NamedTuple):
+    """What the model reads in place of a span."""
+
+    text: str
+    pattern: str  # Matches it in a translation. Any group `kept` is an ending that stays.
+
+
+class StandIns:
+    """Chooses the stand-ins for one model, in one direction."""
+
+    def __init__(self, profile: TextProfile | None, source_lang: str, target_lang: str) -> None:
+        self._names: Sequence[str] = _USUAL_NAMES
+        if profile and profile.source.has_all_words:
+            self._names = profile.copied_names
+        self._ending = names.name_ending(target_lang)
+        self._keeps_last_digit = not _AGREES_WITH_LAST_DIGIT.isdisjoint(
+            map(languages.primary, (source_lang, target_lang))
+        )
+
+    def choose(self, text: str, spans: Sequence[Span], variant: int) -> list[StandIn] | None:
+        """Returns a stand-in for each span, none of which `text` has, or None if there are too few.
+
+        Each `variant` makes other choices. The last takes numbers for names too, since some models copy nothing else.
+        """
+        chosen: list[StandIn] = []
+        taken = text.lower()
+        for span in spans:
+            free = [candidate for candidate in self._candidates(text, span, variant) if candidate.lower() not in taken]
+            if not free:
+                return None
+            choice = free[variant % len(free)]
+            taken += f" {choice.lower()}"
+            chosen.append(StandIn(choice, self._pattern(choice)))
+        return chosen
+
+    def _candidates(self, text: str, span: Span, variant: int) -> Iterator[str]:
+        if not _NUMERIC.fullmatch(span.text):
+            yield from self._names if self._names and variant < VARIANTS - 1 else _NUMBERS
+        elif _TIME.fullmatch(span.text) and variant < VARIANTS - 1:
+            yield from _TIMES
+        elif _YEAR.fullmatch(span.text) and variant < VARIANTS - 1:
+            yield from _YEARS
+        elif re.search(r"(?<!1)[1-4]$", span.text) and (self._keeps_last_digit or text[span.end :][:1].isalpha()):
+            yield from (f"{tens}{span.text[-1]}" for tens in "234567")
+        else:
+            yield from _NUMBERS
+
+    def _pattern(self, stand_in: str) -> str:
+        if stand_in[0].isdigit():
+            return rf"(?<!\d|\d[.,:]){stand_in.replace(':', '[:.]')}(?![.,:]?\d)"
+        # A genitive s suits any name, but the case ending of one name need not suit another.
+        ending = f"(?:{self._ending})" if self._ending != "s?" else "(?P<kept>s)?"
+        return rf"(?<!\p{{LC}}){regex.escape(stand_in)}{ending}(?!\p{{LC}})"
