@@ -56,7 +56,7 @@ class Adapted(NamedTuple):
 class EndMarkAdapter:
     """Chooses the end mark of each source. With no profile, the training text is taken to be whole sentences.
 
-    A pretrained model has seen headings and lists too, so it `reads_fragments`: it is left a final comma or colon.
+    A pretrained model has seen headings and lists too, so it `reads_fragments`: no mark is added, and a comma stays.
     """
 
     def __init__(self, side: SideProfile | None, language: str, *, reads_fragments: bool = False) -> None:
@@ -68,6 +68,7 @@ class EndMarkAdapter:
         """Returns a sentence with an end mark that the model knows, or with none if it is to be `bare`."""
         ending = _find_ending(text)
         if not ending:
+            bare = bare or self._reads_fragments
             mark = "" if bare or _OTHER_TERMINAL.match(text[-1:]) else self._usual_mark(text)
             return Adapted(text + mark, "" if mark or bare else None)
         marks = ending["marks"]

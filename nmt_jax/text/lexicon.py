@@ -69,7 +69,7 @@ class CharacterModel:
         self._continuations = collections.Counter(ngram[:-1] for ngram in self._ngrams)
 
     def log_probability(self, word: str) -> float:
-        padded, total = self._pad(word[:_MAX_WORD_LENGTH]), 0.0
+        padded, total = self._pad(word), 0.0
         for end in range(_ORDER - 1, len(padded)):
             probability = 1 / 50
             for start in range(end, end - _ORDER, -1):
@@ -83,7 +83,7 @@ class CharacterModel:
 
     @staticmethod
     def _pad(word: str) -> str:
-        return f"{'^' * (_ORDER - 1)}{word}$"
+        return f"{'^' * (_ORDER - 1)}{word[:_MAX_WORD_LENGTH]}$"
 
 
 class ProfileLexicon(Lexicon):
@@ -99,19 +99,19 @@ class ProfileLexicon(Lexicon):
 
     def usual_form(self, word: str) -> str | None:
         forms = self._forms_of(word)
-        if counted := [form for form in forms if form in self.side.words]:
-            return max(counted, key=self.side.words.__getitem__)
+        if counted := list(filter(self.side.count_within, forms)):
+            return max(counted, key=self.side.count_within)
         stem, apostrophe, clitic = word.replace("’", "'").partition("'")
         if apostrophe and "'" not in clitic and (usual_stem := self.usual_form(stem)):  # Tom's, or Turkish Ali'nin.
             return usual_stem + casing.lower(word[len(stem) :], self.language)
         if not forms:
             return self._fallback.usual_form(word) if self._fallback else None
-        form = max(forms, key=self.side.first_words.__getitem__)
+        form = max(forms, key=lambda form: self.side.first_words.get(form, 0))
         return casing.lower(form, self.language) if casing.is_capitalised(form) else form
 
     def share(self, word: str) -> float:
-        total = sum(self.side.words.get(form, 0) for form in self._forms_of(word))
-        return self.side.words.get(word, 0) / total if total else float(word == self.usual_form(word))
+        total = sum(map(self.side.count_within, self._forms_of(word)))
+        return self.side.count_within(word) / total if total else float(word == self.usual_form(word))
 
     def knows_with_capital(self, word: str) -> bool:
         small = casing.lower(word, self.language)
@@ -122,7 +122,7 @@ class ProfileLexicon(Lexicon):
     def looks_like_name(self, word: str) -> bool:
         word = casing.lower(word, self.language).replace("’", "'").partition("'")[0]
         for stem in (word[:-length] for length in (1, 2, 3) if len(word) - length >= _MIN_STEM_LENGTH):
-            if any(form in self.side.words for form in self._forms_of(stem)):  # It may be a form of that word.
+            if any(map(self.side.count_within, self._forms_of(stem))):  # It may be a form of that word.
                 return casing.is_capitalised(self.usual_form(stem) or "")
         return self.log_probability_as_new(word, is_name=True) > self.log_probability_as_new(word, is_name=False)
 
@@ -135,40 +135,41 @@ class ProfileLexicon(Lexicon):
     @functools.cached_property
     def capital_starts(self) -> float:
         counts = self.side.first_words
-        return sum(count for word, count in counts.items() if word[0].istitle()) / max(1, self.side.lines)
+        capitals = sum(count for word, count in counts.items() if word[0].istitle())
+        # Rare words are not among these. In Chinese or Arabic, most lines have no first word with a case.
+        total = sum(counts.values())
+        return capitals / total if total > self.side.lines / 2 else 0.0
 
     @functools.cached_property
     def total(self) -> int:
         """The number of running words."""
-        return sum(self.side.words.values()) + sum(self.side.first_words.values())
+        return sum(self.side.words.values()) + sum(self.side.first_words.values()) + len(self.side.rare_words)
 
     def log_probability_as_new(self, word: str, *, is_name: bool) -> float:
         """Returns the log-probability that a word of running text is unseen, is a name or not, and is spelt so."""
-        model, prior = self._name_model if is_name else self._word_model
-        return math.log(prior) + model.log_probability(word)
+        # As in Good-Turing estimation, new words come about as often as the rarest words do.
+        prior = (self.side.rare_counts[is_name] + 1) / (self.total + 2)
+        return math.log(prior) + (self._name_model if is_name else self._word_model).log_probability(word)
 
     @functools.cached_property
-    def _name_model(self) -> tuple[CharacterModel, float]:
-        return self._model_of(lambda word: casing.is_capitalised(word) and word.lower() not in self.side.words)
+    def _name_model(self) -> CharacterModel:
+        words = self.side.words
+        names = [word for word in words if casing.is_capitalised(word) and word.lower() not in words]
+        return CharacterModel([casing.lower(name, self.language) for name in names])
 
     @functools.cached_property
-    def _word_model(self) -> tuple[CharacterModel, float]:
-        return self._model_of(str.islower)
-
-    def _model_of(self, is_wanted: Callable[[str], bool]) -> tuple[CharacterModel, float]:
-        """Returns a model of some of the words, and the Good-Turing estimate of how often a new one comes."""
-        words = list(filter(is_wanted, self.side.words))
-        singletons = sum(self.side.words[word] == 1 for word in words)
-        spellings = [casing.lower(word[:_MAX_WORD_LENGTH], self.language) for word in words]
-        return CharacterModel(spellings), (singletons + 1) / (self.total + 2)
+    def _word_model(self) -> CharacterModel:
+        return CharacterModel(list(filter(str.islower, self.side.words)))
 
     def _forms_of(self, word: str) -> list[str]:
         """Returns the seen words that differ from this one only by case. Capitals also hide `ß` and Greek accents."""
-        forms = self._forms_by_capitals.get(self._in_capitals(word), [])
-        if casing.is_in_capitals(word):
+        forms, small = self._forms_by_capitals.get(self._in_capitals(word), []), casing.lower(word, self.language)
+        if not casing.is_in_capitals(word):
+            forms = [form for form in forms if casing.lower(form, self.language) == small]
+        if forms or not self.side.count(word):
             return forms
-        small = casing.lower(word, self.language)
-        return [form for form in forms if casing.lower(form, self.language) == small]
+        # It is one of the rare words, which are only hashed.
+        return list(dict.fromkeys([small, casing.capitalise(small, self.language), casing.upper(word, self.language)]))
 
     @functools.cached_property
     def _forms_by_capitals(self) -> Mapping[str, list[str]]:
@@ -205,7 +206,7 @@ class SubwordLexicon(Lexicon):
         if len(word) <= 2:  # Too short to be a name, and both of its forms are common.
             forms = [small, word] if len(word) == 2 and word.isupper() else [small]
         else:
-            forms = [small, capitalised, word]
+            forms = [small, capitalised, word] if word.isupper() else [small, capitalised]
         costs = [
             _cost(ids) + (form != small) * _CAPITAL_COST for form, ids in zip(forms, self._encode(forms), strict=True)
         ]

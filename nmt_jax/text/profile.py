@@ -2,12 +2,16 @@
 
 Translation normalises its input towards this text, and protects what the model has never seen. A model folder stores
 one profile for each direction. An imported model has none, nor has one of release 0.1.0.
+
+A profile goes wherever its model does, so it does not spell out the corpus's rare words, which may be people's names.
+It has only their hashes, which confirm a guess but cannot be read.
 """
 
 import collections
 import dataclasses
 import functools
 import itertools
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +20,19 @@ import regex
 from nmt_jax.text import scripts
 
 _LETTER = rf"[[\p{{L}}\p{{M}}\u200c\u200d]--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
-WORD = regex.compile(rf"(?V1)(?=\p{{L}}){_LETTER}+(?:['’]{_LETTER}+)*")  # Of a script that has spaces.
+_WORD = rf"(?=\p{{L}}){_LETTER}+(?:['’]{_LETTER}+)*"
+WORD = regex.compile(f"(?V1){_WORD}")  # Of a script that has spaces.
 _END_MARK = regex.compile(r"""(?r)([\p{Sentence_Terminal}…])["'\p{Pe}\p{Pf}\p{Pi}\s]*""")
-_MAX_WORDS = 150_000  # Of one side. The rarest are left out.
+# A word that starts a later sentence of its line. A stop after a short word may be an abbreviation's, as in Mr. Smith.
+_LATER_FIRST_WORD = regex.compile(rf"""(?V1)[.?!](?<=\p{{Ll}}{{3}}\.|[?!])["'”’»]? ["'“‘„«¿¡]?(?=\p{{Lu}})({_WORD})""")
+_QUESTION_MARKS = frozenset("?？؟")
+_MAX_WORDS = 150_000  # Of one side, in each table. The rarest are left out.
+_MIN_LISTED_COUNT = 3  # A word that occurs less often, in any case, is stored only as a hash.
 _MAX_OPENERS = 2_000
 _RARE = 3  # A word that occurs at most this often shows how the corpus treats new ones.
 _STAND_INS = 8
+# How a rare word was written, which is the last two bits of its hash.
+_FIRST, _SMALL, _CAPITALISED, _CAPITALS = range(4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,23 +40,41 @@ class SideProfile:
     """Counts from one side of the training text."""
 
     lines: int
-    words: Mapping[str, int]  # Each `WORD` as it is written, wherever it is not the first of its line.
+    words: Mapping[str, int]  # Each `WORD` as it is written, wherever it does not start a sentence.
     first_words: Mapping[str, int]  # The same for the first, whose capital says nothing about the word.
     characters: Mapping[str, int]
     end_marks: Mapping[str, int]  # The lines by their final mark, or "" for none.
     question_openers: Sequence[str]  # The first words, in lower case, of lines that mostly end in a question mark.
     has_all_words: bool  # Whether the model has seen no word but these, so that any other is new to it.
+    rare_words: Sequence[int] = ()  # The sorted hashes of the words that are too rare for the tables above.
+
+    def count(self, word: str) -> int:
+        """Returns how often `word` occurs, in any case and at any place. A word that is only hashed counts as 1."""
+        if count := self._folded.get(_fold(word)):
+            return count
+        code = _hash(word)
+        return int(not self._rare.isdisjoint(range(code, code + 4)))
+
+    def count_within(self, word: str) -> int:
+        """Returns how often `word` occurs in just this case within a sentence: `words`, with the rare ones as 1."""
+        return self.words.get(word) or int((_hash(word) | _case_of(word)) in self._rare)
+
+    @functools.cached_property
+    def rare_counts(self) -> tuple[int, int]:
+        """The numbers of rare words that occur within a sentence in lower case, and with a capital."""
+        cases = collections.Counter(code & 3 for code in self.rare_words)
+        return cases[_SMALL], cases[_CAPITALISED]
 
     @functools.cached_property
     def _folded(self) -> Mapping[str, int]:
         counts: collections.Counter[str] = collections.Counter()
         for word, count in itertools.chain(self.words.items(), self.first_words.items()):
-            counts[word.lower()] += count
+            counts[_fold(word)] += count
         return counts
 
-    def count(self, word: str) -> int:
-        """Returns how often `word` occurs, in any case and at any place."""
-        return self._folded.get(word.lower(), 0)
+    @functools.cached_property
+    def _rare(self) -> frozenset[int]:
+        return frozenset(self.rare_words)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +121,19 @@ def _fields_of(part: Any) -> dict[str, Any]:
     return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
 
 
+def _fold(word: str) -> str:
+    """Returns one spelling for a word in any case, whether or not its language has a dotless i."""
+    return word.lower() if word.isascii() else word.casefold().replace("i\u0307", "i").replace("ı", "i")
+
+
+def _hash(word: str) -> int:
+    return zlib.crc32(_fold(word).encode(errors="replace")) & ~3
+
+
+def _case_of(word: str) -> int:
+    return _CAPITALS if len(word) > 1 and word.isupper() else _CAPITALISED if word[:1].istitle() else _SMALL
+
+
 def end_mark(line: str) -> str:
     """Returns the mark that ends a line's last sentence, before any closing quote or bracket, or "" if it has none."""
     match = _END_MARK.match(line)
@@ -102,7 +144,7 @@ def measure(sources: Sequence[str], targets: Sequence[str], *, is_all_text: bool
     """Returns the profile of some pairs. `is_all_text` says that they are all of the corpus, and no sample."""
     source, target = _measure_side(sources, is_all_text), _measure_side(targets, is_all_text)
     names, foreign_words, numbers, copied_names = _count_copies(sources, targets, source)
-    return TextProfile(source, target, names, foreign_words, numbers, copied_names)
+    return TextProfile(_hash_rare_words(source), _hash_rare_words(target), names, foreign_words, numbers, copied_names)
 
 
 def after_fine_tuning(parent: TextProfile | None, new: TextProfile) -> TextProfile:
@@ -137,47 +179,64 @@ def _measure_side(lines: Sequence[str], is_all_text: bool) -> SideProfile:
             words[word] += count
         for character in chunk:
             characters[character] += count
-    text = "".join(lines)
+    text = "\n".join(lines)
     characters.update({space: count for space in " \t\xa0\u202f\u2009\u3000" if (count := text.count(space))})
 
     firsts = [match[0] if (match := WORD.search(line)) else "" for line in lines]
     marks = list(map(end_mark, lines))
     first_words = collections.Counter(filter(None, firsts))
+    first_words.update(_LATER_FIRST_WORD.findall(text))
     words -= first_words
     openers = collections.Counter(map(str.lower, firsts))
     questions = collections.Counter(
-        word.lower() for word, mark in zip(firsts, marks, strict=True) if mark in set("?？؟")
+        word.lower() for word, mark in zip(firsts, marks, strict=True) if mark in _QUESTION_MARKS
     )
     question_openers = [word for word, count in questions.most_common(_MAX_OPENERS) if 2 * count > openers[word] > 2]
     return SideProfile(
         lines=len(lines),
-        words=_commonest(words),
-        first_words=_commonest(first_words),
+        words=dict(words.most_common()),
+        first_words=dict(first_words.most_common()),
         characters=dict(characters.most_common()),
         end_marks=dict(collections.Counter(marks).most_common()),
         question_openers=sorted(filter(None, question_openers)),
-        has_all_words=is_all_text and max(len(words), len(first_words)) <= _MAX_WORDS,
+        has_all_words=is_all_text,
     )
 
 
-def _commonest(counts: collections.Counter[str]) -> dict[str, int]:
-    return dict(counts.most_common(_MAX_WORDS))
+def _hash_rare_words(side: SideProfile) -> SideProfile:
+    """Returns the side with its rare words as hashes, and within the limits on its size."""
+    rare = set(side.rare_words)
+    rare |= {_hash(word) | _case_of(word) for word in side.words if side.count(word) < _MIN_LISTED_COUNT}
+    rare |= {_hash(word) | _FIRST for word in side.first_words if side.count(word) < _MIN_LISTED_COUNT}
+    words, first_words = (
+        [(word, count) for word, count in counts.items() if side.count(word) >= _MIN_LISTED_COUNT]
+        for counts in (side.words, side.first_words)
+    )
+    return dataclasses.replace(
+        side,
+        words=dict(words[:_MAX_WORDS]),
+        first_words=dict(first_words[:_MAX_WORDS]),
+        rare_words=sorted(rare)[:_MAX_WORDS],
+        has_all_words=side.has_all_words and max(len(words), len(first_words), len(rare)) <= _MAX_WORDS,
+    )
 
 
 def _add_sides(first: SideProfile, second: SideProfile) -> SideProfile:
-    def add(name: str) -> collections.Counter[str]:
-        return collections.Counter(getattr(first, name)) + collections.Counter(getattr(second, name))
+    def add(name: str) -> dict[str, int]:
+        counts = collections.Counter(getattr(first, name)) + collections.Counter(getattr(second, name))
+        return dict(counts.most_common())
 
-    words, first_words = add("words"), add("first_words")
-    return SideProfile(
+    total = SideProfile(
         lines=first.lines + second.lines,
-        words=_commonest(words),
-        first_words=_commonest(first_words),
-        characters=dict(add("characters").most_common()),
-        end_marks=dict(add("end_marks").most_common()),
+        words=add("words"),
+        first_words=add("first_words"),
+        characters=add("characters"),
+        end_marks=add("end_marks"),
         question_openers=sorted({*first.question_openers, *second.question_openers}),
-        has_all_words=first.has_all_words and second.has_all_words and max(len(words), len(first_words)) <= _MAX_WORDS,
+        has_all_words=first.has_all_words and second.has_all_words,
+        rare_words=[*first.rare_words, *second.rare_words],
     )
+    return _hash_rare_words(total)
 
 
 def _count_copies(

@@ -23,6 +23,7 @@ _MIN_TRAINING_WORDS = 20_000  # In less text, most real words are unseen.
 _MAX_UNSEEN = 4  # A sentence with more unseen words is of another domain or language.
 _MAX_ALPHABET = 60
 _MIN_INFLECTED_STEMS = 8  # Two endings that this many stems share are inflections.
+_MAX_STEMS = 300  # The commonest that are tried.
 _ENDING_LENGTH = 2
 
 
@@ -104,8 +105,8 @@ class SpellingCorrector:
 
     def _count_as_inflection(self, ending: str, other_ending: str) -> bool:
         ending, other_ending = sorted((ending, other_ending), key=len, reverse=True)
-        stems = self._stems_by_ending.get(ending, ())
-        return sum(stem + other_ending in self._side.words for stem in stems) >= _MIN_INFLECTED_STEMS
+        stems = self._stems_by_ending.get(ending, [])[:_MAX_STEMS]
+        return sum(self._side.count(stem + other_ending) > 0 for stem in stems) >= _MIN_INFLECTED_STEMS
 
     @functools.cached_property
     def _stems_by_ending(self) -> dict[str, list[str]]:

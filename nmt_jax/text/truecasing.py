@@ -14,6 +14,8 @@ _RARE_SHARE = 0.05  # A form with less of its word's uses is not how the word is
 # Acronyms that spell a common English word.
 _AMBIGUOUS_ACRONYMS = frozenset({"AM", "AS", "AT", "ID", "IN", "IT", "OR", "US", "WHO", "AIDS"})
 _NO_VOWEL = regex.compile(r"[B-DF-HJ-NP-TV-XZ]+")
+# What Title Case gives a capital. Styles differ on the rest of `T-shirt`, `Don't` and `3rd`.
+_TITLE_WORD = regex.compile(r"(?<![\p{L}\p{M}\d]['’.-]?)\p{L}[\p{L}\p{M}]*+")
 _CASELESS_LETTER = regex.compile(r"\p{Lo}")
 
 
@@ -37,14 +39,14 @@ class Truecaser:
         """Returns how a sentence is written. One that has only acronyms, or only names, is an ordinary sentence."""
         if text.islower():
             return Case.LOWER if casing.first_word(text) else Case.SENTENCE
-        words = WORD.findall(text)
         if casing.is_in_capitals(text):
+            words = WORD.findall(text)
             # In Chinese or Arabic, the only letters with a case are often those of an acronym.
             is_cased = 4 * len(_CASELESS_LETTER.findall(text)) < sum(map(len, words))
             if is_cased and any(len(word) > 1 and not self._is_acronym(word) for word in words):
                 return Case.CAPITALS
             return Case.SENTENCE
-        return Case.TITLE if self._is_title(words) else Case.SENTENCE
+        return Case.TITLE if self._is_title(text) else Case.SENTENCE
 
     def truecase(self, text: str, case: Case, keep: Collection[str] = ()) -> str:
         """Returns a sentence that is written in `case` with its words in their usual case, except those in `keep`.
@@ -76,7 +78,8 @@ class Truecaser:
             return text
         return text[: word.start()] + casing.lower(word[0], self._language) + text[word.end() :]
 
-    def _is_title(self, words: Sequence[str]) -> bool:
+    def _is_title(self, text: str) -> bool:
+        words = _TITLE_WORD.findall(text)
         small = [word for word in words if word.islower()]
         if not all(casing.is_minor_word(word, self._language) for word in small) or small[:1] == words[:1]:
             return False
@@ -123,7 +126,7 @@ class Truecaser:
         return forms
 
     def _usual_form(self, word: str, case: Case, *, is_alone: bool) -> str:
-        if case is Case.TITLE and not casing.is_capitalised(word):
+        if case is Case.TITLE and not casing.is_capitalised(word.replace("’", "'").partition("'")[0]):
             return word
         if form := self._lexicon.usual_form(word):
             return form

@@ -63,7 +63,6 @@ class Normaliser:
             self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=not is_pretrained)
         self._lexicon = _make_lexicon(source, data.source_lang, vocab, SOURCE)
         target_lexicon = _make_lexicon(target, data.target_lang, vocab, TARGET)
-        self._reads_labels = self._knows_phrases or is_pretrained
         self._corrector = None
         if isinstance(self._lexicon, ProfileLexicon) and self._lexicon.side.has_all_words:
             self._corrector = SpellingCorrector(self._lexicon)
@@ -125,17 +124,17 @@ class Normaliser:
         )
         capital_start = had_capital if first and casing.has_case(first[0]) and may_differ else None
         names = [word for word in WORD.findall(truecased) if len(word) > 2 and casing.is_capitalised(word)]
-        text, marks = self._end_marks.adapt(text, bare=is_label and self._reads_labels)
+        text, marks = self._end_marks.adapt(text, bare=is_label and self._knows_phrases)
         edits = Edits(case, capital_start, names if capital_start is False else (), spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
 
     def _with_expected_start(self, text: str, is_label: bool) -> str:
         """Returns a truecased sentence whose first word is as the model expects to find it."""
-        if is_label and (first := casing.first_word(text)):
-            # A label has no context from which the model could recover a word that a capital has broken up.
-            if self._knows_phrases or not self._lexicon.knows_with_capital(first[0]):
-                is_seen = self._lexicon.usual_form(first[0]) is not None
-                return self._truecaser.without_capital_start(text) if is_seen else text
+        first = casing.first_word(text) if is_label else None
+        # A label has no context from which the model could recover a word that a capital has broken up.
+        if first and (self._knows_phrases or not self._lexicon.knows_with_capital(first[0])):
+            is_seen = self._lexicon.usual_form(first[0]) is not None
+            return self._truecaser.without_capital_start(text) if is_seen else text
         return casing.with_capital_start(text, self._source_lang) if self._expects_capital else text
 
     @property
