@@ -83,7 +83,12 @@ def _print_next_steps(result: api.TrainResult, config_name: str | None) -> None:
         quality = ". It was trained on all of its validation sentences, so it has no meaningful score"
     else:
         quality = f", with validation {format_scores(result.dev_scores)}"
-    print(f"The best model is that of step {result.best_step}{quality}. To use it:")
+    if result.best_step == 0:
+        print(f"No step beat the parent, so the model in {workdir.model} is the parent as it was{quality}.")
+        print(f"Give more text or a lower optimizer.learning_rate, or see the last step with --step={result.steps}.")
+        print("To use the model:")
+    else:
+        print(f"The best model is that of step {result.best_step}{quality}. To use it:")
 
     model_flag, config_flag = f"--model={result.workdir}", f"--config={config_name or 'FILE'}"
     is_built_in = config.data.tokenizer in word_tokenizers.BUILT_IN and MODEL_CONFIGS.is_built_in(config.model.name)

@@ -18,7 +18,7 @@ class Control:
     """What callbacks ask of the trainer, as `trainer.control`. All hosts follow the primary host's."""
 
     total_steps: int
-    validate: bool = False  # Validate after this step.
+    validate: bool = False  # Validate after this step. If `on_train_begin` sets it in a new run, that is step 0.
     save: bool = False  # Save a checkpoint after this step.
     stop: bool = False  # Validate, save and end the run.
     interrupt: bool = False  # Save, and raise KeyboardInterrupt.

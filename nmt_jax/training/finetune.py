@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,10 +106,10 @@ class ParentModel:
     def weights(self, vocab: Vocabulary) -> Weights:
         """Returns the parent's weights, with a row in each vocabulary table for each token that `vocab` adds."""
         weights = dict(self.model.weights)
-        if vocab.added_token_origins:
+        if mixtures := vocab.added_token_mixtures():
             for name, axes in network_of(self.model).axes.items():
                 if axes[:1] == ("vocab",):
-                    weights[name] = _append_mean_rows(np.asarray(weights[name]), vocab.added_token_origins)
+                    weights[name] = _append_rows(np.asarray(weights[name]), mixtures)
         return weights
 
 
@@ -131,6 +131,7 @@ def refuse_replacing_parent(init: InitConfig, workdir: Workdir) -> None:
             )
 
 
-def _append_mean_rows(table: np.ndarray, origins: Sequence[Sequence[int]]) -> np.ndarray:
-    """Appends a row for each new token: the mean of the rows of the tokens that it starts from."""
-    return np.concatenate([table, [table[list(token_ids)].mean(axis=0) for token_ids in origins]])
+def _append_rows(table: np.ndarray, mixtures: Sequence[Mapping[int, float]]) -> np.ndarray:
+    """Appends a row for each new token: the weighted sum of the rows of the tokens that it starts from."""
+    rows = [np.array(list(mixture.values()), table.dtype) @ table[list(mixture)] for mixture in mixtures]
+    return np.concatenate([table, rows])

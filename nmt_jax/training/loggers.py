@@ -107,16 +107,23 @@ class ConsoleLogger(Callback):
         self._bar.update()
 
     def on_log(self, trainer: Trainer, record: Record) -> None:
+        if trainer.step == 0:
+            log.info("Step 0, before training: %s", _validation_summary(record))
+            return
         line = f"loss {record['train/loss']:.2f}, {record['train/target_tokens_per_s']:,.0f} tokens/s"
         if "train/utilisation" in record:
             line += f", {record['train/utilisation']:.0%} of peak FLOP/s"
         self._bar.set_postfix_str(line, refresh=False)
         has_validation = "dev/loss" in record
         if has_validation:
-            line += f"; validation loss {record['dev/loss']:.2f}, {format_scores(record, 'dev/')}"
+            line += f"; {_validation_summary(record)}"
         if has_validation or (self._bar.disable and time.monotonic() > self._last_line_time + _QUIET_SECONDS):
             log.info("Step %d of %d, epoch %.1f: %s", trainer.step, trainer.control.total_steps, record["epoch"], line)
             self._last_line_time = time.monotonic()
 
     def on_train_end(self, trainer: Trainer) -> None:
         self._bar.close()
+
+
+def _validation_summary(record: Record) -> str:
+    return f"validation loss {record['dev/loss']:.2f}, {format_scores(record, 'dev/')}"

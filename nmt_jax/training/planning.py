@@ -75,7 +75,9 @@ def plan_run(
         pace = _measure_pace(train_step, loader, validator, initial_weights, timing_seconds)
         budget = TimeBudget(started + 60 * train.minutes - _CLOSING_SECONDS, pace, most_steps=steps)
         steps_between_validations = pace.validation / pace.step / _VALIDATION_SHARE
-        steps = budget.affordable_steps(done, train.eval_every or steps_between_validations)
+        before_first_step = pace.validation if config.init.model and not done else 0  # To validate the parent.
+        training_budget = budget._replace(deadline=budget.deadline - before_first_step)
+        steps = training_budget.affordable_steps(done, train.eval_every or steps_between_validations)
         hosts.from_primary(lambda: _check_time_left(train.minutes, budget, steps, done, started))
         plan["optimizer.warmup_steps"] = optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))
     validations = int(np.clip(steps // steps_between_validations, 1, _MOST_VALIDATIONS))

@@ -11,24 +11,35 @@ class Progress:
     """The counts that each checkpoint saves, under the names of these fields."""
 
     step: int = 0
-    best_step: int = 0  # By the first metric.
+    best_step: int = 0  # By the first metric. With `best_scores`, 0 means the parent of a fine-tuning run.
     best_scores: dict[str, float] = dataclasses.field(default_factory=dict)
     best_loss: float = 0.0
-    stale: int = 0  # Validations since the best.
+    stale: int = 0  # Validations since the best of the trained models.
     skipped: int = 0  # Steps whose loss or gradient was not finite.
     skipped_in_a_row: int = 0
     plateaus: int = 0  # How often a `plateau` schedule has lowered the rate.
     records: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # The other metrics' best `_rank_key`.
+    parent_scores: dict[str, float] = dataclasses.field(default_factory=dict)  # Those of step 0, in fine-tuning.
+    runner_up: list[float] = dataclasses.field(default_factory=list)  # The best `_rank_key` behind the parent's.
+
+    @property
+    def parent_is_best(self) -> bool:
+        """Whether this run fine-tunes a model, and no step has beaten that yet."""
+        return bool(self.parent_scores) and self.best_step == 0
 
     def add_validation(
         self, metric_names: Sequence[str], scores: dict[str, float], loss: float, plateau_patience: int
     ) -> list[str]:
         """Records the validation of this step, and returns the metrics by which it is the best so far."""
         first, *rest = metric_names
-        improved = []
-        if not self.best_step or _rank_key(first, scores, loss) > _rank_key(first, self.best_scores, self.best_loss):
+        improved, rank = [], _rank_key(first, scores, loss)
+        if self.step == 0:
+            self.parent_scores = scores
+        if not self.best_scores or rank > _rank_key(first, self.best_scores, self.best_loss):
             self.best_step, self.best_scores, self.best_loss, self.stale = self.step, scores, loss, 0
             improved.append(first)
+        elif self.parent_is_best and rank > self.runner_up:  # Scores often dip at first. A run that recovers goes on.
+            self.runner_up, self.stale = rank, 0
         else:
             self.stale += 1
             if self.stale % plateau_patience == 0:

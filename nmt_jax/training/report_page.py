@@ -70,9 +70,12 @@ def _summary(trainer: Trainer, record: Record) -> list[str]:
     config, progress = trainer.config, trainer.progress
     data, model = config.data, config.model
     subject = f"{data.source_lang} to {data.target_lang}" if data.source_lang and data.target_lang else data.task
+    name = "the parent (step 0)" if progress.parent_is_best else f"that of step {progress.best_step:,}"
+    best = f"The best model is {name}, with validation {format_scores(progress.best_scores)}."
+    if progress.parent_scores and not progress.parent_is_best:
+        best += f" The parent (step 0) has {format_scores(progress.parent_scores)}."
     return [
-        f"Step {trainer.step:,} of {trainer.control.total_steps:,}, epoch {record['epoch']:.1f}. The best model is "
-        f"that of step {progress.best_step:,}, with validation {format_scores(progress.best_scores)}.",
+        f"Step {trainer.step:,} of {trainer.control.total_steps:,}, epoch {record['epoch']:.1f}. {best}",
         f"{', '.join(data.directions) or subject}: {config.init.model or model.name}, with {model.describe()}.",
     ]
 
@@ -100,7 +103,7 @@ def _sample_histories(records: Sequence[Mapping[str, Any]]) -> Iterator[list[tup
         for source, reference, hypothesis in record["samples"]:
             history = histories[source, reference]
             if not history or history[-1][1] != hypothesis:
-                history.append((f"Step {record['step']:,}", hypothesis))
+                history.append((f"Step {record['step']:,}" if record["step"] else "Parent", hypothesis))
     for (source, reference), history in histories.items():
         shown = {round(index * (len(history) - 1) / (_VERSIONS_SHOWN - 1)) for index in range(_VERSIONS_SHOWN)}
         yield [("Source", source), ("Reference", reference), *(history[index] for index in sorted(shown))]

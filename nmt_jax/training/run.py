@@ -63,7 +63,7 @@ def run_training(
         _log_setup(setup, batches, validator)
 
         state, progress = restore_newest(directory.current, train_step.abstract_state)
-        if progress.best_step and not hosts.from_primary(lambda: bool(load_model_if_whole(workdir.model))):
+        if progress.best_scores and not hosts.from_primary(lambda: bool(load_model_if_whole(workdir.model))):
             _remake_best_model(setup, workdir, progress.best_step)
         if progress.out_of_patience(config.train.patience) or (setup.planned and progress.step >= config.train.steps):
             log.info("The run in %s has ended. Raise its limit or train.patience to go on.", workdir.path)
@@ -89,7 +89,9 @@ def run_training(
         hosts.from_primary(lambda: setup.save_config(workdir, config))
 
         frozen = {name: initial_weights[name] for name in setup.trainable.frozen}
-        built_in: list[Callback] = [SaveOnSignal(), KeepBestModels(validator, workdir, setup.stored_model, frozen)]
+        parent = functools.partial(_parent_model, setup, workdir, initial_weights) if config.init.model else None
+        keep_best = KeepBestModels(validator, workdir, setup.stored_model, frozen, parent)
+        built_in: list[Callback] = [SaveOnSignal(), keep_best]
         if time_budget:
             built_in.append(TimeLimit(time_budget, validator, functools.partial(setup.save_config, workdir)))
         if hosts.is_primary():
@@ -135,6 +137,16 @@ def _initial_weights(setup: RunSetup, workdir: Workdir, *, is_new: bool) -> Weig
     return {}
 
 
+def _parent_model(setup: RunSetup, workdir: Workdir, initial_weights: Weights) -> model_folder.StoredModel:
+    """Returns the model of step 0. It has the parent's profiles, because it has learnt nothing of the run's text."""
+    if workdir.start.exists():
+        profiles = model_folder.load_description(workdir.start).profiles
+    else:
+        parent = setup.parent or ParentModel.open(setup.config)
+        profiles = parent.model.profiles if parent else {}
+    return model_folder.StoredModel(setup.config, setup.dataset.vocab, initial_weights, 0, profiles)
+
+
 def _compile(train_step: TrainStep, loader: BatchLoader, validator: Validator, initial_weights: Weights) -> None:
     """Compiles every program of the run. Tracing holds the GIL but compiling does not, so they overlap."""
     with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -170,15 +182,24 @@ def _warn_of_higher_rate(extended: Config, workdir: Workdir, progress: Progress)
 
 
 def _remake_best_model(setup: RunSetup, workdir: Workdir, step: int) -> None:
-    log.warning("%s is missing or damaged, so it is made again from the checkpoint of step %d.", workdir.model, step)
+    def read() -> model_folder.StoredModel:
+        if step == 0:
+            return _parent_model(setup, workdir, _initial_weights(setup, workdir, is_new=True))
+        return setup.stored_model(weights_at(workdir, step), step)
+
+    origin = f"the checkpoint of step {step}" if step else "the parent"
+    log.warning("%s is missing or damaged, so it is made again from %s.", workdir.model, origin)
     try:
-        weights = hosts.on_each_host(lambda: weights_at(workdir, step))
+        model = hosts.on_each_host(read)
     except Outage:
         raise
     except UserError:
-        log.warning("That checkpoint cannot be read either. Use the others with %s.", argument("step"))
+        if step:
+            log.warning("That checkpoint cannot be read either. Use the others with %s.", argument("step"))
+        else:
+            log.warning("The parent cannot be read either. Use the checkpoints with %s.", argument("step"))
         return
-    hosts.from_primary(lambda: model_folder.save(workdir.model, setup.stored_model(weights, step)))
+    hosts.from_primary(lambda: model_folder.save(workdir.model, model))
 
 
 def _log_setup(setup: RunSetup, batches: Batches, validator: Validator) -> None:

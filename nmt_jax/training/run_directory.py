@@ -106,7 +106,8 @@ class RunDirectory:
             workdir.clear()
         setup.save_data(self.current)
         if weights_to_keep:
-            start = model_folder.StoredModel(setup.config, setup.dataset.vocab, weights_to_keep, 0)
+            profiles = setup.parent.model.profiles if setup.parent else {}
+            start = model_folder.StoredModel(setup.config, setup.dataset.vocab, weights_to_keep, 0, profiles)
             model_folder.save(self.current.start, start)
         if not self.is_staged:
             self._start_logging()

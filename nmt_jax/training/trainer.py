@@ -27,6 +27,9 @@ from nmt_jax.training.step import StepMetrics, TrainState, TrainStep
 log = logging.getLogger(__name__)
 
 _MOST_SKIPPED_IN_A_ROW = 10
+_TRAINING_VALUES = [  # Every record has these, so that a callback can rely on them.
+    f"train/{name}" for name in ("loss", "gradient_norm", "learning_rate", "target_tokens_per_s", "flops_per_s")
+]
 
 
 class Diverged(UserError):
@@ -82,6 +85,8 @@ class Trainer:
             for callback in self._callbacks:
                 callback.on_train_begin(self)
                 stack.callback(callback.on_train_end, self)
+            if self.step == 0 and self.control.validate:
+                self._validate_initial_weights()
             batches = stack.enter_context(contextlib.closing(self._loader.from_step(self.step)))
             self._last_record_time = time.monotonic()
             while True:
@@ -135,13 +140,24 @@ class Trainer:
         """Waits for the devices, and validates, logs and saves as `control` says."""
         record = self._take_record()
         if self.control.validate:
-            for callback in self._callbacks:
-                record |= _as_record(callback.on_validate(self), callback)
+            record |= self._validate()
         self._run_on_primary(functools.partial(self._log, record))
         if self.control.save or self.control.stop or self.control.interrupt:
             for callback in self._callbacks:
                 callback.on_save(self)
         self._last_record_time = time.monotonic()  # The next rate of tokens is that of training alone.
+
+    def _validate_initial_weights(self) -> None:
+        """Validates and logs step 0. Nothing has been trained, so there is no checkpoint, and no `train/` value."""
+        record = {"step": 0, "epoch": 0.0, **dict.fromkeys(_TRAINING_VALUES, math.nan), "train/skipped_steps": 0}
+        self._run_on_primary(functools.partial(self._log, record | self._validate()))
+        self.control = dataclasses.replace(self.control, validate=False, save=False)
+
+    def _validate(self) -> dict[str, float]:
+        values: dict[str, float] = {}
+        for callback in self._callbacks:
+            values |= _as_record(callback.on_validate(self), callback)
+        return values
 
     def _log(self, record: Record) -> None:
         for callback in self._callbacks:

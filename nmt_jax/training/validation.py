@@ -202,6 +202,10 @@ class KeepBestModels(Callback):
     """Validates every `train.eval_every` steps, saves the best model by each metric, and stops early.
 
     `stored_model` makes a model of weights and their step. `frozen` holds the weights that the train state lacks.
+
+    A fine-tuning run gives `parent`, which returns the model that it starts from. That is validated at step 0, and
+    stays the best until a step beats it. It is written only at the next validation or checkpoint, so a run that fails
+    in its first steps leaves no result that would keep the workdir from being used with other settings.
     """
 
     def __init__(
@@ -210,8 +214,14 @@ class KeepBestModels(Callback):
         workdir: Workdir,
         stored_model: Callable[[Weights, int], StoredModel],
         frozen: Weights,
+        parent: Callable[[], StoredModel] | None = None,
     ) -> None:
         self._validator, self._workdir, self._stored_model, self._frozen = validator, workdir, stored_model, frozen
+        self._parent = parent
+        self._led_by_parent: list[str] = []  # The metrics by which the parent is the best, until it is written.
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        trainer.control.validate |= self._parent is not None and trainer.step == 0
 
     def on_step_end(self, trainer: Trainer) -> None:
         trainer.control.validate |= trainer.is_due(trainer.config.train.eval_every)
@@ -222,15 +232,25 @@ class KeepBestModels(Callback):
         if not math.isfinite(loss):
             raise Diverged(trainer.step, "the validation loss is not finite")
         improved = progress.add_validation(config.train.metric_names, scores, loss, config.optimizer.plateau_patience)
-        if improved:
-            self._save_models(trainer, improved)
+        if trainer.step == 0 and self._parent:
+            self._led_by_parent = improved
+        else:
+            self._save_parent(trainer, beaten_by=improved)
+            if improved:
+                self._save_models(trainer, improved)
         trainer.control.save |= progress.best_step == trainer.step  # The best model can then always be made again.
         trainer.control.stop |= progress.out_of_patience(config.train.patience)
         return {"dev/loss": loss, **{f"dev/{name}": score for name, score in scores.items()}}
 
     def on_save(self, trainer: Trainer) -> None:
+        self._save_parent(trainer)
         if trainer.progress.out_of_patience(trainer.config.train.patience):
             log.info("Stopping early: %d validations brought no better model.", trainer.progress.stale)
+
+    def _save_parent(self, trainer: Trainer, beaten_by: Sequence[str] = ()) -> None:
+        if self._parent:
+            self._write(trainer, self._parent, [metric for metric in self._led_by_parent if metric not in beaten_by])
+        self._led_by_parent = []
 
     def _save_models(self, trainer: Trainer, improved_metrics: Sequence[str]) -> None:
         # The weights are gathered one at a time, because a device may not have room for all.
@@ -238,11 +258,15 @@ class KeepBestModels(Callback):
         fetch = jax.device_get if hosts.count() == 1 else gather
         trained = {name: fetch(weight) for name, weight in sorted(trainer.state.average.items())}
         weights = lora.merge_adapters(self._frozen, trained)
+        self._write(trainer, lambda: self._stored_model(weights, trainer.step), improved_metrics)
+
+    def _write(self, trainer: Trainer, model: Callable[[], StoredModel], metrics: Sequence[str]) -> None:
+        """Has the primary host write `model()` as the best by each of `metrics`."""
 
         def save(folder: epath.Path) -> None:
-            model_folder.save(folder, self._stored_model(weights, trainer.step))
+            model_folder.save(folder, model())
 
-        for metric in improved_metrics:
+        for metric in metrics:
             is_first = metric == trainer.config.train.metric_names[0]
             hosts.from_primary(
                 functools.partial(save, self._workdir.model if is_first else self._workdir.best / metric)

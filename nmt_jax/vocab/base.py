@@ -70,6 +70,10 @@ class Vocabulary(abc.ABC):
         """For each token that was appended for fine-tuning, the older ids whose embeddings initialise its own."""
         return ()
 
+    def added_token_mixtures(self) -> list[dict[int, float]]:
+        """For each appended token, the weight of each older id in its first embedding. By default, that is a mean."""
+        return [mean_mixture(origins) for origins in self.added_token_origins]
+
     @abc.abstractmethod
     def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
         """Returns the ids of each text: any language tokens and prefix, then the text's tokens, then EOS."""
@@ -124,6 +128,11 @@ def to_nested_json(vocab: Vocabulary) -> list[str]:
 def from_nested_json(nested: Sequence[str]) -> Any:
     """Rebuilds the vocabulary that `to_nested_json` was given."""
     return load_vocabulary(nested[0], base64.b64decode(nested[1]))
+
+
+def mean_mixture(token_ids: Sequence[int]) -> dict[int, float]:
+    """Returns the weight of each id in the mean of the embeddings of `token_ids`."""
+    return {token_id: count / len(token_ids) for token_id, count in collections.Counter(token_ids).items()}
 
 
 def empty_loss_counts() -> LossCounts:

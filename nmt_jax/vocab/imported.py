@@ -22,6 +22,7 @@ from nmt_jax.vocab.base import (
     TokenizerSpec,
     Vocabulary,
     empty_loss_counts,
+    mean_mixture,
     newline_ids,
 )
 from nmt_jax.vocab.language_tokens import LanguageTokens
@@ -30,6 +31,7 @@ from nmt_jax.vocab.subwords import encoding_threads, model_proto_class
 _MODEL_INDEX = {SOURCE: 0, TARGET: -1}  # Of each side, in `ImportedVocabulary.models`.
 _NEVER_PRESERVED = {" ", SPACE, "\ufeff", "\ufffd"}
 _MAX_SIMILAR_CHARACTERS = 32
+_LIKENESS = 0.5  # How much an added character takes of what sets a similar one apart from the rest of its script.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -100,12 +102,41 @@ class ImportedVocabulary(Vocabulary):
         target_characters = {character for side, texts in corpus() if side == TARGET for character in "".join(texts)}
         vocab = self._preserve_characters(target_characters)
         after, missing = (before, missing) if vocab is self else vocab._count_losses(corpus)
+        # Any word may begin a sentence, and a short text does not show every capital.
+        capitals = [letter.title() for letter in target_characters if letter.islower() and letter.title() != letter]
+        missing[TARGET] |= {piece for pieces in vocab._tokenize(capitals, TARGET) for piece in pieces}.difference(
+            vocab._piece_ids
+        )
         # A new character can change how the text around it is split, so this repeats until nothing is missing.
         while (larger := vocab._add_pieces(missing)) != vocab:
             vocab = larger
             after, missing = vocab._count_losses(corpus)
         added = vocab.tokens[vocab.size - len(vocab.added_token_origins) :]
         return vocab, {"before": before, "after": after, "added": list(added)}
+
+    def added_token_mixtures(self) -> list[dict[int, float]]:
+        """An added character starts as the unknown token, and leans towards the character that it resembles.
+
+        The parent read and wrote the unknown token in its place, so it knows where one belongs and what follows it.
+        The lean is the similar character's difference from the others of its script. It puts `Ä` ahead of both `Ö`
+        and the unknown token wherever `ä` would fit. A mean with `ä` would start far behind the unknown token, and
+        training would then remove that before the character had taken its place, which leaves words without it.
+        """
+        parent_size = self.size - len(self.added_token_origins)
+        alphabet = Alphabet(token for token, token_id in self._piece_ids.items() if token_id < parent_size)
+        mixtures = []
+        for origins in self.added_token_origins:
+            if origins[0] != self.unknown:  # A language token.
+                mixtures.append(mean_mixture(origins))
+                continue
+            mixture = collections.defaultdict(float, {self.unknown: 1.0})
+            for similar_id, share in mean_mixture(origins[1:]).items():
+                peers = alphabet.peers(self.tokens[similar_id])
+                mixture[similar_id] += _LIKENESS * share
+                for peer in peers:
+                    mixture[self._piece_ids[peer]] -= _LIKENESS * share / len(peers)
+            mixtures.append(dict(mixture))
+        return mixtures
 
     def tokenizer_spec(self) -> TokenizerSpec:
         return TokenizerSpec(
@@ -247,7 +278,6 @@ class ImportedVocabulary(Vocabulary):
         origins = {}
         for token in sorted(new_tokens - self._piece_ids.keys()):
             similar_ids = [self._piece_ids[similar] for character in token for similar in alphabet.similar(character)]
-            # With the unknown token among them, a new token starts less likely than those that it resembles.
             origins[token] = [self.unknown, *similar_ids]
         return dataclasses.replace(self._append_tokens(origins), models=tuple(models))
 
@@ -280,6 +310,10 @@ class Alphabet:
         for candidate in (character, character.swapcase(), without_accents, _latin_base_letter(character)):
             if candidate in self._characters:
                 return [candidate]
+        return self.peers(character)
+
+    def peers(self, character: str) -> list[str]:
+        """Returns the most frequent characters of the script and category of `character`, or else of its category."""
         same_script = self._by_script[_script_and_category(character)]
         return (same_script or self._by_category[unicodedata.category(character)[0]])[:_MAX_SIMILAR_CHARACTERS]
 
