@@ -87,7 +87,12 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
         "rotary_interleave": False,
     }
     encoder = specs.TransformerEncoderSpec(model.encoder_layers, **shared)
-    decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared)
+    # As `Transformer.decode` aligns: by the penultimate layer's guided head, or else by the mean of its heads.
+    alignment = {
+        "alignment_layer": max(0, model.decoder_layers - 2),
+        "alignment_heads": 1 if model.alignment_weight else model.heads,
+    }
+    decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared, **alignment)
     decoder.embeddings.weight = weights["embedding.matrix"]
     encoder.embeddings[0].weight = weights.pop("source_embedding.matrix", decoder.embeddings.weight)
     _fill_linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
