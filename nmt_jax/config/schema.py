@@ -225,6 +225,14 @@ class InitConfig(Section):
         below=1025,
         needs_parent=True,
     )
+    distill: float = key(
+        0.0,
+        "The weight of [distillation from the parent](pretrained.md#keeping-what-the-parent-knew), which guards "
+        "against forgetting. 0 turns it off.",
+        recipe=True,
+        needs_parent=True,
+        if_absent=0.0,
+    )
     related_lang: str = key(
         "",
         "A language of the parent, from which the token of a new language starts.",

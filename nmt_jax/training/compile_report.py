@@ -20,7 +20,7 @@ from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SIDES, TARGET, Batch, SpecialIds, Stream
-from nmt_jax.training import recipe
+from nmt_jax.training import distillation, recipe
 from nmt_jax.training.run_setup import add_model_layers
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
@@ -155,6 +155,8 @@ def lower_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tu
     if model.alignment_weight:
         links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
         batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
+    if train_step.distils:
+        batch |= distillation.abstract_streams(rows, lengths)
     loss_mask: Any = jax.ShapeDtypeStruct((rows, lengths[1]), bool)
     return train_step.trace(Batch(batch, loss_mask)).lower()
 

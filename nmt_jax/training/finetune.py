@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nmt_jax import tasks
 from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.load import network_of, open_model
 from nmt_jax.checkpoints.model_folder import StoredModel
@@ -15,7 +16,8 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import PartialConfig
 from nmt_jax.config.loading import read_run_config
-from nmt_jax.config.schema import AUTOMATIC, KEYS, Config, InitConfig, select
+from nmt_jax.config.schema import AUTOMATIC, KEYS, Config, DataConfig, InitConfig, select
+from nmt_jax.data.store import PreparedData
 from nmt_jax.errors import UserError, argument
 from nmt_jax.io import paths, writing
 from nmt_jax.models.params import Weights
@@ -24,6 +26,11 @@ from nmt_jax.text import languages
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
+
+_DISTILLATION_WEIGHT = 3.0
+_RATE_FACTOR = 1.5  # Under Adam, distillation's gradients shrink the steps that the new text gets. This restores them.
+_MOST_ADAPTATION_PAIRS = 10_000
+_MOST_ADAPTATION_SHARE = 0.25  # Of the pairs that the parent was trained on.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +49,41 @@ class ParentModel:
     @property
     def num_parameters(self) -> int:
         return sum(math.prod(weight.shape) for weight in self.model.weights.values())
+
+    @property
+    def directions(self) -> Sequence[str]:
+        """The pairs of languages, such as `en:de`, that the parent was trained on, if it records any."""
+        return _directions_of(self.model.config.data)
+
+    def add_distillation(self, recipe: Settings, config: PartialConfig, store: PreparedData) -> dict[str, Any]:
+        """Returns the recipe's layer with `init.distill`. Raises UserError if `config` asks for it where it cannot be.
+
+        It is for adapting a model to a little text of its own languages. Any other run is meant to move far. Nothing
+        is known of an imported model's text, so sentences like it cannot be made up.
+        """
+        parent = self.model.config
+        is_possible = (
+            tasks.get(config.data.task).has_language_pair
+            and config.data.task == parent.data.task
+            and not (parent.model.prepend_input or store.manifest.others or parent.decode.as_is)
+        )
+        if config.init.distill and not is_possible:
+            raise UserError(
+                "init.distill needs a parent that translates words, with no factors, further streams or "
+                "model.prepend_input. Leave it out."
+            )
+        pairs = sum(count for _, count in store.manifest.corpora)
+        parents_pairs = sum(profile.source.lines for profile in self.model.profiles.values()) or math.inf
+        is_small = pairs <= min(_MOST_ADAPTATION_PAIRS, _MOST_ADAPTATION_SHARE * parents_pairs)
+        has_same_languages = not self.directions or all(
+            any(_is_same_direction(direction, known) for known in self.directions)
+            for direction in _directions_of(config.data)
+        )
+        adapts = is_possible and is_small and has_same_languages and not parent.origin.model
+        layer = {**recipe, "init.distill": _DISTILLATION_WEIGHT if adapts else 0.0}
+        if config.stated("init.distill", layer["init.distill"]):
+            layer["optimizer.learning_rate"] = float(f"{_RATE_FACTOR * recipe['optimizer.learning_rate']:.2g}")
+        return layer
 
     def config_layer(self, requested: PartialConfig) -> dict[str, Any]:
         """Returns the settings that a run inherits. Raises UserError if `requested` contradicts a fixed one."""
@@ -129,6 +171,15 @@ def refuse_replacing_parent(init: InitConfig, workdir: Workdir) -> None:
                 f"A run in {workdir.path} would replace {argument('init', init.model)}. "
                 f"Give another {argument('workdir')}."
             )
+
+
+def _directions_of(data: DataConfig) -> Sequence[str]:
+    return data.directions or ([f"{data.source_lang}:{data.target_lang}"] if data.target_lang else [])
+
+
+def _is_same_direction(first: str, second: str) -> bool:
+    """Returns whether two pairs such as `en:de` agree in each language that both name."""
+    return not any(map(languages.differ, Direction.parse(first)[:2], Direction.parse(second)[:2]))
 
 
 def _append_rows(table: np.ndarray, mixtures: Sequence[Mapping[int, float]]) -> np.ndarray:

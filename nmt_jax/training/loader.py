@@ -1,7 +1,8 @@
 """Puts batches on a mesh. Each host reads only the rows that its own devices hold."""
 
 import contextlib
-from collections.abc import Generator, Iterator
+import itertools
+from collections.abc import Callable, Generator, Iterator
 
 import jax
 import numpy as np
@@ -9,13 +10,19 @@ from jax.sharding import Mesh
 
 from nmt_jax.data.batches import Batches
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import Batch
+from nmt_jax.records import Batch, Stream
+
+ExtraStreams = Callable[[int, np.ndarray | None], dict[str, Stream]]  # Of a step, and of this host's rows or all.
 
 
 class BatchLoader:
-    """Yields global batches. On one host they stay NumPy arrays, which the compiled step shards by itself."""
+    """Yields global batches. On one host they stay NumPy arrays, which the compiled step shards by itself.
 
-    def __init__(self, batches: Batches, mesh: Mesh) -> None:
+    `extra_streams` gives further streams for the batch of each step.
+    """
+
+    def __init__(self, batches: Batches, mesh: Mesh, extra_streams: ExtraStreams | None = None) -> None:
+        self._extra_streams = extra_streams
         self.steps_per_epoch = batches.steps_per_epoch
         self._batches, self._sharding = batches, meshes.batch_sharding(mesh)
         self._local_rows = None  # None stands for all rows.
@@ -26,16 +33,21 @@ class BatchLoader:
 
     def for_step(self, step: int) -> Batch:
         """Returns the batch of `step`, counted from 0."""
-        return self._to_global(self._batches.for_step(step, self._local_rows))
+        return self._complete(step, self._batches.for_step(step, self._local_rows))
 
     def from_step(self, step: int) -> Generator[Batch]:
         """Yields the batches from `step` on, prefetched in the background until the generator is closed."""
         with contextlib.closing(iter(self._batches.prefetched(step, 2**31 - 1, self._local_rows))) as batches:
-            yield from map(self._to_global, batches)
+            yield from map(self._complete, itertools.count(step), batches)
 
     def one_epoch(self) -> Iterator[Batch]:
         """Yields batches that hold each example once."""
         return map(self._to_global, self._batches.one_epoch(self._local_rows))
+
+    def _complete(self, step: int, batch: Batch) -> Batch:
+        if self._extra_streams:
+            batch = batch.with_streams(self._extra_streams(step, self._local_rows))
+        return self._to_global(batch)
 
     def _to_global(self, batch: Batch) -> Batch:
         def to_global(local: np.ndarray) -> jax.Array:

@@ -93,6 +93,14 @@ LOSSES: Registry[type[Loss]] = Registry("loss")
 LOSSES.add(CrossEntropy.name, CrossEntropy, built_in=True)
 
 
+def apply_loss(loss: Loss, model: Model, batch: Batch, rng: ops.DropoutRng) -> LossSums:
+    """Returns `loss(model, batch, rng)`. Raises UserError if a user's loss returns something else."""
+    sums = loss(model, batch, rng)
+    if not isinstance(sums, LossSums):
+        raise UserError(f"{type(loss).__name__}.__call__ must return a LossSums. See docs/extending.md.")
+    return sums
+
+
 def cross_entropy(
     features: Float[Array, "rows length embed"],
     projection: Linear,

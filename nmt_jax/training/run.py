@@ -22,8 +22,8 @@ from nmt_jax.errors import Outage, UserError, argument, out_of_memory
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import SIDES
-from nmt_jax.training import attention_trial, auto_batch, word_vectors
+from nmt_jax.records import SIDES, TARGET
+from nmt_jax.training import attention_trial, auto_batch, distillation, parent_outputs, word_vectors
 from nmt_jax.training.callback import CALLBACKS, Callback
 from nmt_jax.training.checkpoints import SaveCheckpoints, restore_newest, verify_state
 from nmt_jax.training.finetune import ParentModel
@@ -57,7 +57,6 @@ def run_training(
         batches = _choose_batches_and_kernel(setup, directory)
         config, mesh = setup.config, setup.mesh
         user_callbacks = [*(CALLBACKS[name]() for name in config.train.callbacks), *callbacks]
-        loader = BatchLoader(batches, mesh)
         train_step = TrainStep(config, setup.trainable, mesh)
         validator = Validator(config, setup.trainable.network, setup.dataset, mesh)
         _log_setup(setup, batches, validator)
@@ -69,6 +68,8 @@ def run_training(
             log.info("The run in %s has ended. Raise its limit or train.patience to go on.", workdir.path)
             return progress
 
+        parent_rows = hosts.on_each_host(lambda: _parent_rows(setup, directory, batches))
+        loader = BatchLoader(batches, mesh, parent_rows)
         initial_weights = hosts.on_each_host(lambda: _initial_weights(setup, directory.current, is_new=state is None))
         train_step.set_frozen(initial_weights)
         _compile(train_step, loader, validator, initial_weights)
@@ -145,6 +146,28 @@ def _parent_model(setup: RunSetup, workdir: Workdir, initial_weights: Weights) -
         parent = setup.parent or ParentModel.open(setup.config)
         profiles = parent.model.profiles if parent else {}
     return model_folder.StoredModel(setup.config, setup.dataset.vocab, initial_weights, 0, profiles)
+
+
+def _parent_rows(setup: RunSetup, directory: RunDirectory, batches: Batches) -> distillation.ParentRows | None:
+    """Returns what `init.distill` adds to each batch. The workdir keeps it, so a resumed run needs no parent."""
+    config, vocab = setup.config, setup.dataset.vocab
+    if not config.init.distill:
+        return None
+
+    def record() -> list[np.ndarray]:
+        parent = setup.parent or ParentModel.open(config)
+        assert parent is not None
+        teacher = model_folder.StoredModel(config, vocab, parent.weights(vocab), 0, parent.model.profiles)
+        directions = parent.directions or config.data.directions or [""]
+        count = parent_outputs.sentences_for(len(setup.dataset.train[TARGET]))
+        lengths, mesh = (
+            distillation.row_lengths(batches.row_lengths),
+            meshes.make_mesh(devices=setup.mesh.local_devices),
+        )
+        return list(parent_outputs.record_outputs(teacher, directions, count, lengths, mesh))
+
+    outputs = distillation.ParentOutputs(*directory.cached_packing("parent_outputs", record))
+    return distillation.ParentRows(outputs, batches, config.seed)
 
 
 def _compile(train_step: TrainStep, loader: BatchLoader, validator: Validator, initial_weights: Weights) -> None:

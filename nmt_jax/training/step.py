@@ -12,12 +12,12 @@ from jaxtyping import Array
 
 from nmt_jax import runtime
 from nmt_jax.config.schema import Config
-from nmt_jax.errors import UserError
 from nmt_jax.models.ops import DropoutRng
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import Batch
-from nmt_jax.training.loss import LOSSES, LossSums
+from nmt_jax.training.distillation import WithDistillation
+from nmt_jax.training.loss import LOSSES, LossSums, apply_loss
 from nmt_jax.training.optimizers import Optimizer, OptimizerState
 from nmt_jax.training.trainable import TrainableParams
 
@@ -74,7 +74,9 @@ class TrainStep:
 
     def __init__(self, config: Config, trainable: TrainableParams, mesh: Mesh) -> None:
         self._config, self._trainable, self._mesh = config, trainable, mesh
-        self._loss = LOSSES[config.train.loss](config)
+        loss = LOSSES[config.train.loss](config)
+        self.distils = bool(config.init.distill)  # If so, each batch must have the streams of `ParentRows`.
+        self._loss = WithDistillation(loss) if self.distils else loss
         self.peak_flops = runtime.peak_flops(mesh)
 
         network, replicated = trainable.network, meshes.replicated(mesh)
@@ -181,9 +183,7 @@ class TrainStep:
     def _gradients(self, inputs: _Replicated, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
         def objective(weights: Weights) -> tuple[Array, LossSums]:
             model = self._trainable.network.bind(self._trainable.combine(inputs.frozen, weights))
-            loss = self._loss(model, batch, DropoutRng(self._config.seed, inputs.step, shard=shard))
-            if not isinstance(loss, LossSums):
-                raise UserError(f"{type(self._loss).__name__}.__call__ must return a LossSums. See docs/extending.md.")
+            loss = apply_loss(self._loss, model, batch, DropoutRng(self._config.seed, inputs.step, shard=shard))
             return loss.objective, loss
 
         gradients, loss = jax.grad(objective, has_aux=True)(inputs.weights)

@@ -15,6 +15,7 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.models import lora
 from nmt_jax.models.network import Network
 from nmt_jax.records import Batch, SpecialIds
+from nmt_jax.training.progress import Progress
 from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
@@ -59,8 +60,8 @@ def test_lora_trains_new_rows_merges_and_resumes_without_its_parent(task, nllb, 
     name, start = "decoder.layers.0.ffn.up.matrix", model_folder.load(whole / "start").weights
     assert np.linalg.matrix_rank(after[name] - before[name][:], tol=1e-5) == 4
     assert (after["embedding.matrix"] != start["embedding.matrix"])[before["embedding.matrix"].shape[0] :].all()
-    first, last = (record["dev/loss"] for record in helpers.metrics(whole) if "dev/loss" in record)
-    assert last < first
+    parents, first, last = (record["dev/loss"] for record in helpers.metrics(whole) if "dev/loss" in record)
+    assert last < first < parents
 
     shutil.rmtree(parent)
     shutil.copytree(whole, cut)
@@ -73,9 +74,49 @@ def test_one_of_our_models_is_a_parent_and_frozen_weights_stay(task, trained, tm
     settings = {**SMALL, "init.freeze": ["embedding", "*.cross_attention,encoder"], "train.steps": 3}
     data = {"train": helpers.corpus(task, "train"), "dev": helpers.corpus(task, "dev")}
     result = nmt_jax.train(settings, **data, init=trained, workdir=tmp_path)
-    before, after = open_model(trained).weights, open_model(tmp_path).weights
+    before, after = open_model(trained).weights, open_model(tmp_path, 3).weights
     assert changed(before, after) == {name for name in before if name.startswith("decoder") and "cross_a" not in name}
     assert result.dev_bleu > 90
+    parents, last = result.history
+    assert (parents["step"], parents["train/loss"], last["step"]) == (0, None, 3)
+    assert parents["dev/bleu"] == max(record.get("dev/bleu", 0) for record in helpers.metrics(trained))
+    assert "parent (step 0)" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("rank", [0, 4])
+def test_the_parent_stays_the_model_if_no_step_beats_it(task, trained, cli, tmp_path, rank):
+    def assert_is_parent(folder):
+        model = open_model(folder)
+        np.testing.assert_equal(model.weights, parent.weights)
+        assert (model.step, model.profiles) == (0, parent.profiles)
+
+    wrong = helpers.write_lines(tmp_path / "wrong.es", helpers.read_lines(task / "train.es")[::-1])
+    parent, workdir = open_model(trained), tmp_path / "run"
+    settings = {"train.steps": 40, "train.eval_every": 20, "train.metrics": "bleu,chrf", "init.lora_rank": rank}
+    command = flags(task, trained, workdir, **settings, **{"optimizer.learning_rate": 0.05})
+    command[1] = f"--train={task / 'train.en'},{wrong}"
+    out, err = cli(*command)
+    assert "Step 0, before training: validation loss" in err
+    assert "No step beat the parent" in out
+    assert_is_parent(workdir)
+    assert_is_parent(workdir / "best" / "chrf")
+    assert changed(parent.weights, open_model(workdir, 40).weights)
+
+    shutil.rmtree(workdir / "model")
+    shutil.rmtree(workdir / "checkpoints" / "40")
+    assert "No step beat the parent" in cli(*command).out
+    assert_is_parent(workdir)
+    assert [record["step"] for record in helpers.metrics(workdir)] == [0, 20, 40]
+
+
+def test_patience_counts_from_the_best_trained_model_and_not_from_the_parent():
+    progress, seen = Progress(), []
+    for progress.step, bleu in enumerate([30, 20, 25, 24, 23, 29, 31, 30.5]):
+        improved = progress.add_validation(["bleu"], {"bleu": bleu}, 1.0, plateau_patience=9)
+        seen.append((bool(improved), progress.best_step, progress.stale))
+    assert seen == [(1, 0, 0), (0, 0, 0), (0, 0, 0), (0, 0, 1), (0, 0, 2), (0, 0, 0), (1, 6, 0), (0, 6, 1)]
+    assert progress.parent_scores == {"bleu": 30}
 
 
 def test_a_merged_model_gives_the_logits_of_the_adapted_one():
@@ -142,7 +183,7 @@ def test_each_family_takes_the_same_steps_on_any_mesh(task, cli, tmp_path, famil
     for axis in ("data", "fsdp", "tensor"):
         settings = {"init.lora_rank": rank, "train.steps": 20, "train.log_every": 5, f"mesh.{axis}": 2}
         cli(*flags(task, f"hf:{tmp_path / 'parent'}", tmp_path / axis, **settings))
-        losses.append([record["train/loss"] for record in helpers.metrics(tmp_path / axis)])
+        losses.append([record["train/loss"] for record in helpers.metrics(tmp_path / axis)[1:]])
     assert losses[0][-1] < losses[0][0]
     np.testing.assert_allclose(losses[1:], losses[:1] * 2, rtol=2e-3)
 

@@ -65,6 +65,20 @@ def test_a_new_character_is_like_its_plain_letter_or_its_script():
     assert {character: "".join(alphabet.similar(character)) for character in expected} == expected
 
 
+def test_a_new_character_starts_as_the_unknown_token_and_leans_towards_its_like(vocab):
+    extended, coverage = vocab.extend(lambda: [("target", ["ɓe"])])
+    mixture = extended.added_token_mixtures()[coverage["added"].index("ɓ")]
+    assert mixture.pop(vocab.unknown) == 1
+    assert [vocab.tokens[token_id] for token_id, weight in mixture.items() if weight > 0] == ["b"]
+    assert sum(mixture.values()) == pytest.approx(0)
+
+
+def test_the_capital_of_each_letter_of_the_target_is_added_though_the_text_lacks_it(vocab):
+    extended, coverage = vocab.extend(lambda: [("source", ["ɗ"]), ("target", ["ɓ ა"])])
+    assert set(coverage["added"]) == {"ɗ", "ɓ", "Ɓ", "ა"}  # Georgian has capitals, but begins no word with one.
+    assert extended.decode(extended.encode(["Ɓe"], "target")[0]) == "Ɓe"
+
+
 def test_a_stored_prefix_gives_way_to_another_target(caplog):
     scheme, stored = LanguageTokens(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
     assert scheme.prefix(scheme.override_direction(stored, Direction("en", "deu_Latn"))) == "in German:"
