@@ -7,6 +7,7 @@ from typing import NamedTuple
 import regex
 
 from nmt_jax.inference.tag_projection import word_starts
+from nmt_jax.text import line_markup
 from nmt_jax.text.placeholders import STAND_IN, collapse, expand
 
 _FULL_LINE = 50  # A line of this many characters may have been wrapped before any word, not only a lower-case one.
@@ -52,7 +53,7 @@ def split_paragraphs(text: str) -> list[Paragraph]:
 
 
 def _continues_sentence(previous: str, line_break: str, line: str) -> bool:
-    if len(previous.split()) <= 2 or previous[-1] in ".:!?":
+    if len(previous.split()) <= 2 or previous[-1] in ".:!?" or line_markup.leading_marks(line):
         return False
     starts_with_word = line[:1].isalpha() or line.startswith(STAND_IN)
     is_wrapped = len(previous) >= _FULL_LINE and line_break.endswith("\n") and starts_with_word

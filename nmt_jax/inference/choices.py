@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from nmt_jax.inference.request import Alignment, Translation
 from nmt_jax.records import Issue
-from nmt_jax.text import icu, languages, line_markup, placeholders, plural_categories, profile, segmentation
+from nmt_jax.text import icu, languages, line_markup, placeholders, plural_categories, profile, segmentation, word_lists
 from nmt_jax.text.icu import Argument, Branch, Choice, Message, Text
 
 _MAX_CHARACTERS = 20_000  # Of a message.
@@ -25,6 +25,7 @@ _MAX_VARIANTS = 500  # Of a message.
 _ENGLISH_ORDINALS = {"one": "st", "two": "nd", "few": "rd", "other": "th"}
 _ORDINAL_ENDINGS = {"es": ".º", "gl": ".º", "pt": "º", "it": "º", "fr": "e", "nl": "e"}
 _ORDINAL_ENDING = re.compile(r"(?:st|nd|rd|th|\.?[ºª]|er|re|e)(?!\w)")
+_STAND_IN = re.compile(r"\{\d+\}|\d+(?:[.,]\d+)*")
 _WORD_START = re.compile(r"(?<!\S)(?=\S)")
 _IN_PIECES = Issue("split", "an ICU message cannot be made whole sentences, and is translated in pieces.")
 _LOST_ARGUMENT = Issue("untranslated", "a branch of an ICU message is copied, since its translation lost an argument.")
@@ -71,9 +72,6 @@ class _Reading(NamedTuple):
         return *parts, Text(translation[done:], 0)
 
 
-_STAND_IN = re.compile(r"\{\d+\}|\d+(?:[.,]\d+)*")
-
-
 @dataclasses.dataclass(frozen=True)
 class Assembled:
     """A translated message."""
@@ -108,7 +106,9 @@ class LiftedMessage:
         index_of = {text: index for index, text in enumerate(self.texts)}
         chosen, issues = list[tuple[_Reading, Translation]](), list(self._issues)
         for readings in self._variants:
-            candidates = ((reading, translations[index_of[reading.text]]) for reading in readings)
+            candidates = (
+                (reading, self._with_digit(reading, translations[index_of[reading.text]])) for reading in readings
+            )
             best = next((pair for pair in candidates if pair[0].fill(pair[1].text) is not None), None)
             if not best:
                 issues.append(_LOST_ARGUMENT)
@@ -116,6 +116,19 @@ class LiftedMessage:
         text = self._write([reading.fill(translation.text) for reading, translation in chosen])
         assembled = Assembled(text, [index_of[reading.text] for reading, _ in chosen], tuple(issues))
         return self._aligned(assembled, chosen) if align else assembled
+
+    def _with_digit(self, reading: _Reading, translation: Translation) -> Translation:
+        """Writes a count of 1 as a digit again where the model has spelt it out, if only one word can be that."""
+        if "1" not in reading.stand_ins or "1" in _STAND_IN.findall(translation.text):
+            return translation
+        in_source, in_target = (
+            _find_one(reading.text, self._source_lang),
+            _find_one(translation.text, self._target_lang),
+        )
+        if in_source or len(in_target) != 1:
+            return translation
+        start, end = in_target[0].span()
+        return dataclasses.replace(translation, text=f"{translation.text[:start]}1{translation.text[end:]}")
 
     def _plan(self, message: Message, parent: Choice | None, counts: _Counts) -> Message:
         """Lifts each sentence of a message, or else keeps its structure and has its pieces translated."""
@@ -209,28 +222,22 @@ class LiftedMessage:
             yield message
             return
         proxies = list(map(_proxy, message))
+        text = "".join(proxies)
         starts = [0, *itertools.accumulate(map(len, proxies))]
         choice_starts = [start for start, part in zip(starts, message, strict=False) if isinstance(part, Choice)]
         cuts, offset = {0, starts[-1]}, 0
-        for before, cell, after in line_markup.cells("".join(proxies)):
+        for before, cell, after in line_markup.cells(text):
             offset += len(before)
             for sentence in segmentation.split(cell, lambda _: True, self._source_lang).texts:
                 if any(offset <= start < offset + len(sentence) for start in choice_starts):
                     cuts |= {offset + len(line_markup.leading_marks(sentence)), offset + len(sentence.rstrip())}
                 offset += len(sentence)
             offset += len(after)
+        has_spaces = languages.script(self._target_lang) not in ("Hans", "Hant", "Jpan")
         for start, end in itertools.pairwise(sorted(cuts)):
-            if (
-                start
-                and proxies
-                and "".join(proxies)[start - 1] in "。！？"
-                and self._needs_space("".join(proxies)[start])
-            ):
+            if has_spaces and start and text[start - 1] in "。！？" and not text[start].isspace():
                 yield (Text(" ", 0),)
             yield tuple(_slice(message, starts, start, end))
-
-    def _needs_space(self, following: str) -> bool:
-        return not following.isspace() and languages.script(self._target_lang) not in ("Hans", "Hant", "Jpan")
 
     def _variant(self, parts: Message, parent: Choice | None, counts: _Counts) -> Message:
         """Records text with no choice in it for the model. Returns what stands for it in the template."""
@@ -312,6 +319,12 @@ def _with_categories(choice: Choice, source: plural_categories.Rule, target: plu
             source_category = "other" if number is None else source.category(number)
             kept.append(Branch(category, by_category.get(source_category, by_category["other"])))
     return kept
+
+
+def _find_one(text: str, language: str) -> list[re.Match[str]]:
+    """Returns the words of a text that can mean the number 1."""
+    words = word_lists.words_for_one(language)
+    return [match for match in re.finditer(r"\w+", text) if match[0].lower() in words]
 
 
 def _exact_number(choice: Choice, key: str) -> float | None:

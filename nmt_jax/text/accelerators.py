@@ -10,6 +10,7 @@ from nmt_jax.text import placeholders, scripts, verbatim
 
 _MAX_LENGTH = 300  # A longer text is no label.
 _TELLTALE = re.compile(r"[&_~]")
+_TAG = re.compile(r"</?[a-z]+>")
 _LABEL_END = r"(?:\s?(?:\.\.\.|[…:：.。?？!！]))?\s*$"
 _APPENDED = regex.compile(rf"\s?[(（]([&_~])([A-Za-z\d])[)）](?={_LABEL_END})")
 _END = regex.compile(_LABEL_END)
@@ -32,8 +33,8 @@ def remove(label: str, is_word: Callable[[str], bool]) -> tuple[str, Accelerator
     if len(label) > _MAX_LENGTH or not _TELLTALE.search(label):
         return label, None
     # A marked word may look like snake_case, so only the spans that are more than one are hidden.
-    spans = [span for span in verbatim.find(label) if not _MARKED_WORD.fullmatch(span.text)]
-    visible = _blank(label, spans)
+    visible = _TAG.sub(lambda tag: " " * len(tag[0]), label)
+    visible = _blank(visible, [span for span in verbatim.find(visible) if not _MARKED_WORD.fullmatch(span.text)])
     if match := _APPENDED.search(visible):
         (start, end), accelerator = match.span(), Accelerator(match[1], match[2])
     else:
@@ -100,4 +101,4 @@ def _replace_visible(text: str, old: str, new: str) -> str:
 
 
 def _blank(text: str, spans: list[placeholders.Span]) -> str:
-    return placeholders.replace_spans(text, spans, [placeholders.STAND_IN * (span.end - span.start) for span in spans])
+    return placeholders.replace_spans(text, spans, [placeholders.STAND_IN * len(span.text) for span in spans])

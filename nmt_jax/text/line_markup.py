@@ -26,7 +26,12 @@ _MONTH = regex.compile(r"(?i)(?:jan|jän|feb|mär|mar[t]|apr|ma[ijy]|jun|jul|aug
 _MAX_MARKS = 20
 
 _CELL_TELLTALE = re.compile(r"[|\t\n\r\u2028\u2029\\]")
-_BREAK = r"[\t\n\r\u2028\u2029]|(?<!\\)\\[nrt]"
+_BREAK = r"[\t\n\r\u2028\u2029]|(?<!\\)\\(?!(?:times|text\w*|theta|newline|neq|ref|right)\b)[nrt]"  # But not LaTeX.
+_ENCLOSED = re.compile(r"`.*`|<.*>|\$?\{.*\}|\]\(.*\)", re.DOTALL)
+_PATH = regex.compile(  # Of Windows: from a root, or else up to a file's name.
+    r"(?<![\w\\.])(?:[A-Za-z]:|\\|\.\.?|%\w{1,80}%)(?:\\[\w$-]++(?:\.\w++)*+)++"
+    r"|(?<![\w\\.%-])[\w-]++(?:\\[\w-]++)++\.[a-z]{2,4}\b"
+)
 _SEPARATOR = regex.compile(rf"(?:{_BREAK}|(?<!\S)\|++(?!\S))++")
 _TABLE_SEPARATOR = regex.compile(rf"(?:{_BREAK}|(?<!\\)\|)++")
 _SHORTCUT = re.compile(r"(?:(?:Ctrl|Alt|Shift|Cmd|Meta)[+-])+\S{1,12}|F\d{1,2}")
@@ -53,9 +58,10 @@ def cells(line: str) -> Iterator[Framed]:
     if not _CELL_TELLTALE.search(line):
         yield _trimmed(line)
         return
-    # `C:\new` is a path, but a name such as `Done.\nopen.txt` must not hide a line break.
-    spans = [span for span in verbatim.find(line) if "\\" not in span.text or not _is_broken_name(span.text)]
+    # Only a span with marks of its own around it is sure to hide what it holds: `\nOpen` looks like a name.
+    spans = [span for span in verbatim.find(line) if _ENCLOSED.fullmatch(span.text)]
     visible = placeholders.replace_spans(line, spans, [placeholders.STAND_IN * len(span.text) for span in spans])
+    visible = _PATH.sub(lambda match: placeholders.STAND_IN * len(match[0]), visible)
     is_row = visible.lstrip().startswith("|") and visible.count("|") > 1
     start = 0
     for separator in (_TABLE_SEPARATOR if is_row else _SEPARATOR).finditer(visible):
@@ -129,10 +135,6 @@ def _stays_open(inside: str, opening: str, closing: str) -> bool:
         if depth < 0:
             return False
     return depth == 0
-
-
-def _is_broken_name(span_text: str) -> bool:
-    return not re.match(r"[A-Za-z]:\\|\\\\|[.%$`<{\]~]", span_text) or bool(re.match(r"%[a-z]\\[nrt]", span_text))
 
 
 def _frame(text: str, start: int, end: int) -> Framed:

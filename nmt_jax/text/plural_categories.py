@@ -12,7 +12,7 @@ from nmt_jax.text import languages
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 FRACTION = 1.5
 # Models spell out the smallest numbers, and 0 may turn into "no".
-_SAMPLES = (1, 37, 48, 56, 23, 34, 42, 17, 14, 9, 7, 4, 3, 2, 6, 8, 11, 12, 21, 31, 100, 200, 0, FRACTION)
+_SAMPLES = (1, 25, 15, 30, 23, 22, 24, 7, 4, 3, 2, 6, 8, 11, 12, 21, 31, 100, 200, 0, FRACTION)
 
 Conditions = Mapping[str, Callable[[float], bool]]  # By category. The first that holds decides, or else it is `other`.
 
@@ -33,7 +33,9 @@ class Rule(NamedTuple):
 
     def samples(self, category: str) -> list[float]:
         """Returns some numbers of a category, with the one first that a model is likeliest to copy and inflect for."""
-        return [number for number in _SAMPLES if self.category(number) == category]
+        numbers = [number for number in _SAMPLES if self.category(number) == category]
+        # Where `other` has 1, as in Chinese, it is still the source's plural that serves all its numbers.
+        return sorted(numbers, key=lambda number: number == 1) if category == "other" else numbers
 
     def numbers(self, category: str) -> list[int]:
         """Returns the whole numbers up to 200 that are in a category."""

@@ -68,7 +68,7 @@ class _SentenceEnds:
     """Decides which marks of a line end a sentence."""
 
     def __init__(self, line: str, language: str, profile: SideProfile | None) -> None:
-        self._line, self._language, self._profile = line, language, profile
+        self._line, self._language, self._profile = line, language or "en", profile
         self._has_capitals = line != line.lower()
 
     def is_end(self, match: regex.Match) -> bool:
@@ -86,12 +86,13 @@ class _SentenceEnds:
         """Yields the starts of sentences that follow an emoji in place of a stop, as in `So good 😀 We loved it`."""
         for offset, span in spans:
             is_emoji = span.role is Role.SYMBOL and span.text[0] not in "&%{$©®™" and not span.text.endswith(">")
-            following = self._line[offset + 1 : offset + 3]
-            if is_emoji and following[:1] == " " and following[1:].isupper() and self._starts_sentence(offset + 2):
-                before, after = self._line[max(offset - 40, 0) : offset], self._line[offset + 2 : offset + 42]
-                is_verb = before.split()[-1:] in (["I"], ["We"], ["WE"])  # `I ❤️ The Beatles`
-                if any(map(str.isalpha, before)) and len(after.split()) > 1 and not is_verb:
-                    yield offset + 2
+            before, after = self._line[max(offset - 40, 0) : offset], self._line[offset + 1 : offset + 41]
+            if not (is_emoji and after[:1] == " " and after[1:2].isupper() and any(map(str.isalpha, before))):
+                continue
+            is_verb = before.split()[-1] in ("I", "We", "WE")  # `I ❤️ The Beatles`
+            is_telling = not (after.istitle() or after.isupper()) or self._starts_sentence(offset + 2)
+            if is_telling and not is_verb and self._is_common_word(self._word_at(offset + 2)):
+                yield offset + 2
 
     def _is_full_stop(self, stop: int, following: int) -> bool:
         line, abbreviations = self._line, word_lists.abbreviations(self._language)
@@ -111,34 +112,39 @@ class _SentenceEnds:
             return False
         if len(word) == 1:  # An initial, unless it is the pronoun or no name follows.
             is_pronoun = word == "I" or (word == "i" and self._language.startswith("en") and not self._has_capitals)
-            return is_pronoun or (word.isupper() and self._starts_sentence(following, after_initial=True))
+            next_word = self._word_at(following)
+            is_no_name = next_word in word_lists.function_words(self._language) and next_word not in _NAME_PARTICLES
+            return is_pronoun or (word.isupper() and is_no_name and line[match.start() - 1 : match.start()] == " ")
         if folded in abbreviations.maybe_final or _DOTTED_LETTERS.fullmatch(word):
-            # With no capitals to go by, `at 9 a.m. in the park` must stay whole.
-            return self._starts_sentence(following) and (
-                line[following : following + 2].istitle() or _is_subject(line, following)
-            )
+            if self._is_in_one_case(word):  # With no capital to go by, `at 9 a.m. in the park` must stay whole.
+                return self._word_at(following) in word_lists.subject_pronouns(self._language)
+            return self._starts_sentence(following)
         return True
 
     def _is_in_one_case(self, word: str) -> bool:
         return not self._has_capitals or (word.isupper() and self._line[:200].isupper())
 
-    def _starts_sentence(self, offset: int, *, after_initial: bool = False) -> bool:
-        """Returns whether the word at `offset` is one that begins sentences, and no name."""
-        if not (match := _NEXT_WORD.match(self._line, offset)):
-            return False
-        word = match["word"].lower()
-        if word in word_lists.function_words(self._language or "en"):
-            return not (after_initial and word in _NAME_PARTICLES)
-        if after_initial or not self._profile:
+    def _word_at(self, offset: int) -> str:
+        """Returns a word in lower case, or "" if there is none or it is an initial."""
+        match = _NEXT_WORD.match(self._line, offset)
+        return match["word"].lower() if match else ""
+
+    def _starts_sentence(self, offset: int) -> bool:
+        """Returns whether the word at `offset` is one that often begins a sentence, and no name."""
+        word = self._word_at(offset)
+        if word in word_lists.function_words(self._language):
+            return True
+        if not (self._profile and self._is_common_word(word)):
             return False
         within, as_name = self._profile.words.get(word, 0), self._profile.words.get(word.capitalize(), 0)
-        first = self._profile.first_words.get(word.capitalize(), 0)
-        return first >= max(3, 3 * as_name, within / 20) and within > as_name
+        return self._profile.first_words.get(word.capitalize(), 0) >= max(3, 3 * as_name, within / 20)
 
-
-def _is_subject(line: str, offset: int) -> bool:
-    match = _NEXT_WORD.match(line, offset)
-    return bool(match) and match["word"].lower() in word_lists.SUBJECT_PRONOUNS
+    def _is_common_word(self, word: str) -> bool:
+        """Returns whether a word seldom has a capital within a sentence."""
+        if word in word_lists.function_words(self._language):
+            return True
+        counts = self._profile.words if self._profile else {}
+        return counts.get(word, 0) > 3 * counts.get(word.capitalize(), 0)
 
 
 def _outside_pairs(ends: list[int], spans: Sequence[tuple[int, Span]], length: int) -> list[int]:

@@ -1,12 +1,12 @@
-"""Small lists of words of the main languages: abbreviations, and the commonest function words. All are in lower case."""
+"""Small lists of words of the main languages, in lower case: abbreviations, and the commonest function words."""
 
 import functools
 from typing import NamedTuple
 
 from nmt_jax.text import languages
 
-# A missing abbreviation only splits a sentence in two, but a common word that is listed joins two sentences, and a model
-# then tends to drop one. So those that are words elsewhere are listed by language. "" has those of all languages.
+# A missing abbreviation only splits a sentence in two, but a common word that is listed joins two sentences, and a
+# model then tends to drop one. So those that are words elsewhere are listed by language. "" is for all languages.
 _TITLES = {
     "": "mr mrs ms dr dra prof sr sra srta mt hr fr mme mlle mgr rev gen col capt lt sgt gov sen sig ud uds ee",
     "en": "messrs maj cpl adm cmdr rep pres hon supt det insp ft",
@@ -67,57 +67,52 @@ _BEFORE_NUMBERS = {
 }
 # Articles, pronouns, conjunctions, prepositions and auxiliaries.
 _FUNCTION_WORDS = {
-    "en": "a an the i it he we you she they this that these those there here if in but then please click my your his her "
-    "our their its what who why when where how is are was were do does did have has not and of to with for on at so "
-    "however yes can",
-    "de": "der die das den dem ein eine einen einem einer ich du er sie es wir ihr dies diese dieser wenn aber dann bitte "
-    "mein was wer warum wo wie ist sind war hat haben nicht und zu mit für auf im in",
-    "es": "el la los las un una yo tú él ella ellos nosotros usted este esta esto eso si pero mi su qué quién por cuándo "
-    "dónde cómo es está son no y de que con para en se me lo del al",
-    "pt": "o a os as um uma eu ele ela eles nós você este esta isto isso se mas meu seu quem por quando onde como é está "
-    "são não e de que com para em do da no na",
-    "fr": "le la les un une je tu il elle ils elles nous vous on ce cette si mais mon son qui pourquoi quand où comment "
-    "est sont ne pas et de des du que avec pour dans sur en",
-    "it": "il lo la gli le un una io tu lui lei noi voi questo questa se ma mio suo chi perché quando dove come è sono "
-    "non e di che con per in del della",
-    "nl": "de het een ik jij je hij zij ze wij we dit dat deze als maar dan mijn wat wie waarom waar hoe is zijn niet en "
-    "van met voor op in",
-    "cs": "já ty on ona my vy to ten tento pokud když ale pak můj co kdo proč kde jak je jsou jsem byl není a se na v ve "
-    "s z že pro",
-    "pl": "ja ty on ona my wy to ten jeśli gdy ale mój co kto dlaczego gdzie jak jest są był nie i się na w z że dla do",
-    "tr": "bir bu şu o ben sen biz siz onlar eğer ama sonra lütfen benim ne kim neden nerede nasıl değil ve ile için çok "
-    "var yok de da",
+    "en": "a an the i it he we you she they this that these those there here if in but then please click my your his "
+    "her our their its what who why when where how is are was were do does did have has not and of to with for "
+    "on at so however yes can",
+    "de": "der die das den dem ein eine einen einem einer ich du er sie es wir ihr dies diese dieser wenn aber dann "
+    "bitte mein was wer warum wo wie ist sind war hat haben nicht und zu mit für auf im in",
+    "es": "el la los las un una yo tú él ella ellos nosotros usted este esta esto eso si pero mi su qué quién por "
+    "cuándo dónde cómo es está son no y de que con para en se me lo del al",
+    "pt": "o a os as um uma eu ele ela eles nós você este esta isto isso se mas meu seu quem por quando onde como é "
+    "está são não e de que com para em do da no na",
+    "fr": "le la les un une je tu il elle ils elles nous vous on ce cette si mais mon son qui pourquoi quand où "
+    "comment est sont ne pas et de des du que avec pour dans sur en",
+    "it": "il lo la gli le un una io tu lui lei noi voi questo questa se ma mio suo chi perché quando dove come è "
+    "sono non e di che con per in del della",
+    "nl": "de het een ik jij je hij zij ze wij we dit dat deze als maar dan mijn wat wie waarom waar hoe is zijn niet "
+    "en van met voor op in",
+    "cs": "já ty on ona my vy to ten tento pokud když ale pak můj co kdo proč kde jak je jsou jsem byl není a se na v "
+    "ve s z že pro",
+    "pl": "ja ty on ona my wy to ten jeśli gdy ale mój co kto dlaczego gdzie jak jest są był nie i się na w z że dla "
+    "do",
+    "tr": "bir bu şu o ben sen biz siz onlar eğer ama sonra lütfen benim ne kim neden nerede nasıl değil ve ile için "
+    "çok var yok de da",
     "ru": "я ты он она оно мы вы они это этот если но потом мой что кто почему когда где как был не и в на с для по",
     "uk": "я ти він вона воно ми ви вони це цей якщо але потім мій що хто чому коли де як був не і в на з для та",
 }
-SUBJECT_PRONOUNS = frozenset(
-    [
-        "i",
-        "he",
-        "she",
-        "it",
-        "we",
-        "you",
-        "they",
-        "ich",
-        "er",
-        "wir",
-        "yo",
-        "él",
-        "ella",
-        "je",
-        "il",
-        "elle",
-        "nous",
-        "eu",
-        "ele",
-        "ela",
-        "я",
-        "он",
-        "она",
-        "мы",
-    ]
-)
+_SUBJECT_PRONOUNS = {
+    "en": "i he she it we you they",
+    "de": "ich er wir",
+    "es": "yo él",
+    "fr": "je il elle nous",
+    "pt": "eu ele ela",
+    "ru": "я он она мы",
+}
+_WORDS_FOR_ONE = {
+    "en": "one a an",
+    "de": "ein eine einen einem einer eines",
+    "es": "un una",
+    "pt": "um uma",
+    "fr": "un une",
+    "it": "un una uno",
+    "nl": "een één",
+    "cs": "jeden jedna jedno jednu jednoho jedné",
+    "pl": "jeden jedna jedno jedną jednego",
+    "tr": "bir",
+    "ru": "один одна одно одну одного одной",
+    "uk": "один одна одне одну одного",
+}
 
 
 class Abbreviations(NamedTuple):
@@ -141,6 +136,16 @@ def abbreviations(language: str) -> Abbreviations:
 def function_words(language: str) -> frozenset[str]:
     """Returns the commonest function words of a language, or none if it is not listed."""
     return frozenset(_FUNCTION_WORDS.get(_code(language), "").split())
+
+
+def subject_pronouns(language: str) -> list[str]:
+    """Returns the pronouns that are likelier to begin a sentence than to go on with one."""
+    return _SUBJECT_PRONOUNS.get(_code(language), "").split()
+
+
+def words_for_one(language: str) -> list[str]:
+    """Returns the words that stand for the number 1 before a noun."""
+    return _WORDS_FOR_ONE.get(_code(language), "").split()
 
 
 def _code(language: str) -> str:

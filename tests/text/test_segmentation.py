@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmt_jax.text import segmentation
+from nmt_jax.text import profile, segmentation
 
 
 @given(st.text('ab A.!?,。 \t"1', min_size=1).filter(str.strip), st.integers(1, 20))
@@ -64,3 +64,35 @@ def test_a_mark_ends_a_sentence_only_where_a_reader_would_say_so(sentences):
 def test_a_run_of_flags_is_split_between_flags():
     parts = segmentation.split("🇩🇪🇫🇷🇪🇸" * 37, lambda text: len(text) < 20).texts
     assert all(len(part) % 2 == 0 for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("en", "He works at Acme Inc. Europe in Rome.|It is big."),
+        ("en", "He works at Acme Inc.|She does not."),
+        ("en", "Ask Smith & Co. Ltd. London or the U.S. Army, e.g. The Rangers, at 9 a.m. Monday."),
+        ("en", "I live in the U.S.|We met at 9 p.m.|It was on Main St.|They were in St. Louis."),
+        ("en", "IT IS LATE.|MR. LEE OF ACME INC. EUROPE IS HERE.|HE IS AT ACME INC.|SHE IS NOT."),
+        ("en", "we met at 9 a.m. in the u.s.|it was cold.|so am i.|see acme inc. europe."),
+        ("en", "i saw Tom.|he was fine."),
+        ("en", "So good 😀|We loved it :)|It was I ❤️ The Beatles day"),
+        ("en", "Great!😀|See you."),
+        ("en", "It is **late. Go** now.|See [this. That](http://a.b).|Run `a. B` now.|*Yes.*|No."),
+        ("de", "Die Müller GmbH & Co. KG hat z.B. Äpfel für 3 Mio. Euro usw.|Das ist gut."),
+        ("es", "La Sra. Ruiz vive en EE. UU. desde mayo.|J. De la Cruz trabaja en Acme S.A. Madrid."),
+        ("cs", "Přijel např. Ing. Novák.|Je tu."),
+        ("ru", "Он живёт на ул. Мира, т.е. В центре.|Это хорошо."),
+    ],
+)
+def test_abbreviations_case_emoji_and_markdown(language, text):
+    parts = segmentation.split(text.replace("|", " "), lambda _: True, language).texts
+    assert [part.strip() for part in parts] == text.split("|")
+
+
+def test_the_profile_tells_the_first_word_of_a_sentence_from_a_name():
+    lines = ["People like Europe.", "Europe has people.", "See the Army.", "I see an army."] * 3
+    side = profile.measure(lines, lines, is_all_text=True).source
+    ends = ("Inc. People like it.", "Inc. Europe now.", "Inc. Army now.", "😀 See you soon")
+    counts = [len(segmentation.split(f"It is Acme {end}", lambda _: True, "en", side).texts) for end in ends]
+    assert counts == [2, 1, 1, 2]
