@@ -174,7 +174,7 @@ def _is_translated(case: Case, translation: str, clean_translation: str) -> bool
     return all(map(is_nearer, case.undo(translation).split("\n")))
 
 
-def _is_repeated(_case: Case, translation: str, _clean_translation: str) -> bool:
+def is_repeated(translation: str) -> bool:
     """Returns whether a word occurs twice, or a few letters three times running. `anak-anak` is one word."""
     words = regex.findall(r"[\w-]{3,}", translation.lower())
     return len(set(words)) < len(words) or bool(regex.search(r"(\w[\w ]{1,11})\1\1", translation.lower() + " "))
@@ -219,7 +219,7 @@ _SAME = _Measure(
 _KEPT = _Measure("kept", "kept", _share(lambda case, translation, _: case.is_kept(translation)))
 _KEPT_AND_BLEU = (_KEPT, _BLEU_CHANGE)
 _TRANSLATED = _Measure("translated", "translated", _share(_is_translated))
-_REPEATED = _Measure("repeated", "come out repeated", _share(_is_repeated))
+_REPEATED = _Measure("repeated", "come out repeated", _share(lambda _, translation, __: is_repeated(translation)))
 _COPIED = _Measure("copied", "copied", _share(lambda case, translation, _: translation == case.text))
 
 _NO_CASE, _NO_WORDS = "the source has no case", "the source has no spaced words"

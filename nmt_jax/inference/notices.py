@@ -12,6 +12,11 @@ log = logging.getLogger(__name__)
 
 _MAX_LOGGED = 5  # Of one message, before the rest wait for the summary.
 _MAX_LISTED = 1000  # In the summary.
+# For the kinds of issue whose messages quote a word, and so differ from line to line.
+_SUMMARIES = {
+    "name": "a name is changed or missing in the translation.",
+    "spelling": "a word that the model has never seen was read as another.",
+}
 _is_silenced = contextvars.ContextVar("is_silenced", default=False)
 
 
@@ -34,21 +39,21 @@ class Notices:
         self._unlogged: dict[str, list[str]] = collections.defaultdict(list)
         self._last_line: dict[str, int] = {}
 
-    def add(self, line: int, message: str) -> None:
-        if _is_silenced.get():
+    def add(self, line: int, message: str, summary: str = "") -> None:
+        """Warns of a line. Messages with one `summary` count as the same."""
+        summary = summary or message
+        if _is_silenced.get() or self._last_line.get(summary) == line:  # It may be about another part of the line.
             return
-        if self._last_line.get(message) == line:  # It is about another part of the same line.
-            return
-        self._last_line[message] = line
-        self._counts[message] += 1
-        if self._counts[message] <= _MAX_LOGGED:
+        self._last_line[summary] = line
+        self._counts[summary] += 1
+        if self._counts[summary] <= _MAX_LOGGED:
             log.warning("%s: %s", self._name(line), message)
-        elif self._counts[message] <= _MAX_LISTED:
-            self._unlogged[message].append(self._name(line).removeprefix("Line "))
+        elif self._counts[summary] <= _MAX_LISTED:
+            self._unlogged[summary].append(self._name(line).removeprefix("Line "))
 
     def add_issues(self, line: int, issues: Iterable[Issue]) -> None:
         for issue in issues:
-            self.add(line, issue.message)
+            self.add(line, issue.message, _SUMMARIES.get(issue.kind, ""))
 
     def close(self) -> None:
         """Logs the summaries."""

@@ -99,6 +99,10 @@ class Pipeline:
             return self.model.backend.score(requests, targets, batch_size)
 
     @functools.cached_property
+    def _checker(self) -> check.Checker:
+        return check.Checker.for_model(self.model)
+
+    @functools.cached_property
     def _normaliser(self) -> Normaliser:
         return Normaliser(self.model)
 
@@ -253,12 +257,13 @@ class Pipeline:
             aligned.append(dataclasses.replace(draft.translation, alignment=links, factors=factors))
         return aligned
 
-    def _check(self, joined: join.Joined, was_protected: bool) -> Translation:
+    def _check(self, joined: join.Joined, edits: bool) -> Translation:
         translation, request, text = joined
         issues = [*request.issues, *translation.issues]
         if self.model.task.uses_text_stages:
-            keeps_numbers = not self.model.config.decode.as_is
-            issues += check.check(request, text, was_protected=was_protected, keeps_numbers=keeps_numbers)
+            if edits and ("&" in request.text or not request.text.isascii()):  # `caf&eacute;` has lost no entity.
+                request = dataclasses.replace(request, text=self._normaliser.clean(request.text))
+            issues += self._checker.check(request, text, issues)
         return dataclasses.replace(translation, issues=tuple(dict.fromkeys(issues))) if issues else translation
 
     def _can_read(self, text: str) -> bool:

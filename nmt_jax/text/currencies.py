@@ -7,9 +7,12 @@ import regex
 
 # How each currency may be written in place of its sign: its codes, and the start of its name in common languages.
 _NAMES = {
-    "$": r"usd|cad|aud|d[oó]ll?[aáä]r|pesos?\b|долл?ар|δολάρ|دولار|دلار|דולר|डॉलर|ดอลลาร์|đô la|[美加澳港]元|美金|ドル|달러",
-    "€": r"eur(?:os?|a|y|u|em|ech|ů|oa|on)?\b|avro|евро\b|євро\b|ευρώ|يورو|یورو|[אי]ירו|יורו|यूरो|ยูโร|[欧歐]元|ユーロ|유로",
-    "£": r"gbp|pounds?\b|pfund|pond|pund|punt|libra|libe?r[ay]?\b|livres?\b|sterlin|fun[td]|фунт|λίρ|جنيه|[إا]سترليني|پوند"
+    "$": r"usd|cad|aud|d[oó]ll?[aáä]r|pesos?\b|долл?ар|δολάρ|دولار|دلار|דולר|डॉलर|ดอลลาร์"
+    r"|đô la|[美加澳港]元|美金|ドル|달러",
+    "€": r"eur(?:os?|a|y|u|em|ech|ů|oa|on)?\b|avro|евро\b|євро\b|ευρώ|يورو|یورو|[אי]ירו|יורו"
+    r"|यूरो|ยูโร|[欧歐]元|ユーロ|유로",
+    "£": r"gbp|pounds?\b|pfund|pond|pund|punt|libra|libe?r[ay]?\b|livres?\b|sterlin|fun[td]"
+    r"|фунт|λίρ|جنيه|[إا]سترليني|پوند"
     r"|पाउंड|ปอนด์|[镑鎊]|ポンド|파운드",
     "¥": r"jpy|cny|rmb|[yi]en|jen[ůy]|y[uü]an|j[uü]an|[ий]ен|юан|ين\b|يوان|[円元엔]|人民币|위안",
     "₹": r"inr|rs\b|r(?:ou|u)p[eií]|рупи|روبي|रुप|[卢盧]比|ルピー|루피",

@@ -9,7 +9,8 @@ from nmt_jax.text import languages
 SMALL_NUMBERS = (*range(13), 20, 100)  # Those that style guides spell out.
 # For each of `SMALL_NUMBERS`, a pattern for the start of its word. That takes in compounds such as `zweijährig`.
 _WORDS = {
-    "ar": "صفر واحد|أحد|إحدى|أول اثن|ثاني|\\w+[اي]ن\\b ثلاث|ثالث أربع|رابع خمس|خامس ست|سادس سبع|سابع ثمان|ثامن تسع|تاسع "
+    "ar": "صفر واحد|أحد|إحدى|أول اثن|ثاني|\\w+[اي]ن\\b ثلاث|ثالث أربع|رابع خمس|خامس ست|سادس "
+    "سبع|سابع ثمان|ثامن تسع|تاسع "
     "عشر|عاشر عشر عشر عشر مائ|مئ",
     "cs": "nul jed[en]|prvn dv[aěo]|druh tř[ie] čtyř|čtvrt pět|pát šest sedm osm dev[ěíá] des[eíá] jedenáct dvanáct "
     "dvac st[oaě]\\b",
@@ -19,14 +20,16 @@ _WORDS = {
     "es": "cero un[oa]?\\b|primer dos\\b|segund tres|tercer cuatro|cuart cinco|quint seis|sext siete|séptim ocho|octav "
     "nueve|noven diez|décim once doce veinte cien",
     "fr": "zéro une?\\b|premi deux|second trois quatr cinq six sept huit neu[fv] dix onz douz vingt cent",
-    "it": "zero un[oa]?\\b|prim due|second tre|terz quattro|quart cinque|quint sei|sest sett ott nove|non[oa] dieci|decim "
+    "it": "zero un[oa]?\\b|prim due|second tre|terz quattro|quart cinque|quint sei|sest sett "
+    "ott nove|non[oa] dieci|decim "
     "undic dodic vent[ie] cent",
     "nl": "nul [eé][eé]n|eerst twee drie|derde vier vijf zes zeven acht negen tien elf twaalf twintig honderd",
     "pl": "zer jed[en]|pierwsz dw[aiuóo]|drug trz[ey] czter|czwart pię[ćc]|piąt sześ|szóst sied|siódm osiem|ośm|ósm "
     "dziewi dziesi jedena dwuna|dwana dwudzie|dwadzie st[ou]\\b",
     "pt": "zero uma?\\b|primeir dois|duas|segund três|terceir quatro|quart cinco|quint seis|sext sete|sétim oito|oitav "
     "nove|non[oa] dez|décim onze doze vinte cem|cento",
-    "ru": "н[оу]л од[ин]|перв дв[аеуо]|втор тр[иеёо] четыр|четв пят шест сем[ьие]|седьм вос[еь]м девят десят одиннадцат "
+    "ru": "н[оу]л од[ин]|перв дв[аеуо]|втор тр[иеёо] четыр|четв пят шест сем[ьие]|седьм "
+    "вос[еь]м девят десят одиннадцат "
     "двенадцат двадцат ст[оа]\\b|сот",
     "tr": "sıfır bir|ilk iki üç dör[td] beş altı yedi sekiz dokuz on on on yirmi yüz",
 }

@@ -1,20 +1,121 @@
-"""The check stage: compares a finished translation with its request, and reports what it has lost."""
+"""The check stage: compares a finished translation with its request, and reports what is doubtful about it.
 
-from collections.abc import Iterator
+A warning that is often wrong is soon ignored, so each check stays silent where it cannot tell.
+`benchmarks/checks.py` measures how many bad lines they catch, and how many good ones they flag.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import regex
 
 from nmt_jax.inference import terminology
+from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.request import Request
 from nmt_jax.records import Issue
-from nmt_jax.text import numbers, placeholders
+from nmt_jax.text import currencies, lengths, numbers, placeholders, repetition, verbatim
+from nmt_jax.text.lost_names import LostNameFinder
+from nmt_jax.text.profile import WORD, TextProfile
+from nmt_jax.text.untranslated import UntranslatedFinder
+
+_PLACEHOLDER = Issue("placeholder", "a placeholder, a tag, or a web or mail address did not come through unchanged.")
+_TERM = Issue("term", "a term of the glossary is missing in the translation.")
+_NUMBER = Issue("number", "a number is changed or missing in the translation.")
+_CURRENCY = Issue("currency", "a currency is changed or missing in the translation.")
+_REPETITION = Issue("repetition", "the translation repeats itself.")
+_GAP = Issue("gap", "the translation has a gap, where a word lacks a character.")
+_UNTRANSLATED = Issue("untranslated", "some of its text is left untranslated.")
+_TOO_SHORT = Issue("length", "the translation is much shorter than the source, and may leave something out.")
+_TOO_LONG = Issue("length", "the translation is much longer than the source, and may add something.")
+
+_EXPLAIN_LENGTH = frozenset({"length_limit", "repetition", "truncated", "untranslated", "already_translated"})
+_GAP_MARKS = "\ufffd⁇"  # For bytes that make no character, and SentencePiece's for its unknown token.
+_ACCENTED_CAPITAL = regex.compile(r"(?V1)[\p{Lu}&&\p{Latin}--[A-Z]](?=\p{Ll}{2})")
 
 
-def check(request: Request, translation: str, *, was_protected: bool, keeps_numbers: bool) -> Iterator[Issue]:
-    """Yields the issues of `translation`. A model of symbols may compute with digits, so it need not keep numbers."""
-    if placeholders.any_missing(request.text, translation):
-        yield Issue("placeholder", "a placeholder, a tag, or a web or mail address did not come through unchanged.")
-    if was_protected and placeholders.has_choices(request.text):
-        yield Issue("untranslated", "an ICU plural or select is copied, and not translated.")
-    if keeps_numbers and numbers.numbers_differ(request.text, translation):
-        yield Issue("number", "a number is changed or missing in the translation.")
-    if terminology.lacks_term(request, translation):
-        yield Issue("term", "a term of the glossary is missing in the translation.")
+class Checker:
+    """Checks the translations of one model, in one direction. Threads may share it."""
+
+    def __init__(
+        self, profile: TextProfile | None, source_lang: str, target_lang: str, count_subwords: Callable[[str], int], *, is_language: bool = True
+    ) -> None:
+        """Unless it `is_language`, the text is symbols, which a model may compute with, repeat or copy."""
+        self._profile, self._target_lang, self._is_language = profile, target_lang, is_language
+        self._names = LostNameFinder(profile, source_lang, target_lang, count_subwords)
+        self._untranslated = UntranslatedFinder(profile, source_lang, target_lang)
+        self._lengths = lengths.ExpectedLength.of(profile)
+
+    @classmethod
+    def for_model(cls, model: LoadedModel) -> "Checker":
+        def count_subwords(word: str) -> int:
+            with_word, without = model.vocab.encode([word, ""])
+            return len(with_word) - len(without)
+
+        data, is_language = model.config.data, not model.config.decode.as_is
+        return cls(model.profile, data.source_lang, data.target_lang, count_subwords, is_language=is_language)
+
+    def check(self, request: Request, translation: str, earlier: Iterable[Issue] = ()) -> list[Issue]:
+        """Returns the issues of a translation, but for those of a kind that an `earlier` stage has reported."""
+        reported, issues = {issue.kind for issue in earlier}, []
+        for issue in self._find(request, translation, reported):
+            if issue.kind not in reported:
+                issues.append(issue)
+                reported.add(issue.kind)
+        return issues
+
+    def _find(self, request: Request, text: str, reported: set[str]) -> Iterator[Issue]:
+        """Yields the issues of `text`. `reported` has the kinds so far, including those just yielded."""
+        source = request.text
+        if verbatim.any_missing(source, text):
+            yield _PLACEHOLDER
+        if terminology.lacks_term(request, text):
+            yield _TERM
+        if not self._is_language:
+            return
+        if numbers.numbers_differ(source, text, self._target_lang):
+            yield _NUMBER
+        if currencies.currency_differs(source, text):
+            yield _CURRENCY
+        if name := self._lost_name(request, text, reported):
+            yield Issue("name", f"the name {name!r:.60} is changed or missing in the translation.")
+        if repetition.loops(source, text):
+            yield _REPETITION
+        if self._has_gap(source, text):
+            yield _GAP
+        if request.prefix:  # The user has written a part of the translation.
+            return
+        if "already_translated" not in reported and self._untranslated.any_in(source, text):
+            yield _UNTRANSLATED
+        if reported.isdisjoint(_EXPLAIN_LENGTH) and source.strip():
+            if self._lengths.is_too_short(source, text):
+                yield _TOO_SHORT
+            elif self._lengths.is_too_long(source, text):
+                yield _TOO_LONG
+
+    def _lost_name(self, request: Request, text: str, reported: set[str]) -> str:
+        if "spelling" in reported:  # A typo with a capital looks like a name.
+            return ""
+        source = request.text
+        if request.terms:  # The glossary may translate a name.
+            spans = terminology.find_terms(request)
+            source = placeholders.replace_spans(source, spans, [""] * len(spans))
+        return self._names.find(source, text)
+
+    def _has_gap(self, source: str, text: str) -> bool:
+        """Returns whether the text shows a gap. One where the model wrote its unknown token shows only in the ids."""
+        if any(mark in text and mark not in source for mark in _GAP_MARKS):
+            return True
+        stumps = self._stumps
+        return bool(stumps) and any(word in stumps and word not in source for word in WORD.findall(text))
+
+    @functools.cached_property
+    def _stumps(self) -> frozenset[str]:
+        """What is left of the training text's words without an accented capital: `nderungen`, of `Änderungen`.
+
+        Those are the letters that pretrained vocabularies lack, and that a model may skip once they are added.
+        """
+        if not self._profile:
+            return frozenset()
+        target = self._profile.target
+        words = (word for counts in (target.words, target.first_words) for word in counts if not word[0].isascii())
+        return frozenset(word[1:] for word in words if _ACCENTED_CAPITAL.match(word) and not target.count(word[1:]))
