@@ -106,9 +106,7 @@ class LiftedMessage:
         index_of = {text: index for index, text in enumerate(self.texts)}
         chosen, issues = list[tuple[_Reading, Translation]](), list(self._issues)
         for readings in self._variants:
-            candidates = (
-                (reading, self._with_digit(reading, translations[index_of[reading.text]])) for reading in readings
-            )
+            candidates = ((reading, translations[index_of[reading.text]]) for reading in readings)
             best = next((pair for pair in candidates if pair[0].fill(pair[1].text) is not None), None)
             if not best:
                 issues.append(_LOST_ARGUMENT)
@@ -117,17 +115,14 @@ class LiftedMessage:
         assembled = Assembled(text, [index_of[reading.text] for reading, _ in chosen], tuple(issues))
         return self._aligned(assembled, chosen) if align else assembled
 
-    def _with_digit(self, reading: _Reading, translation: Translation) -> Translation:
-        """Writes a count of 1 as a digit again where the model has spelt it out, if only one word can be that."""
-        if "1" not in reading.stand_ins or "1" in _STAND_IN.findall(translation.text):
+    def with_digit(self, source: str, translation: Translation) -> Translation:
+        """Writes a 1 as a digit again where the model has spelt it out, if only one word can be that."""
+        if "1" not in _STAND_IN.findall(source) or "1" in _STAND_IN.findall(translation.text):
             return translation
-        in_source, in_target = (
-            _find_one(reading.text, self._source_lang),
-            _find_one(translation.text, self._target_lang),
-        )
-        if in_source or len(in_target) != 1:
+        words = _find_one(translation.text, self._target_lang)
+        if len(words) != 1 or _find_one(source, self._source_lang):
             return translation
-        start, end = in_target[0].span()
+        start, end = words[0].span()
         return dataclasses.replace(translation, text=f"{translation.text[:start]}1{translation.text[end:]}")
 
     def _plan(self, message: Message, parent: Choice | None, counts: _Counts) -> Message:

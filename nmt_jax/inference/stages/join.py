@@ -34,6 +34,11 @@ def join(segmented: Segmented, results: Sequence[list[Translation]], align: bool
     if not (segmented.layouts or message):
         return [Joined(translation, request, translation.text) for translation in _join_for_task(results, align)]
     remaining = (translations[0] for translations in results)
+    if message:
+        remaining = (
+            message.with_digit(sentence.text, best[0])
+            for sentence, best in zip(segmented.sentences, results, strict=True)
+        )
     texts = [_join_pieces(pieces, remaining, align) for pieces in segmented.layouts]
     if not message:
         return [_with_sentences(request, *texts[0])]
