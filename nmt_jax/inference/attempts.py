@@ -6,6 +6,7 @@ Each try is an `Attempt`, which goes through the stages from protect to restore.
 2. A protected span is lost: the next plan of protection. The last plan cannot fail.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
+5. With no profile, a word that may be a name is lost: it gets a stand-in, if the model is then far surer of itself.
 """
 
 import dataclasses
@@ -24,6 +25,7 @@ from nmt_jax.text import placeholders, repetition, verbatim
 from nmt_jax.text.placeholders import Role, Span
 
 _SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
+_MIN_GAIN_OF_A_GUESS = 2.5  # In nats. A model is unsure of a word that it garbles, and sure of one that it translates.
 _HINT_OPENING = "[="
 _COLLAPSED = Issue("repetition", "the model repeated itself, and the repeats were cut from the translation.")
 
@@ -42,6 +44,7 @@ class Attempt:
     protects_terms: bool = False  # Whether `spans` has the terms too.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
+    unguessed: Sequence[Translation] = ()  # If `spans` has guessed names, the result without their protection.
     no_repeat_ngram: int = 0  # After a loop, the length of the n-grams that may not come twice.
     collapsed: Sequence[Translation] = ()  # After a loop, the result if this attempt is no better.
 
@@ -77,52 +80,73 @@ class RetryPolicy:
         self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]
     ) -> Attempt | list[Translation]:
         """Returns the sentence's translations, or its next attempt. `drafts` are the model's for `protected`."""
-        sentence = attempt.sentence
-        if attempt.has_hints and protected.needs_model and _HINT_OPENING in drafts[0].text:
-            return dataclasses.replace(attempt, has_hints=False, constraints=())  # The model has garbled a hint.
+        if not protected.needs_model:
+            return restore.unprotect(protected, drafts)
+        if attempt.has_hints and _HINT_OPENING in drafts[0].text:  # The model has garbled a hint.
+            return dataclasses.replace(attempt, has_hints=False, constraints=())
         if self.needs_constraints(attempt, protected, drafts):
             constraints = terminology.encode_terms(protected.request, drafts[0], self.model.vocab)
             if constraints:
                 return dataclasses.replace(attempt, constraints=constraints, unconstrained=drafts)
-        restored = restore.unprotect(protected, drafts)
-        if not protected.needs_model:
-            return restored
-        text = restored[0].text if restored else ""
-        lacks_term = self.n_best == 1 and sentence.is_plain and terminology.lacks_term(sentence, text)
-        has_lost_span = not restored or (lacks_term and attempt.protects_terms and protected.plan != ALL_REMOVED)
-        lost = self._lost(attempt, text) if restored else []
-        masks_terms = lacks_term and not attempt.protects_terms
-        if masks_terms:
-            lost += terminology.find_terms(sentence)
 
-        if attempt.collapsed:
-            is_better = not (has_lost_span or lost or _loops(protected, drafts[0]))
-            return restored if is_better else list(attempt.collapsed)
-        if has_lost_span:
+        restored = restore.unprotect(protected, drafts, self._languages)
+        if not restored or (attempt.protects_terms and protected.copied and self._lacks_term(attempt, restored[0])):
             assert protected.plan
             plans = attempt.plans[attempt.plans.index(protected.plan) + 1 :]
-            return dataclasses.replace(attempt, plans=plans, constraints=())
-        if lost:
-            return self._protect_too(attempt, lost, masks_terms)
-        if self.finder and protected.plan and _loops(protected, drafts[0]):
-            return self._without_repeats(attempt, protected, drafts[0], restored)
+            return list(attempt.collapsed) or dataclasses.replace(attempt, plans=plans, constraints=())
+        return self._review(attempt, protected, drafts[0], restored)
+
+    def _review(
+        self, attempt: Attempt, protected: Protected, draft: Translation, restored: list[Translation]
+    ) -> Attempt | list[Translation]:
+        """Concludes an attempt whose protected spans have all come through."""
+        lost = self._lost(attempt, restored[0])
+        masks_terms = not attempt.protects_terms and self._lacks_term(attempt, restored[0])
+        may_edit = self.finder is not None and bool(attempt.plans)
+        loops = may_edit and _loops(protected, draft)
+        if attempt.collapsed:
+            return list(attempt.collapsed) if lost or masks_terms or loops else restored
+        if attempt.unguessed:
+            gain = restored[0].log_probability - attempt.unguessed[0].log_probability
+            is_better = protected.replaced and gain > _MIN_GAIN_OF_A_GUESS and not (lost or masks_terms or loops)
+            return restored if is_better else list(attempt.unguessed)
+        if lost or masks_terms:
+            return self._protect_too(attempt, lost, masks_terms=masks_terms)
+        if loops:
+            return self._without_repeats(attempt, protected, draft, restored)
+        if self.finder and may_edit:
+            guesses = self.finder.lost_guesses(attempt.sentence.text, self._taken(attempt), restored[0].text)
+            if guesses:
+                return dataclasses.replace(self._protect_too(attempt, guesses), unguessed=restored)
         return restored
 
-    def _lost(self, attempt: Attempt, translation: str) -> list[Span]:
-        """Returns what the model was left to copy, and did not."""
+    @property
+    def _languages(self) -> tuple[str, str]:
+        return self.model.config.data.source_lang, self.model.config.data.target_lang
+
+    def _lacks_term(self, attempt: Attempt, translation: Translation) -> bool:
+        """Returns whether a term is missing that could be masked. An n-best list and a sentence with streams cannot."""
+        sentence = attempt.sentence
+        return self.n_best == 1 and sentence.is_plain and terminology.lacks_term(sentence, translation.text)
+
+    def _lost(self, attempt: Attempt, translation: Translation) -> list[Span]:
+        """Returns the names, numbers and symbols that the model was left to copy, and did not."""
         if not (self.finder and attempt.plans):
             return []
-        sentence = attempt.sentence
-        taken = attempt.spans if attempt.protects_terms else [*attempt.spans, *terminology.find_terms(sentence)]
-        return self.finder.lost(sentence.text, attempt.found, taken, translation)
+        return self.finder.lost(attempt.sentence.text, attempt.found, self._taken(attempt), translation.text)
 
-    def _protect_too(self, attempt: Attempt, lost: Sequence[Span], has_terms: bool) -> Attempt:
+    def _taken(self, attempt: Attempt) -> Sequence[Span]:
+        """Returns the spans that are protected already, and the terms, which outrank names and numbers."""
+        return attempt.spans if attempt.protects_terms else [*attempt.spans, *terminology.find_terms(attempt.sentence)]
+
+    def _protect_too(self, attempt: Attempt, lost: Sequence[Span], *, masks_terms: bool = False) -> Attempt:
         sentence, spans = attempt.sentence, attempt.spans
+        terms = terminology.find_terms(sentence) if masks_terms else []
         if not attempt.plans:  # Nothing was protected, but masking a term must not cost a placeholder.
-            spans = outside(verbatim.find(sentence.text), lost)
-        spans = sorted([*spans, *lost])
-        plans = self._plans(spans, may_copy=has_terms and len(lost) == len(terminology.find_terms(sentence)))
-        has_hints, protects_terms = attempt.has_hints and not has_terms, attempt.protects_terms or has_terms
+            spans = outside(verbatim.find(sentence.text), terms)
+        spans = sorted([*spans, *lost, *terms])
+        plans = self._plans(spans, may_copy=not lost)
+        has_hints, protects_terms = attempt.has_hints and not masks_terms, attempt.protects_terms or masks_terms
         return Attempt(sentence, plans, spans, attempt.found, has_hints, protects_terms)
 
     def _without_repeats(
@@ -131,8 +155,8 @@ class RetryPolicy:
         source = protected.request.text
         if (text := repetition.collapse(source, draft.text)) != draft.text:
             shorter = dataclasses.replace(draft.with_text(text), issues=(*draft.issues, _COLLAPSED))
-            candidates = restore.unprotect(protected, [shorter])
-            if candidates and not self._lost(attempt, candidates[0].text):
+            candidates = restore.unprotect(protected, [shorter], self._languages)
+            if candidates and not self._lost(attempt, candidates[0]):
                 restored = candidates
         is_short = len(source.split()) <= _SHORT_SOURCE and len(source) <= 10 * _SHORT_SOURCE
         assert protected.plan

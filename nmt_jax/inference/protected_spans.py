@@ -1,5 +1,6 @@
 """Decides which spans of a sentence one model needs help with, at once or after it has lost them."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 import regex
 
 from nmt_jax.inference.load import LoadedModel
+from nmt_jax.inference.stand_ins import stand_in_for_ampersand
 from nmt_jax.records import SOURCE
-from nmt_jax.text import currencies, languages, numbers, placeholders, verbatim
-from nmt_jax.text.names import NameFinder
+from nmt_jax.text import currencies, languages, numbers, verbatim
+from nmt_jax.text.names import NameFinder, guess_names, may_copy_names
 from nmt_jax.text.placeholders import Span
-from nmt_jax.text.rare_characters import RareCharacterFinder
+from nmt_jax.text.rare_characters import RareCharacterFinder, RareSpans
+from nmt_jax.vocab.imported import ImportedVocabulary
 
 # These write a prefix in lower case before a capital, as in nGaeilge and isiZulu, which is no camelCase.
 _HAS_INNER_CAPITALS = frozenset(["ga", "gd", "nd", "nr", "sn", "ss", "sw", "ve", "xh", "zu"])
@@ -19,6 +22,7 @@ _DIGIT = regex.compile(r"\d")
 _NUMBER = regex.compile(r"(?:(?<![^\s(])[-−+])?\d++(?:(?:[.,:/'’٫٬\xa0\u202f–-]| (?=\d{3}\b))\d++)*+")
 _AMOUNT = regex.compile(rf"\p{{Sc}} ?{_NUMBER.pattern}|{_NUMBER.pattern}(?:[ \xa0]?\p{{Sc}})?")
 _MIN_NUMBER_COPY_RATE = 0.3  # A corpus below it writes its numbers as words.
+_MIN_TOKENS_OF_RARE_WORD = 3
 
 
 class FoundSpans(NamedTuple):
@@ -38,6 +42,11 @@ class SpanFinder:
         self._names = NameFinder(profile, source_lang, target_lang)
         self._characters = RareCharacterFinder(profile, self._is_in_vocabulary, source_lang, target_lang)
         self._has_inner_capitals = languages.primary(source_lang) in _HAS_INNER_CAPITALS
+        # An imported model has seen enough names to be left alone.
+        is_small = not (profile or isinstance(model.vocab, ImportedVocabulary))
+        self._guesses_names = is_small and may_copy_names(source_lang, target_lang)
+        self._is_rare_word = functools.lru_cache(10_000)(self._has_many_tokens)
+        self._and = stand_in_for_ampersand(source_lang, target_lang)
         rate = profile.numbers.rate if profile else None
         self._copies_numbers = rate is None or rate >= _MIN_NUMBER_COPY_RATE
 
@@ -45,7 +54,10 @@ class SpanFinder:
         """Returns the spans of `text` outside its glossary `terms`."""
         copied = [span for span in verbatim.find(text) if not self._is_ordinary_word(span.text)]
         copied = outside(copied, terms)
-        rare = self._characters.find(_blank(text, copied))
+        rare = self._characters.find(verbatim.blank(text, copied))
+        if self._and and text.count(" & ") == 1 and f" {self._and.text} " not in text:
+            offset = text.index(" & ") + 1
+            rare = RareSpans(*([_as_word_at(span, offset) for span in spans] for spans in rare))
         names = outside(self._names.find(text), terms, copied)
         # A name with an unseen letter is protected whole.
         unseen = outside(rare.unseen, terms)
@@ -61,11 +73,22 @@ class SpanFinder:
         if not all(_has_symbol(translation, span) for span in symbols):
             lost += symbols  # All of them, so that a pair of brackets is not parted.
         if self._copies_numbers and _DIGIT.search(text):
-            rest = _blank(text, sorted([*taken, *lost]))
+            rest = verbatim.blank(text, sorted([*taken, *lost]))
             if self._amount_differs(rest, translation):
                 amounts = [Span(*match.span(), match[0]) for match in _AMOUNT.finditer(rest)]
                 lost += [span for span in amounts if self._amount_differs(span.text, translation)] or amounts
         return sorted(lost)
+
+    def lost_guesses(self, text: str, taken: Sequence[Span], translation: str) -> list[Span]:
+        """For a model with no profile, returns what may be rare names that `translation` lacks, or translated words."""
+        if not self._guesses_names:
+            return []
+        guesses = outside(guess_names(text, self._is_rare_word), taken)
+        return [name for name in guesses if not self._names.is_kept(name.text, translation)]
+
+    def may_copy(self, spans: Iterable[Span]) -> bool:
+        """Returns whether the model knows all characters of `spans` well enough to have a chance of copying them."""
+        return all(map(self._characters.is_common, {character for span in spans for character in span.text}))
 
     def _amount_differs(self, source: str, translation: str) -> bool:
         target_lang = self._model.config.data.target_lang
@@ -73,15 +96,15 @@ class SpanFinder:
             source, translation
         )
 
-    def may_copy(self, spans: Iterable[Span]) -> bool:
-        """Returns whether the model knows all characters of `spans` well enough to have a chance of copying them."""
-        return all(map(self._characters.is_common, {character for span in spans for character in span.text}))
-
     def _is_ordinary_word(self, text: str) -> bool:
         """Returns whether what looks like camelCase is a word for the model to translate."""
         if not text.isalpha():
             return False
         return self._has_inner_capitals or bool(self._model.profile and self._model.profile.source.count(text))
+
+    def _has_many_tokens(self, word: str) -> bool:
+        empty, *spellings = map(len, self._model.vocab.encode(["", word, word.lower()]))
+        return min(spellings) - empty >= _MIN_TOKENS_OF_RARE_WORD
 
     def _is_in_vocabulary(self, character: str) -> bool:
         vocab = self._model.vocab
@@ -110,8 +133,8 @@ def outside(spans: Sequence[Span], *all_others: Sequence[Span]) -> list[Span]:
     return [span for span in spans if not covered or covered.isdisjoint(range(span.start, span.end))]
 
 
-def _blank(text: str, spans: Sequence[Span]) -> str:
-    return placeholders.replace_spans(text, spans, ["\n" * (span.end - span.start) for span in spans])
+def _as_word_at(span: Span, offset: int) -> Span:
+    return span._replace(role=Role.WORD) if span.start == offset else span
 
 
 def _join_tags(text: str, spans: Sequence[Span]) -> list[Span]:

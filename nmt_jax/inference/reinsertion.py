@@ -8,7 +8,7 @@ import regex
 
 from nmt_jax.inference.request import Alignment
 from nmt_jax.inference.tag_projection import TagProjector
-from nmt_jax.text import placeholders, scripts
+from nmt_jax.text import placeholders, scripts, word_lists
 from nmt_jax.text.placeholders import Role, Span
 
 _QUOTE_OR_BRACKET = regex.compile(r"""["'\p{Pi}\p{Pf}\p{Ps}\p{Pe}]""")
@@ -17,6 +17,7 @@ _PAUSE = regex.compile(r"(?r)[\p{Term}…]{0,20}\s{0,20}")
 _STARTS_WITH_PAUSE = regex.compile(r"[\p{Term}…\p{Pe}]")
 _UNSPACED = regex.compile(rf"[{scripts.UNSPACED}{scripts.CJK_PUNCTUATION}]")
 _NEEDS_NO_SPACE = regex.compile(rf"[\s{scripts.CHINESE_JAPANESE}{scripts.CJK_PUNCTUATION}]|$")
+_WORD_AND_NEXT = regex.compile(r"(\p{L}+) (\w\S*) ?")
 _LAST_WORD_CHARACTER = regex.compile(r"(?r)[\p{L}\p{M}\p{N}}]")  # The brace is a marker's.
 
 
@@ -60,7 +61,9 @@ def needs_alignment(source: str, insertions: Sequence[Insertion]) -> bool:
     return any(0 < insertion.offset < words_end for insertion in insertions)
 
 
-def target_offsets(source: str, target: str, links: Alignment, insertions: Sequence[Insertion]) -> list[int]:
+def target_offsets(
+    source: str, target: str, links: Alignment, insertions: Sequence[Insertion], languages: tuple[str, str]
+) -> list[int]:
     """Returns where each insertion goes in `target`, the translation of `source`. They keep their order."""
     last_word_end = punctuation.start() if (punctuation := _END_PUNCTUATION.match(target)) else len(target)
     words_end = _words_end(source)
@@ -77,6 +80,7 @@ def target_offsets(source: str, target: str, links: Alignment, insertions: Seque
     for opening, closing in _pairs(insertions):
         start, end = insertions[opening].offset, insertions[closing].offset
         if (start or end < words_end) and (words := projector.words(start, end)):
+            words = _without_article(source[start:end], target, words, languages)
             offsets[opening] = min(words[0], last_word_end)
             if not (end == len(source) > words_end and words[1] == len(target)):  # Else it encloses the final stop.
                 offsets[closing] = min(words[1], last_word_end)
@@ -133,6 +137,22 @@ def _wants_space(neighbour: str, role: Role, facing_outwards: Role) -> bool:
     if neighbour.isspace() or role in (Role.WORD, facing_outwards):
         return True
     return role is Role.SYMBOL and bool(_UNSPACED.match(neighbour))
+
+
+def _without_article(enclosed: str, target: str, words: tuple[int, int], languages: tuple[str, str]) -> tuple[int, int]:
+    """Moves a range of `target` past its leading function words, if the `enclosed` source text begins with none.
+
+    A model looks at a noun already as it writes the article, so the alignment links that to the noun.
+    """
+    in_source, in_target = map(word_lists.function_words, languages)
+    if not in_source or next(iter(enclosed.lower().split()), "") in in_source:
+        return words
+    start, end = words
+    while start < end and (word := _WORD_AND_NEXT.match(target, start)) and word[1].lower() in in_target:
+        if word.start(2) >= end and start > words[0]:
+            break
+        start, end = word.start(2), end if word.start(2) < end else word.end()
+    return start, end
 
 
 def _words_end(text: str) -> int:

@@ -13,12 +13,18 @@ from nmt_jax.text.profile import TextProfile
 _USUAL_NAMES = ("Tom", "John", "David", "Anna", "Peter", "Maria")  # For a model whose training text is not known.
 VARIANTS = 3  # How many choices of stand-ins there are for a sentence.
 # Small numbers are often written as words, so these are larger.
-_NUMBERS = ("30", "25", "50", "45", "60", "18", "35", "15", "40", "80", "17", "19", "100")
+_NUMBERS = ("30", "25", "50", "45", "60", "18", "35", "15", "40", "80", "17", "19", "70")
+_HUNDREDS = ("500", "200", "300", "100")
 _YEARS = ("2013", "2003", "2012", "2010", "1980", "2008")
 _TIMES = ("2:30", "6:30", "8:30", "10:30")
 # In these languages, and in an English ordinal, the word after a number depends on its last digit.
 _AGREES_WITH_LAST_DIGIT = frozenset(["be", "bs", "hr", "lt", "lv", "pl", "ru", "sr", "uk"])
 _NUMERIC = regex.compile(r"[^\p{L}%{<]*\d\P{L}*|[A-Z]{0,2}\p{Sc}.*\d.*|\d.*°[CF]|%(?:\d\$|\(\w+\))?[-+'\d.]*l*[diuf]")
+# A lone `&` is read as the source's word for it, and takes the place of the target's.
+_AND = {
+    **{"en": "and", "de": "und", "es": "y|e", "fr": "et", "it": "e|ed", "pt": "e", "nl": "en", "sv": "och", "da": "og"},
+    **{"cs": "a", "pl": "i|oraz", "tr": "ve", "ru": "и", "uk": "і|й|та", "fi": "ja", "hu": "és", "id": "dan"},
+}
 _YEAR, _TIME = re.compile(r"1[5-9]\d\d|20\d\d"), re.compile(r"\d\d?:\d\d(?::\d\d)?")
 
 
@@ -29,6 +35,12 @@ class StandIn(NamedTuple):
     pattern: str  # Matches it in a translation. Any group `kept` is an ending that stays.
 
 
+def stand_in_for_ampersand(source_lang: str, target_lang: str) -> StandIn | None:
+    """Returns the two languages' words for `&`, if they are known."""
+    source, target = (_AND.get(languages.primary(code)) for code in (source_lang, target_lang))
+    return StandIn(source.split("|")[0], rf"(?<= )(?:{target})(?= )") if source and target else None
+
+
 class StandIns:
     """Chooses the stand-ins for one model, in one direction."""
 
@@ -36,6 +48,7 @@ class StandIns:
         self._names: Sequence[str] = _USUAL_NAMES
         if profile and profile.source.has_all_words:
             self._names = profile.copied_names
+        self._and = stand_in_for_ampersand(source_lang, target_lang)
         self._ending = names.name_ending(target_lang)
         self._keeps_last_digit = not _AGREES_WITH_LAST_DIGIT.isdisjoint(
             map(languages.primary, (source_lang, target_lang))
@@ -49,12 +62,15 @@ class StandIns:
         chosen: list[StandIn] = []
         taken = text.lower()
         for span in spans:
+            if span.text == "&" and self._and:
+                chosen.append(self._and)
+                continue
             free = [candidate for candidate in self._candidates(text, span, variant) if candidate.lower() not in taken]
             if not free:
                 return None
             choice = free[variant % len(free)]
             taken += f" {choice.lower()}"
-            chosen.append(StandIn(choice, self._pattern(choice)))
+            chosen.append(StandIn(choice, self._pattern(choice, text[span.end : span.end + 1].isalpha())))
         return chosen
 
     def _candidates(self, text: str, span: Span, variant: int) -> Iterator[str]:
@@ -66,12 +82,15 @@ class StandIns:
             yield from _YEARS
         elif re.search(r"(?<!1)[1-4]$", span.text) and (self._keeps_last_digit or text[span.end :][:1].isalpha()):
             yield from (f"{tens}{span.text[-1]}" for tens in "234567")
+        elif sum(map(str.isdigit, span.text)) > 2 and variant == 0:
+            yield from _HUNDREDS
         else:
             yield from _NUMBERS
 
-    def _pattern(self, stand_in: str) -> str:
+    def _pattern(self, stand_in: str, has_suffix: bool) -> str:
         if stand_in[0].isdigit():
-            return rf"(?<!\d|\d[.,:]){stand_in.replace(':', '[:.]')}(?![.,:]?\d)"
+            no_suffix = "" if has_suffix else r"(?!\p{LC})"
+            return rf"(?<![\d\p{{LC}}]|\d[.,:]){stand_in.replace(':', '[:.]')}(?![.,:]?\d){no_suffix}"
         # A genitive s suits any name, but the case ending of one name need not suit another.
         ending = f"(?:{self._ending})" if self._ending != "s?" else "(?P<kept>s)?"
         return rf"(?<!\p{{LC}}){regex.escape(stand_in)}{ending}(?!\p{{LC}})"

@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 
 import regex
 
@@ -20,6 +20,7 @@ _INFLECTS_NAMES = frozenset(
     "be bs cs el et eu fi fo hr hu hy is ka kk la lt lv pl ro ru sk sl sq sr uk uz".split()  # noqa: SIM905
 )
 _HAS_GENITIVE_S = frozenset(["af", "da", "de", "nb", "nl", "nn", "no", "sv"])
+_RESPELLS_NAMES = frozenset(["az", "lt", "lv", "sq", "sr", "tk", "uz"])  # Though they are written in Latin letters.
 
 _LETTER = r"[\p{LC}\p{M}]"
 # The prefixes are those of O'Brien and D'Angelo. Any other apostrophe ends a name, as in Ann's and İzmir'de.
@@ -29,6 +30,7 @@ _CAPITALISED = regex.compile(
 _BETWEEN_PARTS = regex.compile(r"-| (?:(?:van|von|de|der|den|del|da|di|du|dos|la|le|bin|ibn|\p{Lu}\.) ){0,2}(?:al-)?")
 _OPENS_SENTENCE = regex.compile(r"""(?r)(?:^|[\p{Sentence_Terminal}:…]\W|["“„«‘])[\W\d]{0,20}""")
 _SHORTEST_STEM, _LONGEST_ENDING = 4, 3
+_WORDS_FOR_AFFIXES = 20_000
 
 
 class NameFinder:
@@ -44,38 +46,16 @@ class NameFinder:
         if not self._profile or text.isupper():
             return []
         words = list(_CAPITALISED.finditer(text))
-        if not any(self._profile.source.count(word[0]) <= _RARE for word in words):
+        if all(self._profile.source.count(word[0]) > _RARE for word in words):
             return []
-        return [Span(start, end, text[start:end]) for start, end in self._ranges(text, words)]
+        return _join_parts(text, words, self._is_rare_name, self._may_be_part)
 
     def is_kept(self, name: str, translation: str) -> bool:
-        """Returns whether `translation` has each word of `name`, in any form that the two languages allow."""
-        for word in _CAPITALISED.findall(name):
-            stem, ending = word, self._ending
-            if self._inflects:
-                stem, ending = word[: max(3, len(word) - _LONGEST_ENDING)], r"\p{Ll}{0,7}"
-            pattern = rf"{regex.escape(stem)}{ending}(?!{_LETTER})"
-            if stem not in translation or not regex.search(rf"(?<!{_LETTER}){pattern}", translation):
-                return False
-        return True
-
-    def _ranges(self, text: str, words: list[regex.Match]) -> Iterator[tuple[int, int]]:
-        """Yields the runs of words that have a rare name. A title before one, such as `Uncle`, is left out."""
-        start = end = -1
-        has_rare_name = False
-        for word in words:
-            continues = end >= 0 and bool(_BETWEEN_PARTS.fullmatch(text, end, word.start()))
-            is_rare_name = self._is_rare_name(word[0], bool(_OPENS_SENTENCE.match(text, 0, word.start())))
-            is_surname = continues and self._source_capitals(word[0]) == 0
-            is_part = is_rare_name or is_surname or self._is_copied(word[0])
-            if not (is_part and continues):
-                if has_rare_name:
-                    yield start, end
-                start, has_rare_name = word.start(), False
-            end = word.end() if is_part else -1
-            has_rare_name |= is_rare_name or is_surname
-        if has_rare_name:
-            yield start, end
+        """Returns whether `translation` has `name`, in any form that the two languages allow."""
+        if self._inflects:
+            stems = [word[: max(3, len(word) - _LONGEST_ENDING)] for word in _CAPITALISED.findall(name)]
+            return all(_has_word(translation, stem, r"\p{Ll}{0,7}") for stem in stems)
+        return _has_word(translation, name, self._ending)
 
     def _is_rare_name(self, word: str, opens_sentence: bool) -> bool:
         assert self._profile
@@ -83,49 +63,118 @@ class NameFinder:
             return count <= _RARE and self._is_copied(word)
         return not (opens_sentence and self._is_derived(word.lower()))
 
-    def _source_capitals(self, word: str) -> int:
-        """Returns how often the sources have `word`, with its capital, within a line."""
+    def _may_be_part(self, word: str, follows_name: bool) -> bool:
+        """Returns whether a known word belongs to a name beside it. A title before one, such as `Uncle`, does not."""
         assert self._profile
-        return self._profile.source.words.get(word, 0)
+        return self._is_copied(word) or (follows_name and not self._profile.source.count_within(word))
 
     def _is_copied(self, word: str) -> bool:
         """Returns whether the corpus has `word` as a name, and about as often in its targets as in its sources."""
         assert self._profile
         source, target = self._profile.source, self._profile.target
-        in_targets = target.words.get(word, 0) + target.first_words.get(word, 0)
-        return word.lower() not in source.words and in_targets >= 0.6 * source.count(word) > 0
+        return not source.count_within(word.lower()) and target.count(word) >= 0.6 * source.count(word) > 0
 
     def _is_derived(self, word: str) -> bool:
         """Returns whether an unseen word is another form of an ordinary word, or a compound of two."""
         assert self._profile
-        known = self._profile.source.words
-        if f"{word}s" in known:
-            return True
-        for cut in range(_SHORTEST_STEM, len(word)):
-            stem, rest = word[:cut], word[cut:]
-            if stem in known and (rest in self._common_endings or (len(rest) >= _SHORTEST_STEM and rest in known)):
-                return True
-        return False
+        is_known, (prefixes, endings) = self._profile.source.count_within, self._common_affixes
+
+        def is_stem(part: str) -> bool:
+            return len(part) >= _SHORTEST_STEM and bool(is_known(part))
+
+        cuts = ((word[:cut], word[cut:]) for cut in range(2, len(word)))
+        return bool(is_known(f"{word}s")) or any(
+            (is_stem(head) and (tail in endings or is_stem(tail))) or (head in prefixes and is_stem(tail))
+            for head, tail in cuts
+        )
 
     @functools.cached_property
-    def _common_endings(self) -> frozenset[str]:
-        """The endings that most often make one word of the sources from another, such as `s`, `ed` and `ing`."""
+    def _common_affixes(self) -> tuple[set[str], set[str]]:
+        """The prefixes and the endings that most often make one word of the sources from another: `un`, `s`, `ing`."""
         assert self._profile
         known = self._profile.source.words
-        endings = collections.Counter(
-            word[-length:]
-            for word in itertools.islice(filter(str.islower, known), 20_000)
-            for length in range(1, _LONGEST_ENDING + 2)
-            if len(word) - length >= _SHORTEST_STEM and word[:-length] in known
-        )
-        commonest = endings.most_common(40)
-        return frozenset(ending for ending, count in commonest if 50 * count >= commonest[0][1])
+        prefixes, endings = collections.Counter[str](), collections.Counter[str]()
+        for word in itertools.islice(filter(str.islower, known), _WORDS_FOR_AFFIXES):
+            for length in range(1, min(_LONGEST_ENDING + 1, len(word) - _SHORTEST_STEM) + 1):
+                endings[word[-length:]] += word[:-length] in known
+                prefixes[word[:length]] += length > 1 and word[length:] in known
+        least = max(2, max(endings.values(), default=0) / 50)
+        common = ({affix for affix, count in counts.items() if count >= least} for counts in (prefixes, endings))
+        return next(common), next(common)
+
+
+def guess_names(text: str, is_rare: Callable[[str], bool]) -> list[Span]:
+    """Returns the capitalised words that may be rare names, for a model whose training text is not known.
+
+    Many are words that the model translates. One that opens a sentence mostly is, unless a capital follows it.
+    """
+    if text.isupper():
+        return []
+    words = list(_CAPITALISED.finditer(text))
+    begin_names = {word[0] for word, following in itertools.pairwise(words) if following.start() == word.end() + 1}
+
+    def is_rare_name(word: str, opens_sentence: bool) -> bool:
+        return (not opens_sentence or word in begin_names) and is_rare(word)
+
+    return _join_parts(text, words, is_rare_name, lambda _, follows_name: follows_name)
+
+
+def may_copy_names(source_lang: str, target_lang: str) -> bool:
+    """Returns whether, by the languages alone, a capital in a source shows a name that the target would copy."""
+    source, target = languages.primary(source_lang), languages.primary(target_lang)
+    if not (source and target) or source in _CAPITALISES_NOUNS or target in _RESPELLS_NAMES:
+        return False
+    return languages.script(source_lang) == languages.script(target_lang) == "Latn"
 
 
 def name_ending(language: str) -> str:
     """Returns the pattern of the endings that `language` may join to a name."""
     primary = languages.primary(language)
     return r"\p{Ll}{0,4}" if primary in _INFLECTS_NAMES else "s?" if primary in _HAS_GENITIVE_S else ""
+
+
+def _join_parts(
+    text: str,
+    words: Sequence[regex.Match],
+    is_rare_name: Callable[[str, bool], bool],
+    may_be_part: Callable[[str, bool], bool],
+) -> list[Span]:
+    """Returns the runs of capitalised `words` that have a rare name.
+
+    `is_rare_name` is told whether its word opens a sentence, and `may_be_part` whether its word follows a name.
+    """
+    runs: list[tuple[int, int, bool]] = []  # The start, the end, and whether it has a rare name.
+    for word in words:
+        start, end = word.span()
+        continues = bool(runs and _BETWEEN_PARTS.fullmatch(text, runs[-1][1], start))
+        is_rare = is_rare_name(word[0], bool(_OPENS_SENTENCE.match(text, 0, start)))
+        is_hyphenated = (text[end : end + 1] == "-" and text[end + 1 : end + 2].isupper()) or (
+            continues and text[start - 1] == "-"
+        )
+        if not (is_rare or is_hyphenated or may_be_part(word[0], continues)):
+            continue
+        if continues:
+            start, _, had_rare = runs.pop()
+            is_rare |= had_rare
+        runs.append((start, end, is_rare))
+    return [Span(start, end, text[start:end]) for start, end, has_rare in runs if has_rare]
+
+
+def _has_word(text: str, word: str, ending: str) -> bool:
+    """Returns whether `text` has `word` at the start of a word, with no letter after it but those of `ending`."""
+    boundary = _boundary_after(ending)
+    start = text.find(word)
+    while start >= 0:
+        before = text[start - 1 : start]
+        if not (before.islower() or before.isupper()) and boundary.match(text, start + len(word)):
+            return True
+        start = text.find(word, start + 1)
+    return False
+
+
+@functools.cache
+def _boundary_after(ending: str) -> regex.Pattern:
+    return regex.compile(f"{ending}(?!{_LETTER})")
 
 
 def _copies_names(profile: TextProfile, source_lang: str) -> bool:

@@ -20,7 +20,8 @@ _DIGITS = r"\d(?:[\d.,\xa0\u202f]{0,30}\d)?"
 _SIGN = r"[\p{Sc}\p{No}°‰µ±№§#%]"
 # The words of a script with no spaces end where those of one with spaces begin.
 _UNSPACED = rf"[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]"
-_WORD = rf"{_UNSPACED}[{_UNSPACED}\p{{M}}]*+|\p{{L}}[[\p{{L}}\p{{M}}\u200c\u200d]--{_UNSPACED}]*+"
+_INITIALS = r"\p{Lu}{1,4}&\p{Lu}{1,4}\b"  # As in AT&T.
+_WORD = rf"{_INITIALS}|{_UNSPACED}[{_UNSPACED}\p{{M}}]*+|\p{{L}}[[\p{{L}}\p{{M}}\u200c\u200d]--{_UNSPACED}]*+"
 _AMOUNT = (
     rf"(?:\b[A-Z]{{1,2}}(?=\$))?[\p{{Sc}}±№§#][ \xa0]?{_DIGITS}(?:[kKMB]\b|[mb]n?\b)?"
     rf"|(?<![\d.,]){_DIGITS}[ \xa0\u202f]?{_SIGN}(?:(?<=°)[CF]\b)?"

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import regex
 
@@ -84,22 +84,22 @@ def find(text: str) -> list[Span]:
         return []
     # Each kind is sought in a text in which those before it are blanked out, and may swallow some of them.
     spans = list(_matches(_CODE_SPAN, text, Role.WORD)) if "`" in text else []
-    blanked = _blank(text, spans)
+    blanked = blank(text, spans)
     found = [
         span._replace(role=placeholders.role_of(span.text))
         for span in placeholders.find_outside_prose(blanked)
         if span.text != STAND_IN or text[span.start] == STAND_IN
     ]
     spans += found
-    blanked = _blank(blanked, found)
+    blanked = blank(blanked, found)
     for pattern, role in ((f"{_EMOJI}|{_EMOTICON}", Role.SYMBOL), (_IDENTIFIER, Role.WORD)):
         found = list(_matches(pattern, blanked, role))
         spans += found
-        blanked = _blank(blanked, found)
+        blanked = blank(blanked, found)
     for pattern in _PAIRS if _PAIR_TELLTALE.search(blanked) else ():
         found = list(_paired_marks(pattern, blanked))
         spans += found
-        blanked = _blank(blanked, found)
+        blanked = blank(blanked, found)
     return merge(text, spans)
 
 
@@ -112,6 +112,11 @@ def merge(text: str, spans: Iterable[Span]) -> list[Span]:
         else:
             ranges.append((span.start, span.end, span.role))
     return [Span(start, end, text[start:end], role) for start, end, role in ranges]
+
+
+def blank(text: str, spans: Sequence[Span]) -> str:
+    """Returns `text` with `STAND_IN` for each character of `spans`, so that offsets hold."""
+    return placeholders.replace_spans(text, spans, [STAND_IN * (span.end - span.start) for span in spans])
 
 
 def remove(text: str) -> str:
@@ -149,7 +154,3 @@ def _paired_marks(pattern: str, text: str) -> Iterator[Span]:
         for group, role in (("open", Role.OPENING), ("close", Role.CLOSING)):
             if match[group]:
                 yield Span(match.start(group), match.end(group), match[group], role)
-
-
-def _blank(text: str, spans: list[Span]) -> str:
-    return placeholders.replace_spans(text, spans, [STAND_IN * (span.end - span.start) for span in spans])

@@ -114,15 +114,11 @@ def _inline(text: str, spans: Sequence[Span]) -> str:
 
 
 def _apart_from_letters(stand_in: str, text: str, span: Span) -> str:
-    """Spaces a name that would run into a neighbouring word, as in `%sfiles`. A number may, as in `21st`."""
-    if stand_in[0].isdigit():
-        return stand_in
-    before, after = (letter.islower() or letter.isupper() for letter in _neighbours(text, span))
+    """Spaces a stand-in that would run into a word, as in `%sfiles`. A number may have an ending: `21st`."""
+    neighbours = text[span.start - 1 : span.start], text[span.end : span.end + 1]
+    before, after = (letter.islower() or letter.isupper() for letter in neighbours)
+    after &= not span.text[-1].isdigit()
     return f"{' ' if before else ''}{stand_in}{' ' if after else ''}"
-
-
-def _neighbours(text: str, span: Span) -> tuple[str, str]:
-    return text[span.start - 1 : span.start], text[span.end : span.end + 1]
 
 
 def _at_edges(text: str, spans: Sequence[Span]) -> set[Span]:

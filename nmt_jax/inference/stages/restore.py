@@ -53,7 +53,9 @@ def _hypothesis_issues(encoded: EncodedRequest, hypothesis: Hypothesis, model: L
     return tuple(issues)
 
 
-def unprotect(protected: Protected, drafts: Sequence[Translation]) -> list[Translation]:
+def unprotect(
+    protected: Protected, drafts: Sequence[Translation], languages: tuple[str, str] = ("", "")
+) -> list[Translation]:
     """Puts a sentence's spans back into the model's drafts. Returns no translation if the model lost one."""
     if not protected.plan:
         return list(drafts)
@@ -70,7 +72,7 @@ def unprotect(protected: Protected, drafts: Sequence[Translation]) -> list[Trans
     swaps = _find_replaced(protected, text)
     if swaps is None or not _has_copied(protected, text):
         return []
-    offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions)
+    offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions, languages)
     for swap in reversed(swaps):
         growth = len(swap.text) - (swap.end - swap.start)
         offsets = [offset + growth if offset >= swap.end else min(offset, swap.start) for offset in offsets]
