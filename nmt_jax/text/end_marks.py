@@ -36,12 +36,11 @@ _USUAL_SHARE = 0.85  # Of the training lines that must have an end mark for the 
 _LEARNT_LINES = 20  # A model knows a mark that ends this many lines.
 
 _CHINESE_JAPANESE = regex.compile(rf"[{scripts.CHINESE_JAPANESE}]")
-_WITHOUT_STOPS = regex.compile(r"[\p{Thai}\p{Lao}\p{Tibetan}]")
 _ARABIC = regex.compile(r"\p{Arabic}")
 _GREEK = regex.compile(r"\p{Greek}")
 _FULL_WIDTH = str.maketrans(".?!,;:", "。？！，；：")
 _ARABIC_MARKS = str.maketrans("?,;", "؟،؛")
-_LAST_LETTER = regex.compile(r"(?r)\p{L}")
+_OPENING_QUOTES = "\"'“‘«(["
 _INVERTED = {"?": "¿", "!": "¡"}
 _SCRIPTS_WITH_FULL_STOP = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Arabic}\p{Hebrew}\p{Hangul}]")
 
@@ -75,16 +74,14 @@ class EndMarkAdapter:
         plain = _plain(marks, text)
         if plain == "." or (len(plain) == 1 and self._knows(marks, plain)):
             return Adapted(text, None)
+        body, tail = text[: ending.start()], text[ending.end("marks") :]
         kind = "?" if "?" in plain else "!" if "!" in plain else ""
-        mark = _in_script_of(text, kind) if kind else "" if bare else self._usual_mark(text)
-        if kind and not self._knows(mark, kind):
-            mark = self._usual_mark(text) or mark
-        body = text[: ending.start()]
-        if kind and mark.translate(_FULL_WIDTH) != kind.translate(_FULL_WIDTH):
-            body = body.lstrip("¿¡")
-        elif kind:
+        mark = _in_script_of(text, kind, self._language)
+        if kind and self._knows(mark, kind):
             body = _with_inverted_marks(body, kind, only_existing=True) + ending["space"]
-        return Adapted(body + mark + text[ending.end("marks") :], marks if set(marks) <= set(".…") else plain)
+        else:
+            body, mark = _with_inverted_marks(body, "", only_existing=True), "" if bare else self._usual_mark(text)
+        return Adapted(body + mark + tail, marks if set(marks) <= set(".…") else plain)
 
     def _knows(self, mark: str, plain: str) -> bool:
         """Returns whether the model has seen enough sentences end with a mark."""
@@ -102,14 +99,15 @@ class EndMarkAdapter:
         """Returns the mark that this sentence would have in the training text, or "" for none."""
         if not self._expects_marks:
             return ""
-        first, last_letter = WORD.search(text), _last_letter(text)
+        first = WORD.search(text)
         if first and casing.lower(first[0], self._language) in self._question_openers:
-            return _in_script_of(text, "?")
+            return _in_script_of(text, "?", self._language)
         if self._side:
             stops = {mark: count for mark, count in self._side.end_marks.items() if _PLAIN_MARKS.get(mark) == "."}
             return max(stops, key=stops.__getitem__, default="")
-        is_known = _SCRIPTS_WITH_FULL_STOP.match(last_letter) or _CHINESE_JAPANESE.match(last_letter)
-        return _in_script_of(text, ".") if is_known else ""
+        # Thai has no full stop, and Hindi has a choice of two.
+        is_known = _is_mostly(_SCRIPTS_WITH_FULL_STOP, text) or _is_chinese_or_japanese(text, self._language)
+        return _in_script_of(text, ".", self._language) if is_known else ""
 
     @functools.cached_property
     def _question_openers(self) -> frozenset[str]:
@@ -118,10 +116,11 @@ class EndMarkAdapter:
         return _ENGLISH_QUESTION_OPENERS if languages.primary(self._language) == "en" else frozenset()
 
 
-def has_ordinary_end(text: str) -> bool:
-    """Returns whether a text ends with one full stop, question mark or exclamation mark, as a sentence does."""
+def ends_as_sentence(text: str) -> bool:
+    """Returns whether a text ends with a full stop, or with question or exclamation marks, as no label does."""
     ending = _find_ending(text)
-    return ending is not None and _plain(ending["marks"], text) in (".", "?", "!")
+    marks = _plain(ending["marks"], text) if ending else ""
+    return marks == "." or "?" in marks or "!" in marks
 
 
 def with_end_marks(text: str, marks: str, language: str) -> str:
@@ -140,7 +139,8 @@ def with_end_marks(text: str, marks: str, language: str) -> str:
     if not marks:
         return body + tail
     space = ""
-    if marks[0] in ("?!;:" if "CA" not in language.upper() else ":") and languages.primary(language) == "fr":
+    spaced_in_french = ":" if languages.fold(language).endswith("-ca") else "?!;:"
+    if languages.primary(language) == "fr" and marks[0] in spaced_in_french:
         space = (ending["space"] if ending else "") or "\xa0"
     return body + space + _in_script_of(body, marks, language) + tail
 
@@ -154,28 +154,30 @@ def _find_ending(text: str) -> regex.Match | None:
 
 def _plain(marks: str, text: str) -> str:
     plain = "".join(map(_PLAIN_MARKS.__getitem__, marks))
-    return plain.replace(";", "?") if ";" in plain and _GREEK.match(_last_letter(text)) else plain
+    return plain.replace(";", "?") if ";" in plain and _is_mostly(_GREEK, text) else plain
 
 
-def _last_letter(text: str) -> str:
-    letter = _LAST_LETTER.search(text)
-    return letter[0] if letter else ""
+def _is_mostly(script: regex.Pattern, text: str) -> bool:
+    return 2 * len(script.findall(text)) > sum(map(str.isalpha, text))
 
 
-def _in_script_of(text: str, marks: str, language: str = "") -> str:
+def _is_chinese_or_japanese(text: str, language: str) -> bool:
+    if languages.primary(language) in ("zh", "ja", "yue"):
+        return bool(_CHINESE_JAPANESE.search(text))
+    return _is_mostly(_CHINESE_JAPANESE, text)
+
+
+def _in_script_of(text: str, marks: str, language: str) -> str:
     """Returns ASCII marks or an ellipsis as the script of `text` writes them."""
-    is_ellipsis = set(marks) <= set(".…") and marks != "."
-    if text.isascii():
-        return marks.replace("……", "…")
-    if _CHINESE_JAPANESE.search(text) and languages.primary(language) in ("", "zh", "ja", "yue"):
+    if _is_chinese_or_japanese(text, language):
+        if set(marks) <= set(".…") and marks not in ("", "."):
+            return "……"
         full_width = marks.translate(_FULL_WIDTH)
-        return "……" if is_ellipsis else full_width.replace("，", "、") if language.startswith("j") else full_width
-    marks, letter = marks.replace("……", "…"), _last_letter(text)
-    if _ARABIC.match(letter):
+        return full_width.replace("，", "、") if languages.primary(language) == "ja" else full_width
+    marks = marks.replace("……", "…")
+    if _is_mostly(_ARABIC, text):
         return marks.translate(_ARABIC_MARKS)
-    if _GREEK.match(letter):
-        return marks.replace(";", "·").replace("?", ";")
-    return "" if marks == "." and _WITHOUT_STOPS.match(letter) else marks
+    return marks.replace(";", "·").replace("?", ";") if _is_mostly(_GREEK, text) else marks
 
 
 def _with_inverted_marks(body: str, marks: str, *, only_existing: bool) -> str:
@@ -183,5 +185,6 @@ def _with_inverted_marks(body: str, marks: str, *, only_existing: bool) -> str:
     openers = "".join(_INVERTED.get(mark, "") for mark in reversed(marks))
     start = max(body.rfind("¿"), body.rfind("¡"))
     if start < 0 or "?" in body[start:] or "!" in body[start:]:  # None is open.
-        return body if only_existing else openers + body
+        words = body.lstrip(_OPENING_QUOTES)
+        return body if only_existing else body[: len(body) - len(words)] + openers + words
     return body[:start].rstrip("¿¡") + openers + body[start + 1 :]

@@ -100,7 +100,9 @@ class ProfileLexicon(Lexicon):
     def usual_form(self, word: str) -> str | None:
         forms = self._forms_of(word)
         if counted := list(filter(self.side.count_within, forms)):
-            return max(counted, key=self.side.count_within)
+            return max(counted, key=lambda form: (self.side.count_within(form), form.islower()))
+        if _is_english_pronoun(word, self.language):
+            return word.capitalize()
         stem, apostrophe, clitic = word.replace("’", "'").partition("'")
         if apostrophe and "'" not in clitic and (usual_stem := self.usual_form(stem)):  # Tom's, or Turkish Ali'nin.
             return usual_stem + casing.lower(word[len(stem) :], self.language)
@@ -201,7 +203,7 @@ class SubwordLexicon(Lexicon):
     def usual_form(self, word: str) -> str:
         small = casing.lower(word, self.language)
         capitalised = casing.capitalise(small, self.language)
-        if small.replace("’", "'") in _ENGLISH_PRONOUN and languages.primary(self.language) == "en":
+        if _is_english_pronoun(word, self.language):
             return capitalised
         if len(word) <= 2:  # Too short to be a name, and both of its forms are common.
             forms = [small, word] if len(word) == 2 and word.isupper() else [small]
@@ -233,6 +235,10 @@ class SubwordLexicon(Lexicon):
     def capital_starts(self) -> float:
         # A model of lower-case text, or of a script with no case, has no subword for any of these.
         return float(any(ids is not None and len(ids) == 1 for ids in self._encode(_COMMON_CAPITALS)))
+
+
+def _is_english_pronoun(word: str, language: str) -> bool:
+    return word.lower().replace("’", "'") in _ENGLISH_PRONOUN and languages.primary(language) == "en"
 
 
 def _cost(ids: Sequence[int] | None) -> float:

@@ -22,9 +22,10 @@ _MIN_COUNT = 3  # Of a correction in the training text.
 _MIN_TRAINING_WORDS = 20_000  # In less text, most real words are unseen.
 _MAX_UNSEEN = 4  # A sentence with more unseen words is of another domain or language.
 _MAX_ALPHABET = 60
-_MIN_INFLECTED_STEMS = 8  # Two endings that this many stems share are inflections.
+# Two endings are inflections if this many of the stems that have one, and this share of them, have the other too.
+_MIN_INFLECTED_STEMS, _MIN_INFLECTED_SHARE = 6, 0.15
 _MAX_STEMS = 300  # The commonest that are tried.
-_ENDING_LENGTH = 2
+_MIN_STEM_LENGTH, _MAX_ENDING_LENGTH = 3, 2
 
 
 class SpellingCorrector:
@@ -98,22 +99,24 @@ class SpellingCorrector:
 
     def _differ_by_inflection(self, word: str, other: str) -> bool:
         """Returns whether two words differ only in endings that many known words have both of, as `walks`, `walk`."""
-        stem_length = max(len(word), len(other)) - _ENDING_LENGTH
-        if stem_length < 3 or word[:stem_length] != other[:stem_length]:
-            return False
-        return self._is_inflection(word[stem_length:], other[stem_length:])
+        longest = max(len(word), len(other))
+        return any(
+            word[:stem_length] == other[:stem_length] and self._is_inflection(word[stem_length:], other[stem_length:])
+            for stem_length in range(max(_MIN_STEM_LENGTH, longest - _MAX_ENDING_LENGTH), longest)
+        )
 
     def _count_as_inflection(self, ending: str, other_ending: str) -> bool:
         ending, other_ending = sorted((ending, other_ending), key=len, reverse=True)
         stems = self._stems_by_ending.get(ending, [])[:_MAX_STEMS]
-        return sum(self._side.count(stem + other_ending) > 0 for stem in stems) >= _MIN_INFLECTED_STEMS
+        with_both = sum(self._side.count(stem + other_ending) > 0 for stem in stems)
+        return with_both >= max(_MIN_INFLECTED_STEMS, _MIN_INFLECTED_SHARE * len(stems))
 
     @functools.cached_property
     def _stems_by_ending(self) -> dict[str, list[str]]:
         stems = collections.defaultdict(list)
         for word in self._side.words:
-            if len(word) >= 3 + _ENDING_LENGTH:
-                stems[word[-_ENDING_LENGTH:]].append(word[:-_ENDING_LENGTH])
+            for length in range(1, min(_MAX_ENDING_LENGTH, len(word) - _MIN_STEM_LENGTH) + 1):
+                stems[word[-length:]].append(word[:-length])
         return dict(stems)
 
     @functools.cached_property

@@ -38,7 +38,8 @@ class Truecaser:
     def case_of(self, text: str) -> Case:
         """Returns how a sentence is written. One that has only acronyms, or only names, is an ordinary sentence."""
         if text.islower():
-            return Case.LOWER if casing.first_word(text) else Case.SENTENCE
+            first = casing.first_word(text)
+            return Case.LOWER if first and casing.has_case(first[0]) else Case.SENTENCE
         if casing.is_in_capitals(text):
             words = WORD.findall(text)
             # In Chinese or Arabic, the only letters with a case are often those of an acronym.

@@ -84,8 +84,8 @@ class Normaliser:
         if any(map(str.isalpha, text)):
             term_words = [word for term in sentence.terms for word in WORD.findall(term.source)]
             text, edits, issues = self._rewrite(text, term_words)
-        text = _expand(text, spans) if text != collapsed else unescaped
-        if text is None or not text.strip():
+        text = placeholders.expand([text], spans)[0]
+        if text != unescaped and not (text.strip() and _has_same_spans(unescaped, text, spans)):
             return Normalised(sentence, sentence.text)
         request = sentence if text == sentence.text else dataclasses.replace(sentence, text=text)
         return Normalised(request, sentence.text, edits, issues)
@@ -105,27 +105,26 @@ class Normaliser:
 
     def _rewrite(self, text: str, term_words: Sequence[str]) -> tuple[str, Edits | None, tuple[Issue, ...]]:
         """Truecases a sentence, corrects its typos, and gives it the start and the end that the model expects."""
-        case, first, typos = self._truecaser.case_of(text), casing.first_word(text), []
-        had_capital = first is not None and first[0][0].istitle()
+        case, first, typos = self._truecaser.case_of(text), casing.first_word(text), list[tuple[str, str]]()
         spelt_right = set(map(str.lower, term_words))
         if self._corrector and case is Case.LOWER:  # First, or a typo would be taken for a name.
             text, typos = self._corrector.correct(text, spelt_right)
-        before = text
-        text = self._truecaser.truecase(text, case, keep=set(filter(casing.is_in_capitals, term_words)))
-        spellings = self._spellings(before, text, case)
+        truecased = self._truecaser.truecase(text, case, keep=set(filter(casing.is_in_capitals, term_words)))
+        spellings = self._spellings(text, truecased, case)
         if self._corrector and case is not Case.LOWER:
-            text, typos = self._corrector.correct(text, spelt_right)
+            truecased, typos = self._corrector.correct(truecased, spelt_right)
 
-        is_label = len(text.split()) <= _MAX_LABEL_WORDS and not end_marks.has_ordinary_end(text)
-        truecased, text = text, self._with_expected_start(text, is_label)
-        # A model that always starts with a capital writes one whatever it reads.
-        may_differ = (
-            (self._expects_capital and not had_capital) or (is_label and self._knows_phrases) or text != truecased
-        )
-        capital_start = had_capital if first and casing.has_case(first[0]) and may_differ else None
-        names = [word for word in WORD.findall(truecased) if len(word) > 2 and casing.is_capitalised(word)]
-        text, marks = self._end_marks.adapt(text, bare=is_label and self._knows_phrases)
-        edits = Edits(case, capital_start, names if capital_start is False else (), spellings, marks)
+        is_label = len(truecased.split()) <= _MAX_LABEL_WORDS and not end_marks.ends_as_sentence(truecased)
+        is_phrase = is_label and self._knows_phrases
+        text = self._with_expected_start(truecased, is_label)
+        capital_start, names = None, tuple[str, ...]()
+        if first and first[0][0].istitle() and (is_phrase or text != truecased):
+            capital_start = True
+        elif first and first[0].islower() and (is_phrase or self._expects_capital) and casing.has_case(first[0]):
+            capital_start = False
+            names = tuple(word for word in WORD.findall(truecased) if len(word) > 2 and casing.is_capitalised(word))
+        text, marks = self._end_marks.adapt(text, bare=is_phrase)
+        edits = Edits(case, capital_start, names, spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
 
     def _with_expected_start(self, text: str, is_label: bool) -> str:
@@ -167,12 +166,11 @@ class Normaliser:
         return casing.title_case(text, self._target_lang) if edits.case is Case.TITLE else text
 
 
-def _expand(text: str, spans: Sequence[Span]) -> str | None:
-    """Puts the verbatim spans back into an edited text. Returns None if the edit has hidden one of them."""
-    (expanded,) = placeholders.expand([text], spans)
-    if spans and not {span.text for span in spans} <= {span.text for span in verbatim.find(expanded)}:
-        return None
-    return expanded
+def _has_same_spans(original: str, edited: str, spans: Sequence[Span]) -> bool:
+    """Returns whether an edit has hidden none of the verbatim `spans`, and made no placeholder, as of `＜b＞`."""
+    if spans and not {span.text for span in spans} <= {span.text for span in verbatim.find(edited)}:
+        return False
+    return len(placeholders.find(edited)) <= len(placeholders.find(original))
 
 
 def _make_lexicon(counts: SideProfile | None, language: str, vocab: Vocabulary, side: str) -> Lexicon:
