@@ -165,7 +165,7 @@ def test_names_short_words_inflections_code_and_foreign_text_are_not_corrected(t
 
 
 def test_the_words_of_a_term_keep_their_spelling_and_capitals():
-    request = Request(1, "THE hosue is OPEN.", terms=(Term("hosue", "x"), Term("OPEN", "y")))
+    request = Request(1, "THE hosue is OPEN.", terms=(Term("hosue", "x"), ("OPEN", "y")))
     assert normaliser().normalise(request).request.text == "The hosue is OPEN."
 
 

@@ -82,7 +82,7 @@ class Normaliser:
         collapsed, spans = verbatim.collapse(unescaped)
         text, edits, issues = self._characters.normalise(collapsed), None, tuple[Issue, ...]()
         if any(map(str.isalpha, text)):
-            term_words = [word for term in sentence.terms for word in WORD.findall(term.source)]
+            term_words = [word for source, _ in sentence.terms for word in WORD.findall(source)]
             text, edits, issues = self._rewrite(text, term_words)
         text = placeholders.expand([text], spans)[0]
         if text != unescaped and not (text.strip() and _has_same_spans(unescaped, text, spans)):
