@@ -12,7 +12,7 @@ from nmt_jax.inference.stand_ins import stand_in_for_ampersand
 from nmt_jax.records import SOURCE
 from nmt_jax.text import currencies, languages, numbers, verbatim
 from nmt_jax.text.names import NameFinder, guess_names, may_copy_names
-from nmt_jax.text.placeholders import Span
+from nmt_jax.text.placeholders import Role, Span
 from nmt_jax.text.rare_characters import RareCharacterFinder, RareSpans
 from nmt_jax.vocab.imported import ImportedVocabulary
 
