@@ -187,10 +187,12 @@ class Perturber:
         return self._with_name(pair, self._draw("names"))
 
     def swap_company(self, pair: Pair) -> Case | None:
-        return self._swapped(pair, self._shared_name(pair), self._company())
+        company, region = self._company()
+        return _with_any_region(self._swapped(pair, self._shared_name(pair), f"{company} {region}"), company)
 
     def add_company(self, pair: Pair) -> Case | None:
-        return self._with_name(pair, self._company())
+        company, region = self._company()
+        return _with_any_region(self._with_name(pair, f"{company} {region}"), company)
 
     def swap_number(self, pair: Pair) -> Case | None:
         amount = self._amount()
@@ -204,23 +206,28 @@ class Perturber:
 
     def add_price(self, pair: Pair) -> Case:
         sign, amount = self._draw("currency_signs"), self.random.randrange(13, 1000)
-        price = regex.compile(rf"{sign}\s?{amount}(?!\d)|(?<!\d){amount}\s?{sign}")
-        added = regex.compile(rf"[(（]?(?:{price.pattern}|{sign}|{amount})[)）]?")
+        price = regex.compile(rf"[{sign}]\s?{amount}(?!\d)|(?<!\d){amount}\s?[{sign}]")
+        added = regex.compile(rf"[(（]?(?:{price.pattern}|[{sign}]|{amount})[)）]?")
         text = _before_end_mark(pair.source, f" ({sign}{amount})")
         return Case(text, *pair, is_kept=price.search, undo=lambda text: added.sub(" ", text))
 
     # Symbols and markup.
 
     def emoji(self, pair: Pair) -> Case | None:
-        emoji = self._draw("emoji")
-        if self.random.random() < 0.5:
-            return self._insert(pair, emoji)
-        at_end = regex.compile(f"(?:(?!{emoji}).)+{emoji}")
-        return Case(f"{pair.source} {emoji}", *pair, at_end.fullmatch, _remover(emoji))
+        return self.random.choice([self._insert, _append])(pair, self._draw("emoji"))
+
+    def address(self, pair: Pair) -> Case:
+        return _append(pair, self._draw("addresses"))
 
     def foreign_word(self, pair: Pair) -> Case | None:
-        """Puts in a word whose letters neither side of the test set uses."""
-        return self._insert(pair, self.random.choice(self._foreign_words)) if self._foreign_words else None
+        """Puts in a word whose letters the test set lacks: in place of a name, or else as a gloss in brackets."""
+        if not self._foreign_words:
+            return None
+        word = self.random.choice(self._foreign_words)
+        if swapped := self._swapped(pair, self._shared_name(pair), word):
+            return swapped
+        gloss, case = regex.compile(rf"[(（]?{word}[)）]?"), self._insert(pair, f"({word})")
+        return case and Case(case.text, *pair, _stands_apart(word), lambda text: gloss.sub(" ", text))
 
     def between_words(self, pair: Pair, material: str) -> Case | None:
         return self._insert(pair, self._draw(material))
@@ -284,8 +291,8 @@ class Perturber:
     def _draw(self, material: str) -> str:
         return self.random.choice(getattr(self._materials, material).split(" "))
 
-    def _company(self) -> str:
-        return " ".join(map(self._draw, ("companies", "abbreviations", "regions")))
+    def _company(self) -> tuple[str, str]:
+        return f"{self._draw('companies')} {self._draw('abbreviations')}", self._draw("regions")
 
     def _amount(self) -> str:
         """Returns a whole number of two to six digits, or one with two decimals."""
@@ -331,10 +338,9 @@ class Perturber:
         """Puts `item` after a word. The translation must have it once, and not within a word."""
         if item in pair.source or not (word := self._word(pair.source, 3, any_script=True)):
             return None
-        apart = regex.compile(rf"(?V1)(?<!{_SPACED_LETTER}){regex.escape(item)}(?!{_SPACED_LETTER})")
         padded = f" {item} " if pair.source[word.end() : word.end() + 1].isalpha() else f" {item}"
         text = _splice(pair.source, word.end(), word.end(), padded)
-        return Case(text, *pair, lambda text: text.count(item) == 1 and apart.search(text), _remover(item))
+        return Case(text, *pair, _stands_apart(item), _remover(item))
 
     def _wrap_word(self, pair: Pair, opening: str, closing: str) -> Case | None:
         """The translation must have both marks once, around text, with no space within them, as Markdown needs."""
@@ -382,8 +388,25 @@ def _before_end_mark(text: str, addition: str) -> str:
     return _splice(text, end, end, addition)
 
 
+def _append(pair: Pair, item: str) -> Case:
+    """Puts `item` after the sentence, where the translation must have it too."""
+    return Case(
+        f"{pair.source} {item}", *pair, lambda text: 0 < text.find(item) == len(text) - len(item), _remover(item)
+    )
+
+
+def _stands_apart(item: str) -> Callable[[str], object]:
+    apart = regex.compile(rf"(?V1)(?<!{_SPACED_LETTER}){regex.escape(item)}(?!{_SPACED_LETTER})")
+    return lambda text: text.count(item) == 1 and apart.search(text)
+
+
 def _remover(item: str) -> Callable[[str], str]:
     return lambda text: text.replace(item, " ")
+
+
+def _with_any_region(case: Case | None, company: str) -> Case | None:
+    """Lets `Acme Inc. Europe` become `Acme Inc. Europa`, as long as the name stays in one piece."""
+    return case and dataclasses.replace(case, is_kept=regex.compile(rf"{regex.escape(company)} \p{{Lu}}").search)
 
 
 def _shared_number(pair: Pair) -> str:

@@ -189,7 +189,8 @@ def _after_accented_name(perturbation: Perturbation) -> Perturbation:
 
 
 def _between_words(name: str, title: str) -> _Probe:
-    return _Probe(name, title, [functools.partial(Perturber.between_words, material=name)], _KEPT_AND_BLEU)
+    """These get no BLEU: a translation rightly makes room for what it takes to be a noun."""
+    return _Probe(name, title, [functools.partial(Perturber.between_words, material=name)], [_KEPT])
 
 
 def _at_start(name: str, title: str) -> _Probe:
@@ -267,7 +268,7 @@ _PROBES = (
     _at_start("headings", "## Headings"),
     _Probe("bold", "**bold**", [Perturber.bold], _KEPT_AND_BLEU),
     _Probe("links", "[Links](address)", [Perturber.link], _KEPT_AND_BLEU),
-    _between_words("addresses", "Web addresses"),
+    _Probe("addresses", "Web addresses", [Perturber.address], _KEPT_AND_BLEU),
     _Probe(
         "accelerators",
         "Menu accelerators",

@@ -56,11 +56,11 @@ class LostNameFinder:
         if not self._profile:
             return self._asks_vocabulary
         source = self._profile.source
-        return source.words.get(word.lower(), 0) <= source.words.get(word, 0)
+        return source.count_within(word.lower()) <= source.count_within(word)
 
     def _is_always_copied(self, word: str) -> bool:
         """Returns whether the training targets have a word, with its capital, about as often as the sources do."""
-        if not self._profile or word.lower() in self._profile.source.words:
+        if not self._profile or self._profile.source.count_within(word.lower()):
             return False
         source, target = self._profile.source, self._profile.target
         count, in_targets = source.count(word), target.words.get(word, 0) + target.first_words.get(word, 0)

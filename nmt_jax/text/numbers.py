@@ -23,6 +23,7 @@ _AFTERNOON_HOUR = re.compile(r"(?<![\d:.,])(?:1[3-9]|2[0-4])(?!\d)")
 _FULL_HOUR = re.compile(r"(?<!\d)(\d\d?)[:.h]00(?!\d)")
 _DECADE = re.compile(r"\b(?:19|20)(\d0)(?=['’]?s\b|er|-х|\s?年代)")
 _DATE = re.compile(r"(?<![\d.])(?:(\d{4})-(\d\d)-(\d\d)|(\d\d?)([./])\s?(\d\d?)\5\s?(\d{4}))(?!\.?\d)")
+_SLASHED, _STRAY_SLASH = re.compile(r"\d/\d"), re.compile(r"[^\d\s]/\d|\d/[^\d\s]")
 _MAX_TRIED = 50  # Of the dates and the number words of one text, each of which costs a pass over it.
 
 
@@ -32,7 +33,11 @@ def numbers_differ(source: str, translation: str, target_lang: str = "") -> bool
     Its digits may be written and grouped in any way. A small number may become a word of `target_lang`, a month a name,
     an hour that of the other clock, and an amount a multiple of another unit, such as 万.
     """
-    if not _DIGIT.search(source) or not _lacks_number(source, translation, target_lang):
+    if not _DIGIT.search(source):
+        return False
+    if _SLASHED.search(source) and _STRAY_SLASH.search(translation) and not _STRAY_SLASH.search(source):
+        return True  # A date or a fraction has come apart.
+    if not _lacks_number(source, translation, target_lang):
         return False
     source = _without_named_months(source, translation)
     uses_twelve_hours = bool(_TWELVE_HOUR_CLOCK.search(source) or _TWELVE_HOUR_CLOCK.search(translation))
