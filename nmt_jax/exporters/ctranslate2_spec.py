@@ -14,6 +14,7 @@ from nmt_jax.exporters import ctranslate2_int8
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import check_search, library
 from nmt_jax.models.positions import relative_position_buckets, sinusoids
+from nmt_jax.models.transformer import alignment_layer
 from nmt_jax.vocab import Vocabulary
 
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
@@ -87,9 +88,9 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
         "rotary_interleave": False,
     }
     encoder = specs.TransformerEncoderSpec(model.encoder_layers, **shared)
-    # As `Transformer.decode` aligns: by the penultimate layer's guided head, or else by the mean of its heads.
+    # As `Transformer.decode` aligns: by one layer's guided head, or else by the mean of its heads.
     alignment = {
-        "alignment_layer": max(0, model.decoder_layers - 2),
+        "alignment_layer": alignment_layer(model),
         "alignment_heads": 1 if model.alignment_weight else model.heads,
     }
     decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared, **alignment)

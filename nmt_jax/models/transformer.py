@@ -210,7 +210,7 @@ class Transformer(Model):
         if not align:
             x, _ = decoder.run_layers(apply, rng, x, encoded)
             return DecoderOutput(decoder.final_norm(x))
-        aligning = max(0, self.config.decoder_layers - 2)  # The penultimate layer follows the source best.
+        aligning = alignment_layer(self.config)
         x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning))
         x, attention = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(aligning, aligning + 1))
         x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning + 1, None))
@@ -296,3 +296,12 @@ class Transformer(Model):
             return lambda queries, kv, _: fused_attention.attend(queries, kv.keys, kv.values, segments, causal)
         mask = attention_mask(queries.segments, keys.segments, causal)
         return lambda queries, kv, bias: ops.attend(queries, kv.keys, kv.values, mask, bias, self.dtype)
+
+
+def alignment_layer(config: TransformerConfig) -> int:
+    """Returns the decoder layer whose cross-attention gives alignments.
+
+    The penultimate follows the source best, unless it is the first. A guided head is trained there in any case.
+    """
+    layers = config.decoder_layers
+    return max(0, layers - 2) if config.alignment_weight or layers > 2 else layers - 1
