@@ -28,7 +28,7 @@ from nmt_jax.vocab import Vocabulary
 log = logging.getLogger(__name__)
 
 _DISTILLATION_WEIGHT = 3.0
-_RATE_FACTOR = 1.5  # Under Adam, distillation's gradients shrink the steps that the new text gets. This restores them.
+_RATE_FACTOR = 1.5  # Distillation slows the learning of the new text, and a higher rate makes up for that.
 _MOST_ADAPTATION_PAIRS = 10_000
 _MOST_ADAPTATION_SHARE = 0.25  # Of the pairs that the parent was trained on.
 

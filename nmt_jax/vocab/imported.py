@@ -31,7 +31,8 @@ from nmt_jax.vocab.subwords import encoding_threads, model_proto_class
 _MODEL_INDEX = {SOURCE: 0, TARGET: -1}  # Of each side, in `ImportedVocabulary.models`.
 _NEVER_PRESERVED = {" ", SPACE, "\ufeff", "\ufffd"}
 _MAX_SIMILAR_CHARACTERS = 32
-_LIKENESS = 0.5  # How much an added character takes of what sets a similar one apart from the rest of its script.
+_LEAN = 0.75  # How much an added letter takes of what sets a similar letter's pieces apart from those of its script.
+_MAX_PIECES_OF_INITIAL = 64
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -115,27 +116,33 @@ class ImportedVocabulary(Vocabulary):
         return vocab, {"before": before, "after": after, "added": list(added)}
 
     def added_token_mixtures(self) -> list[dict[int, float]]:
-        """An added character starts as the unknown token, and leans towards the character that it resembles.
+        """An added letter starts as the unknown token, and leans towards the pieces that begin with a similar letter.
 
         The parent read and wrote the unknown token in its place, so it knows where one belongs and what follows it.
-        The lean is the similar character's difference from the others of its script. It puts `Ä` ahead of both `Ö`
-        and the unknown token wherever `ä` would fit. A mean with `ä` would start far behind the unknown token, and
-        training would then remove that before the character had taken its place, which leaves words without it.
+        The lean puts `Ä` ahead of both `Ö` and the unknown token wherever a word with `ä` would fit. Other tokens start
+        as a mean, well behind: a symbol such as `{` can be frequent, and would rise to take the places of rare letters.
         """
         parent_size = self.size - len(self.added_token_origins)
-        alphabet = Alphabet(token for token, token_id in self._piece_ids.items() if token_id < parent_size)
+        parents_pieces = {token: token_id for token, token_id in self._piece_ids.items() if token_id < parent_size}
+        alphabet, by_initial = Alphabet(parents_pieces), collections.defaultdict(list)
+        for piece, token_id in parents_pieces.items():
+            by_initial[piece.removeprefix(SPACE)[:1]].append(token_id)
+
+        def leaning_towards(letter: str) -> dict[int, float]:
+            mixture, peers = collections.defaultdict(float, {self.unknown: 1.0}), alphabet.peers(letter)
+            for initial, weight in [(letter, _LEAN), *((peer, -_LEAN / len(peers)) for peer in peers)]:
+                for token_id, share in mean_mixture(by_initial[initial][:_MAX_PIECES_OF_INITIAL]).items():
+                    mixture[token_id] += weight * share
+            return dict(mixture)
+
         mixtures = []
-        for origins in self.added_token_origins:
-            if origins[0] != self.unknown:  # A language token.
+        for token, origins in zip(self.tokens[parent_size:], self.added_token_origins, strict=True):
+            if origins[0] != self.unknown or not token.isalpha():
                 mixtures.append(mean_mixture(origins))
-                continue
-            mixture = collections.defaultdict(float, {self.unknown: 1.0})
-            for similar_id, share in mean_mixture(origins[1:]).items():
-                peers = alphabet.peers(self.tokens[similar_id])
-                mixture[similar_id] += _LIKENESS * share
-                for peer in peers:
-                    mixture[self._piece_ids[peer]] -= _LIKENESS * share / len(peers)
-            mixtures.append(dict(mixture))
+            elif len(origins) == 2:
+                mixtures.append(leaning_towards(self.tokens[origins[1]]))
+            else:  # No one letter is like it.
+                mixtures.append({self.unknown: 1.0})
         return mixtures
 
     def tokenizer_spec(self) -> TokenizerSpec:

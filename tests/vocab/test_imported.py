@@ -65,11 +65,12 @@ def test_a_new_character_is_like_its_plain_letter_or_its_script():
     assert {character: "".join(alphabet.similar(character)) for character in expected} == expected
 
 
-def test_a_new_character_starts_as_the_unknown_token_and_leans_towards_its_like(vocab):
-    extended, coverage = vocab.extend(lambda: [("target", ["ɓe"])])
-    mixture = extended.added_token_mixtures()[coverage["added"].index("ɓ")]
+def test_a_new_letter_starts_as_the_unknown_token_and_leans_towards_its_like(vocab):
+    extended, coverage = vocab.extend(lambda: [("target", ["ɓe {"])])
+    mixture, symbols = (extended.added_token_mixtures()[coverage["added"].index(token)] for token in "ɓ{")
+    assert symbols[vocab.unknown] <= 0.5
     assert mixture.pop(vocab.unknown) == 1
-    assert [vocab.tokens[token_id] for token_id, weight in mixture.items() if weight > 0] == ["b"]
+    assert {vocab.tokens[token_id].lstrip("▁")[0] for token_id, weight in mixture.items() if weight > 0} == {"b"}
     assert sum(mixture.values()) == pytest.approx(0)
 
 
