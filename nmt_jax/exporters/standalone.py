@@ -95,6 +95,8 @@ class ExportedModel:
                 outputs, _ = self.functions[length](self.weights, tokens, lengths)
                 for (index, _), ids in zip(rows[start : start + size], outputs.tolist(), strict=False):
                     translations[index] = self.vocab.decode(ids)
+                    if self.vocab.unknown in ids[: ids.index(self.vocab.eos)]:
+                        print(f"Line {index + 1} has a gap, where the model wrote its unknown token.", file=sys.stderr)
         return translations
 
 

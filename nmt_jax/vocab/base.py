@@ -82,6 +82,10 @@ class Vocabulary(abc.ABC):
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         """Returns the text of `ids`, without the language tokens, prefix and EOS that `encode` adds."""
 
+    def has_gap(self, ids: Sequence[int]) -> bool:
+        """Returns whether an output, without its EOS, has a token in the place of text that `decode` cannot give."""
+        return self.special.unknown in ids
+
     @abc.abstractmethod
     def for_direction(self, direction: Direction) -> "Vocabulary":
         """Returns a vocabulary whose `encode` adds the language tokens and prefix of `direction`.

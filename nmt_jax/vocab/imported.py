@@ -69,6 +69,10 @@ class ImportedVocabulary(Vocabulary):
         pieces = [self.tokens[token_id] for token_id in text_ids if token_id not in self._control_set]
         return self._tokenizers[side].decode_pieces(pieces).replace(SPACE, " ").strip() if pieces else ""
 
+    def has_gap(self, ids: Sequence[int]) -> bool:
+        """`decode` drops every control token, so T5's `<extra_id_0>` leaves a gap as the unknown token does."""
+        return not self._control_set.isdisjoint(set(ids).difference(self._prefix_ids[TARGET]))
+
     def for_direction(self, direction: Direction) -> "ImportedVocabulary":
         direction = self.language_tokens.override_direction(self.direction or Direction(), direction)
         self.language_tokens.log_direction(direction)

@@ -80,6 +80,15 @@ def test_the_capital_of_each_letter_of_the_target_is_added_though_the_text_lacks
     assert extended.decode(extended.encode(["Ɓe"], "target")[0]) == "Ɓe"
 
 
+def test_any_token_that_decoding_drops_is_a_gap_but_for_the_target_s_language(vocab):
+    ids = vocab.encode(["the cat"], "target")[0][:-1]
+    assert not vocab.has_gap(ids)
+    for token in ("<unk>", "eng_Latn", "<s>"):
+        with_gap = [*ids[:2], vocab.tokens.index(token), *ids[2:]]
+        assert vocab.decode(with_gap) == "the cat"
+        assert vocab.has_gap(with_gap)
+
+
 def test_a_stored_prefix_gives_way_to_another_target(caplog):
     scheme, stored = LanguageTokens(instruction="translate {} to {}:"), Direction("en", "de", "in German:")
     assert scheme.prefix(scheme.override_direction(stored, Direction("en", "deu_Latn"))) == "in German:"
