@@ -122,7 +122,8 @@ class Build:
         )
         machine = training_plan.Machine.detect(self._job.devices)
         parent = training_plan.shape_of(self._job.parent) if self._job.parent else None
-        return training_plan.choose_plan(self._job.settings, parent, workload, machine)
+        # Drafts are of clean, whole verses, and their names are to be transliterated, not copied.
+        return {"data.augment": False, **training_plan.choose_plan(self._job.settings, parent, workload, machine)}
 
     def _write_split(self, splits_near_copies: bool) -> Settings:
         """Writes the training and the validation set, and returns the settings that name them."""

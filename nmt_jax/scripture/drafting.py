@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import logging
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,8 @@ from nmt_jax.inference.request import Translation, requests_from
 from nmt_jax.inference.tag_projection import word_starts
 from nmt_jax.inference.translator import Translator
 from nmt_jax.records import TARGET
+
+log = logging.getLogger(__name__)
 
 NormalForm = Literal["NFC", "NFD"]
 
@@ -54,7 +57,7 @@ class Drafter:
 
     def draft_texts(self, names: Mapping[str, str], form: NormalForm | None, align: bool = False) -> dict[str, Draft]:
         """Drafts the keys of `names`, in the normalisation `form`. A warning about a text gives its name."""
-        whole, to_split = [], []
+        whole, to_split, looping = [], [], []
         for text, ids in zip(names, self._translator.tokenizer.encode(list(names)), strict=True):
             fits = len(ids) <= self._translator.config.data.max_length
             if self._trained_on_verses and fits and any(map(str.isalpha, text)):
@@ -63,10 +66,17 @@ class Drafter:
                 to_split.append(text)
         drafts: dict[str, Draft] = {}
         with tqdm.tqdm(total=len(names), unit="row", desc="Translating", disable=None, leave=False) as progress:
-            for texts, as_is in ((whole, True), (to_split, False)):
-                for text, translation in self._translate(texts, names, as_is, align):
+            for text, translation in self._translate(whole, names, as_is=True, align=align):
+                if any(issue.kind == "repetition" for issue in translation.issues):
+                    looping.append(text)
+                else:
                     drafts[text] = self._to_draft(translation, form)
                     progress.update()
+            if looping:
+                log.info("%d row(s) with a repetition are translated again, sentence by sentence.", len(looping))
+            for text, translation in self._translate([*to_split, *looping], names, as_is=False, align=align):
+                drafts[text] = self._to_draft(translation, form)
+                progress.update()
         return drafts
 
     def _translate(

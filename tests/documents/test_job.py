@@ -310,3 +310,15 @@ def test_a_document_that_is_not_bilingual_replaces_its_output_but_never_its_inpu
     assert files[1].read_text() == "new a"
     with pytest.raises(UserError, match="would replace"):
         DocumentJob(source, source, plain)
+
+
+def test_a_filled_menu_keeps_its_accelerators_and_logs_its_issues(trained, files, caplog):
+    source, output = files
+    labels = ["&The cat sees the dog", "the d&og", "Cat && do&g...", "&Cat\\tCtrl+O", "The cat(&C)"]
+    entries = [*map(message, labels), message("{n, plural, one {# cat}}")]
+    source.write_text(catalogue(*entries, header=HEADER.replace("Language: de", "Language: es")))
+    result = translate_document(Translator(trained), source, output)
+    *filled, invalid = (entry.msgstr for entry in polib.pofile(str(output)))
+    assert [text.replace("&&", "").count("&") for text in filled] == [1] * len(labels)
+    assert invalid == "{n, plural, one {# cat}}"
+    assert f"Line {result.translations[-1][0].line}: an ICU message is copied" in caplog.text

@@ -19,3 +19,8 @@ def test_only_a_break_within_a_sentence_is_taken_out_and_each_comes_back(text, u
     assert [paragraph.text for paragraph in paragraphs] == unwrapped
     assert "".join(paragraph.wrap(paragraph.text) for paragraph in paragraphs) == text
     assert "".join(paragraph.wrap(f"So {paragraph.text}") for paragraph in paragraphs).count("\n") == text.count("\n")
+
+
+def test_an_item_of_a_list_does_not_continue_the_line_before():
+    text = "a) open the door\nb) close the\nwindow now"
+    assert [paragraph.text for paragraph in split_paragraphs(text)] == ["a) open the door", "b) close the window now"]
