@@ -67,7 +67,7 @@ class Normaliser:
         if isinstance(self._lexicon, ProfileLexicon) and self._lexicon.side.has_all_words:
             self._corrector = SpellingCorrector(self._lexicon)
         self._truecaser, self._target_truecaser = Truecaser(self._lexicon), Truecaser(target_lexicon)
-        self._end_marks = EndMarkAdapter(profile and profile.source, data.source_lang, reads_fragments=is_pretrained)
+        self._end_marks = EndMarkAdapter(source, data.source_lang, reads_fragments=is_pretrained)
 
     def clean(self, text: str) -> str:
         """Returns `text` with only its characters normalised."""
