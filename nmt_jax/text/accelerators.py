@@ -34,7 +34,9 @@ def remove(label: str, is_word: Callable[[str], bool]) -> tuple[str, Accelerator
         return label, None
     # A marked word may look like snake_case, so only the spans that are more than one are hidden.
     visible = _TAG.sub(lambda tag: " " * len(tag[0]), label)
-    visible = _blank(visible, [span for span in verbatim.find(visible) if not _MARKED_WORD.fullmatch(span.text)])
+    visible = verbatim.blank(
+        visible, [span for span in verbatim.find(visible) if not _MARKED_WORD.fullmatch(span.text)]
+    )
     if match := _APPENDED.search(visible):
         (start, end), accelerator = match.span(), Accelerator(match[1], match[2])
     else:
@@ -51,7 +53,7 @@ def add(translation: str, accelerator: Accelerator) -> str:
     mark, letter = accelerator
     if mark == "&":
         translation = _replace_visible(translation, "&", "&&")
-    visible = _blank(translation, verbatim.find(translation))
+    visible = verbatim.blank(translation, verbatim.find(translation))
     offsets = [
         match.start()
         for match in _LETTER.finditer(visible)
@@ -98,7 +100,3 @@ def _replace_visible(text: str, old: str, new: str) -> str:
         return text
     collapsed, spans = verbatim.collapse(text)
     return placeholders.expand([collapsed.replace(old, new)], spans)[0]
-
-
-def _blank(text: str, spans: list[placeholders.Span]) -> str:
-    return placeholders.replace_spans(text, spans, [placeholders.STAND_IN * len(span.text) for span in spans])

@@ -59,8 +59,7 @@ def cells(line: str) -> Iterator[Framed]:
         yield _trimmed(line)
         return
     # Only a span with marks of its own around it is sure to hide what it holds: `\nOpen` looks like a name.
-    spans = [span for span in verbatim.find(line) if _ENCLOSED.fullmatch(span.text)]
-    visible = placeholders.replace_spans(line, spans, [placeholders.STAND_IN * len(span.text) for span in spans])
+    visible = verbatim.blank(line, [span for span in verbatim.find(line) if _ENCLOSED.fullmatch(span.text)])
     visible = _PATH.sub(lambda match: placeholders.STAND_IN * len(match[0]), visible)
     is_row = visible.lstrip().startswith("|") and visible.count("|") > 1
     start = 0

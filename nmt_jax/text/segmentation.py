@@ -51,11 +51,14 @@ def split(line: str, fits: Callable[[str], bool], language: str = "", profile: S
     line, spans = verbatim.collapse(line)
     finder = _SentenceEnds(line, language, profile)
     ends = [match.end() for match in _END.finditer(line) if finder.is_end(match)]
+    depths: Sequence[int] = bytes(len(line) + 1)
     if spans:
         located = list(zip((match.start() for match in re.finditer(STAND_IN, line)), spans, strict=True))
-        ends = _outside_pairs(sorted({*ends, *finder.after_emoji(located)}), located, len(line))
-    sentences = _cut(line, ends)
-    texts = [part for sentence in sentences for part in _halve(sentence, fits)]
+        depths = _pair_depths(located, len(line))
+        ends = [end for end in sorted({*ends, *finder.after_emoji(located)}) if not depths[end]]
+    last = len(line.rstrip())
+    sentences = list(itertools.pairwise([0, *(end for end in ends if end < last), len(line)]))
+    texts = [part for start, end in sentences for part in _halve(line[start:end], fits, depths[start:end])]
     return Parts(placeholders.expand(texts, spans), len(texts) > len(sentences))
 
 
@@ -147,8 +150,8 @@ class _SentenceEnds:
         return counts.get(word, 0) > 3 * counts.get(word.capitalize(), 0)
 
 
-def _outside_pairs(ends: list[int], spans: Sequence[tuple[int, Span]], length: int) -> list[int]:
-    """Returns the ends that are not between two marks that belong together. Tags may enclose several sentences."""
+def _pair_depths(spans: Sequence[tuple[int, Span]], length: int) -> list[int]:
+    """Returns how many pairs of marks a cut at each offset would part. Tags may enclose sentences, so not those."""
     depth_changes, openings = [0] * (length + 2), []
     for offset, span in spans:
         if span.role is Role.OPENING and _MARKDOWN_OPENING.fullmatch(span.text):
@@ -156,27 +159,24 @@ def _outside_pairs(ends: list[int], spans: Sequence[tuple[int, Span]], length: i
         elif span.role is Role.CLOSING and openings and not span.text.startswith("<"):
             depth_changes[openings.pop() + 1] += 1
             depth_changes[offset + 1] -= 1
-    depths = list(itertools.accumulate(depth_changes))
-    return [end for end in ends if not depths[end]]
+    return list(itertools.accumulate(depth_changes))
 
 
-def _cut(text: str, offsets: list[int]) -> list[str]:
-    last = len(text.rstrip())
-    inside = [offset for offset in offsets if offset < last]
-    return [text[start:end] for start, end in itertools.pairwise([0, *inside, len(text)])]
-
-
-def _halve(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
+def _halve(text: str, fits: Callable[[str], bool], depths: Sequence[int]) -> Iterator[str]:
+    """Yields parts of `text` that fit. A pair of marks is parted only if there is no space outside one."""
     start, end = len(text) - len(text.lstrip()), len(text.rstrip())
     if end - start < 2 or fits(text.strip()):
         yield text
         return
     middle, margin = (start + end) // 2, (end - start) // 8
-    for boundary in _BOUNDARIES:
+    searches = [(boundary, False) for boundary in _BOUNDARIES[:-1]] if any(depths) else []
+    for boundary, may_part in [*searches, *((boundary, True) for boundary in _BOUNDARIES)]:
         ends = (match.end() for match in boundary.finditer(text, start, end))
-        offsets = [offset for offset in ends if start + margin < offset < end - margin]
+        offsets = [
+            offset for offset in ends if start + margin < offset < end - margin and (may_part or not depths[offset])
+        ]
         if offsets:
             middle = min(offsets, key=lambda offset: abs(offset - (start + end) // 2))
             break
-    yield from _halve(text[:middle], fits)
-    yield from _halve(text[middle:], fits)
+    yield from _halve(text[:middle], fits, depths[:middle])
+    yield from _halve(text[middle:], fits, depths[middle:])

@@ -96,3 +96,8 @@ def test_the_profile_tells_the_first_word_of_a_sentence_from_a_name():
     ends = ("Inc. People like it.", "Inc. Europe now.", "Inc. Army now.", "😀 See you soon")
     counts = [len(segmentation.split(f"It is Acme {end}", lambda _: True, "en", side).texts) for end in ends]
     assert counts == [2, 1, 1, 2]
+
+
+def test_a_long_sentence_is_halved_outside_a_pair_of_marks():
+    parts = segmentation.split("we like **big, red dogs** a lot", lambda text: len(text) < 25).texts
+    assert any("**big, red dogs**" in part for part in parts)
