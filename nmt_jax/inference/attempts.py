@@ -6,7 +6,9 @@ Each try is an `Attempt`, which goes through the stages from protect to restore.
 2. A protected span is lost: the next plan of protection. The last plan cannot fail.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
-5. With no profile, a word that may be a name is lost: it gets a stand-in, if the model is then far surer of itself.
+
+A sound result may still get a rival, which wins if the model is surer of it. With no profile, a lost word that may be a
+name gets a stand-in. A foreign word or an address, which may be no part of the grammar, is removed and put back.
 """
 
 import dataclasses
@@ -25,7 +27,8 @@ from nmt_jax.text import placeholders, repetition, verbatim
 from nmt_jax.text.placeholders import Role, Span
 
 _SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
-_MIN_GAIN_OF_A_GUESS = 2.5  # In nats. A model is unsure of a word that it garbles, and sure of one that it translates.
+# In nats. A model is unsure of a word that it garbles, and of a sentence with a noun too many.
+_MIN_GAIN_OF_A_NAME, _MIN_GAIN_OF_AN_ASIDE = 3.0, 0.25
 _HINT_OPENING = "[="
 _COLLAPSED = Issue("repetition", "the model repeated itself, and the repeats were cut from the translation.")
 
@@ -44,7 +47,8 @@ class Attempt:
     protects_terms: bool = False  # Whether `spans` has the terms too.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
-    unguessed: Sequence[Translation] = ()  # If `spans` has guessed names, the result without their protection.
+    rival: Sequence[Translation] = ()  # If this attempt tests a guess about the sentence, the result without it.
+    min_gain: float = 0.0  # By how much its log-probability must then be higher than the rival's.
     no_repeat_ngram: int = 0  # After a loop, the length of the n-grams that may not come twice.
     collapsed: Sequence[Translation] = ()  # After a loop, the result if this attempt is no better.
 
@@ -92,8 +96,9 @@ class RetryPolicy:
         restored = restore.unprotect(protected, drafts, self._languages)
         if not restored or (attempt.protects_terms and protected.copied and self._lacks_term(attempt, restored[0])):
             assert protected.plan
-            plans = attempt.plans[attempt.plans.index(protected.plan) + 1 :]
-            return list(attempt.collapsed) or dataclasses.replace(attempt, plans=plans, constraints=())
+            if plans := attempt.plans[attempt.plans.index(protected.plan) + 1 :]:
+                return dataclasses.replace(attempt, plans=plans, constraints=())
+            return list(attempt.collapsed or attempt.rival)
         return self._review(attempt, protected, drafts[0], restored)
 
     def _review(
@@ -106,19 +111,33 @@ class RetryPolicy:
         loops = may_edit and _loops(protected, draft)
         if attempt.collapsed:
             return list(attempt.collapsed) if lost or masks_terms or loops else restored
-        if attempt.unguessed:
-            gain = restored[0].log_probability - attempt.unguessed[0].log_probability
-            is_better = protected.replaced and gain > _MIN_GAIN_OF_A_GUESS and not (lost or masks_terms or loops)
-            return restored if is_better else list(attempt.unguessed)
+        if attempt.rival:
+            gain = restored[0].log_probability - attempt.rival[0].log_probability
+            is_better = (
+                protected.plan in attempt.plans and gain > attempt.min_gain and not (lost or masks_terms or loops)
+            )
+            return restored if is_better else list(attempt.rival)
         if lost or masks_terms:
             return self._protect_too(attempt, lost, masks_terms=masks_terms)
         if loops:
             return self._without_repeats(attempt, protected, draft, restored)
-        if self.finder and may_edit:
-            guesses = self.finder.lost_guesses(attempt.sentence.text, self._taken(attempt), restored[0].text)
-            if guesses:
-                return dataclasses.replace(self._protect_too(attempt, guesses), unguessed=restored)
-        return restored
+        return (may_edit and self._guess(attempt, protected, restored)) or restored
+
+    def _guess(self, attempt: Attempt, protected: Protected, restored: list[Translation]) -> Attempt | None:
+        """Returns an attempt that reads a sound sentence in another way, which the model's confidence is to judge."""
+        assert self.finder and protected.plan
+        if names := self.finder.lost_guesses(attempt.sentence.text, self._taken(attempt), restored[0].text):
+            guess = self._protect_too(attempt, names)
+            return dataclasses.replace(guess, plans=guess.plans[:-1], rival=restored, min_gain=_MIN_GAIN_OF_A_NAME)
+        if protected.plan.words is not Method.STAND_INS:  # A model that knows markers has met them between words too.
+            return None
+        if asides := {span for span, _ in protected.replaced if span in attempt.found.may_be_asides}:
+            spans = [span._replace(role=Role.SYMBOL) if span in asides else span for span in attempt.spans]
+            plans, min_gain = [protected.plan._replace(marks=Method.REMOVED)], _MIN_GAIN_OF_AN_ASIDE
+            return dataclasses.replace(
+                attempt, spans=spans, plans=plans, constraints=(), rival=restored, min_gain=min_gain
+            )
+        return None
 
     @property
     def _languages(self) -> tuple[str, str]:
@@ -172,9 +191,8 @@ class RetryPolicy:
         """Returns the plans in the order to try. Those that would give the model the same text twice are left out."""
         if not spans:
             return [ALL_REMOVED]
-        profile = self.model.profile
         words, marks = ([span for span in spans if (span.role is Role.WORD) is wanted] for wanted in (True, False))
-        markers = [Plan(Method.MARKERS, Method.MARKERS), Plan(Method.MARKERS, Method.REMOVED)]
+        markers = Plan(Method.MARKERS, Method.REMOVED)
         stand_ins = [Plan(Method.STAND_INS, Method.REMOVED, variant) for variant in range(VARIANTS)]
         inline = []
         if may_copy and (not self.finder or self.finder.may_copy(words)):
@@ -183,12 +201,17 @@ class RetryPolicy:
                 inline.append(Plan(Method.INLINE, Method.INLINE))
             inline.append(Plan(Method.INLINE, Method.REMOVED))
 
-        if self.model.config.data.placeholders or (profile and profile.knows_markers):
-            plans = [*markers, *inline, *stand_ins]
+        # Markers around words cost BLEU, and place them little better than the alignment does. So marks get them only
+        # from a model whose corpus had real tags.
+        profile = self.model.profile
+        if self.model.config.data.placeholders:
+            plans = [Plan(Method.MARKERS, Method.MARKERS), markers, *inline, *stand_ins]
+        elif profile and profile.knows_markers:
+            plans = [markers, *inline, *stand_ins]
         elif profile and profile.source.has_all_words:
             plans = [*inline, *stand_ins]
         else:  # It may have learnt markers elsewhere.
-            plans = [*inline, *stand_ins[:1], markers[1], *stand_ins[1:]]
+            plans = [*inline, stand_ins[0], markers, *stand_ins[1:]]
         if not marks:
             plans = [plan._replace(marks=Method.REMOVED) for plan in plans]
         if not words:

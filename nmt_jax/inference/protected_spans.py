@@ -10,7 +10,7 @@ import regex
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.stand_ins import stand_in_for_ampersand
 from nmt_jax.records import SOURCE
-from nmt_jax.text import currencies, languages, numbers, verbatim
+from nmt_jax.text import currencies, languages, numbers, placeholders, verbatim
 from nmt_jax.text.names import NameFinder, guess_names, may_copy_names
 from nmt_jax.text.placeholders import Role, Span
 from nmt_jax.text.rare_characters import RareCharacterFinder, RareSpans
@@ -21,6 +21,7 @@ _HAS_INNER_CAPITALS = frozenset(["ga", "gd", "nd", "nr", "sn", "ss", "sw", "ve",
 _DIGIT = regex.compile(r"\d")
 _NUMBER = regex.compile(r"(?:(?<![^\s(])[-−+])?\d++(?:(?:[.,:/'’٫٬\xa0\u202f–-]| (?=\d{3}\b))\d++)*+")
 _AMOUNT = regex.compile(rf"\p{{Sc}} ?{_NUMBER.pattern}|{_NUMBER.pattern}(?:[ \xa0]?\p{{Sc}})?")
+_ASIDE = regex.compile(r"\([^\p{L}()]{1,2000}+\)")
 _MIN_NUMBER_COPY_RATE = 0.3  # A corpus below it writes its numbers as words.
 _MIN_TOKENS_OF_RARE_WORD = 3
 
@@ -31,6 +32,7 @@ class FoundSpans(NamedTuple):
     certain: Sequence[Span] = ()  # They are protected from the first attempt on.
     names: Sequence[Span] = ()  # The model gets a chance to copy these,
     symbols: Sequence[Span] = ()  # and these, which have characters that it has seldom seen.
+    may_be_asides: Sequence[Span] = ()  # Those of `certain` that people also drop between any two words.
 
 
 class SpanFinder:
@@ -63,8 +65,11 @@ class SpanFinder:
         unseen = outside(rare.unseen, terms)
         unreadable_names = [name for name in names if not outside([name], unseen)] if unseen else []
         certain = _join_tags(text, verbatim.merge(text, [*copied, *unseen, *unreadable_names]))
+        if "(" in text:
+            certain = verbatim.merge(text, [*outside(self._asides(text, certain, rare.doubtful), terms), *certain])
         names = outside(names, certain)
-        return FoundSpans(certain, names, outside(rare.doubtful, terms, names))
+        may_be_asides = [span for span in certain if span.role is Role.WORD and _may_be_aside(span)]
+        return FoundSpans(certain, names, outside(rare.doubtful, terms, names, certain), may_be_asides)
 
     def lost(self, text: str, found: FoundSpans, taken: Sequence[Span], translation: str) -> list[Span]:
         """Returns the names, symbols and numbers of `text`, outside the `taken` spans, that `translation` has lost."""
@@ -89,6 +94,16 @@ class SpanFinder:
     def may_copy(self, spans: Iterable[Span]) -> bool:
         """Returns whether the model knows all characters of `spans` well enough to have a chance of copying them."""
         return all(map(self._characters.is_common, {character for span in spans for character in span.text}))
+
+    def _asides(self, text: str, certain: Sequence[Span], doubtful: Sequence[Span]) -> list[Span]:
+        """Returns the brackets that hold no word but need protection, as `(£30)` does. Such an aside is removed."""
+        if self._model.config.data.placeholders and placeholders.find(text):  # The model has learnt `({0})`.
+            return []
+        inside = [span for span in certain if span.text not in "()"]
+        asides = [Span(*match.span(), "", Role.SYMBOL) for match in _ASIDE.finditer(verbatim.blank(text, inside))]
+        asides = [aside for aside in asides if aside.start == 0 or not text[aside.start - 1].isalnum()]
+        readable = set(outside(asides, certain, [span for span in doubtful if span.text in "()"]))
+        return [aside for aside in asides if aside not in readable]
 
     def _amount_differs(self, source: str, translation: str) -> bool:
         target_lang = self._model.config.data.target_lang
@@ -131,6 +146,11 @@ def outside(spans: Sequence[Span], *all_others: Sequence[Span]) -> list[Span]:
         {index for others in all_others for span in others for index in range(span.start, span.end)} if spans else ()
     )
     return [span for span in spans if not covered or covered.isdisjoint(range(span.start, span.end))]
+
+
+def _may_be_aside(span: Span) -> bool:
+    """Returns False for a placeholder, a name and an amount, which surely have a place in the grammar."""
+    return span.text[0] not in "%{$<&" and not (span.text[0].isupper() or span.text[-1].isdigit())
 
 
 def _as_word_at(span: Span, offset: int) -> Span:

@@ -16,7 +16,7 @@ _END_PUNCTUATION = regex.compile(r"(?r)[\p{Term}…]+")
 _PAUSE = regex.compile(r"(?r)[\p{Term}…]{0,20}\s{0,20}")
 _STARTS_WITH_PAUSE = regex.compile(r"[\p{Term}…\p{Pe}]")
 _UNSPACED = regex.compile(rf"[{scripts.UNSPACED}{scripts.CJK_PUNCTUATION}]")
-_NEEDS_NO_SPACE = regex.compile(rf"[\s{scripts.CHINESE_JAPANESE}{scripts.CJK_PUNCTUATION}]|$")
+_NEEDS_NO_SPACE = regex.compile(rf"[{scripts.CHINESE_JAPANESE}{scripts.CJK_PUNCTUATION}]")
 _WORD_AND_NEXT = regex.compile(r"(\p{L}+) (\w\S*) ?")
 _LAST_WORD_CHARACTER = regex.compile(r"(?r)[\p{L}\p{M}\p{N}}]")  # The brace is a marker's.
 
@@ -94,19 +94,27 @@ def target_offsets(
         if encloses and not target[offsets[index] : min(offsets[index + 1], last_word_end)].strip():
             middle = (first.offset + second.offset) // 2
             if word := projector.word(middle, offsets[index - 1], min(offsets[index + 2], last_word_end)):
-                offsets[index : index + 2] = word
+                offsets[index : index + 2] = word[0], max(word[0] + 1, _PAUSE.match(target, 0, word[1]).start())
     return offsets[1:-1]
 
 
 def insert(target: str, offsets: Sequence[int], insertions: Sequence[Insertion]) -> str:
     """Returns `target` with each insertion at its offset."""
-    pieces, done, wants_space = [], 0, False
+    pieces, done, wants_space = list[str](), 0, False
     for offset, insertion in zip(offsets, insertions, strict=True):
-        pieces.append((between := target[done:offset].strip(), wants_space and not _STARTS_WITH_PAUSE.match(between)))
-        pieces.append((insertion.text, insertion.space_before and (bool(between) or wants_space)))
+        between = target[done:offset].strip()
+        if between:
+            pieces.append(_spaced(between) if pieces and wants_space else between)
+        is_apart = not _NEEDS_NO_SPACE.match(between[-1]) if between else bool(pieces) and wants_space
+        pieces.append(f" {insertion.text}" if insertion.space_before and is_apart else insertion.text)
         done, wants_space = offset, insertion.space_after
     rest = target[done:].strip()
-    return _join_pieces([*pieces, (rest, wants_space and not _STARTS_WITH_PAUSE.match(rest))])
+    return "".join([*pieces, _spaced(rest) if rest and wants_space else rest])
+
+
+def _spaced(text: str) -> str:
+    """Returns a part of a translation with a space before it, unless it begins with a mark or its script uses none."""
+    return text if _STARTS_WITH_PAUSE.match(text) or _NEEDS_NO_SPACE.match(text) else f" {text}"
 
 
 def _runs(text: str, spans: Sequence[Span]) -> Iterator[tuple[int, int, list[Span]]]:
@@ -168,15 +176,3 @@ def _pairs(insertions: Sequence[Insertion]) -> Iterator[tuple[int, int]]:
                 opened.append(index)
             elif role is Role.CLOSING and opened and (opening := opened.pop()) != index:
                 yield opening, index
-
-
-def _join_pieces(pieces: Sequence[tuple[str, bool]]) -> str:
-    """Joins texts, with a space before each that asks for one, unless there is one or the script uses none."""
-    joined: list[str] = []
-    for text, wants_space in pieces:
-        if not text:
-            continue
-        if wants_space and joined and not (_NEEDS_NO_SPACE.match(joined[-1][-1]) or _NEEDS_NO_SPACE.match(text[0])):
-            joined.append(" ")
-        joined.append(text)
-    return "".join(joined)

@@ -27,7 +27,9 @@ _LETTER = r"[\p{LC}\p{M}]"
 _CAPITALISED = regex.compile(
     rf"(?<!{_LETTER}|\d)(?:[OD]['’](?=\p{{Lu}}))?\p{{Lu}}{_LETTER}{{1,40}}+(?!{_LETTER}|['’]t\b)\d{{0,4}}+"
 )
-_BETWEEN_PARTS = regex.compile(r"-| (?:(?:van|von|de|der|den|del|da|di|du|dos|la|le|bin|ibn|\p{Lu}\.) ){0,2}(?:al-)?")
+_BETWEEN_PARTS = regex.compile(
+    r"-|\.? (?:(?:van|von|de|der|den|del|da|di|du|dos|la|le|bin|ibn|\p{Lu}\.) ){0,2}(?:al-)?"
+)
 _OPENS_SENTENCE = regex.compile(r"""(?r)(?:^|[\p{Sentence_Terminal}:…]\W|["“„«‘])[\W\d]{0,20}""")
 _SHORTEST_STEM, _LONGEST_ENDING = 4, 3
 _WORDS_FOR_AFFIXES = 20_000

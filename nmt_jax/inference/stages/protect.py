@@ -92,7 +92,7 @@ def _apply(sentence: Request, spans: Sequence[Span], plan: Plan, stand_ins: Stan
         return None
     replacements = dict(zip(spans_with(Method.STAND_INS), chosen, strict=True))
     for number, span in enumerate(spans_with(Method.MARKERS)):
-        replacements[span] = StandIn(marker := placeholders.marker(number), re.escape(marker))
+        replacements[span] = _marker(number, span)
 
     pieces, removed, length, done = [], [], 0, 0
     for span, method in zip(spans, methods, strict=True):
@@ -107,6 +107,13 @@ def _apply(sentence: Request, spans: Sequence[Span], plan: Plan, stand_ins: Stan
     replaced = [(span, replacements[span]) for span in spans if span in replacements]
     request = dataclasses.replace(sentence, text=edited)
     return Protected(request, plan, _inline(text, spans), spans_with(Method.INLINE), replaced, insertions)
+
+
+def _marker(number: int, span: Span) -> StandIn:
+    """Returns a span's marker. A placeholder may take an ending, but a name or code that runs into a word is lost."""
+    text = placeholders.marker(number)
+    may_touch_words = span.role is not Role.WORD or span.text[-1].isdigit() or placeholders.find(span.text)
+    return StandIn(text, re.escape(text) if may_touch_words else rf"(?<!\p{{LC}}){re.escape(text)}(?!\p{{LC}})")
 
 
 def _inline(text: str, spans: Sequence[Span]) -> str:

@@ -63,14 +63,15 @@ def unprotect(
         return [Translation(protected.inline_text, 0.0)]
     best, source = drafts[0], protected.request.text
     if not (protected.copied or protected.replaced or protected.insertions):
-        text = _drop_invented(best.text)
+        text = _drop_invented(source, best.text)
         return [best if text == best.text else best.with_text(text)]
 
     text = best.text.strip()
     if not placeholders.find_outside_prose(source):
-        text = _drop_invented(text, addresses=True)
+        text = _drop_invented(source, text, addresses=True)
     swaps = _find_replaced(protected, text)
-    if swaps is None or not _has_copied(protected, text):
+    has_garbled_marker = protected.replaced and any(text.count(brace) > source.count(brace) for brace in "{}")
+    if swaps is None or has_garbled_marker or not _has_copied(protected, text):
         return []
     offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions, languages)
     for swap in reversed(swaps):
@@ -138,9 +139,10 @@ def _has_copied(protected: Protected, text: str) -> bool:
     )
 
 
-def _drop_invented(text: str, *, addresses: bool = False) -> str:
-    """Removes placeholders from the translation of a text that had none, since a program would fail on them."""
+def _drop_invented(source: str, text: str, *, addresses: bool = False) -> str:
+    """Removes placeholders and braces from the translation of a text that had none. A program would fail on them."""
     spans = [span for span in placeholders.find_outside_prose(text) if addresses or _PROGRAM_SYNTAX.match(span.text)]
-    if not spans:
-        return text
-    return re.sub(r" +(?=[ .,]|$)", "", placeholders.replace_spans(text, spans, [" "] * len(spans))).strip()
+    cleaned = placeholders.replace_spans(text, spans, [" "] * len(spans))
+    if "{" not in source and "}" not in source:
+        cleaned = cleaned.replace("{", "").replace("}", "")
+    return text if cleaned == text else re.sub(r" +(?=[ .,]|$)", "", cleaned).strip()

@@ -1,0 +1,194 @@
+"""The retry policy, on a scripted model that translates word by word and garbles what it has not seen."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nmt_jax import Request, Translator
+from nmt_jax.inference.backends.base import Hypothesis, SearchOptions, TokenAlignment
+from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
+from nmt_jax.records import TARGET
+from nmt_jax.text import profile as profiles
+
+LEXICON = {"the": "el", "cat": "gato", "dog": "perro", "sees": "ve", "and": "y", "monday": "lunes", "on": "en"}
+COPIED = re.compile(r"Tom|Ann|30|25|500")
+
+
+def corpus_profile(spell=str):
+    """Returns the profile of a corpus whose targets `spell` each name."""
+    names = ["Tom"] * 60 + ["Ann"] * 40 + [f"Na{letter}o" for letter in "bcdfghjklmnp"]
+    sources = [f"The cat sees {name} and the dog on Monday 30." for name in names]
+    targets = [f"El gato ve {spell(name)} y el perro en lunes 30." for name in names]
+    return profiles.measure(sources, targets, is_all_text=True)
+
+
+def word_by_word(source, _):
+    def translate(match):
+        word = match[0]
+        return word if COPIED.fullmatch(word) else LEXICON.get(word.lower(), "eso")
+
+    text = re.sub(r"[^\s.,]+", translate, source)
+    return text[:1].upper() + text[1:]
+
+
+class ScriptedBackend:
+    """Writes `write(source, options)`, is less sure of each `eso`, and attends to the word at the same position."""
+
+    features = frozenset()
+
+    def __init__(self, model, write):
+        self.model, self.write, self.sources, self.calls = model, write, [], 0
+
+    def search(self, requests, options):
+        self.calls += 1
+        results = []
+        for request in requests:
+            self.sources.append(self.model.vocab.decode(request.source[:-1], "source"))
+            text = self.write(self.sources[-1], options)
+            ids = self.model.vocab.encode([text], TARGET)[0][:-1]
+            results.append([Hypothesis(ids, (-1 - 5 * text.lower().count("eso")) / (len(ids) + 1))])
+        return results
+
+    def attend(self, requests, targets, batch_size):
+        vocab, word_indices = self.model.vocab, self.model.annotator.word_indices
+        for request, target in zip(requests, targets, strict=True):
+            source_words = word_indices(vocab.decode(request.source[:-1], "source"), request.source, "source")
+            target_words = word_indices(vocab.decode(target[:-1]), target, TARGET)
+            yield TokenAlignment(np.equal.outer(target_words, source_words).astype(float), {})
+
+
+@pytest.fixture(scope="module")
+def scripted(trained):
+    """Returns a function that makes a function from lines to translations, and its backend."""
+    real = Translator(trained, max_tokens=500)._model
+    data = dataclasses.replace(real.config.data, source_lang="en", target_lang="es", max_length=400)
+    usual_profile = corpus_profile()
+
+    def make(write=word_by_word, profile=usual_profile, **learnt):
+        by_direction = {"": dataclasses.replace(profile, **learnt)} if profile else {}
+        model = dataclasses.replace(real, config=dataclasses.replace(real.config, data=data), profiles=by_direction)
+        backend = ScriptedBackend(model, write)
+        pipeline = Pipeline(dataclasses.replace(model, backend=backend))
+
+        def translate(*lines, terms=(), as_is=False):
+            requests = [Request(number, line, terms=terms) for number, line in enumerate(lines)]
+            options = TranslateOptions(SearchOptions(2, 1.0), as_is=as_is)
+            return [translations[0] for translations in pipeline.translate(requests, options)]
+
+        return translate, backend
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("The cat sees Giuseppe.", "El gato ve Giuseppe."),
+        ("Amara van Okonkwo sees Tom and Dvořák.", "Amara van Okonkwo ve Tom y Dvořák."),
+        ("The cat sees £41 and 1,234.50.", "El gato ve £41 y 1,234.50."),
+        ("The cat sees the dog (£41).", "El gato ve el perro (£41)."),
+        ("The cat 🐱 sees the dog 👩🏽‍💻.", "El gato 🐱 ve el perro 👩🏽‍💻."),
+        ("The **cat** sees [the dog](https://a.org/b).", "El **gato** ve [el perro](https://a.org/b)."),
+        ("The cat sees the _dog_, and the cat.", "El gato ve el _perro_, y el gato."),
+        ("The cat sees `ls -l` and my_file.txt.", "El gato ve `ls -l` y my_file.txt."),
+        ("The cat sees 東京 and привет мир.", "El gato ve 東京 y привет мир."),
+        ("The cat sees <the dog> and <%s>.", "El gato ve <el perro> y <%s>."),
+        ("The cat & the dog.", "El gato & el perro."),
+        ("The cat sees AT&T.", "El gato ve AT&T."),
+    ],
+)
+def test_what_the_model_garbles_comes_through_in_its_place(scripted, source, expected):
+    translate, _ = scripted()
+    assert translate(source)[0].text == expected
+    assert translate(source, as_is=True)[0].text != expected
+
+
+def test_clean_text_is_searched_once_and_retries_go_together(scripted):
+    translate, backend = scripted()
+    clean = ["The cat sees Tom on Monday.", "Ann sees the dog 30."]
+    assert [result.text for result in translate(*clean)] == ["El gato ve Tom en lunes.", "Ann ve el perro 30."]
+    assert (backend.sources, backend.calls) == (clean, 1)
+    translate(*(f"The cat sees {thing}." for thing in ("Giuseppe", "Kwabena", "the dog", "41")))
+    assert (len(backend.sources), backend.calls) == (2 + 4 + 3, 1 + 2)
+
+
+def test_names_are_left_to_a_model_whose_corpus_transliterates_them(scripted):
+    translate, backend = scripted(profile=corpus_profile(lambda name: "Том"))
+    assert translate("The cat sees Giuseppe.")[0].text == "El gato ve eso."
+    assert backend.calls == 1
+
+
+def test_with_no_profile_a_name_is_kept_only_if_the_model_is_unsure_of_its_own_word(scripted):
+    translate, _ = scripted(profile=None)
+    texts = [result.text for result in translate("The cat sees Giuseppe.", "The cat sees the dog on Monday.")]
+    assert texts == ["El gato ve Giuseppe.", "El gato ve el perro en lunes."]
+
+
+def test_a_model_that_knows_markers_gets_them_for_words_but_not_around_words(scripted):
+    translate, backend = scripted(lambda source, _: source.replace("sees", "ve"), knows_markers=True)
+    assert translate("Tom **sees** my_file.txt.")[0].text == "Tom **ve** my_file.txt."
+    assert backend.sources == ["Tom sees {0}."]
+
+
+def test_a_foreign_word_that_is_no_noun_is_read_around(scripted):
+    translate, _ = scripted(lambda source, options: word_by_word(source.replace("The Tom", "The Tom ?"), options))
+    assert translate("The привет cat sees the dog.")[0].text == "El привет gato ve el perro."
+
+
+def test_a_loop_is_decoded_again_with_no_repeats(scripted):
+    translate, _ = scripted(lambda _, options: "El gato ve." if options.no_repeat_ngram else "El gato gato gato gato.")
+    (result,) = translate("The cat sees.")
+    assert (result.text, result.issues) == ("El gato ve.", ())
+    assert translate("The cat sees.", as_is=True)[0].text == "El gato gato gato gato."
+
+
+def test_a_loop_that_stays_is_collapsed_and_reported_unless_the_source_repeats(scripted):
+    translate, _ = scripted(lambda *_: "El gato gato gato gato.")
+    collapsed, repeated = translate("The cat 🐱.", "The cat cat cat cat.")
+    assert (collapsed.text, [issue.kind for issue in collapsed.issues]) == ("El gato 🐱.", ["repetition"])
+    assert repeated.text == "El gato gato gato gato."
+
+
+def test_a_term_is_hinted_first_and_masked_if_the_model_ignores_that(scripted):
+    translate, backend = scripted(knows_term_hints=True)
+    assert translate("The cat sees the dog.", terms=(("dog", "lobo"),))[0].text == "El gato ve el lobo."
+    assert ["[=" in source for source in backend.sources[:2]] == [True, False]
+
+
+def test_text_that_looks_like_a_hint_stays_text(scripted):
+    translate, backend = scripted(knows_term_hints=True)
+    assert translate("The cat [= dog] sees.")[0].text == "El gato [= perro] ve."
+    assert not any("[=" in source for source in backend.sources)
+
+
+def test_a_term_outranks_a_name_and_an_identifier(scripted):
+    translate, _ = scripted()
+    (result,) = translate("Giuseppe sees the iPhone.", terms=(("Giuseppe", "José"), ("iPhone", "móvil")))
+    assert result.text == "José ve el móvil."
+
+
+SPANS = ["Giuseppe", "😀", "£41", "77", "`a b`", "a_b", "東京", "%s", "https://a.org", "@ann", "—", "<br/>"]
+WRITERS = {
+    "garbles": word_by_word,
+    "says nothing": lambda *_: "",
+    "loops": lambda source, _: f"{source} " * 3,
+    "reverses": lambda source, _: " ".join(source.split()[::-1]),
+    "invents": lambda *_: "Tom {0} y 30 } %d.",
+    "writes Chinese": lambda *_: "你好，世界。",
+}
+
+
+@pytest.mark.parametrize("knows_markers", [False, True])
+@pytest.mark.parametrize("writer", WRITERS)
+@given(words=st.lists(st.sampled_from([*SPANS, "dog", "**cat**", "[dog](a)"]), max_size=6, unique=True))
+@settings(deadline=None, derandomize=True, max_examples=25)
+def test_every_span_comes_out_whatever_the_model_writes(scripted, writer, knows_markers, words):
+    translate, _ = scripted(WRITERS[writer], knows_markers=knows_markers)
+    (result,) = translate(f"The cat sees {' '.join(words)}.")
+    assert all(word in result.text for word in words if word in SPANS)
+    assert result.text.count("**") == 2 * words.count("**cat**")
+    assert result.text.count("](a)") == words.count("[dog](a)")
