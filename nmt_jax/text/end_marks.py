@@ -85,11 +85,15 @@ class EndMarkAdapter:
 
     def _knows(self, mark: str, plain: str) -> bool:
         """Returns whether the model has seen enough sentences end with a mark."""
-        if plain not in "?!":
-            return self._reads_fragments or not self._expects_marks
-        if not (self._side and self._side.has_all_words and self._expects_marks) or mark == ";":
+        if self._reads_fragments or not self._expects_marks:
             return True
-        return self._side.end_marks.get(mark, 0) >= min(_LEARNT_LINES, self._side.lines / 100)
+        is_pause = plain not in "?!"
+        if self._side is None or not (is_pause or self._side.has_all_words):
+            return not is_pause
+        count = self._side.end_marks.get(mark, 0) + self._side.pauses.get(mark, 0)
+        if is_pause:
+            return count >= max(_LEARNT_LINES, self._side.lines / 200)
+        return count >= min(_LEARNT_LINES, self._side.lines / 100)
 
     @functools.cached_property
     def _expects_marks(self) -> bool:

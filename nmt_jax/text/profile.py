@@ -25,6 +25,7 @@ WORD = regex.compile(f"(?V1){_WORD}")  # Of a script that has spaces.
 _END_MARK = regex.compile(r"""(?r)([\p{Sentence_Terminal}…])["'\p{Pe}\p{Pf}\p{Pi}\s]*""")
 # A word that starts a later sentence of its line. A stop after a short word may be an abbreviation's, as in Mr. Smith.
 _LATER_FIRST_WORD = regex.compile(rf"""(?V1)[.?!](?<=\p{{Ll}}{{3}}\.|[?!])["'”’»]? ["'“‘„«¿¡]?(?=\p{{Lu}})({_WORD})""")
+_PAUSES = frozenset(",;:，、；：،؛")
 _QUESTION_MARKS = frozenset("?？؟")
 _MAX_WORDS = 150_000  # Of one side, in each table. The rarest are left out.
 _MIN_LISTED_COUNT = 3  # A word that occurs less often, in any case, is stored only as a hash.
@@ -47,6 +48,8 @@ class SideProfile:
     question_openers: Sequence[str]  # The first words, in lower case, of lines that mostly end in a question mark.
     has_all_words: bool  # Whether the model has seen no word but these, so that any other is new to it.
     rare_words: Sequence[int] = ()  # The sorted hashes of the words that are too rare for the tables above.
+    # The lines that end in a comma, a semicolon or a colon, as verses often do. `end_marks` has them under "".
+    pauses: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def count(self, word: str) -> int:
         """Returns how often `word` occurs, in any case and at any place. A word that is only hashed counts as 1."""
@@ -200,6 +203,7 @@ def _measure_side(lines: Sequence[str], is_all_text: bool) -> SideProfile:
         end_marks=dict(collections.Counter(marks).most_common()),
         question_openers=sorted(filter(None, question_openers)),
         has_all_words=is_all_text,
+        pauses=dict(collections.Counter(line[-1] for line in lines if line[-1:] in _PAUSES).most_common()),
     )
 
 
@@ -235,6 +239,7 @@ def _add_sides(first: SideProfile, second: SideProfile) -> SideProfile:
         question_openers=sorted({*first.question_openers, *second.question_openers}),
         has_all_words=first.has_all_words and second.has_all_words,
         rare_words=[*first.rare_words, *second.rare_words],
+        pauses=add("pauses"),
     )
     return _hash_rare_words(total)
 

@@ -11,6 +11,7 @@ from nmt_jax.text.placeholders import Span
 from nmt_jax.text.profile import WORD
 
 _RARE_SHARE = 0.05  # A form with less of its word's uses is not how the word is written.
+_REGULAR_SHARE = 0.2
 # Acronyms that spell a common English word.
 _AMBIGUOUS_ACRONYMS = frozenset({"AM", "AS", "AT", "ID", "IN", "IT", "OR", "US", "WHO", "AIDS"})
 _NO_VOWEL = regex.compile(r"[B-DF-HJ-NP-TV-XZ]+")
@@ -75,7 +76,8 @@ class Truecaser:
         form = self._lexicon.usual_form(word[0])
         has_own_capital = self._lexicon.looks_like_name(word[0]) if form is None else form[0].istitle()
         following = WORD.match(text, word.end() + 1)
-        if has_own_capital and not self._is_attribute(word[0], following[0] if following else ""):
+        is_attribute = self._is_attribute(word[0], following[0] if following else "")
+        if has_own_capital and not (is_attribute or self._is_often_small(word[0])):
             return text
         return text[: word.start()] + casing.lower(word[0], self._language) + text[word.end() :]
 
@@ -129,6 +131,8 @@ class Truecaser:
     def _usual_form(self, word: str, case: Case, *, is_alone: bool) -> str:
         if case is Case.TITLE and not casing.is_capitalised(word.replace("’", "'").partition("'")[0]):
             return word
+        if case is Case.LOWER and self._is_often_small(word):
+            return word
         if form := self._lexicon.usual_form(word):
             return form
         if case is Case.CAPITALS and self._is_acronym(word):
@@ -139,11 +143,17 @@ class Truecaser:
             casing.capitalise(small, self._language) if may_be_name and self._lexicon.looks_like_name(word) else small
         )
 
+    def _is_often_small(self, word: str) -> bool:
+        """Returns whether lower case is a regular way to write a word, as with `mark`, if not the commonest."""
+        if casing.capitalises_nouns(self._language):
+            return False
+        return self._lexicon.share(casing.lower(word, self._language)) >= _REGULAR_SHARE
+
     def _is_attribute(self, word: str, following: str) -> bool:
         """Returns whether a German word that can be a noun or an adjective stands before a noun: `junge Frau`."""
         if not (casing.capitalises_nouns(self._language) and casing.is_capitalised(following)):
             return False
-        return casing.is_capitalised(word) and self._lexicon.share(casing.lower(word, self._language)) >= 0.2
+        return casing.is_capitalised(word) and self._lexicon.share(casing.lower(word, self._language)) >= _REGULAR_SHARE
 
     def _starts_name(self, word: str, following: str) -> bool:
         """Returns whether a word that often has a capital stands before a name: `New York`."""

@@ -41,6 +41,11 @@ def test_the_training_text_decides():
     assert [labels.adapt(text) for text in ("Save", "Size:")] == [("Save", None), ("Size:", None)]
 
 
+def test_a_model_of_verses_reads_a_final_comma():
+    verses = trained_on(["It is red."] * 36 + ["He went,"] * 4)
+    assert [verses.adapt(text) for text in ("It is,", "It is:")] == [("It is,", None), ("It is.", ":")]
+
+
 def test_without_a_profile_only_a_known_script_gets_a_stop():
     texts = {"en": "It is", "ru": "Он тут", "zh": "他走了", "th": "เขาไป", "hi": "वह गया"}
     marks = [EndMarkAdapter(None, language).adapt(text).text.removeprefix(text) for language, text in texts.items()]

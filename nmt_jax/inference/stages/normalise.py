@@ -24,7 +24,7 @@ from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.imported import ImportedVocabulary
 
 _MAX_LABEL_WORDS = 3  # A label is a text with no end mark that is as short as the phrases that augmentation adds.
-_USUAL_CAPITAL_STARTS = 0.85  # If this share of the training lines starts with a capital, the model depends on it.
+_USUAL_CAPITAL_STARTS = 0.95  # If this share of the training lines starts with a capital, the model depends on it.
 
 
 class Edits(NamedTuple):
@@ -122,7 +122,7 @@ class Normaliser:
             capital_start = True
         elif first and first[0].islower() and (is_phrase or self._expects_capital) and casing.has_case(first[0]):
             capital_start = False
-            names = tuple(word for word in WORD.findall(truecased) if len(word) > 2 and casing.is_capitalised(word))
+            names = tuple(filter(self._is_name, WORD.findall(truecased)))
         text, marks = self._end_marks.adapt(text, bare=is_phrase)
         edits = Edits(case, capital_start, names, spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
@@ -140,15 +140,19 @@ class Normaliser:
     def _expects_capital(self) -> bool:
         return self._lexicon.capital_starts >= _USUAL_CAPITAL_STARTS
 
+    def _is_name(self, word: str) -> bool:
+        return len(word) > 2 and casing.is_capitalised(word) and not (self._lexicon.usual_form(word) or "").islower()
+
     def _spellings(self, original: str, truecased: str, case: Case) -> dict[str, str]:
         """Returns the original of each shouted word, and of each unseen one that was taken for a name."""
         if original == truecased or case in (Case.CAPITALS, Case.TITLE):
             return {}
-        pairs = zip(WORD.findall(truecased), WORD.findall(original), strict=False)
+        words = WORD.findall(original)
+        pairs, written = zip(WORD.findall(truecased), words, strict=False), set(words)
         return {
             new: old
             for new, old in pairs
-            if new != old and len(new) > 2 and (case is Case.SENTENCE or self._lexicon.usual_form(old) is None)
+            if new not in written and len(new) > 2 and (case is Case.SENTENCE or self._lexicon.usual_form(old) is None)
         }
 
     def _apply(self, edits: Edits, text: str) -> str:
