@@ -61,13 +61,22 @@ def _word_loops(source: str, translation: str) -> Iterator[tuple[int, int]]:
     runs = [run for run in _runs(tokens) if _is_too_long(run, tokens, len(source_tokens))]
     if not runs:
         return
-    source_copies = max((run.copies for run in _runs(source_tokens)), default=1)
-    explained = source_copies + 1 if source_copies > 1 else 0
+    explained = _explained_copies(source)
     ends = [match.end() for match in _TOKEN.finditer(translation)]
     for run in runs:
         if run.copies > explained:
             # Cutting from a token's end to the end of its last copy keeps the first capital and the final mark.
             yield ends[run.start], ends[run.start + max(run.copies - 1, 1) * run.period]
+
+
+def _explained_copies(source: str) -> int:
+    """Returns how many copies of something a translation may have, because its source repeats something too."""
+    runs = list(_runs(_tokens(source.replace("-", " "))))
+    syllables = (len(match[0]) // len(match[1]) for match in _SYLLABLE_LOOP.finditer(source) if len(match[0]) >= 4)
+    if (copies := max([1, *syllables, *(run.copies for run in runs)])) > 1:
+        return 2 * copies
+    # `If it is worth doing at all, it is worth doing well` may lose the words between its halves.
+    return 2 if any(run.length - run.period >= 3 for run in runs) else 0
 
 
 def _tokens(text: str) -> list[str]:
@@ -112,17 +121,14 @@ def _is_too_long(run: _Run, tokens: Sequence[str], source_length: int) -> bool:
 
 def _syllable_loops(source: str, translation: str) -> Iterator[tuple[int, int]]:
     """Yields the character ranges of the surplus copies of a part of a word, or of a punctuation mark."""
-    source_repeats = None
     for chunk in _LONG_CHUNK.findall(translation):
         if len(chunk) - len(set(chunk)) >= 5 and _SYLLABLE_LOOP.search(chunk):
             break
     else:
         return
+    explained = _explained_copies(source)
     for match in _SYLLABLE_LOOP.finditer(translation):
         period = len(match[1])
         # Reduplication and inflection can give three copies of a short syllable.
-        if len(match[0]) >= (8 if period <= 2 else 9):
-            if source_repeats is None:
-                source_repeats = any(len(other[0]) >= 4 for other in _SYLLABLE_LOOP.finditer(source))
-            if not source_repeats:
-                yield match.start() + period, match.end()
+        if len(match[0]) >= (8 if period <= 2 else 9) and len(match[0]) // period > explained:
+            yield match.start() + period, match.end()

@@ -4,7 +4,6 @@ A warning that is often wrong is soon ignored, so each check stays silent where 
 `benchmarks/checks.py` measures how many bad lines they catch, and how many good ones they flag.
 """
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 
 import regex
@@ -37,7 +36,13 @@ class Checker:
     """Checks the translations of one model, in one direction. Threads may share it."""
 
     def __init__(
-        self, profile: TextProfile | None, source_lang: str, target_lang: str, count_subwords: Callable[[str], int], *, is_language: bool = True
+        self,
+        profile: TextProfile | None,
+        source_lang: str,
+        target_lang: str,
+        count_subwords: Callable[[str], int],
+        *,
+        is_language: bool = True,
     ) -> None:
         """Unless it `is_language`, the text is symbols, which a model may compute with, repeat or copy."""
         self._profile, self._target_lang, self._is_language = profile, target_lang, is_language
@@ -105,17 +110,13 @@ class Checker:
         """Returns whether the text shows a gap. One where the model wrote its unknown token shows only in the ids."""
         if any(mark in text and mark not in source for mark in _GAP_MARKS):
             return True
-        stumps = self._stumps
-        return bool(stumps) and any(word in stumps and word not in source for word in WORD.findall(text))
+        return bool(self._accented_letters) and any(
+            self._lacks_initial(word) and word not in source for word in set(WORD.findall(text))
+        )
 
-    @functools.cached_property
-    def _stumps(self) -> frozenset[str]:
-        """What is left of the training text's words without an accented capital: `nderungen`, of `Änderungen`.
-
-        Those are the letters that pretrained vocabularies lack, and that a model may skip once they are added.
-        """
-        if not self._profile:
-            return frozenset()
-        target = self._profile.target
-        words = (word for counts in (target.words, target.first_words) for word in counts if not word[0].isascii())
-        return frozenset(word[1:] for word in words if _ACCENTED_CAPITAL.match(word) and not target.count(word[1:]))
+    def _lacks_initial(self, word: str) -> bool:
+        """Returns whether the training targets have `word` only after an accented letter, as with `nderungen`."""
+        assert self._profile
+        count = self._profile.target.count
+        is_new = len(word) > 2 and word.islower() and not count(word)
+        return is_new and any(count(letter + word) for letter in self._accented_letters)
