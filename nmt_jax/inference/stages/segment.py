@@ -162,10 +162,10 @@ class _Splitter:
 
     def _is_word(self, word: str) -> bool:
         """Returns whether the training text has `word`, or else the vocabulary has it as one token."""
-        if self._profile and self._profile.source.count(word):
-            return True
-        empty, lower, capitalised = self._model.vocab.encode(["", word.lower(), word.capitalize()])
-        return min(len(lower), len(capitalised)) <= len(empty) + 1
+        if self._profile and ((count := self._profile.source.count(word)) or self._profile.source.has_all_words):
+            return count > 0
+        empty, *spellings = self._model.vocab.encode(["", word, word.lower()])
+        return min(map(len, spellings)) <= len(empty) + 1
 
     def _knows_mark(self, mark: str) -> bool:
         return not self._profile or self._profile.source.characters.get(mark, 0) >= _MIN_KNOWN_MARKS
