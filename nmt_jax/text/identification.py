@@ -27,10 +27,11 @@ def knows(language: str) -> bool:
     return bool(_label(language))
 
 
-def is_surely_in(text: str, language: str, *, rather_than: str) -> bool:
+def is_surely_in(text: str, language: str, *, rather_than: str, or_third: bool = True) -> bool:
     """Returns whether the identifier knows both languages, and is sure that `text` is in the first.
 
-    It is never sure of a few letters, nor between two forms of one language, such as `pt` and `pt-BR`.
+    It is never sure of a few letters, nor between two forms of one language, such as `pt` and `pt-BR`. A caller
+    who has ruled out any third language turns off `or_third`, and then only the odds between the two count.
     """
     text = text[:_MAX_CHARACTERS]
     if len("".join(filter(str.isalpha, text)).encode()) < _MIN_LETTERS or not languages.differ(language, rather_than):
@@ -39,7 +40,7 @@ def is_surely_in(text: str, language: str, *, rather_than: str) -> bool:
     if not (label and other_label) or label == other_label:
         return False
     probabilities = dict(_identifier().rank(text))
-    is_likely = probabilities[label] >= max(_MIN_PROBABILITY, _MIN_ODDS * probabilities[other_label])
+    is_likely = probabilities[label] > max(_MIN_PROBABILITY if or_third else 0, _MIN_ODDS * probabilities[other_label])
     return is_likely and languages.is_in_script_of(text, language)
 
 

@@ -34,7 +34,6 @@ def kinds(source, translation, text_profile=PROFILE, languages=("en", "de"), ear
         ("name", "I saw Giuseppe.", "Ich sah Giuseppe.", "Ich sah Gott."),
         ("name", "On Monday I saw Tom.", "Am Montag sah ich Toms Hut.", "Am Montag sah ich Abel."),
         ("repetition", "old", "alt", "alt alt alt"),
-        ("gap", "the changes", "die Änderungen", "die nderungen"),
         ("gap", "the house", "das Haus", "das H\ufffdus"),
         ("untranslated", SOURCE, "Am Montag sah ich Tom im alten Haus.", "Am Montag sah ich Tom in the old house."),
         ("untranslated", "the house", "das Haus", "the house"),
@@ -63,6 +62,14 @@ def test_another_script_is_shorter_and_transliterates_names():
     assert kinds(NEWS, "政府。", None, ("en", "zh")) == ["length"]
     assert kinds(NEWS, NEWS, None, ("en", "zh")) == ["untranslated"]
     assert kinds("政府表示不会加税。", "The government said 不会加税.", None, ("zh", "en")) == ["untranslated"]
+
+
+def test_a_fine_tuned_import_that_skips_an_added_letter_leaves_a_gap():
+    seen_once = profile.measure(["Changes", "We open it."], ["Änderungen", "Wir öffnen es."], is_all_text=True)
+    checker = Checker(profile.after_fine_tuning(None, seen_once), "en", "de", len, is_imported=True)
+    for good, bad in (("die Änderungen", "die nderungen"), ("zum Öffnen", "zum ffnen")):
+        assert checker.check(Request(1, "the source"), good) == []
+        assert [issue.kind for issue in checker.check(Request(1, "the source"), bad)] == ["gap"]
 
 
 def test_code_and_titles_may_be_copied():

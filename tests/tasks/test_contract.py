@@ -73,6 +73,13 @@ def test_a_task_trains(run):
     assert result.dev_scores and all(map(math.isfinite, result.dev_scores.values()))
 
 
+def test_only_translation_has_a_robustness_table(run):
+    task, workdir, _ = run
+    if not task.uses_text_stages:
+        with pytest.raises(nmt_jax.UserError, match=f"is for translation, and .* is for {task.name}"):
+            nmt_jax.evaluate(workdir, [("a", "b")], robustness=True)
+
+
 @pytest.mark.full
 def test_a_task_resumes_exactly(run, tmp_path):
     task, workdir, _ = run

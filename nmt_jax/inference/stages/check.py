@@ -29,7 +29,7 @@ _TOO_LONG = Issue("length", "the translation is much longer than the source, and
 
 _EXPLAIN_LENGTH = frozenset({"length_limit", "repetition", "truncated", "untranslated", "already_translated"})
 _GAP_MARKS = "\ufffd⁇"  # For bytes that make no character, and SentencePiece's for its unknown token.
-_ACCENTED_CAPITAL = regex.compile(r"(?V1)[\p{Lu}&&\p{Latin}--[A-Z]](?=\p{Ll}{2})")
+_ACCENTED_LETTER = regex.compile(r"(?V1)[\p{Ll}&&\p{Latin}--[a-z]]")
 
 
 class Checker:
@@ -43,12 +43,16 @@ class Checker:
         count_subwords: Callable[[str], int],
         *,
         is_language: bool = True,
+        is_imported: bool = False,
     ) -> None:
         """Unless it `is_language`, the text is symbols, which a model may compute with, repeat or copy."""
         self._profile, self._target_lang, self._is_language = profile, target_lang, is_language
         self._names = LostNameFinder(profile, source_lang, target_lang, count_subwords)
         self._untranslated = UntranslatedFinder(profile, source_lang, target_lang)
         self._lengths = lengths.ExpectedLength.of(profile)
+        # Fine-tuning adds the letters that an imported vocabulary lacks, but the model may go on skipping them.
+        characters = "".join(profile.target.characters) if profile and is_imported else ""
+        self._accented_letters = frozenset(_ACCENTED_LETTER.findall(characters.lower()))
 
     @classmethod
     def for_model(cls, model: LoadedModel) -> "Checker":
@@ -57,7 +61,14 @@ class Checker:
             return len(with_word) - len(without)
 
         data, is_language = model.config.data, not model.config.decode.as_is
-        return cls(model.profile, data.source_lang, data.target_lang, count_subwords, is_language=is_language)
+        return cls(
+            model.profile,
+            data.source_lang,
+            data.target_lang,
+            count_subwords,
+            is_language=is_language,
+            is_imported=model.vocab.kind == "imported",
+        )
 
     def check(self, request: Request, translation: str, earlier: Iterable[Issue] = ()) -> list[Issue]:
         """Returns the issues of a translation, but for those of a kind that an `earlier` stage has reported."""
