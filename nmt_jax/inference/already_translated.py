@@ -40,8 +40,10 @@ def is_in_target_language(sentence: str, source_lang: str, target_lang: str, pro
         )
     if not is_suspect:
         return False
-    # The identifier has learnt from ordinary case.
-    return identification.is_surely_in(text.lower() if text.isupper() else text, target_lang, rather_than=source_lang)
+    # The identifier confuses short text with a close language's, which words that are all the target's rule out.
+    is_all_known = profile is not None and (words := WORD.findall(text)) and all(map(profile.target.count, words))
+    text = text.lower() if text.isupper() else text  # It has learnt from ordinary case.
+    return identification.is_surely_in(text, target_lang, rather_than=source_lang, or_third=not is_all_known)
 
 
 def _has_words_of_target(words: list[str], profile: TextProfile) -> bool:
