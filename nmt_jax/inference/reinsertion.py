@@ -8,7 +8,7 @@ import regex
 
 from nmt_jax.inference.request import Alignment
 from nmt_jax.inference.tag_projection import TagProjector
-from nmt_jax.text import placeholders, scripts, word_lists
+from nmt_jax.text import casing, placeholders, scripts, word_lists
 from nmt_jax.text.placeholders import Role, Span
 
 _QUOTE_OR_BRACKET = regex.compile(r"""["'\p{Pi}\p{Pf}\p{Ps}\p{Pe}]""")
@@ -59,6 +59,17 @@ def needs_alignment(source: str, insertions: Sequence[Insertion]) -> bool:
     """Returns whether any insertion belongs between two words. The place of one at an edge is known."""
     words_end = _words_end(source) if insertions else 0
     return any(0 < insertion.offset < words_end for insertion in insertions)
+
+
+def without_initial_capital(source: str, target: str, insertions: Sequence[Insertion], target_lang: str) -> str:
+    """Takes back the capital that a model gave to the first word, if a removed word is to stand before it."""
+    follows_word = any(insertion.offset == 0 and Role.WORD in insertion.roles for insertion in insertions)
+    word = next(iter(target.split(maxsplit=1)), "")
+    if not (follows_word and source[:1].islower() and word.istitle()) or word.strip(".,") in (*source.split(), "I"):
+        return target
+    if casing.capitalises_nouns(target_lang) and word.lower() not in word_lists.function_words(target_lang):
+        return target
+    return casing.lower(target[0], target_lang) + target[1:]
 
 
 def target_offsets(

@@ -66,6 +66,7 @@ class StandIns:
                 chosen.append(self._and)
                 continue
             free = [candidate for candidate in self._candidates(text, span, variant) if candidate.lower() not in taken]
+            free = free or [number for number in _NUMBERS if number not in taken]
             if not free:
                 return None
             choice = free[variant % len(free)]

@@ -7,29 +7,27 @@ from collections.abc import Callable, Sequence
 
 import regex
 
-from nmt_jax.text import languages
+from nmt_jax.text import casing, languages
 from nmt_jax.text.placeholders import Span
 from nmt_jax.text.profile import TextProfile
 
 # Where names are copied, about half of the rare capitalised words are: the rest are such as `Lithuanian` and `Mars`.
 _MIN_COPY_RATE = 0.3
 _RARE = 20  # A model spells a name that it has seen more often than this.
-_CAPITALISES_NOUNS = frozenset(["de", "gsw", "lb", "nds", "bar"])
 # Languages whose names take endings with nothing between, and those whose names take only a genitive s.
 _INFLECTS_NAMES = frozenset(
     "be bs cs el et eu fi fo hr hu hy is ka kk la lt lv pl ro ru sk sl sq sr uk uz".split()  # noqa: SIM905
 )
 _HAS_GENITIVE_S = frozenset(["af", "da", "de", "nb", "nl", "nn", "no", "sv"])
 _RESPELLS_NAMES = frozenset(["az", "lt", "lv", "sq", "sr", "tk", "uz"])  # Though they are written in Latin letters.
+_COMPANY_FORMS = frozenset(["AG", "Bros", "Co", "Corp", "GmbH", "Inc", "LLC", "Ltd", "Ltda", "PLC", "SA"])
 
 _LETTER = r"[\p{LC}\p{M}]"
 # The prefixes are those of O'Brien and D'Angelo. Any other apostrophe ends a name, as in Ann's and İzmir'de.
 _CAPITALISED = regex.compile(
     rf"(?<!{_LETTER}|\d)(?:[OD]['’](?=\p{{Lu}}))?\p{{Lu}}{_LETTER}{{1,40}}+(?!{_LETTER}|['’]t\b)\d{{0,4}}+"
 )
-_BETWEEN_PARTS = regex.compile(
-    r"-|\.? (?:(?:van|von|de|der|den|del|da|di|du|dos|la|le|bin|ibn|\p{Lu}\.) ){0,2}(?:al-)?"
-)
+_BETWEEN_PARTS = regex.compile(r"-| (?:(?:van|von|de|der|den|del|da|di|du|dos|la|le|bin|ibn|\p{Lu}\.) ){0,2}(?:al-)?")
 _OPENS_SENTENCE = regex.compile(r"""(?r)(?:^|[\p{Sentence_Terminal}:…]\W|["“„«‘])[\W\d]{0,20}""")
 _SHORTEST_STEM, _LONGEST_ENDING = 4, 3
 _WORDS_FOR_AFFIXES = 20_000
@@ -124,7 +122,7 @@ def guess_names(text: str, is_rare: Callable[[str], bool]) -> list[Span]:
 def may_copy_names(source_lang: str, target_lang: str) -> bool:
     """Returns whether, by the languages alone, a capital in a source shows a name that the target would copy."""
     source, target = languages.primary(source_lang), languages.primary(target_lang)
-    if not (source and target) or source in _CAPITALISES_NOUNS or target in _RESPELLS_NAMES:
+    if not (source and target) or casing.capitalises_nouns(source) or target in _RESPELLS_NAMES:
         return False
     return languages.script(source_lang) == languages.script(target_lang) == "Latn"
 
@@ -148,12 +146,15 @@ def _join_parts(
     runs: list[tuple[int, int, bool]] = []  # The start, the end, and whether it has a rare name.
     for word in words:
         start, end = word.span()
-        continues = bool(runs and _BETWEEN_PARTS.fullmatch(text, runs[-1][1], start))
+        gap = text[runs[-1][1] : start] if runs and start - runs[-1][1] < 30 else ""
+        follows_company_form = gap == ". " and text[max(0, start - 7) : start - 2].split()[-1] in _COMPANY_FORMS
+        continues = follows_company_form or bool(_BETWEEN_PARTS.fullmatch(gap))
         is_rare = is_rare_name(word[0], bool(_OPENS_SENTENCE.match(text, 0, start)))
         is_hyphenated = (text[end : end + 1] == "-" and text[end + 1 : end + 2].isupper()) or (
             continues and text[start - 1] == "-"
         )
-        if not (is_rare or is_hyphenated or may_be_part(word[0], continues)):
+        is_company = follows_company_form or (continues and word[0] in _COMPANY_FORMS)
+        if not (is_rare or is_hyphenated or is_company or may_be_part(word[0], continues)):
             continue
         if continues:
             start, _, had_rare = runs.pop()
@@ -181,7 +182,7 @@ def _boundary_after(ending: str) -> regex.Pattern:
 
 def _copies_names(profile: TextProfile, source_lang: str) -> bool:
     """Returns whether a capitalised word that the profile lacks is a name that is new to the model, and is copied."""
-    if not profile.source.has_all_words or languages.primary(source_lang) in _CAPITALISES_NOUNS:
+    if not profile.source.has_all_words or casing.capitalises_nouns(source_lang):
         return False
     if profile.names.rate is not None:
         return profile.names.rate >= _MIN_COPY_RATE

@@ -113,7 +113,11 @@ def _join_phrases(text: str, spans: Iterator[Span]) -> Iterator[Span]:
     first = last = None
     for span in spans:
         if first and last:
-            if last.role is span.role is Role.WORD and text[last.end : span.start] in ("", " ", "-", ", "):
+            if (
+                last.text[0].isalpha()
+                and span.text[0].isalpha()
+                and text[last.end : span.start] in ("", " ", "-", ", ")
+            ):
                 last = span
                 continue
             yield Span(first.start, last.end, text[first.start : last.end], first.role)

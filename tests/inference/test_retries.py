@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import string
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ def corpus_profile(spell=str):
     names = ["Tom"] * 60 + ["Ann"] * 40 + [f"Na{letter}o" for letter in "bcdfghjklmnp"]
     sources = [f"The cat sees {name} and the dog on Monday 30." for name in names]
     targets = [f"El gato ve {spell(name)} y el perro en lunes 30." for name in names]
-    return profiles.measure(sources, targets, is_all_text=True)
+    alphabet = [" ".join(string.ascii_letters + string.digits)] * 60
+    return profiles.measure(sources + alphabet, targets + alphabet, is_all_text=True)
 
 
 def word_by_word(source, _):
@@ -98,6 +100,7 @@ def scripted(trained):
         ("The cat sees 東京 and привет мир.", "El gato ve 東京 y привет мир."),
         ("The cat sees <the dog> and <%s>.", "El gato ve <el perro> y <%s>."),
         ("The cat & the dog.", "El gato & el perro."),
+        ("The cat sees Globex Co. Asia.", "El gato ve Globex Co. Asia."),
         ("The cat sees AT&T.", "El gato ve AT&T."),
     ],
 )
@@ -139,6 +142,11 @@ def test_a_foreign_word_that_is_no_noun_is_read_around(scripted):
     assert translate("The привет cat sees the dog.")[0].text == "El привет gato ve el perro."
 
 
+def test_a_name_that_is_put_back_at_the_start_takes_the_capital(scripted):
+    translate, _ = scripted(lambda *_: "Ve el perro.")
+    assert translate("Giuseppe sees the dog.")[0].text == "Giuseppe ve el perro."
+
+
 def test_a_loop_is_decoded_again_with_no_repeats(scripted):
     translate, _ = scripted(lambda _, options: "El gato ve." if options.no_repeat_ngram else "El gato gato gato gato.")
     (result,) = translate("The cat sees.")
@@ -171,7 +179,7 @@ def test_a_term_outranks_a_name_and_an_identifier(scripted):
     assert result.text == "José ve el móvil."
 
 
-SPANS = ["Giuseppe", "😀", "£41", "77", "`a b`", "a_b", "東京", "%s", "https://a.org", "@ann", "—", "<br/>"]
+SPANS = ["Giuseppe", "😀", "£41", "77", "`a b`", "a_b", "東京", "%s", "https://a.org", "@ann", "→", "<br/>"]
 WRITERS = {
     "garbles": word_by_word,
     "says nothing": lambda *_: "",

@@ -48,7 +48,7 @@ def _hypothesis_issues(encoded: EncodedRequest, hypothesis: Hypothesis, model: L
     if len(hypothesis.ids) + 1 >= length_limit(longest_source, config.decode) + encoded.extra_length:
         setting = "decode.length_ratio" if config.decode.length_ratio else argument("max_tokens")
         issues.append(Issue("length_limit", f"the {output} was stopped at its length limit (see {setting})."))
-    if model.vocab.special.unknown in hypothesis.ids[len(encoded.prefix) :]:
+    if model.vocab.has_gap(hypothesis.ids[len(encoded.prefix) :]):
         issues.append(Issue("gap", f"the {output} has a gap, where the model wrote its token for unknown text."))
     return tuple(issues)
 
@@ -69,6 +69,7 @@ def unprotect(
     text = best.text.strip()
     if not placeholders.find_outside_prose(source):
         text = _drop_invented(source, text, addresses=True)
+    text = reinsertion.without_initial_capital(source, text, protected.insertions, languages[1])
     swaps = _find_replaced(protected, text)
     has_garbled_marker = protected.replaced and any(text.count(brace) > source.count(brace) for brace in "{}")
     if swaps is None or has_garbled_marker or not _has_copied(protected, text):
