@@ -13,6 +13,7 @@ _ORDER = 4  # Of the character n-gram models.
 _MAX_MODELLED_WORDS = 8_000  # More would take over a tenth of a second to count.
 _MAX_WORD_LENGTH = 40
 _MIN_STEM_LENGTH = 4
+_OPENER_SHARE = 0.15  # It was chosen on the short sentences of validation text.
 _LEARNT_COUNT = 20  # A model has learnt a form that occurs this often.
 _CAPITAL_COST = 2.5  # A subword with a capital also owes its rank to the starts of sentences.
 _COMMON_CAPITALS = ("A", "E", "I", "S", "В", "С", "Ο", "Ա")  # Latin, Cyrillic, Greek and Armenian.
@@ -36,6 +37,10 @@ class Lexicon(abc.ABC):
     @abc.abstractmethod
     def knows_with_capital(self, word: str) -> bool:
         """Returns whether a capital does a word no harm. One that was never seen so may fall into other subwords."""
+
+    def opens_sentences(self, word: str) -> bool:
+        """Returns whether a word is known to start many of the sentences that have it, as `She` and `Don't` do."""
+        return False
 
     @abc.abstractmethod
     def looks_like_name(self, word: str) -> bool:
@@ -120,6 +125,10 @@ class ProfileLexicon(Lexicon):
         capitalised = casing.capitalise(small, self.language)
         count = self.side.first_words.get(capitalised, 0) + self.side.words.get(capitalised, 0)
         return count >= min(_LEARNT_COUNT, self.side.words.get(small, 0))
+
+    def opens_sentences(self, word: str) -> bool:
+        count = self.side.first_words.get(casing.capitalise(word, self.language), 0)
+        return count >= max(_LEARNT_COUNT, _OPENER_SHARE * self.side.count(word))
 
     def looks_like_name(self, word: str) -> bool:
         word = casing.lower(word, self.language).replace("’", "'").partition("'")[0]

@@ -136,8 +136,8 @@ def test_a_translation_is_written_as_its_source_is(text, written, languages, exp
 
 def test_a_label_keeps_the_subwords_that_the_model_knows():
     assert [read(text) for text in ("Dog", "red dog", "open file")] == ["dog.", "red dog.", "Open file."]
-    labels = ["Open File", "Open...", "Tom", "Open!"]
-    assert [read(text, knows_phrases=True) for text in labels] == ["open file", "open", "Tom", "Open!"]
+    labels = {"Red Dog": "red dog", "Open...": "open", "Tom": "Tom", "Open!": "Open!", "they talk": "They talk."}
+    assert {text: read(text, knows_phrases=True) for text in labels} == labels
     assert restore("Open...", "abrir", knows_phrases=True) == "Abrir..."
 
 

@@ -23,7 +23,7 @@ from nmt_jax.text.truecasing import Case, Truecaser
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.imported import ImportedVocabulary
 
-_MAX_LABEL_WORDS = 3  # A label is a text with no end mark that is as short as the phrases that augmentation adds.
+_MAX_LABEL_WORDS = 3  # As in the phrases that augmentation adds to the training text.
 _USUAL_CAPITAL_STARTS = 0.95  # If this share of the training lines starts with a capital, the model depends on it.
 
 
@@ -114,7 +114,7 @@ class Normaliser:
         if self._corrector and case is not Case.LOWER:
             truecased, typos = self._corrector.correct(truecased, spelt_right)
 
-        is_label = len(truecased.split()) <= _MAX_LABEL_WORDS and not end_marks.ends_as_sentence(truecased)
+        is_label = self._is_label(truecased)
         is_phrase = is_label and self._knows_phrases
         text = self._with_expected_start(truecased, is_label)
         capital_start, names = None, tuple[str, ...]()
@@ -126,6 +126,14 @@ class Normaliser:
         text, marks = self._end_marks.adapt(text, bare=is_phrase)
         edits = Edits(case, capital_start, names, spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
+
+    def _is_label(self, text: str) -> bool:
+        """Returns whether a text is a word or a phrase, such as `red dog`, and no short sentence, as `She left` is."""
+        length = len(text.split())
+        if length > _MAX_LABEL_WORDS or end_marks.ends_as_sentence(text):
+            return False
+        first = casing.first_word(text)
+        return length == 1 or not (first and self._lexicon.opens_sentences(first[0]))
 
     def _with_expected_start(self, text: str, is_label: bool) -> str:
         """Returns a truecased sentence whose first word is as the model expects to find it."""
