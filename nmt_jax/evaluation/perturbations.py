@@ -89,6 +89,10 @@ class Perturber:
         self._source_lang = languages.primary(source_lang)
         sides = " ".join(pair.source for pair in pairs), " ".join(pair.references[0] for pair in pairs)
         self._is_latin = all(languages.is_in_script_of(side, "en") for side in sides)
+        # A few Latin names give a Chinese source neither case nor words.
+        letters = "".join(filter(str.isalpha, sides[0]))
+        self._has_case = has_case(letters)
+        self._has_words = 2 * len(regex.findall(f"[{scripts.UNSPACED}]", letters)) < len(letters)
         characters = set("".join(sides))
         self._foreign_words = [word for word in materials.foreign_words.split() if characters.isdisjoint(word)]
         self._has_two_languages = not (source_lang and target_lang) or languages.differ(source_lang, target_lang)
@@ -106,11 +110,12 @@ class Perturber:
         return Case(pair.source, *pair)
 
     def capitals(self, pair: Pair) -> Case | None:
-        return _if_changed(self._upper(pair.source), pair)
+        return _if_changed(self._upper(pair.source), pair) if self._has_case else None
 
     def title_case(self, pair: Pair) -> Case | None:
         initial = r"""(?<![^\s"“„«(¿¡])\p{Ll}"""
-        return _if_changed(regex.sub(initial, lambda letter: self._upper(letter[0]), pair.source), pair)
+        text = regex.sub(initial, lambda letter: self._upper(letter[0]), pair.source)
+        return _if_changed(text, pair) if self._has_case else None
 
     def no_stop(self, pair: Pair) -> Case | None:
         return _if_changed(without_stop(pair.source), pair, undo=without_stop)
@@ -118,7 +123,7 @@ class Perturber:
     def lower_case_with_no_stop(self, pair: Pair) -> Case | None:
         text = without_stop(pair.source)
         lower = text.replace("İ", "i").replace("I", "ı").lower() if self._has_dotless_i else text.lower()
-        return Case(lower, *pair, undo=without_stop) if lower != text != pair.source else None
+        return Case(lower, *pair, undo=without_stop) if self._has_case and lower != text != pair.source else None
 
     def no_question_mark(self, pair: Pair) -> Case | None:
         return _if_changed(_QUESTION_MARKS.sub("", pair.source), pair, undo=_without_question_marks)
@@ -126,8 +131,8 @@ class Perturber:
     # Other ways to encode the same text.
 
     def other_unicode_form(self, pair: Pair) -> Case | None:
-        form = "NFD" if unicodedata.is_normalized("NFC", pair.source) else "NFC"
-        return _if_changed(unicodedata.normalize(form, pair.source), pair)
+        composed = unicodedata.normalize("NFC", pair.source)
+        return _if_changed(unicodedata.normalize("NFD", composed) if composed == pair.source else composed, pair)
 
     def entities_in_words(self, pair: Pair) -> Case | None:
         def escape(letter: regex.Match) -> str:
@@ -151,7 +156,8 @@ class Perturber:
     def no_break_space(self, pair: Pair) -> Case | None:
         if not (spaces := list(regex.finditer(r"(?<=\w) (?=\w)", pair.source))):
             return None
-        return Case(_splice(pair.source, *self.random.choice(spaces).span(), "\xa0"), *pair)
+        space = self.random.choice(spaces)
+        return Case(_splice(pair.source, space.start(), space.end(), "\xa0"), *pair)
 
     def direction_marks(self, pair: Pair) -> Case | None:
         if not (word := self._word(pair.source, 1, any_script=True)):
@@ -168,7 +174,7 @@ class Perturber:
         if not (word := self._word(pair.source, 4, may_be_name=False)):
             return None
         index = self.random.randrange(word.start() + 1, word.end() - 1)
-        letter, following = pair.source[index : index + 2]
+        letter, following = pair.source[index], pair.source[index + 1]
         row = next((row for row in _KEYBOARD if letter in row), letter)
         neighbours = row[max(row.index(letter) - 1, 0) : row.index(letter) + 2].replace(letter, "")
         slips = [following, letter * 2 + following]
@@ -272,7 +278,7 @@ class Perturber:
 
     def single_word(self, pair: Pair) -> Case | None:
         words = [word for word in _WORD.findall(pair.source)[1:] if len(word) >= 3 and word not in self._used_words]
-        if not words:
+        if not (words and self._has_words):
             return None
         self._used_words.add(word := self.random.choice(words))
         return Case(word, word)
@@ -306,8 +312,8 @@ class Perturber:
         """Returns a random word. With `any_script`, two characters of a script with no spaces will do."""
         names = set() if may_be_name else set(self._names_of(text))
         words = [word for word in _WORD.finditer(text) if len(word[0]) >= min_length and word[0] not in names]
-        if any_script and not words:
-            words = list(_UNSPACED_PAIR.finditer(text))
+        if not self._has_words:
+            words = list(_UNSPACED_PAIR.finditer(text)) if any_script else []
         return self.random.choice(words) if words else None
 
     def _names_of(self, text: str) -> list[str]:
@@ -349,7 +355,7 @@ class Perturber:
         other = rf"[^{regex.escape(opening[0])}]*"
         marks = regex.escape(opening), regex.escape(closing)
         wrapped = regex.compile(rf"{other}{marks[0]}(?=\S){other}\w{other}(?<=\S){marks[1]}{other}")
-        text = _splice(pair.source, *word.span(), opening + word[0] + closing)
+        text = _splice(pair.source, word.start(), word.end(), opening + word[0] + closing)
         return Case(text, *pair, wrapped.fullmatch, lambda text: text.replace(closing, "").replace(opening, ""))
 
     def _enclosed(self, prose: str, text: str, syntax: str) -> Case | None:
@@ -361,6 +367,11 @@ class Perturber:
             return "\n".join(match.captures("prose")) if match else ""
 
         return Case(text, prose, undo=branches)
+
+
+def has_case(text: str) -> bool:
+    """Returns whether most letters of `text` are of a script that has capitals."""
+    return 2 * len(regex.findall(r"\p{LC}", text)) > sum(map(str.isalpha, text))
 
 
 def without_stop(text: str) -> str:

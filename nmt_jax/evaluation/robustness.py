@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from nmt_jax.evaluation.perturbations import FINAL_STOP, Case, Materials, Pair, Perturber
+from nmt_jax.evaluation.perturbations import FINAL_STOP, Case, Materials, Pair, Perturber, has_case
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores, choose_tokeniser
 
 MAX_LINES = 1000  # Of a test set. A share of BLEU needs them all to be steady.
@@ -206,7 +206,7 @@ _IN_CAPITALS = _Measure(
     "in_capitals",
     "come out in capitals",
     _share(lambda _, translation, __: translation.isupper()),
-    lambda case: case.references[0].islower() or regex.search(r"\p{Lu}\p{Ll}", case.references[0]),
+    lambda case: has_case(case.references[0]),
     "the target has no case",
 )
 _NO_STOP = _Measure(

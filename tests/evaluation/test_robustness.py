@@ -90,7 +90,7 @@ def test_a_shared_name_is_swapped_and_other_lines_get_one():
 def test_rows_that_do_not_apply_say_why():
     pairs = [
         ("我昨天看见了一只小狗。", "I saw a small dog yesterday."),
-        ("今天天气很好。", "The weather is good today."),
+        ("今天 Tom says 天气真的很好。", "The weather is good today."),
     ]
     from_chinese = rows(lambda _: pairs[0][1], [Pair(zh, [en]) for zh, en in pairs], ("zh", "en"))
     for name in ("capitals.bleu_share", "names.kept", "typo.bleu_share", "single_words.repeated"):
