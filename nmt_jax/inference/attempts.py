@@ -192,20 +192,20 @@ class RetryPolicy:
         if not spans:
             return [ALL_REMOVED]
         words, marks = ([span for span in spans if (span.role is Role.WORD) is wanted] for wanted in (True, False))
+        # Marks in the model's input cost BLEU, and are placed little better than by the alignment. Only tags stay in,
+        # since a model may have been trained on them.
+        are_tags = all(placeholders.find(span.text) == [Span(0, len(span.text), span.text)] for span in marks)
         markers = Plan(Method.MARKERS, Method.REMOVED)
         stand_ins = [Plan(Method.STAND_INS, Method.REMOVED, variant) for variant in range(VARIANTS)]
         inline = []
         if may_copy and (not self.finder or self.finder.may_copy(words)):
-            looks_like_hint = any(span.text == _HINT_OPENING for span in marks)
-            if not looks_like_hint and (not self.finder or self.finder.may_copy(marks)):
+            if are_tags and (not self.finder or self.finder.may_copy(marks)):
                 inline.append(Plan(Method.INLINE, Method.INLINE))
             inline.append(Plan(Method.INLINE, Method.REMOVED))
 
-        # Markers around words cost BLEU, and place them little better than the alignment does. So marks get them only
-        # from a model whose corpus had real tags.
         profile = self.model.profile
         if self.model.config.data.placeholders:
-            plans = [Plan(Method.MARKERS, Method.MARKERS), markers, *inline, *stand_ins]
+            plans = [Plan(Method.MARKERS, Method.MARKERS if are_tags else Method.REMOVED), markers, *inline, *stand_ins]
         elif profile and profile.knows_markers:
             plans = [markers, *inline, *stand_ins]
         elif profile and profile.source.has_all_words:

@@ -80,7 +80,7 @@ class SpanFinder:
         if self._copies_numbers and _DIGIT.search(text):
             rest = verbatim.blank(text, sorted([*taken, *lost]))
             if self._amount_differs(rest, translation):
-                amounts = [Span(*match.span(), match[0]) for match in _AMOUNT.finditer(rest)]
+                amounts = [Span(match.start(), match.end(), match[0]) for match in _AMOUNT.finditer(rest)]
                 lost += [span for span in amounts if self._amount_differs(span.text, translation)] or amounts
         return sorted(lost)
 
@@ -100,7 +100,9 @@ class SpanFinder:
         if self._model.config.data.placeholders and placeholders.find(text):  # The model has learnt `({0})`.
             return []
         inside = [span for span in certain if span.text not in "()"]
-        asides = [Span(*match.span(), "", Role.SYMBOL) for match in _ASIDE.finditer(verbatim.blank(text, inside))]
+        asides = [
+            Span(match.start(), match.end(), "", Role.SYMBOL) for match in _ASIDE.finditer(verbatim.blank(text, inside))
+        ]
         asides = [aside for aside in asides if aside.start == 0 or not text[aside.start - 1].isalnum()]
         readable = set(outside(asides, certain, [span for span in doubtful if span.text in "()"]))
         return [aside for aside in asides if aside not in readable]
