@@ -24,7 +24,7 @@ _FULL_HOUR = re.compile(r"(?<!\d)(\d\d?)[:.h]00(?!\d)")
 _DECADE = re.compile(r"\b(?:19|20)(\d0)(?=['’]?s\b|er|-х|\s?年代)")
 _DATE = re.compile(r"(?<![\d.])(?:(\d{4})-(\d\d)-(\d\d)|(\d\d?)([./])\s?(\d\d?)\5\s?(\d{4}))(?!\.?\d)")
 _SLASHED, _STRAY_SLASH = re.compile(r"\d/\d"), re.compile(r"[^\d\s]/\d|\d/[^\d\s]")
-_MAX_TRIED = 50  # Of the dates and the number words of one text, each of which costs a pass over it.
+_MAX_TRIED = 50  # Of the dates and the lost numbers of one text, each of which costs a pass over it.
 
 
 def numbers_differ(source: str, translation: str, target_lang: str = "") -> bool:
@@ -70,6 +70,8 @@ def _lacks_number(source: str, translation: str, target_lang: str) -> bool:
     if lost and (_SCALE.search(source) or _SCALE.search(translation)):
         lost, added = _subtract(lost, added, _significant_digits), _subtract(added, lost, _significant_digits)
     lost = _subtract(lost, _written_as_words(lost, translation, target_lang, may_guess=not added))
+    if any(_has_come_apart(number, translation) for number in lost[:_MAX_TRIED]):
+        return True
     # A date or a time may be regrouped: 2020-01-05 as 5.1.2020, and 10.30 as 10:30. So a lost number is excused if
     # added numbers that have no other digit groups supply all of its groups. A number of two groups keeps their order.
     lost_groups = collections.Counter(_value(group) for number in lost for group in _digit_groups(number))
@@ -81,6 +83,12 @@ def _lacks_number(source: str, translation: str, target_lang: str) -> bool:
     adjacent = set(itertools.pairwise(group for number in added for group in _digit_groups(number)))
     keeps_order = all(pair in adjacent for pair in map(_digit_groups, lost) if len(pair) == 2)
     return not (keeps_order and lost_groups <= supplied)
+
+
+def _has_come_apart(lost_number: str, translation: str) -> bool:
+    """Returns whether a lost number is an amount, which no regrouping excuses: `1,234.50`, or `38.96` as `38 96`."""
+    groups = _digit_groups(lost_number)
+    return ("," in lost_number and "." in lost_number) or (len(groups) == 2 and " ".join(groups) in translation)
 
 
 def _written_as_words(numbers: list[str], translation: str, language: str, *, may_guess: bool) -> list[str]:

@@ -112,7 +112,8 @@ def _is_too_long(run: _Run, tokens: Sequence[str], source_length: int) -> bool:
         return run.copies > 5
     if _IS_UNSPACED(first):
         return run.copies >= (4 if run.period == 1 else 3 if run.period < 6 else 2)
-    if source_length == 1 and len(first) >= 3 and run.period <= 3:  # As in `rojo y rojo`.
+    repeated = tokens[run.start : run.start + min(run.period, run.length - run.period)]
+    if source_length == 1 and run.period <= 3 and max(map(len, repeated)) >= 3:  # As in `rojo y rojo`.
         return True
     letters = sum(map(len, tokens[run.start : run.start + run.period]))
     may_double = run.period <= 3 and (source_length > 3 or letters < 5)  # As in `main dans la main dans la rue`.

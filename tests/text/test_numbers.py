@@ -40,6 +40,8 @@ def test_a_changed_number_is_told_from_another_spelling(source, translation, cha
         ("in the 1990s", "es", "en los años 90", "en los años 80"),
         ("on 2020-01-05", "de", "am 5. Januar 2020", "am 5.2.2020"),
         ("on 5/3/2004", "es", "el 3/5/2004", "en/5 3/2004"),
+        ("$1,234.50", "de", "1.234,50 $", "$1,234,50"),
+        ("38.96 m", "de", "38,96 m", "38 96 m"),
         ("am 5.1.2020", "en", "on January 5, 2020", "on January 6, 2020"),
     ],
 )

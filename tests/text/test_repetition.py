@@ -15,6 +15,7 @@ from nmt_jax.text import repetition
         ("red", "rojo y rojo", "rojo"),
         ("red", "红色红色红色。", "红色。"),
         ("red", "สีแดงสีแดงสีแดง", "สีแดง"),
+        ("hour", "la hora de la hora", "la hora"),
         ("dog", "Hundundundund.", "Hund."),
         ("It is Juan's dog.", "Es de la casa de la casa de la casa de Juan.", "Es de la casa de Juan."),
         ("I do not know it.", "No lo sé bien, no lo sé bien.", "No lo sé bien."),
