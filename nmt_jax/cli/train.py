@@ -79,7 +79,7 @@ def _print_next_steps(result: api.TrainResult, config_name: str | None) -> None:
     """Prints the best model's scores, and the commands that translate with it and evaluate it."""
     workdir = Workdir(result.workdir)
     config, dev_counts = read_run_config(workdir.config), reading.read_json(workdir.data)["dev"]
-    if dev_counts.get("in_training") == dev_counts["kept"]:
+    if result.best_step and dev_counts.get("in_training") == dev_counts["kept"]:
         quality = ". It was trained on all of its validation sentences, so it has no meaningful score"
     else:
         quality = f", with validation {format_scores(result.dev_scores)}"

@@ -108,6 +108,8 @@ def run_training(
         if state is None:
             state = train_step.init_state(initial_weights)
         Trainer(config, train_step, loader, state, progress, [*built_in, *user_callbacks]).run()
+        if progress.parent_is_best:
+            log.warning("No step scored better on the validation set than the parent, which stays the run's model.")
     return progress
 
 
