@@ -137,8 +137,11 @@ def collapse(text: str) -> tuple[str, list[Span]]:
 
 
 def any_missing(source: str, translation: str) -> bool:
-    """Returns whether the source has a verbatim span that the translation does not have at all."""
-    if not (expected := {span.text for span in find(source)}):
+    """Returns whether the source has a verbatim span that the translation does not have at all.
+
+    A word in camelCase does not count, since it may be a term, or a word that the model knows.
+    """
+    if not (expected := {span.text for span in find(source) if not span.text.isalpha()}):
         return False
     # A span may have other neighbours in the translation, among which it is not recognised.
     unrecognised = expected - {span.text for span in find(translation)}

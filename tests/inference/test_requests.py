@@ -26,7 +26,7 @@ def test_the_terms_and_prefix_of_a_request_affect_no_other(trained):
 def test_the_terms_of_a_request_come_before_those_of_the_glossary(trained, tmp_path, caplog):
     translator = Translator(trained, glossary=helpers.write_lines(tmp_path / "terms.tsv", ["cat\tminino"]))
     requests = [Request(1, "Cat", terms=(("Cat", "michi"),)), Request(2, "Cat")]
-    assert best_texts(translator, requests) == ["michi", "minino"]
+    assert best_texts(translator, requests) == ["Michi", "Minino"]  # A label keeps its capital.
     assert "twice" not in caplog.text
     with pytest.raises(UserError, match="empty side"):
         best_texts(translator, [Request(1, "Cat", terms=(("cat", " "),))])
@@ -44,8 +44,9 @@ def test_requests_for_several_directions_share_a_stream(nllb):
 
 
 def test_issues_reach_the_result_and_the_log_under_the_callers_name(trained, caplog):
-    requests = [Request(7, f"{CAT[0]} The cat sees 7 the dog."), Request(8, CAT[0])]
-    results = list(Translator(trained).stream(requests, name="Entry {}".format))
+    requests = [Request(7, "The cat sees 7 the dog."), Request(8, CAT[0])]
+    translator = Translator(trained)  # By default, it would put the number back.
+    results = list(translator.stream(requests, translator.options(as_is=True), name="Entry {}".format))
     assert [request for request, _ in results] == requests
     assert [[issue.kind for issue in translations[0].issues] for _, translations in results] == [["number"], []]
     assert caplog.messages == ["Entry 7: a number is changed or missing in the translation."]
@@ -54,7 +55,7 @@ def test_issues_reach_the_result_and_the_log_under_the_callers_name(trained, cap
 def test_json_lines_have_the_issues_that_are_logged(cli, trained, tmp_path):
     lines = [json.dumps({"source": CAT[0]}), json.dumps({"source": "The cat sees 7 the dog.", "note": 1})]
     flags = f"--input={helpers.write_lines(tmp_path / 'input', lines)}", "--input_format=jsonl", "--format=jsonl"
-    output = cli("translate", f"--model={trained}", *flags)
+    output = cli("translate", f"--model={trained}", "--as_is", *flags)
     clean, doubtful = (json.loads(line)["issues"] for line in output.out.splitlines())
     assert clean == []
     assert [issue["kind"] for issue in doubtful] == ["ignored_key", "number"]

@@ -81,4 +81,5 @@ def test_training_masks_what_it_always_has():
 
 def test_only_a_span_that_is_gone_is_missing():
     assert not verbatim.any_missing("<No file selected> a_b", "a_b <Ningún archivo elegido>")
+    assert not verbatim.any_missing("I speak isiZulu", "Hablo zulú")
     assert verbatim.any_missing("Run a_b 😀", "Ejecuta a_b")
