@@ -63,7 +63,7 @@ def record_outputs(
     for direction in directions:
         vocab = vocabs[direction]
         profile = model_folder.profile_for(parent.profiles, *Direction.parse(direction)[:2])
-        texts = make_up_sentences(profile and profile.source, vocab, -(-count // len(directions)), rng)
+        texts = make_up_sentences(profile.source if profile else None, vocab, -(-count // len(directions)), rng)
         encoded = [[*ids[:-1][: lengths[0] - 1], vocab.special.eos] for ids in vocab.encode(texts)]
         backend = backend_for(vocab.special)
         backend.weights = weights
@@ -72,7 +72,7 @@ def record_outputs(
             targets.append([*(n_best[0].ids if n_best else ()), vocab.special.eos][: lengths[1]])
 
     @jax.jit
-    def likeliest(weights: Weights, batch: Batch) -> list[Array]:
+    def likeliest(weights: Weights, batch: Batch) -> tuple[Array, Array]:
         logits = network.bind(weights).logits(batch)
         return jax.lax.top_k(jax.nn.softmax(logits), min(TOP_K, logits.shape[-1]))
 
