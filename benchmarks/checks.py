@@ -1,12 +1,12 @@
 """Measures how many bad translations the checks catch, and how many good ones they flag.
 
-    python benchmarks/checks.py DATA --quickstart=WORKDIR [--tune] [--show=5]
+    python -m benchmarks.checks DATA --quickstart=WORKDIR [--tune] [--show=5]
 
 Good lines are human references. Bad lines are the same with one seeded corruption each, and what the quickstart's model
 writes with `as_is` for perturbed input. DATA is the folder of public corpora that the other benchmarks read.
 
-A corpus is checked with a profile of its other pairs, as for a model of ours, or with none and t5-small's vocabulary, as
-for an import. The thresholds were chosen on the corpora of `--tune`, and the others are for the report.
+A corpus is checked with a profile of its other pairs, as for a model of ours, or with none and t5-small's vocabulary,
+as for an import. The thresholds were chosen on the corpora of `--tune`, and the others are for the report.
 """
 
 import argparse
@@ -60,7 +60,9 @@ def held_out(name: str, language: str, pairs: Pairs) -> Corpus:
 
 def corpora(data: pathlib.Path, quickstart: pathlib.Path, tune: bool) -> Iterator[Corpus]:
     def multi30k(language: str) -> Corpus:
-        val, train = (parallel(*(data / f"multi30k/{split}.{side}.gz" for side in ("en", language))) for split in ("val", "train"))
+        val, train = (
+            parallel(*(data / f"multi30k/{split}.{side}.gz" for side in ("en", language))) for split in ("val", "train")
+        )
         return Corpus("Multi30k", "en", language, val, train)
 
     def ntrex(language: str, code: str) -> Corpus:
@@ -98,7 +100,9 @@ def change_number(source: str, target: str, rng: random.Random) -> str | None:
 
 def change_currency(source: str, target: str, rng: random.Random) -> str | None:
     sign = regex.search("[$£€]", source)
-    currency = regex.compile(r"[$£€]|[Dd]ollars?|Pfund|Euro|美元|英镑|欧元|доллар\w*|фунт\w*|евро|ドル|ポンド|ユーロ|دولار\w*")
+    currency = regex.compile(
+        r"[$£€]|[Dd]ollars?|Pfund|Euro|美元|英镑|欧元|доллар\w*|фунт\w*|евро|ドル|ポンド|ユーロ|دولار\w*"
+    )
     if not (sign and currency.search(target)):
         return None
     return currency.sub(rng.choice(["", "¥"]), target)
@@ -106,7 +110,9 @@ def change_currency(source: str, target: str, rng: random.Random) -> str | None:
 
 def change_name(source: str, target: str, rng: random.Random) -> str | None:
     """Replaces a capitalised word that both sides have, and that does not begin the source."""
-    names = sorted(set(regex.findall(r"(?<=\w )\p{Lu}\p{Ll}{2,}\b", source)) & set(regex.findall(r"\p{Latin}+", target)))
+    names = sorted(
+        set(regex.findall(r"(?<=\w )\p{Lu}\p{Ll}{2,}\b", source)) & set(regex.findall(r"\p{Latin}+", target))
+    )
     return target.replace(rng.choice(names), rng.choice(["Dios", "Martin", "Berta"])) if names else None
 
 
@@ -168,7 +174,9 @@ def measure_corpus(corpus: Corpus, count_subwords: Callable[[str], int], show: i
     of_good = [kinds(*pair) for pair in corpus.checked]
     counts = collections.Counter(kind for found in of_good for kind in found)
     title = f"{corpus.name} {corpus.source_lang}-{corpus.target_lang}, {'with a' if text_profile else 'no'} profile"
-    print(f"\n{title}: {sum(map(bool, of_good)) / len(of_good):.1%} of {len(of_good)} good lines flagged {dict(counts)}")
+    print(
+        f"\n{title}: {sum(map(bool, of_good)) / len(of_good):.1%} of {len(of_good)} good lines flagged {dict(counts)}"
+    )
     for kind in counts if show else ():
         for pair in [pair for pair, found in zip(corpus.checked, of_good, strict=True) if kind in found][:show]:
             print(f"    {kind}: {pair[0]} ||| {pair[1]}")
@@ -180,7 +188,7 @@ def measure_corpus(corpus: Corpus, count_subwords: Callable[[str], int], show: i
 
 
 def measure_model(quickstart: pathlib.Path, model: str) -> None:
-    """Checks real output. A line is bad if the robustness table's own measure, which shares no code with them, says so."""
+    """Checks real output. The robustness table's measures, which share no code with the checks, say what is bad."""
     translator, issues = Translator(model), {}
 
     def translate(lines: list[str]) -> list[str]:
@@ -190,8 +198,16 @@ def measure_model(quickstart: pathlib.Path, model: str) -> None:
         issues.update({line: {issue.kind for issue in best.issues} for line, best in zip(lines, results, strict=True)})
         return [best.text for best in results]
 
-    test = RobustnessTest([Pair(source, [target]) for source, target in columns(quickstart / "data/dev.tsv")], "en", "es")
-    expected = {"names": "name", "numbers": "number", "currency_signs": "currency", "emoji": "placeholder", "single_words": "repetition"}
+    test = RobustnessTest(
+        [Pair(source, [target]) for source, target in columns(quickstart / "data/dev.tsv")], "en", "es"
+    )
+    expected = {
+        "names": "name",
+        "numbers": "number",
+        "currency_signs": "currency",
+        "emoji": "placeholder",
+        "single_words": "repetition",
+    }
     test.cases = {name: test.cases[name] for name in ("clean", *expected)}
     outcomes = test.outcomes(translate)
     flagged = [bool(issues[outcome.case.text]) for outcome in outcomes["clean"]]

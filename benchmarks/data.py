@@ -76,7 +76,7 @@ def measure_loading(corpus: str, folder: Path) -> dict[str, Any]:
 
     def batches_of(setup: run_setup.RunSetup) -> Batches:
         task = tasks.get(setup.config.data.task)
-        return task.training_batches(setup.dataset, setup.config, plan_cache=workdir.cached_packing)
+        return task.training_batches(setup.dataset, setup.config, plan_cache=workdir.cached_arrays)
 
     setup = run_setup.begin(layers)
     workdir.checkpoint(100_000).mkdir(parents=True)

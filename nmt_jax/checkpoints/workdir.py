@@ -128,8 +128,8 @@ class Workdir:
     def checkpoint(self, step: int) -> epath.Path:
         return paths.absolute(self.checkpoints / str(step))
 
-    def cached_packing(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        """Returns a plan of packing, which `make` takes many seconds to find for a large corpus, and keeps it."""
+    def cached_arrays(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Returns arrays that follow from the run's data, such as a plan of packing. They are made once, and kept."""
         file = self.packing / f"{name}.npz"
         with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
             return list(np.load(io.BytesIO(file.read_bytes())).values())

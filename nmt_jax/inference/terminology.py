@@ -91,9 +91,8 @@ class Glossary:
     def _matches(self, text: str) -> Iterator[tuple[int, int, Term]]:
         if not self._terms:
             return
-        spans = verbatim.find(text)
-        blanks = [placeholders.STAND_IN * (span.end - span.start) for span in spans]
-        matches = list(_UNIT.finditer(placeholders.replace_spans(text, spans, blanks)))
+        spans = [span for span in verbatim.find(text) if not span.text.isalnum()]  # A term may be in camelCase.
+        matches = list(_UNIT.finditer(verbatim.blank(text, spans)))
         units = [_normalise(match[0]) for match in matches]
         folded, start = list(map(str.casefold, units)), 0
         while start < len(units):
@@ -124,9 +123,6 @@ def lacks_term(request: Request, translation: str) -> bool:
     if not request.terms:
         return False
     return not all(has_form(translation, term) for term in {span.text for span in find_terms(request)})
-
-
-has_term = has_form
 
 
 def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) -> tuple[Term, ...]:

@@ -9,7 +9,10 @@ from nmt_jax.text import scripts
 from nmt_jax.text.profile import TextProfile
 
 # Characters that say as much as several letters of an alphabet, and as how many.
-_WEIGHTS = ((regex.compile(rf"{scripts.HAN}+"), 3.0), (regex.compile(rf"[\p{{Hangul}}\p{{Ethiopic}}{scripts.KANA}]+"), 1.8))
+_WEIGHTS = (
+    (regex.compile(rf"{scripts.HAN}+"), 3.0),
+    (regex.compile(rf"[\p{{Hangul}}\p{{Ethiopic}}{scripts.KANA}]+"), 1.8),
+)
 _SLACK = 15  # Added to both lengths, since the ratio of two short texts says little.
 _MIN_LINES = 50  # Of a profile whose ratio is to be trusted.
 

@@ -104,7 +104,7 @@ class TextProfile:
     numbers: CopyCounts
     copied_names: Sequence[str]  # The commonest names that are nearly always copied, which can stand in for others.
     # What augmentation has added to the training text.
-    knows_markers: bool = False  # `{0}`, `{1}` and so on, in place of words, between them, and in pairs around them.
+    knows_markers: bool = False  # `{0}`, `{1}` and so on, in place of words and between them.
     knows_phrases: bool = False  # Single words and short phrases, with no end mark.
     knows_term_hints: bool = False  # A target term after its source term.
 

@@ -121,7 +121,7 @@ def _choose_batches_and_kernel(setup: RunSetup, directory: RunDirectory) -> Batc
         setup.update_config({"data.batch_tokens": tokens})
     config = setup.config
     shards = meshes.batch_shards(setup.mesh) * config.train.accumulate
-    batches = tasks.get(config.data.task).training_batches(setup.dataset, config, shards, directory.cached_packing)
+    batches = tasks.get(config.data.task).training_batches(setup.dataset, config, shards, directory.cached_arrays)
     if isinstance(model := config.model, TransformerConfig):
         rows_of_one_shard = np.arange(batches.padded_rows // shards)
         kernel = hosts.from_primary(
@@ -168,7 +168,7 @@ def _parent_rows(setup: RunSetup, directory: RunDirectory, batches: Batches) -> 
         )
         return list(parent_outputs.record_outputs(teacher, directions, count, lengths, mesh))
 
-    outputs = distillation.ParentOutputs(*directory.cached_packing("parent_outputs", record))
+    outputs = distillation.ParentOutputs(*directory.cached_arrays("parent_outputs", record))
     return distillation.ParentRows(outputs, batches, config.seed)
 
 

@@ -61,9 +61,9 @@ class RunDirectory:
         self.current.check_shared()
         return hosts.on_each_host(lambda: setup or RunSetup.from_message(message, self.current))
 
-    def cached_packing(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        """Calls `Workdir.cached_packing` of the folder in which the run is at that time."""
-        return self.current.cached_packing(name, make)
+    def cached_arrays(self, name: str, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+        """Calls `Workdir.cached_arrays` of the folder in which the run is at that time."""
+        return self.current.cached_arrays(name, make)
 
     def replace_old_run(self) -> None:
         """Removes the run that is being overwritten, and moves the staged one into its place."""

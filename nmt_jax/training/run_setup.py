@@ -67,9 +67,9 @@ class RunSetup:
                 profiles = {name: after_fine_tuning(parents.get(name), new) for name, new in profiles.items()}
             return [np.frombuffer(model_folder.profiles_to_bytes(profiles), np.uint8)]
 
-        self.profiles = model_folder.profiles_from_bytes(workdir.cached_packing("text_profile", measure)[0].tobytes())
+        self.profiles = model_folder.profiles_from_bytes(workdir.cached_arrays("text_profile", measure)[0].tobytes())
         if self.config.data.augment:
-            arrays = workdir.cached_packing(
+            arrays = workdir.cached_arrays(
                 "variants", lambda: make_variants(text, self.dataset.shares, self.config).to_arrays()
             )
             if (variants := Variants.from_arrays(arrays)).per_epoch:

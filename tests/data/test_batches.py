@@ -101,7 +101,7 @@ def test_a_host_gets_just_its_rows_of_the_batch():
 
 
 def test_a_kept_plan_gives_the_same_batches_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
-    pairs, plan_cache = numbered(realistic(300)), Workdir(tmp_path).cached_packing
+    pairs, plan_cache = numbered(realistic(300)), Workdir(tmp_path).cached_arrays
     expected = pair_numbers(Batches(pairs, 512, 7), range(20))
     Batches(pairs, 512, 7, plan_cache=plan_cache)
     (file,) = tmp_path.rglob("*.npz")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nmt_jax import Request, Translator, UserError
-from nmt_jax.inference.terminology import has_term
+from nmt_jax.text.terms import has_form
 from tests import helpers
 
 CAT = "The cat sees the red dog.", "El gato ve el perro rojo."
@@ -18,7 +18,7 @@ def best_texts(translator, requests, **options):
 def test_the_terms_and_prefix_of_a_request_affect_no_other(trained):
     requests = [Request(1, CAT[0], terms=(("cat", "lobo"),)), Request(2, CAT[0]), Request(3, CAT[0], prefix="El niño ")]
     with_term, plain, with_prefix = best_texts(Translator(trained), requests)
-    assert has_term(with_term, "lobo")
+    assert has_form(with_term, "lobo")
     assert plain == CAT[1]
     assert with_prefix.startswith("El niño ")
 

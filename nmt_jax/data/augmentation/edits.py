@@ -90,7 +90,7 @@ class Editor:
         return _replace_on_both_sides(pair, changes) if changes else None
 
     def add_markers(self, pair: AlignedPair) -> Pair | None:
-        """Puts `{0}`, `{1}` and so on in place of phrases, beside them and around them, as protection does."""
+        """Puts `{0}`, `{1}` and so on in place of phrases and beside them, as protection does."""
         copied = [phrase for phrase in pair.phrases if _is_copied(phrase)]
         count = self._rng.choices([1, 2, 3, 4], [5, 3, 1.5, 0.5])[0]
         chosen = list(dict.fromkeys([*copied, *self._content_phrases(pair, count)]))[:count]
@@ -98,15 +98,12 @@ class Editor:
         changes: list[tuple[Phrase, str, str]] = []
         for phrase in sorted(chosen, key=lambda phrase: phrase.source_start):
             choice, marker = self._rng.random(), next(markers)
-            if phrase in copied or choice < 0.4:
+            if phrase in copied or choice < 0.6:
                 changes.append((phrase, marker, marker))
-            elif choice < 0.6:
+            elif choice < 0.87:
                 changes.append(_surround(phrase, "", f" {marker}"))
-            elif choice < 0.7:
-                changes.append(_surround(phrase, f"{marker} ", ""))
             else:
-                space = " " if choice < 0.88 else ""
-                changes.append(_surround(phrase, marker + space, space + next(markers)))
+                changes.append(_surround(phrase, f"{marker} ", ""))
         return _replace(pair, changes) if changes else None
 
     def add_markup(self, pair: AlignedPair) -> Pair | None:
