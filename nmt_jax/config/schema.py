@@ -148,7 +148,7 @@ class DataConfig(Section):
         "translation, for symbols and for further streams, and by default without `data.shuffle`.",
         if_absent=False,
     )
-    augment_rate: float = key(0.15, "How many such copies an epoch has for each pair.", least=0.001, below=1.0001)
+    augment_rate: float = key(0.1, "How many such copies an epoch has for each pair.", least=0.001, below=1.0001)
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")
     temperature: float = key(
         1.0, "With no `data.weights`, a corpus's share follows its size to the power of 1 over this.", least=0.1

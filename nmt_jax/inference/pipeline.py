@@ -117,6 +117,8 @@ class Pipeline:
     def _admit(self, request: Request, edits: bool) -> Request:
         """Checks a request against the model, and adds the glossary's terms that its text has."""
         request = fit_to_model(request, self.model.config, takes_prefix=self.model.task.uses_text_stages)
+        if edits:  # A language token looks like markup, so the encode stage may never see it.
+            request = request.with_issues(self.model.codec.language_token_issues(request.text))
         if request.terms:
             self.model.task.check_glossary()
         if self.glossary:

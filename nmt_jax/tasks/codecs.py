@@ -75,14 +75,18 @@ class Codec:
             for source, target in zip(*sides, strict=True)
         ]
 
+    def language_token_issues(self, text: str) -> list[Issue]:
+        """Returns an issue if `text` begins with a language token, by which its writer may mean to pick the target."""
+        if not text.startswith(self._language_tokens):
+            return []
+        message = f"it begins with a language token, which is read as text. Use {argument('target_lang')}."
+        return [Issue("language_token", message)]
+
     def encode_whole(self, texts: Sequence[str], side: str) -> list[EncodedText]:
         """Returns all ids of each text, however many, with the issues of what the vocabulary cannot read."""
         encoded, unknown = [], self._vocab.special.unknown
         for text, ids in zip(texts, self._vocab.encode(texts, side), strict=True):
-            issues = []
-            if text.startswith(self._language_tokens):
-                message = f"it begins with a language token, which is read as text. Use {argument('target_lang')}."
-                issues.append(Issue("language_token", message))
+            issues = self.language_token_issues(text)
             if unknown in ids:
                 issues.append(Issue("unknown_input", self._unknown_message(side)))
             encoded.append(EncodedText(ids, tuple(issues)))

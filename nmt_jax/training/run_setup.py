@@ -130,10 +130,11 @@ def begin(layers: Layers, reusable: Sequence[epath.Path] = ()) -> RunSetup:
 
     layers, parent = add_model_layers(add_prepared_layer(layers))
     store = read_data(layers.partial(), parent, vocab_size, reusable)
-    layers = layers.replace(
-        recipe=recipe.choose_recipe(layers.partial(), _recipe_inputs(store.manifest.target_bytes, parent))
-    )
-    config = resolve_with_data(layers, store)
+    partial = layers.partial()
+    chosen = recipe.choose_recipe(partial, _recipe_inputs(store.manifest.target_bytes, parent))
+    if parent:
+        chosen = parent.add_distillation(chosen, partial, store)
+    config = resolve_with_data(layers.replace(recipe=chosen), store)
     return RunSetup(config, store, preparation.load_dataset(store, config), limits_of(config.settings()), False, parent)
 
 

@@ -20,12 +20,14 @@ def test_save_move_open(trained, task, tmp_path, dtype):
     moved = (tmp_path / "here").rename(tmp_path / "då there")
     opened = open_model(moved)
     assert (opened.config, opened.step) == (model.config, model.step)
+    assert opened.profiles == model.profiles
+    assert opened.profiles[""].source.count("the") > 100
     np.testing.assert_equal(opened.weights, model.weights)
     translations = Translator(moved).translate(helpers.read_lines(task / "test.en"))
     assert np.mean(np.array(translations) == helpers.read_lines(task / "test.es")) >= 0.9
 
 
-@pytest.mark.parametrize("name", ["model.json", "vocab.model", "weights.safetensors"])
+@pytest.mark.parametrize("name", ["model.json", "vocab.model", "weights.safetensors", "text_profile.json"])
 @pytest.mark.parametrize("damage", [lambda b: b[: len(b) // 2], lambda b: b[:-2] + bytes([b[-2] ^ 1]) + b[-1:]])
 def test_damage_is_named(trained, tmp_path, name, damage):
     folder = shutil.copytree(trained / "model", tmp_path / "model")

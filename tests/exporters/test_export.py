@@ -55,7 +55,8 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
     assert 'pip install "jax>=99.0.1"' in helpers.process(folder / "translate.py", command=alone, status=1).err
 
     cli("export", f"--model={trained}", f"--output={folder}", "--format=model", "--dtype=int8")
-    assert sorted(file.name for file in folder.iterdir()) == ["model.json", "vocab.model", "weights.safetensors"]
+    names = {file.name for file in folder.iterdir()}
+    assert names == {"model.json", "text_profile.json", "vocab.model", "weights.safetensors"}
     assert (folder / "weights.safetensors").stat().st_size < 0.4 * weights
 
 

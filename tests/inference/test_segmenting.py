@@ -138,6 +138,13 @@ def test_alignments_factors_and_scores_count_the_markup():
     assert (translation.score, translation.log_probability) == (-1.0, -4.0)
 
 
+def test_sentences_that_are_joined_with_no_space_share_a_word():
+    translation = translate("Go now. Come back", {"Go now.": "甲 乙。", "Come back": "丙 丁"}.get)
+    assert translation.text == "甲 乙。丙 丁"
+    assert translation.alignment == ((0, 0), (1, 1), (2, 1), (3, 2))
+    assert translation.factors == (("甲", "丙", "丁"),)
+
+
 def test_each_cell_has_its_accelerator():
     line = "Open the d&oor\t_Close"
     assert read(line) == ["Open the door", "Close"]

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from nmt_jax.config.schema import Config
 from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.inference import alignment
-from nmt_jax.inference.request import Translation, fit_to_model, requests_from
+from nmt_jax.inference.request import fit_to_model, requests_from
 from nmt_jax.vocab.factored import FactoredVocabulary
 from nmt_jax.vocab.subwords import train_characters, train_subwords
 from nmt_jax.vocab.word_annotations import WordAnnotator
@@ -74,15 +73,6 @@ def test_every_stream_stays_with_its_pair_in_a_batch(sentences):
                 seen.append(pair)
             np.testing.assert_array_equal(batch.streams["alignment"].tokens[row], expected)
     assert sorted(seen) == list(range(50))
-
-
-def test_the_parts_of_a_line_keep_their_words():
-    parts = [
-        Translation("甲 乙。", 0, alignment=((0, 1), (1, 0)), factors=(("p", "q"),)),
-        Translation("丙 丁", 0, alignment=((0, 0), (1, 1)), factors=(("r", "s"),)),
-    ]
-    links, values = alignment.join(["A b. ", "C d"], parts, "甲 乙。丙 丁")
-    assert (links, values) == (((0, 1), (1, 0), (2, 1), (3, 2)), (("p", "r", "s"),))
 
 
 def test_read_shows_each_stream(cli, stream_task):

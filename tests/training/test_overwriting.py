@@ -68,7 +68,7 @@ def test_only_the_old_runs_files_go(run, train):
     before = users_files(run)
     train("--overwrite", "--config.train.steps=3", "--config.data.max_ratio=9")
     assert users_files(run) == before
-    assert len(before) == len(USERS_FILES) + 3
+    assert len(before) == len(USERS_FILES) + 4  # Those of the export.
     assert Workdir(run).steps() == [3]
     assert [record["step"] for record in helpers.metrics(run)] == [3]
     assert model_folder.load(epath.Path(run / "model")).step == 3

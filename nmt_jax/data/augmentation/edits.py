@@ -195,13 +195,13 @@ class Edit(NamedTuple):
 # Translation sees to case, end marks and names by itself, so those need few variants. A workdir stores each variant's
 # edit by its place here, so add new ones at the end.
 EDITS = {
-    "term_hints": Edit(Editor.hint_terms, 0.32),
-    "markers": Edit(Editor.add_markers, 0.24),
-    "phrases": Edit(Editor.take_phrase, 0.28),
-    "case": Edit(Editor.change_case, 0.03),
-    "full_stop": Edit(Editor.drop_full_stop, 0.04),
-    "typo": Edit(Editor.add_typo, 0.04),
-    "names": Edit(Editor.swap_names, 0.03),
+    "term_hints": Edit(Editor.hint_terms, 0.36),
+    "markers": Edit(Editor.add_markers, 0.22),
+    "phrases": Edit(Editor.take_phrase, 0.3),
+    "case": Edit(Editor.change_case, 0.02),
+    "full_stop": Edit(Editor.drop_full_stop, 0.03),
+    "typo": Edit(Editor.add_typo, 0.03),
+    "names": Edit(Editor.swap_names, 0.02),
     "markup": Edit(Editor.add_markup, 0.02),
 }
 

@@ -24,7 +24,7 @@ from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 _MAX_EPOCHS = 16  # The pool of a small corpus lasts this long before a variant comes again.
-_USUAL_POOL = 40_000
+_USUAL_POOL = 20_000
 _MAX_POOL = 200_000  # An epoch takes each variant at most once, so a larger corpus gets a lower rate.
 _BLOCK_CELLS = 8_000_000  # Pairs are aligned in blocks of about this many pairs of tokens, which bounds the memory.
 _MAX_PAIR_TOKENS = 160  # Of both sides. Longer pairs are slow to align, and no better as variants.
