@@ -7,8 +7,8 @@ Each try is an `Attempt`, which goes through the stages from protect to restore.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
 
-A sound result may still get a rival, which wins if the model is surer of it. With no profile, a lost word that may be a
-name gets a stand-in. A foreign word or an address, which may be no part of the grammar, is removed and put back.
+A sound result may still get a rival, which wins if the model is surer of it. With no whole profile, a lost word that may
+be a name gets a stand-in. A foreign word or an address, which may be no part of the grammar, is removed and put back.
 """
 
 import dataclasses
@@ -38,9 +38,7 @@ class Attempt:
     """One try at translating a sentence, with its protection and its search constraints."""
 
     sentence: Request
-    plans: Sequence[
-        Plan
-    ] = ()  # The plan of protection to use, followed by its fallbacks. With none, nothing is edited.
+    plans: Sequence[Plan] = ()  # The plan of protection, and then its fallbacks. With none, nothing is edited.
     spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
     found: FoundSpans = FoundSpans()
     has_hints: bool = False  # Whether the model reads each target term after its source term.

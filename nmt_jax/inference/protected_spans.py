@@ -23,7 +23,7 @@ _NUMBER = regex.compile(r"(?:(?<![^\s(])[-−+])?\d++(?:(?:[.,:/'’٫٬\xa0\u20
 _AMOUNT = regex.compile(rf"\p{{Sc}} ?{_NUMBER.pattern}|{_NUMBER.pattern}(?:[ \xa0]?\p{{Sc}})?")
 _ASIDE = regex.compile(r"\([^\p{L}()]{1,2000}+\)")
 _MIN_NUMBER_COPY_RATE = 0.3  # A corpus below it writes its numbers as words.
-_MIN_TOKENS_OF_RARE_WORD = 3
+_MIN_TOKENS_OF_RARE_WORD, _MAX_COUNT_OF_RARE_WORD = 3, 2
 
 
 class FoundSpans(NamedTuple):
@@ -45,9 +45,10 @@ class SpanFinder:
         self._characters = RareCharacterFinder(profile, self._is_in_vocabulary, source_lang, target_lang)
         self._has_inner_capitals = languages.primary(source_lang) in _HAS_INNER_CAPITALS
         # An imported model has seen enough names to be left alone.
-        is_small = not (profile or isinstance(model.vocab, ImportedVocabulary))
-        self._guesses_names = is_small and may_copy_names(source_lang, target_lang)
-        self._is_rare_word = functools.lru_cache(10_000)(self._has_many_tokens)
+        is_imported = isinstance(model.vocab, ImportedVocabulary)
+        knows_all_words = profile is not None and profile.source.has_all_words
+        self._guesses_names = not (is_imported or knows_all_words) and may_copy_names(source_lang, target_lang)
+        self._is_rare_word = functools.lru_cache(10_000)(self._seems_rare)
         self._and = stand_in_for_ampersand(source_lang, target_lang)
         rate = profile.numbers.rate if profile else None
         self._copies_numbers = rate is None or rate >= _MIN_NUMBER_COPY_RATE
@@ -85,7 +86,7 @@ class SpanFinder:
         return sorted(lost)
 
     def lost_guesses(self, text: str, taken: Sequence[Span], translation: str) -> list[Span]:
-        """For a model with no profile, returns what may be rare names that `translation` lacks, or translated words."""
+        """Returns what may be rare names that `translation` lacks, for a model whose words are not all known."""
         if not self._guesses_names:
             return []
         guesses = outside(guess_names(text, self._is_rare_word), taken)
@@ -119,7 +120,9 @@ class SpanFinder:
             return False
         return self._has_inner_capitals or bool(self._model.profile and self._model.profile.source.count(text))
 
-    def _has_many_tokens(self, word: str) -> bool:
+    def _seems_rare(self, word: str) -> bool:
+        if self._model.profile and self._model.profile.source.count(word) > _MAX_COUNT_OF_RARE_WORD:
+            return False
         empty, *spellings = map(len, self._model.vocab.encode(["", word, word.lower()]))
         return min(spellings) - empty >= _MIN_TOKENS_OF_RARE_WORD
 

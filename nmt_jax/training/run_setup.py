@@ -82,7 +82,8 @@ class RunSetup:
         if variants := self.dataset.variants:
             lengths = self.dataset.train[TARGET].lengths
             epochs = step * (data.batch_sentences / len(lengths) or data.batch_tokens / int(lengths.sum()))
-            profiles = {name: variants.taught(profile, epochs) for name, profile in profiles.items()}
+            taught = functools.partial(variants.taught, epochs=epochs, is_pretrained=bool(self.config.origin.model))
+            profiles = {name: taught(profile) for name, profile in profiles.items()}
         return StoredModel(self.config, self.dataset.vocab, weights, step, profiles)
 
     def check(self) -> None:

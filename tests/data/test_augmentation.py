@@ -200,6 +200,8 @@ def test_a_model_is_not_given_what_its_vocabulary_cannot_spell_or_it_has_hardly_
     sample, variants = pools["es"]
     assert not variants.taught(sample.profiles[""], epochs=1).knows_markers
     assert variants.taught(sample.profiles[""], epochs=100).knows_markers
+    assert not variants.taught(sample.profiles[""], epochs=40).knows_markers
+    assert variants.taught(sample.profiles[""], epochs=40, is_pretrained=True).knows_markers
 
     pairs = [(source[:-1], target[:-1]) for source, target in sentences("es")]
     sample = sample_of(pairs, train_words((text for pair in pairs for text in pair), 100, 1))

@@ -125,8 +125,9 @@ def test_names_are_left_to_a_model_whose_corpus_transliterates_them(scripted):
     assert backend.calls == 1
 
 
-def test_with_no_profile_a_name_is_kept_only_if_the_model_is_unsure_of_its_own_word(scripted):
-    translate, _ = scripted(profile=None)
+@pytest.mark.parametrize("profile", [None, profiles.after_fine_tuning(None, corpus_profile())], ids=["none", "partial"])
+def test_with_no_whole_profile_a_name_is_kept_only_if_the_model_is_unsure_of_its_own_word(scripted, profile):
+    translate, _ = scripted(profile=profile)
     texts = [result.text for result in translate("The cat sees Giuseppe.", "The cat sees the dog on Monday.")]
     assert texts == ["El gato ve Giuseppe.", "El gato ve el perro en lunes."]
 

@@ -28,7 +28,7 @@ _USUAL_POOL = 20_000
 _MAX_POOL = 200_000  # An epoch takes each variant at most once, so a larger corpus gets a lower rate.
 _BLOCK_CELLS = 8_000_000  # Pairs are aligned in blocks of about this many pairs of tokens, which bounds the memory.
 _MAX_PAIR_TOKENS = 160  # Of both sides. Longer pairs are slow to align, and no better as variants.
-_ENOUGH_TO_LEARN = 1000  # Variants of one edit.
+_ENOUGH_TO_LEARN, _ENOUGH_IF_PRETRAINED = 1000, 300  # Variants of one edit.
 _TRIES = 8  # Pairs on which an edit is tried, for one variant.
 
 
@@ -40,11 +40,12 @@ class Variants:
     edits: np.ndarray  # The place in `EDITS` of the edit that made each.
     per_epoch: float  # How many an epoch takes.
 
-    def taught(self, profile: TextProfile, epochs: float) -> TextProfile:
+    def taught(self, profile: TextProfile, epochs: float, *, is_pretrained: bool = False) -> TextProfile:
         """Returns `profile` with what a model has seen enough of, after that many epochs, to be given it."""
+        enough = _ENOUGH_IF_PRETRAINED if is_pretrained else _ENOUGH_TO_LEARN
 
         def is_learnt(edit: str) -> bool:
-            return bool(epochs * self.per_epoch * np.mean(self.edits == list(EDITS).index(edit)) >= _ENOUGH_TO_LEARN)
+            return bool(epochs * self.per_epoch * np.mean(self.edits == list(EDITS).index(edit)) >= enough)
 
         return dataclasses.replace(
             profile,
