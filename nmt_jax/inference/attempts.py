@@ -7,8 +7,9 @@ Each try is an `Attempt`, which goes through the stages from protect to restore.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
 
-A sound result may still get a rival, which wins if the model is surer of it. With no whole profile, a lost word that may
-be a name gets a stand-in. A foreign word or an address, which may be no part of the grammar, is removed and put back.
+A sound result may still get a rival, which wins if the model is surer of it. With no whole profile, a lost word that
+may be a name gets a stand-in. A foreign word or an address, which may be no part of the grammar, is removed and
+put back.
 """
 
 import dataclasses
@@ -25,6 +26,7 @@ from nmt_jax.inference.stand_ins import VARIANTS
 from nmt_jax.records import Issue
 from nmt_jax.text import placeholders, repetition, verbatim
 from nmt_jax.text.placeholders import Role, Span
+from nmt_jax.text.terms import has_form
 
 _SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
 # In nats. A model is unsure of a word that it garbles, and of a sentence with a noun too many.
@@ -42,7 +44,7 @@ class Attempt:
     spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
     found: FoundSpans = FoundSpans()
     has_hints: bool = False  # Whether the model reads each target term after its source term.
-    protects_terms: bool = False  # Whether `spans` has the terms too.
+    masked_terms: Sequence[Span] = ()  # Those of `spans` that are terms.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
     rival: Sequence[Translation] = ()  # If this attempt tests a guess about the sentence, the result without it.
@@ -68,7 +70,7 @@ class RetryPolicy:
         if len(terms) == 1:  # The model is skipped for a sentence that is one term, such as a button's label.
             spans = sorted([*found.certain, *terms])
             if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
-                return Attempt(sentence, [ALL_REMOVED], spans, protects_terms=True)
+                return Attempt(sentence, [ALL_REMOVED], spans, masked_terms=terms)
         has_hints = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
         return Attempt(sentence, self._plans(found.certain), found.certain, found, has_hints)
 
@@ -92,11 +94,11 @@ class RetryPolicy:
                 return dataclasses.replace(attempt, constraints=constraints, unconstrained=drafts)
 
         restored = restore.unprotect(protected, drafts, self._languages)
-        if not restored or (attempt.protects_terms and protected.copied and self._lacks_term(attempt, restored[0])):
+        if not restored or not all(has_form(restored[0].text, term.text) for term in attempt.masked_terms):
             assert protected.plan
             if plans := attempt.plans[attempt.plans.index(protected.plan) + 1 :]:
                 return dataclasses.replace(attempt, plans=plans, constraints=())
-            return list(attempt.collapsed or attempt.rival)
+            return list(attempt.collapsed or attempt.rival or restored)
         return self._review(attempt, protected, drafts[0], restored)
 
     def _review(
@@ -104,19 +106,19 @@ class RetryPolicy:
     ) -> Attempt | list[Translation]:
         """Concludes an attempt whose protected spans have all come through."""
         lost = self._lost(attempt, restored[0])
-        masks_terms = not attempt.protects_terms and self._lacks_term(attempt, restored[0])
+        missing_terms = self._missing_terms(attempt, restored[0])
         may_edit = self.finder is not None and bool(attempt.plans)
         loops = may_edit and _loops(protected, draft)
         if attempt.collapsed:
-            return list(attempt.collapsed) if lost or masks_terms or loops else restored
+            return list(attempt.collapsed) if lost or missing_terms or loops else restored
         if attempt.rival:
             gain = restored[0].log_probability - attempt.rival[0].log_probability
             is_better = (
-                protected.plan in attempt.plans and gain > attempt.min_gain and not (lost or masks_terms or loops)
+                protected.plan in attempt.plans and gain > attempt.min_gain and not (lost or missing_terms or loops)
             )
             return restored if is_better else list(attempt.rival)
-        if lost or masks_terms:
-            return self._protect_too(attempt, lost, masks_terms=masks_terms)
+        if lost or missing_terms:
+            return self._protect_too(attempt, lost, missing_terms)
         if loops:
             return self._without_repeats(attempt, protected, draft, restored)
         return (may_edit and self._guess(attempt, protected, restored)) or restored
@@ -141,10 +143,12 @@ class RetryPolicy:
     def _languages(self) -> tuple[str, str]:
         return self.model.config.data.source_lang, self.model.config.data.target_lang
 
-    def _lacks_term(self, attempt: Attempt, translation: Translation) -> bool:
-        """Returns whether a term is missing that could be masked. An n-best list and a sentence with streams cannot."""
-        sentence = attempt.sentence
-        return self.n_best == 1 and sentence.is_plain and terminology.lacks_term(sentence, translation.text)
+    def _missing_terms(self, attempt: Attempt, translation: Translation) -> list[Span]:
+        """Returns the missing terms that could be masked. Those of an n-best list or a sentence with streams cannot."""
+        if self.n_best > 1 or not attempt.sentence.is_plain:
+            return []
+        terms = outside(terminology.find_terms(attempt.sentence), attempt.spans)
+        return [term for term in terms if not has_form(translation.text, term.text)]
 
     def _lost(self, attempt: Attempt, translation: Translation) -> list[Span]:
         """Returns the names, numbers and symbols that the model was left to copy, and did not."""
@@ -154,17 +158,16 @@ class RetryPolicy:
 
     def _taken(self, attempt: Attempt) -> Sequence[Span]:
         """Returns the spans that are protected already, and the terms, which outrank names and numbers."""
-        return attempt.spans if attempt.protects_terms else [*attempt.spans, *terminology.find_terms(attempt.sentence)]
+        return [*attempt.spans, *outside(terminology.find_terms(attempt.sentence), attempt.spans)]
 
-    def _protect_too(self, attempt: Attempt, lost: Sequence[Span], *, masks_terms: bool = False) -> Attempt:
+    def _protect_too(self, attempt: Attempt, lost: Sequence[Span], terms: Sequence[Span] = ()) -> Attempt:
+        """Returns an attempt that also protects these. The other terms stay with the model, which can inflect them."""
         sentence, spans = attempt.sentence, attempt.spans
-        terms = terminology.find_terms(sentence) if masks_terms else []
         if not attempt.plans:  # Nothing was protected, but masking a term must not cost a placeholder.
-            spans = outside(verbatim.find(sentence.text), terms)
+            spans = outside(verbatim.find(sentence.text), terminology.find_terms(sentence))
         spans = sorted([*spans, *lost, *terms])
         plans = self._plans(spans, may_copy=not lost)
-        has_hints, protects_terms = attempt.has_hints and not masks_terms, attempt.protects_terms or masks_terms
-        return Attempt(sentence, plans, spans, attempt.found, has_hints, protects_terms)
+        return Attempt(sentence, plans, spans, attempt.found, attempt.has_hints, [*attempt.masked_terms, *terms])
 
     def _without_repeats(
         self, attempt: Attempt, protected: Protected, draft: Translation, restored: list[Translation]
