@@ -2,7 +2,7 @@
 
 Each try is an `Attempt`, which goes through the stages from protect to restore. Its first fault decides the next:
 
-1. A term is missing, in spite of any hint: constrained search, if the backend has it.
+1. A term is missing: a hint in the source, if the model knows those. Then constrained search, if the backend has it.
 2. A protected span is lost: the next plan of protection. The last plan cannot fail.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
@@ -43,7 +43,8 @@ class Attempt:
     plans: Sequence[Plan] = ()  # The plan of protection, and then its fallbacks. With none, nothing is edited.
     spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
     found: FoundSpans = FoundSpans()
-    has_hints: bool = False  # Whether the model reads each target term after its source term.
+    may_hint: bool = False  # Whether the model can read a target term after its source term.
+    hints: frozenset[str] = frozenset()  # The target terms that it reads so.
     masked_terms: Sequence[Span] = ()  # Those of `spans` that are terms.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.
@@ -71,14 +72,16 @@ class RetryPolicy:
             spans = sorted([*found.certain, *terms])
             if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
                 return Attempt(sentence, [ALL_REMOVED], spans, masked_terms=terms)
-        has_hints = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
-        return Attempt(sentence, self._plans(found.certain), found.certain, found, has_hints)
+        may_hint = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
+        return Attempt(sentence, self._plans(found.certain), found.certain, found, may_hint)
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
-        """Returns whether a draft lacks a term, and constrained search is available and not yet tried."""
+        """Returns whether a draft lacks a term that no hint can bring, and constrained search is still to be tried."""
         if attempt.constraints or not protected.request.terms or Feature.TERMS not in self.model.backend.features:
             return False
-        return any(terminology.lacks_term(protected.request, draft.text) for draft in drafts)
+        if self._further_hints(attempt, protected, drafts[0]):
+            return False
+        return any(terminology.missing_terms(protected.request, draft.text) for draft in drafts)
 
     def conclude(
         self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]
@@ -86,8 +89,10 @@ class RetryPolicy:
         """Returns the sentence's translations, or its next attempt. `drafts` are the model's for `protected`."""
         if not protected.needs_model:
             return restore.unprotect(protected, drafts)
-        if attempt.has_hints and _HINT_OPENING in drafts[0].text:  # The model has garbled a hint.
-            return dataclasses.replace(attempt, has_hints=False, constraints=())
+        if attempt.hints and _HINT_OPENING in drafts[0].text:  # The model has garbled a hint.
+            return dataclasses.replace(attempt, may_hint=False, hints=frozenset(), constraints=())
+        if hints := self._further_hints(attempt, protected, drafts[0]):
+            return dataclasses.replace(attempt, hints=attempt.hints | hints)
         if self.needs_constraints(attempt, protected, drafts):
             constraints = terminology.encode_terms(protected.request, drafts[0], self.model.vocab)
             if constraints:
@@ -100,6 +105,12 @@ class RetryPolicy:
                 return dataclasses.replace(attempt, plans=plans, constraints=())
             return list(attempt.collapsed or attempt.rival or restored)
         return self._review(attempt, protected, drafts[0], restored)
+
+    def _further_hints(self, attempt: Attempt, protected: Protected, draft: Translation) -> frozenset[str]:
+        """Returns the missing terms that have had no hint. One for a term that the model writes anyway costs BLEU."""
+        if not attempt.may_hint or attempt.constraints:
+            return frozenset()
+        return terminology.missing_terms(protected.request, draft.text) - attempt.hints
 
     def _review(
         self, attempt: Attempt, protected: Protected, draft: Translation, restored: list[Translation]
@@ -167,7 +178,8 @@ class RetryPolicy:
             spans = outside(verbatim.find(sentence.text), terminology.find_terms(sentence))
         spans = sorted([*spans, *lost, *terms])
         plans = self._plans(spans, may_copy=not lost)
-        return Attempt(sentence, plans, spans, attempt.found, attempt.has_hints, [*attempt.masked_terms, *terms])
+        masked_terms = [*attempt.masked_terms, *terms]
+        return Attempt(sentence, plans, spans, attempt.found, attempt.may_hint, attempt.hints, masked_terms)
 
     def _without_repeats(
         self, attempt: Attempt, protected: Protected, draft: Translation, restored: list[Translation]

@@ -176,9 +176,8 @@ class Pipeline:
         requests = {index: protected.request for index, protected in enumerate(all_protected) if protected.needs_model}
         plain = self._encode(requests)
         # Only search reads the hints. Alignments are to the words of the sentence alone.
-        hinted = self._encode(
-            {index: terminology.with_hints(request) for index, request in requests.items() if attempts[index].has_hints}
-        )
+        hints = {index: attempts[index].hints for index in requests if attempts[index].hints}
+        hinted = self._encode({index: terminology.with_hints(requests[index], terms) for index, terms in hints.items()})
         searches = [
             (index, variant)
             for index, encoded in (plain | hinted).items()

@@ -5,7 +5,7 @@ import functools
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import regex
 
@@ -118,11 +118,9 @@ def find_terms(request: Request) -> list[Span]:
     return glossary_of(request).find(request.text) if request.terms else []
 
 
-def lacks_term(request: Request, translation: str) -> bool:
-    """Returns whether the request's text has a source term whose target term is in `translation` in no form."""
-    if not request.terms:
-        return False
-    return not all(has_form(translation, term) for term in {span.text for span in find_terms(request)})
+def missing_terms(request: Request, translation: str) -> frozenset[str]:
+    """Returns the target terms that the request's text asks for, and that are in `translation` in no form."""
+    return frozenset(term for term in {span.text for span in find_terms(request)} if not has_form(translation, term))
 
 
 def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) -> tuple[Term, ...]:
@@ -131,9 +129,9 @@ def merge_terms(preferred: Sequence[tuple[str, str]], fallback: Sequence[Term]) 
     return *map(Term._make, preferred), *(term for term in fallback if _key(term.source) not in taken)
 
 
-def with_hints(request: Request) -> Request:
-    """Returns the request with each target term written after its source term, for a model trained on such hints."""
-    spans = find_terms(request)
+def with_hints(request: Request, terms: Collection[str]) -> Request:
+    """Returns the request with these target terms written after their source terms, for a model trained on that."""
+    spans = [span for span in find_terms(request) if span.text in terms]
     hinted = [request.text[span.start : span.end] + hint(span.text) for span in spans]
     return dataclasses.replace(request, text=placeholders.replace_spans(request.text, spans, hinted))
 
@@ -199,7 +197,7 @@ def best_with_terms(
     request: Request, unconstrained: Sequence[Translation], constrained: Sequence[Translation]
 ) -> list[Translation]:
     """Returns the best drafts that have all terms, as many as `unconstrained`, or else those if none has them."""
-    complete = {draft.text: draft for draft in (*unconstrained, *constrained) if not lacks_term(request, draft.text)}
+    complete = {draft.text: draft for draft in (*unconstrained, *constrained) if not missing_terms(request, draft.text)}
     # This product has half of the length penalty. All of it would favour drafts that ramble on after a term.
     best = sorted(complete.values(), key=lambda draft: draft.score * draft.log_probability)[: len(unconstrained)]
     return sorted(best, key=lambda draft: -draft.score) or list(unconstrained)

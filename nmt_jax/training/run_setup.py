@@ -81,7 +81,9 @@ class RunSetup:
         profiles, data = self.profiles, self.config.data
         if variants := self.dataset.variants:
             lengths = self.dataset.train[TARGET].lengths
-            epochs = step * (data.batch_sentences / len(lengths) or data.batch_tokens / int(lengths.sum()))
+            pairs = len(lengths) + variants.per_epoch
+            tokens = float(lengths.sum() + variants.per_epoch * variants.pairs[TARGET].lengths.mean())
+            epochs = step * (data.batch_sentences / pairs or data.batch_tokens / tokens)
             taught = functools.partial(variants.taught, epochs=epochs, is_pretrained=bool(self.config.origin.model))
             profiles = {name: taught(profile) for name, profile in profiles.items()}
         return StoredModel(self.config, self.dataset.vocab, weights, step, profiles)

@@ -162,10 +162,23 @@ def test_a_loop_that_stays_is_collapsed_and_reported_unless_the_source_repeats(s
     assert repeated.text == "El gato gato gato gato."
 
 
-def test_a_term_is_hinted_first_and_masked_if_the_model_ignores_that(scripted):
-    translate, backend = scripted(knows_term_hints=True)
-    assert translate("The cat sees the dog.", terms=(("dog", "lobo"),))[0].text == "El gato ve el lobo."
-    assert ["[=" in source for source in backend.sources[:2]] == [True, False]
+def test_only_a_missing_term_is_hinted_and_then_masked_if_the_model_ignores_that(scripted):
+    def ignore_hints(source, options):
+        return word_by_word(re.sub(r"\[= \w+]", "", source), options)
+
+    translate, backend = scripted(ignore_hints, knows_term_hints=True)
+    terms = ("cat", "gato"), ("dog", "lobo")
+    assert translate("The cat sees the dog.", terms=terms)[0].text == "El gato ve el lobo."
+    assert backend.sources[:2] == ["The cat sees the dog.", "The cat sees the dog[= lobo]."]
+    assert all(source.startswith("The cat sees the ") and "dog" not in source for source in backend.sources[2:])
+
+
+def test_a_hinted_term_may_come_out_inflected(scripted):
+    translate, backend = scripted(
+        lambda source, _: "Ve lobos." if "[= lobo]" in source else "Ve perros.", knows_term_hints=True
+    )
+    (result,) = translate("Tom sees dogs.", terms=(("dogs", "lobo"), ("Tom", "Ve")))
+    assert (result.text, result.issues, backend.calls) == ("Ve lobos.", (), 2)
 
 
 def test_text_that_looks_like_a_hint_stays_text(scripted):

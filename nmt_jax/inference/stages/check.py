@@ -84,7 +84,7 @@ class Checker:
         source = request.text
         if verbatim.any_missing(source, text):
             yield _PLACEHOLDER
-        if terminology.lacks_term(request, text):
+        if terminology.missing_terms(request, text):
             yield _TERM
         if not self._is_language:
             return
