@@ -73,7 +73,7 @@ class RetryPolicy:
             if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
                 return Attempt(sentence, [ALL_REMOVED], spans, masked_terms=terms)
         may_hint = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
-        return Attempt(sentence, self._plans(found.certain), found.certain, found, may_hint)
+        return Attempt(sentence, self._plans(sentence.text, found.certain), found.certain, found, may_hint)
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
         """Returns whether a draft lacks a term that no hint can bring, and constrained search is still to be tried."""
@@ -177,7 +177,7 @@ class RetryPolicy:
         if not attempt.plans:  # Nothing was protected, but masking a term must not cost a placeholder.
             spans = outside(verbatim.find(sentence.text), terminology.find_terms(sentence))
         spans = sorted([*spans, *lost, *terms])
-        plans = self._plans(spans, may_copy=not lost)
+        plans = self._plans(sentence.text, spans, may_copy=not lost)
         masked_terms = [*attempt.masked_terms, *terms]
         return Attempt(sentence, plans, spans, attempt.found, attempt.may_hint, attempt.hints, masked_terms)
 
@@ -200,7 +200,7 @@ class RetryPolicy:
             collapsed=restored,
         )
 
-    def _plans(self, spans: Sequence[Span], may_copy: bool = True) -> list[Plan]:
+    def _plans(self, text: str, spans: Sequence[Span], may_copy: bool = True) -> list[Plan]:
         """Returns the plans in the order to try. Those that would give the model the same text twice are left out."""
         if not spans:
             return [ALL_REMOVED]
@@ -220,7 +220,8 @@ class RetryPolicy:
         if self.model.config.data.placeholders:
             plans = [Plan(Method.MARKERS, Method.MARKERS if are_tags else Method.REMOVED), markers, *inline, *stand_ins]
         elif profile and profile.knows_markers:
-            plans = [markers, *inline, *stand_ins]
+            has_ending = any(text.startswith(("'", "’"), span.end) for span in words)  # It has not met `{0}'s`.
+            plans = [*(stand_ins[:1] if has_ending else ()), markers, *inline, *stand_ins]
         elif profile and profile.source.has_all_words:
             plans = [*inline, *stand_ins]
         else:  # It may have learnt markers elsewhere.

@@ -122,10 +122,13 @@ class Pipeline:
         if request.terms:
             self.model.task.check_glossary()
         if self.glossary:
-            text = self._normaliser.clean(request.text) if edits else request.text
-            if terms := self.glossary.terms_in(text):
-                request = dataclasses.replace(request, terms=terminology.merge_terms(request.terms, terms))
+            return self._with_glossary(request, self._normaliser.clean(request.text) if edits else request.text)
         return request
+
+    def _with_glossary(self, request: Request, text: str) -> Request:
+        """Returns the request with the glossary's terms that `text` has."""
+        terms = self.glossary.terms_in(text) if self.glossary else ()
+        return dataclasses.replace(request, terms=terminology.merge_terms(request.terms, terms)) if terms else request
 
     def _segment(self, request: Request, options: TranslateOptions, splits_sentences: bool) -> segment.Segmented:
         if not splits_sentences:
@@ -134,7 +137,12 @@ class Pipeline:
 
     def _translate_normalised(self, sentences: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         all_normalised = list(map(self._normaliser.normalise, sentences))
-        requests = [normalised.request for normalised in all_normalised]
+        requests = [  # A corrected typo may be a term.
+            self._with_glossary(normalised.request, normalised.request.text)
+            if normalised.issues
+            else normalised.request
+            for normalised in all_normalised
+        ]
         results = self._translate_sentences(requests, options, self._span_finder)
         return [
             [self._normaliser.restore(normalised, translation) for translation in translations]

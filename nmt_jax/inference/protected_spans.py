@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from nmt_jax.inference.load import LoadedModel
-from nmt_jax.inference.stand_ins import stand_in_for_ampersand
+from nmt_jax.inference.stand_ins import AMPERSANDS, stand_in_for_ampersand
 from nmt_jax.records import SOURCE
 from nmt_jax.text import currencies, languages, numbers, placeholders, verbatim
 from nmt_jax.text.names import NameFinder, guess_names, may_copy_names
@@ -58,9 +58,9 @@ class SpanFinder:
         copied = [span for span in verbatim.find(text) if not self._is_ordinary_word(span.text)]
         copied = outside(copied, terms)
         rare = self._characters.find(verbatim.blank(text, copied))
-        if self._and and text.count(" & ") == 1 and f" {self._and.text} " not in text:
-            offset = text.index(" & ") + 1
-            rare = RareSpans(*([_as_word_at(span, offset) for span in spans] for spans in rare))
+        if self._and and " &" in text:
+            copied = _with_conjunctions(text, copied)
+            rare = RareSpans(*(_with_conjunctions(text, spans) for spans in rare))
         names = outside(self._names.find(text), terms, copied)
         # A name with an unseen letter is protected whole.
         unseen = outside(rare.unseen, terms)
@@ -118,7 +118,8 @@ class SpanFinder:
         """Returns whether what looks like camelCase is a word for the model to translate."""
         if not text.isalpha():
             return False
-        return self._has_inner_capitals or bool(self._model.profile and self._model.profile.source.count(text))
+        profile = self._model.profile
+        return self._has_inner_capitals or bool(profile and profile.source.count(text) > 2 * profile.target.count(text))
 
     def _seems_rare(self, word: str) -> bool:
         if self._model.profile and self._model.profile.source.count(word) > _MAX_COUNT_OF_RARE_WORD:
@@ -158,8 +159,14 @@ def _may_be_aside(span: Span) -> bool:
     return span.text[0] not in "%{$<&" and not (span.text[0].isupper() or span.text[-1].isdigit())
 
 
-def _as_word_at(span: Span, offset: int) -> Span:
-    return span._replace(role=Role.WORD) if span.start == offset else span
+def _with_conjunctions(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Returns `spans`, of which each `&` between two words has a place in the grammar."""
+    return [
+        span._replace(role=Role.WORD)
+        if span.text in AMPERSANDS and text[max(0, span.start - 1) : span.end + 1] == f" {span.text} "
+        else span
+        for span in spans
+    ]
 
 
 def _join_tags(text: str, spans: Sequence[Span]) -> list[Span]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 
 from nmt_jax.inference.request import Alignment
-from nmt_jax.inference.tag_projection import TagProjector
+from nmt_jax.inference.tag_projection import TagProjector, word_starts
 from nmt_jax.text import casing, placeholders, scripts, word_lists
 from nmt_jax.text.placeholders import Role, Span
 
@@ -106,7 +106,30 @@ def target_offsets(
             middle = (first.offset + second.offset) // 2
             if word := projector.word(middle, offsets[index - 1], min(offsets[index + 2], last_word_end)):
                 offsets[index : index + 2] = word[0], max(word[0] + 1, _PAUSE.match(target, 0, word[1]).start())
-    return offsets[1:-1]
+    return _make_room(target[:last_word_end], offsets[1:-1], insertions)
+
+
+def _make_room(target: str, offsets: Sequence[int], insertions: Sequence[Insertion]) -> list[int]:
+    """Gives each pair of marks that is still empty a word, by moving its neighbours: forwards, or else backwards."""
+    starts, offsets = [*word_starts(target), len(target)], list(offsets)
+    pairs = [
+        index
+        for index, (first, second) in enumerate(itertools.pairwise(insertions))
+        if first.roles[-1] is Role.OPENING and second.roles[0] is Role.CLOSING
+    ]
+
+    def is_empty(index: int) -> bool:
+        return not target[offsets[index] : offsets[index + 1]].strip()
+
+    for index in filter(is_empty, pairs):
+        end = next((start for start in starts if target[offsets[index] : start].strip()), offsets[index + 1])
+        offsets[index + 1 :] = [max(offset, end) for offset in offsets[index + 1 :]]
+    for index in filter(is_empty, reversed(pairs)):
+        start = next(
+            (start for start in reversed(starts) if target[start : offsets[index + 1]].strip()), offsets[index]
+        )
+        offsets[: index + 1] = [min(offset, start) for offset in offsets[: index + 1]]
+    return offsets
 
 
 def insert(target: str, offsets: Sequence[int], insertions: Sequence[Insertion]) -> str:

@@ -1,5 +1,6 @@
 """Stand-ins: common names and numbers that a model reads and copies in place of those that it would garble."""
 
+import bisect
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -33,6 +34,11 @@ class StandIn(NamedTuple):
 
     text: str
     pattern: str  # Matches it in a translation. Any group `kept` is an ending that stays.
+    rank: int = 0  # Which match it is, if the sentence has its text
+    count: int = 1  # so many times.
+
+
+AMPERSANDS = ("&", "&amp;")
 
 
 def stand_in_for_ampersand(source_lang: str, target_lang: str) -> StandIn | None:
@@ -62,8 +68,10 @@ class StandIns:
         chosen: list[StandIn] = []
         taken = text.lower()
         for span in spans:
-            if span.text == "&" and self._and:
-                chosen.append(self._and)
+            if span.text in AMPERSANDS and self._and:
+                conjunctions = re.finditer(rf"(?<= )(?:&|&amp;|{self._and.text})(?= )", text)
+                starts = [match.start() for match in conjunctions]
+                chosen.append(self._and._replace(rank=bisect.bisect_left(starts, span.start), count=len(starts)))
                 continue
             free = [candidate for candidate in self._candidates(text, span, variant) if candidate.lower() not in taken]
             free = free or [number for number in _NUMBERS if number not in taken]

@@ -11,10 +11,13 @@ from nmt_jax.text import placeholders, scripts, verbatim
 _MAX_LENGTH = 300  # A longer text is no label.
 _TELLTALE = re.compile(r"[&_~]")
 _TAG = re.compile(r"</?[a-z]+>")
-_LABEL_END = r"(?:\s?(?:\.\.\.|[…:：.。?？!！]))?\s*$"
+_LABEL_END = r"(?:\s?(?:\.\.\.|…+|[:：.。?？!！]))?\s*$"
 _APPENDED = regex.compile(rf"\s?[(（]([&_~])([A-Za-z\d])[)）](?={_LABEL_END})")
 _END = regex.compile(_LABEL_END)
-_MARKED_WORD = regex.compile(r"(?<![\w&~\\/.=?@$#])([\p{L}\p{M}]*+)([&_~])([\p{L}\d][\p{L}\p{M}]*+)(?![\w/=(]|\.\w)")
+_MARKED_WORD = regex.compile(
+    r"(?<![\w&~\\/.=?@$#])([\p{L}\p{M}]*+)([&_~])(?!apos;|quot;)"
+    r"([\p{L}\d][\p{L}\p{M}]*+)(?![\w/=(]|\.\w)"
+)
 _LETTER = regex.compile(r"[\p{L}\d]")
 _HAS_NO_KEYS = regex.compile(rf"[{scripts.CHINESE_JAPANESE}\p{{Hangul}}]")  # These are typed through an input method.
 _LOOKS_LIKE_ENTITY = re.compile(r"[A-Za-z]{2,8};")

@@ -30,11 +30,12 @@ _ALPHABETIC = r"\p{Latin}\p{Cyrillic}\p{Greek}"
 # In these alphabets a joiner only affects ligatures. In Persian, Sinhala or an emoji, it is part of the spelling.
 _IDLE_JOINER = regex.compile(rf"(?<=[{_ALPHABETIC}][ .,]?)[\u200c\u200d]++(?=[{_ALPHABETIC}\s\p{{P}}]|$)")
 _IDLE_ZERO_WIDTH_SPACE = regex.compile(rf"(?<![{scripts.SOUTHEAST_ASIAN}])\u200b(?![{scripts.SOUTHEAST_ASIAN}])")
-_DASH_BETWEEN_WORDS = regex.compile(r"(?<=\p{L})[—―](?=\p{L})")
+_DASH_BETWEEN_WORDS = regex.compile(r"(?<=\p{L})(?:[—―]| [—―–] )(?=\p{L})")
 _PILE_OF_MARKS = regex.compile(r"\p{M}{31}")  # No language has one, and normalising it takes quadratic time.
 _SPACE_RUN = re.compile(" {2,}")
 _ENTITY = r"&#?\w{2,8};"
 _ENTITY_RUN = re.compile(f"(?:{_ENTITY})+")
+_ESCAPED_QUOTE = re.compile(r"""&apos;|&quot;|(?<!\\)\\['"]""")
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _WORD_INTERNAL = regex.compile(r"[\p{L}\p{M}\xad\u200c\u200d'’]+")
 _UNSPACED = regex.compile(rf"[{scripts.UNSPACED}]")
@@ -70,8 +71,8 @@ class CharacterNormaliser:
         """Returns the normalised text, which must have no placeholders but `placeholders.STAND_IN`."""
         if text.isascii() and text.isprintable() and not self._replaces_ascii:
             return _SPACE_RUN.sub(" ", text) if "  " in text else text
-        if self._replacements.get(ord("—")) == "-":  # As a hyphen, it would join two words into one.
-            text = _DASH_BETWEEN_WORDS.sub(" - ", text)
+        if self._replacements.get(ord("—")) == "-":  # The model knows hyphens only within words, and no such pause.
+            text = _DASH_BETWEEN_WORDS.sub(", ", text)
         text = text.translate(self._replacements)
         if _ZERO_WIDTH_SPACE in text and not self._is_common(_ZERO_WIDTH_SPACE):
             text = _IDLE_ZERO_WIDTH_SPACE.sub("", text)
@@ -80,6 +81,21 @@ class CharacterNormaliser:
         if not text.isascii() and self._normal_form and not _PILE_OF_MARKS.search(text):
             text = unicodedata.normalize(self._normal_form, text)
         return _SPACE_RUN.sub(" ", text).strip(" ")
+
+    def unescape_quotes(self, text: str) -> tuple[str, dict[str, str]]:
+        """Returns `text` with plain quotes for escaped ones, and how it had written each. Verbatim spans stay."""
+        if not _ESCAPED_QUOTE.search(text):
+            return text, {}
+        collapsed, spans = verbatim.collapse(text)
+        escapes = {}
+
+        def unescape(match: re.Match[str]) -> str:
+            if match[0][0] == "&" and self._reads_escaped_apostrophes:
+                return match[0]
+            escapes[quote := html.unescape(match[0])[-1]] = match[0]
+            return quote
+
+        return placeholders.expand([_ESCAPED_QUOTE.sub(unescape, collapsed)], spans)[0], escapes
 
     def unescape_words(self, text: str) -> str:
         """Decodes the entities that spell part of a word, as in `caf&eacute;`. Those between words are kept."""

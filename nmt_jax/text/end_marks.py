@@ -26,6 +26,9 @@ _ENDING = regex.compile(
     rf"""["'\p{{Pe}}\p{{Pf}}\p{{Pi}}\p{{So}}\s*_{placeholders.STAND_IN}\ufe0f\u200d]*+"""
 )
 _OTHER_TERMINAL = regex.compile(r"[\p{Terminal_Punctuation}\p{Pd}/\\=+<>|(\[]")  # No stop can follow these.
+_OPEN_END = regex.compile(r"[\p{Pd}/\\=+<>|(\[]")  # Those of them that end no sentence.
+# In English, a question has its verb before its subject: `When you are ready` and `How to begin` are none.
+_ENGLISH_CLAUSE = regex.compile(r"(?i)(?:wh(?:at|en|ere|y|o|ich)|how) (?:I|you|he|she|it|we|they|the|to)\b")
 # A full stop that belongs to the last word.
 _ABBREVIATION = regex.compile(r"(?r)\b(?:\p{L}\.\s?\p{L}|EE\.\s?UU|etc|usw|atd|Inc|Ltd|Jr)")
 _ENGLISH_QUESTION_OPENERS = frozenset(
@@ -69,7 +72,7 @@ class EndMarkAdapter:
         if not ending:
             bare = bare or self._reads_fragments
             mark = "" if bare or _OTHER_TERMINAL.match(text[-1:]) else self._usual_mark(text)
-            return Adapted(text + mark, "" if mark or bare else None)
+            return Adapted(text + mark, "" if mark or bare or _OPEN_END.match(text[-1:]) else None)
         marks = ending["marks"]
         plain = _plain(marks, text)
         if plain == "." or (len(plain) == 1 and self._knows(marks, plain)):
@@ -104,7 +107,8 @@ class EndMarkAdapter:
         if not self._expects_marks:
             return ""
         first = WORD.search(text)
-        if first and casing.lower(first[0], self._language) in self._question_openers:
+        may_ask = first and casing.lower(first[0], self._language) in self._question_openers
+        if may_ask and not _ENGLISH_CLAUSE.match(text, first.start()):
             return _in_script_of(text, "?", self._language)
         if self._side:
             stops = {mark: count for mark, count in self._side.end_marks.items() if _PLAIN_MARKS.get(mark) == "."}
@@ -134,7 +138,7 @@ def with_end_marks(text: str, marks: str, language: str) -> str:
         (text[: ending.start()], ending["marks"], text[ending.end("marks") :]) if ending else (text, "", "")
     )
     if not body.strip():
-        return text
+        return text if marks or len(own) > 1 else tail
     if own == "." and not marks.startswith((".", "…")) and _ABBREVIATION.match(body[-12:]):
         body += own
     is_spanish = languages.primary(language) in ("es", "ast")

@@ -25,7 +25,14 @@ _DOTTED_NUMBER = regex.compile(rf"{_NUMBER}\.\s++")
 _MONTH = regex.compile(r"(?i)(?:jan|jän|feb|mär|mar[t]|apr|ma[ijy]|jun|jul|aug|sep|okt|nov|de[zcs])\p{L}{0,6}\b")
 _MAX_MARKS = 20
 
-_CELL_TELLTALE = re.compile(r"[|\t\n\r\u2028\u2029\\]")
+_CELL_TELLTALE = re.compile(r"[|\t\n\r\u2028\u2029\\</]")
+_BLOCK_TAG = re.compile(
+    r"(?i)</?(?:p|div|li|[uod]l|d[td]|t[dhr]|table|thead|tbody|h[1-6r]|blockquote|option|title)\b.*>"
+)
+_LINE_BREAK_TAG = re.compile(r"(?i)<br\s*/?>")
+_ALTERNATIVES = regex.compile(
+    r"\p{Lu}\p{Ll}{1,20}(?: ?/ ?\p{L}\p{Ll}{1,20}){1,5}"
+)  # `Yes/No`, but not `and/or`, `I/O`.
 _BREAK = r"[\t\n\r\u2028\u2029]|(?<!\\)\\(?!(?:times|text\w*|theta|newline|neq|ref|right)\b)[nrt]"  # But not LaTeX.
 _ENCLOSED = re.compile(r"`.*`|<.*>|\$?\{.*\}|\]\(.*\)", re.DOTALL)
 _PATH = regex.compile(  # Of Windows: from a root, or else up to a file's name.
@@ -54,20 +61,31 @@ class Framed(NamedTuple):
 
 
 def cells(line: str) -> Iterator[Framed]:
-    """Splits a line at tabs, line breaks, escaped ones such as `\\n`, and the bars of a table. Each ends a cell."""
+    """Splits a line at tabs, line breaks, escaped ones such as `\\n`, HTML's block tags, and the bars of a table."""
     if not _CELL_TELLTALE.search(line):
         yield _trimmed(line)
         return
     # Only a span with marks of its own around it is sure to hide what it holds: `\nOpen` looks like a name.
-    visible = verbatim.blank(line, [span for span in verbatim.find(line) if _ENCLOSED.fullmatch(span.text)])
+    spans = [span for span in verbatim.find(line) if _ENCLOSED.fullmatch(span.text)]
+    blanks = [("\n" if _ends_cell(line, span) else placeholders.STAND_IN) * len(span.text) for span in spans]
+    visible = placeholders.replace_spans(line, spans, blanks)
+    if _ALTERNATIVES.fullmatch(line):
+        visible = line.replace("/", "\n")
     visible = _PATH.sub(lambda match: placeholders.STAND_IN * len(match[0]), visible)
     is_row = visible.lstrip().startswith("|") and visible.count("|") > 1
     start = 0
     for separator in (_TABLE_SEPARATOR if is_row else _SEPARATOR).finditer(visible):
         before, text, after = _trimmed(line[start : separator.start()])
-        yield Framed(before, text, after + separator[0])
+        yield Framed(before, text, after + line[separator.start() : separator.end()])
         start = separator.end()
     yield _trimmed(line[start:])
+
+
+def _ends_cell(line: str, tag: placeholders.Span) -> bool:
+    """A `<br>` between two words in lower case only wraps a sentence."""
+    if _LINE_BREAK_TAG.fullmatch(tag.text):
+        return not line[tag.end : tag.end + 10].lstrip()[:1].islower()
+    return bool(_BLOCK_TAG.fullmatch(tag.text))
 
 
 def is_shortcut(text: str) -> bool:
@@ -97,7 +115,7 @@ def unframe(text: str, is_known: Callable[[str], bool], *, has_dotted_ordinals: 
 
     `is_known` says whether the model has learnt a mark.
     """
-    if text[:2].isalpha() and text[0].isupper() and text[1].islower():
+    if text[:2].isalpha() and text[0].isupper() and text[1:2].islower():
         return Framed("", text, "")
     if marks := leading_marks(text, has_dotted_ordinals=has_dotted_ordinals):
         heading_end = _HEADING_END.search(text, len(marks)) if marks.startswith("#") else None

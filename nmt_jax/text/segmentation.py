@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import regex
@@ -25,6 +25,11 @@ _SPACED_END = rf"(?P<mark>[.!?…؟۔।॥።፧։။។])(?P<closers>{_CLOSERS
 _UNSPACED_MARK = rf"[。！？]|(?<=[{scripts.CHINESE_JAPANESE}])(?:．|[.!?](?=[{scripts.CHINESE_JAPANESE}]))"
 _UNSPACED_END = rf"(?=[。！？．.!?])(?:{_UNSPACED_MARK})(?![。！？])[\p{{Pe}}\p{{Pf}}]*+(?!(?<=[」』])(?:と|って))\s*+"
 _END = regex.compile(f"{_SPACED_END}|{_UNSPACED_END}")
+# A colon ends a label of a few words, or one that only placeholders and signs follow.
+_LABEL_END = regex.compile(
+    rf"^{STAND_IN}*+(?:\p{{L}}[\p{{L}}\p{{M}}'’-]*+ ?){{1,2}}+:{STAND_IN}*+ ++|(?<=\p{{L}}): ++(?=\P{{L}}{{1,40}}$)"
+)
+_SPANS_BETWEEN_SENTENCES = regex.compile(rf"(?<=\p{{L}}{{2}}[.!?]){STAND_IN}++(?=\p{{Lu}})")
 _LAST_WORD = regex.compile(r"""(?r)(?<=^|[\s.(\["“„«])(?:\p{L}{1,3}\.-?){0,4}[\p{L}\p{M}\d]{1,12}""")
 _NEXT_WORD = regex.compile(r"""["'“‘„«(¿¡]?(?P<word>[\p{L}\p{M}]{1,30}+)(?![.\d-])""")
 _DOTTED_LETTERS = regex.compile(r"(?:\p{L}{1,2}\.)+\p{L}")  # `U.S`, `a.m`
@@ -51,11 +56,14 @@ def split(line: str, fits: Callable[[str], bool], language: str = "", profile: S
     line, spans = verbatim.collapse(line)
     finder = _SentenceEnds(line, language, profile)
     ends = [match.end() for match in _END.finditer(line) if finder.is_end(match)]
+    if ":" in line:
+        ends = sorted({*ends, *(match.end() for match in _LABEL_END.finditer(line))})
     depths: Sequence[int] = bytes(len(line) + 1)
     if spans:
         located = list(zip((match.start() for match in re.finditer(STAND_IN, line)), spans, strict=True))
         depths = _pair_depths(located, len(line))
-        ends = [end for end in sorted({*ends, *finder.after_emoji(located)}) if not depths[end]]
+        ends += [*finder.after_emoji(located), *_ends_among_spans(line, dict(located))]
+        ends = [end for end in sorted(set(ends)) if not depths[end]]
     last = len(line.rstrip())
     sentences = list(itertools.pairwise([0, *(end for end in ends if end < last), len(line)]))
     texts = [part for start, end in sentences for part in _halve(line[start:end], fits, depths[start:end])]
@@ -148,6 +156,14 @@ class _SentenceEnds:
             return True
         counts = self._profile.words if self._profile else {}
         return counts.get(word, 0) > 3 * counts.get(word.capitalize(), 0)
+
+
+def _ends_among_spans(line: str, spans: Mapping[int, Span]) -> Iterator[int]:
+    """Yields the ends of sentences that only tags or symbols part from the next. An opening tag goes with that one."""
+    for match in _SPANS_BETWEEN_SENTENCES.finditer(line):
+        roles = {offset: spans[offset].role for offset in range(*match.span())}
+        if Role.WORD not in roles.values():
+            yield next((offset for offset, role in roles.items() if role is Role.OPENING), match.end())
 
 
 def _pair_depths(spans: Sequence[tuple[int, Span]], length: int) -> list[int]:

@@ -8,6 +8,7 @@ known word.
 import collections
 import functools
 import math
+import unicodedata
 from collections.abc import Collection, Iterator
 
 from nmt_jax.text import casing, placeholders
@@ -22,6 +23,9 @@ _MIN_COUNT = 3  # Of a correction in the training text.
 _MIN_TRAINING_WORDS = 20_000  # In less text, most real words are unseen.
 _MAX_UNSEEN = 4  # A sentence with more unseen words is of another domain or language.
 _MAX_ALPHABET = 60
+_KEYBOARDS = (("qwertyuiop", "asdfghjkl", "zxcvbnm"), ("йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю"))
+_VOWELS, _SIBILANTS = "aeiouy", "csz"
+_MIN_LENGTH_FOR_VOWELS = 6  # In a shorter word, another vowel mostly makes another word.
 # Two endings are inflections if this many of the stems that have one, and this share of them, have the other too.
 _MIN_INFLECTED_STEMS, _MIN_INFLECTED_SHARE = 6, 0.15
 _MAX_STEMS = 300  # The commonest that are tried.
@@ -85,7 +89,7 @@ class SpellingCorrector:
     def _edits(self, word: str) -> Iterator[tuple[str, float]]:
         """Yields each string that is one edit from `word`, with the probability that a typo in it gives `word`."""
         per_place = 1 / (5 * len(word))  # A letter is swapped, dropped, doubled, added or replaced.
-        per_letter = per_place / 12  # A wrong letter is mostly a near key, or one that sounds alike.
+        per_letter = per_place / 5  # One of the few that are near, or that sound alike.
         for index in range(len(word) - 1):
             yield word[:index] + word[index + 1] + word[index] + word[index + 2 :], per_place
         if len(word) < _MIN_LENGTH:
@@ -94,8 +98,13 @@ class SpellingCorrector:
             head, tail = word[:index], word[index:]
             yield from ((head + letter + tail, per_place) for letter in self._alphabet)
             if tail:
-                yield head + tail[1:], per_place if head[-1:] == tail[0] else per_letter
-                yield from ((head + letter + tail[1:], per_letter) for letter in self._alphabet)
+                slips = _likely_slips(tail[0], is_long_word=len(word) >= _MIN_LENGTH_FOR_VOWELS)
+                if head[-1:] == tail[0]:
+                    yield head + tail[1:], per_place
+                elif not slips.isdisjoint(head[-1:] + tail[1:2]):
+                    yield head + tail[1:], per_letter
+                replacements = (letter for letter in self._alphabet if _base(letter) in slips)
+                yield from ((head + letter + tail[1:], per_letter) for letter in replacements)
 
     def _differ_by_inflection(self, word: str, other: str) -> bool:
         """Returns whether two words differ only in endings that many known words have both of, as `walks`, `walk`."""
@@ -124,6 +133,26 @@ class SpellingCorrector:
         characters = self._side.characters
         letters = [character for character in characters if character.islower() or character in "'’"]
         return sorted(letters, key=lambda letter: -characters[letter])[:_MAX_ALPHABET]
+
+
+@functools.cache
+def _likely_slips(letter: str, *, is_long_word: bool) -> frozenset[str]:
+    """Returns the plain letters for which people type `letter`: itself, the keys around it, and those of its sound."""
+    letter = _base(letter)
+    slips = {letter}
+    for rows in _KEYBOARDS:
+        for number, row in enumerate(rows):
+            if (column := row.find(letter)) >= 0:
+                slips.update(row[max(0, column - 1) : column + 2])
+                slips.update(rows[number - 1][column : column + 2] if number else "")
+                slips.update(rows[number + 1][max(0, column - 1) : column + 1] if number < 2 else "")
+    for alike in (_VOWELS, _SIBILANTS) if is_long_word else ():
+        slips.update(alike if letter in alike else "")
+    return frozenset(slips)
+
+
+def _base(letter: str) -> str:
+    return unicodedata.normalize("NFD", letter)[0] if letter != "й" else letter
 
 
 def _touches_code(text: str, start: int, end: int) -> bool:

@@ -155,6 +155,7 @@ def test_a_typo_is_corrected_and_reported(typo):
         "I saw the Hosue.",
         "Housr is very big.",
         "I saw the dug.",
+        "I saw the horse and the mouse.",
         "It is he and the dog cleans.",
         "I saw the `hosue` in my_hosue.",
         "La hosue est grande.",
@@ -162,6 +163,28 @@ def test_a_typo_is_corrected_and_reported(typo):
 )
 def test_names_short_words_inflections_code_and_foreign_text_are_not_corrected(text):
     assert read(text) == text
+
+
+@pytest.mark.parametrize(("apostrophe", "quote"), [("&apos;", "&quot;"), ("\\'", '\\"')])
+def test_escaped_quotes_are_read_plain_and_written_escaped(apostrophe, quote):
+    text = f"It is Tom{apostrophe}s {quote}dog{quote}."
+    assert read(text) == 'It is Tom\'s "dog".'
+    assert restore(text, 'C\'est le "chien".') == f"C{apostrophe}est le {quote}chien{quote}."
+
+
+def test_a_clause_that_opens_like_a_question_is_lent_a_stop():
+    assert [read(text)[-1] for text in ("Where is the new dog", "Where the new dog is")] == ["?", "."]
+
+
+def test_a_sentence_for_which_the_model_writes_only_a_stop_is_copied():
+    assert restore("Very big", ".") == "Very big"
+
+
+def test_a_term_keeps_its_capital_and_its_own_end_mark():
+    stage = normaliser("en", "de", False)
+    normalised = stage.normalise(Request(1, "dog...", terms=(Term("dog", "Köter"),)))
+    assert stage.restore(normalised, Translation("Köter.", 0.0)).text == "Köter..."
+    assert stage.normalise(Request(1, "Open...", terms=(Term("Open...", "Öffnen..."),))).request.text == "Open..."
 
 
 def test_the_words_of_a_term_keep_their_spelling_and_capitals():

@@ -138,6 +138,26 @@ def test_a_model_that_knows_markers_gets_them_for_words_but_not_around_words(scr
     assert backend.sources == ["Tom sees {0}."]
 
 
+@pytest.mark.parametrize("knows_markers", [False, True])
+@pytest.mark.parametrize("sign", ["&", "&amp;"])
+def test_an_ampersand_is_read_as_the_conjunction(scripted, sign, knows_markers):
+    translate, backend = scripted(knows_markers=knows_markers)
+    assert translate(f"Tom and the cat {sign} the dog.")[0].text == f"Tom y el gato {sign} el perro."
+    assert backend.sources == ["Tom and the cat and the dog."]
+
+
+def test_a_placeholder_with_a_genitive_gets_a_name_before_a_marker(scripted):
+    translate, backend = scripted(lambda *_: "El gato de Tom.", knows_markers=True)
+    assert translate("%s's cat.")[0].text == "El gato de %s."
+    assert backend.sources == ["Tom's cat."]
+
+
+def test_no_pair_of_marks_is_left_empty_while_there_are_words(scripted):
+    translate, _ = scripted(lambda *_: "Uno dos tres.")
+    text = translate("The cat and the dog and the **cat** _sees_ ~~the~~ dog.")[0].text
+    assert text == "**Uno** _dos_ ~~tres~~."
+
+
 def test_a_foreign_word_that_is_no_noun_is_read_around(scripted):
     translate, _ = scripted(lambda source, options: word_by_word(source.replace("The Tom", "The Tom ?"), options))
     assert translate("The привет cat sees the dog.")[0].text == "El привет gato ve el perro."

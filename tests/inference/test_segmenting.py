@@ -75,6 +75,7 @@ def show(message, values, language):
         *("## @", "## @ ##", "> @", ">> - [x] @", "[ ] @", "— @", "-@", "1️⃣ @", "\t@ "),
         *('"@"', "“@”", "'@'", "(@)", "[@]", "**@**", "_@_", "~~@~~", '- **"@"**', "<@>", "[@](http://a.b/c)", "«@»"),
         *("| @ | 12 | @ |", "|@|@|", "@ | @", "@\t\t@", r"@\n@\n", r"\t@\r\n- @", "@\n\n@", "@\tCtrl+O"),
+        *("<p>@</p><p>@</p>", "<ul><li>@</li></ul>", "@<br>@", "@<br/> @"),
         *('"@ @"', '"@" (@)', "**@** @", "@ **@ @** @", "- @ - @", "1. @ 2. @", "@ 😀 @ 🎉"),
     ],
 )
@@ -95,13 +96,40 @@ def test_line_markup_is_kept_and_never_read(frame):
             "> 5 files",
             "J. Smith is here",
         ),
-        *('"Yes" or "No"', "(a or b) and (c)", "**Note:** see **this**", "'Tis the dogs' bowl", "<b>Open it</b>"),
+        *(
+            '"Yes" or "No"',
+            "(a or b) and (c)",
+            "**Yes** or **no**",
+            "A long<br>title",
+            "Say and/or do it",
+            "'Tis the dogs' bowl",
+            "<b>Open it</b>",
+        ),
         *(r"Open C:\new\table now", r"Open dir\new.txt now", r"Use a \times b", "Run `a | b` now", "Use a|b here"),
         *("I know **it is late. We go** now", "See [this. That](http://a.b) now", "Run `a. B` now", "© 2020 The house"),
     ],
 )
 def test_what_only_looks_like_line_markup_stays_in_its_sentence(line):
     assert read(line) == [line]
+
+
+@pytest.mark.parametrize(
+    ("line", "sentences"),
+    [
+        *((line, []) for line in ("X", "(A)", "| 1 | m |")),
+        ("<td>Dog</td><td>Cat</td>", ["Dog", "Cat"]),
+        ("<g>It is late.</g><g>We go.</g>", ["<g>It is late.</g>", "<g>We go.</g>"]),
+        ("It is late.&nbsp;We go.", ["It is late.&nbsp;", "We go."]),
+        ("The name of the house: %s", ["The name of the house:"]),
+        ("**Note:** see this", ["Note:", "see this"]),
+        ("It is late.😀We go.", ["It is late.😀", "We go."]),
+        ("Yes/No", ["Yes", "No"]),
+        ("I don&apos;t say &quot;no&quot;", ["I don&apos;t say &quot;no&quot;"]),
+    ],
+)
+def test_labels_cells_and_sentences_need_no_space_between_them(line, sentences):
+    assert read(line) == sentences
+    assert translate(line, str).text == line
 
 
 def test_conventions_of_the_source_language_are_left_to_the_model():

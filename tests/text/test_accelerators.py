@@ -58,6 +58,7 @@ def test_other_uses_of_the_marks_are_left(text):
         ("فتح", "_O", "_فتح"),
         ("%s <b>{name}</b> abrir", "&s", "%s <b>{name}</b> &abrir"),
         ("Suchen & Ersetzen&nbsp;", "&E", "Suchen && &Ersetzen&nbsp;"),
+        ("打开……", "&o", "打开(&O)……"),
         *(("打开...", "&o", "打开(&O)..."), ("PDFを開く：", "_P", "PDFを開く(_P)："), ("열기", "&O", "열기(&O)")),
         ("%s", "&O", "%s(&O)"),
     ],

@@ -25,7 +25,7 @@ def nfd(text):
         ("a\xa0café \u202f no", "a café no"),
         ("a  café", "a café"),
         ("It’s “well‑known” – „no“", 'It\'s "well-known" - "no"'),
-        ("fine—no", "fine - no"),
+        ("fine—no", "fine, no"),
         ("ﬁne， ｎｏ？", "fine, no?"),
         ("fi\u200cne", "fine"),
     ],

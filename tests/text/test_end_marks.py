@@ -25,7 +25,7 @@ def trained_on(lines, language="en"):
         ("Error: \ufffc", "Error: \ufffc.", ""),
         ("It is α", "It is α.", ""),
         ("Where is 北京", "Where is 北京?", ""),
-        ("It is —", "It is —", None),
+        ("It is —", "It is —", ""),
     ],
 )
 def test_a_model_of_sentences_reads_one_end_mark(text, read, carried):

@@ -15,6 +15,9 @@ def texts(text):
         *("{0:dd MMM yyyy}", "`git add <file> -p`", "``a``", "snake_case", "MAX_SIZE", "os.path.join", "print()"),
         *("getUserName", "iPhone", "NullPointerException", "__init__", "a_b.c_d", "page_%d.png", "*.txt", "résumé.pdf"),
         *("src/main.py", "/usr/local/bin", "~/.bashrc", "./run", r"C:\Program Files\App\a.exe", "example.com/a/b"),
+        *("Ctrl+Shift+S", "F5", "a1b2c3d", "AB-1234-XY", "123e4567-e89b-12d3-a456-426614174000", "C++", "C#", "eBay"),
+        *("main.c", "example.de", "t.co/abc", "s3://a/b", "tom.o'neil@a.org", "debug=true", "<code>git push</code>"),
+        *("[[user]]", r"\(name)", "[12]", "<size=20>"),
         *("@ann_b", "#MondayBlues", "😀", "👩🏽‍💻", "🇩🇪", "❤️", "1️⃣", "™"),
     ],
 )
@@ -24,7 +27,23 @@ def test_each_kind_is_found_whole(span, frame):
 
 
 @pytest.mark.parametrize(
-    "span", ["--dry-run", "--out=a/b", "--name=%s", "-v", ":)", ":-(", ";)", "<3", "^_^", ":tada:"]
+    "span",
+    [
+        "--dry-run",
+        "--out=a/b",
+        "--name=%s",
+        "-v",
+        "-rf",
+        "-Wall",
+        ".gitignore",
+        ":name",
+        ":)",
+        ":-(",
+        ";)",
+        "<3",
+        "^_^",
+        ":tada:",
+    ],
 )
 def test_options_and_emoticons_stand_between_spaces(span):
     assert texts(f"So {span} it is, {span}.") == [span, span]
@@ -43,6 +62,8 @@ def test_options_and_emoticons_stand_between_spaces(span):
         ("<No file selected>", ["<", ">"]),
         ("<%d files selected>", ["%d"]),
         ("He {note: he is old} ran", ["{", "}"]),
+        ("A [b]big[/b] dog", ["[b]", "[/b]"]),
+        ("<![CDATA[A dog]]>", ["<![CDATA[", "]]>"]),
         ("A dog[= cat] ran", ["[=", "]"]),
     ],
 )
@@ -67,7 +88,16 @@ def test_marks_open_and_close():
             "McDonald and MacLeod",
             "LehrerInnen, Lehrer*innen",
         ),
-        *("C# is #1", "a < b > c", "At 10:30: (a) one; (b) two", "[sic] (so)", "tHIS", "Ein- und Ausgang, -ung"),
+        *(
+            "It is #1",
+            "In Washington, D.C. now",
+            "A 10-year-old at 10h30, 2x4",
+            "a < b > c",
+            "At 10:30: (a) one; (b) two",
+            "[sic] (so)",
+            "tHIS",
+            "Ein- und Ausgang, -ung",
+        ),
         *("می‌خواهم", "ශ්‍රී ලංකා", "ฉันชอบแมว", "İstanbul'da %50", "Příliš žluťoučký kůň."),
     ],
 )

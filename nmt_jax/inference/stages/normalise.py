@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from nmt_jax.inference.load import LoadedModel
-from nmt_jax.inference.request import Request, Translation
+from nmt_jax.inference.request import Request, Term, Translation
 from nmt_jax.records import SOURCE, TARGET, Issue
 from nmt_jax.text import casing, end_marks, placeholders, verbatim
 from nmt_jax.text.characters import CharacterNormaliser
@@ -25,6 +25,7 @@ from nmt_jax.vocab.imported import ImportedVocabulary
 
 _MAX_LABEL_WORDS = 3  # As in the phrases that augmentation adds to the training text.
 _USUAL_CAPITAL_STARTS = 0.95  # If this share of the training lines starts with a capital, the model depends on it.
+_NOTHING_WRITTEN = Issue("untranslated", "the model wrote nothing for a sentence, so it is copied.")
 
 
 class Edits(NamedTuple):
@@ -35,6 +36,7 @@ class Edits(NamedTuple):
     names: Collection[str] = ()  # Words whose capital is their own, should one of them start the translation.
     spellings: Mapping[str, str] = {}  # How the original has each recased word that the model may copy.
     end_marks: str | None = None  # As `end_marks.Adapted.carried`.
+    escapes: Mapping[str, str] = {}  # How the original escapes each kind of quote, as XML and Android's strings do.
 
 
 class Normalised(NamedTuple):
@@ -78,12 +80,14 @@ class Normaliser:
         """Returns the sentence that the model is to read. One with further streams or a prefix is left alone."""
         if not sentence.is_plain:
             return Normalised(sentence, sentence.text)
-        unescaped = self._characters.unescape_words(sentence.text)
+        unescaped, escapes = self._characters.unescape_quotes(sentence.text)
+        unescaped = self._characters.unescape_words(unescaped)
         collapsed, spans = verbatim.collapse(unescaped)
         text, edits, issues = self._characters.normalise(collapsed), None, tuple[Issue, ...]()
         if any(map(str.isalpha, text)):
-            term_words = [word for source, _ in sentence.terms for word in WORD.findall(source)]
-            text, edits, issues = self._rewrite(text, term_words)
+            text, edits, issues = self._rewrite(text, sentence.terms)
+        if escapes:
+            edits = (edits or Edits())._replace(escapes=escapes)
         text = placeholders.expand([text], spans)[0]
         if text != unescaped and not (text.strip() and _has_same_spans(unescaped, text, spans)):
             return Normalised(sentence, sentence.text)
@@ -97,15 +101,20 @@ class Normaliser:
         text = translation.text
         if normalised.edits:
             collapsed, spans = verbatim.collapse(text)
-            text = placeholders.expand([self._apply(normalised.edits, collapsed)], spans)[0]
-        restored = dataclasses.replace(translation, text=text, issues=(*translation.issues, *normalised.issues))
+            escapes = {ord(quote): escaped for quote, escaped in normalised.edits.escapes.items()}
+            text = placeholders.expand([self._apply(normalised.edits, collapsed).translate(escapes)], spans)[0]
+        issues = (*translation.issues, *normalised.issues)
+        if not text.strip():  # The model wrote no more than the end mark that it was lent.
+            text, issues = normalised.original, (*issues, _NOTHING_WRITTEN)
+        restored = dataclasses.replace(translation, text=text, issues=issues)
         pairs = (normalised.original, normalised.request.text), (translation.text, text)
         keeps_words = all(len(before.split()) == len(after.split()) for before, after in pairs)
         return restored if keeps_words else restored.with_text(text)
 
-    def _rewrite(self, text: str, term_words: Sequence[str]) -> tuple[str, Edits | None, tuple[Issue, ...]]:
+    def _rewrite(self, text: str, terms: Sequence[Term]) -> tuple[str, Edits | None, tuple[Issue, ...]]:
         """Truecases a sentence, corrects its typos, and gives it the start and the end that the model expects."""
         case, first, typos = self._truecaser.case_of(text), casing.first_word(text), list[tuple[str, str]]()
+        term_words = [word for source, _ in terms for word in WORD.findall(source)]
         spelt_right = set(map(str.lower, term_words))
         if self._corrector and case is Case.LOWER:  # First, or a typo would be taken for a name.
             text, typos = self._corrector.correct(text, spelt_right)
@@ -122,8 +131,11 @@ class Normaliser:
             capital_start = True
         elif first and first[0].islower() and (is_phrase or self._expects_capital) and casing.has_case(first[0]):
             capital_start = False
-            names = tuple(filter(self._is_name, WORD.findall(truecased)))
-        text, marks = self._end_marks.adapt(text, bare=is_phrase)
+            target_words = [word for _, target in terms for word in WORD.findall(target)]
+            names = (*filter(self._is_name, WORD.findall(truecased)), *target_words)
+        marks = None
+        if not any(text.lower().endswith(source.lower()) and not source[-1].isalnum() for source, _ in terms):
+            text, marks = self._end_marks.adapt(text, bare=is_phrase)  # Else the mark is a term's, as in `Open...`.
         edits = Edits(case, capital_start, names, spellings, marks)
         return text, edits if edits != Edits() else None, _spelling_issues(typos)
 

@@ -12,7 +12,7 @@ import regex
 from nmt_jax.inference import reinsertion
 from nmt_jax.inference.reinsertion import Insertion
 from nmt_jax.inference.request import Request
-from nmt_jax.inference.stand_ins import StandIn, StandIns
+from nmt_jax.inference.stand_ins import AMPERSANDS, StandIn, StandIns
 from nmt_jax.text import placeholders
 from nmt_jax.text.placeholders import Role, Span
 
@@ -80,9 +80,16 @@ def protect(
 def _apply(sentence: Request, spans: Sequence[Span], plan: Plan, stand_ins: StandIns) -> Protected | None:
     text = sentence.text
     at_edges = _at_edges(text, spans) if plan != ALL_REMOVED else set()
-    methods = [
-        Method.REMOVED if span in at_edges else plan.words if span.role is Role.WORD else plan.marks for span in spans
-    ]
+
+    def method_of(span: Span) -> Method:
+        if span in at_edges:
+            return Method.REMOVED
+        if span.role is not Role.WORD:
+            return plan.marks
+        is_conjunction = span.text in AMPERSANDS and plan.words is Method.MARKERS  # A marker is read as a noun.
+        return Method.STAND_INS if is_conjunction else plan.words
+
+    methods = list(map(method_of, spans))
 
     def spans_with(wanted: Method) -> list[Span]:
         return [span for span, method in zip(spans, methods, strict=True) if method is wanted]

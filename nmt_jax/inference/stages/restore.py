@@ -87,14 +87,14 @@ def unprotect(
 def _find_replaced(protected: Protected, text: str) -> list[Span] | None:
     """Returns where a draft has its markers and stand-ins, in order, each with the text that it stands for.
 
-    Returns None unless each is there once, and the marks that enclosed words still do.
+    Returns None unless each is there as often as it was read, and the marks that enclosed words still do.
     """
     swaps = {}
     for span, stand_in in protected.replaced:
         matches = list(regex.finditer(stand_in.pattern, text))
-        if len(matches) != 1:
+        if len(matches) != stand_in.count:
             return None
-        (match,) = matches
+        match = matches[stand_in.rank]
         start, end = match.start(), match.start("kept") if match.groupdict().get("kept") else match.end()
         swaps[span] = Span(start, end, span.text, span.role)
     opened = []

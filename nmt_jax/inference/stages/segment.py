@@ -85,6 +85,12 @@ def split_for_task(request: Request, codec: Codec, *, tokenize: bool) -> Segment
     return Segmented(request.with_issues(issues), parts)
 
 
+def _meet_at_span(first: str, second: str) -> bool:
+    """Returns whether a tag or a symbol stands between two sentences, which then need no space."""
+    ends_with_span = any(span.end == len(first) for span in verbatim.find(first))
+    return ends_with_span or any(span.start == 0 for span in verbatim.find(second))
+
+
 class _Splitter:
     """Takes the texts of one request apart, and collects their sentences and issues."""
 
@@ -133,12 +139,14 @@ class _Splitter:
             gap = part[start + len(sentence) :]
             yield Piece(Kind.COPIED, part[:start])
             yield from self._prose(sentence, depth, is_one_sentence=True)
-            yield Piece(Kind.GAP if gap in ("", " ") and index < len(parts.texts) else Kind.COPIED, gap)
+            is_gap = index < len(parts.texts) and (gap == " " or not (gap or _meet_at_span(part, parts.texts[index])))
+            yield Piece(Kind.GAP if is_gap else Kind.COPIED, gap)
 
     def _sentence(self, text: str) -> Piece:
         plain, accelerator = accelerators.remove(text, self._is_word)
         terms = self._terms(plain)
-        if not (terms or verbatim.has_words(plain)):
+        is_initial = len(plain) == 1 and plain.isascii()  # Such as a size, a key or a cross in a table.
+        if not terms and (is_initial or not verbatim.has_words(plain)):
             return Piece(Kind.COPIED, text)
         if already_translated.is_in_target_language(
             plain, self._data.source_lang, self._data.target_lang, self._profile
