@@ -26,11 +26,13 @@ from nmt_jax.inference.stand_ins import VARIANTS
 from nmt_jax.records import Issue
 from nmt_jax.text import placeholders, repetition, verbatim
 from nmt_jax.text.placeholders import Role, Span
+from nmt_jax.text.profile import TextProfile
 from nmt_jax.text.terms import has_form
 
 _SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
 # In nats. A model is unsure of a word that it garbles, and of a sentence with a noun too many.
 _MIN_GAIN_OF_A_NAME, _MIN_GAIN_OF_AN_ASIDE = 3.0, 0.25
+_WELL_KNOWN = 50  # Uses of a name in the training text.
 _HINT_OPENING = "[="
 _COLLAPSED = Issue("repetition", "the model repeated itself, and the repeats were cut from the translation.")
 
@@ -220,8 +222,7 @@ class RetryPolicy:
         if self.model.config.data.placeholders:
             plans = [Plan(Method.MARKERS, Method.MARKERS if are_tags else Method.REMOVED), markers, *inline, *stand_ins]
         elif profile and profile.knows_markers:
-            has_ending = any(text.startswith(("'", "’"), span.end) for span in words)  # It has not met `{0}'s`.
-            plans = [*(stand_ins[:1] if has_ending else ()), markers, *inline, *stand_ins]
+            plans = [*(stand_ins[:1] if _suits_common_name(text, words, profile) else ()), markers, *inline, *stand_ins]
         elif profile and profile.source.has_all_words:
             plans = [*inline, *stand_ins]
         else:  # It may have learnt markers elsewhere.
@@ -231,6 +232,17 @@ class RetryPolicy:
         if not words:
             plans = [Plan(Method.REMOVED, plan.marks) for plan in plans]
         return list(dict.fromkeys([*plans, ALL_REMOVED]))
+
+
+def _suits_common_name(text: str, spans: Sequence[Span], profile: TextProfile) -> bool:
+    """Returns whether a stand-in serves better than a marker, which may be any word and has not been met as `{0}'s`.
+
+    A name that the model knows well brings the grammar of a person with it.
+    """
+    if any(text.startswith(("'", "’"), span.end) for span in spans):
+        return True
+    has_name = any(span.text.istitle() and text.startswith(span.text, span.start) for span in spans)
+    return has_name and any(profile.source.count(name) >= _WELL_KNOWN for name in profile.copied_names[:1])
 
 
 def _loops(protected: Protected, draft: Translation) -> bool:

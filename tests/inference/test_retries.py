@@ -152,6 +152,12 @@ def test_a_placeholder_with_a_genitive_gets_a_name_before_a_marker(scripted):
     assert backend.sources == ["Tom's cat."]
 
 
+def test_an_unseen_name_is_read_as_a_well_known_one_even_by_a_model_that_knows_markers(scripted):
+    translate, backend = scripted(knows_markers=True)
+    assert translate("The cat sees Giuseppe.")[0].text == "El gato ve Giuseppe."
+    assert backend.sources == ["The cat sees Giuseppe.", "The cat sees Tom."]
+
+
 def test_no_pair_of_marks_is_left_empty_while_there_are_words(scripted):
     translate, _ = scripted(lambda *_: "Uno dos tres.")
     text = translate("The cat and the dog and the **cat** _sees_ ~~the~~ dog.")[0].text
