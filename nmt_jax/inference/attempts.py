@@ -70,7 +70,8 @@ class RetryPolicy:
             return Attempt(sentence)
         terms = terminology.find_terms(sentence)
         found = self.finder.find(sentence.text, terms)
-        if len(terms) == 1:  # The model is skipped for a sentence that is one term, such as a button's label.
+        # The model is skipped for a sentence that is one term, such as a button's label.
+        if len(terms) == 1 and terminology.is_listed(sentence, terms[0]):
             spans = sorted([*found.certain, *terms])
             if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
                 return Attempt(sentence, [ALL_REMOVED], spans, masked_terms=terms)

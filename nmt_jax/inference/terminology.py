@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import re
 import unicodedata
@@ -18,7 +19,7 @@ from nmt_jax.records import TARGET
 from nmt_jax.text import placeholders, verbatim
 from nmt_jax.text.placeholders import Span
 from nmt_jax.text.segmentation import GRAPHEME
-from nmt_jax.text.terms import HINT, IN_WORD, WORD_CHARACTER, find_form, has_form, hint
+from nmt_jax.text.terms import HINT, IN_WORD, WORD_CHARACTER, find_form, has_form, hint, possible_singulars
 from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ _TERM_SEARCHES = ((2, True), (4, True), (7, True), (4, False), (12, False))
 class Glossary:
     """A table of terms. A source term matches whole words in any case, or only in capitals if it is written so.
 
-    The longest match wins.
+    Its last word may have a plural in -s. The longest match wins.
     """
 
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
@@ -97,13 +98,21 @@ class Glossary:
         folded, start = list(map(str.casefold, units)), 0
         while start < len(units):
             longest, longest_end, end = None, start + 1, start + 1
-            while end <= len(units) and (key := tuple(folded[start:end])) in self._prefixes:
-                if term := self._terms.get(tuple(units[start:end])) or self._terms.get(key):
+            while end <= len(units):
+                key = tuple(folded[start:end])
+                if term := self._look_up(tuple(units[start:end]), key):
                     longest, longest_end = term, end
+                if key not in self._prefixes:
+                    break
                 end += 1
             if longest:
                 yield matches[start].start(), matches[longest_end - 1].end(), longest
             start = longest_end
+
+    def _look_up(self, *keys: tuple[str, ...]) -> Term | None:
+        """Returns the entry for the first of `keys` that has one, or else for its singular."""
+        singulars = ((*key[:-1], singular) for key in keys for singular in possible_singulars(key[-1]))
+        return next(filter(None, map(self._terms.get, itertools.chain(keys, singulars))), None)
 
 
 _glossary_of_terms = functools.lru_cache(maxsize=256)(Glossary)
@@ -116,6 +125,12 @@ def glossary_of(request: Request) -> Glossary:
 def find_terms(request: Request) -> list[Span]:
     """Returns where the request's text has its terms."""
     return glossary_of(request).find(request.text) if request.terms else []
+
+
+def is_listed(request: Request, span: Span) -> bool:
+    """Returns whether the request's text has a term just as the glossary does, and not in the plural."""
+    written = _key(request.text[span.start : span.end].lower())
+    return any(_key(source.lower()) == written for source, _ in request.terms)
 
 
 def missing_terms(request: Request, translation: str) -> frozenset[str]:

@@ -16,6 +16,8 @@ _MAX_WORD = 200  # Normalising a long run of marks takes quadratic time.
 _MAX_ENDING = 3
 _MIN_COMPOUND_PART = 3
 _VOWELS = "aeiouyıаеиоуыэюяьαεηιουω"
+_PLURAL_IN_ES = regex.compile(r"(?i)(?:[sxzo]|[cs]h|or|[ai]l|ad)es$")  # Not `planes`, `notes` or `cares`.
+_NO_PLURALS = frozenset(["news", "means", "goods", "does", "this", "thus", "always", "sometimes", "canvas"])
 _HAS_ONE_FORM = regex.compile(r"[^\p{L}\p{M}\s'’\p{Pd}]|\p{L}\p{Lu}")  # Such as C++, MP3, iPhone or USB.
 
 
@@ -25,6 +27,18 @@ def hint(term: str) -> str:
     Models are trained on this form, so it cannot change.
     """
     return f"[= {term}]"
+
+
+def possible_singulars(word: str) -> list[str]:
+    """Returns the words of which `word` could be the plural in -s, as in English, French, Spanish or Portuguese."""
+    if word[-1:] not in "sS" or word.lower() in _NO_PLURALS:
+        return []
+    singulars = [word[:-1]] if word[-2:].lower() != "ss" else []
+    if _PLURAL_IN_ES.search(word):
+        singulars.append(word[:-2])
+    if word.endswith("ies"):
+        singulars.append(f"{word[:-3]}y")
+    return [singular for singular in singulars if len(singular) > 2 or (singular.isupper() and word[-1] == "s")]
 
 
 def has_form(text: str, term: str) -> bool:

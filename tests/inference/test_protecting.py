@@ -68,7 +68,7 @@ def test_tags_that_held_a_word_follow_it_where_the_order_changes():
 
 def test_terms_match_whole_words_and_the_longest_wins():
     glossary = Glossary([("dog", "a"), ("hot dog", "b"), ("IT", "c"), ("猫", "d"), ("C++", "e")])
-    spans = glossary.find("Dog dogs, it is a HOT DOG in IT: 我的猫们 <dog> C++")
+    spans = glossary.find("Dog dogma, it is a HOT DOG in IT: 我的猫们 <dog> C++")
     assert [span.text for span in spans] == ["a", "b", "c", "d", "e"]
 
 

@@ -199,6 +199,15 @@ def test_only_a_missing_term_is_hinted_and_then_masked_if_the_model_ignores_that
     assert all(source.startswith("The cat sees the ") and "dog" not in source for source in backend.sources[2:])
 
 
+def test_a_plural_matches_its_term_and_goes_to_the_model_unless_it_is_listed_too(scripted):
+    translate, backend = scripted(
+        lambda source, _: "Lobos" if "[= lobo]" in source else "Perros", knows_term_hints=True
+    )
+    assert translate("Big dogs", terms=(("big dog", "lobo"),))[0].text == "Lobos"
+    assert translate("Dogs", terms=(("dog", "lobo"), ("dogs", "Manada")))[0].text == "Manada"
+    assert backend.calls == 2
+
+
 def test_a_hinted_term_may_come_out_inflected(scripted):
     translate, backend = scripted(
         lambda source, _: "Ve lobos." if "[= lobo]" in source else "Ve perros.", knows_term_hints=True

@@ -53,3 +53,16 @@ def test_another_word_is_not_taken_for_a_term(text, term):
 def test_hints_keep_the_form_that_models_are_trained_on():
     assert "dog" + terms.hint("Hund") == "dog[= Hund]"
     assert terms.HINT.findall("a dog[= Hund] [x]") == ["Hund"]
+
+
+@pytest.mark.parametrize(
+    ("singular", "plural"),
+    [("customer", "customers"), ("box", "boxes"), ("entry", "entries"), ("ID", "IDs"), ("servidor", "servidores")],
+)
+def test_a_plural_in_s_has_its_singular(singular, plural):
+    assert singular in terms.possible_singulars(plural)
+
+
+@pytest.mark.parametrize(("other", "word"), [("new", "news"), ("it", "its"), ("plan", "planes"), ("pas", "pass")])
+def test_a_word_that_only_looks_like_a_plural_has_none(other, word):
+    assert other not in terms.possible_singulars(word)
