@@ -22,6 +22,7 @@ _HAS_GENITIVE_S = frozenset(["af", "da", "de", "nb", "nl", "nn", "no", "sv"])
 _RESPELLS_NAMES = frozenset(["az", "lt", "lv", "sq", "sr", "tk", "uz"])  # Though they are written in Latin letters.
 _COMPANY_FORMS = frozenset(["AG", "Bros", "Co", "Corp", "GmbH", "Inc", "LLC", "Ltd", "Ltda", "PLC", "SA"])
 
+_COMPANY_FORM = regex.compile(rf",? (?:{'|'.join(sorted(_COMPANY_FORMS))})\b")
 _LETTER = r"[\p{LC}\p{M}]"
 # The prefixes are those of O'Brien and D'Angelo. Any other apostrophe ends a name, as in Ann's and İzmir'de.
 _CAPITALISED = regex.compile(
@@ -149,7 +150,8 @@ def _join_parts(
         gap = text[runs[-1][1] : start] if runs and start - runs[-1][1] < 30 else ""
         follows_company_form = gap == ". " and text[max(0, start - 7) : start - 2].split()[-1] in _COMPANY_FORMS
         continues = follows_company_form or bool(_BETWEEN_PARTS.fullmatch(gap))
-        is_rare = is_rare_name(word[0], bool(_OPENS_SENTENCE.match(text, 0, start)))
+        may_be_ordinary = _OPENS_SENTENCE.match(text, 0, start) and not _COMPANY_FORM.match(text, end)
+        is_rare = is_rare_name(word[0], bool(may_be_ordinary))
         is_hyphenated = (text[end : end + 1] == "-" and text[end + 1 : end + 2].isupper()) or (
             continues and text[start - 1] == "-"
         )

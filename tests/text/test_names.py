@@ -18,6 +18,7 @@ PROFILE = profiles.measure(*zip(*PAIRS, strict=True), is_all_text=True)
 @pytest.mark.parametrize(
     ("text", "names"),
     [
+        ("Horseriver Inc. Norda saw Tom.", ["Horseriver Inc. Norda"]),
         ("I saw Giuseppe and Nabo.", ["Giuseppe", "Nabo"]),
         ("Giuseppe's horse saw O'Brien.", ["Giuseppe", "O'Brien"]),
         ("I saw Uncle Giuseppe Baker and Tom J. van Dorn.", ["Giuseppe Baker", "Tom J. van Dorn"]),
