@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := $(VENV)/.ready
 
-.PHONY: install quickstart test test-full test-3.12 docs benchmark
+.PHONY: install quickstart test test-full test-3.12 test-gpu docs benchmark
 
 install: $(READY)
 
@@ -25,7 +25,7 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-full: test test-3.12
+test-full: test test-3.12 test-gpu
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable '.[peers]'
 	$(BIN)/pytest -m full --numprocesses 2
 
@@ -34,6 +34,12 @@ test-3.12:
 	$(PYTHON_312) -m venv $(VENV)-3.12
 	$(subst $(VENV),$(VENV)-3.12,$(BIN))/python -m pip install --quiet --upgrade --no-compile --editable '.[dev]'
 	$(subst $(VENV),$(VENV)-3.12,$(BIN))/pytest --numprocesses 2 --dist loadfile
+
+# XLA's GPU compiler stays out of the environment, for with it every command would look for a GPU.
+test-gpu: $(READY)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/gpu-compiler nvidia-cuda-nvcc-cu12 nvidia-cuda-runtime-cu12 \
+		$$($(BIN)/python -c "from jaxlib import __version__ as v; print(f'jax-cuda12-pjrt=={v} jax-cuda12-plugin=={v}')")
+	PYTHONPATH=$(CURDIR)/build/gpu-compiler $(BIN)/pytest -m full --numprocesses 2 tests/training/test_gpu_compiler.py
 
 docs: $(READY)
 	$(BIN)/python scripts/config_keys.py > docs/config.md

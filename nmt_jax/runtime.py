@@ -26,6 +26,10 @@ _A_WEEK = 7 * 24 * 3600
 _TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "B200": 2250, "A100": 312}
 _TFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "TPU v4": 275, "TPU v5 lite": 197, "TPU v5e": 197, "TPU v5": 459}
 _TFLOPS |= {"TPU v6": 918}
+_GPU_OPTIONS: dict[str, Any] = {
+    "xla_gpu_enable_triton_gemm": False,  # cuBLAS needs no minutes of autotuning for each new shape.
+    "xla_gpu_enable_latency_hiding_scheduler": True,  # Collectives overlap the kernels that do not wait for them.
+}
 # libtpu would otherwise ask a cloud's metadata server about this machine. The answers play no part in compiling.
 _TPU_COMPILER_ENVIRONMENT = {
     "TPU_SKIP_MDS_QUERY": "1",
@@ -68,8 +72,8 @@ def warn_if_not_configured() -> None:
             log.warning("Training is slower than it could be: it %s. %s", " and ".join(losses), remedy)
 
 
-def configure_for_tpu_compiler() -> None:
-    """Leaves the process on the CPU, so that it can compile for a TPU without disturbing one that is in use."""
+def configure_for_compiling() -> None:
+    """Leaves the process on the CPU, so that it can compile for an accelerator without disturbing one in use."""
     os.environ.update(_TPU_COMPILER_ENVIRONMENT)
     jax.config.update("jax_platforms", "cpu")
 
@@ -129,8 +133,8 @@ def _keep_freed_memory() -> None:
 
 def compiler_options(mesh: Mesh, deterministic: bool = False) -> dict[str, Any]:
     """Returns XLA's options for a program on `mesh`. `deterministic` matters only to a GPU: the others always are."""
-    if device_kind(mesh) == "gpu" and deterministic:
-        return {"xla_gpu_exclude_nondeterministic_ops": True}
+    if device_kind(mesh) == "gpu":
+        return _GPU_OPTIONS | ({"xla_gpu_exclude_nondeterministic_ops": True} if deterministic else {})
     if device_kind(mesh) != "cpu":
         return {}
     options: dict[str, Any] = {
@@ -149,16 +153,16 @@ def device_kind(mesh: Mesh | None = None) -> str:
     return jax.default_backend() if mesh is None else mesh.devices.flat[0].platform
 
 
-def gains_from_bfloat16() -> bool:
-    """Returns whether the default device multiplies matrices faster in bfloat16."""
-    device = jax.devices()[0]
+def gains_from_bfloat16(device: Any = None) -> bool:
+    """Returns whether a device, or else the default one, multiplies matrices faster in bfloat16."""
+    device = device or jax.devices()[0]
     if device.platform == "cpu":
         return has_bfloat16()
     capability = str(getattr(device, "compute_capability", ""))
     return not capability.replace(".", "").isdecimal() or float(capability) >= 8  # NVIDIA has it from Ampere on.
 
 
-def peak_flops(mesh: Mesh) -> float | None:
-    """Returns the peak FLOP/s of all the mesh's devices together, or None if their kind is not known."""
-    kind = mesh.devices.flat[0].device_kind
-    return next((mesh.size * peak * 1e12 for name, peak in _TFLOPS.items() if name in kind), None)
+def peak_flops(mesh: Mesh | None = None) -> float | None:
+    """Returns the peak FLOP/s of all the mesh's devices together, or of the default device. None if it is not known."""
+    devices = jax.devices()[:1] if mesh is None else mesh.devices.flatten()
+    return next((len(devices) * peak * 1e12 for name, peak in _TFLOPS.items() if name in devices[0].device_kind), None)

@@ -13,6 +13,7 @@ from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from nmt_jax.errors import UserError
+from nmt_jax.parallel.gpus import GPUS_BY_KIND
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _ACTIVATION_RULES = {**_PARAM_RULES, "embed": None, "rows": BATCH_AXES}
 # What a program may use of a chip, in GiB. A device that is only compiled for cannot be queried.
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
+_GPU_MEMORY_SHARE = 0.75  # What JAX takes by default.
 _STATE_SHARE = 0.5  # Of a device's memory. The rest is left for activations.
 
 
@@ -138,6 +140,8 @@ def device_memory(device: Any) -> int | None:
         return int(_TPU_MEMORY[device.device_kind] * 2**30)
     if device.platform == "cpu":
         return None
+    if device.client.runtime_type == "compile_only_runtime":
+        return int(_GPU_MEMORY_SHARE * GPUS_BY_KIND[device.device_kind].memory_mib * 2**20)
     local = device if device.process_index == jax.process_index() else jax.local_devices()[0]
     return (local.memory_stats() or {}).get("bytes_limit")
 

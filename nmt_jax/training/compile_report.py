@@ -19,8 +19,9 @@ from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.parallel import mesh as meshes
+from nmt_jax.parallel.gpus import GPUS_BY_KIND
 from nmt_jax.records import SIDES, TARGET, Batch, SpecialIds, Stream
-from nmt_jax.training import distillation, recipe
+from nmt_jax.training import distillation, gpu_kernels, recipe
 from nmt_jax.training.run_setup import add_model_layers
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
@@ -28,6 +29,7 @@ from nmt_jax.training.trainable import TrainableParams
 log = logging.getLogger(__name__)
 
 _KEYS_THAT_NEED_DATA = (*(f"model.{name}" for name in recipe.Size._fields), "vocab.size", "data.batch_tokens")
+_SENTENCE_TOKENS = 32
 _SPECIAL = SpecialIds(bos=1, eos=1, suppressed=(0,))  # Which ids they are changes no shape.
 
 
@@ -48,10 +50,13 @@ class CompileReport:
     device_bytes: int | None
     fits: bool
     advice: list[str]
+    step_seconds: float | None = None  # Estimated, and only for GPUs.
+    utilisation: float | None = None  # As `train/utilisation` would be at that speed.
+    hlo: str = ""  # The optimised train step, unless the compiler refused it.
 
 
 def config_without_data(layers: Layers) -> Config:
-    """Returns the config of a run on a TPU. The default `data.max_length` is the most that the recipe would choose."""
+    """Returns the config of a run on accelerators. By default, `data.max_length` is the most that a recipe takes."""
     layers, parent = add_model_layers(layers)
     partial = layers.partial()
     if missing := [name for name in _KEYS_THAT_NEED_DATA if partial.stated(name) is None]:
@@ -100,7 +105,11 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
 
     log.info("Compiling the train step for %d × %s.", mesh.size, devices[0].device_kind)
     train_step = TrainStep(config, trainable, mesh)
-    step_bytes = peak_bytes(lower_step(train_step, config.model, rows + padding, lengths))
+    step, step_bytes = try_to_compile(lower_step(train_step, config.model, rows + padding, lengths))
+    hlo, seconds, utilisation = (step and step.as_text()) or "", None, None
+    if (gpu := GPUS_BY_KIND.get(devices[0].device_kind)) and (peak := train_step.peak_flops):
+        seconds = gpu_kernels.estimate_seconds(gpu_kernels.read_kernels(hlo), gpu, peak / mesh.size, mesh.size)
+        utilisation = float(trainable.flops(_typical_batch(config.model, rows, lengths))) / seconds / peak
     log.info("Compiling the beam search.")
     backend = JaxBackend(network, _SPECIAL, config, mesh)
     backend.weights = train_step.abstract_weights
@@ -142,11 +151,21 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
         device_bytes=memory,
         fits=step_fits and search_fits,
         advice=advice,
+        step_seconds=seconds,
+        utilisation=utilisation,
+        hlo=hlo,
     )
 
 
 def lower_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
     """Lowers the step for a batch of `rows` rows, with those source and target lengths."""
+    batch = _abstract_batch(model, rows, lengths)
+    if train_step.distils:
+        batch = batch.with_streams(distillation.abstract_streams(rows, lengths))
+    return train_step.trace(batch).lower()
+
+
+def _abstract_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> Batch:
     arrays: list[Any] = [jax.ShapeDtypeStruct((rows, length), np.int32) for length in lengths]
     sides = {side: Stream(array, array, array) for side, array in zip(SIDES, arrays, strict=True)}
     batch = {
@@ -155,10 +174,17 @@ def lower_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tu
     if model.alignment_weight:
         links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
         batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
-    if train_step.distils:
-        batch |= distillation.abstract_streams(rows, lengths)
     loss_mask: Any = jax.ShapeDtypeStruct((rows, lengths[1]), bool)
-    return train_step.trace(Batch(batch, loss_mask)).lower()
+    return Batch(batch, loss_mask)
+
+
+def _typical_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> Batch:
+    """Returns full rows of sentences of an ordinary length. Only their segments mean anything."""
+
+    def segments(array: jax.ShapeDtypeStruct) -> np.ndarray:
+        return np.broadcast_to(1 + np.arange(array.shape[-1]) // _SENTENCE_TOKENS, array.shape).astype(array.dtype)
+
+    return jax.tree.map(segments, _abstract_batch(model, rows, lengths))
 
 
 def _flops(config: Config, trainable: TrainableParams, rows: int, lengths: tuple[int, int]) -> int:
@@ -171,15 +197,21 @@ def _flops(config: Config, trainable: TrainableParams, rows: int, lengths: tuple
 
 def peak_bytes(program: jax.stages.Lowered) -> float:
     """Compiles `program`, and returns the most memory that it uses on a device. It is infinite if too large to say."""
+    return try_to_compile(program)[1]
+
+
+def try_to_compile(program: jax.stages.Lowered) -> tuple[jax.stages.Compiled | None, float]:
+    """Returns the compiled program, or None if it is refused for its size, and its `peak_bytes`."""
     try:
-        analysis: Any = program.compile().memory_analysis()
+        compiled = program.compile()
     except jax.errors.JaxRuntimeError as error:  # The TPU compiler refuses a program that does not fit.
         if "RESOURCE_EXHAUSTED" not in str(error) or "hbm" not in str(error).lower():
             raise
         stated = re.search(r"Used ([\d.]+)([GT]) of", str(error))
-        return float(stated[1]) * {"G": 2**30, "T": 2**40}[stated[2]] if stated else math.inf
+        return None, float(stated[1]) * {"G": 2**30, "T": 2**40}[stated[2]] if stated else math.inf
+    analysis: Any = compiled.memory_analysis()
     arrays = analysis.argument_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
-    return arrays + analysis.temp_size_in_bytes + analysis.generated_code_size_in_bytes
+    return compiled, arrays + analysis.temp_size_in_bytes + analysis.generated_code_size_in_bytes
 
 
 def _stored_bytes(tree: Any) -> int:

@@ -95,9 +95,10 @@ def test_a_deterministic_run_on_a_gpu_excludes_what_does_not_repeat(gpu, monkeyp
         return [call.kwargs["compiler_options"] for call in jit.call_args_list if "compiler_options" in call.kwargs]
 
     monkeypatch.setattr(runtime, "device_kind", lambda mesh: "gpu")
-    assert step_options(CONFIG) == [{}]
+    (usual,) = step_options(CONFIG)
+    assert "xla_gpu_exclude_nondeterministic_ops" not in usual
     (options,) = step_options(CONFIG.updated({"train.deterministic": True}))
-    assert options == {"xla_gpu_exclude_nondeterministic_ops": True}
+    assert options == {**usual, "xla_gpu_exclude_nondeterministic_ops": True}
     jax.jit(lambda: 0, compiler_options=options).lower().compile()  # XLA refuses an option that it does not know.
     assert attention_trial.choose(BFLOAT16.model, BATCHES.for_step(0), deterministic=True) == "plain"
 

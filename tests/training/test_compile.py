@@ -52,6 +52,8 @@ def test_a_program_that_the_compiler_refuses_gets_advice(cli, on_cpu, monkeypatc
 def test_mistakes_name_their_remedy(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "libtpu", None)
     assert 'pip install "nmt-jax[tpu]"' in cli("compile", *FLAGS, status=2).err
+    monkeypatch.setattr(topologies, "has_gpu_compiler", lambda: False)
+    assert 'pip install "nmt-jax[gpu-compiler]"' in cli("compile", *FLAGS, "--topology=H100-8", status=2).err
     assert "v5e-4, -8, -16" in cli("compile", *FLAGS, "--topology=v5e-7", status=2).err
     assert "vocab.size" in cli("compile", "--topology=v5e-8", "--config.model.width=64", status=2).err
 
