@@ -37,7 +37,8 @@ def get_config(variant: str = "base") -> ml_collections.ConfigDict:
         raise UserError(f"there is no variant {variant}. Write wmt:base or wmt:big, or else wmt:paper or wmt:3b.")
     config = default_config()
     config.data.update(train=[f"{_DATA}:train"], dev=f"{_DATA}:validation", exclude=[f"{_DATA}:test"])
-    config.data.update(source_lang="en", target_lang="de", max_length=256)
+    # The longest pair sets the length of every packed row, and attention costs its square.
+    config.data.update(source_lang="en", target_lang="de", max_length=128)
     config.train.patience = 0  # Dev BLEU is noisy while the rate is high, and the last gains come as it falls.
     config.decode.length_ratio = 1.5
     _VARIANTS[variant](config)
@@ -71,7 +72,7 @@ def _three_billion(config: ml_collections.ConfigDict) -> None:
 
 def _paper(config: ml_collections.ConfigDict) -> None:
     width, warmup = 1024, 4000
-    config.data.update(batch_tokens=25000, augment=False)
+    config.data.update(batch_tokens=25000, max_length=256, augment=False)
     config.vocab.size = 37000
     config.model.update(encoder_layers=6, decoder_layers=6, width=width, ffn_width=4096, heads=16, dropout=0.3)
     config.model.update(norm="layer", norm_first=False, positions="sinusoidal")

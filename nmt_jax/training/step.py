@@ -16,6 +16,7 @@ from nmt_jax.models.ops import DropoutRng
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import Batch
+from nmt_jax.training import sharded_update
 from nmt_jax.training.distillation import WithDistillation
 from nmt_jax.training.loss import LOSSES, LossSums, apply_loss
 from nmt_jax.training.optimizers import Optimizer, OptimizerState
@@ -86,7 +87,10 @@ class TrainStep:
             for name, shape in network.shapes.items()
         }
         self._frozen: Weights = {name: self.abstract_weights[name] for name in trainable.frozen}
-        self._shardings = meshes.weight_shardings(mesh, trainable.axes, trainable.shapes)
+        if sharded_update.applies_to(mesh):
+            self._shardings = sharded_update.weight_shardings(mesh, trainable.shapes)
+        else:
+            self._shardings = meshes.weight_shardings(mesh, trainable.axes, trainable.shapes)
         self._optimizer = Optimizer(config.optimizer, trainable.params, self._shardings, config.model.dtype)
 
         def sharding_of(path: Any, array: jax.ShapeDtypeStruct) -> Any:
@@ -150,8 +154,7 @@ class TrainStep:
         self, state: TrainState, frozen: Weights, batch: Batch, step: Array, rate: Array
     ) -> tuple[TrainState, StepMetrics]:
         config = self._config.optimizer
-        summed_gradients = sum_over_rows(self._mesh, self._accumulate_gradients)
-        gradients, loss = summed_gradients(_Replicated(state.weights, frozen, step), batch)
+        gradients, loss = self._sum_gradients(_Replicated(state.weights, frozen, step), batch)
 
         norm = optax.tree.norm(gradients) / loss.tokens
         is_finite = jnp.isfinite(norm) & jnp.isfinite(loss.objective)
@@ -163,6 +166,17 @@ class TrainStep:
         average = optax.incremental_update(weights, state.average, ema_rate)
         metrics = StepMetrics(loss, norm, rate, self._trainable.flops(batch), is_finite)
         return TrainState(weights, average, optimizer_state), metrics
+
+    def _sum_gradients(self, inputs: _Replicated, batch: Batch) -> tuple[Weights, LossSums]:
+        """Returns the gradients of the global batch, sharded as the weights are."""
+        if not sharded_update.applies_to(self._mesh):
+            return sum_over_rows(self._mesh, self._accumulate_gradients)(inputs, batch)
+
+        def of_rows(weights: Weights, rest: _Replicated, rows: Batch, shard: Array) -> tuple[Weights, LossSums]:
+            return self._accumulate_gradients(rest._replace(weights=weights), rows, shard)
+
+        summed = sharded_update.sum_gradients(of_rows, self._shardings, self._config.model.dtype)
+        return summed(inputs.weights, inputs._replace(weights={}), batch)
 
     def _accumulate_gradients(self, inputs: _Replicated, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
         """Sums over `train.accumulate` microbatches. Each draws the dropout that its rows would get in one batch."""

@@ -17,6 +17,7 @@ from nmt_jax.models.network import Network
 from nmt_jax.models.params import ParamKind, ParamSpec
 from nmt_jax.parallel.mesh import make_mesh, replicated, weight_shardings
 from nmt_jax.records import SpecialIds
+from nmt_jax.training import sharded_update
 from nmt_jax.training.loss import cross_entropy
 from nmt_jax.training.muon import orthogonalise
 from nmt_jax.training.optimizers import Optimizer
@@ -59,6 +60,19 @@ def on_one_device():
 @pytest.mark.parametrize("shape", [(2, 1, 1), (1, 2, 1), (1, 1, 2)])
 def test_any_mesh_takes_the_same_steps(on_one_device, shape):
     np.testing.assert_allclose(losses(CONFIG, make_mesh(*shape)), on_one_device, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [({}, 1e-3), pytest.param({"model.dtype": "bfloat16", "train.accumulate": 2}, 0.03, marks=pytest.mark.full)],
+)
+def test_sharded_updates_take_the_same_steps(on_one_device, monkeypatch, settings, tolerance):
+    monkeypatch.setattr(sharded_update, "applies_to", lambda mesh: True)
+    monkeypatch.setitem(globals(), "make_step", functools.cache(make_step.__wrapped__))
+    config, mesh = CONFIG.updated(settings), make_mesh(2)
+    np.testing.assert_allclose(losses(config, mesh), on_one_device, rtol=tolerance)
+    state = make_step(config, mesh).init_state()
+    assert all(2 * x.addressable_data(0).size == x.size for x in jax.tree.leaves(state) if x.ndim == 2)
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 1), (1, 1, 2)])
