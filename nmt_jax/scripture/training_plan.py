@@ -89,11 +89,12 @@ class Machine(NamedTuple):
     kind: str
     bfloat16: bool  # Whether it multiplies faster in that.
     memory: float  # In bytes, of one device.
+    peak_flops: float | None = None  # Of one accelerator, if it is known.
 
     @classmethod
     def detect(cls, devices: Sequence[str]) -> "Machine":
         memory = mesh.device_memory(mesh.select_devices(devices)[0]) or psutil.virtual_memory().total
-        return cls(runtime.device_kind(), runtime.gains_from_bfloat16(), memory)
+        return cls(runtime.device_kind(), runtime.gains_from_bfloat16(), memory, runtime.peak_flops())
 
 
 class Workload(NamedTuple):
@@ -132,7 +133,7 @@ def choose_plan(job_layer: Settings, parent: ModelShape | None, workload: Worklo
     It logs the estimates of memory and time. Raises UserError if nothing fits, or if it would take too long.
     """
     parameters = parent.num_parameters if parent else 0
-    inputs = recipe.RecipeInputs(workload.target_bytes, machine.kind, machine.bfloat16, parameters)
+    inputs = recipe.RecipeInputs(workload.target_bytes, machine.kind, machine.bfloat16, parameters, machine.peak_flops)
     plans = [
         _estimate(layer, job_layer, parent, workload, inputs)
         for layer in _candidate_layers(job_layer, parent, workload, inputs.kind)

@@ -1,12 +1,13 @@
 """The automatic recipe: settings as a rule of the corpus's size, the time allowed and the kind of device.
 
-The number of devices and their measured speed play no part, so a command means the same model on any machine of a
-kind. The constants were fitted on the validation sets of Multi30k and Tatoeba on a CPU; larger sizes follow
+The number of devices and their measured speed play no part, so a command means the same model wherever it meets the
+same chip. The constants were fitted on the validation sets of Multi30k and Tatoeba on a CPU; larger sizes follow
 published practice.
 """
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,13 @@ from nmt_jax.config.model import MODEL_CONFIGS, ModelConfig
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 
 _OPERATIONS_A_SECOND = {"cpu": 6e10, "gpu": 1.5e13, "tpu": 5e13}  # What a small machine sustains in float32.
+_SUSTAINED_SHARE = 0.3  # Of an accelerator's known peak in bfloat16.
+# Published recipes for about 200 thousand, 1 million, 4.5 million and 40 million pairs: fairseq's for IWSLT14, the base
+# model for WMT16 English to Romanian, and the big one for WMT14 English to German and to French (Ott and others, 2018).
+_PUBLISHED_TOKENS = (4e6, 3e7, 1e8, 1.3e9)  # Of the target side.
+_PUBLISHED_WEIGHTS = (4.5e7, 8e7, 2.2e8, 2.2e8)  # At most.
+_PUBLISHED_EPOCHS = (50, 40, 30, 6)
+_FITTED_TOKENS, _FITTED_WEIGHTS = 5e5, 2e7  # Our own runs had about that much text, and fewer weights.
 _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
@@ -71,6 +79,13 @@ class RecipeInputs:
     device_kind: str
     bfloat16: bool  # Whether the device multiplies faster in it.
     parent_weights: int = 0  # How many the model to fine-tune has.
+    peak_flops: float | None = None  # Of one accelerator in bfloat16, if that is known.
+
+    @property
+    def operations_a_second(self) -> float:
+        if self.peak_flops and self.bfloat16:
+            return _SUSTAINED_SHARE * self.peak_flops
+        return _OPERATIONS_A_SECOND[self.kind] * (2 if self.bfloat16 else 1)
 
     @property
     def kind(self) -> str:
@@ -81,8 +96,8 @@ class RecipeInputs:
 def choose_recipe(config: PartialConfig, inputs: RecipeInputs) -> dict[str, Any]:
     """Returns the recipe's config layer, but for the keys of `choose_lengths`, which need the encoded text."""
     train, corpus_tokens = config.train, _corpus_tokens(config, inputs.target_bytes)
-    operations = 60 * (train.minutes or _UNSTATED_MINUTES[inputs.kind]) * _OPERATIONS_A_SECOND[inputs.kind]
-    budget = _Budget(corpus_tokens, operations * (2 if inputs.bfloat16 else 1), inputs.kind)
+    operations = 60 * (train.minutes or _UNSTATED_MINUTES[inputs.kind]) * inputs.operations_a_second
+    budget = _Budget(corpus_tokens, operations, inputs.kind)
     if inputs.parent_weights:
         layer, run_tokens = _fine_tuning_recipe(config, budget, inputs.parent_weights)
     else:
@@ -123,8 +138,8 @@ def vocab_size_for_corpus(config: PartialConfig, target_bytes: int) -> int:
 
 
 def seconds(operations: float, inputs: RecipeInputs) -> float:
-    """Returns roughly how long a small machine takes for that many floating-point operations."""
-    return operations / _OPERATIONS_A_SECOND[inputs.kind] / (2 if inputs.bfloat16 else 1)
+    """Returns roughly how long one device takes for that many floating-point operations."""
+    return operations / inputs.operations_a_second
 
 
 def tokens_in(size: int) -> float:
@@ -147,14 +162,13 @@ class _Budget(NamedTuple):
     def run_and_batch_tokens(self, config: PartialConfig, parameters: int, epochs: float) -> tuple[float, int]:
         """Returns the target tokens of the whole run and of a batch.
 
-        A run with no limit gets `epochs` for a corpus of 500,000 tokens, and fewer for a larger one or for less time.
+        A run with no limit gets `epochs`, if there is time for them.
         """
         train, affordable = config.train, self.operations / (6 * parameters)
         if train.minutes:
             tokens = min(affordable, train.epochs * self.corpus_tokens or math.inf)
         else:
-            useful_epochs = epochs * (5e5 / self.corpus_tokens) ** 0.25
-            chosen_epochs = round(float(np.clip(min(useful_epochs, affordable / self.corpus_tokens), 1, 60)))
+            chosen_epochs = round(float(np.clip(min(epochs, affordable / self.corpus_tokens), 1, 60)))
             tokens = self.corpus_tokens * (train.epochs or chosen_epochs)
         batch = config.stated("data.batch_tokens", _batch_tokens(tokens, self.corpus_tokens, self.device_kind))
         if train.steps:
@@ -179,12 +193,16 @@ def _from_scratch_recipe(config: PartialConfig, budget: _Budget) -> tuple[dict[s
 
     vocab_size = config.stated("vocab.size", _vocab_size_of_kind(config, corpus_tokens, width))
     parameters = size.num_parameters(vocab_size)
-    tokens, batch = budget.run_and_batch_tokens(config, parameters, tasks.get(config.data.task).default_epochs)
+    task = tasks.get(config.data.task)
+    epochs = _useful_epochs(task.default_epochs, corpus_tokens)
+    if task.has_language_pair and parameters > _FITTED_WEIGHTS:
+        epochs = max(epochs, _interpolate(corpus_tokens, _PUBLISHED_TOKENS, _PUBLISHED_EPOCHS))
+    tokens, batch = budget.run_and_batch_tokens(config, parameters, epochs)
     layer = {
         **{f"model.{name}": value for name, value in size._asdict().items()},
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
-        "model.dropout": _dropout(tokens / corpus_tokens, parameters / corpus_tokens),
+        "model.dropout": _dropout(tokens / corpus_tokens, parameters, corpus_tokens),
         "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
     }
@@ -193,7 +211,7 @@ def _from_scratch_recipe(config: PartialConfig, budget: _Budget) -> tuple[dict[s
 
 def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int) -> tuple[dict[str, Any], float]:
     """Returns the layer of a run whose parent has that many parameters, and the target tokens of the run."""
-    tokens, batch = budget.run_and_batch_tokens(config, parameters, epochs=8)
+    tokens, batch = budget.run_and_batch_tokens(config, parameters, _useful_epochs(8, budget.corpus_tokens))
     is_too_large = parameters > _MOST_TUNED_WHOLE[budget.device_kind] and not config.init.freeze
     lora_rank = config.stated("init.lora_rank", 16 if is_too_large else 0)
     relative_rate = 0.01 if lora_rank else 0.002
@@ -222,10 +240,15 @@ def _vocab_size_of_kind(config: PartialConfig, corpus_tokens: float, width: int)
 def _size(corpus_tokens: float, operations: float) -> Size:
     """Returns the largest model that the text can fill and the time can train."""
 
+    if corpus_tokens <= _FITTED_TOKENS:
+        most_weights = max(2e6, 20 * corpus_tokens)
+    else:
+        most_weights = _interpolate(corpus_tokens, (_FITTED_TOKENS, *_PUBLISHED_TOKENS), (1e7, *_PUBLISHED_WEIGHTS))
+
     def fits(size: Size) -> bool:
         weights = size.num_parameters(_vocab_size(corpus_tokens, size.width))
         tokens_needed = weights * (weights / 1e6) ** 0.6
-        return weights <= max(2e6, 20 * corpus_tokens) and 6 * weights * tokens_needed <= operations
+        return weights <= most_weights and 6 * weights * tokens_needed <= operations
 
     return max(filter(fits, _SIZES), default=_SIZES[0])
 
@@ -247,10 +270,25 @@ def _learning_rate(width: int, tokens: float) -> float:
     return _two_digits(float(rate))
 
 
-def _dropout(epochs: float, weights_a_token: float) -> float:
+def _useful_epochs(on_small_corpus: float, corpus_tokens: float) -> float:
+    """Returns the epochs for a corpus, given those for one of 500,000 tokens. A larger one needs fewer."""
+    return on_small_corpus * (_FITTED_TOKENS / corpus_tokens) ** 0.25
+
+
+def _dropout(epochs: float, weights: int, corpus_tokens: float) -> float:
     """Returns the dropout. A model overfits only if it sees the text many times, and can memorise it."""
-    rate = np.interp(math.log2(max(epochs, 1)), [2, 3, 4, 5.5], [0, 0.1, 0.2, 0.3])
-    return round(float(rate * np.clip((weights_a_token / 8) ** 0.5, 0.5, 1)) * 20) / 20
+    weights_a_token = weights / corpus_tokens
+    rate = float(np.interp(math.log2(max(epochs, 1)), [2, 3, 4, 5.5], [0, 0.1, 0.2, 0.3]))
+    if weights <= _FITTED_WEIGHTS:
+        rate *= float(np.clip((weights_a_token / 8) ** 0.5, 0.5, 1))
+    elif epochs > 2:  # On WMT14 English to German, the base model takes 0.1 and the big one 0.3.
+        rate = max(0.1, _interpolate(weights_a_token, (0.5, 1.6), (0.1, 0.3)) * min(1, epochs / 25))
+    return round(rate * 20) / 20
+
+
+def _interpolate(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    """Interpolates between points on logarithmic scales. Beyond the first and the last, it keeps their values."""
+    return math.exp(np.interp(math.log(x), np.log(xs), np.log(ys)))
 
 
 def _two_digits(value: float) -> float:

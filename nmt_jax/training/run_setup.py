@@ -236,4 +236,5 @@ def _model_depends_on_data(config: PartialConfig) -> bool:
 
 def _recipe_inputs(target_bytes: int, parent: ParentModel | None = None) -> recipe.RecipeInputs:
     parent_weights = parent.num_parameters if parent else 0
-    return recipe.RecipeInputs(target_bytes, runtime.device_kind(), runtime.gains_from_bfloat16(), parent_weights)
+    kind, bfloat16 = runtime.device_kind(), runtime.gains_from_bfloat16()
+    return recipe.RecipeInputs(target_bytes, kind, bfloat16, parent_weights, runtime.peak_flops())

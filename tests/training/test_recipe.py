@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,3 +38,20 @@ def test_the_model_grows_with_whichever_was_scarce():
         [width(kind=kind) for kind in ("cpu", "gpu")],
     ):
         assert widths == sorted(set(widths))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "tokens_a_pair", "width", "dropout"),
+    [(200_000, 22, 512, 0.3), (1_000_000, 27, 512, 0.3), (4_500_000, 29, 1024, 0.3), (40_000_000, 33, 1024, 0.1)],
+)
+@pytest.mark.parametrize("peak_flops", [312e12, 989e12], ids=["A100", "H100"])
+def test_a_gpu_gets_the_published_width_and_dropout(pairs, tokens_a_pair, width, dropout, peak_flops):
+    inputs = RecipeInputs(int(4.5 * pairs * tokens_a_pair), "gpu", True, peak_flops=peak_flops)
+    recipe = choose_recipe(PartialConfig({}), inputs)
+    assert (recipe["model.width"], recipe["model.dropout"]) == (width, dropout)
+
+
+def test_a_faster_chip_trains_a_larger_model_in_the_same_time():
+    config = PartialConfig({"train.minutes": 600})
+    recipes = [choose_recipe(config, RecipeInputs(10**9, "gpu", True, peak_flops=peak)) for peak in (None, 989e12)]
+    assert recipes[0]["model.width"] < recipes[1]["model.width"]
