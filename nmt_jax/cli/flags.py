@@ -97,7 +97,11 @@ def add_model(parser: Parser, required: bool = True, all_steps: bool = False) ->
         help="a checkpoint of the workdir, or several to average (default: the best model)",
     )
     parser.add_argument("--average", type=int, metavar="N", help="average the N newest checkpoints, up to --step")
-    parser.add_argument("--dtype", choices=("float32", "bfloat16", "int8"), help="of the weights (default: as stored)")
+    parser.add_argument(
+        "--dtype",
+        choices=("float32", "bfloat16", "int8"),
+        help="of the weights (default: as stored, but an accelerator decodes float32 in bfloat16)",
+    )
 
 
 def add_ensemble(parser: Parser) -> None:

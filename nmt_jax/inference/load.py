@@ -17,6 +17,7 @@ from nmt_jax.checkpoints.load import (
     only_one_step_error,
     open_model,
     with_direction,
+    with_dtype,
 )
 from nmt_jax.checkpoints.model_folder import StoredModel, profile_for
 from nmt_jax.config.schema import Config, check_argument
@@ -131,6 +132,8 @@ def load_model(
         first, *rest = (prepare(_open_on_all_hosts(name, step, dtype, options.average)) for name in names)
         for name, member in zip(names[1:], rest, strict=True):
             _check_compatible(names[0], first, name, member)
+        if dtype is None:
+            first, *rest = (_in_default_dtype(member, options.devices) for member in (first, *rest))
         backend = _start_jax([first, *rest], weights, options)
     return LoadedModel(first.config, first.vocab, first.step, backend, first.profiles)
 
@@ -150,6 +153,17 @@ def _open_on_all_hosts(name: str, step: Step, dtype: str | None, average: int | 
     if hosts.count() > 1 and len(set(hosts.all_gather(model_folder.checksum(model.weights)))) > 1:
         raise UserError(f"{name} is not the same model on every host. Copy it to each again, or put it in a bucket.")
     return model
+
+
+def _in_default_dtype(model: StoredModel, devices: Sequence[str]) -> StoredModel:
+    """Returns a float32 model in bfloat16 for an accelerator, which is several times faster in that."""
+    from nmt_jax import runtime
+    from nmt_jax.checkpoints import quantization
+    from nmt_jax.parallel import mesh as meshes
+
+    device = meshes.select_devices(devices)[0]
+    is_faster = device.platform != "cpu" and runtime.gains_from_bfloat16(device)
+    return with_dtype(model, "bfloat16") if is_faster and quantization.dtype_of(model.weights) == "float32" else model
 
 
 def _with_max_tokens(model: StoredModel, max_tokens: int | None) -> StoredModel:

@@ -34,7 +34,7 @@ class Translator:
 
     `model` is a workdir, a model folder, an exported folder or `hf:NAME_OR_FOLDER`. A workdir gives its best model, or
     the checkpoint of `step`. `dtype` is `float32`, `bfloat16` or `int8`; by default the weights are used as they are
-    stored. `devices` is "cpu" or a list of device numbers.
+    stored, but an accelerator takes float32 ones in bfloat16. `devices` is "cpu" or a list of device numbers.
 
     The languages and `prefix` tell an imported or a multilingual model what to translate. `fallback_languages`, a
     source and a target, serve only a model that states none.
