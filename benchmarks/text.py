@@ -19,6 +19,7 @@ import sacrebleu
 
 import nmt_jax
 from nmt_jax.corpora import CorpusSpec, read_pairs
+from nmt_jax.inference.request import Term
 from nmt_jax.io import reading
 from nmt_jax.main import main as run
 
@@ -78,7 +79,7 @@ def measure_terms(translator: nmt_jax.Translator, pairs: Pairs, terms: Sequence[
     uses, reports = sum(map(len, terms)), []
     for given in ([{}] * len(terms), terms):
         requests = [
-            nmt_jax.Request(number, source, terms=tuple(entries.items()))
+            nmt_jax.Request(number, source, terms=tuple(map(Term._make, entries.items())))
             for number, (source, entries) in enumerate(zip(sources, given, strict=True), 1)
         ]
         outputs = [best[0].text for _, best in translator.stream(requests, translator.options())]

@@ -34,8 +34,8 @@ class StandIn(NamedTuple):
 
     text: str
     pattern: str  # Matches it in a translation. Any group `kept` is an ending that stays.
-    rank: int = 0  # Which match it is, if the sentence has its text
-    count: int = 1  # so many times.
+    occurrences: int = 1  # Of `text` in the sentence that the model reads.
+    rank: int = 0  # Which of them this is.
 
 
 AMPERSANDS = ("&", "&amp;")
@@ -71,7 +71,7 @@ class StandIns:
             if span.text in AMPERSANDS and self._and:
                 conjunctions = re.finditer(rf"(?<= )(?:&|&amp;|{self._and.text})(?= )", text)
                 starts = [match.start() for match in conjunctions]
-                chosen.append(self._and._replace(rank=bisect.bisect_left(starts, span.start), count=len(starts)))
+                chosen.append(self._and._replace(rank=bisect.bisect_left(starts, span.start), occurrences=len(starts)))
                 continue
             free = [candidate for candidate in self._candidates(text, span, variant) if candidate.lower() not in taken]
             free = free or [number for number in _NUMBERS if number not in taken]

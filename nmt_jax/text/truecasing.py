@@ -57,7 +57,7 @@ class Truecaser:
         """
         if case is Case.SENTENCE and not any(map(_is_long_and_in_capitals, WORD.findall(text))):
             return text
-        words = [Span(*word.span(), word[0]) for word in WORD.finditer(text)]
+        words = [Span(word.start(), word.end(), word[0]) for word in WORD.finditer(text)]
         forms = self._quieten(words) if case is Case.SENTENCE else self._usual_forms(words, case)
         forms = [
             word.text if word.text in keep or _is_part_of_code(text, word) else form

@@ -69,7 +69,7 @@ class Editor:
             return None
         word = self._rng.choice(words)
         index = self._rng.randrange(word.start() + 1, word.end() - 1)
-        first, second = pair.source[index : index + 2]
+        first, second = pair.source[index], pair.source[index + 1]
         typo = self._rng.choice(
             [second, first + first + second, second + first, self._rng.choice(word[0][1:]) + second]
         )

@@ -80,7 +80,8 @@ def make_variants(text: TextSample, shares: Sequence[CorpusShare], config: Confi
     count = len(text.pairs[SIDES[0]])
     per_epoch = min(config.data.augment_rate * count, _MAX_POOL)
     size = math.ceil(max(per_epoch, min(_MAX_EPOCHS * per_epoch, _USUAL_POOL)))
-    weights = np.concatenate([np.full(pairs, share / max(1, pairs)) for pairs, share in shares or [(count, 1)]])
+    shares = shares or [CorpusShare(count, 1)]
+    weights = np.concatenate([np.full(pairs, share / max(1, pairs)) for pairs, share in shares])
     total_weight = sum(weights[sampled.indices].sum() for sampled in text.by_direction.values())
     source_lengths, target_lengths = (text.pairs[side].lengths for side in SIDES)
     longest = source_lengths.max(), target_lengths.max()
@@ -106,7 +107,8 @@ def make_variants(text: TextSample, shares: Sequence[CorpusShare], config: Confi
                 if len(source) <= longest[0] and len(target) <= longest[1]
                 if text.vocab.special.unknown not in source + target
             ]
-    sides = {side: Sequences.of([row[index] for row in rows]) for index, side in enumerate(SIDES)}
+    sources, targets = Sequences.of([row[0] for row in rows]), Sequences.of([row[1] for row in rows])
+    sides = dict(zip(SIDES, (sources, targets), strict=True))
     return Variants(sides, np.array([row[2] for row in rows], np.int8), per_epoch * len(rows) / max(1, size))
 
 

@@ -92,7 +92,7 @@ def _find_replaced(protected: Protected, text: str) -> list[Span] | None:
     swaps = {}
     for span, stand_in in protected.replaced:
         matches = list(regex.finditer(stand_in.pattern, text))
-        if len(matches) != stand_in.count:
+        if len(matches) != stand_in.occurrences:
             return None
         match = matches[stand_in.rank]
         start, end = match.start(), match.start("kept") if match.groupdict().get("kept") else match.end()
