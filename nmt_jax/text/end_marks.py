@@ -71,8 +71,10 @@ class EndMarkAdapter:
         ending = _find_ending(text)
         if not ending:
             bare = bare or self._reads_fragments
-            mark = "" if bare or _OTHER_TERMINAL.match(text[-1:]) else self._usual_mark(text)
-            return Adapted(text + mark, "" if mark or bare or _OPEN_END.match(text[-1:]) else None)
+            if _OTHER_TERMINAL.match(text[-1:]):
+                return Adapted(text, "" if bare or _OPEN_END.match(text[-1:]) else None)
+            mark = "" if bare else self._usual_mark(text)
+            return Adapted(text + mark, "" if mark or bare or self._mostly_has_marks else None)
         marks = ending["marks"]
         plain = _plain(marks, text)
         if plain == "." or (len(plain) == 1 and self._knows(marks, plain)):
@@ -97,6 +99,11 @@ class EndMarkAdapter:
         if is_pause:
             return count >= max(_LEARNT_LINES, self._side.lines / 200)
         return count >= min(_LEARNT_LINES, self._side.lines / 100)
+
+    @property
+    def _mostly_has_marks(self) -> bool:
+        """Whether a source's lack of a mark means something. In Thai it does not, and the target needs its own."""
+        return self._side is not None and self._side.end_marks.get("", 0) < self._side.lines / 2
 
     @functools.cached_property
     def _expects_marks(self) -> bool:

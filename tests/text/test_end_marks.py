@@ -46,6 +46,10 @@ def test_a_model_of_verses_reads_a_final_comma():
     assert [verses.adapt(text) for text in ("It is,", "It is:")] == [("It is,", None), ("It is.", ":")]
 
 
+def test_no_stop_is_added_by_a_model_that_has_seen_many_lines_without_one():
+    assert trained_on(["It is red."] * 3 + ["He went,"]).adapt("It is") == ("It is", "")
+
+
 def test_without_a_profile_only_a_known_script_gets_a_stop():
     texts = {"en": "It is", "ru": "Он тут", "zh": "他走了", "th": "เขาไป", "hi": "वह गया"}
     marks = [EndMarkAdapter(None, language).adapt(text).text.removeprefix(text) for language, text in texts.items()]
