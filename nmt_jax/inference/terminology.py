@@ -43,6 +43,7 @@ class Glossary:
     def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
         self._terms: dict[tuple[str, ...], Term] = {}
         self._prefixes: set[tuple[str, ...]] = set()
+        self._codes: set[str] = set()  # The parts of source terms that look like code, as `C++` does.
         conflicts = []
         for source, target in pairs:
             key = _key(source)
@@ -53,6 +54,7 @@ class Glossary:
                 raise UserError(f"The term {(source, target)!r:.80} has an empty side. Give both, or remove it.")
             if self._terms.setdefault(key, term).target != term.target:
                 conflicts.append(source)
+            self._codes.update(span.text for span in verbatim.find(source) if not placeholders.find(span.text))
             self._prefixes.update(tuple(map(str.casefold, key[:end])) for end in range(1, len(key) + 1))
         if conflicts:
             message = "The glossary has %d term(s) twice, first %r. The first translation is used."
@@ -92,7 +94,7 @@ class Glossary:
     def _matches(self, text: str) -> Iterator[tuple[int, int, Term]]:
         if not self._terms:
             return
-        spans = [span for span in verbatim.find(text) if not span.text.isalnum()]  # A term may be in camelCase.
+        spans = [span for span in verbatim.find(text) if not (span.text.isalnum() or span.text in self._codes)]
         matches = list(_UNIT.finditer(verbatim.blank(text, spans)))
         units = [_normalise(match[0]) for match in matches]
         folded, start = list(map(str.casefold, units)), 0

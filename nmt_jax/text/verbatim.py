@@ -22,7 +22,7 @@ _CODE_SPAN = rf"(?<![\p{{Latin}}\p{{Cyrillic}}]){_CODE}"
 # These hold what would otherwise be taken for several spans and words.
 _WHOLES = (
     rf"{_CODE_SPAN}|<(?P<tag>code|kbd|samp|tt|var|pre)\b[^<>]{{0,200}}+>[^\n]{{0,2000}}?</(?P=tag)>"
-    r"|(?<![A-Za-z\d])(?!https?:|ftp:)[a-z][a-z\d+]{1,15}://[!#-&*-;=?-~]{1,2000}(?<![.,;:!?\]])"
+    r"|(?<![A-Za-z\d%$])(?![a-z\d+]{0,15}(?:https?|ftp):)[a-z][a-z\d+]{1,15}://[!#-&*-;=?-~]{1,2000}(?<![.,;:!?\]])"
     r"|(?<![A-Za-z\d.])(?:[a-z\d_-]{1,40}\.)*o'[a-z\d._-]{1,40}@[a-z\d-]{1,63}(?:\.[a-z\d-]{1,63})+"
 )
 # Markup that `placeholders.find` does not know: that of Unity, of forums and of XML, and escapes and footnotes.

@@ -142,7 +142,7 @@ def test_typos_are_on_the_source_alone_and_spare_names(edited):
 def test_names_are_swapped_only_where_the_corpus_copies_them(edited):
     names = [(source.split()[0], target.split()[0]) for source, target in edited["es"]["names"]]
     assert all(source == target for source, target in names)
-    assert len(set(names)) > 15
+    assert len(set(names)) > 2 * len(NAMES)
     assert not edited["ru"]["names"]
     assert not edited["zh"]["names"]
 

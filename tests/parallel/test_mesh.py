@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import types
 
 import pytest
 from hypothesis import given
@@ -17,6 +18,7 @@ GIB = 2**30
 
 @dataclasses.dataclass(frozen=True)
 class Device:
+    client = types.SimpleNamespace(runtime_type="pjrt_ifrt")
     id: int
     process_index: int = 0
     platform: str = "gpu"
