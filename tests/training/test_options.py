@@ -113,6 +113,7 @@ def test_validation_keeps_the_best_model_by_each_score(cli, task, tmp_path):
     settings |= {"train.steps": 500, "train.eval_every": 20, "train.log_every": 20, "train.patience": 3}
     settings |= {"optimizer.schedule": "plateau", "optimizer.plateau_patience": 1, "optimizer.warmup_steps": 1}
     settings |= {"train.validation_beam": 3, "train.validation_length_penalty": 2, "data.batch_sentences": 32}
+    settings |= {"data.augment": False}  # An epoch is then the kept pairs alone.
     result = train(task, run := tmp_path / "run", settings)
     rows = helpers.metrics(run)
     assert (result.steps, result.best_step) == (80, 20)
