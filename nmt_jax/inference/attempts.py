@@ -46,7 +46,7 @@ class Attempt:
     spans: Sequence[Span] = ()  # The ranges of the sentence to protect.
     found: FoundSpans = FoundSpans()
     may_hint: bool = False  # Whether the model can read a target term after its source term.
-    hints: frozenset[str] = frozenset()  # The target terms that it reads so.
+    hints: frozenset[str] = frozenset()  # The target terms that are hinted in this attempt.
     masked_terms: Sequence[Span] = ()  # Those of `spans` that are terms.
     constraints: Sequence[EncodedTerm] = ()
     unconstrained: Sequence[Translation] = ()  # For a constrained search, the drafts of the attempt before it.

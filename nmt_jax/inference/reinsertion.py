@@ -101,22 +101,22 @@ def target_offsets(
     offsets = [0, *itertools.accumulate(offsets, max), len(target)]
     # Marks that enclosed words get at least one, since an empty link could not be clicked.
     for index, (first, second) in enumerate(itertools.pairwise(insertions), 1):
-        encloses = first.roles[-1] is Role.OPENING and second.roles[0] is Role.CLOSING
-        if encloses and not target[offsets[index] : min(offsets[index + 1], last_word_end)].strip():
+        if _enclose(first, second) and not target[offsets[index] : min(offsets[index + 1], last_word_end)].strip():
             middle = (first.offset + second.offset) // 2
             if word := projector.word(middle, offsets[index - 1], min(offsets[index + 2], last_word_end)):
                 offsets[index : index + 2] = word[0], max(word[0] + 1, _PAUSE.match(target, 0, word[1]).start())
-    return _make_room(target[:last_word_end], offsets[1:-1], insertions)
+    return _fill_empty_pairs(target[:last_word_end], offsets[1:-1], insertions)
 
 
-def _make_room(target: str, offsets: Sequence[int], insertions: Sequence[Insertion]) -> list[int]:
+def _enclose(first: Insertion, second: Insertion) -> bool:
+    """Returns whether two neighbouring insertions open and close a stretch of words."""
+    return first.roles[-1] is Role.OPENING and second.roles[0] is Role.CLOSING
+
+
+def _fill_empty_pairs(target: str, offsets: Sequence[int], insertions: Sequence[Insertion]) -> list[int]:
     """Gives each pair of marks that is still empty a word, by moving its neighbours: forwards, or else backwards."""
     starts, offsets = [*word_starts(target), len(target)], list(offsets)
-    pairs = [
-        index
-        for index, (first, second) in enumerate(itertools.pairwise(insertions))
-        if first.roles[-1] is Role.OPENING and second.roles[0] is Role.CLOSING
-    ]
+    pairs = [index for index, neighbours in enumerate(itertools.pairwise(insertions)) if _enclose(*neighbours)]
 
     def is_empty(index: int) -> bool:
         return not target[offsets[index] : offsets[index + 1]].strip()

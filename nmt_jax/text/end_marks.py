@@ -102,7 +102,7 @@ class EndMarkAdapter:
 
     @property
     def _mostly_has_marks(self) -> bool:
-        """Whether a source's lack of a mark means something. In Thai it does not, and the target needs its own."""
+        """Whether most training sources have an end mark. Thai ones do not, so their translations keep their own."""
         return self._side is not None and self._side.end_marks.get("", 0) < self._side.lines / 2
 
     @functools.cached_property

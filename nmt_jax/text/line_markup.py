@@ -30,9 +30,8 @@ _BLOCK_TAG = re.compile(
     r"(?i)</?(?:p|div|li|[uod]l|d[td]|t[dhr]|table|thead|tbody|h[1-6r]|blockquote|option|title)\b.*>"
 )
 _LINE_BREAK_TAG = re.compile(r"(?i)<br\s*/?>")
-_ALTERNATIVES = regex.compile(
-    r"\p{Lu}\p{Ll}{1,20}(?: ?/ ?\p{L}\p{Ll}{1,20}){1,5}"
-)  # `Yes/No`, but not `and/or`, `I/O`.
+# `Yes/No`, but not `and/or` or `I/O`.
+_ALTERNATIVES = regex.compile(r"\p{Lu}\p{Ll}{1,20}(?: ?/ ?\p{L}\p{Ll}{1,20}){1,5}")
 _BREAK = r"[\t\n\r\u2028\u2029]|(?<!\\)\\(?!(?:times|text\w*|theta|newline|neq|ref|right)\b)[nrt]"  # But not LaTeX.
 _ENCLOSED = re.compile(r"`.*`|<.*>|\$?\{.*\}|\]\(.*\)", re.DOTALL)
 _PATH = regex.compile(  # Of Windows: from a root, or else up to a file's name.
@@ -82,7 +81,7 @@ def cells(line: str) -> Iterator[Framed]:
 
 
 def _ends_cell(line: str, tag: placeholders.Span) -> bool:
-    """A `<br>` between two words in lower case only wraps a sentence."""
+    """Returns whether a span is a block tag or a line break. A `<br>` before a small letter only wraps a sentence."""
     if _LINE_BREAK_TAG.fullmatch(tag.text):
         return not line[tag.end : tag.end + 10].lstrip()[:1].islower()
     return bool(_BLOCK_TAG.fullmatch(tag.text))

@@ -103,7 +103,7 @@ class SpellingCorrector:
                     yield head + tail[1:], per_place
                 elif not slips.isdisjoint(head[-1:] + tail[1:2]):
                     yield head + tail[1:], per_letter
-                replacements = (letter for letter in self._alphabet if _base(letter) in slips)
+                replacements = (letter for letter in self._alphabet if _without_accent(letter) in slips)
                 yield from ((head + letter + tail[1:], per_letter) for letter in replacements)
 
     def _differ_by_inflection(self, word: str, other: str) -> bool:
@@ -138,7 +138,7 @@ class SpellingCorrector:
 @functools.cache
 def _likely_slips(letter: str, *, is_long_word: bool) -> frozenset[str]:
     """Returns the plain letters for which people type `letter`: itself, the keys around it, and those of its sound."""
-    letter = _base(letter)
+    letter = _without_accent(letter)
     slips = {letter}
     for rows in _KEYBOARDS:
         for number, row in enumerate(rows):
@@ -151,7 +151,7 @@ def _likely_slips(letter: str, *, is_long_word: bool) -> frozenset[str]:
     return frozenset(slips)
 
 
-def _base(letter: str) -> str:
+def _without_accent(letter: str) -> str:
     return unicodedata.normalize("NFD", letter)[0] if letter != "й" else letter
 
 
