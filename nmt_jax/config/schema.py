@@ -291,6 +291,15 @@ class OptimizerConfig(Section):
     average: float = key(
         0.05, "The span of the weights' exponential moving average (EMA), as a share of the steps. 0 is none.", below=1
     )
+    sync_every: int = key(
+        1, "For [slow links](scaling.md#slow-links): the steps that each device takes between exchanges.", least=1
+    )
+    drop_rate: float = key(0.0, "For slow links: the share of its changes that a device keeps back in each.", below=1)
+
+    @property
+    def takes_local_steps(self) -> bool:
+        """Whether the devices' weights may differ from one another."""
+        return self.sync_every > 1 or self.drop_rate > 0
 
 
 @dataclasses.dataclass(frozen=True)

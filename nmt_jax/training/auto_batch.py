@@ -16,7 +16,7 @@ from nmt_jax.parallel import hosts
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SIDES
 from nmt_jax.training import compile_report
-from nmt_jax.training.step import TrainStep
+from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.trainable import TrainableParams
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def largest_batch(config: Config, dataset: Dataset, trainable: TrainableParams, mesh: Mesh) -> int:
     """Returns the `data.batch_tokens` that `data.fit_memory` asks for, up to one epoch. Every host must call it."""
-    task, train_step = tasks.get(config.data.task), TrainStep(config, trainable, mesh)
+    task, train_step = tasks.get(config.data.task), make_train_step(config, trainable, mesh)
     lengths, counted_side = pair_lengths(dataset.train), SIDES.index(task.batch_side)
     shards = meshes.batch_shards(mesh) * config.train.accumulate
     memory = meshes.device_memory(mesh.devices.flat[0]) or psutil.virtual_memory().total / len(mesh.local_devices)

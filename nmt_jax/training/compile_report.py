@@ -22,6 +22,7 @@ from nmt_jax.parallel import mesh as meshes
 from nmt_jax.parallel.gpus import GPUS_BY_KIND
 from nmt_jax.records import SIDES, TARGET, Batch, SpecialIds, Stream
 from nmt_jax.training import distillation, gpu_kernels, recipe
+from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.run_setup import add_model_layers
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
@@ -104,7 +105,7 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
     padding = -rows % shards
 
     log.info("Compiling the train step for %d × %s.", mesh.size, devices[0].device_kind)
-    train_step = TrainStep(config, trainable, mesh)
+    train_step = make_train_step(config, trainable, mesh)
     step, step_bytes = try_to_compile(lower_step(train_step, config.model, rows + padding, lengths))
     hlo, seconds, utilisation = (step and step.as_text()) or "", None, None
     if (gpu := GPUS_BY_KIND.get(devices[0].device_kind)) and (peak := train_step.peak_flops):

@@ -21,18 +21,23 @@ _NEWTON_SCHULZ = ((7.218, -19.547, 13.731), (4.057, -3.525, 0.797), (2.84, -2.06
 _ADAM_RMS = 0.2  # The typical size of an AdamW update, to which Muon's are scaled.
 
 
-def orthogonalise(matrices: Weights, shardings: Mapping[str, NamedSharding], dtype: str) -> Weights:
+def orthogonalise(matrices: Weights, shardings: Mapping[str, NamedSharding] | None, dtype: str) -> Weights:
     """Returns each matrix nearly orthogonalised, and scaled to the size of an AdamW update.
 
-    Matrices of one shape and sharding are stacked, so that each stack compiles once and devices share its work.
+    Matrices of one shape and sharding are stacked, so that each stack compiles once and devices share its work. With
+    no `shardings`, they are one device's own.
     """
     groups, results = collections.defaultdict(list), {}
     for name, matrix in matrices.items():
-        spec = (*shardings[name].spec, None, None)[:2]
+        spec = (*(shardings[name].spec if shardings else ()), None, None)[:2]
         groups[tuple(sorted(matrix.shape)), spec[::-1] if _is_tall(matrix) else spec].append(name)
     for (shape, spec), names in groups.items():
         wide = [matrices[name].T if _is_tall(matrices[name]) else matrices[name] for name in names]
-        stack = _distributed_newton_schulz(wide, shardings[names[0]].mesh, spec, dtype) * (_ADAM_RMS * shape[1] ** 0.5)
+        if shardings:
+            stack = _distributed_newton_schulz(wide, shardings[names[0]].mesh, spec, dtype)
+        else:
+            stack = _newton_schulz(jnp.stack(wide), dtype)
+        stack *= _ADAM_RMS * shape[1] ** 0.5
         for name, matrix in zip(names, stack, strict=False):  # The stack may end in padding.
             results[name] = matrix.T if _is_tall(matrices[name]) else matrix
     return results

@@ -45,10 +45,10 @@ class Optimizer:
         self,
         config: OptimizerConfig,
         params: Mapping[str, ParamSpec],
-        shardings: Mapping[str, NamedSharding],
+        shardings: Mapping[str, NamedSharding] | None,
         dtype: str,
     ) -> None:
-        """`dtype` is that of Muon's matrix products."""
+        """`dtype` is that of Muon's matrix products. With no `shardings`, each device updates weights of its own."""
         self._config, self._shardings, self._dtype = config, shardings, dtype
         self._params = dict(sorted(params.items()))
         self._optax = _OPTAX[config.name](config) if config.name in _OPTAX else None

@@ -29,6 +29,11 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
         requested.pop("data.batch_tokens", None)
     if changes := describe_changed_settings(select(saved.settings(), lambda key: key.on_resume == "fixed"), requested):
         raise UserError(f"{workdir.path} holds a run with other settings: {changes}. {_alternatives(workdir)}")
+    if saved.optimizer.takes_local_steps and requested.pop("mesh.data", 0) not in (0, saved.mesh.data):
+        raise UserError(
+            f"{workdir.path} holds a run with optimizer.sync_every or optimizer.drop_rate, which has weights for each "
+            f"device. It can go on only with mesh.data={saved.mesh.data}. {_alternatives(workdir)}"
+        )
 
     limits = limits_of(requested)
     keeps_plan = limits in ({}, saved_limits)

@@ -29,6 +29,7 @@ from nmt_jax.training.checkpoints import SaveCheckpoints, restore_newest, verify
 from nmt_jax.training.finetune import ParentModel
 from nmt_jax.training.interrupts import SaveOnSignal
 from nmt_jax.training.loader import BatchLoader
+from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.loggers import ConsoleLogger, JsonlLogger, TensorBoardLogger
 from nmt_jax.training.planning import TimeLimit, plan_run
 from nmt_jax.training.progress import Progress
@@ -57,7 +58,7 @@ def run_training(
         batches = _choose_batches_and_kernel(setup, directory)
         config, mesh = setup.config, setup.mesh
         user_callbacks = [*(CALLBACKS[name]() for name in config.train.callbacks), *callbacks]
-        train_step = TrainStep(config, setup.trainable, mesh)
+        train_step = make_train_step(config, setup.trainable, mesh)
         validator = Validator(config, setup.trainable.network, setup.dataset, mesh)
         _log_setup(setup, batches, validator)
 
@@ -114,11 +115,13 @@ def run_training(
 
 
 def _choose_batches_and_kernel(setup: RunSetup, directory: RunDirectory) -> Batches:
-    """Settles the two keys that need the devices, `data.fit_memory` and `model.attention`, and returns the batches."""
+    """Settles the keys that need the devices, such as `model.attention`, and returns the batches."""
     # A run that has begun keeps its batch, on whichever devices it goes on.
     if setup.config.data.fit_memory and not setup.planned and not hosts.from_primary(directory.current.steps):
         tokens = auto_batch.largest_batch(setup.config, setup.dataset, setup.trainable, setup.mesh)
         setup.update_config({"data.batch_tokens": tokens})
+    if setup.config.optimizer.takes_local_steps:  # A checkpoint then has a part for each device.
+        setup.update_config({"mesh.data": setup.mesh.size})
     config = setup.config
     shards = meshes.batch_shards(setup.mesh) * config.train.accumulate
     batches = tasks.get(config.data.task).training_batches(setup.dataset, config, shards, directory.cached_arrays)

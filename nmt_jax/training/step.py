@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from nmt_jax import runtime
@@ -19,7 +19,7 @@ from nmt_jax.records import Batch
 from nmt_jax.training import sharded_update
 from nmt_jax.training.distillation import WithDistillation
 from nmt_jax.training.loss import LOSSES, LossSums, apply_loss
-from nmt_jax.training.optimizers import Optimizer, OptimizerState
+from nmt_jax.training.optimizers import Optimizer
 from nmt_jax.training.trainable import TrainableParams
 
 
@@ -28,7 +28,7 @@ class TrainState(NamedTuple):
 
     weights: Weights
     average: Weights  # The EMA of the weights, which is what is validated and saved as the model.
-    optimizer: OptimizerState
+    optimizer: Any  # An `OptimizerState`, unless a subclass of `TrainStep` keeps more.
 
 
 class StepMetrics(NamedTuple):
@@ -39,7 +39,7 @@ class StepMetrics(NamedTuple):
     applied: Array  # False if the step was skipped because its loss or gradient was not finite.
 
 
-class _Replicated(NamedTuple):
+class LossInputs(NamedTuple):
     """The inputs of the loss that are the same for every row of a batch."""
 
     weights: Weights
@@ -87,19 +87,10 @@ class TrainStep:
             for name, shape in network.shapes.items()
         }
         self._frozen: Weights = {name: self.abstract_weights[name] for name in trainable.frozen}
-        if sharded_update.applies_to(mesh):
-            self._shardings = sharded_update.weight_shardings(mesh, trainable.shapes)
-        else:
-            self._shardings = meshes.weight_shardings(mesh, trainable.axes, trainable.shapes)
-        self._optimizer = Optimizer(config.optimizer, trainable.params, self._shardings, config.model.dtype)
-
-        def sharding_of(path: Any, array: jax.ShapeDtypeStruct) -> Any:
-            """An array of the state is sharded like the weight whose name and shape it has."""
-            name = getattr(path[-1], "key", "")
-            return self._shardings[name] if trainable.shapes.get(name) == array.shape else replicated
-
+        self._shardings = self._weight_shardings()
+        self._optimizer = self._make_optimizer()
         state_shapes = jax.eval_shape(self._init_state, {}, self._frozen)
-        state_shardings = jax.tree.map_with_path(sharding_of, state_shapes)
+        state_shardings = self._state_shardings(state_shapes)
         self.abstract_state: TrainState = jax.tree.map(
             lambda shape, sharding: shape.update(sharding=sharding), state_shapes, state_shardings
         )
@@ -146,6 +137,25 @@ class TrainStep:
         """Traces the step for compiling ahead of time. `batch` may be abstract."""
         return self._jit_step.trace(self.abstract_state, self._frozen, batch, np.int32(0), np.float32(0))
 
+    def _weight_shardings(self) -> dict[str, NamedSharding]:
+        """Returns how the trained weights are stored."""
+        if sharded_update.applies_to(self._mesh):
+            return sharded_update.weight_shardings(self._mesh, self._trainable.shapes)
+        return meshes.weight_shardings(self._mesh, self._trainable.axes, self._trainable.shapes)
+
+    def _make_optimizer(self) -> Optimizer:
+        return Optimizer(self._config.optimizer, self._trainable.params, self._shardings, self._config.model.dtype)
+
+    def _state_shardings(self, shapes: TrainState) -> TrainState:
+        """Shards each array of the state like the weight whose name and shape it has."""
+
+        def sharding_of(path: Any, array: jax.ShapeDtypeStruct) -> NamedSharding:
+            name = getattr(path[-1], "key", "")
+            is_like_weight = self._trainable.shapes.get(name) == array.shape
+            return self._shardings[name] if is_like_weight else meshes.replicated(self._mesh)
+
+        return jax.tree.map_with_path(sharding_of, shapes)
+
     def _init_state(self, initial_weights: Weights, frozen: Weights) -> TrainState:
         weights = self._trainable.initial_weights(self._config.seed) | initial_weights
         return TrainState(weights, weights, self._optimizer.init(weights, frozen))
@@ -153,32 +163,37 @@ class TrainStep:
     def _train_step(
         self, state: TrainState, frozen: Weights, batch: Batch, step: Array, rate: Array
     ) -> tuple[TrainState, StepMetrics]:
-        config = self._config.optimizer
-        gradients, loss = self._sum_gradients(_Replicated(state.weights, frozen, step), batch)
-
-        norm = optax.tree.norm(gradients) / loss.tokens
-        is_finite = jnp.isfinite(norm) & jnp.isfinite(loss.objective)
-        clipping = jnp.minimum(1, config.clip_norm / norm if config.clip_norm else 1)
-        gradients = optax.tree.scale(clipping / loss.tokens, gradients)
+        gradients, loss = self._sum_gradients(LossInputs(state.weights, frozen, step), batch)
+        norm = optax.tree.norm(gradients)
+        is_finite = jnp.isfinite(norm / loss.tokens) & jnp.isfinite(loss.objective)
+        gradients = self._mean_and_clip(gradients, norm, loss.tokens)
         weights, optimizer_state = self._optimizer.update(state.weights, state.optimizer, gradients, rate, is_finite)
-
-        ema_rate = is_finite / jnp.maximum(1, config.average * (step + 1))  # 0 for a skipped step.
-        average = optax.incremental_update(weights, state.average, ema_rate)
-        metrics = StepMetrics(loss, norm, rate, self._trainable.flops(batch), is_finite)
+        average = self._update_average(state.average, weights, step, is_finite)
+        metrics = StepMetrics(loss, norm / loss.tokens, rate, self._trainable.flops(batch), is_finite)
         return TrainState(weights, average, optimizer_state), metrics
 
-    def _sum_gradients(self, inputs: _Replicated, batch: Batch) -> tuple[Weights, LossSums]:
+    def _mean_and_clip(self, gradients: Weights, norm: Array, tokens: Array) -> Weights:
+        """Turns a sum of gradients over `tokens`, which has that `norm`, into their mean, within `clip_norm`."""
+        limit = self._config.optimizer.clip_norm
+        clipping = jnp.minimum(1, limit / (norm / tokens) if limit else 1)
+        return optax.tree.scale(clipping / tokens, gradients)
+
+    def _update_average(self, average: Weights, weights: Weights, step: Array, applied: Array) -> Weights:
+        rate = applied / jnp.maximum(1, self._config.optimizer.average * (step + 1))  # 0 for a skipped step.
+        return optax.incremental_update(weights, average, rate)
+
+    def _sum_gradients(self, inputs: LossInputs, batch: Batch) -> tuple[Weights, LossSums]:
         """Returns the gradients of the global batch, sharded as the weights are."""
         if not sharded_update.applies_to(self._mesh):
             return sum_over_rows(self._mesh, self._accumulate_gradients)(inputs, batch)
 
-        def of_rows(weights: Weights, rest: _Replicated, rows: Batch, shard: Array) -> tuple[Weights, LossSums]:
+        def of_rows(weights: Weights, rest: LossInputs, rows: Batch, shard: Array) -> tuple[Weights, LossSums]:
             return self._accumulate_gradients(rest._replace(weights=weights), rows, shard)
 
         summed = sharded_update.sum_gradients(of_rows, self._shardings, self._config.model.dtype)
         return summed(inputs.weights, inputs._replace(weights={}), batch)
 
-    def _accumulate_gradients(self, inputs: _Replicated, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
+    def _accumulate_gradients(self, inputs: LossInputs, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
         """Sums over `train.accumulate` microbatches. Each draws the dropout that its rows would get in one batch."""
         count = self._config.train.accumulate
         if count == 1:
@@ -194,7 +209,7 @@ class TrainStep:
         zeros = optax.tree.zeros_like(inputs.weights), LossSums(*jnp.zeros(3))
         return jax.lax.scan(add, zeros, (jnp.arange(count), jax.tree.map(split, batch)))[0]
 
-    def _gradients(self, inputs: _Replicated, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
+    def _gradients(self, inputs: LossInputs, batch: Batch, shard: Array | int) -> tuple[Weights, LossSums]:
         def objective(weights: Weights) -> tuple[Array, LossSums]:
             model = self._trainable.network.bind(self._trainable.combine(inputs.frozen, weights))
             loss = apply_loss(self._loss, model, batch, DropoutRng(self._config.seed, inputs.step, shard=shard))

@@ -82,7 +82,13 @@ class TrainableParams:
         )
         needs = meshes.ModelNeeds(state_bytes, config.model.fsdp_sizes, config.model.tensor_sizes)
         devices = devices or meshes.select_devices(config.mesh.devices)
-        return meshes.make_mesh(config.mesh.data, config.mesh.fsdp, config.mesh.tensor, needs=needs, devices=devices)
+        mesh = meshes.make_mesh(config.mesh.data, config.mesh.fsdp, config.mesh.tensor, needs=needs, devices=devices)
+        if config.optimizer.takes_local_steps and meshes.shards_weights(mesh):
+            raise UserError(
+                "optimizer.sync_every and optimizer.drop_rate need the whole model on each device. "
+                "Leave them out, or set mesh.fsdp=1 and mesh.tensor=1."
+            )
+        return mesh
 
     def initial_weights(self, seed: int | Array) -> Weights:
         """Returns random values for the trained parameters. New rows are zeros, because a parent always gives them."""
