@@ -2,7 +2,7 @@
 
     python -m benchmarks.accelerator [--multi30k FOLDER] [--shrunk]
 
-Each part is a process of its own with a time limit, so the whole ends within 8 minutes, and prints a line of JSON.
+Each part is a process of its own, which prints a line of JSON. One that fails or takes 10 minutes is passed over.
 Text is generated, with the lengths of WMT, but for the time to quality: FOLDER holds Multi30k's .gz files.
 """
 
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -179,7 +179,7 @@ def decoding(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def quality(flags: argparse.Namespace) -> dict[str, Any]:
-    """Trains on Multi30k, and returns BLEU and the seconds of the steps, without preparing and compiling."""
+    """Trains on Multi30k, and returns BLEU, the seconds of the steps alone, and those with preparing and compiling."""
     import sacrebleu
 
     if not flags.multi30k:
@@ -191,22 +191,18 @@ def quality(flags: argparse.Namespace) -> dict[str, Any]:
         for side in ("en", "de")
     )
     with tempfile.TemporaryDirectory() as folder:
-        nmt_jax.train(settings, train=corpora["train"], dev=corpora["val"], workdir=folder)
+        start = time.monotonic()
+        result = nmt_jax.train(settings, train=corpora["train"], dev=corpora["val"], workdir=folder)
+        whole = {"whole_seconds": time.monotonic() - start, "dev_loss": result.dev_loss, "dev_bleu": result.dev_bleu}
         records = [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
         translations = nmt_jax.Translator(folder).translate(sources, as_is=True)
     tokens = np.diff([0, *(record["step"] for record in records)]) * settings["data.batch_tokens"]
     seconds = sum(tokens / [record["train/target_tokens_per_s"] for record in records])
-    return {"training_seconds": seconds, "bleu": sacrebleu.corpus_bleu(translations, [references]).score}
+    return {"training_seconds": seconds, **whole, "bleu": sacrebleu.corpus_bleu(translations, [references]).score}
 
 
-_SECONDS_BY_PART: dict[Callable[[argparse.Namespace], dict[str, Any]], int] = {
-    checks: 70,
-    training: 100,
-    baseline: 110,
-    decoding: 60,
-    quality: 130,
-}
-_PARTS = {part.__name__: part for part in _SECONDS_BY_PART}
+_PARTS = {part.__name__: part for part in (checks, training, baseline, decoding, quality)}
+_PART_SECONDS = 600  # Compiling and autotuning from cold can take minutes.
 
 
 def _run_part(flags: argparse.Namespace) -> bool:
@@ -214,21 +210,20 @@ def _run_part(flags: argparse.Namespace) -> bool:
     part = _PARTS[flags.part]
     if part is not baseline:
         nmt_jax.configure_process()
-    result = part(flags)
-    print(json.dumps({"part": flags.part, **result}), flush=True)
+    start, result = time.monotonic(), part(flags)
+    print(json.dumps({"part": flags.part, **result, "part_seconds": time.monotonic() - start}), flush=True)
     return result.get("passed", True)
 
 
 def _run_all_parts(flags: argparse.Namespace) -> bool:
     """Runs each part in a process of its own, and returns whether all passed."""
-    passed, deadline = True, time.monotonic()
-    for part, seconds in _SECONDS_BY_PART.items():
-        deadline += seconds  # What one part leaves, the next may use.
-        command = [sys.executable, "-m", "benchmarks.accelerator", *sys.argv[1:], f"--part={part.__name__}"]
+    passed = True
+    for part in _PARTS:
+        command = [sys.executable, "-m", "benchmarks.accelerator", *sys.argv[1:], f"--part={part}"]
         try:
-            subprocess.run(command, check=True, timeout=None if flags.shrunk else deadline - time.monotonic())
+            subprocess.run(command, check=True, timeout=None if flags.shrunk else _PART_SECONDS)
         except subprocess.SubprocessError as error:
-            print(json.dumps({"part": part.__name__, "failed": type(error).__name__}), flush=True)
+            print(json.dumps({"part": part, "failed": type(error).__name__}), flush=True)
             passed = False
     return passed
 

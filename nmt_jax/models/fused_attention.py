@@ -1,4 +1,4 @@
-"""Attention over packed rows in one kernel, which never stores its scores: cuDNN's on a GPU, and splash on a TPU."""
+"""Attention over packed rows in one kernel, which never stores its scores: our own on a GPU, and splash on a TPU."""
 
 import functools
 from collections.abc import Callable
@@ -17,33 +17,30 @@ Segments = Int[Array, "rows length"]
 
 def attend(query: Heads, key: Heads, value: Heads, segments: tuple[Segments, Segments], causal: bool) -> Heads:
     """Softmax attention in bfloat16, masked by the segments of the queries and of the keys."""
-    kernel: Callable[..., Heads] = functools.partial(_pad_and_attend, on_tpu=meshes.platform() == "tpu", causal=causal)
+    kernel: Callable[..., Heads] = functools.partial(_on_tpu if meshes.platform() == "tpu" else _on_gpu, causal=causal)
     if meshes.is_partitioning():  # The compiler cannot partition a custom kernel.
         rows, heads = PartitionSpec(meshes.BATCH_AXES), PartitionSpec(meshes.BATCH_AXES, "tensor")
         kernel = jax.shard_map(kernel, in_specs=(heads, rows), out_specs=heads, check_vma=False)
-    return kernel((query, key, value), segments)
+    return kernel(tuple(x.astype(jnp.bfloat16) for x in (query, key, value)), segments).astype(jnp.float32)
 
 
-def _pad_and_attend(arrays: tuple[Heads, ...], segments: tuple[Segments, ...], *, on_tpu: bool, causal: bool) -> Heads:
+def _on_gpu(arrays: tuple[Heads, ...], segments: tuple[Segments, Segments], *, causal: bool) -> Heads:
+    from nmt_jax.models import gpu_attention  # Pallas is slow to import.
+
+    mask = attention_mask(*segments, causal) & (segments[0] > 0)[..., None]
+    query, key, value = (x.swapaxes(1, 2) for x in arrays)
+    return gpu_attention.attend(query, key, value, mask, interpret=_is_simulated()).swapaxes(1, 2)
+
+
+def _on_tpu(arrays: tuple[Heads, ...], segments: tuple[Segments, Segments], *, causal: bool) -> Heads:
     """Pads the lengths to the kernel's block size, with segment 0 as a row's own padding has."""
-    block = 128 if on_tpu else 8
 
     def pad(x: Array, axis: int) -> Array:
-        return jnp.pad(x, [(0, -size % block if dim == axis else 0) for dim, size in enumerate(x.shape)])
+        return jnp.pad(x, [(0, -size % 128 if dim == axis else 0) for dim, size in enumerate(x.shape)])
 
-    query, key, value = (pad(x.astype(jnp.bfloat16), 2) for x in arrays)
+    query, key, value = (pad(x, 2) for x in arrays)
     q_segments, kv_segments = (pad(x.astype(jnp.int32), 1) for x in segments)
-    out = (_splash if on_tpu else _cudnn)(query, key, value, q_segments, kv_segments, causal)
-    return out[:, :, : arrays[0].shape[2]].astype(jnp.float32)
-
-
-def _cudnn(query: Heads, key: Heads, value: Heads, q_segments: Segments, kv_segments: Segments, causal: bool) -> Heads:
-    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
-    mask = attention_mask(q_segments, kv_segments, causal)
-    mask |= ~mask.any(-1, keepdims=True)  # A fully masked query would have no finite gradient.
-    return jax.nn.dot_product_attention(
-        query, key, value, mask=mask[:, None], scale=1.0, implementation="xla" if _is_simulated() else "cudnn"
-    ).swapaxes(1, 2)
+    return _splash(query, key, value, q_segments, kv_segments, causal)[:, :, : arrays[0].shape[2]]
 
 
 def _splash(query: Heads, key: Heads, value: Heads, q_segments: Segments, kv_segments: Segments, causal: bool) -> Heads:

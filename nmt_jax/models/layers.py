@@ -71,9 +71,13 @@ class Norm(nnx.Module):
         self.bias = param({"embed": config.width}) if config.norm == "layer" else None
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
+        """Computes in float32, and returns the dtype of `x`."""
+        y = x.astype(jnp.float32)
         if self.bias is None:
-            return ops.unit_rms(x, self.epsilon) * self.scale[...]
-        return ops.unit_rms(x - x.mean(axis=-1, keepdims=True), self.epsilon) * self.scale[...] + self.bias[...]
+            y = ops.unit_rms(y, self.epsilon) * self.scale[...]
+        else:
+            y = ops.unit_rms(y - y.mean(axis=-1, keepdims=True), self.epsilon) * self.scale[...] + self.bias[...]
+        return y.astype(x.dtype)
 
 
 class FeedForward(nnx.Module):

@@ -15,7 +15,7 @@ from nmt_jax.parallel import mesh as meshes
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
 MASK_VALUE = -1e9  # The attention logit of a masked key.
 _FEW_TOKENS = 128  # Up to this many, as in decoding, a CPU multiplies faster with the operands swapped.
-_MAX_LOGITS = 2**27  # How many a device holds at once in training.
+_MAX_LOGITS, _MAX_GPU_LOGITS = 2**27, 2**29  # How many a device holds at once in training.
 
 
 def dot(x: Array, y: Array, y_axis: int, result: Any = jnp.float32) -> Array:
@@ -40,6 +40,11 @@ def materialize(x: Array) -> Array:
     if meshes.platform() != "cpu" or meshes.is_partitioning():  # The partitioner would gather all of `x` to pin it.
         return x
     return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+
+
+def store_as(x: Array, dtype: Any) -> Array:
+    """Casts `x`, and has it stored so. XLA would otherwise keep float32 in memory wherever that spares it a cast."""
+    return x if x.dtype == dtype else lax.optimization_barrier(x.astype(dtype))
 
 
 def as_bits(x: Array) -> Array:
@@ -68,15 +73,16 @@ def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: 
     return _matmul_forward(x, weight, dtype)[0]
 
 
-def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
+def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, ...]]:
+    like_x = jnp.zeros(0, x.dtype)  # Its gradient must have its dtype, and only arrays can be saved.
     x, weight = x.astype(dtype), weight.astype(dtype)
-    return _activation_dot(x, weight, 1), (x, weight)
+    return _activation_dot(x, weight, 1), (x, weight, like_x)
 
 
-def _matmul_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    x, weight = saved
+def _matmul_backward(dtype: str, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
+    x, weight, like_x = saved
     grad = grad.astype(dtype)
-    return _activation_dot(grad, weight, 0), _weight_gradient(grad, x)
+    return _activation_dot(grad, weight, 0).astype(like_x.dtype), _weight_gradient(grad, x)
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
@@ -102,24 +108,30 @@ def log_partition(x: Array, table: Array, mask: Array, dtype: str) -> Array:
 
 def _log_partition_forward(x: Array, table: Array, mask: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, table = x.astype(dtype), table.astype(dtype)
-    # Columns of ones make one product give both the sum and the gradient's weighted mean.
+    on_cpu = meshes.platform() == "cpu"
+    # Columns of ones make one product give both the sum and the gradient's weighted mean, which spares a CPU a pass.
     with_ones = jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1)
 
     def chunk(x: Array, mask: Array) -> tuple[tuple[Array, Array], Array]:
-        logits = meshes.constrain(dot(x, table, 1), "rows", "vocab")
+        logits = meshes.constrain(_activation_dot(x, table, 1), "rows", "vocab")
         max_logit = logits.max(-1, keepdims=True)
-        weights = jnp.exp(logits - max_logit).astype(dtype)
-        sums = dot(weights, with_ones, 0)
-        total = sums[:, -1:]
+        exponentials = jnp.exp(logits - max_logit)
+        weights = exponentials.astype(dtype)
+        if on_cpu:
+            sums = dot(weights, with_ones, 0)
+            weighted, total = sums[:, :-16], sums[:, -1:]
+        else:
+            weighted, total = dot(weights, table, 0), exponentials.sum(-1, keepdims=True)
         scale = mask[:, None] / total
         value = ((jnp.log(total) + max_logit)[:, 0] * mask).sum()
-        return (value, _weight_gradient(weights, (x * scale).astype(dtype))), sums[:, :-16] * scale
+        return (value, _weight_gradient(weights, (x * scale).astype(dtype))), weighted * scale
 
     def accumulate(totals: Any, rows: tuple[Array, Array]) -> tuple[Any, Array]:
         terms, x_grad = chunk(*rows)
         return jax.tree.map(jnp.add, totals, terms), x_grad
 
-    needed = math.ceil(len(x) * len(table) / (_MAX_LOGITS * meshes.partition_count()))
+    most = _MAX_GPU_LOGITS if meshes.platform() == "gpu" else _MAX_LOGITS
+    needed = math.ceil(len(x) * len(table) / (most * meshes.partition_count()))
     count = next((count for count in range(needed, len(x)) if len(x) % count == 0), len(x))
     if count == 1:
         (value, table_grad), x_grad = chunk(x, mask)

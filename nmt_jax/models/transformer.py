@@ -85,7 +85,7 @@ class Layer(nnx.Module):
     ) -> Activations:
         def residual(x: Array, norm: Norm, branch: Callable[[Array], Array]) -> Array:
             y = x + ops.dropout(branch(norm(x) if self.config.norm_first else x), self.config.dropout, rng)
-            return meshes.constrain(y if self.config.norm_first else norm(y), "rows")
+            return meshes.constrain(ops.store_as(y if self.config.norm_first else norm(y), x.dtype), "rows")
 
         def self_attend(x: Array) -> Array:
             return self.self_attention(x, self.self_attention.project_kv(x, positions), self_fn, positions)
@@ -137,10 +137,11 @@ class Stack(nnx.Module):
         def step(carry: Any, indexed: tuple[Any, Layer]) -> tuple[Any, None]:
             index, layer = indexed
             layer_rng = rng and rng.branch(2 * index + int(self.causal))
+            # Without the barrier, a compiler may defer the weights' gradients and keep every layer's values for them.
+            if self.config.remat or (rng and meshes.platform() == "gpu"):
+                layer, carry = lax.optimization_barrier((layer, carry))
             if not self.config.remat:
                 return apply(layer, layer_rng, *carry), None
-            # Without the barrier, a compiler may defer the weights' gradients and keep every layer's values for them.
-            layer, carry = lax.optimization_barrier((layer, carry))
             # The partial is a new function. JAX would reuse the trace of a known one, with another layer's dropout.
             return jax.checkpoint(functools.partial(apply, layer, layer_rng))(*carry), None
 
@@ -152,6 +153,7 @@ class Stack(nnx.Module):
         return carry
 
     def final_norm(self, x: Array) -> Array:
+        x = x.astype(jnp.float32)
         return x if self.norm is None else self.norm(x)
 
 
@@ -187,6 +189,7 @@ class Transformer(Model):
         self, x: Activations, encoded: list[Activations], batch: Batch, rng: DropoutRng | None, align: bool
     ) -> DecoderOutput:
         decoder, target = self.decoder, batch.target
+        x, *encoded = (self._in_residual_dtype(each, rng) for each in (x, *encoded))
         positions = decoder.encode_packed_positions(target)
         self_fn = self._attention_fn(target, target, rng, causal=True)
         cross_fns = [self._attention_fn(target, source, rng) for source in self._sources(batch)]
@@ -273,8 +276,12 @@ class Transformer(Model):
         """Returns the streams that have an encoder."""
         return [] if self.encoder is None else [batch.streams[name] for name in self.config.source_streams]
 
+    def _in_residual_dtype(self, x: Activations, rng: DropoutRng | None) -> Activations:
+        """Casts the input of a stack, whose layers keep its dtype. Only training on a GPU has it in bfloat16."""
+        return ops.store_as(x, self.dtype) if rng and meshes.platform() == "gpu" else x
+
     def _encode_source(self, stack: Stack, batch: Batch, name: str, rng: DropoutRng | None) -> Activations:
-        source, x = batch.streams[name], self.embed_source(batch, name, rng)
+        source, x = batch.streams[name], self._in_residual_dtype(self.embed_source(batch, name, rng), rng)
         self_fn, positions = self._attention_fn(source, source, rng), stack.encode_packed_positions(source)
         (x,) = stack.run_layers(lambda layer, rng, x: (layer(x, self_fn, positions, rng=rng),), rng, x)
         return stack.final_norm(x)
@@ -292,7 +299,7 @@ class Transformer(Model):
         """Returns masked attention between two packed streams."""
         segments: Any = queries.segments, keys.segments
         # The fused kernel was tried only on the batches of training, which alone have an `rng`.
-        if rng and self.config.attention == "fused" and self.config.can_fuse:
+        if rng and self.config.attention == "fused" and self.config.can_fuse and meshes.platform() != "cpu":
             return lambda queries, kv, _: fused_attention.attend(queries, kv.keys, kv.values, segments, causal)
         mask = attention_mask(queries.segments, keys.segments, causal)
         return lambda queries, kv, bias: ops.attend(queries, kv.keys, kv.values, mask, bias, self.dtype)

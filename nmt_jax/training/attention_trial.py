@@ -102,7 +102,7 @@ def trial(config: TransformerConfig, batch: Batch) -> Trial:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether `error` is of a type by which cuDNN, Pallas or XLA declines. A KeyError or a TypeError is a bug here."""
+    """Whether `error` is of a type by which Pallas or XLA declines. A KeyError or a TypeError is a bug here."""
     from_pallas = "pallas" in type(error).__module__  # Its classes are private, and derive from Exception.
     return from_pallas or isinstance(error, RuntimeError | ValueError | ImportError)
 

@@ -94,6 +94,8 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
 
     It assumes a corpus whose two sides are equally long, and in which some pair reaches `data.max_length`.
     """
+    if devices[0].platform == "gpu" and config.settings().get("model.attention") == "auto":
+        config = config.updated({"model.attention": "fused"})  # As a run's trial is expected to choose.
     task = tasks.get(config.data.task)
     trainable = TrainableParams(config, config.vocab.target_size or config.vocab.size, _SPECIAL)
     network, mesh = trainable.network, trainable.make_mesh(config, devices)

@@ -77,7 +77,7 @@ def test_a_language_model_gets_the_fused_kernel(gpu, monkeypatch):
 
 def test_a_kernel_that_refuses_is_passed_over_but_a_bug_of_ours_is_raised(gpu, monkeypatch, caplog):
     def choose(error):
-        monkeypatch.setattr(fused_attention, "_cudnn", unittest.mock.Mock(side_effect=error))
+        monkeypatch.setattr(fused_attention, "_on_gpu", unittest.mock.Mock(side_effect=error))
         with caplog.at_level("INFO", "nmt_jax"):
             return attention_trial.choose(BFLOAT16.model, BATCHES.for_step(0, np.arange(2)))
 

@@ -17,7 +17,7 @@ from nmt_jax.models.network import Network
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SpecialIds
 from nmt_jax.training import compile_report, gpu_kernels, topologies
-from nmt_jax.training.step import TrainStep
+from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 
@@ -29,9 +29,12 @@ SMALL |= {"model.heads": 2, "model.dropout": 0.1, "model.dtype": "bfloat16", "vo
 RUNS = {
     **{name: {"data.task": name, **tasks.get(name).required_settings} for name in tasks.TASKS},
     **{name: {"model.name": name} for name in MODEL_CONFIGS if name != "transformer"},
+    "fused": {"model.attention": "fused"},
+    "local steps": {"optimizer.sync_every": 4, "optimizer.drop_rate": 0.99},
     "lora": {"init.model": "parent", "init.lora_rank": 8},
 }
 SHARDED_RUNS = {"fsdp": {"mesh.fsdp": 8}, "tensor": {"mesh.fsdp": 2, "mesh.tensor": 2}}
+SHARDED_RUNS["fused tensor"] = SHARDED_RUNS["tensor"] | RUNS["fused"]
 
 
 def kernels_of(lowered):
@@ -45,11 +48,13 @@ def gathered(kernels):
     return [array for kernel in kernels if kernel.op == "all-gather" for array in kernel.outputs * kernel.launches]
 
 
-@pytest.mark.parametrize(("run", "count"), [*((run, n) for run in RUNS for n in (1, 8)), ("fsdp", 8), ("tensor", 8)])
+@pytest.mark.parametrize(
+    ("run", "count"), [*((run, n) for run in RUNS for n in (1, 8)), *((run, 8) for run in SHARDED_RUNS)]
+)
 def test_a_train_step_gathers_no_logits_and_no_more_weights_than_it_must(run, count):
     config = resolve(Layers(recipe=SMALL, flags={**RUNS, **SHARDED_RUNS}[run]))
     trainable = TrainableParams(config, VOCAB, SPECIAL)
-    step = TrainStep(config, trainable, trainable.make_mesh(config, topologies.devices(f"h100-{count}")))
+    step = make_train_step(config, trainable, trainable.make_mesh(config, topologies.devices(f"h100-{count}")))
     arrays = gathered(kernels_of(compile_report.lower_step(step, config.model, ROWS, (LENGTH, LENGTH))))
     weights = sum(map(math.prod, trainable.shapes.values()))
     assert max((math.prod(array.shape) for array in arrays), default=0) < ROWS * LENGTH * VOCAB / 2
