@@ -21,6 +21,8 @@ _HAS_INNER_CAPITALS = frozenset(["ga", "gd", "nd", "nr", "sn", "ss", "sw", "ve",
 _DIGIT = regex.compile(r"\d")
 _NUMBER = regex.compile(r"(?:(?<![^\s(])[-−+])?\d++(?:(?:[.,:/'’٫٬\xa0\u202f–-]| (?=\d{3}\b))\d++)*+")
 _AMOUNT = regex.compile(rf"\p{{Sc}} ?{_NUMBER.pattern}|{_NUMBER.pattern}(?:[ \xa0]?\p{{Sc}})?")
+_MEASURE = regex.compile(rf"(?<![\w.,]){_NUMBER.pattern}(?P<unit>[A-Za-zµ]{{1,4}}+)(?!\w)")
+_UNITS_LIKE_WORDS = frozenset("glmVW")  # A corpus has these letters for other reasons, as in `I'm`.
 _ASIDE = regex.compile(r"\([^\p{L}()]{1,2000}+\)")
 _MIN_NUMBER_COPY_RATE = 0.3  # A corpus below it writes its numbers as words.
 _MIN_TOKENS_OF_RARE_WORD, _MAX_COUNT_OF_RARE_WORD = 3, 2
@@ -56,7 +58,7 @@ class SpanFinder:
     def find(self, text: str, terms: Sequence[Span]) -> FoundSpans:
         """Returns the spans of `text` outside its glossary `terms`."""
         copied = [span for span in verbatim.find(text) if not self._is_ordinary_word(span.text)]
-        copied = outside(copied, terms)
+        copied = outside(sorted([*copied, *outside(self._unknown_measures(text), copied)]), terms)
         rare = self._characters.find(verbatim.blank(text, copied))
         if self._and and " &" in text:
             copied = _with_conjunctions(text, copied)
@@ -80,7 +82,8 @@ class SpanFinder:
             lost += symbols  # All of them, so that a pair of brackets is not parted.
         if self._copies_numbers and _DIGIT.search(text):
             rest = verbatim.blank(text, sorted([*taken, *lost]))
-            if self._amount_differs(rest, translation):
+            # The sign of a protected amount must not pass for that of another.
+            if self._amount_differs(rest, translation) or currencies.currency_differs(text, translation):
                 amounts = [Span(match.start(), match.end(), match[0]) for match in _AMOUNT.finditer(rest)]
                 lost += [span for span in amounts if self._amount_differs(span.text, translation)] or amounts
         return sorted(lost)
@@ -95,6 +98,17 @@ class SpanFinder:
     def may_copy(self, spans: Iterable[Span]) -> bool:
         """Returns whether the model knows all characters of `spans` well enough to have a chance of copying them."""
         return all(map(self._characters.is_common, {character for span in spans for character in span.text}))
+
+    def _unknown_measures(self, text: str) -> list[Span]:
+        """Returns the numbers that are joined to a unit which the model has hardly seen, as in `16GB`."""
+        profile = self._model.profile
+        if not (profile and profile.source.has_all_words and _DIGIT.search(text)):
+            return []
+        return [
+            Span(match.start(), match.end(), match[0])
+            for match in _MEASURE.finditer(text)
+            if match["unit"] in _UNITS_LIKE_WORDS or profile.source.count(match["unit"]) <= _MAX_COUNT_OF_RARE_WORD
+        ]
 
     def _asides(self, text: str, certain: Sequence[Span], doubtful: Sequence[Span]) -> list[Span]:
         """Returns the brackets that hold no word but need protection, as `(£30)` does. Such an aside is removed."""
@@ -156,7 +170,9 @@ def outside(spans: Sequence[Span], *all_others: Sequence[Span]) -> list[Span]:
 
 def _may_be_aside(span: Span) -> bool:
     """Returns False for a placeholder, a name and an amount, which surely have a place in the grammar."""
-    return span.text[0] not in "%{$<&" and not (span.text[0].isupper() or span.text[-1].isdigit())
+    return span.text[0] not in "%{$<&" and not (
+        span.text[0].isupper() or span.text[0].isdigit() or span.text[-1].isdigit()
+    )
 
 
 def _with_conjunctions(text: str, spans: Sequence[Span]) -> list[Span]:

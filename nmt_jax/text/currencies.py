@@ -1,5 +1,6 @@
 """Notices a currency that a translation has lost or changed."""
 
+import collections
 import functools
 import re
 
@@ -37,11 +38,23 @@ def currency_differs(source: str, translation: str) -> bool:
     if not _TELLTALE.search(source):
         return False
     source, translation = (text.translate(_SAME_SIGNS).lower() for text in (source, translation))
-    if not all(_mentions(translation, sign) for sign in set(_SIGN.findall(source))):
+    signs = collections.Counter(_SIGN.findall(source))
+    if any(not _mentions(translation, sign) or _lacks_some(translation, sign, count) for sign, count in signs.items()):
         return True
     in_source = {sign for sign in _COMMON if _mentions(source, sign)}
     in_translation = {sign for sign in _COMMON if _mentions(translation, sign)} if in_source else set()
     return bool(in_source - in_translation and in_translation - in_source)
+
+
+def _lacks_some(text: str, sign: str, count: int) -> bool:
+    """Returns whether `text` puts `sign` before fewer than `count` amounts, as `5 or $10` does.
+
+    One after the last amount may serve them all, as may a currency's name, and one before a range.
+    """
+    leading = re.findall(rf"(?<!\d)(?<!\d\s){re.escape(sign)}\s?[\d.,]+([-–]\d)?", text)
+    return (
+        bool(leading) and not any(leading) and text.count(sign) < count and not _mentions(text.replace(sign, ""), sign)
+    )
 
 
 def _mentions(text: str, sign: str) -> bool:

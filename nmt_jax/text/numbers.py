@@ -24,11 +24,12 @@ _FULL_HOUR = re.compile(r"(?<!\d)(\d\d?)[:.h]00(?!\d)")
 _DECADE = re.compile(r"\b(?:19|20)(\d0)(?=['’]?s\b|er|-х|\s?年代)")
 _DATE = re.compile(r"(?<![\d.])(?:(\d{4})-(\d\d)-(\d\d)|(\d\d?)([./])\s?(\d\d?)\5\s?(\d{4}))(?!\.?\d)")
 _SLASHED, _STRAY_SLASH = re.compile(r"\d/\d"), re.compile(r"[^\d\s]/\d|\d/[^\d\s]")
+_DOUBLED = re.compile(r"(?<![\d.,:/-])(?<!\d )(?!\d{3}\b)(\d{1,20}) \1(?![.,:/ -]?\d)")  # `100 100` is one number.
 _MAX_TRIED = 50  # Of the dates and the lost numbers of one text, each of which costs a pass over it.
 
 
 def numbers_differ(source: str, translation: str, target_lang: str = "") -> bool:
-    """Returns whether the translation lacks a number of the source.
+    """Returns whether the translation lacks a number of the source, or doubles one.
 
     Its digits may be written and grouped in any way. A small number may become a word of `target_lang`, a month a name,
     an hour that of the other clock, and an amount a multiple of another unit, such as 万.
@@ -37,6 +38,8 @@ def numbers_differ(source: str, translation: str, target_lang: str = "") -> bool
         return False
     if _SLASHED.search(source) and _STRAY_SLASH.search(translation) and not _STRAY_SLASH.search(source):
         return True  # A date or a fraction has come apart.
+    if _is_doubled(source, translation):
+        return True
     if not _lacks_number(source, translation, target_lang):
         return False
     source = _without_named_months(source, translation)
@@ -68,7 +71,8 @@ def _lacks_number(source: str, translation: str, target_lang: str) -> bool:
     in_source, in_translation = _find_numbers(source), _find_numbers(translation)
     lost, added = _subtract(in_source, in_translation), _subtract(in_translation, in_source)
     if lost and (_SCALE.search(source) or _SCALE.search(translation)):
-        lost, added = _subtract(lost, added, _significant_digits), _subtract(added, lost, _significant_digits)
+        old, new = _may_be_rescaled(lost, source), _may_be_rescaled(added, translation)
+        lost, added = _subtract(lost, new, _significant_digits), _subtract(added, old, _significant_digits)
     lost = _subtract(lost, _written_as_words(lost, translation, target_lang, may_guess=not added))
     if any(_has_come_apart(number, translation) for number in lost[:_MAX_TRIED]):
         return True
@@ -83,6 +87,16 @@ def _lacks_number(source: str, translation: str, target_lang: str) -> bool:
     adjacent = set(itertools.pairwise(group for number in added for group in _digit_groups(number)))
     keeps_order = all(pair in adjacent for pair in map(_digit_groups, lost) if len(pair) == 2)
     return not (keeps_order and lost_groups <= supplied)
+
+
+def _may_be_rescaled(numbers: list[str], text: str) -> list[str]:
+    """Returns those of a text's `numbers` that may be a count of thousands or more, which `185` for `1.85m` is not."""
+    return numbers if _SCALE.search(text) else [number for number in numbers if len(_DIGIT.findall(number)) > 3]
+
+
+def _is_doubled(source: str, translation: str) -> bool:
+    """Returns whether the translation has a number twice in a row, as the source does not."""
+    return any(match[1] in source for match in _DOUBLED.finditer(translation)) and not _DOUBLED.search(source)
 
 
 def _has_come_apart(lost_number: str, translation: str) -> bool:

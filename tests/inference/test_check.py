@@ -40,6 +40,7 @@ def kinds(source, translation, text_profile=PROFILE, languages=("en", "de"), ear
         ("length", NEWS, "Die Regierung will die Steuern vor der Wahl nicht erhöhen.", "Die Regierung sagte das."),
         ("length", "I saw it.", "Ich sah es.", "Ich sah es, als wir am Montag in dem alten Haus waren."),
         ("length", "Old.", "Alt.", ""),
+        ("length", "on 7", "am 7", "7"),
         ("placeholder", "I saw %s.", "Ich sah %s.", "Ich sah es."),
     ],
 )

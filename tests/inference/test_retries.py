@@ -102,12 +102,24 @@ def scripted(trained):
         ("The cat & the dog.", "El gato & el perro."),
         ("The cat sees Globex Co. Asia.", "El gato ve Globex Co. Asia."),
         ("The cat sees AT&T.", "El gato ve AT&T."),
+        ("The cat sees 16GB and 1.85m.", "El gato ve 16GB y 1.85m."),
     ],
 )
 def test_what_the_model_garbles_comes_through_in_its_place(scripted, source, expected):
     translate, _ = scripted()
     assert translate(source)[0].text == expected
     assert translate(source, as_is=True)[0].text != expected
+
+
+def test_each_amount_keeps_its_own_currency_sign(scripted):
+    def drops_a_sign(source, options):
+        return word_by_word(source.replace("$25", "25").replace("$500", "500"), options)
+
+    source = corpus_profile().source
+    translate, _ = scripted(
+        drops_a_sign, source=dataclasses.replace(source, characters={**source.characters, "$": 900})
+    )
+    assert translate("The cat sees $25 and $41.")[0].text == "El gato ve $25 y $41."
 
 
 def test_clean_text_is_searched_once_and_retries_go_together(scripted):

@@ -11,6 +11,8 @@ from nmt_jax.text.currencies import currency_differs
         ("It costs €30.", "Es kostet 30 Euro.", "Es kostet 30 in Europa."),
         ("It costs $30.", "售价30美元。", "售价30英镑。"),
         ("It costs ￥30.", "Es kostet 30 ¥.", "Es kostet 30."),
+        ("It costs $5 or $10.", "Cuesta 5 o 10 $.", "Cuesta 5 o $10."),
+        ("It costs $5 to $10.", "Cuesta $5-10.", "Cuesta de $5 a 10."),
         ("It costs ₦30.", "Es kostet 30 ₦.", "Es kostet 30 $."),
         ("It costs 30 dollars.", "Стоит 30 долларов.", "Стоит 30 евро."),
     ],

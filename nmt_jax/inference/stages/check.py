@@ -103,7 +103,8 @@ class Checker:
         if "already_translated" not in reported and self._untranslated.any_in(source, text):
             yield _UNTRANSLATED
         if reported.isdisjoint(_EXPLAIN_LENGTH) and source.strip():
-            if self._lengths.is_too_short(source, text):
+            has_lost_all_words = not any(map(str.isalpha, text)) and verbatim.has_words(source)
+            if has_lost_all_words or self._lengths.is_too_short(source, text):
                 yield _TOO_SHORT
             elif self._lengths.is_too_long(source, text):
                 yield _TOO_LONG
