@@ -28,6 +28,7 @@ _TFLOPS |= {"L40S": 362, "L40": 181, "L4": 121, "TPU v4": 275, "TPU v5 lite": 19
 _TFLOPS |= {"TPU v6": 918}
 _GPU_OPTIONS: dict[str, Any] = {
     "xla_gpu_enable_triton_gemm": False,  # cuBLAS needs no minutes of autotuning for each new shape.
+    "xla_gpu_dot_merger_threshold_mb": 0,  # Merging two products costs copies of their weights and of their results.
     "xla_gpu_enable_latency_hiding_scheduler": True,  # Collectives overlap the kernels that do not wait for them.
 }
 # libtpu would otherwise ask a cloud's metadata server about this machine. The answers play no part in compiling.

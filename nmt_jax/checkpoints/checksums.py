@@ -6,10 +6,18 @@ from typing import Any
 import numpy as np
 
 
-def checksum(arrays: Sequence[Any]) -> Any:
-    """Returns the checksum of NumPy or JAX arrays of 32-bit values. A change to any value changes it."""
-    xp = arrays[0].__array_namespace__()
-    return _sum(xp.stack([_sum(array[None].view(np.uint32), xp) for array in arrays]), xp)
+def checksum(arrays: Sequence[Any]) -> int:
+    """Returns the checksum of arrays of 32-bit values. A change to any value changes it."""
+    return combine([array_checksum(array) for array in arrays])
+
+
+def array_checksum(array: Any) -> Any:
+    """Returns one NumPy or JAX array's part of a `checksum`."""
+    return _sum(array[None].view(np.uint32), array.__array_namespace__())
+
+
+def combine(array_checksums: Sequence[Any]) -> int:
+    return int(_sum(np.array(array_checksums, np.uint32), np))
 
 
 def _sum(bits: Any, xp: Any) -> Any:

@@ -47,6 +47,15 @@ def store_as(x: Array, dtype: Any) -> Array:
     return x if x.dtype == dtype else lax.optimization_barrier(x.astype(dtype))
 
 
+@jax.custom_vjp
+def gradient_barrier(tree: Any) -> Any:
+    """Returns `tree`. The backward pass finishes the gradients of all its arrays before it uses any."""
+    return tree
+
+
+gradient_barrier.defvjp(lambda tree: (tree, None), lambda _, gradients: (lax.optimization_barrier(gradients),))
+
+
 def as_bits(x: Array) -> Array:
     """Views bfloat16 as uint16 on a CPU, which would otherwise convert a whole array to read or write a slice."""
     return x.view(jnp.uint16) if x.dtype == jnp.bfloat16 and meshes.platform() == "cpu" else x

@@ -137,11 +137,12 @@ class Stack(nnx.Module):
         def step(carry: Any, indexed: tuple[Any, Layer]) -> tuple[Any, None]:
             index, layer = indexed
             layer_rng = rng and rng.branch(2 * index + int(self.causal))
-            # Without the barrier, a compiler may defer the weights' gradients and keep every layer's values for them.
-            if self.config.remat or (rng and meshes.platform() == "gpu"):
-                layer, carry = lax.optimization_barrier((layer, carry))
+            # Without a barrier, a compiler may defer the weights' gradients and keep every layer's values for them.
             if not self.config.remat:
+                if rng and meshes.platform() == "gpu":
+                    layer, carry = ops.gradient_barrier((layer, carry))
                 return apply(layer, layer_rng, *carry), None
+            layer, carry = lax.optimization_barrier((layer, carry))
             # The partial is a new function. JAX would reuse the trace of a known one, with another layer's dropout.
             return jax.checkpoint(functools.partial(apply, layer, layer_rng))(*carry), None
 

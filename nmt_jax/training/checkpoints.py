@@ -17,8 +17,7 @@ import jax.numpy as jnp
 from etils import epath
 from orbax.checkpoint.experimental.v1 import training
 
-from nmt_jax.checkpoints import failures, restore
-from nmt_jax.checkpoints.checksums import checksum
+from nmt_jax.checkpoints import checksums, failures, restore
 from nmt_jax.checkpoints.damage import DamagedCheckpoint
 from nmt_jax.checkpoints.restore import CHECKPOINT_FORMAT_VERSION
 from nmt_jax.checkpoints.workdir import COMMIT_MARKER, Workdir
@@ -46,11 +45,16 @@ class _NewestAndBest:
         return [checkpoint.step in kept for checkpoint in checkpoints]
 
 
-@jax.jit
-def verify_state(state: TrainState) -> tuple[dict[str, jax.Array], jax.Array]:
+def verify_state(state: TrainState) -> tuple[dict[str, int], bool]:
     """Returns the checksum of each part of `state`, and whether every value in it is finite."""
-    finite = jnp.stack([jnp.isfinite(array).all() for array in jax.tree.leaves(state)]).all()
-    return {name: checksum(jax.tree.leaves(part)) for name, part in state._asdict().items()}, finite
+    parts = jax.device_get({name: [*map(_verify, jax.tree.leaves(part))] for name, part in state._asdict().items()})
+    sums = {name: checksums.combine([checksum for checksum, _ in part]) for name, part in parts.items()}
+    return sums, all(is_finite for part in parts.values() for _, is_finite in part)
+
+
+@jax.jit  # A state has few shapes, so a program for each compiles far sooner than one for the whole.
+def _verify(array: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return checksums.array_checksum(array), jnp.isfinite(array).all()
 
 
 def restore_newest(workdir: Workdir, abstract_state: TrainState) -> tuple[TrainState | None, Progress]:
@@ -115,9 +119,8 @@ def _copy_objects(source: epath.Path, destination: epath.Path) -> None:
                 shutil.copyfileobj(original, copy)
 
 
-def _all_checksums(state_checksums: dict[str, jax.Array], progress: dict[str, Any]) -> dict[str, int]:
-    checksums = {name: int(value) for name, value in state_checksums.items()}
-    return {**checksums, "progress": zlib.crc32(json.dumps(progress, sort_keys=True).encode())}
+def _all_checksums(state_checksums: dict[str, int], progress: dict[str, Any]) -> dict[str, int]:
+    return {**state_checksums, "progress": zlib.crc32(json.dumps(progress, sort_keys=True).encode())}
 
 
 class CheckpointWriter:
@@ -137,7 +140,7 @@ class CheckpointWriter:
 
     def save(self, state: TrainState, progress: Progress) -> None:
         """Starts to save `state`. Raises Diverged, and saves nothing, if an update has overflowed."""
-        checksums, is_finite = verify_state(state)
+        state_checksums, is_finite = verify_state(state)
         if not is_finite:
             raise Diverged(progress.step, "the weights are not finite")
         with self._explaining_failures():
@@ -146,7 +149,7 @@ class CheckpointWriter:
             counts = dataclasses.asdict(progress)
             metadata: dict[str, Any] = {
                 "progress": counts,
-                "checksums": _all_checksums(checksums, counts),
+                "checksums": _all_checksums(state_checksums, counts),
                 "format_version": CHECKPOINT_FORMAT_VERSION,
             }
             self._checkpointer.save_checkpointables_async(progress.step, state._asdict(), custom_metadata=metadata)

@@ -25,7 +25,7 @@ from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SIDES, TARGET
 from nmt_jax.training import attention_trial, auto_batch, distillation, parent_outputs, word_vectors
 from nmt_jax.training.callback import CALLBACKS, Callback
-from nmt_jax.training.checkpoints import SaveCheckpoints, restore_newest, verify_state
+from nmt_jax.training.checkpoints import SaveCheckpoints, restore_newest
 from nmt_jax.training.finetune import ParentModel
 from nmt_jax.training.interrupts import SaveOnSignal
 from nmt_jax.training.loader import BatchLoader
@@ -181,7 +181,6 @@ def _compile(train_step: TrainStep, loader: BatchLoader, validator: Validator, i
         jobs = [
             pool.submit(train_step.trace(loader.for_step(0)).lower().compile),
             pool.submit(train_step.lower_init_state(initial_weights).compile),
-            pool.submit(verify_state.lower(train_step.abstract_state).compile),
         ]
         validator.compile(train_step.abstract_weights)
         for job in jobs:

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import types
 import unittest.mock
 
 import jax
@@ -10,6 +11,9 @@ import numpy as np
 import pytest
 
 from nmt_jax import runtime
+from nmt_jax.checkpoints import quantization
+from nmt_jax.checkpoints.load import open_model
+from nmt_jax.inference import load
 from nmt_jax.inference.backends import jax_backend
 from nmt_jax.inference.backends.base import SearchOptions, encoded_requests
 from nmt_jax.inference.backends.jax_backend import JaxBackend
@@ -142,6 +146,28 @@ def test_decoding_makes_no_copy_of_a_deep_encoder():
         )
 
     assert scratch_bytes(transformer._MAX_UNROLLED_LAYERS + 1) < 2 * scratch_bytes(2)
+
+
+def test_a_run_that_chose_fused_attention_goes_on_with_plain_attention_on_a_cpu():
+    assert "pallas" not in str(
+        make_step(BFLOAT16.updated({"model.attention": "fused"}), 1).trace(BATCHES.for_step(0)).jaxpr
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "capability", "stored", "expected"),
+    [
+        ("gpu", "9.0", "float32", "bfloat16"),
+        ("gpu", "7.5", "float32", "float32"),
+        ("tpu", "", "int8", "int8"),
+        ("cpu", "", "float32", "float32"),
+    ],
+)
+def test_translation_defaults_to_bfloat16_where_it_is_faster(trained, monkeypatch, kind, capability, stored, expected):
+    device = types.SimpleNamespace(platform=kind, compute_capability=capability)
+    monkeypatch.setattr(meshes, "select_devices", lambda names: [device])
+    model = load._in_default_dtype(open_model(str(trained), dtype=stored), ())
+    assert quantization.dtype_of(model.weights) == expected
 
 
 def test_fused_attention_that_cannot_be_had_is_reported(caplog):

@@ -1,5 +1,7 @@
 """Compiles the train step and the search with XLA's GPU compiler, which needs no GPU. `make test-gpu` installs it."""
 
+import functools
+import itertools
 import json
 import math
 
@@ -48,15 +50,37 @@ def gathered(kernels):
     return [array for kernel in kernels if kernel.op == "all-gather" for array in kernel.outputs * kernel.launches]
 
 
-@pytest.mark.parametrize(
-    ("run", "count"), [*((run, n) for run in RUNS for n in (1, 8)), *((run, 8) for run in SHARDED_RUNS)]
-)
-def test_a_train_step_gathers_no_logits_and_no_more_weights_than_it_must(run, count):
+@functools.cache
+def compile_step(run, count):
+    """Returns the kernels of a step, and the number of weights that it trains."""
     config = resolve(Layers(recipe=SMALL, flags={**RUNS, **SHARDED_RUNS}[run]))
     trainable = TrainableParams(config, VOCAB, SPECIAL)
     step = make_train_step(config, trainable, trainable.make_mesh(config, topologies.devices(f"h100-{count}")))
-    arrays = gathered(kernels_of(compile_report.lower_step(step, config.model, ROWS, (LENGTH, LENGTH))))
-    weights = sum(map(math.prod, trainable.shapes.values()))
+    return kernels_of(compile_report.lower_step(step, config.model, ROWS, (LENGTH, LENGTH))), trainable.num_parameters
+
+
+def test_lora_computes_no_gradient_of_a_frozen_matrix():
+    def has_ffn_gradient(run):
+        outputs = [kernel.outputs[0] for kernel in compile_step(run, 1)[0] if kernel.op == "matmul"]
+        return any(sorted(output.shape) == [128, 256] for output in outputs)
+
+    assert has_ffn_gradient("translation")
+    assert not has_ffn_gradient("lora")
+
+
+def test_fused_attention_stores_no_scores():
+    def stores_scores(run):
+        outputs = [array for kernel in compile_step(run, 1)[0] for array in kernel.outputs if array.dtype != "pred"]
+        return any(array.shape[-2:] == (LENGTH, LENGTH) for array in outputs)
+
+    assert stores_scores("translation")
+    assert not stores_scores("fused")
+
+
+@pytest.mark.parametrize(("run", "count"), [*itertools.product(RUNS, (1, 8)), *itertools.product(SHARDED_RUNS, [8])])
+def test_a_train_step_gathers_no_logits_and_no_more_weights_than_it_must(run, count):
+    kernels, weights = compile_step(run, count)
+    arrays = gathered(kernels)
     assert max((math.prod(array.shape) for array in arrays), default=0) < ROWS * LENGTH * VOCAB / 2
     if run in SHARDED_RUNS:  # For the forward and the backward pass, and Muon's updates.
         assert sum(math.prod(array.shape) for array in arrays) < 4 * weights
