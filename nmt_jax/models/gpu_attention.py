@@ -3,6 +3,9 @@
 The rows are taken end to end, as one sequence. An example's tokens are adjacent, so the keys of a query are one span of
 it. A kernel takes a block of tokens of one head, and visits only the blocks that their spans cover. Its time therefore
 follows the lengths of the examples, and not that of the rows.
+
+The kernels use Pallas's Triton backend, which JAX has deprecated. Where it is missing,
+`attention_trial` chooses plain attention.
 """
 
 import functools

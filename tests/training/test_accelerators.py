@@ -135,6 +135,15 @@ def test_loops_over_layers_and_over_chunks_of_logits_change_no_step(monkeypatch)
         )
 
 
+@pytest.mark.parametrize("settings", [{"model.remat": True}, {"model.norm_first": False, "model.norm": "layer"}])
+def test_a_gpu_carries_a_bfloat16_residual_stream_through_a_loop_of_layers(gpu, monkeypatch, settings):
+    monkeypatch.setattr(transformer, "_MAX_UNROLLED_LAYERS", 1)
+    batch, config = BATCHES.for_step(0), DEEPER.updated({"model.dtype": "bfloat16", **settings})
+    loop = next(eqn for eqn in make_step(config, 1).trace(batch).jaxpr.eqns if eqn.primitive.name == "scan")
+    carried = loop.outvars[0].aval
+    assert (carried.shape, carried.dtype) == ((*batch.source.tokens.shape, config.model.width), "bfloat16")
+
+
 def test_decoding_makes_no_copy_of_a_deep_encoder():
     def scratch_bytes(layers):
         config = CONFIG.updated({"model.encoder_layers": layers, "model.ffn_width": 4096})
