@@ -14,7 +14,7 @@ from nmt_jax.parallel import mesh as meshes
 
 BRANCH_GAIN = 0.3  # A residual branch starts small, so that early steps train a shallow network.
 MASK_VALUE = -1e9  # The attention logit of a masked key.
-_FEW_TOKENS = 128  # Up to this many, as in decoding, a CPU multiplies faster with the operands swapped.
+_FEW_TOKENS = 64  # Up to this many, as in decoding, a CPU multiplies faster with the operands swapped.
 _MAX_LOGITS, _MAX_GPU_LOGITS = 2**27, 2**29  # How many a device holds at once in training.
 
 

@@ -1,7 +1,7 @@
 """The one search loop: beam search over fixed shapes, as `init`, `insert` and `step`. A beam of 1 is greedy search."""
 
 import dataclasses
-import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ from nmt_jax.records import SpecialIds
 from nmt_jax.search.scorer import LogProbs, Scorer
 
 _BLOCK_SIZES = range(64, 15, -1)  # A size that divides the vocabulary spares a padded copy of all its scores.
+_PREFILLED_TOGETHER = 4  # In continuous batching. The encoder's products for one sentence are too small to be fast.
 
 
 class Hypotheses(NamedTuple):
@@ -32,6 +33,13 @@ class SearchState(NamedTuple):
     finished: Hypotheses  # Scored by log-probability over the length penalty.
     done: Bool[Array, " batch"]  # Whether `finished` is final, so that the row is free.
     scorer_state: Any
+
+
+class _Progress(NamedTuple):
+    """How far continuous batching has come."""
+
+    state: SearchState
+    results: Hypotheses  # With a row for each sentence.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +65,7 @@ class BeamSearch:
 
     def init(self, rows: int) -> SearchState:
         """Returns a state of `rows` free rows."""
-        state = _zeros(rows, like=jax.eval_shape(self.prefill, jnp.zeros(1, jnp.int32)))
-        return state._replace(sentence=jnp.full(rows, len(self.limits), jnp.int32), done=jnp.ones(rows, bool))
+        return self._free_rows(rows, like=jax.eval_shape(self.prefill, jnp.zeros(1, jnp.int32)))
 
     def prefill(self, sentences: Int[Array, " batch"]) -> SearchState:
         """Returns a state with a row for each of `sentences`, before its first step."""
@@ -78,8 +85,7 @@ class BeamSearch:
 
     def insert(self, state: SearchState, row: Int[Array, ""] | int, sentence: Int[Array, ""] | int) -> SearchState:
         """Starts `sentence` in a free row of a state that came from `init`. The other rows are not affected."""
-        write_row = functools.partial(lax.dynamic_update_slice_in_dim, start_index=row, axis=0)
-        return jax.tree.map(write_row, state, self.prefill(jnp.asarray(sentence, jnp.int32)[None]))
+        return _copy_row(self.prefill(jnp.asarray(sentence, jnp.int32)[None]), 0, state, row)
 
     def step(self, state: SearchState) -> SearchState:
         """Extends every hypothesis by one token."""
@@ -120,35 +126,40 @@ class BeamSearch:
             results = self._run_continuously(rows)
         return Hypotheses(results.tokens[:, : self.n_best], results.scores[:, : self.n_best])
 
+    def _free_rows(self, rows: int, like: SearchState) -> SearchState:
+        state = _zeros(rows, like)
+        return state._replace(sentence=jnp.full(rows, len(self.limits), jnp.int32), done=jnp.ones(rows, bool))
+
     def _run_continuously(self, rows: int) -> Hypotheses:
         """Refills each row when it is done. Waiting for a batch's longest output would be a third of all the work."""
-        count = (self.limits > 0).sum()
+        count, group_size = (self.limits > 0).sum(), min(rows, _PREFILLED_TOGETHER)
+        prefill = jax.jit(self.prefill)  # So that it is traced once, for its shapes and for its use.
 
-        def can_insert(carry: tuple[SearchState, Array]) -> Array:
-            state, started = carry
-            return state.done.any() & (started < count)
-
-        def insert_next(carry: tuple[SearchState, Array]) -> tuple[SearchState, Array]:
-            state, started = carry
-            return self.insert(state, state.done.argmax(), started), started + 1
-
-        def has_work(carry: tuple[SearchState, Array, Hypotheses]) -> Array:
-            state, started, _ = carry
-            return ~state.done.all() | (started < count)
-
-        def advance(carry: tuple[SearchState, Array, Hypotheses]) -> tuple[SearchState, Array, Hypotheses]:
-            state, started, results = carry
-            state, started = lax.while_loop(can_insert, insert_next, (state, started))
-            state = self.step(state)
+        def step_and_record(progress: _Progress) -> _Progress:
+            state = self.step(progress.state)
             results = jax.tree.map(
-                lambda table, by_row: table.at[state.sentence].set(by_row, mode="drop"), results, state.finished
+                lambda table, by_row: table.at[state.sentence].set(by_row, mode="drop"),
+                progress.results,
+                state.finished,
             )
-            return state, started, results
+            return _Progress(state, results)
 
-        state = self.init(rows)
+        def run_group(group: Array, progress: _Progress) -> _Progress:
+            first = group * group_size
+            waiting = prefill(first + jnp.arange(group_size))
+
+            def admit(sentence: Array, progress: _Progress) -> _Progress:
+                """Steps until a row is free for `sentence`. The one after the last waits for all, and never runs."""
+                needed = jnp.where(sentence < count, 1, rows)
+                state, results = lax.while_loop(lambda now: now.state.done.sum() < needed, step_and_record, progress)
+                return _Progress(_copy_row(waiting, sentence - first, state, state.done.argmax()), results)
+
+            return lax.fori_loop(first, jnp.minimum(first + group_size, count + 1), admit, progress)
+
+        state = self._free_rows(rows, like=prefill.eval_shape(jnp.arange(group_size)))
         results = _zeros(len(self.limits), like=state.finished)
-        results = results._replace(scores=results.scores - jnp.inf)
-        return lax.while_loop(has_work, advance, (state, jnp.int32(0), results))[2]
+        start = _Progress(state, results._replace(scores=results.scores - jnp.inf))
+        return lax.fori_loop(0, count // group_size + 1, run_group, start).results
 
     def _normalise(self, log_probs: Array, lengths: Array) -> Array:
         """Divides log-probabilities by the length penalty."""
@@ -165,8 +176,7 @@ class BeamSearch:
         """Returns the totals, parents and tokens of the best `2 * beams` continuations that are allowed."""
         special, (rows, beams) = self.special, scores.shape
         forced_length = len(special.forced_prefix)
-        # Each hypothesis may rank EOS and every suppressed token above its best two.
-        totals, parents, tokens = _top_blocks(log_probs, scores, beams * (3 + len(special.suppressed)))
+        totals, parents, tokens = _top_blocks(log_probs, scores, 2 * beams, ignored=(special.eos, *special.suppressed))
         masked = (tokens[..., None] == jnp.array(special.suppressed, int)).any(-1)
         masked |= (tokens == special.eos) & (position < forced_length + self.min_tokens)
 
@@ -185,8 +195,10 @@ class BeamSearch:
         return totals, _gather(parents, chosen), tokens
 
 
-def _top_blocks(log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int) -> tuple[Array, Array, Array]:
-    """Returns the totals, parents and tokens of a set of continuations that includes the k best.
+def _top_blocks(
+    log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int, ignored: Sequence[int]
+) -> tuple[Array, Array, Array]:
+    """Returns the totals, parents and tokens of a set of continuations with the k best, whichever `ignored` count.
 
     Those lie in the k blocks of the vocabulary with the highest maxima, and a maximum is far cheaper than a ranking.
     """
@@ -196,7 +208,8 @@ def _top_blocks(log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int
     log_probs = log_probs.transpose(2, 0, 1)  # The layout in which `ModelScorer` computes them.
     padded = jnp.pad(log_probs, ((0, count * size - vocab), (0, 0), (0, 0)), constant_values=-jnp.inf)
     maxima = padded.reshape(count, size, rows, beams).max(1).transpose(1, 2, 0) + scores[..., None]
-    k = min(k, beams * count)
+    # A block that is led by an ignored token may take the place of one that is needed.
+    k = min(k + beams * len({token // size for token in ignored}), beams * count)
     parents, blocks = jnp.divmod(lax.top_k(maxima.reshape(rows, beams * count), k)[1], count)
     parents = parents.repeat(size, 1)
     tokens = (blocks[..., None] * size + jnp.arange(size)).reshape(rows, k * size)
@@ -208,6 +221,15 @@ def _top_blocks(log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int
 def _gather(values: Array, indices: Int[Array, "batch count"]) -> Array:
     """Returns values[b, indices[b, i]] for each b and i."""
     return jnp.take_along_axis(values, indices.reshape(indices.shape + (1,) * (values.ndim - 2)), axis=1)
+
+
+def _copy_row(source: SearchState, source_row: Array | int, state: SearchState, row: Array | int) -> SearchState:
+    """Returns `state` with one row replaced by a row of `source`."""
+
+    def copy(old: Array, new: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(old, lax.dynamic_slice_in_dim(new, source_row, 1), row, 0)
+
+    return jax.tree.map(copy, state, source)
 
 
 def _zeros(rows: int, like: Any) -> Any:

@@ -4,6 +4,7 @@ import bisect
 import concurrent.futures
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -291,7 +292,10 @@ class JaxBackend(Backend):
     def _plan(self, lengths: list[int], batch_size: int, sentences_per_row: int) -> Iterator[_Layout]:
         """Sorts requests into batches, longest first. Shorter ones fill the rows that a bucket would leave empty."""
         devices, order = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        buckets = [self._buckets[bisect.bisect_left(self._buckets, lengths[index])] for index in order]
+        lengths = [lengths[index] for index in order]
+        # A job of a batch or two, such as the retries of a file, would spend more on compiling than on padding.
+        shortest = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(order) <= 2 * batch_size else 0
+        buckets = [self._buckets[bisect.bisect_left(self._buckets, max(shortest, length))] for length in lengths]
         if len(order) <= 2 * devices:  # A few sentences get a small program, which compiles and answers sooner.
             max_rows, sentences_per_row = devices, 1
         else:
@@ -300,7 +304,8 @@ class JaxBackend(Backend):
         while start < len(order):
             bucket = buckets[start]
             rows = max(1, min(max_rows, batch_size, batch_size * _FULL_BATCH_LENGTH // bucket))
-            count = max(rows, buckets[start : start + rows * sentences_per_row].count(bucket))
+            window = slice(start, start + rows * sentences_per_row)
+            count = _count_to_fill_rows(lengths[window], buckets[window].count(bucket), rows)
             chosen, per_device = order[start : start + count], -(-rows // devices) * sentences_per_row
             slots: Iterable[int] = range(len(chosen))  # Neighbours have like lengths, so they finish together.
             if sentences_per_row > 1:  # Dealing them out in turn gives each device as much to do.
@@ -363,6 +368,21 @@ class JaxBackend(Backend):
             for row, index in layout.requests.items():
                 results[index] = tuple(output[row] for output in outputs)
         return [results[index] for index in range(len(results))]
+
+
+def _count_to_fill_rows(lengths: Sequence[int], at_least: int, rows: int) -> int:
+    """Returns how many sentences keep `rows` busy until the first `at_least` are done. `lengths` are in falling order.
+
+    Each takes the first row that is free, for a time in proportion to its length.
+    """
+    free_at, end = [0] * rows, 0
+    for count, length in enumerate(lengths):
+        if count < at_least:
+            end = max(end, free_at[0] + length)
+        elif free_at[0] + length / 2 > end:
+            return count
+        heapq.heapreplace(free_at, free_at[0] + length)
+    return len(lengths)
 
 
 def _padded_length(request: EncodedRequest) -> int:
