@@ -1,7 +1,9 @@
 """The KV cache of decoding, laid out so that no product has to transpose it."""
 
+import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -11,6 +13,7 @@ from nmt_jax.models.attention import KeyValues
 from nmt_jax.parallel import mesh as meshes
 
 _POSITIONS_PER_PAGE = 16
+_VALUES_READ_TOGETHER = 2**15  # A CPU takes as many rows at a time as have this many values in a page.
 
 
 class KVCache(NamedTuple):
@@ -56,38 +59,58 @@ class KVCache(NamedTuple):
         return write(0, self) if same_slot else lax.fori_loop(0, slot.shape[0], write, self)
 
     def attend(
-        self, query: Array, mask: Bool[Array, "batch beams slots"], bias: Array | None, last_slot: Array | int = 0
+        self,
+        query: Float[Array, "batch heads beams head"],
+        mask: Bool[Array, "batch beams slots"],
+        bias: Float[Array, "#batch heads 1 slots"] | None,
+        last_slot: Int[Array, " #batch"] | None = None,
     ) -> Float[Array, "batch heads beams head"]:
-        """Softmax attention over the cache. Pages after that of `last_slot` are not read."""
-        page_slots, query = self.keys.shape[-1], query.astype(ops.attention_dtype(self.keys.dtype.name))
+        """Softmax attention over the cache. If it has several pages, those after a row's `last_slot` may go unread."""
+        rows, pages = self.keys.shape[:2]
+        query = query.astype(ops.attention_dtype(self.keys.dtype.name))
+        if pages == 1:
+            keys, values = (ops.from_bits(x[:, 0]).astype(query.dtype) for x in self)
+            scores = _scores(query, keys, mask, bias)
+            weights = jnp.exp(scores - scores.max(-1, keepdims=True))
+            return ops.dot(weights.astype(query.dtype), values, 0) / weights.sum(-1, keepdims=True)
+        assert last_slot is not None
+        if last_slot.shape[0] == 1:
+            return self._attend_by_pages(0, query, mask, bias, last_slot)
 
-        def read_page(pages: Array, page: Array | int) -> Array:
-            return ops.from_bits(lax.dynamic_index_in_dim(pages, page, 1, keepdims=False)).astype(query.dtype)
+        # Reading the cache is bound by memory, and most rows are far behind the furthest. So small groups take turns.
+        wanted = max(1, _VALUES_READ_TOGETHER // math.prod(self.keys.shape[2:]))
+        size = next(size for size in range(wanted, 0, -1) if rows % size == 0)
+        groups = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), (query, mask, bias, last_slot))
+        outputs = lax.map(lambda group: self._attend_by_pages(*group), (jnp.arange(0, rows, size), *groups))
+        return outputs.reshape(query.shape)
 
-        def page_scores(page: Array | int) -> Array:
-            scores = ops.dot(query, read_page(self.keys, page), 0)
-            if bias is not None:
-                scores += lax.dynamic_slice_in_dim(bias, page * page_slots, page_slots, -1)
-            page_mask = lax.dynamic_slice_in_dim(mask, page * page_slots, page_slots, -1)
-            return jnp.where(page_mask[:, None], scores, ops.MASK_VALUE)
+    def _attend_by_pages(
+        self, first_row: Array | int, query: Array, mask: Array, bias: Array | None, last_slot: Array
+    ) -> Array:
+        """An online softmax over the filled pages of some rows, which begin at `first_row` of the cache."""
+        page_slots = self.keys.shape[-1]
 
-        def weighted_values(page: Array | int, weights: Array) -> Array:
-            return ops.dot(weights.astype(query.dtype), read_page(self.values, page), 0)
+        def read(pages: Array, page: Array) -> Array:
+            bits = lax.dynamic_slice(pages, (first_row, page, 0, 0, 0), (query.shape[0], 1, *pages.shape[2:]))
+            return ops.from_bits(bits[:, 0]).astype(query.dtype)
 
         def add_page(page: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            """One step of an online softmax."""
             old_max, total, output = carry
-            scores = page_scores(page)
+            page_mask, page_bias = jax.tree.map(
+                lambda x: lax.dynamic_slice_in_dim(x, page * page_slots, page_slots, -1), (mask, bias)
+            )
+            scores = _scores(query, read(self.keys, page), page_mask, page_bias)
             new_max = jnp.maximum(old_max, scores.max(-1, keepdims=True))
             weights, rescale = jnp.exp(scores - new_max), jnp.exp(old_max - new_max)
-            total = total * rescale + weights.sum(-1, keepdims=True)
-            return new_max, total, output * rescale + weighted_values(page, weights)
+            weighted_values = ops.dot(weights.astype(query.dtype), read(self.values, page), 0)
+            return new_max, total * rescale + weights.sum(-1, keepdims=True), output * rescale + weighted_values
 
-        if self.keys.shape[1] == 1:
-            scores = page_scores(0)
-            weights = jnp.exp(scores - scores.max(-1, keepdims=True))
-            return weighted_values(0, weights) / weights.sum(-1, keepdims=True)
         zeros = jnp.zeros((*query.shape[:-1], 1))
         initial = zeros + ops.MASK_VALUE, zeros, jnp.zeros(query.shape)
-        _, total, output = lax.fori_loop(0, last_slot // page_slots + 1, add_page, initial)
+        _, total, output = lax.fori_loop(0, last_slot.max() // page_slots + 1, add_page, initial)
         return output / total
+
+
+def _scores(query: Array, keys: Array, mask: Array, bias: Array | None) -> Float[Array, "batch heads beams slots"]:
+    scores = ops.dot(query, keys, 0)
+    return jnp.where(mask[:, None], scores if bias is None else scores + bias, ops.MASK_VALUE)

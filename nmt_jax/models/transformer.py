@@ -240,7 +240,7 @@ class Transformer(Model):
 
         def self_attend(index: int, queries: Array, kv: KeyValues, bias: Array | None) -> Array:
             self_kv[index] = cache.self_kv[index].update(kv, position * beams)
-            return self_kv[index].attend(queries, ancestors, bias, position.max() * beams)
+            return self_kv[index].attend(queries, ancestors, bias, position * beams)
 
         def cross_attend(mask: Array, queries: Array, kv: KVCache, bias: Array | None) -> Array:
             return kv.attend(queries, mask, bias)

@@ -112,7 +112,7 @@ class BeamSearch:
         cannot_win = self._normalise(totals[:, 0], limits) <= scores[:, self.n_best - 1]
         behind_a_full_beam = self._normalise(totals[:, 0], length) <= scores[:, -1]
         done = state.done | cannot_win | behind_a_full_beam | (length >= limits)
-        if length.shape == done.shape:  # Attention reads the KV cache up to the furthest row, so a free row rewinds.
+        if length.shape == done.shape:  # Attention reads a row's KV cache up to its position, so a free row rewinds.
             length = jnp.where(done, 0, length)
         scorer_state = self.scorer.reorder_cache(scorer_state, parents)
         return SearchState(state.sentence, length, tokens, alive, finished, done, scorer_state)
