@@ -38,6 +38,8 @@ def run_measure(measure: Measure, data: Path, home: Path) -> dict[str, Any]:
     versions: dict[str, str] = {}
     for entry in measure.entries:
         environments.python_for(entry.system, home)
+        if measure.warms_up:
+            environments.run(entry.system, Job(str(data.resolve()), **entry.settings), home)
     for _ in range(measure.runs):
         for entry, row in zip(measure.entries, rows, strict=True):
             job = Job(str(data.resolve()), **entry.settings)

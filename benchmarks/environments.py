@@ -44,11 +44,12 @@ def run(system: str, job: Job, home: Path) -> dict[str, Any]:
     """Runs `job` with a module of `benchmarks.systems`, and returns its result. Its output goes to a log in `home`."""
     python, log = python_for(system, home), home / f"{system}.log"
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Our packages are installed uncompiled, and the peers' are not.
     if python != Path(sys.executable):
         environment |= {"OMP_NUM_THREADS": str(cores()), **KEEP_MEMORY}
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
-        job_json = json.dumps(dataclasses.asdict(dataclasses.replace(job, started=time.time())))
+        job_json = json.dumps(dataclasses.asdict(dataclasses.replace(job, started=time.time(), home=str(home))))
         command = [str(python), "-m", f"benchmarks.systems.{system}", job_json]
         if subprocess.run(command, cwd=folder, env=environment, stdout=output, stderr=output).returncode:
             sys.exit(f"{system} failed. Its output is in {log}.")

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from benchmarks.systems.job import NEWS
 from nmt_jax.parallel.cpu import cores, has_bfloat16
 
 
@@ -18,6 +19,7 @@ class Measure(NamedTuple):
 
     runs: int
     entries: list[Entry]
+    warms_up: bool = False  # Whether a first run of each entry, which converts models and fills caches, is discarded.
 
 
 _DTYPE = "bfloat16" if has_bfloat16() else "float32"  # The faster for each system, at width 256.
@@ -40,15 +42,27 @@ MEASURES = {
     "decoding": Measure(
         3,
         [
-            *(Entry(f"nmt-jax {dtype}", "our_decoding", {"dtype": dtype}) for dtype in _OUR_PRECISIONS),
+            *(Entry(f"nmt-jax {dtype}", "our_decoding", {"test": NEWS, "dtype": dtype}) for dtype in _OUR_PRECISIONS),
             *(
-                Entry(f"CTranslate2 {dtype}, {name}", "ctranslate2", {"dtype": dtype, "workers": workers})
+                Entry(f"CTranslate2 {dtype}, {name}", "ctranslate2", {"test": NEWS, "dtype": dtype, "workers": workers})
                 for dtype in ("float32", "int8")
                 for name, workers in _THREADINGS.items()
             ),
-            Entry("transformers float32", "transformers", {"sentences": 16}),
+            Entry("transformers float32", "transformers", {"test": NEWS, "sentences": 16}),
         ],
+        warms_up=True,
     ),
+    "small_model": Measure(
+        3,
+        [
+            Entry("nmt-jax float32", "our_small_model", {}),
+            Entry(
+                "its CTranslate2 int8 export", "our_small_model", {"flags": ["--format=ctranslate2", "--dtype=int8"]}
+            ),
+        ],
+        warms_up=True,
+    ),
+    "first_step": Measure(3, [Entry("nmt-jax", "our_first_step", {"flags": ["--config.train.minutes=5"]})]),
     "start": Measure(
         3,
         [
@@ -66,7 +80,7 @@ MEASURES = {
             Entry("nmt-jax", "our_training", {"minutes": 5}),
             Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 5}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 5}),
-            Entry("nmt-jax", "our_training", {"minutes": 2}),
+            Entry("nmt-jax", "our_training", {"minutes": 3}),
             Entry("Sockeye", "sockeye", {**_SOCKEYE, "minutes": 15, "dropout": 0.1, "batch_tokens": 768}),
             Entry("Eole", "eole", {**_EOLE, "minutes": 15, "dropout": 0.1, "weight_decay": 0.1}),
         ],

@@ -12,6 +12,8 @@ _TITLES = {
     "long": "Multi30k, long recipe",
     "training": "Training, target tokens/s",
     "decoding": "t5-small, sentences/s",
+    "small_model": "The 5-minute model, sentences/s",
+    "first_step": "Seconds to the first training step",
     "start": "One sentence, seconds from start",
 }
 
@@ -54,7 +56,7 @@ def _rows(measure: str, rows: list[dict[str, Any]]) -> Iterator[list[str]]:
         if "minutes" in row:
             yield [row["label"], f"{last['seconds'] / 60:.1f} min", bleu]
         else:
-            values = [run["seconds" if measure == "start" else "rate"] for run in row["runs"]]
+            values = [run["rate"] if "rate" in run else run["seconds"] for run in row["runs"]]
             number_format = ",.0f" if min(values) > 100 else ".1f"
             median, low, high = (format(pick(values), number_format) for pick in (statistics.median, min, max))
             yield [row["label"], f"{median} ({low}–{high})", bleu]

@@ -4,7 +4,7 @@ from typing import Any
 
 import sacrebleu
 
-from benchmarks.systems.job import Job
+from benchmarks.systems.job import NEWS, Job
 
 
 def score_result(result: dict[str, Any], job: Job) -> dict[str, Any]:
@@ -12,7 +12,7 @@ def score_result(result: dict[str, Any], job: Job) -> dict[str, Any]:
     figures = {name: value for name, value in result.items() if name != "translations"}
     if not (translations := result.get("translations")):
         return figures
-    references = job.lines(job.test, "de") if job.minutes else job.news("de")
+    references = job.news("de") if job.test == NEWS else job.lines(job.test, "de")
     figures["bleu"] = sacrebleu.corpus_bleu(translations, [references]).score
     figures["chrf"] = sacrebleu.corpus_chrf(translations, [references]).score
     if job.minutes:

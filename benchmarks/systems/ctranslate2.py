@@ -1,9 +1,8 @@
-"""CTranslate2's rate of decoding t5-small, from text to text."""
+"""CTranslate2's rate of decoding t5-small, over the whole process."""
 
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import huggingface_hub
@@ -26,16 +25,10 @@ def main() -> None:
     )
     tokenizer = sentencepiece.SentencePieceProcessor(model_file=huggingface_hub.hf_hub_download(T5, "spiece.model"))
 
-    def translate(lines: list[str]) -> list[str]:
-        sources = [[*tokenizer.encode(PREFIX + line, out_type=str), "</s>"] for line in lines]
-        results = model.translate_batch(sources, beam_size=4, max_batch_size=job.sentences, max_decoding_length=256)
-        return [tokenizer.decode([piece for piece in result.hypotheses[0] if piece != "<unk>"]) for result in results]
-
-    lines = job.news("en")
-    translate(lines[:8])
-    start = time.monotonic()
-    translations = translate(lines)
-    write_result(["ctranslate2"], rate=len(lines) / (time.monotonic() - start), translations=translations)
+    sources = [[*tokenizer.encode(PREFIX + line, out_type=str), "</s>"] for line in job.news("en")]
+    results = model.translate_batch(sources, beam_size=4, max_batch_size=job.sentences, max_decoding_length=256)
+    translations = [tokenizer.decode([piece for piece in each.hypotheses[0] if piece != "<unk>"]) for each in results]
+    write_result(["ctranslate2"], rate=len(translations) / job.seconds(), translations=translations)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from typing import Any
 
 WARM_UPDATES, TIMED_UPDATES = 20, 40
 PREFIX = "translate English to German: "
+OURS = [sys.executable, "-m", "nmt_jax.main"]
+NEWS = "newstest2014"
 T5 = "google-t5/t5-small"
 _SECONDS_TO_SAVE = 2
 _WARMUP = 0.08
@@ -29,6 +31,7 @@ class Job:
     minutes: float = 0
     test: str = "test_2016_flickr"
     started: float = 0  # When the process was launched, in seconds since 1970.
+    home: str = ""  # A folder that outlasts the run.
     dtype: str = "bfloat16"
     pieces: int = 8000
     encoder_layers: int = 3
@@ -44,11 +47,20 @@ class Job:
     workers: int = 1
     sentences: int = 32  # In a peer's batch, when it decodes.
     every: int = 10  # Decoding takes each such line of newstest2014.
-    flags: Sequence[str] = ()  # For `nmt-jax train`.
+    flags: Sequence[str] = ()  # For the command of ours that the system runs.
 
     @classmethod
     def from_argv(cls) -> "Job":
         return cls(**json.loads(sys.argv[1]))
+
+    def seconds(self) -> float:
+        """Returns the time since the process was launched."""
+        return time.time() - self.started
+
+    def corpus_flags(self) -> list[str]:
+        """Returns the flags that give Multi30k to `nmt-jax train`."""
+        sets = {"train": "train", "dev": "val"}
+        return [f"--{flag}={self.file(name, 'en')},{self.file(name, 'de')}" for flag, name in sets.items()]
 
     def file(self, name: str, language: str) -> Path:
         return Path(self.data, "multi30k", f"{name}.{language}.gz")
@@ -58,7 +70,7 @@ class Job:
 
     def news(self, language: str) -> list[str]:
         """Returns the lines of newstest2014 that a rate of decoding is measured on."""
-        return Path(self.data, "wmt", f"newstest2014.{language}").read_text("utf-8").split("\n")[:-1][:: self.every]
+        return Path(self.data, "wmt", f"{NEWS}.{language}").read_text("utf-8").split("\n")[:-1][:: self.every]
 
     def write_subwords(self) -> None:
         """Writes train, val and test in subwords, as `NAME.LANGUAGE`. Peers validate on 100 lines, to save time."""
@@ -93,7 +105,7 @@ class UpdateMeter:
     def figures(self) -> dict[str, float]:
         """Returns the target tokens a second after the warm-up, and the seconds since the process started."""
         times, tokens = zip(*self._updates[WARM_UPDATES - 1 :], strict=True)
-        return {"rate": sum(tokens[1:]) / (times[-1] - times[0]), "seconds": time.time() - self._job.started}
+        return {"rate": sum(tokens[1:]) / (times[-1] - times[0]), "seconds": self._job.seconds()}
 
     def _set_learning_rate(self, optimizer: Any, *_: Any) -> None:
         first = self._updates[0][0] if self._updates else time.time()

@@ -5,17 +5,14 @@ import sys
 import time
 from subprocess import PIPE
 
-from benchmarks.systems.job import T5, Job, write_result
-
-OURS = [sys.executable, "-m", "nmt_jax.main"]
+from benchmarks.systems.job import OURS, T5, Job, write_result
 
 
 def main() -> None:
     """With `flags`, the model is one that they train. Without, it is t5-small, saved as a model folder."""
     job = Job.from_argv()
     if job.flags:
-        train, dev = (f"{job.file(split, 'en')},{job.file(split, 'de')}" for split in ("train", "val"))
-        subprocess.run([*OURS, "train", f"--train={train}", f"--dev={dev}", "--workdir=model", *job.flags], check=True)
+        subprocess.run([*OURS, "train", *job.corpus_flags(), "--workdir=model", *job.flags], check=True)
     else:
         flags = ["--output=model", "--format=model", "--source_lang=en", "--target_lang=de"]
         subprocess.run([*OURS, "export", f"--model=hf:{T5}", *flags], check=True)

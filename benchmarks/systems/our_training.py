@@ -4,13 +4,12 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 import nmt_jax
-from benchmarks.systems.job import TIMED_UPDATES, WARM_UPDATES, Job, write_result
+from benchmarks.systems.job import OURS, TIMED_UPDATES, WARM_UPDATES, Job, write_result
 
 
 def peer_model_flags(job: Job) -> list[str]:
@@ -26,10 +25,8 @@ def peer_model_flags(job: Job) -> list[str]:
 
 def main() -> None:
     job = Job.from_argv()
-    sets = {"train": "train", "dev": "val"}
-    corpora = [f"--{flag}={job.file(name, 'en')},{job.file(name, 'de')}" for flag, name in sets.items()]
     flags = [f"--config.train.minutes={job.minutes}"] if job.minutes else peer_model_flags(job)
-    command = [sys.executable, "-m", "nmt_jax.main", "train", *corpora, "--workdir=run", *flags, *job.flags]
+    command = [*OURS, "train", *job.corpus_flags(), "--workdir=run", *flags, *job.flags]
     start = time.monotonic()
     subprocess.run(command, check=True, env={**os.environ, "NMT_JAX_CACHE": str(Path("cache").resolve())})
     figures: dict[str, Any] = {"seconds": time.monotonic() - start}
