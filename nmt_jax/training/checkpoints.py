@@ -47,7 +47,11 @@ class _NewestAndBest:
 
 def verify_state(state: TrainState) -> tuple[dict[str, int], bool]:
     """Returns the checksum of each part of `state`, and whether every value in it is finite."""
-    parts = jax.device_get({name: [*map(_verify, jax.tree.leaves(part))] for name, part in state._asdict().items()})
+    # Each result is awaited, because CPU devices can deadlock when many programs with collectives are in flight.
+    parts = {
+        name: [jax.device_get(_verify(array)) for array in jax.tree.leaves(part)]
+        for name, part in state._asdict().items()
+    }
     sums = {name: checksums.combine([checksum for checksum, _ in part]) for name, part in parts.items()}
     return sums, all(is_finite for part in parts.values() for _, is_finite in part)
 

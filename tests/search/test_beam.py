@@ -81,3 +81,16 @@ def test_a_caller_may_insert_sentences_between_steps():
         for row in np.flatnonzero(state.done & (state.sentence < len(limits))):
             best[int(state.sentence[row])] = [until_eos(state.finished.tokens[row, 0].tolist())]
     assert [best[sentence] for sentence in range(3)] == search(table, limits, beams=2)[0]
+
+
+def test_continuous_batching_finishes_any_count_of_sentences():
+    table = make_table(8, 5)
+    run = jax.jit(
+        lambda limits, rows: BeamSearch(Trigrams(table), limits, SPECIAL, max_length=6, beams=2).run(rows),
+        static_argnums=1,
+    )
+    for count in range(9):  # Sentences are prefilled in groups, and the last may be full, partly full or empty.
+        limits = np.array([6, 2, 5, 6, 3, 6, 2, 4]) * (np.arange(8) < count)
+        continuous, at_once = run(limits, 5), run(limits, None)
+        assert continuous.tokens[:count].tolist() == at_once.tokens[:count].tolist()
+        np.testing.assert_allclose(continuous.scores, at_once.scores, rtol=1e-6)

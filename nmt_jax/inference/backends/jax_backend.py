@@ -1,6 +1,7 @@
 """The JAX backend, which sorts requests into batches of a few fixed shapes and runs `jax_programs` on them."""
 
 import bisect
+import collections
 import concurrent.futures
 import dataclasses
 import functools
@@ -49,6 +50,7 @@ _SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 _KV_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
+_BATCHES_AHEAD = 8  # With dozens in flight, CPU devices can deadlock in a program that gathers weights or results.
 _ALIGNED_AT_ONCE = 512  # Each sentence's attention is copied to the host.
 
 
@@ -359,12 +361,13 @@ class JaxBackend(Backend):
             raise MemoryError(f"a batch needs {needed / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB")
 
     def _run(self, job: _Job) -> list[tuple[np.ndarray, ...]]:
-        """Returns each request's row of every output. All batches are dispatched before the first is awaited."""
+        """Returns each request's row of every output. Later batches run while an earlier one is awaited."""
         self._compile(job)
-        running = [(layout, job.program(job.shared, arrays)) for layout, arrays in job.batches]
-        results = {}
-        for layout, outputs in running:
-            outputs = jax.device_get(jax.tree.leaves(outputs))
+        dispatched = (job.program(job.shared, arrays) for _, arrays in job.batches)
+        running, results = collections.deque(itertools.islice(dispatched, _BATCHES_AHEAD)), {}
+        for layout, _ in job.batches:
+            outputs = jax.device_get(jax.tree.leaves(running.popleft()))
+            running.extend(itertools.islice(dispatched, 1))
             for row, index in layout.requests.items():
                 results[index] = tuple(output[row] for output in outputs)
         return [results[index] for index in range(len(results))]
