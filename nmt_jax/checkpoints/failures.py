@@ -1,8 +1,10 @@
 """Tells the user why Orbax could not load or save a checkpoint whose files are not at fault."""
 
 import contextlib
+import gc
 import logging
 import re
+import traceback
 from collections.abc import Iterator
 
 from etils import epath
@@ -50,6 +52,16 @@ def without_error_logs() -> Iterator[None]:
             logger.addFilter(is_below_error)
             stack.callback(logger.removeFilter, is_below_error)
         yield
+
+
+def free_abandoned_reads(error: BaseException) -> None:
+    """Frees the asyncio tasks and the arrays of the load that raised `error`. Call it inside `without_error_logs`.
+
+    Left to the garbage collector, each task logs a traceback at some later time, which can even crash Python 3.11.
+    """
+    for link in _chain(error):
+        traceback.clear_frames(link.__traceback__)
+    gc.collect()
 
 
 def _explain(folder: epath.Path, error: BaseException) -> tuple[type[UserError], str, str]:

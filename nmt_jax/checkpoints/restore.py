@@ -51,7 +51,9 @@ def load_or_diagnose(workdir: Workdir, step: int, load: Callable[[], T]) -> T:
             raise
         except Exception as error:
             failure = error
-        raise _diagnose(workdir.checkpoint(step), failure) from failure
+        diagnosis = _diagnose(workdir.checkpoint(step), failure)
+        failures.free_abandoned_reads(failure)
+        raise diagnosis from failure
 
 
 def _diagnose(folder: epath.Path, failure: Exception) -> Exception:

@@ -1,5 +1,6 @@
 """Whole runs, stopped, resumed and made to fail."""
 
+import gc
 import json
 import logging
 import random
@@ -196,6 +197,8 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(train, copy, u
     train(copy)
     assert "20 is damaged" in caplog.text
     assert "from step 15" in caplog.text
+    gc.collect()
+    assert "never retrieved" not in caplog.text
     assert_same_run(copy, unbroken)
 
 
