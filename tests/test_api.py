@@ -38,6 +38,7 @@ def losses(result):
     return [(record["step"], record["train/loss"], record.get("dev/loss")) for record in result.history]
 
 
+@pytest.mark.full
 def test_files_lists_of_pairs_and_prepared_data_give_the_same_run(task, tmp_path):
     files = {split: helpers.corpus(task, split) for split in ("train", "dev")}
     lists = {"train": pairs_of(task, "train"), "dev": pairs_of(task, "dev"), "source_lang": "en", "target_lang": "es"}

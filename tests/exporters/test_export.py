@@ -60,6 +60,7 @@ def test_the_export_translates_alone_as_the_model_does(cli, trained, task, tmp_p
     assert (folder / "weights.safetensors").stat().st_size < 0.4 * weights
 
 
+@pytest.mark.full
 def test_an_imported_model_translates_alone_and_no_format_leaves_files_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(jax_functions, "_FUNCTIONS", {16: "search_16.jaxexport"})
     monkeypatch.setattr(jax_functions, "_PLATFORMS", ("cpu",))

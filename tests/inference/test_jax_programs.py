@@ -66,6 +66,7 @@ def test_a_prompt_is_read_as_the_start_of_the_target(task, options, rows):
 
 
 @pytest.mark.parametrize(("task", "counts"), [("classification", (1, 1)), ("tagging", (2, 3))])
+@pytest.mark.full
 def test_labels_are_counted_and_the_best_of_all(task, counts):
     config = make_config(task, 1, 2)
     model = random_model(config.model, task)

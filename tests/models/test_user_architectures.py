@@ -33,6 +33,7 @@ def bag_network(dtype="float32", name="bag"):
     return Network(BagConfig(name=name, width=16, heads=2, decoder_layers=2), 11, SPECIAL, dtype)
 
 
+@pytest.mark.full
 def test_the_shipped_example_trains_resumes_and_translates(cli, task, tmp_path):
     workdir, config = tmp_path / "run", "--config=custom_model"
     train = ["train", config, *helpers.task_flags(task), "--config.model.gate_bias=1", f"--workdir={workdir}"]

@@ -97,6 +97,7 @@ def test_a_timed_run_on_two_hosts_is_repeated_exactly_by_its_config(task, tmp_pa
     np.testing.assert_equal(*(open_model(tmp_path / name, last).weights for name in ("timed", "again")))
 
 
+@pytest.mark.full
 def test_two_hosts_translate_each_line_once_and_only_the_primary_host_has_the_text(task, trained, tmp_path, cli):
     lines = helpers.write_lines(tmp_path / "input", ["", *helpers.read_lines(task / "dev.en"), "..."])
     arguments = "translate", f"--model={trained}", f"--input={lines}"

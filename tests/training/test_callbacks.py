@@ -74,6 +74,7 @@ def test_hooks_follow_the_run_and_the_history_is_what_was_logged(train, tmp_path
 
 
 @pytest.mark.parametrize(("record_step", "last_step"), [(2, 3), (5, 5)])
+@pytest.mark.full
 def test_a_stopped_run_has_a_model_and_can_be_resumed(train, tmp_path, record_step, last_step):
     """A record without a validation is logged while the next step runs."""
     stopped = train([StopAtRecord(record_step)])
