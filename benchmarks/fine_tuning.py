@@ -16,9 +16,9 @@ import time
 from pathlib import Path
 
 from benchmarks.environments import KEEP_MEMORY
+from benchmarks.systems.job import OURS
 
 PARENT = "google-t5/t5-small"
-OURS = [sys.executable, "-m", "nmt_jax.main"]
 ROWS = ("untouched", "nmt-jax", "transformers")
 
 

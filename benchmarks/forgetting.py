@@ -14,7 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-OURS = [sys.executable, "-m", "nmt_jax.main"]
+from benchmarks.systems.job import OURS
+
 ROWS = {"parent": None, "default": [], "plain": ["--config.init.distill=0"]}  # The flags of each row's training.
 
 

@@ -17,7 +17,8 @@ from pathlib import Path
 import portpicker
 import psutil
 
-OURS = [sys.executable, "-m", "nmt_jax.main"]
+from benchmarks.systems.job import OURS
+
 ROWS = {"dense": [], "slow_links": ["--config.optimizer.sync_every=4", "--config.optimizer.drop_rate=0.99"]}
 
 

@@ -13,7 +13,7 @@ from nmt_jax.models.attention import KeyValues
 from nmt_jax.parallel import mesh as meshes
 
 _POSITIONS_PER_PAGE = 16
-_VALUES_READ_TOGETHER = 2**15  # A CPU takes as many rows at a time as have this many values in a page.
+_ELEMENTS_PER_READ = 2**15  # A CPU attends for a group of rows at a time, sized so that one page of keys is this large.
 
 
 class KVCache(NamedTuple):
@@ -78,7 +78,7 @@ class KVCache(NamedTuple):
             return self._attend_by_pages(0, query, mask, bias, last_slot)
 
         # Reading the cache is bound by memory, and most rows are far behind the furthest. So small groups take turns.
-        wanted = max(1, _VALUES_READ_TOGETHER // math.prod(self.keys.shape[2:]))
+        wanted = max(1, _ELEMENTS_PER_READ // math.prod(self.keys.shape[2:]))
         size = next(size for size in range(wanted, 0, -1) if rows % size == 0)
         groups = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), (query, mask, bias, last_slot))
         outputs = lax.map(lambda group: self._attend_by_pages(*group), (jnp.arange(0, rows, size), *groups))

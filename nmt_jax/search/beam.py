@@ -13,7 +13,7 @@ from nmt_jax.records import SpecialIds
 from nmt_jax.search.scorer import LogProbs, Scorer
 
 _BLOCK_SIZES = range(64, 15, -1)  # A size that divides the vocabulary spares a padded copy of all its scores.
-_PREFILLED_TOGETHER = 4  # In continuous batching. The encoder's products for one sentence are too small to be fast.
+_PREFILL_BATCH_SIZE = 4  # In continuous batching. The encoder's products for one sentence are too small to be fast.
 
 
 class Hypotheses(NamedTuple):
@@ -132,7 +132,7 @@ class BeamSearch:
 
     def _run_continuously(self, rows: int) -> Hypotheses:
         """Refills each row when it is done. Waiting for a batch's longest output would be a third of all the work."""
-        count, group_size = (self.limits > 0).sum(), min(rows, _PREFILLED_TOGETHER)
+        count, group_size = (self.limits > 0).sum(), min(rows, _PREFILL_BATCH_SIZE)
         prefill = jax.jit(self.prefill)  # So that it is traced once, for its shapes and for its use.
 
         def step_and_record(progress: _Progress) -> _Progress:
@@ -149,7 +149,7 @@ class BeamSearch:
             waiting = prefill(first + jnp.arange(group_size))
 
             def admit(sentence: Array, progress: _Progress) -> _Progress:
-                """Steps until a row is free for `sentence`. The one after the last waits for all, and never runs."""
+                """Steps until a row is free for `sentence`. Index `count` is a sentinel, which drains all rows."""
                 needed = jnp.where(sentence < count, 1, rows)
                 state, results = lax.while_loop(lambda now: now.state.done.sum() < needed, step_and_record, progress)
                 return _Progress(_copy_row(waiting, sentence - first, state, state.done.argmax()), results)
@@ -176,7 +176,7 @@ class BeamSearch:
         """Returns the totals, parents and tokens of the best `2 * beams` continuations that are allowed."""
         special, (rows, beams) = self.special, scores.shape
         forced_length = len(special.forced_prefix)
-        totals, parents, tokens = _top_blocks(log_probs, scores, 2 * beams, ignored=(special.eos, *special.suppressed))
+        totals, parents, tokens = _top_blocks(log_probs, scores, 2 * beams, maskable=(special.eos, *special.suppressed))
         masked = (tokens[..., None] == jnp.array(special.suppressed, int)).any(-1)
         masked |= (tokens == special.eos) & (position < forced_length + self.min_tokens)
 
@@ -196,11 +196,12 @@ class BeamSearch:
 
 
 def _top_blocks(
-    log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int, ignored: Sequence[int]
+    log_probs: LogProbs, scores: Float[Array, "batch beams"], k: int, maskable: Sequence[int]
 ) -> tuple[Array, Array, Array]:
-    """Returns the totals, parents and tokens of a set of continuations with the k best, whichever `ignored` count.
+    """Returns the totals, parents and tokens of a set of continuations that includes the k best.
 
     Those lie in the k blocks of the vocabulary with the highest maxima, and a maximum is far cheaper than a ranking.
+    The set still has the k best after the caller masks any of the tokens in `maskable`.
     """
     rows, beams, vocab = log_probs.shape
     size = next((size for size in _BLOCK_SIZES if vocab % size == 0), _BLOCK_SIZES[0])
@@ -208,8 +209,8 @@ def _top_blocks(
     log_probs = log_probs.transpose(2, 0, 1)  # The layout in which `ModelScorer` computes them.
     padded = jnp.pad(log_probs, ((0, count * size - vocab), (0, 0), (0, 0)), constant_values=-jnp.inf)
     maxima = padded.reshape(count, size, rows, beams).max(1).transpose(1, 2, 0) + scores[..., None]
-    # A block that is led by an ignored token may take the place of one that is needed.
-    k = min(k + beams * len({token // size for token in ignored}), beams * count)
+    # A block's maximum may be a maskable token's, so each hypothesis gets a spare for each block that has one.
+    k = min(k + beams * len({token // size for token in maskable}), beams * count)
     parents, blocks = jnp.divmod(lax.top_k(maxima.reshape(rows, beams * count), k)[1], count)
     parents = parents.repeat(size, 1)
     tokens = (blocks[..., None] * size + jnp.arange(size)).reshape(rows, k * size)

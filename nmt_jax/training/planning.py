@@ -27,7 +27,7 @@ _FEWEST_TIMED_STEPS = 10
 _MOST_VALIDATIONS = 40
 _VALIDATION_SHARE = 0.04  # Of a run's time.
 _REVISIONS = 50  # How often, in the length of a run, a time limit revises that length.
-_SHARE_TO_REVISE_IN = 0.2
+_SHARE_TO_REVISE_IN = 0.2  # If this much of a run comes before the rate decays, `TimeLimit` can correct a rough pace.
 _CLOSING_SECONDS = 2.0  # To save the last checkpoint and exit.
 
 
@@ -72,7 +72,6 @@ def plan_run(
     steps_between_validations = 2 * validator.tokens / config.data.batch_tokens / _VALIDATION_SHARE
     budget, plan = None, {}
     if train.minutes:
-        # A rough pace will do if `TimeLimit` has a good part of the run in which to correct it.
         can_revise = share_before_decay(optimizer, steps) >= _SHARE_TO_REVISE_IN
         timing_seconds = float(np.clip(60 * train.minutes * (0.002 if can_revise else 0.01), 0.5, 20))
         pace = _measure_pace(train_step, loader, validator, initial_weights, timing_seconds)

@@ -50,7 +50,7 @@ _SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 _KV_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
-_BATCHES_AHEAD = 8  # With dozens in flight, CPU devices can deadlock in a program that gathers weights or results.
+_MAX_BATCHES_IN_FLIGHT = 8  # With dozens, CPU devices can deadlock in a program that gathers weights or results.
 _ALIGNED_AT_ONCE = 512  # Each sentence's attention is copied to the host.
 
 
@@ -296,8 +296,8 @@ class JaxBackend(Backend):
         devices, order = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
         lengths = [lengths[index] for index in order]
         # A job of a batch or two, such as the retries of a file, would spend more on compiling than on padding.
-        shortest = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(order) <= 2 * batch_size else 0
-        buckets = [self._buckets[bisect.bisect_left(self._buckets, max(shortest, length))] for length in lengths]
+        min_bucket = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(order) <= 2 * batch_size else 0
+        buckets = [self._buckets[bisect.bisect_left(self._buckets, max(min_bucket, length))] for length in lengths]
         if len(order) <= 2 * devices:  # A few sentences get a small program, which compiles and answers sooner.
             max_rows, sentences_per_row = devices, 1
         else:
@@ -364,7 +364,7 @@ class JaxBackend(Backend):
         """Returns each request's row of every output. Later batches run while an earlier one is awaited."""
         self._compile(job)
         dispatched = (job.program(job.shared, arrays) for _, arrays in job.batches)
-        running, results = collections.deque(itertools.islice(dispatched, _BATCHES_AHEAD)), {}
+        running, results = collections.deque(itertools.islice(dispatched, _MAX_BATCHES_IN_FLIGHT)), {}
         for layout, _ in job.batches:
             outputs = jax.device_get(jax.tree.leaves(running.popleft()))
             running.extend(itertools.islice(dispatched, 1))
