@@ -2,12 +2,16 @@
 
 import argparse
 import dataclasses
+from typing import TYPE_CHECKING
 
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli import train
 from nmt_jax.cli.output import json_line
 from nmt_jax.evaluation.overwriting import refuse_overwriting
 from nmt_jax.io import writing
+
+if TYPE_CHECKING:
+    from nmt_jax.training.compile_report import CompileReport
 
 
 def add_flags(parser: shared.Parser) -> None:
@@ -20,15 +24,20 @@ def add_flags(parser: shared.Parser) -> None:
 def run(flags: argparse.Namespace) -> None:
     layers = train.layers_of(flags)
     if flags.hlo:
-        refuse_overwriting(flags.hlo, *filter(None, [flags.config]), name="hlo")
+        data = layers.partial().data
+        refuse_overwriting(flags.hlo, flags.config or "", *data.train, *data.dev, *data.exclude, name="hlo")
     from nmt_jax import runtime
     from nmt_jax.training import compile_report, topologies
 
     runtime.configure_for_compiling()
     config = compile_report.config_without_data(layers)
     report = compile_report.measure(config, topologies.devices(flags.topology))
+    _print_report(report, flags)
     if flags.hlo:
         writing.write_packed(flags.hlo, report.hlo.encode())
+
+
+def _print_report(report: "CompileReport", flags: argparse.Namespace) -> None:
     if flags.json:
         fields = {name: value for name, value in dataclasses.asdict(report).items() if name != "hlo"}
         print(json_line({"topology": flags.topology, **fields}))

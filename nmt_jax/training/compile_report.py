@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxprs_in_params
 
 from nmt_jax import streams, tasks
 from nmt_jax.config.layers import Layers, resolve
@@ -129,7 +130,7 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
             remedies.append("raise train.accumulate")
         if mesh.shape["data"] > 1:
             remedies.append("raise mesh.fsdp or mesh.tensor")
-        advice.append(f"The train step does not fit: {', or '.join([*remedies, 'take a larger slice'])}.")
+        advice.append(f"The train step does not fit: {', or '.join([*remedies, 'take more devices'])}.")
     if not search_fits:
         advice.append(
             "The search, which gives each device the whole model, does not fit beside the training state: "
@@ -162,10 +163,14 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
 
 def lower_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> jax.stages.Lowered:
     """Lowers the step for a batch of `rows` rows, with those source and target lengths."""
+    return _trace_step(train_step, model, rows, lengths).lower()
+
+
+def _trace_step(train_step: TrainStep, model: ModelConfig, rows: int, lengths: tuple[int, int]) -> Any:
     batch = _abstract_batch(model, rows, lengths)
     if train_step.distils:
         batch = batch.with_streams(distillation.abstract_streams(rows, lengths))
-    return train_step.trace(batch).lower()
+    return train_step.trace(batch)
 
 
 def _abstract_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> Batch:
@@ -191,11 +196,26 @@ def _typical_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> B
 
 
 def _flops(config: Config, trainable: TrainableParams, rows: int, lengths: tuple[int, int]) -> int:
-    """Returns a step's FLOPs, lowered for one device with no loop: XLA counts one device, and a loop's body once."""
+    """Returns a step's FLOPs. It is lowered for one device, since XLA counts only one."""
     one_device = meshes.make_mesh(devices=jax.local_devices(backend="cpu")[:1])
     train_step = TrainStep(config.updated({"train.accumulate": 1}), trainable, one_device)
-    costs: Any = lower_step(train_step, config.model, rows, lengths).cost_analysis()
-    return int(costs["flops"])
+    traced = _trace_step(train_step, config.model, rows, lengths)
+    costs: Any = traced.lower().cost_analysis()
+    # XLA also counts a loop's body once, as that over the chunks of the output layer.
+    return int(costs["flops"]) + _product_flops(traced.jaxpr.jaxpr, repeats=True) - _product_flops(traced.jaxpr.jaxpr)
+
+
+def _product_flops(jaxpr: Any, *, repeats: bool = False) -> int:
+    """Returns the FLOPs of a program's matrix products. With `repeats`, those of a scan count for each of its steps."""
+    flops = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            (contracted, _), _ = equation.params["dimension_numbers"]
+            depth = math.prod(equation.invars[0].aval.shape[axis] for axis in contracted)
+            flops += 2 * depth * equation.outvars[0].aval.size
+        steps = equation.params["length"] if repeats and equation.primitive.name == "scan" else 1
+        flops += steps * sum(_product_flops(inner, repeats=repeats) for inner in jaxprs_in_params(equation.params))
+    return flops
 
 
 def peak_bytes(program: jax.stages.Lowered) -> float:

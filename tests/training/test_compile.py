@@ -33,6 +33,18 @@ def test_it_reports_the_mesh_the_padding_the_memory_and_the_work(cli, on_cpu):
     assert 1 < report["flops_per_step"] / (6 * report["weights"] * 128) < 2
 
 
+def test_every_chunk_of_a_large_output_layer_counts(cli, on_cpu):
+    flags = "--config.vocab.size=32000", "--config.data.batch_tokens=8192", "--json"
+    report = json.loads(cli("compile", *FLAGS, *flags).out)
+    assert 1 < report["flops_per_step"] / (6 * report["weights"] * 8192) < 2
+
+
+def test_the_hlo_never_replaces_a_corpus(cli, tmp_path):
+    source, target = (helpers.write_lines(tmp_path / name, ["A line."]) for name in ("a.en", "a.de"))
+    assert "is the input" in cli("compile", *FLAGS, f"--train={source},{target}", f"--hlo={target}", status=2).err
+    assert helpers.read_lines(target) == ["A line."]
+
+
 @pytest.mark.parametrize(
     ("message", "expected"),
     [("Ran out of memory in memory space hbm. Used 21.95G of 15.75G hbm.", "21.95 GiB"), ("No HBM left.", "unknown")],
