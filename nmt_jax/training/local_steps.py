@@ -6,6 +6,7 @@ With `optimizer.drop_rate`, a device sends only the largest entries of its drift
 Aji and Heafield (2017). Changes are sent in place of gradients, because Adam and Muon would magnify a sparse gradient.
 """
 
+import logging
 import math
 from typing import Any, NamedTuple
 
@@ -18,12 +19,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
 from nmt_jax.config.schema import Config
+from nmt_jax.errors import UserError
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import Batch
 from nmt_jax.training.optimizers import Optimizer, OptimizerState
 from nmt_jax.training.step import LossInputs, StepMetrics, TrainState, TrainStep
 from nmt_jax.training.trainable import TrainableParams
+
+log = logging.getLogger(__name__)
 
 _CHUNK = 4096  # The largest entries are chosen within each chunk of this many, so a place takes two bytes.
 
@@ -39,6 +43,19 @@ def make_train_step(config: Config, trainable: TrainableParams, mesh: Mesh) -> T
     """Returns the step that `config.optimizer` asks for. One device has nothing to send, so it takes ordinary steps."""
     takes_local_steps = config.optimizer.takes_local_steps and mesh.size > 1
     return (LocalStep if takes_local_steps else TrainStep)(config, trainable, mesh)
+
+
+def check_plan(config: Config, mesh: Mesh) -> None:
+    """Refuses a planned run that would end, or be validated twice, with no exchange: its model would not have moved."""
+    if config.optimizer.takes_local_steps and mesh.size == 1:
+        log.info("One device has nothing to send, so optimizer.sync_every and optimizer.drop_rate have no effect.")
+        return
+    for name, steps in (("train.steps", config.train.steps), ("train.eval_every", config.train.eval_every)):
+        if steps < config.optimizer.sync_every:
+            raise UserError(
+                f"{name} is {steps}, but the model changes only every {config.optimizer.sync_every} steps, when the "
+                f"devices exchange. Lower optimizer.sync_every, or raise {name}."
+            )
 
 
 class LocalStep(TrainStep):

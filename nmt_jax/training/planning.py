@@ -83,7 +83,8 @@ def plan_run(
         hosts.from_primary(lambda: _check_time_left(train.minutes, budget, steps, done, started))
         plan["optimizer.warmup_steps"] = optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))
     validations = int(np.clip(steps // steps_between_validations, 1, _MOST_VALIDATIONS))
-    plan |= {"train.steps": steps, "train.eval_every": train.eval_every or math.ceil(steps / validations)}
+    eval_every = train.eval_every or max(math.ceil(steps / validations), optimizer.sync_every)
+    plan |= {"train.steps": steps, "train.eval_every": eval_every}
     return config.updated(hosts.from_primary(lambda: plan)), budget
 
 

@@ -1,6 +1,7 @@
 """Sets up a run that goes on from its workdir, and refuses to if its settings or its data have changed."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from nmt_jax import preparation
@@ -13,6 +14,7 @@ from nmt_jax.config.schema import KEYS, Config, select
 from nmt_jax.data.store import MANIFEST, PreparedData
 from nmt_jax.errors import NewerFormat, NotRegistered, UserError, argument
 from nmt_jax.io import reading
+from nmt_jax.parallel import mesh as meshes
 from nmt_jax.training import options
 from nmt_jax.training.config_layers import add_task_layer, describe_changed_settings
 from nmt_jax.training.finetune import ParentModel
@@ -29,11 +31,9 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
         requested.pop("data.batch_tokens", None)
     if changes := describe_changed_settings(select(saved.settings(), lambda key: key.on_resume == "fixed"), requested):
         raise UserError(f"{workdir.path} holds a run with other settings: {changes}. {_alternatives(workdir)}")
-    if saved.optimizer.takes_local_steps and requested.pop("mesh.data", 0) not in (0, saved.mesh.data):
-        raise UserError(
-            f"{workdir.path} holds a run with optimizer.sync_every or optimizer.drop_rate, which has weights for each "
-            f"device. It can go on only with mesh.data={saved.mesh.data}. {_alternatives(workdir)}"
-        )
+    if saved.optimizer.takes_local_steps:
+        _check_same_mesh(saved, requested, workdir)
+        requested.pop("mesh.data", None)
 
     limits = limits_of(requested)
     keeps_plan = limits in ({}, saved_limits)
@@ -60,6 +60,18 @@ def resume(layers: Layers, workdir: Workdir) -> RunSetup:
     setup = RunSetup(config, store, preparation.load_dataset(store, config), limits, planned=keeps_plan)
     setup.study_text(workdir)
     return setup
+
+
+def _check_same_mesh(saved: Config, requested: Mapping[str, Any], workdir: Workdir) -> None:
+    """Refuses other devices for a run whose checkpoint has a part for each. `mesh.data` may take a part of more."""
+    available = len(meshes.select_devices(requested.get("mesh.devices") or ()))
+    is_sharded = requested.get("mesh.fsdp", 1) > 1 or requested.get("mesh.tensor", 1) > 1
+    if is_sharded or available < saved.mesh.data or (requested.get("mesh.data") or available) != saved.mesh.data:
+        raise UserError(
+            f"{workdir.path} holds a run with optimizer.sync_every or optimizer.drop_rate, which has weights for each "
+            f"device. It can go on only with mesh.data={saved.mesh.data}, on as many devices, and there are "
+            f"{available}. {_alternatives(workdir)}"
+        )
 
 
 def _read_saved_config(workdir: Workdir) -> tuple[Config, dict[str, Any] | None]:

@@ -23,13 +23,12 @@ from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import SIDES, TARGET
-from nmt_jax.training import attention_trial, auto_batch, distillation, parent_outputs, word_vectors
+from nmt_jax.training import attention_trial, auto_batch, distillation, local_steps, parent_outputs, word_vectors
 from nmt_jax.training.callback import CALLBACKS, Callback
 from nmt_jax.training.checkpoints import SaveCheckpoints, restore_newest
 from nmt_jax.training.finetune import ParentModel
 from nmt_jax.training.interrupts import SaveOnSignal
 from nmt_jax.training.loader import BatchLoader
-from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.loggers import ConsoleLogger, JsonlLogger, TensorBoardLogger
 from nmt_jax.training.planning import TimeLimit, plan_run
 from nmt_jax.training.progress import Progress
@@ -58,7 +57,7 @@ def run_training(
         batches = _choose_batches_and_kernel(setup, directory)
         config, mesh = setup.config, setup.mesh
         user_callbacks = [*(CALLBACKS[name]() for name in config.train.callbacks), *callbacks]
-        train_step = make_train_step(config, setup.trainable, mesh)
+        train_step = local_steps.make_train_step(config, setup.trainable, mesh)
         validator = Validator(config, setup.trainable.network, setup.dataset, mesh)
         _log_setup(setup, batches, validator)
 
@@ -80,6 +79,7 @@ def run_training(
             config, time_budget = plan_run(
                 config, train_step, loader, validator, initial_weights, done=progress.step, started=started
             )
+            local_steps.check_plan(config, mesh)
             if progress.step >= config.train.steps:
                 log.info("The run in %s has taken %d steps, which meets that limit.", workdir.path, progress.step)
                 return progress

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
+from nmt_jax.errors import UserError
 from nmt_jax.parallel.mesh import make_mesh
-from nmt_jax.training.local_steps import LocalStep, make_train_step
+from nmt_jax.training.local_steps import LocalStep, check_plan, make_train_step
 from nmt_jax.training.trainable import TrainableParams
 from tests import helpers
 from tests.training.test_step import BATCHES, CONFIG, SPECIAL
@@ -70,6 +71,14 @@ def test_sharded_weights_are_refused(cli, task, tmp_path):
     assert "need the whole model on each device" in err
 
 
+@pytest.mark.parametrize(("steps", "eval_every", "name"), [(12, 0, "train.steps"), (300, 5, "train.eval_every")])
+def test_a_plan_in_which_the_model_would_not_move_is_refused(steps, eval_every, name):
+    config = CONFIG.updated({"optimizer.sync_every": 50, "train.steps": steps, "train.eval_every": eval_every})
+    with pytest.raises(UserError, match=f"raise {name}"):
+        check_plan(config, make_mesh(2))
+    check_plan(config, make_mesh(1))
+
+
 @pytest.mark.full
 def test_a_run_learns_and_resumes_exactly_but_only_on_its_mesh(cli, task, tmp_path):
     settings = SLOW_LINKS | {"optimizer.schedule": "inverse_sqrt", "optimizer.warmup_steps": 30}
@@ -81,7 +90,10 @@ def test_a_run_learns_and_resumes_exactly_but_only_on_its_mesh(cli, task, tmp_pa
     train("whole", 500)
     train("resumed", 101)  # Between two exchanges.
     before = helpers.snapshot(tmp_path / "resumed" / "checkpoints")
-    assert "only with mesh.data=2" in train("resumed", 500, "--config.mesh.data=1", status=2).err
+    for flag in ("--config.mesh.data=1", "--config.mesh.fsdp=2", "--devices=0"):
+        assert "only with mesh.data=2" in train("resumed", 500, flag, status=2).err
+    flags = *helpers.task_flags(task), "--config.optimizer.sync_every=50", "--config.train.steps=12"
+    assert "Lower optimizer.sync_every" in cli("train", *flags, f"--workdir={tmp_path / 'short'}", status=2).err
     assert helpers.snapshot(tmp_path / "resumed" / "checkpoints") == before
     train("resumed", 500)
     whole, resumed = (helpers.metrics(tmp_path / name)[-1] for name in ("whole", "resumed"))
