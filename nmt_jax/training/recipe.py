@@ -282,7 +282,7 @@ def _dropout(epochs: float, weights: int, corpus_tokens: float) -> float:
     if weights <= _FITTED_WEIGHTS:
         rate *= float(np.clip((weights_a_token / 8) ** 0.5, 0.5, 1))
     elif epochs > 2:  # On WMT14 English to German, the base model takes 0.1 and the big one 0.3.
-        rate = max(0.1, _interpolate(weights_a_token, (0.5, 1.6), (0.1, 0.3)) * min(1, epochs / 25))
+        rate = max(0.1, _interpolate(weights_a_token, (0.5, 1.25), (0.1, 0.3)) * min(1, epochs / 20))
     return round(rate * 20) / 20
 
 

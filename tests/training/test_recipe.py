@@ -42,7 +42,12 @@ def test_the_model_grows_with_whichever_was_scarce():
 
 @pytest.mark.parametrize(
     ("pairs", "tokens_a_pair", "width", "dropout"),
-    [(200_000, 22, 512, 0.3), (1_000_000, 27, 512, 0.3), (4_500_000, 29, 1024, 0.3), (40_000_000, 33, 1024, 0.1)],
+    [
+        (200_000, 22, 512, 0.3),
+        *((1_000_000, tokens, 512, 0.3) for tokens in (27, 33)),
+        *((4_500_000, tokens, 1024, 0.3) for tokens in (29, 35)),
+        (40_000_000, 33, 1024, 0.1),
+    ],
 )
 @pytest.mark.parametrize("peak_flops", [312e12, 989e12], ids=["A100", "H100"])
 def test_a_gpu_gets_the_published_width_and_dropout(pairs, tokens_a_pair, width, dropout, peak_flops):
