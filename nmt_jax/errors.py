@@ -23,6 +23,10 @@ class NewerFormat(UserError):
     """A later release wrote it, so it must not be taken for damaged and made again."""
 
 
+class OtherLanguage(UserError):
+    """A file is sound, but not for the languages that are asked for. In a folder of files, it is left out."""
+
+
 class NotRegistered(UserError):
     """A config or a stored model names a user's part whose file has not been run. What is stored is not damaged."""
 

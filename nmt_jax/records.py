@@ -41,6 +41,7 @@ class Example:
     fault: str = ""  # Set by a reader that cannot tell which text is which.
     direction: str = ""  # Such as `en:de`, in a multilingual run.
     placeholders: Sequence[str] = ()  # What the masks `{0}`, `{1}` and so on in the texts stand for, if that is known.
+    context: str = ""  # In a translation memory, what tells it from the same source elsewhere, such as a `msgctxt`.
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Example:

@@ -23,4 +23,5 @@ def open_job(flags: argparse.Namespace, document_format: DocumentFormat, stdin: 
         name=name,
         encoding=flags.encoding or "utf-8",
         target_lang=flags.target_lang or "",
+        report=flags.report or "",
     )

@@ -18,8 +18,8 @@ from nmt_jax.parallel import hosts
 from nmt_jax.records import Direction
 
 CORPUS = (
-    "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF or PO file; "
-    "each may be compressed or a URL; "
+    "SOURCE,TARGET (two line-aligned files) or one TSV, CSV, XLSX, JSONL, Parquet, TMX, XLIFF, TBX, PO or MO file; "
+    "each may be compressed or a URL, or a folder or a glob of them; "
     "aligned files may add ,source2=FILE, ,source_factor=FILE, ,target_factor=FILE and ,alignment=FILE; "
     "or two Paratext projects, a prepared folder, tfds:NAME:SPLIT or problem:NAME:SPLIT"
 )
@@ -97,6 +97,10 @@ def add_model(parser: Parser, required: bool = True, all_steps: bool = False) ->
         help="a checkpoint of the workdir, or several to average (default: the best model)",
     )
     parser.add_argument("--average", type=int, metavar="N", help="average the N newest checkpoints, up to --step")
+    add_dtype(parser)
+
+
+def add_dtype(parser: Parser) -> None:
     parser.add_argument(
         "--dtype",
         choices=("float32", "bfloat16", "int8"),
@@ -105,6 +109,7 @@ def add_model(parser: Parser, required: bool = True, all_steps: bool = False) ->
 
 
 def add_ensemble(parser: Parser) -> None:
+    parser.takes_several_models = True
     group = parser.add_argument_group("ensembles", "Repeat --model, with models that share a vocabulary.")
     weights = dataclasses.replace(KEYS["data.weights"], name="--weights").parse
     group.add_argument("--weights", type=weights, metavar="X,X", help="of each model (default: equal)")
@@ -120,10 +125,19 @@ def add_batch_size(parser: Parser) -> None:
     parser.add_argument("--batch_size", type=int, metavar="N", help="sentences at a time, for speed or memory")
 
 
-def add_decoding(parser: Parser) -> None:
+def add_memory(parser: Parser) -> None:
+    about = "approved translations to reuse, such as a TMX or a folder of PO files; repeat it for more, the best first"
+    parser.add_argument("--memory", action="append", metavar="CORPUS", help=about)
+
+
+def add_search(parser: Parser) -> None:
     parser.add_argument("--beam", type=int, metavar="N", help="1 is greedy search (default: the model's, usually 4)")
     parser.add_argument("--length_penalty", type=float, metavar="X", help="higher favours longer translations")
     add_batch_size(parser)
+
+
+def add_decoding(parser: Parser) -> None:
+    add_search(parser)
     parser.add_argument(
         "--as_is", action="store_true", help="give each line to the model whole: no splitting, protecting or copying"
     )
@@ -148,9 +162,13 @@ def add_sampling(parser: Parser) -> None:
     group.add_argument("--seed", type=int, metavar="N", help="another gives other samples (default: 0)")
 
 
-def add_hosts(parser: Parser) -> None:
+def add_devices(parser: Parser) -> None:
     devices = KEYS["mesh.devices"].parse
     parser.add_argument("--devices", type=devices, default=(), metavar="N,N|cpu", help="which to use (default: all)")
+
+
+def add_hosts(parser: Parser) -> None:
+    add_devices(parser)
     group = parser.add_argument_group("several hosts", "Those of a TPU pod or a Slurm step need none of these.")
     group.add_argument("--coordinator_address", metavar="HOST:PORT", help="a free port of process 0")
     group.add_argument("--num_processes", type=int, metavar="N", help="1 keeps this process apart from any others")

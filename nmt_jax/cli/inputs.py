@@ -19,7 +19,7 @@ from nmt_jax.cli import flags as shared
 from nmt_jax.corpora import CorpusSpec, ReadOptions, read_records, wmt
 from nmt_jax.corpora.aligned import read_aligned
 from nmt_jax.documents import formats
-from nmt_jax.documents.formats import FORMATS, HEAD_BYTES, DocumentFormat, FileFormat
+from nmt_jax.documents.formats import DOCUMENT_FORMATS, FORMATS, HEAD_BYTES, DocumentFormat, FileFormat
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import Request, requests_from
 from nmt_jax.inference.windows import in_live_windows, in_windows
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-INPUT_FORMATS = ("text", "jsonl")
+INPUT_FORMATS = ("text", "jsonl", *DOCUMENT_FORMATS)
 _WINDOWS_WATCHED = 100  # Of a pipe, for a format that its first bytes did not show.
 
 
@@ -53,7 +53,7 @@ class TranslateInput:
         Unless `may_wait`, a pipe is judged by its name alone. Whether a table will do depends on the model.
         """
         if self._is_format_stated or self._spec.is_several_files:
-            return None
+            return DOCUMENT_FORMATS.get(self._flags.input_format)
         if document_format := formats.format_for_name(self._name):
             return document_format
 
@@ -65,6 +65,10 @@ class TranslateInput:
             return None
         if not isinstance(file_format, DocumentFormat):
             raise _refusal(self._label, file_format)
+        if paths.plain_name(self._name).suffix not in file_format.suffixes:
+            log.info(
+                "%s is %s. To take each line as it stands, add --input_format=text.", self._label, file_format.name
+            )
         return file_format
 
     def requests(self, translator: "Translator", seed: int) -> Iterator[list[Request]]:

@@ -22,6 +22,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, program: str, summary: str) -> None:
         super().__init__(prog=program, description=summary, allow_abbrev=False)
         self.config_keys: Container[str] = ()  # Those that the command takes as `--config.KEY`.
+        self.takes_several_models = False
 
     @property
     def flag_names(self) -> list[str]:
@@ -48,7 +49,7 @@ class Parser(argparse.ArgumentParser):
                 plain_arguments.append(flag + equals + value)
             else:
                 plain_arguments.append(argument)
-        if "--weights" not in known and sum(text.partition("=")[0] == "--model" for text in plain_arguments) > 1:
+        if not self.takes_several_models and sum(text.partition("=")[0] == "--model" for text in plain_arguments) > 1:
             raise UserError("--model is given more than once, and this command takes no ensemble. Give one model.")
 
         flags = self.parse_args(plain_arguments, namespace)

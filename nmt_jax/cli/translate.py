@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli.inputs import INPUT_FORMATS, TranslateInput
 from nmt_jax.cli.output import json_line
+from nmt_jax.documents import BilingualDocument
 from nmt_jax.errors import UserError
 from nmt_jax.evaluation.overwriting import refuse_overwriting
 from nmt_jax.io import writing
@@ -34,19 +35,23 @@ def add_flags(parser: shared.Parser) -> None:
         "--input",
         default="-",
         metavar="FILE",
-        help="lines of text, or a PO or XLIFF file to fill; "
+        help="lines of text, or a document such as PO, XLIFF, HTML, Markdown, JSON, subtitles or DOCX; "
         "add ,source2=FILE, ,source_factor=FILE or ,target_prefix=FILE (default: standard input)",
     )
     parser.add_argument(
         "--input_format",
         choices=INPUT_FORMATS,
         help="text reads any file as lines; jsonl has an object of those streams a line "
-        "(default: lines, but PO and XLIFF are filled and other structured files are refused)",
+        "(default: lines, but a document is known by its name or content, and other structured files are refused)",
     )
     parser.add_argument("--output", default="-", metavar="FILE", help="(default: standard output)")
     shared.add_languages(parser)
     shared.add_encoding(parser)
     shared.add_decoding(parser)
+    shared.add_memory(parser)
+    parser.add_argument(
+        "--report", metavar="FILE.html", help="a page of a document's segments, the most doubtful first"
+    )
     parser.add_argument("--target_prefix", metavar="TEXT", help="what each translation begins with")
     parser.add_argument("--max_tokens", type=int, metavar="N", help="the most to write (default: the model's limit)")
     parser.add_argument("--n_best", type=int, default=1, metavar="N", help="N lines for each line, which is not split")
@@ -54,7 +59,7 @@ def add_flags(parser: shared.Parser) -> None:
         "--format",
         choices=_OUTPUT_FORMATS,
         default="text",
-        help="jsonl adds sources, scores, alignments and issues; moses is an n-best list; factors writes word|FACTOR",
+        help="jsonl adds scores, alignments, issues and more; moses is an n-best list; factors writes word|FACTOR",
     )
     shared.add_config(parser, ["data.fields"])
     shared.add_sampling(parser)
@@ -69,7 +74,13 @@ def run(flags: argparse.Namespace) -> None:
     translators.join_hosts(flags)
     source = TranslateInput(flags)
     document_format = source.document_format(may_wait=False)
-    inputs = [flags.shortlist or "", flags.glossary or ""]
+    inputs = [flags.shortlist or "", flags.glossary or "", *(flags.memory or ())]
+    if flags.report:
+        hosts.from_primary(
+            lambda: refuse_overwriting(flags.report, flags.input, *inputs, models=flags.model, name="report")
+        )
+    if document_format and issubclass(document_format.document_class, BilingualDocument):
+        inputs = inputs[:2]  # Filling keeps all that its output has, so that may be a memory too.
     if not document_format:  # Filling a document in place loses nothing.
         inputs.append(flags.input)
     hosts.from_primary(lambda: refuse_overwriting(flags.output, *inputs, models=flags.model))
@@ -86,6 +97,8 @@ def run(flags: argparse.Namespace) -> None:
         job = open_job(document_format)
     if job:
         job.run(translator, options, seed=seed)
+    elif flags.report:
+        raise UserError("--report lists the segments of a document. For lines of text, give --format=jsonl.")
     else:
         _write(translator.stream_batches(source.requests(translator, seed), options), flags)
 
@@ -149,5 +162,8 @@ def _json_fields(translation: Translation) -> dict[str, Any]:
         fields["words"] = translation.words
     if translation.factors:
         fields["factors"] = translation.factors
+    fields["confidence"] = None if translation.confidence is None else round(translation.confidence, 4)
+    if match := translation.match:
+        fields["match"] = {**match._asdict(), "similarity": round(match.similarity, 4)}
     fields["issues"] = [issue._asdict() for issue in translation.issues]
     return fields

@@ -11,7 +11,17 @@ from nmt_jax.inference.translator import Translator
 from nmt_jax.records import Direction
 
 # The keywords of `Translator` that only some commands have flags for.
-_OPTIONAL = ("max_tokens", "average", "weights", "ensemble", "shortlist", "shortlist_size", "devices", "glossary")
+_OPTIONAL = (
+    "max_tokens",
+    "average",
+    "weights",
+    "ensemble",
+    "shortlist",
+    "shortlist_size",
+    "devices",
+    "glossary",
+    "memory",
+)
 
 
 def join_hosts(flags: argparse.Namespace) -> None:

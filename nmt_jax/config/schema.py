@@ -149,6 +149,13 @@ class DataConfig(Section):
         if_absent=False,
     )
     augment_rate: float = key(0.1, "How many such copies an epoch has for each pair.", least=0.001, below=1.0001)
+    guide_rate: float = key(
+        0.0,
+        "With `data.augment`, how many copies an epoch has for each pair whose source is followed by the target of a "
+        "[close match](memory.md#close-matches), as far as there are such. It is 0.3 for TMX, XLIFF and PO.",
+        below=1.0001,
+        if_absent=0.0,
+    )
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")
     temperature: float = key(
         1.0, "With no `data.weights`, a corpus's share follows its size to the power of 1 over this.", least=0.1

@@ -5,7 +5,7 @@ To add a format, write a module that defines a `Format`, and list it in `FORMATS
 
 import re
 
-from nmt_jax.corpora import delimited, excel, jsonl, parquet, plain_text, po, python_rows, tmx, wmt, xliff, xml
+from nmt_jax.corpora import delimited, excel, jsonl, mo, parquet, plain_text, po, python_rows, tbx, tmx, wmt, xliff, xml
 from nmt_jax.corpora.base import Format
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, pipes, reading
@@ -20,6 +20,8 @@ FORMATS: tuple[Format, ...] = (
     tmx.FORMAT,
     xliff.FORMAT,
     po.FORMAT,
+    mo.FORMAT,
+    tbx.FORMAT,
     wmt.FORMAT,
     python_rows.SAVED_LIST,
 )

@@ -2,12 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.base import Format, ReadOptions
 from nmt_jax.corpora.po_syntax import Entry
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import OtherLanguage, argument
 from nmt_jax.io import reading
 from nmt_jax.records import SOURCE, TARGET, Example
 from nmt_jax.text import languages
@@ -24,19 +24,21 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
     """Yields an example for each translation. It holds one entry at a time."""
     for header, entries in itertools.groupby(_read_messages(name, options), key=lambda item: item[0]):
         language = header_language(header)
-        sides = (TARGET, SOURCE) if _is_reversed(name, options, language) else (SOURCE, TARGET)
+        sides = (TARGET, SOURCE) if is_reversed(name, options, language) else (SOURCE, TARGET)
         stated_rule = plurals.parse(header)
         for _, entry in entries:
             fault = "obsolete" if entry.is_obsolete else "fuzzy" if entry.is_fuzzy else ""
-            for source, translation in _entry_pairs(entry, stated_rule, language or options.target_lang):
+            forms = entry.msgid, entry.msgid_plural, entry.translations
+            for source, translation in form_pairs(*forms, stated_rule, language or options.target_lang):
                 streams = dict(sorted(zip(sides, (source, translation), strict=True)))
-                yield Example(streams, name, entry.line, fault if translation.strip() else "untranslated")
+                form_fault = fault if translation.strip() else "untranslated"
+                yield Example(streams, name, entry.line, form_fault, context=entry.context or "")
 
 
 def read_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
     """Returns the source and target language. A catalogue states only that of its translations: the other is ""."""
     language = header_language(next(_read_messages(name, options), ("", None))[0])
-    return (language, "") if _is_reversed(name, options, language) else ("", language)
+    return (language, "") if is_reversed(name, options, language) else ("", language)
 
 
 def _read_messages(name: str, options: ReadOptions) -> Iterator[tuple[str, Entry]]:
@@ -52,33 +54,37 @@ def _read_messages(name: str, options: ReadOptions) -> Iterator[tuple[str, Entry
                 yield headers.get(entry.domain, first_header), entry
 
 
-def _is_reversed(name: str, options: ReadOptions, language: str) -> bool:
+def is_reversed(name: str, options: ReadOptions, language: str) -> bool:
     """Whether the catalogue's language is the source that is requested for. If it is neither side, it is refused."""
     source, target = options.source_lang, options.target_lang
     if language and source and languages.same(language, source) and not languages.same(language, target):
         return True
     for parameter, requested in ("source_lang", "" if target else source), ("target_lang", target):
         if languages.same_language(language, requested) and languages.scripts_differ(language, requested):
-            raise UserError(
+            raise OtherLanguage(
                 f"{name} is a catalogue for {language}, whose script is not that of {requested}. "
                 f"Leave it out, or give {argument(parameter, language)}."
             )
     if languages.differ(language, target):
-        raise UserError(f"{name} is a catalogue for {language}, and not {target}. Correct {argument('target_lang')}.")
+        raise OtherLanguage(
+            f"{name} is a catalogue for {language}, and not {target}. Correct {argument('target_lang')}."
+        )
     return False
 
 
-def _entry_pairs(entry: Entry, rule: plurals.PluralRule | None, language: str) -> Iterator[tuple[str, str]]:
+def form_pairs(
+    msgid: str, msgid_plural: str | None, translations: Sequence[str], rule: plurals.PluralRule | None, language: str
+) -> Iterator[tuple[str, str]]:
     """Yields the source and the translation of each form. With no `rule` from the header, that of `language` serves."""
-    if entry.msgid_plural is None:
-        yield entry.msgid, entry.translations[0]
+    if msgid_plural is None:
+        yield msgid, translations[0]
         return
     if not rule:
         rule = plurals.assumed(language)[1]
-        if rule.nplurals != len(entry.translations):
+        if rule.nplurals != len(translations):
             rule = plurals.assumed("")[1]
-    for form, translation in enumerate(entry.translations):
-        yield rule.source(form, entry.msgid, entry.msgid_plural, translation), translation
+    for form, translation in enumerate(translations):
+        yield rule.source(form, msgid, msgid_plural, translation), translation
 
 
 FORMAT = Format("PO", SUFFIXES, read_pairs, read_languages=read_languages)

@@ -1,15 +1,17 @@
 """Picks the reader for a `CorpusSpec`."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from nmt_jax.corpora import aligned, formats, plain_text, python_rows, tfds, wmt
+from nmt_jax.corpora import aligned, file_sets, formats, plain_text, python_rows, tfds, wmt
 from nmt_jax.corpora.base import Corpus, Record, RecordLayout
+from nmt_jax.corpora.language_codes import language_arguments
 from nmt_jax.corpora.spec import CorpusSpec
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import OtherLanguage, UserError, argument
 from nmt_jax.io import paths, pipes, reading
 from nmt_jax.records import Example
 from nmt_jax.text import languages
@@ -33,6 +35,8 @@ def read_pairs(spec: CorpusSpec) -> Corpus:
     """Opens files or a `tfds:` split as sentence pairs. Problems and prepared folders belong to the layers above."""
     if spec.is_tfds:
         return _Rereading(functools.partial(tfds.read_pairs, spec.location, spec.options))
+    if spec.is_file_set:
+        return _Rereading(functools.partial(_read_file_set, spec, *_expand(spec)))
     if spec.is_several_files:
         return _Rereading(_reader_of_several_files(spec))
     if _is_paratext_project(spec.location):
@@ -48,6 +52,10 @@ def read_records(spec: CorpusSpec, layout: RecordLayout) -> Iterator[Record]:
     """Streams the fields that a task other than translation asks for."""
     if spec.is_tfds:
         return tfds.read_records(spec.location, spec.options, layout)
+    if spec.is_file_set:
+        parts, left_out = _expand(spec)
+        _log_file_set(spec, len(parts), left_out, "of no corpus format")
+        return (record for part in parts for record in read_records(part, layout))
     if spec.is_several_files:
         return _aligned_records(spec, layout)
     name = reading.with_only_member(spec.location)
@@ -59,6 +67,8 @@ def read_records(spec: CorpusSpec, layout: RecordLayout) -> Iterator[Record]:
 
 def read_languages(spec: CorpusSpec) -> tuple[str, ...]:
     """Returns the source and target language in which a translation memory is read, with "" for one not stated."""
+    if spec.is_file_set:
+        return _languages_of_file_set(spec, _expand(spec)[0])
     if spec.is_tfds or spec.is_several_files:
         return "", ""
     name = reading.with_only_member(spec.location)
@@ -68,6 +78,58 @@ def read_languages(spec: CorpusSpec) -> tuple[str, ...]:
     with pipes.previewing():
         codes = file_format.read_languages(name, spec.options)
     return tuple(languages.standardize(code) if languages.primary(code) else "" for code in codes)
+
+
+def _expand(spec: CorpusSpec) -> tuple[list[CorpusSpec], list[str]]:
+    parts, left_out = spec.expand()
+    if not parts:
+        remedy = "Check the name."
+        if left_out:
+            remedy = f"For line-aligned files, give {language_arguments()}, or a glob for each side: 'a/*.en,a/*.de'."
+        raise UserError(f"{spec.location} has no file of a corpus format. {remedy}")
+    return parts, left_out
+
+
+def _read_file_set(spec: CorpusSpec, parts: Sequence[CorpusSpec], left_out: Sequence[str]) -> Iterator[Example]:
+    """Yields the examples of each corpus of a folder or a glob, but for those in other languages."""
+    wanted = [language for language in (spec.options.source_lang, spec.options.target_lang) if language]
+    if len(wanted) < 2:
+        _languages_of_file_set(spec, parts)
+    others = []
+    for part in parts:
+        try:
+            named = file_sets.language_in_path(part.location)
+            if len(wanted) == 2 and all(languages.differ(named, language) for language in wanted):
+                raise OtherLanguage
+            yield from read_pairs(part)
+        except OtherLanguage:
+            others.append(part.location)
+    if len(others) == len(parts):
+        raise UserError(f"{spec.location} has no file for {' and '.join(wanted)}. Correct {language_arguments()}.")
+    _log_file_set(spec, len(parts) - len(others), left_out, "of no corpus format")
+    _log_file_set(spec, 0, others, "for other languages")
+
+
+def _log_file_set(spec: CorpusSpec, read: int, left_out: Sequence[str], reason: str) -> None:
+    if read:
+        log.info("%s: reading %d file(s) or pairs of files.", spec.location, read)
+    if left_out:
+        log.info("%s: left out %d file(s) %s; the first is %s.", spec.location, len(left_out), reason, left_out[0])
+
+
+def _languages_of_file_set(spec: CorpusSpec, parts: Sequence[CorpusSpec]) -> tuple[str, ...]:
+    """Returns the languages that the files state, and refuses files that would mix several."""
+    common = ["", ""]
+    for part in parts:
+        with contextlib.suppress(OtherLanguage):
+            for side, language in enumerate(read_languages(part)):
+                if languages.differ(language, common[side]):
+                    raise UserError(
+                        f"{spec.location} has files for both {common[side]} and {language}. "
+                        f"Choose with {language_arguments()}."
+                    )
+                common[side] = common[side] or language
+    return tuple(common)
 
 
 def _unknown_format_error(name: str, is_glossary: bool) -> UserError:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping
 
 from nmt_jax import streams
-from nmt_jax.corpora import formats
+from nmt_jax.corpora import file_sets, formats
 from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading, url_secrets
@@ -35,7 +36,8 @@ class CorpusSpec:
         tfds:NAME[/CONFIG][:VERSION]:SPLIT
         problem:NAME:SPLIT[/N][:FOLDER]
 
-    A file is a path, a URL or `ARCHIVE#MEMBER`. `str(spec)` gives the CORPUS back.
+    A file is a path, a URL or `ARCHIVE#MEMBER`. A local folder or a glob stands for its files.
+    `str(spec)` gives the CORPUS back.
     """
 
     location: str  # The CORPUS without its direction.
@@ -99,12 +101,26 @@ class CorpusSpec:
         return tuple(paths.split_member(file)[0] for file in self.all_files)
 
     @property
+    def is_file_set(self) -> bool:
+        """Whether it is a folder or a glob, or one for each side. Prepared data or a Paratext project is neither."""
+        return bool(self.files) and all(map(file_sets.is_file_set, self.all_files))
+
+    def expand(self) -> tuple[list["CorpusSpec"], list[str]]:
+        """Returns the corpora of a folder or a glob, and the files in it that are no corpus."""
+        corpora, left_out = file_sets.expand(self.all_files, self.options.source_lang, self.options.target_lang)
+        roles = [*[""] * len(self.files), *(f"{stream}=" for stream in self.stream_files)]
+        locations = (",".join(map(str.__add__, itertools.chain(roles, [""]), files)) for files in corpora)
+        return [dataclasses.replace(self, location=location) for location in locations], left_out
+
+    @property
     def is_several_files(self) -> bool:
         return len(self.all_files) > 1
 
     @property
     def is_translation_memory(self) -> bool:
-        """Whether its suffix is that of a format that states its languages, such as TMX, XLIFF or PO."""
+        """Whether its suffix, or that of a file in it, is that of a format that states its languages, such as TMX."""
+        if self.is_file_set:
+            return any(part.is_translation_memory for part in self.expand()[0])
         file_format = formats.for_suffix(paths.plain_name(self.location.lower().removesuffix(".zip")).suffix)
         return bool(file_format and file_format.read_languages)
 

@@ -22,6 +22,7 @@ REASONS = {
     "untranslated": "no translation",
     "fuzzy": "a translation that is a draft, rejected or marked for review",
     "obsolete": "an obsolete entry",
+    "deprecated": "only deprecated target terms",
     "not_translatable": 'a lock or translate="no"',
     "not_equivalent": 'equiv-trans="no", so that the target is not the translation of the source',
     "no_label": "no agreed label",
@@ -41,6 +42,7 @@ NOT_PAIRS = (
     "untranslated",
     "fuzzy",
     "obsolete",
+    "deprecated",
     "not_translatable",
     "not_equivalent",
 )

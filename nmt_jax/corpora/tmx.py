@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from nmt_jax.corpora import inline, language_codes, xliff_tools, xml
 from nmt_jax.corpora.base import Format, ReadOptions
 from nmt_jax.corpora.language_codes import is_match_final, language_arguments, matching_codes
-from nmt_jax.errors import UserError
+from nmt_jax.errors import OtherLanguage, UserError
 from nmt_jax.records import SOURCE, TARGET, Example
 
 _SAMPLE_UNITS = 500  # The languages that are not asked for are chosen from these.
@@ -43,9 +43,9 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
         source, target = (variants[code] for code in sides)
         texts = inline.with_placeholders(*(inline.Reader().read(side.find("{*}seg")) for side in (source, target)))
         fault = "fuzzy" if _is_unreviewed(unit, source, target) else ""
-        yield Example({SOURCE: texts[0], TARGET: texts[1]}, name, unit.sourceline, fault)
+        yield Example({SOURCE: texts[0], TARGET: texts[1]}, name, unit.sourceline, fault, context=unit.get("tuid", ""))
     if not has_pair:
-        raise UserError(
+        raise OtherLanguage(
             f"{name} has no unit in both {' and '.join(wanted)}. It has {', '.join(available)}: "
             f"name two with {language_arguments()}."
         )

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from nmt_jax.corpora import inline, memoq_zip, xml
 from nmt_jax.corpora.base import Format, ReadOptions
 from nmt_jax.corpora.language_codes import language_arguments, matching_codes
-from nmt_jax.corpora.xliff_segments import UNITS, languages_of, no_units_error, segments_of
-from nmt_jax.errors import UserError
+from nmt_jax.corpora.xliff_segments import UNITS, context_of, languages_of, no_units_error, segments_of
+from nmt_jax.errors import OtherLanguage, UserError
 from nmt_jax.records import SOURCE, TARGET, Example
 from nmt_jax.text import languages
 
@@ -24,7 +24,7 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
             if directions.get(stated, stated) != stated:
                 source, target = target, source
             fault = segment.fault if stated in directions else "no_language"
-            yield Example({SOURCE: source, TARGET: target}, name, segment.line, fault)
+            yield Example({SOURCE: source, TARGET: target}, name, segment.line, fault, context=context_of(unit))
 
 
 def read_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ def _find_directions(name: str, options: ReadOptions) -> dict[_LanguagePair, _La
     directions = {pair: order for pair in stated for order in (_swap(pair), pair) if order in usable}
     listing = " and ".join(" to ".join(filter(None, pair)) for pair in stated if any(pair))
     if not directions:
-        raise UserError(f"{name} has {listing}. Correct {language_arguments()}.")
+        raise OtherLanguage(f"{name} has {listing}. Correct {language_arguments()}.")
     if not all(map(is_one_language, zip(*directions.values(), strict=True))):
         raise UserError(f"{name} has {listing}. Choose with {language_arguments()}.")
     return directions

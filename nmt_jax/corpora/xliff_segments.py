@@ -140,6 +140,11 @@ def segment_marks(side: xml.Element | None) -> dict[str, xml.Element]:
     return by_id if len(by_id) == len(marks) else {f"#{index}": mark for index, mark in enumerate(marks)}
 
 
+def context_of(unit: xml.Element) -> str:
+    """Returns what tells a unit from others with the same source: its name, or else its id."""
+    return unit.get("resname") or unit.get("name") or unit.get("id", "")
+
+
 def languages_of(unit: xml.Element) -> tuple[str, str]:
     """Returns a unit's languages: its file's, or else those of its <source> and <target>. One not stated is ""."""
     source = inherited(unit, "source-language", "srcLang") or _language_of_side(unit, "source")

@@ -16,7 +16,14 @@ import webencodings
 
 from nmt_jax.corpora import po, xliff
 from nmt_jax.documents.base import Document
+from nmt_jax.documents.markup.docx import DocxDocument
+from nmt_jax.documents.markup.html import HtmlDocument
+from nmt_jax.documents.markup.markdown import MarkdownDocument
 from nmt_jax.documents.po.document import PoDocument
+from nmt_jax.documents.resources.android import AndroidDocument
+from nmt_jax.documents.resources.apple_strings import AppleStringsDocument
+from nmt_jax.documents.resources.json import JsonDocument
+from nmt_jax.documents.subtitles import SrtDocument, WebVttDocument
 from nmt_jax.documents.xliff.document import XliffDocument
 from nmt_jax.errors import argument
 from nmt_jax.io import paths
@@ -25,7 +32,7 @@ HEAD_BYTES = 1 << 16  # How much of a file is looked at.
 
 _EXTRACT = "Put its text in a file with one sentence or paragraph on each line."
 _CONVERT = "Convert it to PO or XLIFF, which are filled in place, or put its texts in a file with one on each line."
-_SAVE_AS_TEXT = "Save it as plain text in UTF-8, with one sentence or paragraph on each line."
+_SAVE_AS_TEXT = "Save it as DOCX, or as plain text in UTF-8 with one sentence or paragraph on each line."
 _ONE_COLUMN = "Save the column to translate as plain text, or use `nmt-jax evaluate` to translate and score it."
 _UNPACK = "Unpack it, or give it as {input=FILE} under its usual suffix."
 
@@ -56,7 +63,12 @@ class FileFormat:
 class DocumentFormat(FileFormat):
     """A format that is translated in place, by its `document_class`."""
 
+    key: str = dataclasses.field(kw_only=True)  # By which a user states it, whatever the file's name.
     document_class: type[Document] = dataclasses.field(kw_only=True)
+
+    @property
+    def remedy(self) -> str:
+        return f"Give it alone, as {argument('input', f'FILE{self.suffixes[0]}')}."
 
 
 def _line(pattern: str) -> str:
@@ -108,16 +120,16 @@ def _header(delimiter: str) -> str:
 
 PO = DocumentFormat(
     "a gettext catalogue",
-    "Give it alone, as {input=FILE.po}.",
-    po.SUFFIXES,
+    suffixes=po.SUFFIXES,
     signature=rf"{_HASH_COMMENTS}(?:msgctxt|msgid)[ \t]*+{_STRING}(?:\s++|{_STRING}|msgid(?:_plural)?)*+msgstr",
+    key="po",
     document_class=PoDocument,
 )
 XLIFF = DocumentFormat(
     "XLIFF",
-    "Give it alone, as {input=FILE.xlf}.",
-    xliff.SUFFIXES,
+    suffixes=xliff.SUFFIXES,
     signature=_xml(r"(?:\w+:)?xliff"),
+    key="xliff",
     document_class=XliffDocument,
 )
 TSV = FileFormat(
@@ -143,7 +155,13 @@ FORMATS: tuple[FileFormat, ...] = (
     PO,
     XLIFF,
     # Binary formats.
-    FileFormat("a Word document (DOCX)", _SAVE_AS_TEXT, (".docx", ".docm", ".dotx"), _zip_with(rb"word/")),
+    DocumentFormat(
+        "a Word document (DOCX)",
+        suffixes=(".docx", ".docm", ".dotx"),
+        magic=_zip_with(rb"word/"),
+        key="docx",
+        document_class=DocxDocument,
+    ),
     FileFormat("a PowerPoint presentation (PPTX)", _SAVE_AS_TEXT, (".pptx",), _zip_with(rb"ppt/")),
     FileFormat("an Excel workbook (XLSX)", _ONE_COLUMN, (".xlsx", ".xlsm"), _zip_with(rb"xl/"), is_table=True),
     FileFormat("an OpenDocument file (ODT, ODS or ODP)", _SAVE_AS_TEXT, magic=_zip_with(rb"vnd\.oasis\.opendocument")),
@@ -162,15 +180,24 @@ FORMATS: tuple[FileFormat, ...] = (
     FileFormat("compressed", _UNPACK, magic=rb"\x1f\x8b\x08|BZh\d1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd"),
     FileFormat("an image", _SAVE_AS_TEXT, magic=rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{0,8}[\x00-\x08]"),
     # Markup.
-    FileFormat(
+    DocumentFormat(
         "HTML",
         suffixes=(".html", ".htm", ".xhtml"),
         signature=r"(?i:\s*+<!doctype html[^<>]*+>[ \t]*+(?:[<\n]|\Z))|"
         + _xml("(?i:html|head|body|div|section|article|table|ul|ol)")
         + r"(?<=\n)|"
         + _xml("(?i:html|head|body)"),
+        key="html",
+        document_class=HtmlDocument,
     ),
-    FileFormat("Android string resources (XML)", _CONVERT, signature=_xml("resources")),
+    DocumentFormat(
+        "Android string resources (XML)",
+        suffixes=(".xml",),
+        signature=_xml("resources"),
+        hint=r"<resources[\s>]",
+        key="android",
+        document_class=AndroidDocument,
+    ),
     FileFormat("a Qt Linguist file (TS)", _CONVERT, signature=_xml("TS")),
     FileFormat(
         "a translation memory (TMX)",
@@ -183,8 +210,20 @@ FORMATS: tuple[FileFormat, ...] = (
     ),
     _XML,
     # Subtitles.
-    FileFormat("WebVTT subtitles", suffixes=(".vtt",), signature=r"WEBVTT(?:[ \t]*+(?:\n|\Z)|[ \t].*?\.\d{3} --> )"),
-    FileFormat("SRT subtitles", suffixes=(".srt",), signature=rf"\s*+(?:{_line(r'[0-9]++')})?{_TIME} *--> *{_TIME}"),
+    DocumentFormat(
+        "WebVTT subtitles",
+        suffixes=(".vtt",),
+        signature=r"WEBVTT(?:[ \t]*+(?:\n|\Z)|[ \t].*?\.\d{3} --> )",
+        key="vtt",
+        document_class=WebVttDocument,
+    ),
+    DocumentFormat(
+        "SRT subtitles",
+        suffixes=(".srt",),
+        signature=rf"\s*+(?:{_line(r'[0-9]++')})?{_TIME} *--> *{_TIME}",
+        key="srt",
+        document_class=SrtDocument,
+    ),
     FileFormat("SubStation Alpha subtitles", signature=_line(r"\[Script Info\]")),
     FileFormat("SubViewer subtitles", signature=rf"\s*+{_line(f'{_TIME},{_TIME}')}"),
     FileFormat("LRC lyrics", suffixes=(".lrc",), hint=r"^\[\d+:\d\d"),
@@ -196,30 +235,39 @@ FORMATS: tuple[FileFormat, ...] = (
         signature=rf"\s*+{_JSON_OBJECT_LINE}",
         is_table=True,
     ),
-    FileFormat(
+    FileFormat("a notebook, a String Catalog or JSON5", _CONVERT, (".json5", ".ipynb", ".xcstrings")),
+    DocumentFormat(
         "JSON",
-        _CONVERT,
-        (".json", ".jsonc", ".json5", ".ipynb", ".xcstrings"),
+        suffixes=(".json", ".jsonc"),
         signature=rf"\s*+(?:[\[{{]{_C_COMMENTS})++(?={_STRING}\s*+[:,]){_JSON_LINE}",
+        key="json",
+        document_class=JsonDocument,
     ),
-    FileFormat(
+    DocumentFormat(
+        "a Flutter resource bundle (ARB)",
+        suffixes=(".arb",),
+        hint=r'\A\s*\{\s*"',
+        key="arb",
+        document_class=JsonDocument,
+    ),
+    DocumentFormat(
         "an Apple .strings file",
-        _CONVERT,
-        (".strings",),
+        suffixes=(".strings",),
         signature=rf"{_C_COMMENTS}{_STRING}\s*+=\s*+{_STRING}\s*+;",
+        key="strings",
+        document_class=AppleStringsDocument,
     ),
-    FileFormat(
+    FileFormat("Markdown with JSX (MDX)", suffixes=(".mdx",)),
+    DocumentFormat(
         "Markdown",
-        suffixes=(".markdown", ".mdx", ".rmd", ".qmd"),
+        suffixes=(".md", ".markdown", ".rmd", ".qmd"),
         signature=rf"---\n{_YAML_KEY}(?>.*?\n---\n)\s*+(?!{_YAML_KEY})\S"  # Front matter.
         rf"|(?>(?:.*?\n\n)??(?:```|~~~\w)[\w+-]*+\n).*?\n{_FENCE}(?:\n|\Z)"
         r"|.*?\|\n\|?[ ]?:?-{3,}+:?[ ]?\|"  # The rule under a table's header.
         r"|\s*+#{1,2} \w[^\n]*+\n\n.*?(?:\n#{2,6} \w|\w\]\([\w#./])",  # A title, and later a section or a link.
-    ),
-    FileFormat(
-        "Markdown",
-        suffixes=(".md",),
-        hint=rf"^#{{1,6}} \S|^{_FENCE}|^={{3,}}+$|^\||\n\n(?:[-*+>]|1\.) |\w\]\(\S|\*\*\w|\s`[^`\s][^`\n]{{0,200}}`",
+        hint=rf"^#{{1,6}} \S|^{_FENCE}|^={{3,}}+$|^\||\n\n\S|\w\]\(\S|\*\*\w|\s`[^`\s][^`\n]{{0,200}}`|\A---\n",
+        key="markdown",
+        document_class=MarkdownDocument,
     ),
     FileFormat(
         "YAML",
@@ -267,6 +315,7 @@ FORMATS: tuple[FileFormat, ...] = (
         is_table=True,
     ),
 )
+DOCUMENT_FORMATS = {known.key: known for known in FORMATS if isinstance(known, DocumentFormat)}
 
 
 def recognise(name: str, head: bytes, encoding: str = "utf-8") -> FileFormat | None:
@@ -285,10 +334,7 @@ def recognise(name: str, head: bytes, encoding: str = "utf-8") -> FileFormat | N
 def format_for_name(name: str) -> DocumentFormat | None:
     """Returns the format to translate the file `name` in, if its suffix alone settles that."""
     suffix = paths.plain_name(name).suffix
-    for file_format in FORMATS:
-        if isinstance(file_format, DocumentFormat) and suffix in file_format.suffixes and not file_format.hint:
-            return file_format
-    return None
+    return next((known for known in DOCUMENT_FORMATS.values() if suffix in known.suffixes and not known.hint), None)
 
 
 def _first(matches: Callable[[FileFormat], bool]) -> FileFormat | None:

@@ -3,21 +3,20 @@
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import logging
 import os
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from nmt_jax.corpora import memoq_zip, xliff
-from nmt_jax.documents import formats, line_wrapping
+from nmt_jax.documents import formats, review
 from nmt_jax.documents.base import MAX_DOCUMENT_BYTES, BilingualDocument, Document, MergeReport, Segment
 from nmt_jax.documents.formats import DocumentFormat
+from nmt_jax.documents.segments import translate_segments, with_issues_of_filling
 from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.notices import Notices
-from nmt_jax.inference.request import Request, Translation
+from nmt_jax.inference.request import Translation
 from nmt_jax.io import cache, paths, reading, writing
 from nmt_jax.parallel import hosts
 from nmt_jax.records import Direction
@@ -48,19 +47,31 @@ def translate_document(
     *,
     encoding: str = "utf-8",
     seed: int = 0,
+    format: str | None = None,
+    report: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> DocumentResult:
-    """Fills the missing translations of the PO or XLIFF file `input` into `output`, and marks them for review.
+    """Translates the document `input` into `output`, in its own format. Only its text changes.
 
-    If `output` exists and may hold corrections, they are kept. The two may be one file. `options` are those of
-    `Translator.options`, such as `beam`.
+    PO and XLIFF have their missing translations filled and marked for review. If such an `output` exists and may hold
+    corrections, they are kept, and it may be the input itself.
+
+    `format`, such as `html`, overrules the file's name and content. `report` is a page to write, of the segments with
+    the most doubtful first. `options` are those of `Translator.options`, such as `beam`.
     """
     from nmt_jax.inference.translator import check_seed
 
-    for name, path in (("input", input), ("output", output)):
+    for name, path in (("input", input), ("output", output), ("report", report or "")):
         if not isinstance(path, str | os.PathLike):
             raise UserError(f"{argument(name)} is {path!r:.80}. Give the path of a file.")
-    job = DocumentJob(os.fspath(input), os.fspath(output), encoding=encoding)
+    if format is not None and format not in formats.DOCUMENT_FORMATS:
+        raise UserError(
+            f"{argument('format', format)} is no format. Give one of {', '.join(formats.DOCUMENT_FORMATS)}."
+        )
+    document_format = formats.DOCUMENT_FORMATS.get(format or "")
+    job = DocumentJob(
+        os.fspath(input), os.fspath(output), document_format, encoding=encoding, report=os.fspath(report or "")
+    )
     return job.run(translator, translator.options(**options), check_seed(seed))
 
 
@@ -82,6 +93,7 @@ class DocumentJob:
         name: str = "",
         encoding: str = "utf-8",
         target_lang: str = "",
+        report: str = "",
     ) -> None:
         """`name` is what messages call `input`. `target_lang` overrules the file's language, but not its script.
 
@@ -89,8 +101,9 @@ class DocumentJob:
         """
         self._input, self._output = input, output
         self._name = name or (input if isinstance(input, str) else "the input")
-        self._target_lang = target_lang
+        self._target_lang, self._report = target_lang, report
         self._check_suffixes()
+        self._check_report()
         self.direction = Direction(*hosts.from_primary(lambda: self._read(document_format, encoding)))
 
     def run(self, translator: "Translator", options: "TranslateOptions", seed: int = 0) -> DocumentResult:
@@ -113,11 +126,16 @@ class DocumentJob:
                 f"Give an {argument('output')} that ends in {suffixes[0]}."
             )
 
+    def _check_report(self) -> None:
+        files = [writing.destination(paths.path(name)) for name in (self._input, self._output) if isinstance(name, str)]
+        if self._report and writing.destination(paths.path(self._report)) in files:
+            raise UserError(f"{argument('report', self._report)} is also the input or the output. Give another file.")
+
     def _read(self, document_format: DocumentFormat | None, encoding: str) -> Direction:
         """Parses the input, and merges an earlier output into it if that may hold reviews."""
         self._output_digest = _digest(self._output)
         content = _read_content(self._input, self._name)
-        document_format = document_format or _recognise(self._name, content, encoding)
+        document_format = document_format or recognise_document(self._name, content, encoding)
         self._document: Document = document_format.document_class(self._name, content, encoding)
         self._input_states_language = bool(self._document.direction.target_lang)
         self._merge_report = MergeReport(kept=0)
@@ -177,19 +195,20 @@ class DocumentJob:
             log.warning("%s is for %s, but the model has written mostly in another script.", self._name, file_lang)
         filled = self._document.fill(translations, model_lang)
 
-        results = list(zip(segments, translations, strict=True))
-        notices = Notices()
-        for index, issue in filled.issues.items():
-            segment, translation = results[index]
-            results[index] = segment, dataclasses.replace(translation, issues=(*translation.issues, issue))
-            notices.add(segment.line, issue.message)
-        notices.close()
+        results = with_issues_of_filling(segments, translations, filled)
 
         self._write(filled.content)
         written = (segment for index, segment in enumerate(segments) if index not in filled.skipped)
-        count = len({(segment.line, segment.context) for segment in written})  # Plural forms make one entry.
         if isinstance(self._document, BilingualDocument):
+            count = len({(segment.line, segment.context) for segment in written})  # Plural forms make one entry.
             log.info("Filled %d entries, and marked them for review.", count)
+        else:
+            count = len(list(written))
+            log.info("Translated %d segment(s).", count)
+        if reused := sum(translation.is_from_memory for translation in translations):
+            log.info("The memory had %d segment(s).", reused)
+        if self._report:
+            writing.write_packed(self._report, review.report_page(self._name, results))
         self._result = DocumentResult(results, count, self._merge_report.kept)
 
     def _write(self, content: bytes) -> None:
@@ -202,7 +221,8 @@ class DocumentJob:
             )
         writing.write_packed(self._output, content)
         record = self._digest_record()
-        if record and not self._may_hold_reviews and (digest := _digest(self._output)):
+        is_bilingual = isinstance(self._document, BilingualDocument)
+        if record and is_bilingual and not self._may_hold_reviews and (digest := _digest(self._output)):
             with contextlib.suppress(OSError):  # Without a record, the next fill keeps the drafts as well.
                 record.parent.mkdir(0o700, exist_ok=True)
                 record.write_text(digest)
@@ -230,33 +250,6 @@ class DocumentJob:
         return [os.fsencode(writing.destination(paths.path(name))) for name in (self._input, self._output)]
 
 
-def translate_segments(
-    translator: "Translator", segments: Sequence[Segment], options: "TranslateOptions", seed: int = 0
-) -> list[Translation]:
-    """Returns a translation of each segment, with the line breaks of its source. Issues are logged by its line."""
-    by_segment = [line_wrapping.split_paragraphs(segment.text) for segment in segments]
-    lines = [segment.line for segment, paragraphs in zip(segments, by_segment, strict=True) for _ in paragraphs]
-    requests = (
-        Request(number, paragraph.text, seed=seed)
-        for number, paragraph in enumerate(itertools.chain.from_iterable(by_segment), 1)
-    )
-    results = translator.stream(requests, options, name=lambda number: f"Line {lines[number - 1]}")
-    best = iter([hypotheses[0] for _, hypotheses in results])
-    return [_join(paragraphs, [next(best) for _ in paragraphs]) for paragraphs in by_segment]
-
-
-def _join(paragraphs: Sequence[line_wrapping.Paragraph], translations: Sequence[Translation]) -> Translation:
-    """Joins the translations of a segment's paragraphs. One that is empty gives way to its source."""
-    pairs = list(zip(paragraphs, translations, strict=True))
-    scores = [translation.score for paragraph, translation in pairs if paragraph.text.strip()]
-    return Translation(
-        text="".join(paragraph.wrap(translation.text or paragraph.text) for paragraph, translation in pairs),
-        score=statistics.fmean(scores) if scores else 0.0,
-        log_probability=sum(translation.log_probability for translation in translations),
-        issues=tuple(dict.fromkeys(issue for translation in translations for issue in translation.issues)),
-    )
-
-
 def _read_content(file: str | BinaryIO, name: str) -> bytes:
     with reading.open_bytes(file) if isinstance(file, str) else contextlib.nullcontext(file) as stream:
         content = stream.read(MAX_DOCUMENT_BYTES + 1)
@@ -267,14 +260,14 @@ def _read_content(file: str | BinaryIO, name: str) -> bytes:
     return content
 
 
-def _recognise(name: str, content: bytes, encoding: str) -> DocumentFormat:
+def recognise_document(name: str, content: bytes, encoding: str = "utf-8") -> DocumentFormat:
+    """Returns a document's format, by its name or content, or raises UserError."""
     file_format = formats.format_for_name(name) or formats.recognise(name, content[: formats.HEAD_BYTES], encoding)
     if isinstance(file_format, DocumentFormat):
         return file_format
-    supported = " or ".join(known.name for known in formats.FORMATS if isinstance(known, DocumentFormat))
     raise UserError(
-        f"{name} is {file_format.name if file_format else 'plain text'}, and a document is {supported}. "
-        "Convert it, or translate its lines."
+        f"{name} is {file_format.name if file_format else 'plain text'}, and the formats of documents are "
+        f"{', '.join(formats.DOCUMENT_FORMATS)}. Convert it, or translate its lines."
     )
 
 

@@ -11,19 +11,12 @@ from lxml import etree
 
 from nmt_jax.corpora import inline, memoq_zip, xml
 from nmt_jax.documents import base
+from nmt_jax.documents.text_editing import Edit
 from nmt_jax.errors import UserError
 
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
 _ATTRIBUTE = re.compile(r"""\s([\w:.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-
-class Edit(NamedTuple):
-    """Puts `markup` in place of a range of the document's bytes in UTF-8."""
-
-    start: int
-    end: int
-    markup: str
 
 
 class Extent(NamedTuple):
@@ -36,7 +29,10 @@ class Extent(NamedTuple):
 
 
 class XmlFile:
-    """An XML file, or the document inside memoQ's zip, that knows where each of its elements is written."""
+    """An XML file, or the document inside memoQ's zip, that knows where each of its elements is written.
+
+    Its offsets count bytes of UTF-8.
+    """
 
     def __init__(self, name: str, content: bytes, quiet: bool = False) -> None:
         self.name = name

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nmt_jax import tasks
-from nmt_jax.checkpoints import model_folder
+from nmt_jax.checkpoints import model_folder, pretrained
 from nmt_jax.checkpoints.load import (
     Step,
     log_origin,
@@ -96,6 +96,14 @@ def model_names(model: Any) -> list[str]:
     if not (models and all(isinstance(name, str | os.PathLike) for name in models)):
         raise UserError(f"model is {model!r:.80}. Give a folder or hf:NAME, or a list of them.")
     return list(map(os.fspath, models))
+
+
+def trained_directions(name: str) -> list[Direction]:
+    """Returns the directions of a multilingual model that we trained, and none for any other."""
+    if name.startswith(pretrained.PREFIX):
+        return []
+    model = open_model(name) if needs_jax(name) else model_folder.load_description(paths.path(name))
+    return list(map(Direction.parse, model.config.data.directions))
 
 
 def load_model(

@@ -22,12 +22,16 @@ _is_silenced = contextvars.ContextVar("is_silenced", default=False)
 
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
-    """Drops the warnings of this thread, while it translates lines that are not the user's."""
+    """Drops the warnings of this thread, while it translates lines that are not for its log."""
     token = _is_silenced.set(True)
     try:
         yield
     finally:
         _is_silenced.reset(token)
+
+
+def is_silenced() -> bool:
+    return _is_silenced.get()
 
 
 class Notices:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
@@ -15,8 +15,9 @@ from nmt_jax.inference import alignment, reinsertion, terminology
 from nmt_jax.inference.attempts import Attempt, RetryPolicy
 from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, SearchOptions
 from nmt_jax.inference.load import LoadedModel
+from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.protected_spans import SpanFinder
-from nmt_jax.inference.request import Request, Translation, fit_to_model
+from nmt_jax.inference.request import MemoryMatch, Request, Translation, fit_to_model
 from nmt_jax.inference.stages import check, encode, join, protect, restore, segment
 from nmt_jax.inference.stages.normalise import Normaliser
 from nmt_jax.inference.stages.protect import Protected
@@ -24,6 +25,7 @@ from nmt_jax.inference.stand_ins import StandIns
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.records import TARGET, Issue
 from nmt_jax.text import placeholders
+from nmt_jax.text.terms import GUIDE_SEPARATOR
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,14 +57,21 @@ class Pipeline:
 
     model: LoadedModel
     glossary: Glossary | None = None
+    memory: TranslationMemory | None = None
 
     def translate(self, requests: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         """Returns each request's translations, best first. There is always at least one."""
+        return self._memory_first(requests, options, self._translate_lines)
+
+    def _translate_lines(self, requests: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         edits = self.model.task.uses_text_stages and not (options.as_is or options.whole_lines)
         lines = [self._segment(self._admit(request, edits), options, edits) for request in requests]
         sentences = [sentence for line in lines for sentence in line.sentences]
         with _reporting_memory(options.search.batch_size, options.search.beam):
-            results = (self._translate_normalised if edits else self._translate_sentences)(sentences, options)
+            if edits:
+                results = self._memory_first(sentences, options, self._translate_normalised)
+            else:
+                results = self._translate_sentences(sentences, options)
             remaining = iter(self._finish_alignments(sentences, results, options))
         translations = []
         for line in lines:
@@ -135,6 +144,39 @@ class Pipeline:
             return segment.split_for_task(request, self.model.codec, tokenize=not options.as_is)
         return segment.split_prose(request, self.model, self.glossary)
 
+    def _memory_first(
+        self,
+        requests: Sequence[Request],
+        options: TranslateOptions,
+        translate: Callable[[Sequence[Request], TranslateOptions], list[list[Translation]]],
+    ) -> list[list[Translation]]:
+        """Takes from the memory the lines or sentences that it has. The others are translated, and get their match."""
+        if self.memory is None:
+            return translate(requests, options)
+        results, rest = {}, []
+        for index, request in enumerate(requests):
+            if request.is_plain and (reused := self.memory.reuse(request.text, request.context)):
+                results[index] = [dataclasses.replace(reused, alignment=() if options.align else None)]
+            else:
+                rest.append(index)
+        matches = self.memory.close_matches([requests[index].text for index in rest])
+        guided = [self._with_guide(requests[index], match) for index, match in zip(rest, matches, strict=True)]
+        for index, match, translations in zip(rest, matches, translate(guided, options), strict=True):
+            results[index] = [
+                dataclasses.replace(translation, match=match) if match and not translation.match else translation
+                for translation in translations
+            ]
+        return [results[index] for index in range(len(requests))]
+
+    def _with_guide(self, request: Request, match: MemoryMatch | None) -> Request:
+        """Gives a request the target of its match, if the model was trained on such and has room for both."""
+        guide = ""
+        if match and request.is_plain and self.model.profile and self.model.profile.knows_guides:
+            guide = " ".join(placeholders.mask(match.source, [match.target])[1].split())
+            (ids,) = self.model.vocab.encode([request.text + GUIDE_SEPARATOR + guide])
+            guide = guide if len(ids) <= self.model.config.data.max_length else ""
+        return dataclasses.replace(request, guide=guide) if guide != request.guide else request
+
     def _translate_normalised(self, sentences: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         all_normalised = list(map(self._normaliser.normalise, sentences))
         requests = [  # A corrected typo may be a term.
@@ -183,9 +225,9 @@ class Pipeline:
         """Encodes, searches and decodes the protected sentences. Returns what the model wrote for each."""
         requests = {index: protected.request for index, protected in enumerate(all_protected) if protected.needs_model}
         plain = self._encode(requests)
-        # Only search reads the hints. Alignments are to the words of the sentence alone.
-        hints = {index: attempts[index].hints for index in requests if attempts[index].hints}
-        hinted = self._encode({index: terminology.with_hints(requests[index], terms) for index, terms in hints.items()})
+        # Only search reads hints and guides. Alignments are to the words of the sentence alone.
+        helped = (index for index, request in requests.items() if attempts[index].hints or request.guide)
+        hinted = self._encode({index: _with_help(requests[index], attempts[index].hints) for index in helped})
         searches = [
             (index, variant)
             for index, encoded in (plain | hinted).items()
@@ -199,7 +241,7 @@ class Pipeline:
             penalty, issues = options.search.length_penalty, plain[index].issues
             for hypothesis in hypotheses:
                 translation = restore.decode(requests[index], encoded, hypothesis, self.model, penalty, issues)
-                if index in hinted and (text := terminology.without_hints(translation.text)) != translation.text:
+                if attempts[index].hints and (text := terminology.without_hints(translation.text)) != translation.text:
                     translation = translation.with_text(text)
                     hypothesis = hypothesis._replace(ids=self.model.vocab.encode([text], TARGET)[0][:-1])
                 drafts[index].append(_Draft(translation, plain[index].request, hypothesis.ids))
@@ -278,6 +320,14 @@ class Pipeline:
     def _can_read(self, text: str) -> bool:
         (ids,) = self.model.vocab.encode([text])
         return self.model.vocab.special.unknown not in ids and len(ids) <= MAX_SOURCE_TOKENS
+
+
+def _with_help(request: Request, hints: Collection[str]) -> Request:
+    """Returns a request whose text has the hints for these target terms, and then its guide."""
+    request = terminology.with_hints(request, hints)
+    return (
+        dataclasses.replace(request, text=request.text + GUIDE_SEPARATOR + request.guide) if request.guide else request
+    )
 
 
 def _without_alignment(translation: Translation) -> Translation:

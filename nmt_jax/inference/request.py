@@ -1,7 +1,7 @@
 """`Request` and `Translation`, the values that go into the pipeline and come out of it."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -23,6 +23,16 @@ class Term(NamedTuple):
     target: str
 
 
+class MemoryMatch(NamedTuple):
+    """An entry of a translation memory whose source is like a text."""
+
+    source: str
+    target: str
+    similarity: float  # 1 if it differs in no more than its numbers and placeholders.
+    file: str
+    line: int
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Request:
     """A text to translate, with all that decides its translation besides the model and the options."""
@@ -37,6 +47,8 @@ class Request:
     seed: int = 0  # With `id` and `sentence`, it decides what sampling draws.
     sentence: int = 0  # For a part of a line, its index there.
     issues: tuple[Issue, ...] = ()  # Those noticed so far, which the translation will carry.
+    context: str = ""  # Picks among a memory's translations of the text: a `msgctxt`, or a resource's key.
+    guide: str = ""  # The translation of a similar text, for a model that was trained to read one.
 
     @property
     def is_plain(self) -> bool:
@@ -58,10 +70,24 @@ class Translation:
     alignment: Alignment | None = None  # If it was asked for.
     factors: Factors = ()  # Likewise.
     issues: tuple[Issue, ...] = ()
+    # The geometric mean of its tokens' probabilities, in its least sure sentence. None if no model wrote any of it.
+    confidence: float | None = None
+    match: MemoryMatch | None = None  # The entry of the memory that it is, or else the closest to its source.
+
+    @property
+    def is_from_memory(self) -> bool:
+        return self.match is not None and self.match.similarity == 1 and self.confidence is None
 
     def with_text(self, text: str) -> "Translation":
         """Returns a copy with an edited text, for which the alignment no longer holds."""
         return dataclasses.replace(self, text=text, alignment=None)
+
+
+def combined_evidence(parts: Sequence[Translation]) -> dict[str, Any]:
+    """Returns the `confidence` and the `match` of a translation that joins `parts`."""
+    confidences = [part.confidence for part in parts if part.confidence is not None]
+    matches = [part.match for part in parts if part.match and not (confidences and part.is_from_memory)]
+    return {"confidence": min(confidences, default=None), "match": matches[0] if matches else None}
 
 
 def requests_from(lines: Iterable[Line], *, start: int = 1, seed: int = 0, prefix: str = "") -> Iterator[Request]:
@@ -88,9 +114,10 @@ def check_request(request: Request) -> Request:
     elif not (isinstance(request.seed, int | Integral) and 0 <= request.seed < 2**31):
         problem = f"seed must be an integer from 0 to {2**31 - 1}"
     elif not all(
-        text == "" or is_text(text) for text in (request.text, request.prefix, request.source_lang, request.target_lang)
+        text == "" or is_text(text)
+        for text in (request.text, request.prefix, request.source_lang, request.target_lang, request.context)
     ):
-        problem = "text, prefix and languages must be strings"
+        problem = "text, prefix, context and languages must be strings"
     elif not (isinstance(named, dict | Mapping) and all(map(is_text, (*named, *named.values())))):
         problem = "streams must be a dict of strings"
     elif not (isinstance(terms, tuple | list) and all(map(_is_pair_of_texts, terms))):

@@ -1,19 +1,21 @@
 """`Translator`, the public interface of a trained model."""
 
+import copy
 import dataclasses
 import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from nmt_jax.config.loading import load_settings
 from nmt_jax.config.schema import Config, check_argument
 from nmt_jax.data.tokens import Sequences
-from nmt_jax.errors import UserError
-from nmt_jax.inference.backends.base import EncodedRequest, Feature, SearchOptions, check_batch_size
-from nmt_jax.inference.load import LoadOptions, load_model, model_names
-from nmt_jax.inference.notices import Notices
+from nmt_jax.errors import UserError, argument
+from nmt_jax.inference.backends.base import Backend, EncodedRequest, Feature, SearchOptions, check_batch_size
+from nmt_jax.inference.load import LoadedModel, LoadOptions, load_model, model_names
+from nmt_jax.inference.memory import TranslationMemory
+from nmt_jax.inference.notices import Notices, is_silenced
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
 from nmt_jax.inference.request import Line, Request, Translation, check_request, requests_from
 from nmt_jax.inference.terminology import Glossary
@@ -46,6 +48,7 @@ class Translator:
     A list of steps, or the `average` of the newest so many, takes the mean of those checkpoints.
 
     `glossary` is a file of source and target terms, in any format of a corpus. `shortlist` is a lexical table.
+    `memory` is a corpus of approved translations, or a list of them, which are reused where a source recurs.
     `config` is a config file to run first, for the architecture or tokenizer that it registers. It sets nothing.
 
     A line is a text, or a dict of `source` and any of `source2`, `source_factor1`, `target_prefix` and their like.
@@ -68,6 +71,7 @@ class Translator:
         shortlist_size: int | None = None,
         devices: Sequence[int | str] | str = (),
         glossary: PathLike | None = None,
+        memory: PathLike | Sequence[PathLike] = (),
         config: PathLike | None = None,
         fallback_languages: tuple[str, str] | None = None,
     ) -> None:
@@ -91,8 +95,7 @@ class Translator:
         options = LoadOptions(average, weights, ensemble, table, shortlist_size, device_names)
         with logs.preserve_root_logger():
             self._model = load_model(names, step, dtype, direction, fallback, max_tokens, options)
-        self._pipeline = Pipeline(self._model, None if glossary is None else self._read_glossary(glossary))
-        self._pipeline_for = functools.lru_cache(_MAX_DIRECTIONS)(self._make_pipeline)
+        self._use(self._pipeline_with(glossary, memory))
 
     @property
     def config(self) -> Config:
@@ -115,6 +118,11 @@ class Translator:
         return dict(self._model.backend.weights)
 
     @property
+    def memory(self) -> TranslationMemory | None:
+        """The translation memory, if it was given one."""
+        return self._pipeline.memory
+
+    @property
     def can_align(self) -> bool:
         """Whether translations can have alignments and factors."""
         return self._model.can_align
@@ -123,6 +131,27 @@ class Translator:
     def takes_pairs(self) -> bool:
         """Whether a line is two texts with a tab between them."""
         return self._model.codec.takes_pairs
+
+    @property
+    def has_glossary(self) -> bool:
+        return self._pipeline.glossary is not None
+
+    # Copies, which share the weights.
+
+    def for_languages(self, source_lang: str, target_lang: str) -> "Translator":
+        """Returns the translator for another direction of a multilingual model, with no glossary or memory."""
+        return copy.copy(self)._use(Pipeline(self._model.for_languages(source_lang, target_lang)))
+
+    def with_resources(
+        self, *, glossary: PathLike | None = None, memory: PathLike | Sequence[PathLike] = ()
+    ) -> "Translator":
+        """Returns a translator with this glossary and memory in place of its own."""
+        return copy.copy(self)._use(self._pipeline_with(glossary, memory))
+
+    def with_backend(self, make: Callable[[LoadedModel], Backend]) -> "Translator":
+        """Returns a translator that calls `make(model)` in place of the model's backend, as the server does."""
+        model = dataclasses.replace(self._model, backend=make(self._model))
+        return copy.copy(self)._use(dataclasses.replace(self._pipeline, model=model))
 
     # Lists of lines.
 
@@ -313,7 +342,7 @@ class Translator:
         self, batches: Iterable[Sequence[Request]], options: TranslateOptions, notices: Notices
     ) -> Iterator[list[Result]]:
         for number, batch in enumerate(batches):
-            if number == 0 and self._pipeline.glossary:
+            if number == 0 and self._pipeline.glossary and not is_silenced():
                 self._pipeline.glossary.warn_if_reversed([request.text for request in batch])
             translations = self._by_direction(
                 batch, lambda pipeline, indices, batch=batch: pipeline.translate([batch[i] for i in indices], options)
@@ -343,7 +372,7 @@ class Translator:
         return [results[index] for index in range(len(requests))]
 
     def _make_pipeline(self, source_lang: str, target_lang: str) -> Pipeline:
-        """Returns the pipeline of a direction. The glossary and the shortlist serve only the one that was opened."""
+        """Returns the pipeline of a direction. The glossary, memory and shortlist serve only the opened one."""
         data = self.config.data
         pairs = (source_lang, data.source_lang), (target_lang, data.target_lang)
         if all(not wanted or languages.fold(wanted) == languages.fold(opened) for wanted, opened in pairs):
@@ -355,7 +384,16 @@ class Translator:
         opened_vocab = self._model.vocab
         if model.vocab.special == opened_vocab.special and model.vocab.encode([""]) == opened_vocab.encode([""]):
             return self._pipeline
-        return Pipeline(model, self._pipeline.glossary)
+        return dataclasses.replace(self._pipeline, model=model)
+
+    def _pipeline_with(self, glossary: PathLike | None, memory: PathLike | Sequence[PathLike]) -> Pipeline:
+        terms = None if glossary is None else self._read_glossary(glossary)
+        return Pipeline(self._model, terms, self._read_memory(memory) if memory else None)
+
+    def _use(self, pipeline: Pipeline) -> Self:
+        self._model, self._pipeline = pipeline.model, pipeline
+        self._pipeline_for = functools.lru_cache(_MAX_DIRECTIONS)(self._make_pipeline)
+        return self
 
     def _read_glossary(self, glossary: PathLike) -> Glossary:
         self._model.task.check_glossary()
@@ -363,6 +401,17 @@ class Translator:
             "glossary", os.fspath(glossary) if isinstance(glossary, os.PathLike) else glossary, "data.prefix"
         )
         return Glossary.read(name, self.config.data.source_lang, self.config.data.target_lang)
+
+    def _read_memory(self, memory: PathLike | Sequence[PathLike]) -> TranslationMemory:
+        corpora: Sequence[Any] = memory if isinstance(memory, list | tuple) else [memory]
+        if not all(isinstance(corpus, str | os.PathLike) for corpus in corpora):
+            raise UserError(f"memory is {memory!r:.80}. Give a file, a folder or a glob, or a list of them.")
+        if not self._model.task.has_language_pair:
+            raise UserError(
+                f"{argument('memory')} is for a model that translates, and this one does not. Leave it out."
+            )
+        data = self.config.data
+        return TranslationMemory.read(list(map(os.fspath, corpora)), data.source_lang, data.target_lang)
 
 
 def check_seed(seed: int | None) -> int:

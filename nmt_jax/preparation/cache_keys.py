@@ -80,7 +80,9 @@ class _Inputs:
         self.specs: list[CorpusSpec] = []
         self.has_generator = self.has_unknown_problem = False
         for spec in specs:
-            if not spec.is_problem:
+            if spec.is_file_set:
+                self.specs += spec.expand()[0] or [spec]
+            elif not spec.is_problem:
                 self.specs.append(spec)
             elif not (split := problems.Split.from_spec(spec)).is_registered:
                 self.has_unknown_problem = True

@@ -6,6 +6,7 @@ a cheaper reason for suspicion. The functions are safe in threads.
 
 import functools
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from nmt_jax.text import languages
@@ -20,6 +21,18 @@ _loading = threading.Lock()
 def identify(text: str) -> str:
     """Returns the code of the likeliest language of `text`, however unsure the identifier is."""
     return str(_identifier().classify(text)[0])
+
+
+def likeliest(text: str, candidates: Sequence[str]) -> tuple[str, float]:
+    """Returns the likeliest of some languages for `text`, and its probability among all.
+
+    Those that the identifier does not know share the probability of all languages that are no candidates.
+    """
+    probabilities = dict(_identifier().rank(text[:_MAX_CHARACTERS]))
+    labels = {code: _label(code) for code in candidates}
+    rest = 1 - sum(probabilities[label] for label in set(labels.values()) if label)
+    scores = {code: float(probabilities[label] if label else max(0, rest)) for code, label in labels.items()}
+    return max(scores.items(), key=lambda item: item[1])
 
 
 def knows(language: str) -> bool:

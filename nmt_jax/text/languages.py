@@ -22,6 +22,7 @@ _HEADER_LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "ru", "tr",
 _FLORES_SCRIPTS = {"Kore": "Hang"}  # FLORES-200 names Korean writing by its alphabet.
 # ISO 15924 codes for a style or a part of another script. Hani leaves open whether it is Simplified or Traditional.
 _SCRIPT_VARIANTS = {"Hang": "Kore", "Aran": "Arab", "Latf": "Latn", "Latg": "Latn", "Hani": ""}
+_RIGHT_TO_LEFT = ("Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa", "Yezi")
 _POSIX_LOCALE = re.compile(
     r"(?P<language>[a-z]{2,3})(?:[-_](?P<script>[a-z]{4}))?(?:[-_](?P<region>[a-z]{2}|\d{3}))?"
     r"(?:\.(?:utf|iso|euc|koi|cp|gb|big)[\w-]+)?(?:@(?P<modifier>[a-z]+))?",
@@ -151,9 +152,18 @@ def english_name(code: str) -> str:
     return langcodes.Language.make(_parse(code).language).display_name() if primary(code) else code
 
 
+def display_name(code: str) -> str:
+    """Returns a language's English name with any script or region that it states: `Portuguese (Brazil)`."""
+    return langcodes.Language.get(standardize(code)).display_name() if primary(code) else code
+
+
 def script(code: str) -> str:
     """Returns the script that `code` states, or else the usual one of its language."""
     return (_parse(code).maximize().script or "") if _is_tag(code) else ""
+
+
+def is_right_to_left(code: str) -> bool:
+    return script(code) in _RIGHT_TO_LEFT
 
 
 def is_in_script_of(text: str, code: str) -> bool:

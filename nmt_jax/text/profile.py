@@ -107,6 +107,7 @@ class TextProfile:
     knows_markers: bool = False  # `{0}`, `{1}` and so on, in place of words and between them.
     knows_phrases: bool = False  # Single words and short phrases, with no end mark.
     knows_term_hints: bool = False  # A target term after its source term.
+    knows_guides: bool = False  # The translation of a similar source, after the source.
 
     def to_record(self) -> dict[str, Any]:
         """Returns the profile as JSON values. The names of the fields are part of the stored format."""
@@ -169,6 +170,7 @@ def after_fine_tuning(parent: TextProfile | None, new: TextProfile) -> TextProfi
         parent.knows_markers or new.knows_markers,
         parent.knows_phrases or new.knows_phrases,
         parent.knows_term_hints or new.knows_term_hints,
+        parent.knows_guides or new.knows_guides,
     )
 
 

@@ -1,4 +1,4 @@
-"""Glossary terms in running text: their inflected forms, and the hints by which a source asks for them."""
+"""Glossary terms in running text: their inflected forms, and the hints by which a source asks for a wording."""
 
 import itertools
 import operator
@@ -9,6 +9,8 @@ import regex
 from nmt_jax.text import scripts
 
 HINT = regex.compile(r"\[= ([^\[\]]*)\]")
+# Between a source and the translation of a similar one. Models are trained on it, so it cannot change.
+GUIDE_SEPARATOR = " || "
 WORD_CHARACTER = rf"[\w--[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]]"
 IN_WORD = regex.compile(rf"(?V1){WORD_CHARACTER}")
 _UNIT = regex.compile(rf"(?V1){WORD_CHARACTER}+|[{scripts.UNSPACED}{scripts.LONG_VOWEL_MARK}]")

@@ -1,4 +1,4 @@
-"""`translate` fills PO and XLIFF, refuses other structured files, and takes all prose."""
+"""`translate` translates documents in place, refuses other structured files, and takes all prose."""
 
 import gzip
 import io
@@ -181,14 +181,14 @@ def translate(cli, trained, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["<", "|", "fifo", "a.txt"])
-def test_catalogues_are_filled_and_other_formats_refused_wherever_they_come_from(translate, tmp_path, name):
-    for text, suffix in (PO, "po"), (XLIFF, "xlf"):
+def test_documents_are_translated_and_other_formats_refused_wherever_they_come_from(translate, tmp_path, name):
+    for text, suffix in (PO, "po"), (XLIFF, "xlf"), (SRT.replace("Hello.", CAT[0]), "srt"):
         filled = translate(text, name).out
         assert CAT[1] in filled
         assert filled == translate(text, f"a.{suffix}").out
         (tmp_path / "fifo").unlink(missing_ok=True)
     output = helpers.write_lines(tmp_path / "old", ["Old."])
-    assert "is SRT subtitles" in translate(SRT, name, f"--output={output}", status=2).err
+    assert "is YAML" in translate("en:\n  save: Save\n", name, f"--output={output}", status=2).err
     assert helpers.read_lines(output) == ["Old."]
 
 
@@ -199,6 +199,7 @@ def test_the_remedies_work(translate):
     assert "add --input_format=text" in translate(f"{CAT[0]}\n", "a.csv", status=2).err
     for name in ("a.csv", "a.po", "a.sgm"):
         assert translate(f"{CAT[0]}\n", name, "--input_format=text").out == f"{CAT[1]}\n"
+    assert translate(f"<p>{CAT[0]}</p>", "<", "--input_format=html").out == f"<p>{CAT[1]}</p>"
     test_set = f'<srcset setid="a">\n<doc docid="b">\n<seg id="1">{CAT[0]}</seg>\n</doc>\n</srcset>\n'
     assert "--input=FILE.sgm" in translate(test_set, "|", status=2).err
     assert translate(test_set, "a.sgm").out == f"{CAT[1]}\n"

@@ -5,8 +5,10 @@ import contextlib
 import csv
 import gzip
 import io
+import itertools
 import json
 import random
+import struct
 import zipfile
 from xml.sax.saxutils import escape
 
@@ -105,6 +107,15 @@ def write_parquet(pairs):
     return stream.getvalue()
 
 
+def write_mo(pairs):
+    header = "", "Language: de\nContent-Type: text/plain; charset=UTF-8\n"
+    strings = [text.encode() for side in zip(header, *pairs, strict=True) for text in side]
+    offsets = itertools.accumulate((len(text) + 1 for text in strings), initial=28 + 8 * len(strings))
+    tables = b"".join(struct.pack("<2I", len(text), offset) for text, offset in zip(strings, offsets, strict=False))
+    count = len(strings) // 2
+    return struct.pack("<7I", 0x950412DE, 0, count, 28, 28 + 8 * count, 0, 0) + tables + b"\0".join([*strings, b""])
+
+
 def write_lines(lines):
     return "".join(f"{line}\n" for line in lines).encode()
 
@@ -122,6 +133,14 @@ WRITERS = {
     "Excel": write_excel,
     "Parquet": write_parquet,
     "JSON": lambda pairs: write_lines(json.dumps({"source": source, "target": target}) for source, target in pairs),
+    "MO": write_mo,
+    "TBX": lambda pairs: write_xml(
+        '<martif xml:lang="en"><text><body>',
+        '<termEntry><langSet xml:lang="en"><tig><term>{}</term></tig></langSet>'
+        '<langSet xml:lang="de"><tig><term>{}</term></tig></langSet></termEntry>',
+        "</body></text></martif>",
+        pairs,
+    ),
     "TMX": lambda pairs: write_xml(
         '<tmx><header srclang="en"/><body>',
         '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>',

@@ -4,14 +4,13 @@ Filled with its own source, a sample comes out byte for byte. A bilingual one ga
 it comes out as the file beside it that ends in `.filled`.
 """
 
-import re
 from pathlib import Path
 
 import pytest
 
 from nmt_jax.documents import BilingualDocument, DocumentFormat, formats, translate_document
 from nmt_jax.inference.request import Translation
-from tests.documents.fakes import FakeTranslator
+from tests.documents.fakes import FakeTranslator, capitalise
 
 DOCUMENT_FORMATS = [row for row in formats.FORMATS if isinstance(row, DocumentFormat)]
 SAMPLE_FILES = sorted((Path(__file__).parent / "samples").iterdir())
@@ -52,9 +51,6 @@ def test_filled_with_its_own_source_nothing_else_changes(row, file, encoding, li
 
 @pytest.mark.parametrize(("row", "file"), SAMPLES)
 def test_each_translation_lands_in_the_file(row, file):
-    def capitalise(text):
-        return re.sub(r"(<[^<>]+>)|.", lambda match: match[1] or match[0].upper(), text)
-
     document = row.document_class(file.name, file.read_bytes())
     content = fill(document, capitalise).content
     translated = row.document_class(file.name, content)

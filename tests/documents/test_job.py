@@ -265,9 +265,9 @@ def test_the_python_function_writes_what_the_command_does(cli, trained, tmp_path
 
 def test_the_python_function_refuses_other_files_and_names_its_own_arguments(files, tmp_path):
     source, output = files
-    (tmp_path / "a.srt").write_text("1\n00:00:01,000 --> 00:00:02,500\nHello.\n")
-    with pytest.raises(UserError, match="is SRT subtitles, and a document is a gettext catalogue or XLIFF"):
-        translate_document(FakeTranslator(), tmp_path / "a.srt", output)
+    (tmp_path / "a.yml").write_text("save: Save\n")
+    with pytest.raises(UserError, match="is YAML, and the formats of documents are po, xliff"):
+        translate_document(FakeTranslator(), tmp_path / "a.yml", output)
     with pytest.raises(UserError, match="output is None"):
         translate_document(FakeTranslator(), source, None)
     source.write_text(catalogue(message("a")))
@@ -303,7 +303,7 @@ class PlainDocument(Document):
 
 def test_a_document_that_is_not_bilingual_replaces_its_output_but_never_its_input(files):
     source, output = map(str, files)
-    plain = DocumentFormat("plain", document_class=PlainDocument)
+    plain = DocumentFormat("plain", key="plain", document_class=PlainDocument)
     for file in files:
         file.write_text("a")
     DocumentJob(source, output, plain).run(FakeTranslator("new"), None)

@@ -27,7 +27,7 @@ def parse(content, name="a.xlf"):
 
 def fill_in_capitals(document):
     texts = [
-        re.sub(r"(</?xliff.*?>)|.", lambda match: match[1] or match[0].upper(), text) for text, *_ in document.segments
+        re.sub(r"(</?tag-.*?>)|.", lambda match: match[1] or match[0].upper(), text) for text, *_ in document.segments
     ]
     return document.fill([Translation(text, 0.0) for text in texts], "de").content
 
@@ -185,7 +185,7 @@ def test_the_translator_may_not_swap_the_halves_of_a_pair(content):
     assert not placeholders.are_kept(text, f"{end}A{start}")
 
 
-TAGS = ["<xliff-code-0>", "</xliff-code-0>", "<xliff-code-1>", "</xliff-code-1>", "<xliff-code-2/>", "<xliff-code-7/>"]
+TAGS = ["<tag-0>", "</tag-0>", "<tag-1>", "</tag-1>", "<tag-2/>", "<tag-7/>"]
 
 
 @given(st.lists(st.sampled_from([*TAGS, "x", "<&", "\x01"]), max_size=10) | st.permutations(TAGS[:5]))

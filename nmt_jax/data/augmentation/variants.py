@@ -15,7 +15,7 @@ from nmt_jax.config.schema import Config
 from nmt_jax.data.augmentation.edits import EDITS, Editor, Pair
 from nmt_jax.data.augmentation.phrases import align_pairs
 from nmt_jax.data.mixture import CorpusShare
-from nmt_jax.data.text_sample import TextSample
+from nmt_jax.data.text_sample import SampledPairs, TextSample
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import SIDES, Direction
 from nmt_jax.text import placeholders
@@ -30,6 +30,9 @@ _BLOCK_CELLS = 8_000_000  # Pairs are aligned in blocks of about this many pairs
 _MAX_PAIR_TOKENS = 160  # Of both sides. Longer pairs are slow to align, and no better as variants.
 _ENOUGH_TO_LEARN, _ENOUGH_IF_PRETRAINED = 1000, 300  # Variants of one edit.
 _TRIES = 8  # Pairs on which an edit is tried, for one variant.
+_KINDS = (*EDITS, "guides")
+_MAX_GUIDED = 50_000  # Pairs whose close matches are sought.
+_Row = tuple[list[int], list[int], int]  # An encoded source and target, and their kind.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Variants:
     """The encoded pool."""
 
     pairs: Mapping[str, Sequences]
-    edits: np.ndarray  # The place in `EDITS` of the edit that made each.
+    edits: np.ndarray  # The place in `_KINDS` of the edit that made each.
     per_epoch: float  # How many an epoch takes.
 
     def taught(self, profile: TextProfile, epochs: float, *, is_pretrained: bool = False) -> TextProfile:
@@ -45,13 +48,14 @@ class Variants:
         enough = _ENOUGH_IF_PRETRAINED if is_pretrained else _ENOUGH_TO_LEARN
 
         def is_learnt(edit: str) -> bool:
-            return bool(epochs * self.per_epoch * np.mean(self.edits == list(EDITS).index(edit)) >= enough)
+            return bool(epochs * self.per_epoch * np.mean(self.edits == _KINDS.index(edit)) >= enough)
 
         return dataclasses.replace(
             profile,
             knows_markers=profile.knows_markers or is_learnt("markers"),
             knows_phrases=profile.knows_phrases or is_learnt("phrases"),
             knows_term_hints=profile.knows_term_hints or is_learnt("term_hints"),
+            knows_guides=profile.knows_guides or is_learnt("guides"),
         )
 
     def shares_after(self, corpora: Sequence[CorpusShare]) -> list[CorpusShare]:
@@ -87,7 +91,7 @@ def make_variants(text: TextSample, shares: Sequence[CorpusShare], config: Confi
     longest = source_lengths.max(), target_lengths.max()
 
     rng, vocabs = random.Random(config.seed), DirectedVocabulary(text.vocab)
-    rows: list[tuple[list[int], list[int], int]] = []
+    rows: list[_Row] = []
     for name, sampled in text.by_direction.items():
         direction = Direction.parse(name) if name else Direction(config.data.source_lang, config.data.target_lang)
         pair_weights, lengths = weights[sampled.indices], (source_lengths + target_lengths)[sampled.indices]
@@ -98,18 +102,33 @@ def make_variants(text: TextSample, shares: Sequence[CorpusShare], config: Confi
         for block in (chosen[start::blocks] for start in range(blocks)):
             pairs = [(sampled.sources[index], sampled.targets[index]) for index in block]
             edited = list(_edit(pairs, pair_weights[block].tolist(), wanted // blocks, vocabs[name], direction, rng))
-            encoded = (
-                vocabs[name].encode([pair[index] for pair, _ in edited], side) for index, side in enumerate(SIDES)
-            )
-            rows += [
-                (source, target, edit)
-                for source, target, (_, edit) in zip(*encoded, edited, strict=True)
-                if len(source) <= longest[0] and len(target) <= longest[1]
-                if text.vocab.special.unknown not in source + target
-            ]
+            rows += _encode(edited, vocabs[name], longest)
+        if config.data.guide_rate:
+            # The pool lasts several epochs, so it has as many more of these too.
+            epochs, most = size / per_epoch, round(wanted * config.data.guide_rate / config.data.augment_rate)
+            guided = _encode(_guided(sampled, rng.sample(usable, min(len(usable), _MAX_GUIDED))), vocabs[name], longest)
+            guided *= math.ceil(epochs)
+            rows += rng.sample(guided, min(len(guided), most))
     sources, targets = Sequences.of([row[0] for row in rows]), Sequences.of([row[1] for row in rows])
     sides = dict(zip(SIDES, (sources, targets), strict=True))
     return Variants(sides, np.array([row[2] for row in rows], np.int8), per_epoch * len(rows) / max(1, size))
+
+
+def _encode(variants: Sequence[tuple[Pair, int]], vocab: Vocabulary, longest: tuple[int, int]) -> list[_Row]:
+    """Encodes variants, and leaves out those that are too long or have an unknown token."""
+    encoded = (vocab.encode([pair[index] for pair, _ in variants], side) for index, side in enumerate(SIDES))
+    return [
+        (source, target, edit)
+        for source, target, (_, edit) in zip(*encoded, variants, strict=True)
+        if len(source) <= longest[0] and len(target) <= longest[1]
+        if vocab.special.unknown not in source + target
+    ]
+
+
+def _guided(sampled: SampledPairs, chosen: Sequence[int]) -> list[tuple[Pair, int]]:
+    from nmt_jax.data.augmentation.guided import guided_pairs  # Its libraries are slow to import.
+
+    return [(pair, _KINDS.index("guides")) for pair in guided_pairs(sampled.sources, sampled.targets, chosen)]
 
 
 def _edit(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.po import header_language
 from nmt_jax.corpora.po_syntax import Entry
+from nmt_jax.documents import review
 from nmt_jax.documents.base import BilingualDocument, Filled, MergeReport, Segment
 from nmt_jax.documents.po import editing, format_strings
 from nmt_jax.documents.po.editing import Edit, PoFile
@@ -45,6 +46,8 @@ class PoDocument(BilingualDocument):
         for entry, sources in self._untranslated:
             texts = {source: translations[index].text for index, source in enumerate(sources, start)}
             if forms := self._fill_forms(entry, texts, language):
+                notes = (note for part in translations[start : start + len(sources)] for note in review.notes(part))
+                edits += editing.set_notes(self._file, entry, list(dict.fromkeys(notes)))
                 edits += [*editing.mark_fuzzy(entry), *editing.set_translations(entry, forms)]
             else:
                 issues |= dict.fromkeys(range(start, start + len(sources)), _LOST_DIRECTIVES)

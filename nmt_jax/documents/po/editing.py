@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from nmt_jax.corpora import po_syntax
 from nmt_jax.corpora.po_syntax import Entry
+from nmt_jax.documents.review import AUTHOR
 from nmt_jax.errors import UserError
 
 # An octal or hexadecimal escape, whose meaning depends on the charset. The lookbehind skips escaped backslashes.
 BYTE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+\\(?:[23][0-7]{2}|x[0-9A-Fa-f]{2})")
+_NOTE_START = f"# {AUTHOR}: "
 _ESCAPED = {code: f"\\{code:03o}" for code in range(32)}
 _ESCAPED |= {ord(character): f"\\{letter}" for letter, character in po_syntax.ESCAPES.items()}
 
@@ -110,6 +112,21 @@ def with_field(header: str, field: str, value: str) -> str:
     if match := re.search(rf"(?im)^[ \t]*{field}:.*(?:\n[ \t]*plural\s*=.*)?", header):
         return header[: match.start()] + line + header[match.end() :]
     return "".join(f"{text}\n" for text in (header.rstrip("\n"), line) if text)
+
+
+def is_our_note(comment: po_syntax.Comment) -> bool:
+    return comment.text.startswith(_NOTE_START)
+
+
+def set_notes(file: PoFile, entry: Entry, notes: Sequence[str]) -> list[Edit]:
+    """Returns the edits that put translator's comments of ours on an entry, in place of any from an earlier fill."""
+    edits = []
+    for comment in filter(is_our_note, entry.comments):
+        line_end = re.match(r"\r?\n|", file.text[comment.span.end : comment.span.end + 2])
+        edits.append(Edit(comment.span.start, comment.span.end + len(line_end[0] if line_end else ""), ""))
+    # They go after those of people, and before those of programs.
+    position = next((comment.span.start for comment in entry.comments if not comment.is_by_translator), entry.start)
+    return [*edits, *(Edit(position, position, f"{_NOTE_START}{note}\n") for note in notes)]
 
 
 def mark_fuzzy(entry: Entry) -> list[Edit]:

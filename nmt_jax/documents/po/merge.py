@@ -163,7 +163,9 @@ def _union(first: Sequence[str], second: Sequence[str]) -> list[str]:
 
 
 def _translator_comments(entry: Entry) -> list[str]:
-    return [comment.text for comment in entry.comments if comment.is_by_translator]
+    """Returns what people have written on an entry, and our own notes if their translation is still there."""
+    comments = (comment for comment in entry.comments if comment.is_by_translator)
+    return [comment.text for comment in comments if any(entry.translations) or not editing.is_our_note(comment)]
 
 
 def _previous_source(entry: Entry) -> list[str]:

@@ -1,5 +1,6 @@
 """Fills the gaps of an XLIFF file, and marks what it fills as a draft in the way of the tool that wrote the file."""
 
+import dataclasses
 import itertools
 import logging
 import re
@@ -9,16 +10,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from nmt_jax.corpora import xliff, xliff_segments, xliff_tools, xml
 from nmt_jax.corpora.xliff_segments import (
     NEEDS_REVIEW,
+    context_of,
     languages_of,
     no_units_error,
     segment_marks,
     segments_of,
 )
 from nmt_jax.corpora.xliff_tools import TRADOS_LOCKED_UNIT, Tool
+from nmt_jax.documents import review
 from nmt_jax.documents.base import BilingualDocument, Filled, MergeReport, Segment
+from nmt_jax.documents.tags import TAGS_REORDERED
+from nmt_jax.documents.text_editing import Edit
+from nmt_jax.documents.xliff import notes
 from nmt_jax.documents.xliff.inline_codes import TaggedSource
 from nmt_jax.documents.xliff.merge import merge_files, units_of
-from nmt_jax.documents.xml_editing import Edit, XmlFile, format_attributes, written_name
+from nmt_jax.documents.xml_editing import XmlFile, format_attributes, written_name
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import Translation
 from nmt_jax.records import Direction, Issue
@@ -27,7 +33,6 @@ from nmt_jax.text import languages
 log = logging.getLogger(__name__)
 
 _LOCKED_CONTENT = re.compile(rf"""(<[^<>]*\sxid=["'])({TRADOS_LOCKED_UNIT}[^"']*)""")
-_TAGS_REORDERED = Issue("tag_order", "the tags are in the order of the source. Check where they are.")
 
 XliffSegment = xliff_segments.Segment  # Any segment of a unit. Those that are gaps become the document's segments.
 
@@ -71,13 +76,19 @@ class XliffDocument(BilingualDocument):
     def fill(self, translations: Sequence[Translation], target_lang: str) -> Filled:
         file, root = self._file, self._file.root
         contents: dict[XliffSegment, str] = {}  # The markup of each gap's target.
+        gap_notes: dict[XliffSegment, list[str]] = {}
         issues: dict[int, Issue] = {}
         for index, ((gap, source), translation) in enumerate(zip(self._gaps.items(), translations, strict=True)):
             if not source.keeps_codes(translation.text):
-                issues[index] = _TAGS_REORDERED
+                issues[index] = TAGS_REORDERED
+                translation = dataclasses.replace(translation, issues=(*translation.issues, TAGS_REORDERED))
+            gap_notes[gap] = review.notes(translation)
             contents[gap] = source.markup(translation.text, file)
         self._warn_of_unsegmented_units()
         edits = [edit for unit in self._units for edit in self._fill_unit(unit, contents)]
+        for unit, segments in self._units.items():
+            by_number = {number: gap_notes[gap] for number, gap in enumerate(segments, 1) if gap in gap_notes}
+            edits += notes.set_notes(file, unit, by_number, is_segmented=len(segments) > 1)
         if edits and root.get("srcLang") and not root.get("trgLang") and target_lang:  # XLIFF 2 requires it then.
             edits.append(file.set_attributes(root, {"trgLang": languages.standardize(target_lang)}))
         return Filled(file.to_bytes(_copy_locked_content(file, edits)), issues)
@@ -162,9 +173,8 @@ class XliffDocument(BilingualDocument):
 def _context_and_note(segment: XliffSegment) -> tuple[str, str]:
     """Returns the name of a segment's unit, or else its id, and the text of the unit's notes."""
     unit = next(segment.parent.iterancestors("{*}unit"), segment.parent)
-    notes = [*unit.iterfind("{*}note"), *unit.iterfind("{*}notes/{*}note")]
-    context = unit.get("resname") or unit.get("name") or unit.get("id", "")
-    return context, "\n".join("".join(note.itertext()).strip() for note in notes)
+    texts = ("".join(note.itertext()).strip() for note in notes.notes_of(unit) if not notes.is_our_note(note))
+    return context_of(unit), "\n".join(texts)
 
 
 def _target_attributes(segment: XliffSegment) -> dict[str, str]:

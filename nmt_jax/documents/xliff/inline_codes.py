@@ -1,14 +1,12 @@
 """Shows the inline codes of a segment to the translator as tags, and turns a translation back into XLIFF markup."""
 
 import collections
-import re
 from collections.abc import Hashable, Sequence
 
 from nmt_jax.corpora import inline
 from nmt_jax.corpora.xliff_segments import Segment
+from nmt_jax.documents.tags import keeps_tags, split_at_tags
 from nmt_jax.documents.xml_editing import XmlFile, escape_text
-
-_TAG = re.compile(r"(</?xliff-code-\d+/?>)")
 
 
 class TaggedSource:
@@ -26,29 +24,11 @@ class TaggedSource:
         self.text = segment.unwrap("".join(pieces))
 
     def keeps_codes(self, translation: str) -> bool:
-        """Whether `translation` has each tag once, and the pairs nested or else in the order of the source."""
-        tags = _TAG.findall(translation)
-        if tags == list(self._codes):
-            return True
-        if sorted(tags) != sorted(self._codes):
-            return False
-        open_tags: list[str] = []
-        for tag in tags:
-            if tag.startswith("</"):
-                if not open_tags or open_tags.pop() != tag.replace("/", ""):
-                    return False
-            elif not tag.endswith("/>"):
-                open_tags.append(tag)
-        return True
+        return keeps_tags(translation, list(self._codes))
 
     def markup(self, translation: str, file: XmlFile) -> str:
         """Returns the content of the <target>. Unless `translation` keeps the codes, they are in the source's order."""
-        split = _TAG.split(translation)
-        texts, tags = split[::2], split[1::2]
-        if not self.keeps_codes(translation):
-            tags = list(self._codes)
-            texts = [*texts[: len(tags)], "".join(texts[len(tags) :])]
-            texts += [""] * (len(tags) + 1 - len(texts))
+        texts, tags = split_at_tags(translation, None if self.keeps_codes(translation) else list(self._codes))
         codes = [self._codes[tag] for tag in tags]
         for index, code in enumerate(codes):
             if _is_space(code):
@@ -75,10 +55,10 @@ def _tags(parts: Sequence[inline.Part]) -> list[str]:
             continue
         if part.role == "end" and starts[part.link]:
             start_index, start_number = starts[part.link].pop()
-            tags[start_index], tags[index] = f"<xliff-code-{start_number}>", f"</xliff-code-{start_number}>"
+            tags[start_index], tags[index] = f"<tag-{start_number}>", f"</tag-{start_number}>"
             continue
         if part.role == "start":
             starts[part.link].append((index, number))
-        tags[index] = f"<xliff-code-{number}/>"
+        tags[index] = f"<tag-{number}/>"
         number += 1
     return tags

@@ -9,7 +9,9 @@ from lxml import etree
 from nmt_jax.corpora import inline, xliff_tools, xml
 from nmt_jax.corpora.xliff_segments import UNITS, segments_of
 from nmt_jax.documents.base import MergeReport
-from nmt_jax.documents.xml_editing import Edit, XmlFile
+from nmt_jax.documents.text_editing import Edit
+from nmt_jax.documents.xliff.notes import is_our_note
+from nmt_jax.documents.xml_editing import XmlFile
 from nmt_jax.errors import UserError
 
 _OBSOLETE = "Obsolete, kept by nmt-jax:"  # Begins a comment that holds a unit or a note which the input no longer has.
@@ -102,7 +104,8 @@ def _read_units(xml_file: XmlFile) -> list[_Unit]:
             for segment in segments_of(element)
             if not segment.is_gap and segment.target is not None and segment.source_parts
         ]
-        notes = {_note_text(note) for note in element.iter("{*}note", "{*}comment", "{*}alt-trans", etree.Comment)}
+        all_notes = element.iter("{*}note", "{*}comment", "{*}alt-trans", etree.Comment)
+        notes = {_note_text(note) for note in all_notes if not is_our_note(note)}
         units.append(_Unit(element, file, (xml.name_of(element), source), translations, notes - {""}))
     return units
 

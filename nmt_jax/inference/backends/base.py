@@ -86,6 +86,11 @@ class TokenAlignment(NamedTuple):
     factors: Mapping[str, Ids]
 
 
+class BatchShape(NamedTuple):
+    rows: int  # Sentences.
+    length: int  # Of the longest, in tokens.
+
+
 class Sampling(NamedTuple):
     temperature: float
     top_k: int  # 0 keeps all tokens.
@@ -212,6 +217,24 @@ class Backend(abc.ABC):
     ) -> Iterable[TokenAlignment]:
         """As `align`, on every backend, but by whichever attention the runtime exposes. It serves to place spans."""
         return self._align(requests, targets, batch_size)
+
+    def precompiled(
+        self,
+        shapes: Sequence[BatchShape],
+        searches: Sequence[SearchOptions],
+        *,
+        with_terms: Sequence[SearchOptions] = (),
+        aligns: bool = False,
+    ) -> Self:
+        """Returns a backend that compiles nothing for these searches, those `with_terms`, or, if it `aligns`, `attend`.
+
+        One that compiles pads each batch to one of `shapes`, or else runs its sentences singly at the greatest length.
+        """
+        return self
+
+    @abc.abstractmethod
+    def batch_rows(self, batch_size: int | None, beam: int) -> int:
+        """Returns how many sentences are searched at a time: `batch_size`, or else what suits the devices."""
 
     @abc.abstractmethod
     def with_special_ids(self, special: SpecialIds) -> Self:

@@ -134,6 +134,10 @@ class CTranslate2Backend(Backend):
         backend._special = special
         return backend
 
+    def batch_rows(self, batch_size: int | None, beam: int) -> int:
+        per_worker = batch_size or max(1, _HYPOTHESES_PER_WORKER[self._translator.device] // beam)
+        return int(per_worker * self._translator.num_translators)
+
     def _search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]:
         """CTranslate2 has one length limit for a batch, so a sentence that reaches its own is searched again."""
         sources = [request.source for request in requests]

@@ -22,7 +22,9 @@ from nmt_jax.inference.backends import jax_programs
 from nmt_jax.inference.backends.base import (
     MAX_BATCH_SIZE,
     Backend,
+    BatchShape,
     EncodedRequest,
+    EncodedTerm,
     Feature,
     Hypothesis,
     Ids,
@@ -119,6 +121,7 @@ class JaxBackend(Backend):
         self._networks = [network, *(member for member, _ in ensemble)]
         self._row_sharding = NamedSharding(mesh, PartitionSpec(meshes.AXES))
         self._sentences_per_row = _SENTENCES_PER_CPU_ROW if runtime.device_kind(mesh) == "cpu" else 1
+        self._fixed_shapes: Sequence[BatchShape] = ()  # If any, all that it runs is compiled already.
         self._search_programs = functools.cache(self._make_search_program)
         self._cache_bytes = functools.cache(self._measure_cache_bytes)
         self._score_program = self._jit(
@@ -140,6 +143,31 @@ class JaxBackend(Backend):
         backend.weights = self.weights
         return backend
 
+    def precompiled(
+        self,
+        shapes: Sequence[BatchShape],
+        searches: Sequence[SearchOptions],
+        *,
+        with_terms: Sequence[SearchOptions] = (),
+        aligns: bool = False,
+    ) -> "JaxBackend":
+        backend, devices = self.with_special_ids(self._special), self._mesh.size
+        backend._shortlist, backend._sentences_per_row = self._shortlist, 1
+        all_shapes = [*shapes, BatchShape(1, self._buckets[-1])]
+        backend._fixed_shapes = sorted(
+            {BatchShape(max(1, -(-rows // devices)) * devices, self._bucket(length)) for rows, length in all_shapes}
+        )
+        jobs, eos = [], self._special.eos
+        for rows, length in backend._fixed_shapes:
+            plain = [EncodedRequest([eos] * length)] * rows
+            constrained = [dataclasses.replace(request, terms=[EncodedTerm([eos])]) for request in plain]
+            for requests, all_options in ((plain, searches), (constrained, with_terms)):
+                jobs += [job for options in all_options for _, job in backend._search_jobs(requests, options)]
+            if aligns:
+                jobs.append(backend._pairs_job(backend._align_program, plain, [[eos]] * rows, None))
+        backend._compile(*jobs)
+        return backend
+
     def compile_search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> None:
         """Compiles what `search` would need for these requests. The weights may be abstract."""
         for _, job in self._search_jobs(requests, options):
@@ -159,7 +187,6 @@ class JaxBackend(Backend):
         return self._search_program(options).lower((self._all_weights, np.float32(options.length_penalty)), inputs)
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
-        """Returns how many sentences are searched at a time: `batch_size`, or else what suits the devices."""
         if batch_size:
             return batch_size
         per_device = _HYPOTHESES_PER_DEVICE.get(runtime.device_kind(self._mesh), 256) // beam
@@ -295,9 +322,12 @@ class JaxBackend(Backend):
         """Sorts requests into batches, longest first. Shorter ones fill the rows that a bucket would leave empty."""
         devices, order = self._mesh.size, sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
         lengths = [lengths[index] for index in order]
+        if self._fixed_shapes:
+            yield from self._plan_in_fixed_shapes(order, lengths)
+            return
         # A job of a batch or two, such as the retries of a file, would spend more on compiling than on padding.
         min_bucket = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(order) <= 2 * batch_size else 0
-        buckets = [self._buckets[bisect.bisect_left(self._buckets, max(min_bucket, length))] for length in lengths]
+        buckets = [self._bucket(max(min_bucket, length)) for length in lengths]
         if len(order) <= 2 * devices:  # A few sentences get a small program, which compiles and answers sooner.
             max_rows, sentences_per_row = devices, 1
         else:
@@ -314,6 +344,21 @@ class JaxBackend(Backend):
                 slots = [rank % devices * per_device + rank // devices for rank in slots]
             yield _Layout(dict(zip(slots, chosen, strict=True)), per_device * devices, bucket)
             start += len(chosen)
+
+    def _plan_in_fixed_shapes(self, order: Sequence[int], lengths: Sequence[int]) -> Iterator[_Layout]:
+        """Gives each batch the shortest shape that holds its longest request, with as few empty rows as can be."""
+        devices, start = self._mesh.size, 0
+        while start < len(order):
+            length = min(shape.length for shape in self._fixed_shapes if shape.length >= lengths[start])
+            sizes = [shape.rows for shape in self._fixed_shapes if shape.length == length]
+            rows = next((rows for rows in sizes if rows >= len(order) - start), sizes[-1])
+            chosen = order[start : start + rows]
+            slots = (rank % devices * (rows // devices) + rank // devices for rank in range(len(chosen)))
+            yield _Layout(dict(zip(slots, chosen, strict=True)), rows, length)
+            start += len(chosen)
+
+    def _bucket(self, length: int) -> int:
+        return self._buckets[bisect.bisect_left(self._buckets, length)]
 
     def _put(self, arrays: Any) -> Any:
         """Shards arrays by rows. Each host gives its own devices their rows."""
@@ -345,11 +390,15 @@ class JaxBackend(Backend):
         out_shardings = meshes.replicated(mesh) if mesh.is_multi_process else None
         return jax.jit(run, out_shardings=out_shardings, compiler_options=runtime.compiler_options(mesh))
 
-    def _compile(self, job: _Job) -> None:
-        """Compiles the job's shapes in parallel."""
-        by_shape = {(layout.rows, layout.length): arrays for layout, arrays in job.batches}
+    def _compile(self, *jobs: _Job) -> None:
+        """Compiles the shapes of the jobs in parallel."""
+        calls = [
+            (job, arrays)
+            for job in jobs
+            for arrays in {(layout.rows, layout.length): arrays for layout, arrays in job.batches}.values()
+        ]
         with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
-            for program in pool.map(lambda arrays: job.program.lower(job.shared, arrays).compile(), by_shape.values()):
+            for program in pool.map(lambda call: call[0].program.lower(call[0].shared, call[1]).compile(), calls):
                 self._check_host_memory(program)
 
     def _check_host_memory(self, program: jax.stages.Compiled) -> None:
@@ -362,7 +411,8 @@ class JaxBackend(Backend):
 
     def _run(self, job: _Job) -> list[tuple[np.ndarray, ...]]:
         """Returns each request's row of every output. Later batches run while an earlier one is awaited."""
-        self._compile(job)
+        if not self._fixed_shapes:
+            self._compile(job)
         dispatched = (job.program(job.shared, arrays) for _, arrays in job.batches)
         running, results = collections.deque(itertools.islice(dispatched, _MAX_BATCHES_IN_FLIGHT)), {}
         for layout, _ in job.batches:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nmt_jax.inference.request import Alignment, Factors, Request, Translation
+from nmt_jax.inference.request import Alignment, Factors, Request, Translation, combined_evidence
 from nmt_jax.inference.stages.segment import Kind, Piece, Segmented
 from nmt_jax.text import accelerators, segmentation
 
@@ -13,7 +13,7 @@ from nmt_jax.text import accelerators, segmentation
 class Joined(NamedTuple):
     """The translation of a line, and the prose of both, which is what the check stage compares.
 
-    That prose has no line markup, accelerators, ICU syntax or copied sentences.
+    That prose has no line markup, accelerators, ICU syntax, or sentences that are copied or come from a memory.
     """
 
     translation: Translation
@@ -68,6 +68,7 @@ def _join_for_task(results: Sequence[list[Translation]], align: bool) -> list[Tr
             sum((part.log_probability for part in parts), 0.0),
             alignment=() if align and not parts else None,
             issues=tuple(dict.fromkeys(issue for part in parts for issue in part.issues)),
+            **combined_evidence(parts),
         )
     ]
 
@@ -98,12 +99,14 @@ def _with_sentences(request: Request, whole: Translation, sentences: Sequence[tu
         score=sum(part.score for part in parts) / max(len(parts), 1),
         log_probability=sum((part.log_probability for part in parts), 0.0),
         issues=tuple(dict.fromkeys(itertools.chain(whole.issues, *(part.issues for part in parts)))),
+        **combined_evidence(parts),
     )
+    sentences = [(sentence, part) for sentence, part in sentences if not part.is_from_memory]
     source = " ".join(sentence.text for sentence, _ in sentences)
     if source != request.text:
         terms = tuple(dict.fromkeys(term for sentence, _ in sentences for term in sentence.terms))
         request = dataclasses.replace(request, text=source, terms=terms)
-    return Joined(translation, request, " ".join(part.text.strip() for part in parts))
+    return Joined(translation, request, " ".join(part.text.strip() for _, part in sentences))
 
 
 def _align(pieces: Sequence[Piece], texts: Sequence[str], parts: Sequence[Translation]) -> tuple[Alignment, Factors]:

@@ -1,6 +1,7 @@
 """The restore stage, which undoes the two before the backend: `decode`, and then `unprotect`."""
 
 import collections
+import math
 import re
 from collections.abc import Sequence
 
@@ -37,9 +38,9 @@ def decode(
     divisor = ((offset + len(hypothesis.ids) + 1) / (offset + 1)) ** length_penalty
     if model.task.writes_free_text:
         issues += _hypothesis_issues(encoded, hypothesis, model)
-    return Translation(
-        text, hypothesis.score, model.codec.words(request.text), hypothesis.score * divisor, issues=issues
-    )
+    log_probability, words = hypothesis.score * divisor, model.codec.words(request.text)
+    confidence = math.exp(min(0.0, log_probability) / (len(hypothesis.ids) + 1))
+    return Translation(text, hypothesis.score, words, log_probability, issues=issues, confidence=confidence)
 
 
 def _hypothesis_issues(encoded: EncodedRequest, hypothesis: Hypothesis, model: LoadedModel) -> tuple[Issue, ...]:

@@ -1,0 +1,1 @@
+"""Documents whose text stands between markup: HTML, Markdown and Word."""

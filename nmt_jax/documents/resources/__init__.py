@@ -1,0 +1,1 @@
+"""The texts of programs, by key: JSON, Android resources and Apple strings."""
