@@ -8,12 +8,14 @@ from nmt_jax.cli import flags as shared
 def add_flags(parser: shared.Parser) -> None:
     shared.add_model(parser)
     shared.add_languages(parser)
-    parser.add_argument("--output", required=True, metavar="FOLDER", help="new, empty or an earlier export")
+    parser.add_argument(
+        "--output", required=True, metavar="FOLDER", help="new, empty or an earlier export; for argos, FILE.argosmodel"
+    )
     parser.add_argument(
         "--format",
-        choices=("jax", "model", "ctranslate2"),
+        choices=("jax", "model", "ctranslate2", "argos"),
         default="jax",
-        help="jax (the default) and ctranslate2 also run without nmt-jax; model is the weights, vocabulary and config",
+        help="jax (the default), ctranslate2 and argos run without nmt-jax; model is a plain model folder",
     )
 
 

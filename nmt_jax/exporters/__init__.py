@@ -1,4 +1,4 @@
-"""Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for CTranslate2."""
+"""Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for CTranslate2 or Argos."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.config.loading import load_settings
 from nmt_jax.errors import UserError, argument, check_format
-from nmt_jax.exporters import ctranslate2_folder, jax_functions
+from nmt_jax.exporters import argos_package, ctranslate2_folder, jax_functions
 from nmt_jax.io import folders, paths, reading, writing
 from nmt_jax.records import Direction
 
@@ -30,6 +30,7 @@ FORMATS: dict[str, Callable[[epath.Path, StoredModel, str | None], None]] = {
     "model": _save_model_folder,
     "ctranslate2": ctranslate2_folder.save,
 }
+ARGOS = "argos"  # It is one file, and no folder.
 
 
 def export(
@@ -45,12 +46,12 @@ def export(
     prefix: str | None = None,
     config: epath.PathLike | None = None,
 ) -> epath.Path:
-    """Exports a model, whole or not at all, and returns the folder.
+    """Exports a model, whole or not at all, and returns where it is.
 
     Args:
         model: A workdir, a model folder or `hf:NAME`.
-        output: A folder that is new, empty or an earlier export.
-        format: `jax` and `ctranslate2` also run without nmt-jax. `model` is the weights, vocabulary and config.
+        output: A folder that is new, empty or an earlier export. For `argos`, a file that ends in `.argosmodel`.
+        format: `jax`, `ctranslate2` and `argos` run without nmt-jax. `model` is the weights, vocabulary and config.
         dtype: `float32`, `bfloat16` or `int8`. By default the weights stay as they are stored.
         step: A checkpoint of the workdir, or several to average. The default is the best model.
         average: Averages this many of the newest checkpoints, up to `step`.
@@ -61,19 +62,24 @@ def export(
     """
     if config:
         load_settings(os.fspath(config))
-    if format not in FORMATS:
-        raise UserError(f"{argument('format', format)} is not a format. Give {' or '.join(FORMATS)}.")
+    if format not in (*FORMATS, ARGOS):
+        raise UserError(f"{argument('format', format)} is not a format. Give {' or '.join([*FORMATS, ARGOS])}.")
     folder = paths.path(output)
     if writing.destination(folder) == writing.destination(paths.path(model)) or run_that_owns(folder):
         raise UserError(
             f"{argument('output', output)} would replace a model or a part of its run. Give another folder."
         )
-    writing.check_writable(folder, "output")
+    if format == ARGOS:
+        argos_package.check_output(folder)
+    writing.check_writable(folder.parent if format == ARGOS else folder, "output")
     stored = open_model(model, step, average=average)
     direction = Direction(source_lang or "", target_lang or "", prefix)
     if direction != Direction() or format == "jax":  # Compiled functions fix the target language, so they need one.
         stored = with_direction(stored, direction)
-    write_export(stored, folder, format, dtype)
+    if format == ARGOS:
+        argos_package.save(folder, stored, dtype)
+    else:
+        write_export(stored, folder, format, dtype)
     log.info("Exported the model of step %d to %s.", stored.step, folder)
     return folder
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 from etils import epath
 
@@ -15,14 +16,20 @@ from nmt_jax.inference.backends.ctranslate2_backend import FORMAT_VERSION, MANIF
 from nmt_jax.io import writing
 
 
-def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
-    """Writes the export into `folder`, which is empty and local: CTranslate2 cannot write to a bucket."""
+def convert(model: StoredModel, dtype: str | None) -> tuple[Any, str]:
+    """Returns CTranslate2's specification of a model, and its dtype. Raises UserError if it cannot have one."""
     if dtype not in (None, "float32", "int8"):
         raise UserError(f"{argument('dtype', dtype)}: a CTranslate2 export is in float32 or int8. Give one of those.")
-    version, stored_dtype = library().__version__, quantization.dtype_of(model.weights)
+    library()
     ctranslate2_spec.check(model.config)
-    dtype = dtype or ("int8" if stored_dtype == "int8" else "float32")
-    ctranslate2_spec.build(model, dtype).save(os.fspath(folder))
+    dtype = dtype or ("int8" if quantization.dtype_of(model.weights) == "int8" else "float32")
+    return ctranslate2_spec.build(model, dtype), dtype
+
+
+def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
+    """Writes the export into `folder`, which is empty and local: CTranslate2 cannot write to a bucket."""
+    spec, dtype = convert(model, dtype)
+    spec.save(os.fspath(folder))
     checksums = {}
     for name in own_files(model):
         with Path(folder, name).open("rb") as stream:
@@ -30,7 +37,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
     decode = model.config.decode
     manifest = {
         "format_version": FORMAT_VERSION,
-        "ctranslate2_version": version,
+        "ctranslate2_version": library().__version__,
         "step": model.step,
         "dtype": dtype,
         "sha256": checksums,
