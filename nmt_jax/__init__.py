@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nmt_jax.evaluation.evaluate import EvaluationResult, evaluate
     from nmt_jax.evaluation.robustness import RobustnessRow
     from nmt_jax.exporters import export
-    from nmt_jax.inference.request import Request, Translation
+    from nmt_jax.inference.request import MemoryMatch, Request, Translation
     from nmt_jax.inference.translator import Translator
     from nmt_jax.metrics.base import EvalSet, Metric
     from nmt_jax.models.attention import Attention
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from nmt_jax.problems import Problem
     from nmt_jax.records import Batch, Issue
     from nmt_jax.runtime import configure_process
+    from nmt_jax.server import serve
     from nmt_jax.training.callback import Callback
     from nmt_jax.training.loss import Loss, LossSums
     from nmt_jax.training.prepare import PrepareResult
@@ -41,6 +42,7 @@ __all__ = [
     "Issue",
     "Loss",
     "LossSums",
+    "MemoryMatch",
     "Metric",
     "Model",
     "ModelConfig",
@@ -65,6 +67,7 @@ __all__ = [
     "key",
     "prepare",
     "register",
+    "serve",
     "train",
     "translate_document",
 ]
@@ -82,6 +85,7 @@ _MODULES = {
     "Issue": "records",
     "Loss": "training.loss",
     "LossSums": "training.loss",
+    "MemoryMatch": "inference.request",
     "Metric": "metrics.base",
     "Model": "models.base",
     "ModelConfig": "config.model",
@@ -106,6 +110,7 @@ _MODULES = {
     "key": "config.keys",
     "prepare": "api",
     "register": "api",
+    "serve": "server",
     "train": "api",
     "translate_document": "documents",
 }

@@ -19,14 +19,15 @@ from nmt_jax.parallel import hosts
 _STARTED = time.monotonic()
 COMMANDS = {
     "train": "Train a model from parallel text, or go on with a run.",
-    "translate": "Translate lines of text.",
+    "translate": "Translate lines of text, or a document in its own format.",
+    "serve": "Answer requests over HTTP, as LibreTranslate, DeepL and OPUS-CAT do, and on a page.",
     "evaluate": "Score a model or its translations with BLEU and chrF.",
     "score": "Print the log-probability of each pair under a model.",
     "export": "Write a model for use elsewhere.",
     "shortlist": "Learn the lexical table by which `translate --shortlist` goes faster.",
     "build": "Train on the books that a Bible translation has, and draft the next.",
     "prepare": "Write the vocabulary and token shards of a corpus, for `train` to use.",
-    "compile": "Compile for a TPU slice without one, and report the memory that it needs.",
+    "compile": "Compile for a TPU slice or for GPUs without having them, and report the memory that it needs.",
     "read": "Show the pairs of a corpus as they are read.",
     "config": "Print the complete config that `train` would use.",
     "problems": "List the tasks that are known by name.",
