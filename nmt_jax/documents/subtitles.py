@@ -179,7 +179,10 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 
 
 def _sentences(lines: Sequence[_Line]) -> Iterator[list[_Line]]:
-    """Groups the lines between which no sentence ends."""
+    """Groups the lines between which no sentence ends. Captions that roll up repeat their lines, and stay apart."""
+    if 3 * sum(first.text.split() == second.text.split() for first, second in itertools.pairwise(lines)) > len(lines):
+        yield from ([line] for line in lines)
+        return
     group: list[_Line] = []
     for line in lines:
         if group and not (_continues(group[-1], line) and line.cue - group[0].cue < _MAX_CUES):

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nmt_jax.records import Issue
-from nmt_jax.text import placeholders
+from nmt_jax.text import icu, placeholders
 
 TAG = re.compile(r"(</?tag-\d+/?>|\{tag-\d+\})")
 TAGS_REORDERED = Issue("tag_order", "the tags are in the order of the source. Check where they are.")
@@ -88,7 +88,7 @@ class TaggedText:
 
     @property
     def has_words(self) -> bool:
-        return placeholders.has_words(self.text)
+        return placeholders.has_words(self.text) or icu.has_choice(self.text)
 
     def parts_of(self, translation: str) -> tuple[list[Part], bool]:
         """Returns the whole run with a translation in it, and whether the translation kept its tags.

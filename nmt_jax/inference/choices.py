@@ -106,7 +106,8 @@ class LiftedMessage:
         index_of = {text: index for index, text in enumerate(self.texts)}
         chosen, issues = list[tuple[_Reading, Translation]](), list(self._issues)
         for readings in self._variants:
-            candidates = ((reading, translations[index_of[reading.text]]) for reading in readings)
+            candidates = [(reading, translations[index_of[reading.text]]) for reading in readings]
+            candidates.sort(key=lambda pair: not pair[1].is_from_memory)
             best = next((pair for pair in candidates if pair[0].fill(pair[1].text) is not None), None)
             if not best:
                 issues.append(_LOST_ARGUMENT)

@@ -12,7 +12,7 @@ from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.request import MemoryMatch, Translation
 from nmt_jax.preparation import open_corpus
 from nmt_jax.records import Example, Issue
-from nmt_jax.text import placeholders, variables
+from nmt_jax.text import icu, placeholders, variables
 
 MIN_SIMILARITY = 0.7  # Of a close match that is noted. It is the usual threshold of translators' tools.
 _MAX_CLOSE_SIMILARITY = 0.99  # Texts with the same words may still differ in case, punctuation or numbers.
@@ -66,8 +66,6 @@ class TranslationMemory:
     def reuse(self, text: str, context: str = "") -> Translation | None:
         """Returns the approved translation of a text, with the text's own numbers, placeholders and outer spaces."""
         source = variables.normalise(text)
-        if not placeholders.has_words(source):
-            return None
         for position in self._exact_positions(source):
             usual = self._entries[position]
             usual_source = variables.normalise(usual.source)
@@ -78,7 +76,7 @@ class TranslationMemory:
                     continue
                 target = carried
             issues = [_AMBIGUOUS] if position in self._ambiguous and not (context and entry.context == context) else []
-            if placeholders.any_missing(source, target):
+            if placeholders.any_missing(source, target) and not icu.has_choice(source):
                 issues.append(_LOST_PLACEHOLDER)
             before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
             return Translation(before + target + after, 0.0, issues=tuple(issues), match=entry.match(1.0))
@@ -95,7 +93,7 @@ class TranslationMemory:
     def _exact_positions(self, source: str) -> Iterator[int]:
         if source in self._positions:
             yield self._positions[source]
-        else:
+        elif placeholders.has_words(source):
             yield from self._by_pattern.get(variables.pattern(source), ())
 
     def _add(self, corpus: Iterable[Example]) -> None:

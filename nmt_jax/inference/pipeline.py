@@ -35,6 +35,7 @@ class TranslateOptions:
     search: SearchOptions
     as_is: bool = False  # Whether the text goes to the model untouched: not tokenised, split or edited.
     whole_lines: bool = False  # Whether lines are neither split nor edited, so that each may have several outputs.
+    normalises: bool = False  # Whether such a line still gets the case, spelling and end mark of the training text.
     align: bool = False  # Whether translations get alignments and factors.
 
 
@@ -69,7 +70,10 @@ class Pipeline:
         sentences = [sentence for line in lines for sentence in line.sentences]
         with _reporting_memory(options.search.batch_size, options.search.beam):
             if edits:
-                results = self._memory_first(sentences, options, self._translate_normalised)
+                translate = functools.partial(self._translate_normalised, finder=self._span_finder)
+                results = self._memory_first(sentences, options, translate)
+            elif options.normalises:
+                results = self._translate_normalised(sentences, options)
             else:
                 results = self._translate_sentences(sentences, options)
             remaining = iter(self._finish_alignments(sentences, results, options))
@@ -177,7 +181,9 @@ class Pipeline:
             guide = guide if len(ids) <= self.model.config.data.max_length else ""
         return dataclasses.replace(request, guide=guide) if guide != request.guide else request
 
-    def _translate_normalised(self, sentences: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
+    def _translate_normalised(
+        self, sentences: Sequence[Request], options: TranslateOptions, finder: SpanFinder | None = None
+    ) -> list[list[Translation]]:
         all_normalised = list(map(self._normaliser.normalise, sentences))
         requests = [  # A corrected typo may be a term.
             self._with_glossary(normalised.request, normalised.request.text)
@@ -185,7 +191,7 @@ class Pipeline:
             else normalised.request
             for normalised in all_normalised
         ]
-        results = self._translate_sentences(requests, options, self._span_finder)
+        results = self._translate_sentences(requests, options, finder)
         return [
             [self._normaliser.restore(normalised, translation) for translation in translations]
             for normalised, translations in zip(all_normalised, results, strict=True)

@@ -55,6 +55,7 @@ class Engine:
         self._n_best = translator.options(
             n_best=MAX_ALTERNATIVES + 1, length_penalty=options.length_penalty, may_sample=False
         )
+        self._n_best = dataclasses.replace(self._n_best, normalises=True)
         searches = self._usual.search, self._n_best.search
         self._translator = translator.with_backend(
             lambda model: BatchingBackend(model, scheduler, searches, has_glossary=translator.has_glossary)
@@ -76,14 +77,16 @@ class Engine:
         best = iter([translations[0] for _, translations in results])
         return [_join_lines([next(best) for _ in text[::2]], text[1::2]) for text in pieces]
 
-    def alternatives(self, text: str, best: str, count: int) -> list[str]:
-        """Returns other translations of a text that the model can take whole, but none that has an issue."""
+    def alternatives(self, text: str, best: Translation, count: int) -> list[str]:
+        """Returns other translations of a text that the model takes whole, with no issue that `best` lacks."""
         (ids,) = self._translator.tokenizer.encode([text])
         if not count or _LINE_END.search(text.strip()) or len(ids) > self._translator.config.data.max_length:
             return []
         ((_, translations),) = self._translator.stream([Request(1, text.strip())], self._n_best)
-        others = dict.fromkeys(translation.text for translation in translations if not translation.issues)
-        return [other for other in others if other.strip() not in ("", best.strip())][:count]
+        others = dict.fromkeys(
+            translation.text for translation in translations if set(translation.issues) <= set(best.issues)
+        )
+        return [other for other in others if other.strip() not in ("", best.text.strip())][:count]
 
     def fill(self, documents: Sequence[Document]) -> Iterator[tuple[Filled, list[tuple[Segment, Translation]]]]:
         """Yields each document translated, and each of its segments with its translation."""

@@ -95,7 +95,7 @@ def _translate(service: Service, texts: list[str], given: TranslateParameters) -
     def alternatives(text: str, code: str, result: Translation) -> list[str]:
         if given.format == "html" or result.confidence is None:  # No model has written it.
             return []
-        return service.engines.find(code, given.target).alternatives(text, result.text, given.alternatives)
+        return service.engines.find(code, given.target).alternatives(text, result, given.alternatives)
 
     if given.alternatives:
         columns["alternatives"] = list(map(alternatives, texts, codes, results))

@@ -36,6 +36,7 @@ def tags(text):
         ("> [!NOTE]\n> Be careful.\n\n:::tip\nTry it.\n:::", ["Be careful.", "Try it."]),
         ("[^1]: One note.\n[^2]: Another note.", ["One note.", "Another note."]),
         ('<div translate="no">\n\nAcme Drive\n\n</div>\n\nPress <kbd>Enter</kbd> now', ["Press {tag-0} now"]),
+        ("\xa0\nAfter a no-break space", ["After a no-break space"]),
         ("---\nJust a rule above\n\n---\n", ["Just a rule above"]),
     ],
 )

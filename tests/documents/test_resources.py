@@ -48,6 +48,11 @@ def test_json_has_the_path_of_each_string_as_its_context():
     ]
 
 
+def test_an_icu_message_is_translated_even_if_all_its_words_are_in_its_branches():
+    translated = filled("arb", '{"n": "{n, plural, one {# file} other {# files}}"}', into("ru"), "ru")
+    assert json.loads(translated) == {"n": "{n, plural, one {# файл} few {# файла} many {# файлов} other {# файла}}"}
+
+
 def test_notes_for_translators_stay():
     arb = '{"@@locale": "en", "hi": "Hi {name}", "@hi": {"description": "A greeting"}}'
     assert filled("arb", arb, language="pt-BR") == arb.replace('"en"', '"pt_BR"').replace("Hi ", "HI ")

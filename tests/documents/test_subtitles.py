@@ -31,6 +31,7 @@ def timings(text):
         (["- Is it\nready?\n- Yes"], ["Is it ready?", "Yes"]),
         (["I was...", "...going home.", "Well...", "No."], ["I was going home.", "Well...", "No."]),
         (["[door opens]", "ANNA: Hello", "BEN: Hi"], ["[door opens]", "ANNA: Hello", "BEN: Hi"]),
+        (["we go", "we go", "we go\nhome now", "home now"], ["we go"] * 3 + ["home now"] * 2),
         (["我们明天", "去北京。"], ["我们明天去北京。"]),
         (["It was in", "1984", "or so."], ["It was in 1984 or so."]),
         (["♪ La la ♪", "♪ And more ♪"], ["La la", "And more"]),

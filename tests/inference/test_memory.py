@@ -125,6 +125,13 @@ def test_a_translator_takes_lines_and_sentences_from_its_memory_and_notes_close_
     )
 
 
+def test_icu_messages_and_their_branches_come_from_the_memory(trained, tmp_path):
+    whole = "{n, plural, one {# dog} other {# dogs}}", "{n, plural, one {un can} other {# canes}}"
+    memory = helpers.write_lines(tmp_path / "a.tsv", ["%d cat\t%d minino", "%d cats\t%d mininos", "\t".join(whole)])
+    translations = Translator(trained, memory=memory).translate([whole[0], "{n, plural, one {# cat} other {# cats}}"])
+    assert translations == [whole[1], "{n, plural, one {# minino} other {# mininos}}"]
+
+
 def test_a_request_has_a_context_and_an_empty_memory_is_refused(trained, tmp_path):
     (file := tmp_path / "es.po").write_text(
         'msgctxt "a"\nmsgid "Go"\nmsgstr "Ve"\n\nmsgctxt "b"\nmsgid "Go"\nmsgstr "Ir"\n'

@@ -1,5 +1,6 @@
 """Markdown. A paragraph, a heading or a table's cell is a segment, and so is the title of a link or an image's text."""
 
+import functools
 import html as html_entities
 import itertools
 import re
@@ -60,8 +61,11 @@ class MarkdownDocument(SlotDocument):
     def _line_ranges(self, content: str, first_line: int) -> list[tuple[int, int]]:
         """Returns where each line of a block's content is, without the marks and indents of the blocks around it."""
         text, starts, ranges = self._markdown.text, self._markdown.line_starts, []
-        for number, line in enumerate(content.rstrip("\n").split("\n"), first_line):
-            start = text.rindex(line := line.lstrip(" \t"), starts[number], starts[number + 1])
+        lines = [line.lstrip(" \t") for line in content.rstrip("\n").split("\n")]
+        # The parser drops any first lines of no-break spaces.
+        first_line = self._markdown.line_of(text.index(lines[0], starts[first_line])) - 1
+        for number, line in enumerate(lines, first_line):
+            start = text.rindex(line, starts[number], starts[number + 1])
             ranges.append((start, start + len(line)))
         return ranges
 
@@ -198,10 +202,15 @@ class _InlineWriter:
         return "".join(pieces)
 
     def _escape_as_source(self, text: str) -> str:
-        spellings = {
+        return text.translate(self._spellings)
+
+    @functools.cached_property
+    def _spellings(self) -> dict[int, str]:
+        """The source's escape or entity for each character that has one."""
+        by_text = {
             html_entities.unescape(match).removeprefix("\\"): match for match in _SPELLING.findall(self._content)
         }
-        return text.translate({ord(character): match for character, match in spellings.items() if len(character) == 1})
+        return {ord(text): match for text, match in by_text.items() if len(text) == 1}
 
     def _is_read_as(self, written: str, parts: Sequence[Part]) -> bool:
         def shape(parts: Sequence[Part]) -> list[Kind | str]:

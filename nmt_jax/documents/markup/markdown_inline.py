@@ -73,7 +73,9 @@ def read(text: str, offset: int, environment: Environment) -> Iterator[Part]:
                 Kind.OPENING if is_opening else Kind.CLOSING, start, end, LINK if token.tag == "a" else token.tag
             )
         elif token.type == "hardbreak":
-            yield Code(Kind.BREAK, offset + len(text[: start - offset].rstrip(" ")), end)
+            while start > offset and text[start - offset - 1] == " ":
+                start -= 1
+            yield Code(Kind.BREAK, start, end)
         elif token.type == "image":
             yield Code(Kind.PICTURE, start, end, IMAGE)
         else:

@@ -7,6 +7,7 @@ from nmt_jax.documents.base import Segment
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
 from nmt_jax.documents.tags import Part, TaggedText
 from nmt_jax.documents.text_editing import TextFile
+from nmt_jax.errors import UserError
 
 _COMMENT = r"//[^\r\n]*+|/\*(?:[^*]|\*(?!/))*+\*/"
 _GAP = rf"(?:\s++|{_COMMENT})*+"
@@ -22,6 +23,8 @@ class AppleStringsDocument(SlotDocument):
     """A `.strings` file. A segment's context is its key, and its note is the comment before that."""
 
     def __init__(self, name: str, content: bytes, encoding: str = "utf-8") -> None:
+        if content.startswith(b"bplist"):
+            raise UserError(f"{name} has been compiled for an app's bundle. Give the file from the app's project.")
         file = TextFile(name, content, encoding)
         self._set_slots(file, _slots_of(file))
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import regex
+
 from nmt_jax.documents.base import Segment
 from nmt_jax.documents.resources.plurals import PluralForms
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
@@ -21,6 +23,7 @@ _COMMENT = r"//[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
 # Editors and many loaders allow comments, and a comma after the last member.
 _TOLERATED = re.compile(rf"({_STRING})|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])")
 _TOKEN = re.compile(rf'{_STRING}|[\[\]{{}}]|[^\s"\[\]{{}}:,]++')
+_SPACE_BEFORE = regex.compile(r"(?r)(?:\r?\n)?[ \t]*")
 _MAX_DEPTH = 200
 _PLURAL_KEY = re.compile(rf"(?P<stem>(?:.*[_.])?)(?P<category>{'|'.join(CATEGORIES)})", re.DOTALL)
 _COUNT = re.compile(r"%?\{\{?\s*(?:count|n)\s*(?:,[^{}]*)?\}\}?|%d")
@@ -94,9 +97,7 @@ class JsonDocument(SlotDocument):
         stem, other, text = group.stem, group.forms["other"], self._json.text
         parts = {category: _parts(form) for category, form in group.forms.items()}
         plural = PluralForms(parts, _COUNT, is_ordinal=stem.endswith("_ordinal_"))
-        line_start = max(text.rfind(mark, 0, other.key_start) for mark in "\n{,")
-        indentation = text[line_start : other.key_start].lstrip("{,")
-        indentation = ("\r" if text.startswith("\r\n", line_start - 1) else "") + indentation
+        gap = _SPACE_BEFORE.match(text, 0, other.key_start)[0]
 
         def write(translation: str, filling: Filling) -> list[Edit]:
             colon = text[text.rindex('"', 0, other.start) + 1 : other.start]
@@ -104,9 +105,8 @@ class JsonDocument(SlotDocument):
                 json.dumps(stem + category, ensure_ascii=False) + colon + self._string(other, parts, filling)
                 for category, parts in plural.translated(translation, filling).items()
             ]
-            separator = "," + (indentation if indentation.isspace() or not indentation else " ")
             removals = _removals([form for form in group.forms.values() if form is not other], members, removable)
-            return [Edit(other.key_start, other.end, separator.join(written)), *removals]
+            return [Edit(other.key_start, other.end, f",{gap}".join(written)), *removals]
 
         if plural.has_words:
             first = min(form.start for form in group.forms.values())

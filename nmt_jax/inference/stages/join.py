@@ -24,7 +24,7 @@ class Joined(NamedTuple):
 class _Text(NamedTuple):
     """The translation of one of a line's layouts."""
 
-    translation: Translation  # Only its text, alignment and factors are set.
+    translation: Translation  # It has no score and no issues.
     sentences: list[tuple[Request, Translation]]
 
 
@@ -87,8 +87,10 @@ def _join_pieces(pieces: Sequence[Piece], translations: Iterator[Translation], a
         elif any(map(str.isalnum, text)):
             last = text
         texts.append(text)
-    links, factors = _align(pieces, texts, [translation for _, translation in sentences]) if align else (None, ())
-    return _Text(Translation("".join(texts), 0.0, alignment=links, factors=factors), sentences)
+    parts = [translation for _, translation in sentences]
+    links, factors = _align(pieces, texts, parts) if align else (None, ())
+    evidence = {} if any(part.issues for part in parts) else combined_evidence(parts)
+    return _Text(Translation("".join(texts), 0.0, alignment=links, factors=factors, **evidence), sentences)
 
 
 def _with_sentences(request: Request, whole: Translation, sentences: Sequence[tuple[Request, Translation]]) -> Joined:
