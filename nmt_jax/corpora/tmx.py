@@ -41,7 +41,7 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
             continue
         has_pair = True
         source, target = (variants[code] for code in sides)
-        texts = inline.with_placeholders(*(inline.Reader().read(side.find("{*}seg")) for side in (source, target)))
+        texts = _texts(*(next(side.iterchildren("{*}seg"), None) for side in (source, target)))
         fault = "fuzzy" if _is_unreviewed(unit, source, target) else ""
         yield Example({SOURCE: texts[0], TARGET: texts[1]}, name, unit.sourceline, fault, context=unit.get("tuid", ""))
     if not has_pair:
@@ -49,6 +49,13 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
             f"{name} has no unit in both {' and '.join(wanted)}. It has {', '.join(available)}: "
             f"name two with {language_arguments()}."
         )
+
+
+def _texts(source: xml.Element | None, target: xml.Element | None) -> tuple[str, str]:
+    """Returns the texts of two <seg>s. Most have no inline code, and are far quicker to read."""
+    if source is None or target is None or len(source) or len(target):
+        return inline.with_placeholders(inline.Reader().read(source), inline.Reader().read(target))
+    return source.text or "", target.text or ""
 
 
 def _scan_languages(name: str, max_units: int | None) -> tuple[str, list[str]]:

@@ -148,13 +148,15 @@ class Scheduler:
 class BatchingBackend(Backend):
     """Passes the calls of a backend through a scheduler. Creating it compiles all that they will need."""
 
+    features = frozenset(Feature)  # For `require`, since the wrapped backend refuses what it lacks.
+
     def __init__(
         self, model: LoadedModel, scheduler: Scheduler, searches: Sequence[SearchOptions], *, has_glossary: bool
     ) -> None:
         """`searches` are all the options that the pipeline will be given, with the usual one first."""
         backend, self._usual_search, self._scheduler = model.backend, searches[0], scheduler
         self.weights = backend.weights
-        self.description, self.features = backend.description, backend.features  # type: ignore[misc]
+        self.features = backend.features  # type: ignore[misc]
         self._batch_size = backend.batch_rows(self._usual_search.batch_size, self._usual_search.beam)
 
         # Each shape of each search takes seconds to compile, so only the usual search gets several.

@@ -17,7 +17,7 @@ from nmt_jax.inference.translator import Translator
 from nmt_jax.records import Direction
 from nmt_jax.server.batching import BatchingBackend, Scheduler
 from nmt_jax.server.limits import MAX_ALTERNATIVES, RefusedError
-from nmt_jax.text import icu, identification, languages
+from nmt_jax.text import icu, identification, languages, segmentation
 
 AUTO = "auto"
 _LINE_END = re.compile(r"(\r\n?|\n)")
@@ -78,9 +78,11 @@ class Engine:
         return [_join_lines([next(best) for _ in text[::2]], text[1::2]) for text in pieces]
 
     def alternatives(self, text: str, best: Translation, count: int) -> list[str]:
-        """Returns other translations of a text that the model takes whole, with no issue that `best` lacks."""
+        """Returns other translations of a single sentence, with no issue that `best` lacks."""
         (ids,) = self._translator.tokenizer.encode([text])
         if not count or _LINE_END.search(text.strip()) or len(ids) > self._translator.config.data.max_length:
+            return []
+        if len(segmentation.split(text.strip(), lambda _: True, self.source_lang).texts) > 1:  # A model drops one.
             return []
         ((_, translations),) = self._translator.stream([Request(1, text.strip())], self._n_best)
         others = dict.fromkeys(

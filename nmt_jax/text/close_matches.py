@@ -86,9 +86,13 @@ class CloseMatchIndex:
 
 def _split_words(texts: Sequence[str]) -> tuple[pa.Array, np.ndarray]:
     """Returns the words of all texts end to end, and how many each has."""
-    array = pc.replace_substring_regex(pc.utf8_lower(pa.array(texts, pa.large_string())), _NOT_IN_WORD, " ")
-    if not pc.all(pc.string_is_ascii(array)).as_py():
-        array = pc.replace_substring_regex(array, _UNSPACED_LETTER, r" \1 ")
+    array = pc.utf8_lower(pa.array(texts, pa.large_string()))
+    if pc.all(pc.string_is_ascii(array)).as_py():  # Unicode's classes take 3 ms to compile, at each call.
+        array = pc.replace_substring_regex(array, "[^a-z0-9 ]+", " ")
+    else:
+        array = pc.replace_substring_regex(
+            pc.replace_substring_regex(array, _NOT_IN_WORD, " "), _UNSPACED_LETTER, r" \1 "
+        )
     lists = pc.ascii_split_whitespace(array)
     words, owners = pc.list_flatten(lists), pc.list_parent_indices(lists)
     is_word = pc.not_equal(words, "")

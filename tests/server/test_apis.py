@@ -65,6 +65,7 @@ def test_lists_lines_html_alternatives_the_glossary_and_the_memory(server):
     assert page["translatedText"] == f'<p class="a">{CAT[1]}</p><code>The dog</code>'
     alternatives = server.translate(CAT[0], alternatives=2, api_key=KEY)["alternatives"]
     assert len({CAT[1], *alternatives}) == 3
+    assert server.translate(f"{CAT[0]} {BIRD[0]}", alternatives=2, api_key=KEY)["alternatives"] == []
     assert server.translate(CAT[0].upper(), alternatives=2, api_key=KEY)["alternatives"] == list(
         map(str.upper, alternatives)
     )

@@ -15,7 +15,7 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 def server(export, start_server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     memory = helpers.write_lines(
-        folder / "approved.tsv", ["Hello there\tمرحبا بكم", "Look\t<img src=x onerror=alert(1)>"]
+        folder / "approved.tsv", ["Look {here}\tMira", "Hello there\tمرحبا بكم", "Look\t<img src=x onerror=alert(1)>"]
     )
     with start_server(folder, f"--model={export}", f"--memory={memory}") as running:
         yield running
@@ -49,8 +49,9 @@ def test_typing_shows_the_translation_its_alternatives_and_its_issues(page, play
     page.keyboard.type(CAT[0])
     playwright.expect(page.locator("#output")).to_have_text(CAT[1])
     playwright.expect(page.locator("#alternatives li").first).to_be_visible()
-    page.keyboard.type(" The cat sees the hosre.")
-    playwright.expect(page.locator("#issues")).to_contain_text("horse")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("Look {here}")
+    playwright.expect(page.locator("#issues")).to_contain_text("other placeholders")
     stops = []
     for _ in range(2):
         page.keyboard.press("Tab")
