@@ -15,9 +15,8 @@ from nmt_jax.io import paths
 from nmt_jax.text import languages
 
 _MAX_FILES = 100_000
-_SINGLE_CORPUS = re.compile(
-    r"(?i)prepared\.json|vocab\.model|.*settings\.xml|.*\.ssf"
-)  # Prepared data, or a Paratext project.
+# A folder with one of these files is a single corpus: prepared data, or a Paratext project.
+_SINGLE_CORPUS = re.compile(r"(?i)prepared\.json|vocab\.model|.*settings\.xml|.*\.ssf")
 _SNIFFED_BYTES = 2**12
 _NO_CORPUS = ("*.pot", "~$*", "package.json", "*config.json")  # Templates, Excel's lock files, and settings.
 

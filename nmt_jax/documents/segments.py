@@ -9,7 +9,7 @@ from nmt_jax.documents import line_wrapping
 from nmt_jax.documents.base import Filled, Segment
 from nmt_jax.documents.line_wrapping import Paragraph
 from nmt_jax.inference.notices import Notices
-from nmt_jax.inference.request import Request, Translation, combined_evidence
+from nmt_jax.inference.request import Request, Translation, confidence_and_match, issues_of
 
 if TYPE_CHECKING:
     from nmt_jax.inference.pipeline import TranslateOptions
@@ -59,6 +59,6 @@ def _join(paragraphs: Sequence[Paragraph], translations: Sequence[Translation]) 
         text="".join(paragraph.wrap(translation.text or paragraph.text) for paragraph, translation in pairs),
         score=statistics.fmean(scores) if scores else 0.0,
         log_probability=sum(translation.log_probability for translation in translations),
-        issues=tuple(dict.fromkeys(issue for translation in translations for issue in translation.issues)),
-        **combined_evidence(translations),
+        issues=issues_of(translations),
+        **confidence_and_match(translations),
     )

@@ -77,6 +77,11 @@ class XmlFile:
         line_end = next((end for end in ("\r\n", "\n") if text.endswith(end)), "")
         return line_end + gap[len(text) :]
 
+    def remove(self, element: xml.Element) -> Edit:
+        """Returns an edit that deletes an element with its indentation, so that it leaves no empty line."""
+        extent = self.extents[element]
+        return Edit(extent.start - len(self.indentation(element)), extent.end, "")
+
     def set_attributes(self, element: xml.Element, attributes: Mapping[str, str]) -> Edit:
         """Returns an edit of the start tag. An attribute's name is as lxml spells it, or as it is to be written."""
         tag = self.markup(element, "start")

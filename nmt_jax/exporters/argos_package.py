@@ -18,7 +18,7 @@ from nmt_jax.io import writing
 from nmt_jax.text import languages
 
 SUFFIX = ".argosmodel"
-_ARGOS_VERSION = "1.9.0"  # The first that gives CTranslate2 a target prefix.
+_ARGOS_VERSION = "1.9.0"  # The version of Argos Translate that the package declares.
 _CODES = {"zh-Hans": "zh", "zh-Hant": "zt", "zh-TW": "zt", "pt-BR": "pb"}  # Where Argos has its own.
 
 

@@ -232,8 +232,10 @@ class Pipeline:
         requests = {index: protected.request for index, protected in enumerate(all_protected) if protected.needs_model}
         plain = self._encode(requests)
         # Only search reads hints and guides. Alignments are to the words of the sentence alone.
-        helped = (index for index, request in requests.items() if attempts[index].hints or request.guide)
-        hinted = self._encode({index: _with_help(requests[index], attempts[index].hints) for index in helped})
+        augmented = (index for index, request in requests.items() if attempts[index].hints or request.guide)
+        hinted = self._encode(
+            {index: _with_hints_and_guide(requests[index], attempts[index].hints) for index in augmented}
+        )
         searches = [
             (index, variant)
             for index, encoded in (plain | hinted).items()
@@ -328,7 +330,7 @@ class Pipeline:
         return self.model.vocab.special.unknown not in ids and len(ids) <= MAX_SOURCE_TOKENS
 
 
-def _with_help(request: Request, hints: Collection[str]) -> Request:
+def _with_hints_and_guide(request: Request, hints: Collection[str]) -> Request:
     """Returns a request whose text has the hints for these target terms, and then its guide."""
     request = terminology.with_hints(request, hints)
     return (

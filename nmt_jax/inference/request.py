@@ -83,7 +83,12 @@ class Translation:
         return dataclasses.replace(self, text=text, alignment=None)
 
 
-def combined_evidence(parts: Sequence[Translation]) -> dict[str, Any]:
+def issues_of(parts: Sequence[Translation]) -> tuple[Issue, ...]:
+    """Returns the issues of all `parts` in order, each once."""
+    return tuple(dict.fromkeys(issue for part in parts for issue in part.issues))
+
+
+def confidence_and_match(parts: Sequence[Translation]) -> dict[str, Any]:
     """Returns the `confidence` and the `match` of a translation that joins `parts`."""
     confidences = [part.confidence for part in parts if part.confidence is not None]
     matches = [part.match for part in parts if part.match and not (confidences and part.is_from_memory)]

@@ -13,8 +13,11 @@ from nmt_jax.server import deepl, files, libretranslate, opus_cat
 from nmt_jax.server.guard import Guard, error_response
 from nmt_jax.server.service import Service
 
-_PAGE_FILES = {"/": ("index.html", "text/html"), "/page.css": ("page.css", "text/css")}
-_PAGE_FILES["/page.js"] = "page.js", "text/javascript"
+_PAGE_FILES = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
 
 
 def make_app(service: Service) -> FastAPI:

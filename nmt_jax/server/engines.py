@@ -12,7 +12,7 @@ from nmt_jax.documents.base import Filled
 from nmt_jax.documents.segments import translate_segments, with_issues_of_filling
 from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.load import trained_directions
-from nmt_jax.inference.request import Request, Translation, combined_evidence
+from nmt_jax.inference.request import Request, Translation, confidence_and_match, issues_of
 from nmt_jax.inference.translator import Translator
 from nmt_jax.records import Direction
 from nmt_jax.server.batching import BatchingBackend, Scheduler
@@ -21,9 +21,8 @@ from nmt_jax.text import icu, identification, languages, segmentation
 
 AUTO = "auto"
 _LINE_END = re.compile(r"(\r\n?|\n)")
-_WARM_UP = (
-    "Hello <b>{name}</b>, 2 FILES in `a.txt` cost €3. See *this*!"  # It needs what the stages load when first used.
-)
+# Translating this loads what the pipeline's stages would otherwise load during the first request.
+_WARM_UP = "Hello <b>{name}</b>, 2 FILES in `a.txt` cost €3. See *this*!"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +51,10 @@ class Engine:
         self._usual = translator.options(
             beam=options.beam, length_penalty=options.length_penalty, batch_size=options.batch_size, may_sample=False
         )
-        self._n_best = translator.options(
+        n_best = translator.options(
             n_best=MAX_ALTERNATIVES + 1, length_penalty=options.length_penalty, may_sample=False
         )
-        self._n_best = dataclasses.replace(self._n_best, normalises=True)
+        self._n_best = dataclasses.replace(n_best, normalises=True)
         searches = self._usual.search, self._n_best.search
         self._translator = translator.with_backend(
             lambda model: BatchingBackend(model, scheduler, searches, has_glossary=translator.has_glossary)
@@ -213,5 +212,4 @@ def _join_lines(lines: Sequence[Translation], line_ends: Sequence[str]) -> Trans
     if len(lines) == 1:
         return lines[0]
     text = "".join(line.text + line_end for line, line_end in zip(lines, [*line_ends, ""], strict=True))
-    issues = tuple(dict.fromkeys(issue for line in lines for issue in line.issues))
-    return Translation(text, 0.0, issues=issues, **combined_evidence(lines))
+    return Translation(text, 0.0, issues=issues_of(lines), **confidence_and_match(lines))

@@ -15,7 +15,7 @@ from starlette.datastructures import ImmutableMultiDict, QueryParams
 from nmt_jax.documents import Document
 from nmt_jax.documents.markup.html import HtmlDocument
 from nmt_jax.inference import notices
-from nmt_jax.inference.request import Translation, combined_evidence
+from nmt_jax.inference.request import Translation, confidence_and_match, issues_of
 from nmt_jax.server import limits
 from nmt_jax.server.batching import AbandonedError, Caller, current_caller
 from nmt_jax.server.engines import AUTO, Engine, Engines
@@ -143,9 +143,8 @@ def translate_html(engine: Engine, texts: Sequence[str], ignored_tags: Sequence[
     translations = []
     for filled, results in engine.fill(documents):
         parts = [translation for _, translation in results]
-        issues = tuple(dict.fromkeys(issue for part in parts for issue in part.issues))
         text = filled.content.decode("utf-8-sig")
-        translations.append(Translation(text, 0.0, issues=issues, **combined_evidence(parts)))
+        translations.append(Translation(text, 0.0, issues=issues_of(parts), **confidence_and_match(parts)))
     return translations
 
 

@@ -126,12 +126,12 @@ class HtmlReader:
                     else:
                         run.append((part, start, end))
             else:
-                is_kept_whole = token.kind == "start" and not self.is_in_prose
+                takes_content = token.kind == "start" and not self.is_in_prose
                 if token.kind == "end" and not self.is_in_prose:  # It ends an element with translate="yes".
                     yield from self._run_slots(run)
                     run = []
                 else:
-                    run.append((inline_code(token, is_kept_whole), token.start, token.end))
+                    run.append((inline_code(token, takes_content), token.start, token.end))
         yield from self._run_slots(run)
 
     def _follow(self, token: Token) -> _Element:
@@ -192,15 +192,15 @@ def is_kept_whole(tag: Token) -> bool:
     return tag.kind == "start" and tag.name not in _VOID and (tag.name in _NOT_PROSE or stated_translate(tag) is False)
 
 
-def inline_code(token: Token, is_kept_whole: bool = False) -> Code:
-    """Returns the code for a tag or a comment within a sentence. One that `is_kept_whole` will take in its content."""
+def inline_code(token: Token, takes_content: bool = False) -> Code:
+    """Returns the code for a tag or a comment within a sentence. With `takes_content`, it is for the whole element."""
     if token.name == "br":
         kind = Kind.BREAK
     elif token.name in _PICTURES and token.kind != "end":
         kind = Kind.PICTURE
     elif token.kind in ("other", "empty") or token.name in _VOID or token.name in ("script", "style"):
         kind = Kind.MARK
-    elif is_kept_whole:
+    elif takes_content:
         kind = Kind.WORD
     else:
         kind = Kind.OPENING if token.kind == "start" else Kind.CLOSING

@@ -72,11 +72,7 @@ class AndroidDocument(SlotDocument):
                 file.set_content(other, self._content(other, parts, filling), {"quantity": category}).markup
                 for category, parts in plural.translated(translation, filling).items()
             ]
-            removals = [
-                Edit(file.extents[item].start - len(file.indentation(item)), file.extents[item].end, "")
-                for item in items
-                if item is not other
-            ]
+            removals = [file.remove(item) for item in items if item is not other]
             return [file.replace(other, file.indentation(other).join(written)), *removals]
 
         if plural.has_words:

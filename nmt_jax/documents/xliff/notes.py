@@ -27,7 +27,7 @@ def set_notes(
     labels = {number: f"Segment {number}: " if is_segmented else "" for number in lines if lines[number]}
     stale = [note for note in notes_of(unit) if is_our_note(note) and (note.text or "").startswith((*labels.values(),))]
     for note in stale:
-        yield Edit(file.extents[note].start - len(file.indentation(note)), file.extents[note].end, "")
+        yield file.remove(note)
 
     is_version_1, name = xml.name_of(unit) == "trans-unit", written_name(unit, "note")
     attribute = "from" if is_version_1 else "category"

@@ -1,11 +1,10 @@
 """The join stage, which undoes the segment stage: makes one translation of a line from those of its sentences."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nmt_jax.inference.request import Alignment, Factors, Request, Translation, combined_evidence
+from nmt_jax.inference.request import Alignment, Factors, Request, Translation, confidence_and_match, issues_of
 from nmt_jax.inference.stages.segment import Kind, Piece, Segmented
 from nmt_jax.text import accelerators, segmentation
 
@@ -67,8 +66,8 @@ def _join_for_task(results: Sequence[list[Translation]], align: bool) -> list[Tr
             tuple(word for part in parts for word in part.words),
             sum((part.log_probability for part in parts), 0.0),
             alignment=() if align and not parts else None,
-            issues=tuple(dict.fromkeys(issue for part in parts for issue in part.issues)),
-            **combined_evidence(parts),
+            issues=issues_of(parts),
+            **confidence_and_match(parts),
         )
     ]
 
@@ -89,8 +88,8 @@ def _join_pieces(pieces: Sequence[Piece], translations: Iterator[Translation], a
         texts.append(text)
     parts = [translation for _, translation in sentences]
     links, factors = _align(pieces, texts, parts) if align else (None, ())
-    evidence = {} if any(part.issues for part in parts) else combined_evidence(parts)
-    return _Text(Translation("".join(texts), 0.0, alignment=links, factors=factors, **evidence), sentences)
+    fields = {} if any(part.issues for part in parts) else confidence_and_match(parts)
+    return _Text(Translation("".join(texts), 0.0, alignment=links, factors=factors, **fields), sentences)
 
 
 def _with_sentences(request: Request, whole: Translation, sentences: Sequence[tuple[Request, Translation]]) -> Joined:
@@ -100,8 +99,8 @@ def _with_sentences(request: Request, whole: Translation, sentences: Sequence[tu
         whole,
         score=sum(part.score for part in parts) / max(len(parts), 1),
         log_probability=sum((part.log_probability for part in parts), 0.0),
-        issues=tuple(dict.fromkeys(itertools.chain(whole.issues, *(part.issues for part in parts)))),
-        **combined_evidence(parts),
+        issues=issues_of([whole, *parts]),
+        **confidence_and_match(parts),
     )
     sentences = [(sentence, part) for sentence, part in sentences if not part.is_from_memory]
     source = " ".join(sentence.text for sentence, _ in sentences)
