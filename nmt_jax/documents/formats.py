@@ -9,6 +9,7 @@ that begins with a tag, a brace, `#` or a number proves nothing. A suffix that i
 """
 
 import dataclasses
+import pkgutil
 import re
 from collections.abc import Callable
 
@@ -16,15 +17,6 @@ import webencodings
 
 from nmt_jax.corpora import po, xliff
 from nmt_jax.documents.base import Document
-from nmt_jax.documents.markup.docx import DocxDocument
-from nmt_jax.documents.markup.html import HtmlDocument
-from nmt_jax.documents.markup.markdown import MarkdownDocument
-from nmt_jax.documents.po.document import PoDocument
-from nmt_jax.documents.resources.android import AndroidDocument
-from nmt_jax.documents.resources.apple_strings import AppleStringsDocument
-from nmt_jax.documents.resources.json import JsonDocument
-from nmt_jax.documents.subtitles import SrtDocument, WebVttDocument
-from nmt_jax.documents.xliff.document import XliffDocument
 from nmt_jax.errors import argument
 from nmt_jax.io import paths
 
@@ -64,7 +56,13 @@ class DocumentFormat(FileFormat):
     """A format that is translated in place, by its `document_class`."""
 
     key: str = dataclasses.field(kw_only=True)  # By which a user states it, whatever the file's name.
-    document_class: type[Document] = dataclasses.field(kw_only=True)
+    class_path: str = dataclasses.field(kw_only=True)  # As in `package.module:Class`.
+
+    @property
+    def document_class(self) -> type[Document]:
+        """The format's class, imported on first use so that translating plain lines loads no parser."""
+        document_class: type[Document] = pkgutil.resolve_name(self.class_path)
+        return document_class
 
     @property
     def remedy(self) -> str:
@@ -123,14 +121,14 @@ PO = DocumentFormat(
     suffixes=po.SUFFIXES,
     signature=rf"{_HASH_COMMENTS}(?:msgctxt|msgid)[ \t]*+{_STRING}(?:\s++|{_STRING}|msgid(?:_plural)?)*+msgstr",
     key="po",
-    document_class=PoDocument,
+    class_path="nmt_jax.documents.po.document:PoDocument",
 )
 XLIFF = DocumentFormat(
     "XLIFF",
     suffixes=xliff.SUFFIXES,
     signature=_xml(r"(?:\w+:)?xliff"),
     key="xliff",
-    document_class=XliffDocument,
+    class_path="nmt_jax.documents.xliff.document:XliffDocument",
 )
 TSV = FileFormat(
     "a table of tab-separated values",
@@ -160,7 +158,7 @@ FORMATS: tuple[FileFormat, ...] = (
         suffixes=(".docx", ".docm", ".dotx"),
         magic=_zip_with(rb"word/"),
         key="docx",
-        document_class=DocxDocument,
+        class_path="nmt_jax.documents.markup.docx:DocxDocument",
     ),
     FileFormat("a PowerPoint presentation (PPTX)", _SAVE_AS_TEXT, (".pptx",), _zip_with(rb"ppt/")),
     FileFormat("an Excel workbook (XLSX)", _ONE_COLUMN, (".xlsx", ".xlsm"), _zip_with(rb"xl/"), is_table=True),
@@ -188,7 +186,7 @@ FORMATS: tuple[FileFormat, ...] = (
         + r"(?<=\n)|"
         + _xml("(?i:html|head|body)"),
         key="html",
-        document_class=HtmlDocument,
+        class_path="nmt_jax.documents.markup.html:HtmlDocument",
     ),
     DocumentFormat(
         "Android string resources (XML)",
@@ -196,7 +194,7 @@ FORMATS: tuple[FileFormat, ...] = (
         signature=_xml("resources"),
         hint=r"<resources[\s>]",
         key="android",
-        document_class=AndroidDocument,
+        class_path="nmt_jax.documents.resources.android:AndroidDocument",
     ),
     FileFormat("a Qt Linguist file (TS)", _CONVERT, signature=_xml("TS")),
     FileFormat(
@@ -215,14 +213,14 @@ FORMATS: tuple[FileFormat, ...] = (
         suffixes=(".vtt",),
         signature=r"WEBVTT(?:[ \t]*+(?:\n|\Z)|[ \t].*?\.\d{3} --> )",
         key="vtt",
-        document_class=WebVttDocument,
+        class_path="nmt_jax.documents.subtitles:WebVttDocument",
     ),
     DocumentFormat(
         "SRT subtitles",
         suffixes=(".srt",),
         signature=rf"\s*+(?:{_line(r'[0-9]++')})?{_TIME} *--> *{_TIME}",
         key="srt",
-        document_class=SrtDocument,
+        class_path="nmt_jax.documents.subtitles:SrtDocument",
     ),
     FileFormat("SubStation Alpha subtitles", signature=_line(r"\[Script Info\]")),
     FileFormat("SubViewer subtitles", signature=rf"\s*+{_line(f'{_TIME},{_TIME}')}"),
@@ -241,21 +239,21 @@ FORMATS: tuple[FileFormat, ...] = (
         suffixes=(".json", ".jsonc"),
         signature=rf"\s*+(?:[\[{{]{_C_COMMENTS})++(?={_STRING}\s*+[:,]){_JSON_LINE}",
         key="json",
-        document_class=JsonDocument,
+        class_path="nmt_jax.documents.resources.json:JsonDocument",
     ),
     DocumentFormat(
         "a Flutter resource bundle (ARB)",
         suffixes=(".arb",),
         hint=r'\A\s*\{\s*"',
         key="arb",
-        document_class=JsonDocument,
+        class_path="nmt_jax.documents.resources.json:JsonDocument",
     ),
     DocumentFormat(
         "an Apple .strings file",
         suffixes=(".strings",),
         signature=rf"{_C_COMMENTS}{_STRING}\s*+=\s*+{_STRING}\s*+;",
         key="strings",
-        document_class=AppleStringsDocument,
+        class_path="nmt_jax.documents.resources.apple_strings:AppleStringsDocument",
     ),
     FileFormat("Markdown with JSX (MDX)", suffixes=(".mdx",)),
     DocumentFormat(
@@ -267,7 +265,7 @@ FORMATS: tuple[FileFormat, ...] = (
         r"|\s*+#{1,2} \w[^\n]*+\n\n.*?(?:\n#{2,6} \w|\w\]\([\w#./])",  # A title, and later a section or a link.
         hint=rf"^#{{1,6}} \S|^{_FENCE}|^={{3,}}+$|^\||\n\n\S|\w\]\(\S|\*\*\w|\s`[^`\s][^`\n]{{0,200}}`|\A---\n",
         key="markdown",
-        document_class=MarkdownDocument,
+        class_path="nmt_jax.documents.markup.markdown:MarkdownDocument",
     ),
     FileFormat(
         "YAML",

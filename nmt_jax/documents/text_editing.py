@@ -23,6 +23,20 @@ class Edit(NamedTuple):
     markup: str
 
 
+def apply_edits(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """Returns a range of `text` after edits that do not overlap. Insertions at one place keep their order."""
+    pieces = []
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
+        pieces += [text[start : edit.start], edit.markup]
+        start = edit.end
+    return "".join(pieces) + text[start:end]
+
+
+def join_surrogates(text: str) -> str:
+    """Makes one character of the two `\\u` escapes of an emoji. A half that is alone becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 class EditableFile(Protocol):
     """A file that can be written again with edits, which must not overlap."""
 
@@ -61,11 +75,7 @@ class TextFile:
         return UserError(f"{self.name}, line {self.line_of(offset)}: {message}")
 
     def apply(self, start: int, end: int, edits: Iterable[Edit] = ()) -> str:
-        pieces = []
-        for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
-            pieces += [self.text[start : edit.start], edit.markup]
-            start = edit.end
-        return "".join(pieces) + self.text[start:end]
+        return apply_edits(self.text, edits, start, end)
 
     def to_bytes(self, edits: Iterable[Edit]) -> bytes:
         """Returns the whole file with edits, in the encoding that it had, or in UTF-8 if that lacks a character."""

@@ -4,6 +4,8 @@ Filled with its own source, a sample comes out byte for byte. A bilingual one ga
 it comes out as the file beside it that ends in `.filled`.
 """
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -71,3 +73,9 @@ def test_a_file_is_recognised_and_translated(tmp_path, row, file):
     assert output.read_bytes() == fill(row.document_class(file.name, file.read_bytes())).content
     assert result.filled
     assert all(segment.line > 0 for segment, _ in result.translations)
+
+
+def test_a_parser_is_imported_only_for_its_format():
+    code = "import sys, nmt_jax.documents; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {row.class_path.partition(":")[0] for row in DOCUMENT_FORMATS}.intersection(modules)

@@ -4,21 +4,19 @@ import collections
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import langcodes
 from lxml import etree
 
-from nmt_jax.corpora import xml
+from nmt_jax.corpora import memoq_zip, xml
 from nmt_jax.documents.base import MAX_DOCUMENT_BYTES, Document, Filled, Segment
 from nmt_jax.documents.slots import Filling, Slot, fill_slots, text_slot
 from nmt_jax.documents.tags import Code, Kind, Part, TaggedText
 from nmt_jax.documents.xml_editing import XmlFile, escape_text, written_name
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import Translation
-from nmt_jax.io import reading
 from nmt_jax.records import Issue
 from nmt_jax.text import languages
 
@@ -31,6 +29,7 @@ _INVISIBLE_PROPERTIES = ("lang", "noProof", "webHidden")
 _PICTURES = ("drawing", "pict", "object", "AlternateContent", "sym")
 _FORMAT = "<format>"  # Begins the name of a pair that stands for a run's properties, which follow.
 _PROOFING_LANGUAGE = re.compile(rb'(<w:lang\b[^<>]*?\bw:val=")[^"]*')
+_FAILURE = "cannot be read as a Word document"
 _REMEDY = "Open it in Word, and save it again as .docx."
 
 
@@ -43,25 +42,17 @@ class DocxDocument(Document):
     def __init__(self, name: str, content: bytes, encoding: str = "utf-8") -> None:
         self._content = content
         self._parts: dict[str, tuple[XmlFile, list[Slot]]] = {}
-        try:
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                entries = archive.infolist()
-                if any(entry.flag_bits & 1 for entry in entries):
-                    raise UserError(f"{name} has a password. {_REMEDY}")
-                reading.check_unpacked(name, sum(entry.file_size for entry in entries), len(content))
-                texts = [entry for entry in entries if _TEXT_PARTS.fullmatch(entry.filename)]
-                if sum(entry.file_size for entry in texts) > MAX_DOCUMENT_BYTES:
-                    raise UserError(
-                        f"{name} has more than the limit of {MAX_DOCUMENT_BYTES >> 20} MB of XML. Split it."
-                    )
-                if damaged := archive.testzip():
-                    raise zipfile.BadZipFile(f"{damaged} is damaged")
-                for entry in sorted(texts, key=lambda entry: "document" not in entry.filename):
-                    file = XmlFile(f"{name}#{entry.filename}", archive.read(entry))
-                    self._parts[entry.filename] = file, _part_slots(file, entry.filename[len("word/") : -len(".xml")])
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            cause = "it has a password, or is in the old format" if content.startswith(b"\xd0\xcf") else error
-            raise UserError(f"{name} cannot be read as a Word document ({cause}). {_REMEDY}") from None
+        if content.startswith(b"\xd0\xcf"):
+            raise UserError(f"{name} {_FAILURE} (it has a password, or is in the old format). {_REMEDY}")
+        with memoq_zip.open_checked(name, io.BytesIO(content), _FAILURE, _REMEDY) as archive:
+            texts = [entry for entry in archive.infolist() if _TEXT_PARTS.fullmatch(entry.filename)]
+            if sum(entry.file_size for entry in texts) > MAX_DOCUMENT_BYTES:
+                raise UserError(f"{name} has more than the limit of {MAX_DOCUMENT_BYTES >> 20} MB of XML. Split it.")
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(f"{damaged} is damaged")
+            for entry in sorted(texts, key=lambda entry: "document" not in entry.filename):
+                file = XmlFile(f"{name}#{entry.filename}", archive.read(entry))
+                self._parts[entry.filename] = file, _part_slots(file, entry.filename[len("word/") : -len(".xml")])
         if not any("document" in part for part in self._parts):
             raise UserError(f"{name} has no word/document.xml. {_REMEDY}")
         self.segments = [slot.segment for _, slots in self._parts.values() for slot in slots]

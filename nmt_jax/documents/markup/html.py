@@ -45,6 +45,7 @@ _IMPLIED_ENDS = {
 _READ_ATTRIBUTES = _names("alt title placeholder aria-label aria-description aria-placeholder")
 _READ_METADATA = _names("description keywords og:title og:description twitter:title twitter:description")
 _DECLARED_CHARSET = re.compile(rb"""(?i)<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w-]+)""")
+_VISIBLE = re.compile(r"\S")
 _CHARSET_BYTES = 4096
 _MAX_DEPTH = 2000
 
@@ -168,10 +169,9 @@ class HtmlReader:
         for first, last in _sentence_ranges(parts):
             start, end = run[first][1], run[last - 1][2]
             written = self._file.text[start:end]
-            first_text = next(
-                (start for part, start, _ in run[first:last] if isinstance(part, str) and part.strip()), start
-            )
-            place = Segment("", self._file.line_of(first_text + _indentation(self._file.text, first_text)))
+            first_text = next((item for item in run[first:last] if isinstance(item[0], str) and item[0].strip()), None)
+            first_word = _VISIBLE.search(self._file.text, first_text[1]) if first_text else None
+            place = Segment("", self._file.line_of(first_word.start() if first_word else start))
 
             def write(parts: list[Part], filling: Filling, written: str = written) -> str:
                 return filling.join(parts, lambda text: _escape(text, written))
@@ -261,11 +261,6 @@ def _sentence_ranges(parts: Sequence[Part]) -> Iterator[tuple[int, int]]:
             yield first, last
         else:
             pending += [(start, end) for start, end, _ in children if start < end]
-
-
-def _indentation(text: str, offset: int) -> int:
-    match = re.compile(r"\s*").match(text, offset)
-    return len(match[0]) if match else 0
 
 
 def _escape(text: str, written_source: str) -> str:

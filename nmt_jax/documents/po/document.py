@@ -9,8 +9,9 @@ from nmt_jax.corpora.po_syntax import Entry
 from nmt_jax.documents import review
 from nmt_jax.documents.base import BilingualDocument, Filled, MergeReport, Segment
 from nmt_jax.documents.po import editing, format_strings
-from nmt_jax.documents.po.editing import Edit, PoFile
+from nmt_jax.documents.po.editing import PoFile
 from nmt_jax.documents.po.merge import merge_files
+from nmt_jax.documents.text_editing import Edit
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import Translation
 from nmt_jax.records import Direction, Issue
@@ -126,7 +127,7 @@ class PoDocument(BilingualDocument):
             return file.codec
         stated = {po_syntax.header_codec(entry.translations[0]) for entry in file.headers.values()}
         try:
-            "".join([file.text, *(edit.text for edit in edits)]).encode(file.codec, "surrogateescape")
+            "".join([file.text, *(edit.markup for edit in edits)]).encode(file.codec, "surrogateescape")
             if stated == {file.codec}:
                 return file.codec
         except UnicodeEncodeError:
@@ -142,7 +143,7 @@ class PoDocument(BilingualDocument):
     def _header_edits(self, language: str, codec: str, edits: Sequence[Edit]) -> Iterator[Edit]:
         """Gives each header, or a new one, the charset, the plural rule and the language of the filled file."""
         file = self._file
-        is_ascii = file.text.isascii() and all(edit.text.isascii() for edit in edits)
+        is_ascii = file.text.isascii() and all(edit.markup.isascii() for edit in edits)
         plural_domains = {entry.domain for entry in file.entries.values() if entry.msgid_plural is not None}
         plural_header_domains = {header.domain for header in map(file.header, plural_domains) if header}
         for domain, header in file.headers.items():

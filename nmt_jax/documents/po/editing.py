@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from nmt_jax.corpora import po_syntax
 from nmt_jax.corpora.po_syntax import Entry
 from nmt_jax.documents.review import AUTHOR
+from nmt_jax.documents.text_editing import Edit, apply_edits
 from nmt_jax.errors import UserError
 
 # An octal or hexadecimal escape, whose meaning depends on the charset. The lookbehind skips escaped backslashes.
@@ -16,14 +16,6 @@ BYTE_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*+\\(?:[23][0-7]{2}|x[0-9A-Fa-f]{2})")
 _NOTE_START = f"# {AUTHOR}: "
 _ESCAPED = {code: f"\\{code:03o}" for code in range(32)}
 _ESCAPED |= {ord(character): f"\\{letter}" for letter, character in po_syntax.ESCAPES.items()}
-
-
-class Edit(NamedTuple):
-    """Puts `text` in place of the characters from `start` to `end`. Its lines end in LF, whatever the file's do."""
-
-    start: int
-    end: int
-    text: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,13 +60,9 @@ class PoFile:
         return position - len(marker[0]) if marker else position
 
     def apply(self, edits: Iterable[Edit]) -> str:
-        """Returns the text after `edits`, which do not overlap. Insertions at one place keep their order."""
+        """Returns the text after `edits`, whose lines end in LF whatever the file's do."""
         line_end = "\r\n" if self.text.partition("\n")[0].endswith("\r") else "\n"
-        parts, position = [], 0
-        for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
-            parts += [self.text[position:start], text.replace("\n", line_end)]
-            position = end
-        return "".join(parts) + self.text[position:]
+        return apply_edits(self.text, (Edit(start, end, text.replace("\n", line_end)) for start, end, text in edits))
 
 
 def quote(text: str) -> str:

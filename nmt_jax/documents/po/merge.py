@@ -11,7 +11,8 @@ from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.po_syntax import Entry
 from nmt_jax.documents.base import MergeReport
 from nmt_jax.documents.po import editing
-from nmt_jax.documents.po.editing import Edit, PoFile, quote
+from nmt_jax.documents.po.editing import PoFile, quote
+from nmt_jax.documents.text_editing import Edit
 from nmt_jax.errors import UserError
 
 

@@ -10,7 +10,7 @@ from nmt_jax.documents.base import Segment
 from nmt_jax.documents.resources.plurals import PluralForms
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
 from nmt_jax.documents.tags import Code, Kind, Part, TaggedText
-from nmt_jax.documents.text_editing import Edit
+from nmt_jax.documents.text_editing import Edit, join_surrogates
 from nmt_jax.documents.xml_editing import XmlFile, escape_text
 from nmt_jax.errors import UserError
 from nmt_jax.text.plural_categories import CATEGORIES
@@ -95,7 +95,7 @@ class AndroidDocument(SlotDocument):
             parts[0] = parts[0].lstrip(" \t\r\n")
         if isinstance(parts[-1], str):
             parts[-1] = re.sub(r"(?<![\\ \t\r\n])[ \t\r\n]+\Z", "", parts[-1]) if parts[-1].strip() else ""
-        return [_join_surrogates(_SYNTAX.sub(resolve, part)) if isinstance(part, str) else part for part in parts]
+        return [join_surrogates(_SYNTAX.sub(resolve, part)) if isinstance(part, str) else part for part in parts]
 
     def _raw_parts(self, element: xml.Element) -> Iterator[Part]:
         yield element.text or ""
@@ -133,8 +133,3 @@ def _is_translatable(element: xml.Element) -> bool:
 
 def _is_reference(element: xml.Element) -> bool:
     return not len(element) and bool(_REFERENCE.fullmatch(element.text or ""))
-
-
-def _join_surrogates(text: str) -> str:
-    """Joins the two `\\u` escapes of an emoji."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

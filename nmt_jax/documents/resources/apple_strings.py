@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nmt_jax.documents.base import Segment
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
 from nmt_jax.documents.tags import Part, TaggedText
-from nmt_jax.documents.text_editing import TextFile
+from nmt_jax.documents.text_editing import TextFile, join_surrogates
 from nmt_jax.errors import UserError
 
 _COMMENT = r"//[^\r\n]*+|/\*(?:[^*]|\*(?!/))*+\*/"
@@ -50,8 +50,7 @@ def _unquote(string: str) -> str:
             return _CONTROLS.get(match[3], match[3])
         return chr(int(match[1], 16) if match[1] else int(match[2], 8))
 
-    text = _ESCAPE.sub(resolve, string[1:-1]) if string.startswith('"') else string
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # An emoji is two escapes.
+    return join_surrogates(_ESCAPE.sub(resolve, string[1:-1])) if string.startswith('"') else string
 
 
 def _quote(parts: list[Part], filling: Filling) -> str:
