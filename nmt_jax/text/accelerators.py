@@ -77,6 +77,16 @@ def add(translation: str, accelerator: Accelerator) -> str:
     return translation[:offset] + mark + translation[offset:]
 
 
+def add_to_approved(translation: str, source: str, accelerator: Accelerator) -> str:
+    """Like `add`, for a translation by a person, who may have picked a letter already. `source` has no accelerator."""
+    # The target language's words are unknown, but a mark that the source shows too, as in `rock&roll`, is text.
+    shown = {(match[1] + match[3]).casefold() for match in _MARKED_WORD.finditer(source)}
+    plain, picked = remove(translation, lambda word: word.casefold() not in shown)
+    if not picked:
+        return add(translation, accelerator)
+    return translation if picked.mark == accelerator.mark else add(plain, Accelerator(accelerator.mark, picked.letter))
+
+
 def _is_accelerator(match: regex.Match, is_word: Callable[[str], bool]) -> bool:
     before, mark, after = match.groups()
     word = before + after

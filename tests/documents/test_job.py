@@ -303,7 +303,7 @@ class PlainDocument(Document):
 
 def test_a_document_that_is_not_bilingual_replaces_its_output_but_never_its_input(files):
     source, output = map(str, files)
-    plain = DocumentFormat("plain", key="plain", document_class=PlainDocument)
+    plain = DocumentFormat("plain", key="plain", class_path=f"{__name__}:PlainDocument")
     for file in files:
         file.write_text("a")
     DocumentJob(source, output, plain).run(FakeTranslator("new"), None)
@@ -322,3 +322,14 @@ def test_a_filled_menu_keeps_its_accelerators_and_logs_its_issues(trained, files
     assert [text.replace("&&", "").count("&") for text in filled] == [1] * len(labels)
     assert invalid == "{n, plural, one {# cat}}"
     assert f"Line {result.translations[-1][0].line}: an ICU message is copied" in caplog.text
+
+
+def test_a_label_from_a_memory_gets_one_accelerator(trained, files, tmp_path):
+    source, output = files
+    approved = {"Open": "A&brir", "Close": "Ce_rrar", "Save": "Guardar", "Play rock&roll": "Poner rock&roll"}
+    (memory := tmp_path / "memory.tsv").write_text("".join(f"{en}\t{es}\n" for en, es in approved.items()))
+    entries = map(message, ["&Open", "&Close", "&Save", "&Play rock&&roll"])
+    source.write_text(catalogue(*entries, header=HEADER.replace("Language: de", "Language: es")))
+    translate_document(Translator(trained, memory=str(memory)), source, output)
+    labels = [entry.msgstr for entry in polib.pofile(str(output))]
+    assert labels == ["A&brir", "Ce&rrar", "&Guardar", "&Poner rock&&roll"]

@@ -79,8 +79,11 @@ def _join_pieces(pieces: Sequence[Piece], translations: Iterator[Translation], a
         text = piece.text
         if piece.sentence:
             sentences.append((piece.sentence, translation := next(translations)))
-            last = translation.text.strip()
-            text = accelerators.add(last, piece.accelerator) if piece.accelerator and last else last
+            text = last = translation.text.strip()
+            if piece.accelerator and last and translation.is_from_memory:
+                text = accelerators.add_to_approved(last, piece.sentence.text, piece.accelerator)
+            elif piece.accelerator and last:
+                text = accelerators.add(last, piece.accelerator)
         elif piece.kind is Kind.GAP:
             text = segmentation.gap_after(last)
         elif any(map(str.isalnum, text)):
