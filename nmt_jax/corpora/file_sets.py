@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nmt_jax.corpora import formats, python_rows
+from nmt_jax.corpora import formats, language_codes, mo, po, python_rows
+from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths
 from nmt_jax.text import languages
@@ -19,6 +20,8 @@ _MAX_FILES = 100_000
 _SINGLE_CORPUS = re.compile(r"(?i)prepared\.json|vocab\.model|.*settings\.xml|.*\.ssf")
 _SNIFFED_BYTES = 2**12
 _NO_CORPUS = ("*.pot", "~$*", "package.json", "*config.json")  # Templates, Excel's lock files, and settings.
+_LOCALE = re.compile(r"[a-z]{2}(?:[-_](?:[A-Z]{2}|[A-Z][a-z]{3}|\d{3}))*(?:@[a-z]+)?")  # Longer codes are words too.
+_MSGID_LANGUAGE = "en"  # By gettext's convention.
 
 
 class FileSet(NamedTuple):
@@ -64,10 +67,67 @@ def expand(names: Sequence[str], source_lang: str = "", target_lang: str = "") -
     return FileSet(sorted(corpora), sorted(left_out))
 
 
-def language_in_path(file: str) -> str:
-    """Returns the language of a catalogue that lies in gettext's `LANGUAGE/LC_MESSAGES`, or ""."""
+def for_direction(name: str, files: Sequence[str], options: ReadOptions) -> list[str]:
+    """Returns those of a set's files that may be for the two languages, with the closest to the target's region first.
+
+    It judges catalogues, which state one language at most, and tables. The readers of other formats know both.
+    """
+    wanted = options.source_lang, options.target_lang
+    file_formats = {file: formats.for_suffix(paths.plain_name(file).suffix) for file in files}
+    stated: dict[str, str] = {}  # The language of each catalogue that has one.
+    named: dict[str, str] = {}  # What the path of a file that states none suggests.
+    for file, file_format in file_formats.items():
+        if file_format in (po.FORMAT, mo.FORMAT) and (language := _catalogue_language(file, options)):
+            stated[file] = language
+        elif file_format in (po.FORMAT, mo.FORMAT) or (file_format and not file_format.read_languages):
+            named[file] = _language_in_name(file, options.source_lang)
+    # A name such as `it.tsv` counts only where another file is named for the target.
+    is_named_by_language = any(languages.same(code, wanted[1]) for code in [*stated.values(), *named.values()])
+    others = {file for file, code in named.items() if is_named_by_language and _is_neither(code, wanted)}
+    codes = _catalogue_codes(name, set(stated.values()), *wanted)
+    others |= {file for file, code in stated.items() if code not in codes}
+    kept = [file for file in files if file not in others]
+    return sorted(kept, key=lambda file: codes.index(stated[file]) if file in stated else 0)
+
+
+def _catalogue_codes(name: str, available: set[str], source_lang: str, target_lang: str) -> list[str]:
+    """Returns the languages of the catalogues to read, the closest first."""
+    forward, backward = (language_codes.matching_codes(code, available) for code in (target_lang, source_lang))
+    if languages.same_language(source_lang, target_lang):
+        backward = [] if forward else backward
+    elif forward and backward:  # Their msgids are in one language, so only one of the two has the pairs.
+        if not any(languages.same(code, _MSGID_LANGUAGE) for code in (source_lang, target_lang)):
+            raise UserError(
+                f"{name} has catalogues for both {source_lang} and {target_lang}, and each pairs its language with "
+                "that of its msgids. If those are in one of the two, give the catalogues of the other alone."
+            )
+        return forward if languages.same(source_lang, _MSGID_LANGUAGE) else backward
+    related = sorted(code for code in available if not languages.differ(code, target_lang))
+    return forward or backward + related
+
+
+def _catalogue_language(file: str, options: ReadOptions) -> str:
+    """Returns the language of a catalogue's header, or that of gettext's `LANGUAGE/LC_MESSAGES`, or ""."""
     folder = Path(file).parent
-    return folder.parent.name if folder.name == "LC_MESSAGES" and languages.primary(folder.parent.name) else ""
+    in_path = folder.parent.name if folder.name == "LC_MESSAGES" and languages.primary(folder.parent.name) else ""
+    if _is_neither(in_path, (options.source_lang, options.target_lang)):  # It need not be opened.
+        return in_path
+    reader = po if paths.plain_name(file).suffix in po.SUFFIXES else mo
+    in_header = reader.read_languages(file, ReadOptions(encoding=options.encoding))[1]
+    return in_header if languages.primary(in_header) else in_path
+
+
+def _language_in_name(file: str, source_lang: str) -> str:
+    """Returns the language in a path such as `cs.po`, `app.cs.po`, `en-cs.tsv` or `cs/app.po`, or ""."""
+    last_part = paths.plain_name(file).stem.rpartition(".")[2]
+    for candidate in (last_part, last_part.replace("_", "-").removeprefix(f"{source_lang}-"), Path(file).parent.name):
+        if _LOCALE.fullmatch(candidate) and languages.primary(candidate):
+            return candidate
+    return ""
+
+
+def _is_neither(code: str, wanted: Sequence[str]) -> bool:
+    return all(languages.differ(code, language) for language in wanted)
 
 
 def _files_of(name: str) -> list[str]:

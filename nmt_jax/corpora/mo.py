@@ -8,7 +8,7 @@ from nmt_jax.corpora import plurals, po, po_syntax
 from nmt_jax.corpora.base import Format, ReadOptions
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
-from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
     """Yields an example for each translation. Its line is the number of its message."""
     header, messages = _read(name, options)
     language = po.header_language(header)
-    sides = (TARGET, SOURCE) if po.is_reversed(name, options, language) else (SOURCE, TARGET)
+    in_order = po.side_order(name, options, language)
     rule = plurals.parse(header)
     for number, (key, translations) in enumerate(messages, 1):
         context, _, sources = key.rpartition("\x04")
@@ -30,12 +30,12 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
         for pair in po.form_pairs(
             msgid, msgid_plural if is_plural else None, forms, rule, language or options.target_lang
         ):
-            yield Example(dict(sorted(zip(sides, pair, strict=True))), name, number, context=context)
+            yield Example(in_order(*pair), name, number, context=context)
 
 
 def read_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
     language = po.header_language(_read(name, options)[0])
-    return (language, "") if po.is_reversed(name, options, language) else ("", language)
+    return tuple(po.side_order(name, options, language)("", language).values())
 
 
 def _read(name: str, options: ReadOptions) -> tuple[str, Iterator[tuple[str, str]]]:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from nmt_jax.corpora import plurals, po_syntax
 from nmt_jax.corpora.base import Format, ReadOptions
@@ -24,13 +24,13 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
     """Yields an example for each translation. It holds one entry at a time."""
     for header, entries in itertools.groupby(_read_messages(name, options), key=lambda item: item[0]):
         language = header_language(header)
-        sides = (TARGET, SOURCE) if is_reversed(name, options, language) else (SOURCE, TARGET)
+        in_order = side_order(name, options, language)
         stated_rule = plurals.parse(header)
         for _, entry in entries:
             fault = "obsolete" if entry.is_obsolete else "fuzzy" if entry.is_fuzzy else ""
             forms = entry.msgid, entry.msgid_plural, entry.translations
             for source, translation in form_pairs(*forms, stated_rule, language or options.target_lang):
-                streams = dict(sorted(zip(sides, (source, translation), strict=True)))
+                streams = in_order(source, translation)
                 form_fault = fault if translation.strip() else "untranslated"
                 yield Example(streams, name, entry.line, form_fault, context=entry.context or "")
 
@@ -38,7 +38,14 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
 def read_languages(name: str, options: ReadOptions) -> tuple[str, ...]:
     """Returns the source and target language. A catalogue states only that of its translations: the other is ""."""
     language = header_language(next(_read_messages(name, options), ("", None))[0])
-    return (language, "") if is_reversed(name, options, language) else ("", language)
+    return tuple(side_order(name, options, language)("", language).values())
+
+
+def side_order(name: str, options: ReadOptions, language: str) -> Callable[[str, str], dict[str, str]]:
+    """Returns a function from a msgid and its translation to the source and the target, in the direction requested."""
+    if _is_reversed(name, options, language):
+        return lambda msgid, translation: {SOURCE: translation, TARGET: msgid}
+    return lambda msgid, translation: {SOURCE: msgid, TARGET: translation}
 
 
 def _read_messages(name: str, options: ReadOptions) -> Iterator[tuple[str, Entry]]:
@@ -54,7 +61,7 @@ def _read_messages(name: str, options: ReadOptions) -> Iterator[tuple[str, Entry
                 yield headers.get(entry.domain, first_header), entry
 
 
-def is_reversed(name: str, options: ReadOptions, language: str) -> bool:
+def _is_reversed(name: str, options: ReadOptions, language: str) -> bool:
     """Whether the catalogue's language is the source that is requested for. If it is neither side, it is refused."""
     source, target = options.source_lang, options.target_lang
     if language and source and languages.same(language, source) and not languages.same(language, target):

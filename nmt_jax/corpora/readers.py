@@ -80,7 +80,7 @@ def read_languages(spec: CorpusSpec) -> tuple[str, ...]:
     return tuple(languages.standardize(code) if languages.primary(code) else "" for code in codes)
 
 
-def _expand(spec: CorpusSpec) -> tuple[list[CorpusSpec], list[str]]:
+def _expand(spec: CorpusSpec) -> tuple[Sequence[CorpusSpec], Sequence[str]]:
     parts, left_out = spec.expand()
     if not parts:
         remedy = "Check the name."
@@ -93,14 +93,15 @@ def _expand(spec: CorpusSpec) -> tuple[list[CorpusSpec], list[str]]:
 def _read_file_set(spec: CorpusSpec, parts: Sequence[CorpusSpec], left_out: Sequence[str]) -> Iterator[Example]:
     """Yields the examples of each corpus of a folder or a glob, but for those in other languages."""
     wanted = [language for language in (spec.options.source_lang, spec.options.target_lang) if language]
+    by_location = {part.location: part for part in parts}
     if len(wanted) < 2:
         _languages_of_file_set(spec, parts)
-    others = []
-    for part in parts:
+        chosen = list(by_location)
+    else:
+        chosen = file_sets.for_direction(spec.location, list(by_location), spec.options)
+    others = sorted(by_location.keys() - set(chosen))
+    for part in map(by_location.__getitem__, chosen):
         try:
-            named = file_sets.language_in_path(part.location)
-            if len(wanted) == 2 and all(languages.differ(named, language) for language in wanted):
-                raise OtherLanguage
             yield from read_pairs(part)
         except OtherLanguage:
             others.append(part.location)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from nmt_jax import streams
 from nmt_jax.corpora import file_sets, formats
@@ -105,12 +105,9 @@ class CorpusSpec:
         """Whether it is a folder or a glob, or one for each side. Prepared data or a Paratext project is neither."""
         return bool(self.files) and all(map(file_sets.is_file_set, self.all_files))
 
-    def expand(self) -> tuple[list["CorpusSpec"], list[str]]:
-        """Returns the corpora of a folder or a glob, and the files in it that are no corpus."""
-        corpora, left_out = file_sets.expand(self.all_files, self.options.source_lang, self.options.target_lang)
-        roles = [*[""] * len(self.files), *(f"{stream}=" for stream in self.stream_files)]
-        locations = (",".join(map(str.__add__, itertools.chain(roles, [""]), files)) for files in corpora)
-        return [dataclasses.replace(self, location=location) for location in locations], left_out
+    def expand(self) -> tuple[Sequence["CorpusSpec"], Sequence[str]]:
+        """Returns the corpora of a folder or a glob, and the files in it that are no corpus. They are listed once."""
+        return self._expansion
 
     @property
     def is_several_files(self) -> bool:
@@ -156,6 +153,13 @@ class CorpusSpec:
                     f"{reading.no_such_file(file)} The commas of {self.location} are taken to part "
                     f"{len(self.all_files)} files.{hint}"
                 )
+
+    @functools.cached_property
+    def _expansion(self) -> tuple[Sequence["CorpusSpec"], Sequence[str]]:
+        corpora, left_out = file_sets.expand(self.all_files, self.options.source_lang, self.options.target_lang)
+        roles = [*[""] * len(self.files), *(f"{stream}=" for stream in self.stream_files)]
+        locations = (",".join(map(str.__add__, itertools.chain(roles, [""]), files)) for files in corpora)
+        return [dataclasses.replace(self, location=location) for location in locations], left_out
 
     @functools.cached_property
     def _parts(self) -> tuple[tuple[str, ...], Mapping[str, str]]:

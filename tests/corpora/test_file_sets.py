@@ -46,6 +46,37 @@ def test_a_folder_gives_every_corpus_in_it_for_the_languages(tmp_path, caplog):
         read(tmp_path / "*.tmx")
 
 
+@pytest.mark.parametrize(
+    ("direction", "expected"),
+    [
+        ("en:es", [("Yes", "Sí")]),  # Neither is the British catalogue read backwards, nor forwards.
+        ("es:en", [("Sí", "Yes")]),
+        ("en:en-GB", [("Yes", "Aye")]),
+        ("en:pt-BR", [("Yes", "Sim BR")]),
+        ("en:nn", [("Yes", "Jau")]),
+        ("en:de", [("Yes", "Ja"), ("Yes", "Jo")]),
+    ],
+)
+def test_a_folder_of_all_locales_gives_the_catalogues_of_the_direction(tmp_path, direction, expected):
+    words = {"en_GB": "Aye", "es": "Sí", "pt": "Sim", "pt_BR": "Sim BR", "nb": "Ja", "nn": "Jau", "de_CH": "Jo"}
+    write(tmp_path, {f"{code}.po": catalogue(code, word) for code, word in words.items()})
+    write(tmp_path, {"z.po": catalogue("de", "Ja")})
+    assert read(f"{direction}:{tmp_path}") == expected
+
+
+def test_catalogues_for_both_languages_are_refused_unless_one_is_english(tmp_path):
+    write(tmp_path, {"de.po": catalogue("de", "Ja"), "fr.po": catalogue("fr", "Oui")})
+    with pytest.raises(UserError, match="catalogues for both de and fr"):
+        read(tmp_path, "de", "fr")
+
+
+@pytest.mark.parametrize("name", ["{}.po", "app.{}.po", "{}/app.po", "en-{}.tsv"])
+def test_a_file_that_states_no_language_goes_by_its_name(tmp_path, name):
+    content = "Yes\t{}\n".format if name.endswith(".tsv") else lambda word: catalogue("", word)
+    write(tmp_path, {name.format("cs"): content("Ano"), name.format("de"): content("Ja")})
+    assert read(tmp_path, "en", "de") == [("Yes", "Ja")]
+
+
 def test_a_glob_for_each_side_pairs_the_files_by_name(tmp_path):
     write(tmp_path, {"a.en": "One\n", "b.en": "Two\n", "a.de": "Eins\n", "b.de": "Zwei\n", "[x].tsv": "Cat\tKatze\n"})
     assert read(f"{tmp_path}/*.en,{tmp_path}/*.de") == [("One", "Eins"), ("Two", "Zwei")]
