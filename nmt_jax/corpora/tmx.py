@@ -40,8 +40,8 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
             yield Example({SOURCE: "", TARGET: ""}, name, unit.sourceline, "no_language")
             continue
         has_pair = True
-        source, target = (variants[code] for code in sides)
-        texts = _texts(*(next(side.iterchildren("{*}seg"), None) for side in (source, target)))
+        source, target = variants[sides[0]], variants[sides[1]]
+        texts = _texts(_segment(source), _segment(target))
         fault = "fuzzy" if _is_unreviewed(unit, source, target) else ""
         yield Example({SOURCE: texts[0], TARGET: texts[1]}, name, unit.sourceline, fault, context=unit.get("tuid", ""))
     if not has_pair:
@@ -49,6 +49,13 @@ def read_pairs(name: str, options: ReadOptions) -> Iterator[Example]:
             f"{name} has no unit in both {' and '.join(wanted)}. It has {', '.join(available)}: "
             f"name two with {language_arguments()}."
         )
+
+
+def _segment(variant: xml.Element) -> xml.Element | None:
+    """Returns the <seg> of a <tuv>. It is usually the last child, which is far quicker to take than to search for."""
+    if len(variant) and (last := variant[-1]).tag == "seg":
+        return last
+    return next(variant.iterchildren("{*}seg"), None)
 
 
 def _texts(source: xml.Element | None, target: xml.Element | None) -> tuple[str, str]:
@@ -73,18 +80,19 @@ def _scan_languages(name: str, max_units: int | None) -> tuple[str, list[str]]:
 def _variants(unit: xml.Element) -> dict[str, xml.Element]:
     """Returns the first <tuv> in each language."""
     variants: dict[str, xml.Element] = {}
-    for variant in unit.iterchildren("{*}tuv"):
-        if code := (variant.get(xml.LANG) or variant.get("lang") or "").strip():
-            variants.setdefault(code, variant)
+    for child in unit[:]:  # A slice is quicker than an iterator with a filter.
+        code = (child.get(xml.LANG) or child.get("lang") or "").strip()
+        if code and (child.tag == "tuv" or xml.name_of(child) == "tuv"):
+            variants.setdefault(code, child)
     return variants
 
 
 def _is_unreviewed(unit: xml.Element, *variants: xml.Element) -> bool:
     """Whether Trados has it as a draft or as rejected, or it is machine translation that no person has changed."""
-    for prop in unit.iterchildren("{*}prop"):
+    for prop in unit.iterchildren("{*}prop") if len(unit) > len(variants) else ():
         if prop.get("type") == "x-ConfirmationLevel":
             return (prop.text or "").strip() in xliff_tools.TRADOS_DRAFTS
-    last_authors = (element.get("changeid") or element.get("creationid") for element in (unit, *variants))
+    last_authors = [element.get("changeid") or element.get("creationid") for element in (unit, *variants)]
     return _MACHINE_USER in last_authors
 
 
