@@ -13,12 +13,13 @@ from nmt_jax.inference.request import MemoryMatch, Translation
 from nmt_jax.preparation import open_corpus
 from nmt_jax.records import Example, Issue
 from nmt_jax.text import icu, placeholders, variables
+from nmt_jax.text.placeholders import Span
 
 MIN_SIMILARITY = 0.7  # Of a close match that is noted. It is the usual threshold of translators' tools.
 _MAX_CLOSE_SIMILARITY = 0.99  # Texts with the same words may still differ in case, punctuation or numbers.
 _MAX_TRIED = 20  # Of the entries with one pattern.
 _AMBIGUOUS = Issue("memory", "the memory has several translations of it, and none for its context.")
-_LOST_PLACEHOLDER = Issue("placeholder", "its translation in the memory has other placeholders or tags.")
+_OTHER_PLACEHOLDERS = Issue("placeholder", "its translation in the memory has other placeholders or tags.")
 
 
 class _Entry(NamedTuple):
@@ -48,7 +49,15 @@ class TranslationMemory:
         with _without_garbage_collection():
             for corpus in corpora:
                 self._add(corpus)
-            self._index = CloseMatchIndex([_without_placeholders(entry.source) for entry in self._entries])
+            prose = []
+            for position, source in enumerate(self._positions):
+                spans = placeholders.find_outside_prose(source)
+                prose.append(_without(source, spans))
+                if (pattern := variables.pattern(source, spans)) != source:
+                    similar = self._by_pattern[pattern]
+                    if len(similar) < _MAX_TRIED:
+                        similar.append(position)
+            self._index = CloseMatchIndex(prose)
 
     @classmethod
     def read(cls, corpora: Sequence[str], source_lang: str, target_lang: str) -> "TranslationMemory":
@@ -60,13 +69,10 @@ class TranslationMemory:
             raise UserError(f"{' and '.join(corpora)} has no approved translation. Give another {argument('memory')}.")
         return memory
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def reuse(self, text: str, context: str = "") -> Translation | None:
         """Returns the approved translation of a text, with the text's own numbers, placeholders and outer spaces."""
         source = variables.normalise(text)
-        for position in self._exact_positions(source):
+        for position in self._exact_positions(source, context):
             usual = self._entries[position]
             usual_source = variables.normalise(usual.source)
             entry = self._by_context.get((usual_source, context), usual)
@@ -76,25 +82,33 @@ class TranslationMemory:
                     continue
                 target = carried
             issues = [_AMBIGUOUS] if position in self._ambiguous and not (context and entry.context == context) else []
-            if placeholders.any_missing(source, target) and not icu.has_choice(source):
-                issues.append(_LOST_PLACEHOLDER)
+            if _has_other_placeholders(source, target) and not icu.has_choice(source):
+                issues.append(_OTHER_PLACEHOLDERS)
             before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
             return Translation(before + target + after, 0.0, issues=tuple(issues), match=entry.match(1.0))
         return None
 
-    def close_matches(self, texts: Sequence[str], min_similarity: float = MIN_SIMILARITY) -> list[MemoryMatch | None]:
+    def close_matches(self, texts: Sequence[str]) -> list[MemoryMatch | None]:
         """Returns the entry whose source is closest to each text, if one is similar enough."""
-        matches = self._index.find(list(map(_without_placeholders, texts)), min_similarity)
+        prose = [_without(text, placeholders.find_outside_prose(text)) for text in map(variables.normalise, texts)]
+        matches = self._index.find(prose, MIN_SIMILARITY)
         return [
             match and self._entries[match.position].match(min(match.similarity, _MAX_CLOSE_SIMILARITY))
             for match in matches
         ]
 
-    def _exact_positions(self, source: str) -> Iterator[int]:
+    def _exact_positions(self, source: str, context: str) -> list[int]:
+        """Returns the entry of a source, or else those that differ only in variables, with its context's first."""
         if source in self._positions:
-            yield self._positions[source]
-        elif placeholders.has_words(source):
-            yield from self._by_pattern.get(variables.pattern(source), ())
+            return [self._positions[source]]
+        if not placeholders.has_words(source):
+            return []
+
+        def lacks_context(position: int) -> bool:
+            return (variables.normalise(self._entries[position].source), context) not in self._by_context
+
+        pattern = variables.pattern(source, placeholders.find_outside_prose(source))
+        return sorted(self._by_pattern.get(pattern, ()), key=lacks_context)
 
     def _add(self, corpus: Iterable[Example]) -> None:
         first_position = len(self._entries)
@@ -105,8 +119,6 @@ class TranslationMemory:
             position = self._positions.setdefault(source, len(self._entries))
             if position == len(self._entries):
                 self._entries.append(entry)
-                if (pattern := variables.pattern(source)) != source and len(self._by_pattern[pattern]) < _MAX_TRIED:
-                    self._by_pattern[pattern].append(position)
             elif position >= first_position:
                 repeats[position].append(entry)
             if entry.context:
@@ -120,9 +132,14 @@ class TranslationMemory:
                 self._ambiguous.add(position)
 
 
-def _without_placeholders(text: str) -> str:
-    """Removes the names of placeholders and tags, which are no words of the text."""
-    spans = placeholders.find_outside_prose(text)
+def _has_other_placeholders(source: str, target: str) -> bool:
+    """Returns whether a target lacks a placeholder of its source, or has the `{0}` of an inline code of its own."""
+    is_added = not set(placeholders.MARKER.findall(target)) <= set(placeholders.MARKER.findall(source))
+    return is_added or placeholders.any_missing(source, target)
+
+
+def _without(text: str, spans: Sequence[Span]) -> str:
+    """Removes the spans of placeholders and tags, whose names are no words of the text."""
     return placeholders.replace_spans(text, spans, [" "] * len(spans)) if spans else text
 
 

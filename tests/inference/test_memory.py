@@ -36,7 +36,16 @@ def memory_of(*corpora, language="de"):
             "See https://a.org/en, 4 times",
             "4-mal https://a.org/de",
         ),
+        ("It costs 1,200.50", "Es kostet 1.200,50", "It costs 9.95", "Es kostet 9,95"),
+        ("Found 1,200 fish", "1.200 Fische", "Found 5 fish", "5 Fische"),
+        ("Copy {a} to {b}", "{a} nach {b}", "Copy %s to %s", "%s nach %s"),
         # The target cannot be trusted with these.
+        ("Copy %1$s to %2$s", "Nach %2$s: %1$s", "Copy %s to %s", None),
+        ("Found 1,200 fish", "1.200 Fische", "Found 1 fish", None),
+        ("Walk 5 miles", "8 km (5 Meilen) gehen", "Walk 6 miles", None),
+        ("Opens at 12:30 PM", "Öffnet um 12:30", "Opens at 3:30 PM", None),
+        ("Due 03/03/2024", "Fällig am 03.03.2024", "Due 05/06/2025", None),
+        ("Get version 1.5", "Hol Version 1,5", "Get version 1.5.2", None),
         ("Wait 2 days", "Zwei Tage warten", "Wait 3 days", None),
         ("Found 2 fish", "2 Fische gefunden", "Found 1 fish", None),
         ("From 5 to 5", "Von 5 bis 5", "From 2 to 9", None),
@@ -54,6 +63,23 @@ def test_an_exact_match_is_reused_with_the_texts_own_variables(source, target, t
 def test_a_number_is_carried_over_only_within_its_plural_category():
     memory = memory_of([("2 files", "2 файла")], language="ru")
     assert (memory.reuse("23 files").text, memory.reuse("5 files")) == ("23 файла", None)
+    memory = memory_of([("1,002 files", "1 002 файла"), ("1.5 hours", "1,5 часа")], language="ru")
+    assert [memory.reuse(text).text for text in ("2,023 files", "5.5 hours")] == ["2 023 файла", "5,5 часа"]
+    assert [memory.reuse(text) for text in ("1,005 files", "5 hours")] == [None, None]
+
+
+def test_the_context_decides_among_entries_with_other_numbers():
+    memory = memory_of([("Open 2 doors", "2 Türen öffnen", "action"), ("Open 3 doors", "3 Türen offen", "state")])
+    assert memory.reuse("Open 5 doors", "state").text == "5 Türen offen"
+
+
+@pytest.mark.parametrize("pair", [("Hello %s", "Hallo"), ("Yes", "{0}Ja{1}")])
+def test_a_translation_with_other_placeholders_has_an_issue(pair):
+    assert [issue.kind for issue in memory_of([pair]).reuse(pair[0]).issues] == ["placeholder"]
+
+
+def test_unicode_form_does_not_count_in_a_close_match():
+    assert memory_of([("Le café", "Der Kaffee")]).close_matches(["Le cafe\u0301 !"])[0].similarity == 0.99
 
 
 def test_the_context_decides_and_then_the_commonest_translation_of_the_first_corpus():
