@@ -13,8 +13,8 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--model", action="append", required=True, help=f"{shared.MODEL}; repeat it to serve several")
     parser.takes_several_models = True
     shared.add_config(parser)
-    parser.add_argument("--host", default="127.0.0.1", help="any but this machine's own needs --api_key_file")
-    parser.add_argument("--port", type=int, default=8500, metavar="N", help="0 takes a free one (default: 8500)")
+    parser.add_argument("--host", help="any but this machine's own, the default, needs --api_key_file")
+    parser.add_argument("--port", type=int, metavar="N", help="0 takes a free one (default: 8500)")
     parser.add_argument("--api_key_file", metavar="FILE", help="a key on each line, of which requests must give one")
     parser.add_argument(
         "--glossary",
@@ -40,5 +40,5 @@ def run(flags: argparse.Namespace) -> None:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes what it cannot parse.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once its requests are answered.
     names = "host", "port", "api_key_file", "glossary", "memory", "beam", "length_penalty", "batch_size", "dtype"
-    options = {name: getattr(flags, name) for name in (*names, "devices")}
+    options = {name: value for name in (*names, "devices") if (value := getattr(flags, name)) is not None}
     serve(flags.model, **options, **shared.direction(flags)._asdict())

@@ -1,13 +1,17 @@
 """The text routes of DeepL's API, version 2."""
 
+import dataclasses
 import functools
+import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import pydantic
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from nmt_jax.server.engines import Engine
+from nmt_jax.inference.request import Translation
+from nmt_jax.server.engines import Engine, without_subtags
 from nmt_jax.server.limits import RefusedError
 from nmt_jax.server.service import LanguageCode, Service, body_schema, query_schema, translate_html
 from nmt_jax.text import languages
@@ -15,6 +19,9 @@ from nmt_jax.text import languages
 # DeepL's clients refuse these targets with no region.
 _REGIONS = {"en": ("en-GB", "en-US"), "pt": ("pt-BR", "pt-PT")}
 _NO_CHARACTER_LIMIT = 10**12  # As DeepL states it.
+_WRAPPED_LINE_END = re.compile(r"(?<=\S)[ \t]*+\r?\n[ \t]*+(?=\S)")
+_TAG_OR_LINE_ENDS = re.compile(r"<[^<>]*+>|([\r\n]+)")
+_LINE_ENDS_AS_TAG = re.compile(r'<br data-line-ends="([\r\n]+)">')
 
 
 class TranslateParameters(pydantic.BaseModel):
@@ -24,6 +31,7 @@ class TranslateParameters(pydantic.BaseModel):
     source_lang: LanguageCode = ""
     target_lang: LanguageCode = pydantic.Field(min_length=1)
     tag_handling: Literal["", "html", "xml"] = ""
+    split_sentences: str | int = pydantic.Field("", description="With `nonewlines`, a sentence may span lines.")
     ignore_tags: str | list[str] = pydantic.Field("", description="Elements whose content is not translated.")
     glossary_id: str = pydantic.Field("", description="Not supported. A glossary is given when the server starts.")
 
@@ -53,7 +61,7 @@ def routes(service: Service) -> APIRouter:
     @router.get("/languages", openapi_extra=query_schema(LanguagesParameters))
     async def source_or_target_languages(request: Request) -> JSONResponse:
         if (await service.read(request, LanguagesParameters)).type == "source":
-            codes = [_without_subtags(engine.source_lang) for engine in service.engines]
+            codes = [without_subtags(engine.source_lang) for engine in service.engines]
         else:
             targets = (engine.target_lang for engine in service.engines)
             codes = [code for target in targets for code in _REGIONS.get(target, (target,))]
@@ -82,12 +90,10 @@ def routes(service: Service) -> APIRouter:
 
 def _translate(service: Service, texts: list[str], given: TranslateParameters) -> dict[str, Any]:
     codes = [code for code, _ in service.sources_of(texts, given.source_lang, given.target_lang)]
-    ignored_tags = [tag.strip() for tags in _as_list(given.ignore_tags) for tag in tags.split(",")]
-    translate = functools.partial(translate_html, ignored_tags=ignored_tags) if given.tag_handling else Engine.translate
-    results = service.by_engine(texts, codes, given.target_lang, translate)
+    results = service.by_engine(texts, codes, given.target_lang, functools.partial(_translate_texts, given=given))
     translations = [
         {
-            "detected_source_language": _without_subtags(code).upper(),
+            "detected_source_language": without_subtags(code).upper(),
             "text": result.text,
             "billed_characters": len(text),
         }
@@ -96,9 +102,22 @@ def _translate(service: Service, texts: list[str], given: TranslateParameters) -
     return {"translations": translations}
 
 
+def _translate_texts(engine: Engine, texts: Sequence[str], given: TranslateParameters) -> list[Translation]:
+    """Translates text or markup. As at DeepL, a line end ends a sentence by default, except in HTML."""
+    keeps_lines = given.split_sentences != "nonewlines" if given.split_sentences else given.tag_handling != "html"
+    if not given.tag_handling:
+        return engine.translate(texts if keeps_lines else [_WRAPPED_LINE_END.sub(" ", text) for text in texts])
+    ignored_tags = [tag.strip() for tags in _as_list(given.ignore_tags) for tag in tags.split(",")]
+    if not keeps_lines:
+        return translate_html(engine, texts, ignored_tags)
+    results = translate_html(engine, [_TAG_OR_LINE_ENDS.sub(_as_tag, text) for text in texts], ignored_tags)
+    return [dataclasses.replace(result, text=_LINE_ENDS_AS_TAG.sub(r"\1", result.text)) for result in results]
+
+
+def _as_tag(match: re.Match[str]) -> str:
+    """Returns a tag that stands for line ends, which HTML would read as a space."""
+    return f'<br data-line-ends="{match[1]}">' if match[1] else match[0]
+
+
 def _as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
-
-
-def _without_subtags(code: str) -> str:
-    return languages.primary(code) or code

@@ -17,9 +17,10 @@ from nmt_jax.inference.translator import Translator
 from nmt_jax.records import Direction
 from nmt_jax.server.batching import BatchingBackend, Scheduler
 from nmt_jax.server.limits import MAX_ALTERNATIVES, RefusedError
-from nmt_jax.text import icu, identification, languages, segmentation
+from nmt_jax.text import icu, identification, languages, placeholders, segmentation
 
 AUTO = "auto"
+_DETECTED_CHARACTERS = 2000  # By which the language of a text is told.
 _LINE_END = re.compile(r"(\r\n?|\n)")
 # Translating this loads what the pipeline's stages would otherwise load during the first request.
 _WARM_UP = "Hello <b>{name}</b>, 2 FILES in `a.txt` cost €3. See *this*!"
@@ -135,7 +136,7 @@ class Engines:
             codes = [engine.source_lang for engine in self.into(target_lang)]
         else:
             codes = [code for engine in self for code in (engine.source_lang, engine.target_lang)]
-        return identification.likeliest(text, list(dict.fromkeys(codes)))
+        return identification.likeliest(placeholders.remove(text[:_DETECTED_CHARACTERS]), list(dict.fromkeys(codes)))
 
     def _unknown_direction(self, wanted: str) -> RefusedError:
         served = ", ".join(dict.fromkeys(f"{engine.source_lang} to {engine.target_lang}" for engine in self))
@@ -170,6 +171,11 @@ def open_translators(models: Sequence[str], options: ModelOptions) -> list[tuple
         (name, translator.with_resources(glossary=glossary[0] if glossary else None, memory=memory))
         for (name, translator), glossary, memory in zip(opened, glossaries, memories, strict=True)
     ]
+
+
+def without_subtags(code: str) -> str:
+    """Returns the language of a code with no script or region, or the code itself if it names none."""
+    return languages.primary(code) or code
 
 
 def _check_servable(model: str, translator: Translator) -> None:

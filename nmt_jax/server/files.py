@@ -6,7 +6,7 @@ import itertools
 import re
 import secrets
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, NamedTuple
 
 import pydantic
@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse, Response
 from starlette.datastructures import UploadFile
 
 from nmt_jax.documents import Document, Segment, formats, review
-from nmt_jax.documents.job import recognise_document
+from nmt_jax.documents.base import BilingualDocument
 from nmt_jax.documents.slots import Slot, SlotDocument, text_slot
 from nmt_jax.documents.tags import TaggedText
 from nmt_jax.documents.text_editing import TextFile
@@ -131,9 +131,7 @@ def _translate(service: Service, name: str, content: bytes, given: FileParameter
         raise RefusedError(
             413, f"{name} has more than {limits.MAX_FILE_CHARACTERS:,} characters to translate. Split it."
         )
-    sample = " ".join(segment.text for segment in document.segments[:_SAMPLED_SEGMENTS])
-    ((source_lang, _),) = service.sources_of([sample], given.source, given.target)
-    engine = service.engines.find(source_lang, given.target)
+    engine = service.engines.find(_source_language(service, document, given), given.target)
     if languages.differ(document.direction.target_lang, engine.target_lang):
         raise UserError(f"{name} is for {document.direction.target_lang}, and not {engine.target_lang}.")
     ((filled, results),) = engine.fill([document])
@@ -141,11 +139,24 @@ def _translate(service: Service, name: str, content: bytes, given: FileParameter
     return _TranslatedFile(filled.content, review.report_page(name, results), engine.target_lang, characters, counts)
 
 
+def _source_language(service: Service, document: Document, given: FileParameters) -> str:
+    """Returns the language that the request states, or else that of an XLIFF file, or else the likeliest."""
+    # The `lang` of a page is too often that of its template.
+    if given.source.lower() == AUTO and isinstance(document, BilingualDocument) and document.direction.source_lang:
+        return document.direction.source_lang
+    sample = " ".join(segment.text for segment in document.segments[:_SAMPLED_SEGMENTS])
+    return service.sources_of([sample], given.source, given.target)[0][0]
+
+
 def _parse(name: str, content: bytes) -> Document:
     """Parses a file. Its parser may log the name that it is given, so that is not the user's."""
+    file_format = formats.format_for_name(name) or formats.recognise(name, content[: formats.HEAD_BYTES])
+    document_class: Callable[[str, bytes], Document] = _PlainText
+    if isinstance(file_format, formats.DocumentFormat):
+        document_class = file_format.document_class
+    elif file_format:
+        raise UserError(f"{name} is {file_format.name}. Convert it to one of {', '.join(SUFFIXES)}.")
     try:
-        if not (formats.format_for_name(name) or formats.recognise(name, content[: formats.HEAD_BYTES])):
-            return _PlainText("The file", content)
-        return recognise_document(name, content).document_class("The file", content)
+        return document_class("The file", content)
     except UserError as error:
         raise UserError(str(error).replace("The file", name)) from None

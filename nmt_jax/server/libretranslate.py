@@ -89,7 +89,7 @@ def _translate(service: Service, texts: list[str], given: TranslateParameters) -
         "issues": [[issue._asdict() for issue in result.issues] for result in results],
         "origin": list(map(review.origin, results)),
     }
-    if given.source.lower() in ("", AUTO):
+    if given.source.lower() == AUTO:
         columns["detectedLanguage"] = [_detection(*source) for source in sources]
 
     def alternatives(text: str, code: str, result: Translation) -> list[str]:

@@ -10,10 +10,9 @@ from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nmt_jax.inference.request import Translation
-from nmt_jax.server.engines import Engine
+from nmt_jax.server.engines import Engine, without_subtags
 from nmt_jax.server.limits import RefusedError
 from nmt_jax.server.service import LanguageCode, Service, query_schema
-from nmt_jax.text import languages
 
 _PREFIX = "/MTRestService"
 _WORD_START = "\u2581"
@@ -64,7 +63,7 @@ def routes(service: Service) -> APIRouter:
     @router.get("/GetLanguagePairModelTags", openapi_extra=query_schema(PairParameters))
     async def model_tags(request: Request) -> JSONResponse:
         given = await service.read(request, PairParameters)
-        wanted = "-".join(languages.primary(code) or code for code in (given.srcLangCode, given.trgLangCode))
+        wanted = "-".join(map(without_subtags, (given.srcLangCode, given.trgLangCode)))
         return JSONResponse([engine.name for engine in service.engines if _pair_name(engine) == wanted])
 
     @router.get("/CheckModelStatus", openapi_extra=query_schema(PairParameters))
@@ -99,7 +98,7 @@ class AnyLetterCase:
 
 
 def _pair_name(engine: Engine) -> str:
-    return "-".join(languages.primary(code) or code for code in (engine.source_lang, engine.target_lang))
+    return "-".join(map(without_subtags, (engine.source_lang, engine.target_lang)))
 
 
 def _translation_pair(source: str, translation: Translation) -> dict[str, Any]:

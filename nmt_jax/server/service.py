@@ -1,16 +1,18 @@
 """What the routes of all APIs share: reading parameters, checking keys, and running a translation in a thread."""
 
 import asyncio
+import codecs
 import concurrent.futures
 import contextvars
 import hmac
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+import urllib.parse
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import pydantic
 from fastapi import Request
-from starlette.datastructures import ImmutableMultiDict, QueryParams
 
 from nmt_jax.documents import Document
 from nmt_jax.documents.markup.html import HtmlDocument
@@ -21,7 +23,7 @@ from nmt_jax.server.batching import AbandonedError, Caller, current_caller
 from nmt_jax.server.engines import AUTO, Engine, Engines
 from nmt_jax.server.limits import RefusedError
 from nmt_jax.server.metrics import Metrics
-from nmt_jax.text import languages, placeholders
+from nmt_jax.text import languages
 
 Parameters = TypeVar("Parameters", bound=pydantic.BaseModel)
 Result = TypeVar("Result")
@@ -29,6 +31,7 @@ LanguageCode = Annotated[str, pydantic.Field(max_length=35, pattern=r"^[\w@.-]*$
 
 _KEY_PARAMETERS = ("api_key", "auth_key", "tokenCode")  # Of LibreTranslate, DeepL and OPUS-CAT.
 _MAX_FIELDS = limits.MAX_TEXTS + 100
+_LIST_INDEX = re.compile(r"\[\d*\]$")  # As in `q[]` or `q[0]`, by which PHP, Rails and jQuery send a list.
 
 
 class Service:
@@ -51,10 +54,14 @@ class Service:
 
     async def read(self, request: Request, model: type[Parameters]) -> Parameters:
         """Checks a request's key, and returns its parameters from the query string and from a form or JSON."""
-        values = _values_of(request.query_params) | await _body_values(request)
+        values = _form_values(request.scope["query_string"]) | await _body_values(request)
         self.check_key(request, values)
+        # A form sends the fields that are left blank too.
+        blank = [
+            name for name, field in model.model_fields.items() if values.get(name) == "" and not field.is_required()
+        ]
         try:
-            return model.model_validate(values)
+            return model.model_validate({name: value for name, value in values.items() if name not in blank})
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             raise RefusedError(400, f"The parameter {first['loc'][0]} is wrong: {first['msg'].lower()}.") from None
@@ -113,7 +120,7 @@ class Service:
         """Returns the language of each text and its probability: the one stated, or else the likeliest."""
         if source_lang and source_lang.lower() != AUTO:
             return [(source_lang, 1.0)] * len(texts)
-        return [self.engines.detect(placeholders.remove(text[:2000]), target_lang) for text in texts]
+        return [self.engines.detect(text, target_lang) for text in texts]
 
     def by_engine(
         self,
@@ -166,22 +173,35 @@ def query_schema(model: type[pydantic.BaseModel]) -> dict[str, Any]:
 
 
 async def _body_values(request: Request) -> dict[str, Any]:
-    body, media_type = await request.body(), request.headers.get("content-type", "").lower()
+    media_type = request.headers.get("content-type", "").lower()
+    body = (await request.body()).removeprefix(codecs.BOM_UTF8)
     if media_type.startswith("multipart/form-data"):
-        return _values_of(await request.form(max_files=1, max_fields=_MAX_FIELDS, max_part_size=limits.MAX_BODY_BYTES))
+        form = await request.form(max_files=1, max_fields=_MAX_FIELDS, max_part_size=limits.MAX_BODY_BYTES)
+        return _values_of(form.multi_items())
+    if "json" not in media_type and not body.lstrip().startswith(b"{"):  # `curl -d` calls JSON a form.
+        return _form_values(body)
     try:
-        # `curl -d` calls JSON a form.
-        if "json" not in media_type and not body.lstrip().startswith(b"{"):
-            return _values_of(QueryParams(body.decode()))
         values = json.loads(body or "{}")
     except (ValueError, RecursionError):
         raise RefusedError(400, "The body is neither JSON nor a form, in UTF-8.") from None
     return {name: value for name, value in values.items() if value is not None} if isinstance(values, dict) else {}
 
 
-def _values_of(fields: ImmutableMultiDict[str, Any]) -> dict[str, Any]:
-    """Returns each field's value, or their list if it is repeated."""
+def _form_values(encoded: bytes) -> dict[str, Any]:
+    """Returns the fields of a form or a query string."""
+    try:
+        return _values_of(urllib.parse.parse_qsl(encoded.decode(), keep_blank_values=True, errors="strict"))
+    except UnicodeDecodeError:
+        raise RefusedError(400, "The parameters are not in UTF-8. Send them in that encoding.") from None
+
+
+def _values_of(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Returns each field's value, or a list of them if it is repeated or its name has an index."""
     values: dict[str, list[Any]] = {}
-    for name, value in fields.multi_items():
+    indexed = set()
+    for written_name, value in fields:
+        name = _LIST_INDEX.sub("", written_name)
         values.setdefault(name, []).append(value)
-    return {name: repeats if repeats[1:] else repeats[0] for name, repeats in values.items()}
+        if name != written_name:
+            indexed.add(name)
+    return {name: repeats if repeats[1:] or name in indexed else repeats[0] for name, repeats in values.items()}

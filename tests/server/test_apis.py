@@ -91,6 +91,40 @@ def test_deepls_client(server):
         deepl.DeepLClient("wrong", server_url=server.url).get_usage()
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (f'{CAT[0]}\r\n\r\n<x\nid="1"/>{BIRD[0]}', {"tag_handling": "xml"}, f'{CAT[1]}\r\n\r\n<x\nid="1"/>{BIRD[1]}'),
+        (f"{CAT[0]}\n<x>a\nb</x>", {"tag_handling": "xml", "ignore_tags": "x"}, f"{CAT[1]}\n<x>a\nb</x>"),
+        (CAT[0].replace(" red", "\nred"), {"tag_handling": "html"}, CAT[1]),
+        (
+            CAT[0].replace(" red", "\nred") + f"\n\n{BIRD[0]}",
+            {"split_sentences": "nonewlines"},
+            f"{CAT[1]}\n\n{BIRD[1]}",
+        ),
+    ],
+    ids=["xml", "ignored", "html", "nonewlines"],
+)
+def test_deepls_line_ends_stay_except_in_html_or_on_request(server, text, options, expected):
+    client = deepl.DeepLClient(KEY, server_url=server.url)
+    assert client.translate_text(text, target_lang="ES", **options).text == expected
+
+
+def test_forms_with_blank_fields_and_indexed_lists_and_json_with_a_byte_order_mark(server):
+    def translated(body):
+        status, answer = server.call("/translate", body, {"Authorization": f"Bearer {KEY}"})
+        return answer["translatedText"] if status == 200 else answer["error"]
+
+    def form(**fields):
+        return urllib.parse.urlencode({"target": "es", **fields}).encode()
+
+    assert translated(form(q=CAT[0], source="", format="", alternatives="")) == CAT[1]
+    assert translated(form(**{"q[0]": CAT[0], "q[1]": BIRD[0]})) == [CAT[1], BIRD[1]]
+    assert translated(form(**{"q[]": CAT[0]})) == [CAT[1]]
+    assert translated(json.dumps({"q": CAT[0], "target": "es"}).encode("utf-8-sig")) == CAT[1]
+    assert "not in UTF-8" in translated(form(q="café".encode("latin-1")))
+
+
 def test_opus_cats_routes_as_its_plugins_spell_them(server):
     pair = {"tokenCode": KEY, "srcLangCode": "eng", "trgLangCode": "es-ES", "modelTag": '""'}
     status, body = server.call("/MtRestService/TranslateJson", input=CAT[0], **pair)
@@ -125,6 +159,8 @@ def test_a_file_comes_back_in_its_format(server):
     text = requests.get(upload(server, "a.txt", f"{CAT[0]}\r\n\r\n{BIRD[0]}").json()["translatedFileUrl"]).content
     assert text.decode() == f"{CAT[1]}\r\n\r\n{BIRD[1]}"
     assert upload(server, "a.json", '{\n"a" 1}').json()["error"].startswith("a.json, line 2: ")
+    french = '<xliff version="1.2"><file source-language="fr"><body><trans-unit id="1"><source>Chat</source>'
+    assert "translates fr to es" in upload(server, "a.xlf", f"{french}</trans-unit></body></file></xliff>").text
     assert "is a PDF" in upload(server, "a.pdf", "%PDF-1.7\n").json()["error"]
     assert requests.get(f"{server.url}/download_file/guess/a.txt").status_code == 404
 
