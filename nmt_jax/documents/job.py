@@ -263,6 +263,9 @@ def _read_content(file: str | BinaryIO, name: str) -> bytes:
 def recognise_document(name: str, content: bytes, encoding: str = "utf-8") -> DocumentFormat:
     """Returns a document's format, by its name or content, or raises UserError."""
     file_format = formats.format_for_name(name) or formats.recognise(name, content[: formats.HEAD_BYTES], encoding)
+    markdown = formats.DOCUMENT_FORMATS["markdown"]
+    if file_format is None and paths.plain_name(name).suffix in markdown.suffixes:
+        return markdown  # Plain sentences are Markdown too.
     if isinstance(file_format, DocumentFormat):
         return file_format
     raise UserError(

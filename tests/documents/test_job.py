@@ -333,3 +333,10 @@ def test_a_label_from_a_memory_gets_one_accelerator(trained, files, tmp_path):
     translate_document(Translator(trained, memory=str(memory)), source, output)
     labels = [entry.msgstr for entry in polib.pofile(str(output))]
     assert labels == ["A&brir", "Ce&rrar", "&Guardar", "&Poner rock&&roll"]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("Just a sentence.\n", "new Just a sentence.\n"), ("", "")])
+def test_a_markdown_file_needs_no_markup(tmp_path, text, expected):
+    (tmp_path / "a.md").write_text(text)
+    translate_document(FakeTranslator("new"), tmp_path / "a.md", tmp_path / "b.md")
+    assert (tmp_path / "b.md").read_text() == expected

@@ -51,6 +51,34 @@ def test_only_text_for_readers_is_a_segment(text, expected, line_end):
     ]
 
 
+@pytest.mark.parametrize(
+    "expected",
+    [
+        '!!! note "THE TITLE"\n\n    SOME TEXT.\n\n    - AN ITEM\n\n    ```\n    code\n    ```\n\n        code\n\nEND',
+        '- ITEM\n\n    ???+ tip\n        ONE\n\n        === "A TAB"\n\n            TWO\n',
+        "> !!! note\n>\n>     QUOTED\n\n    code\n",
+        "TEXT[^a]\n\n[^a]: ONE\n\n    TWO\n[^b]:\n    THREE\n[^c]:",
+        "A TERM\n: ITS MEANING\n\n:   ANOTHER\n\n    AND MORE\n",
+        ":::tip A TITLE\nTEXT\n:::\n\n:::note[A TITLE]{.wide}\n\n::: columns wide\n",
+        "> [!tip]- A TITLE\n> TEXT\n\n*[html]: A LANGUAGE\n\n--8<-- snippet\n",
+        "::: shop.cart\n    options:\n      members: all\n\nTEXT",
+        "PRESS ++ctrl+c++ IF \\(x = y\\) \\(OR NOT\\)",
+    ],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_the_blocks_of_site_generators_keep_their_syntax(expected, line_end):
+    expected = expected.replace("\n", line_end)
+    assert filled("markdown", expected.lower()) == expected.replace("\\(OR NOT\\)", "(OR NOT)")
+
+
+def test_a_heading_that_a_link_points_to_keeps_its_anchor():
+    links = "[1](#set-up-pip) [2](#use_1) [3](#own) [4](#faq)\n\n"
+    text = links + "# Set up `pip`!\n## Use\n## Use\n## Own {#own}\n## FAQ\n"
+    assert filled("markdown", text, ["{tag-0} einrichten", "Nutzen", "Nutzen", "Eigen", "Faq"]) == links + (
+        '# <a id="set-up-pip"></a>`pip` einrichten\n## Nutzen\n## <a id="use_1"></a>Nutzen\n## Eigen {#own}\n## Faq\n'
+    )
+
+
 PIECES = [
     "word",
     " ",
@@ -71,6 +99,7 @@ PIECES = [
     "。",
     "\n",
     "~",
+    ": ",
 ]
 
 
@@ -101,6 +130,7 @@ def test_front_matter_keeps_its_keys_and_settings():
     translated = filled("markdown", text, ["Yes: no", "Zwei\n", "Text!"])
     values = {"title": "Yes: no", "slug": "hello", "description": "Zwei\n\n", "tags": ["a"]}
     assert yaml.safe_load(translated.split("---\n")[1]) == values
+    assert filled("markdown", "---\rtitle: Hi\rurl: hi\r---\r") == "---\rtitle: HI\rurl: hi\r---\r"
     assert filled("markdown", "+++\ntitle = 'Hi'\nurl = 'hi'\n+++\n") == "+++\ntitle = \"HI\"\nurl = 'hi'\n+++\n"
 
 

@@ -22,7 +22,7 @@ _TOML_VALUE = re.compile(rf"""(?im)^({_READ_KEYS})[ \t]*=[ \t]*("(?:[^"\\\n]|\\.
 
 def read(file: TextFile) -> tuple[int, list[Slot]]:
     """Returns the offset at which the Markdown begins, and the slots before it."""
-    if not (block := _BLOCK.match(file.text, file.start)):
+    if not (block := _BLOCK.match(re.sub(r"\r(?!\n)", "\n", file.text), file.start)):
         return file.start, []
     start, content = block.start("content"), block["content"]
     try:

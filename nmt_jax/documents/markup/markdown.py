@@ -11,6 +11,7 @@ from markdown_it.token import Token
 
 from nmt_jax.documents.base import Segment
 from nmt_jax.documents.markup import front_matter, html, markdown_inline
+from nmt_jax.documents.markup.heading_anchors import HeadingAnchors, slug_key
 from nmt_jax.documents.markup.html_tokens import UnclosedError, tokenize
 from nmt_jax.documents.markup.markdown_inline import EMPHASIS, IMAGE, LINK, MAX_DEPTH
 from nmt_jax.documents.slots import DoesNotFitError, Filling, Slot, SlotDocument, text_slot
@@ -19,12 +20,20 @@ from nmt_jax.documents.text_editing import LINE_END, TextFile
 from nmt_jax.text import placeholders
 
 # Lines of site generators, such as the marks of an admonition, which CommonMark takes for part of a paragraph.
-_DIRECTIVE = re.compile(r"(?::{3,}+|!!!|\?\?\?|=== \"|\$\$\Z|\{%.*%\}\Z|\{\{[<%].*[>%]\}\}\Z|\[(?:![A-Z]+|TOC)\]\Z)")
-_FOOTNOTE_DEFINITION = re.compile(r"\[\^[^\s\[\]]++\]:")
+_DIRECTIVE = re.compile(
+    r":{3,}+|!!!|\?\?\?|===[!+]{0,2} \"|\$\$\Z|\{%.*%\}\Z|\{\{[<%].*[>%]\}\}\Z|\[![\w-]++\](?![(\[])|\[TOC\]\Z"
+    r"|-++8<-++|\*\[[^\[\]]++\]:"
+)
+_ADMONITIONS = "note|tip|info|important|caution|warning|danger|details"
+# The text for readers in such a line is the one group that matches.
+_DIRECTIVE_TITLE = re.compile(
+    r'(?:!!!|\?\?\?|===)[^"]*+"(.+)"|(?:\[![\w-]++\][-+]?|\*\[[^\[\]]++\]:) *+(.+)'
+    rf"|:{{3,}}+ ?(?:{_ADMONITIONS})(?:\[(.+)\](?:\{{[^{{}}]*+\}})?| ++([^{{].*))"
+)
 _TITLE = re.compile(r"""\s("(?:[^"\\]|\\.)++"|'(?:[^'\\]|\\.)++')\s*+\)?\s*+\Z""")
 _SPELLING = re.compile(r"\\[\\`*_\[\]<>{}$~]|&#?\w{1,32};")
 _INLINE_SYNTAX = re.compile(r"[\\`*_\[\]<~$]|&(?=#?\w+;)|!\Z")
-_BLOCK_SYNTAX = re.compile(r"\s*+(?:\d{1,9}(?=[.)](?:\s|\Z))|(?=[-+*](?:\s|\Z)|#{1,6}(?:\s|\Z)|>|```|~~~|[-=_*]+\Z))")
+_BLOCK_SYNTAX = re.compile(r"\s*+(?:\d{1,9}(?=[.)](?:\s|\Z))|(?=[-+*:](?:\s|\Z)|#{1,6}(?:\s|\Z)|>|```|~~~|[-=_*]+\Z))")
 _MAY_WRAP = "\0"  # Stands for a space at which a line may end. No file has one.
 
 
@@ -35,6 +44,7 @@ class MarkdownDocument(SlotDocument):
         self._markdown = file = TextFile(name, content, encoding)
         start, slots = front_matter.read(file)
         self._environment: markdown_inline.Environment = {}
+        self._anchors = HeadingAnchors(file.text)
         blank_lines = "\n" * len(LINE_END.findall(file.text, 0, start))
         tokens = markdown_inline.parser().parse(blank_lines + file.text[start:], self._environment)
         self._set_slots(file, [*slots, *self._block_slots(tokens), *self._definition_slots()])
@@ -55,8 +65,12 @@ class MarkdownDocument(SlotDocument):
                     cell_end = start + len(written)
                     yield from self._inline_slots([(start, cell_end)], "cell")
                     continue
-                for lines in self._between_directives(self._line_ranges(token.content, first_line)):
-                    yield from self._inline_slots(lines, "heading" if opening.markup.startswith("#") else "paragraph")
+                lines = self._line_ranges(token.content, first_line)
+                if opening.type == "heading_open":
+                    block = "heading" if opening.markup.startswith("#") else "paragraph"
+                    yield from self._inline_slots(lines, block, is_heading=True)
+                else:
+                    yield from self._paragraph_slots(lines)
 
     def _line_ranges(self, content: str, first_line: int) -> list[tuple[int, int]]:
         """Returns where each line of a block's content is, without the marks and indents of the blocks around it."""
@@ -69,21 +83,24 @@ class MarkdownDocument(SlotDocument):
             ranges.append((start, start + len(line)))
         return ranges
 
-    def _between_directives(self, lines: Sequence[tuple[int, int]]) -> Iterator[list[tuple[int, int]]]:
-        """Groups the lines of a paragraph that are prose."""
+    def _paragraph_slots(self, lines: Sequence[tuple[int, int]]) -> Iterator[Slot]:
+        """Reads the prose between a paragraph's directives, and their titles."""
         group: list[tuple[int, int]] = []
         is_in_formula = False
         for start, end in lines:
             line = self._markdown.text[start:end].rstrip()
             is_directive = is_in_formula or _DIRECTIVE.match(line)
             is_in_formula ^= line == "$$"
-            if group and (is_directive or _FOOTNOTE_DEFINITION.match(line)):
-                yield group
-                group = []
             if not is_directive:
                 group.append((start, end))
+                continue
+            if group:
+                yield from self._inline_slots(group, "paragraph")
+                group = []
+            if title := _DIRECTIVE_TITLE.fullmatch(self._markdown.text, start, start + len(line)):
+                yield from self._inline_slots([title.span(title.lastindex or 0)], "heading")
         if group:
-            yield group
+            yield from self._inline_slots(group, "paragraph")
 
     def _content(self, lines: Sequence[tuple[int, int]]) -> str:
         """Returns lines with spaces for all that stands between them, so that offsets hold."""
@@ -103,7 +120,7 @@ class MarkdownDocument(SlotDocument):
                 return
             yield from reader.slots(tokens)
 
-    def _inline_slots(self, lines: Sequence[tuple[int, int]], block: str) -> Iterator[Slot]:
+    def _inline_slots(self, lines: Sequence[tuple[int, int]], block: str, is_heading: bool = False) -> Iterator[Slot]:
         file, start = self._markdown, lines[0][0]
         content = self._content(lines).rstrip()
         parts = list(markdown_inline.read(content, start, self._environment))
@@ -113,7 +130,19 @@ class MarkdownDocument(SlotDocument):
         line_break = file.text[lines[0][1] : lines[1][0]] if "\n" in parts and lines[1:] else ""
         writer = _InlineWriter(file, self._environment, parts, content, block, line_break)
         source, place = TaggedText(parts, collapses_space=True), Segment("", file.line_of(start))
-        yield from text_slot(start, start + len(content), source, place, writer.write)
+        anchors = self._anchors.markup_for(self._shown_text(parts)) if is_heading else ""
+
+        def write(translated: list[Part], filling: Filling) -> str:
+            is_renamed = anchors and slug_key(self._shown_text(translated)) != slug_key(self._shown_text(parts))
+            return (anchors if is_renamed else "") + writer.write(translated, filling)
+
+        yield from text_slot(start, start + len(content), source, place, write)
+
+    def _shown_text(self, parts: Sequence[Part]) -> str:
+        """Returns the text and the code spans of inline content."""
+        text = self._markdown.text
+        shown = (part for part in parts if isinstance(part, str) or text.startswith("`", part.start))
+        return "".join(part if isinstance(part, str) else text[part.start : part.end] for part in shown)
 
     def _slots_in_code(self, code: Code) -> Iterator[Slot]:
         file, written = self._markdown, self._markdown.text[code.start : code.end]

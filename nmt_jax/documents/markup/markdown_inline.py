@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from nmt_jax.documents.markup import html
+from nmt_jax.documents.markup import html, markdown_blocks
 from nmt_jax.documents.markup.html_tokens import UnclosedError, tokenize
 from nmt_jax.documents.tags import Code, Kind, Part
 
@@ -21,9 +21,11 @@ Environment = MutableMapping[str, Any]  # Holds the link reference definitions o
 _Rule = Callable[[StateInline, bool], bool]
 # Widespread additions to CommonMark, whose content is no prose.
 _EXTENSIONS = {
-    Kind.MARK: re.compile(r"\[\^[^\s\[\]]++\]:?|\{:?\s?[#.][^{}\n]{1,200}\}|\{%[^{}]{1,2000}%\}"),  # Notes, attributes.
+    Kind.MARK: re.compile(r"\[\^[^\s\[\]]++\]|\{:?\s?[#.][^{}\n]{1,200}\}|\{%[^{}]{1,2000}%\}"),  # Notes, attributes.
     Kind.WORD: re.compile(
         r"\$\$[^$]++\$\$|(?<![\w$])\$(?![\s\d])[^$\n]{1,500}+(?<!\s)\$(?!\w)"  # Mathematics.
+        r"|\\\((?=[^()\n]{0,100}?(?:[=+^]|\\[A-Za-z]|\w_\w))[^\n]{1,500}?\\\)"  # That of LaTeX, but no escaped aside.
+        r"|(?<![\w+])\+\+[\w-]{1,20}+(?:\+[\w-]{1,20}+){0,5}+\+\+"  # Keys, as in `++ctrl+c++`.
         r"|\{\{[^{}]{1,2000}\}\}|\[\[[^\[\]\n]{1,500}\]\](?![(\[])|\{[\w:-]{1,40}\}`[^`]{1,500}`"  # Templates, roles.
     ),
 }
@@ -35,6 +37,8 @@ def parser() -> MarkdownIt:
     markdown = MarkdownIt("commonmark", {"maxNesting": MAX_DEPTH}).enable(["table", "strikethrough"])
     markdown.disable(["inline", "text_join", "fragments_join"])
     markdown.validateLink = lambda url: True  # type: ignore[method-assign]  # No link is followed.
+    interrupts = ["paragraph", "reference", "blockquote"]
+    markdown.block.ruler.before("table", "container", markdown_blocks.container, {"alt": interrupts})
     rules: dict[str, _Rule] = {
         "newline": rules_inline.newline,
         "escape": rules_inline.escape,
