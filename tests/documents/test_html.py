@@ -73,3 +73,16 @@ def test_a_declared_charset_is_read_and_kept():
 def test_broken_pages_are_refused_with_their_line(rest):
     with pytest.raises(UserError, match=r"a\.html, line 3: "):
         parse("html", f"<p>One\n<p>Two\n{rest}")
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        '<i class="big material-icons" title="GO">home</i> A DOG <mat-icon>search</mat-icon> RUNS',
+        "A <ruby>WORD<rp>(</rp><rt>reading</rt><rp>)</rp></ruby> HERE",
+        '<track label="CAPTIONS"><th abbr="AGE">ITS AGE</th>',
+        '<html lang="en"><p lang="de">SAY <i lang="fr">oui</i> <b lang="en-gb">NOW</b></p><a lang="it">italiano</a>',
+    ],
+)
+def test_icons_readings_and_foreign_phrases_stay(expected):
+    assert filled("html", expected.lower(), language="") == expected

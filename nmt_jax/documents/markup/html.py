@@ -29,7 +29,10 @@ _BLOCKS = _names(
 )
 _VOID = _names("area base br col embed frame hr img input link meta param source track wbr")
 _PICTURES = _names("img input svg textarea iframe embed")
-_NOT_PROSE = _names("code kbd samp var tt pre xmp script style math svg textarea iframe")
+_NOT_PROSE = _names("code kbd samp var tt pre xmp script style math svg textarea iframe rt rp")
+# A font draws an icon for the word in such an element.
+_ICON_TAGS = _names("mat-icon md-icon v-icon")
+_ICON_CLASS = re.compile(r"(?<!\S)material-(?:icons|symbols)\b")
 _FORMATTING = _names("b big del em font i ins mark q s small span strong sub sup u")
 # A start tag ends the open elements of these names, when they are the innermost.
 _IMPLIED_ENDS = {
@@ -42,8 +45,12 @@ _IMPLIED_ENDS = {
     "tr": _names("td th tr"),
     **dict.fromkeys(("tbody", "tfoot"), _names("td th tr thead tbody")),
 }
-_READ_ATTRIBUTES = _names("alt title placeholder aria-label aria-description aria-placeholder")
-_READ_METADATA = _names("description keywords og:title og:description twitter:title twitter:description")
+_READ_ATTRIBUTES = _names(
+    "alt title placeholder abbr aria-label aria-description aria-placeholder aria-roledescription aria-valuetext"
+)
+_READ_METADATA = _names(
+    "description keywords og:title og:description og:image:alt twitter:title twitter:description twitter:image:alt"
+)
 _DECLARED_CHARSET = re.compile(rb"""(?i)<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w-]+)""")
 _VISIBLE = re.compile(r"\S")
 _CHARSET_BYTES = 4096
@@ -100,6 +107,7 @@ class HtmlReader:
         self._file, self._ignored_tags = file, {name.lower() for name in ignored_tags}
         self._open = [_Element("", translates=True, is_prose=True)]
         self._open_counts = collections.Counter[str]()
+        self._language = ""
 
     @property
     def is_in_prose(self) -> bool:
@@ -147,7 +155,7 @@ class HtmlReader:
             self._close(self._open[-1].name)
         parent, stated = self._open[-1], stated_translate(token)
         translates = token.name not in self._ignored_tags and (parent.translates if stated is None else stated)
-        element = _Element(token.name, translates, parent.is_prose and token.name not in _NOT_PROSE)
+        element = _Element(token.name, translates, parent.is_prose and self._holds_prose(token))
         if token.kind == "start" and token.name not in _VOID:
             if len(self._open) > _MAX_DEPTH:
                 message = f"its elements are nested deeper than the limit of {_MAX_DEPTH}. Close those that have ended."
@@ -155,6 +163,15 @@ class HtmlReader:
             self._open.append(element)
             self._open_counts[token.name] += 1
         return element
+
+    def _holds_prose(self, tag: Token) -> bool:
+        """A phrase that states another language than its page's, as in a menu of languages, is meant to stay."""
+        language = languages.primary(tag.attributes.get("lang", ""))
+        if tag.name == "html":
+            self._language = language
+        is_phrase = tag.name not in _BLOCKS or tag.name == "option"
+        is_foreign = is_phrase and language and self._language and language != self._language
+        return not (is_foreign or tag.name in _NOT_PROSE or _is_icon(tag))
 
     def _close(self, name: str) -> None:
         """Closes the innermost element of a name, if there is one, and all inside it."""
@@ -189,16 +206,21 @@ def stated_translate(tag: Token) -> bool | None:
 
 def is_kept_whole(tag: Token) -> bool:
     """Returns whether a start tag begins an element whose content is not to be translated."""
-    return tag.kind == "start" and tag.name not in _VOID and (tag.name in _NOT_PROSE or stated_translate(tag) is False)
+    has_content = tag.kind == "start" and tag.name not in _VOID
+    return has_content and (tag.name in _NOT_PROSE or _is_icon(tag) or stated_translate(tag) is False)
+
+
+def _is_icon(tag: Token) -> bool:
+    return tag.name in _ICON_TAGS or bool(_ICON_CLASS.search(tag.attributes.get("class", "")))
 
 
 def inline_code(token: Token, takes_content: bool = False) -> Code:
     """Returns the code for a tag or a comment within a sentence. With `takes_content`, it is for the whole element."""
     if token.name == "br":
         kind = Kind.BREAK
-    elif token.name in _PICTURES and token.kind != "end":
+    elif (token.name in _PICTURES or _is_icon(token)) and token.kind != "end":
         kind = Kind.PICTURE
-    elif token.kind in ("other", "empty") or token.name in _VOID or token.name in ("script", "style"):
+    elif token.kind in ("other", "empty") or token.name in _VOID or token.name in ("script", "style", "rt", "rp"):
         kind = Kind.MARK
     elif takes_content:
         kind = Kind.WORD
@@ -214,7 +236,7 @@ def attribute_slots(file: TextFile, tag: Token) -> Iterator[Slot]:
         return
     if tag.name == "meta" and (values.get("name") or values.get("property", "")).lower() in _READ_METADATA:
         names.add("content")
-    elif tag.name in ("option", "optgroup"):
+    elif tag.name in ("option", "optgroup", "track"):
         names.add("label")
     elif tag.name == "input" and values.get("type", "").lower() in ("submit", "button", "reset"):
         names |= set() if "name" in values else {"value"}  # The value of a named button is sent to the server.
