@@ -146,11 +146,11 @@ def join_text(parts: Iterable[Part]) -> list[Part]:
     return joined
 
 
-def protecting(pattern: re.Pattern[str], text: str) -> Iterator[Part]:
-    """Yields the parts of a text, in which each match of `pattern` is a word to keep as it is."""
+def protecting(pattern: re.Pattern[str], text: str, kind: Kind = Kind.WORD) -> Iterator[Part]:
+    """Yields the parts of a text, in which each match of `pattern` is a code to keep as it is."""
     done = 0
     for match in pattern.finditer(text):
-        yield from (text[done : match.start()], Code(Kind.WORD, text=match[0]))
+        yield from (text[done : match.start()], Code(kind, text=match[0]))
         done = match.end()
     yield text[done:]
 

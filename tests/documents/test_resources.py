@@ -94,6 +94,51 @@ def test_i18next_plurals_become_those_of_the_target_language(order):
     assert set(json.loads(filled("json", text, into("fr"), "fr"))) == {"n_one", "n_many", "n_other", "next"}
 
 
+@pytest.mark.parametrize(
+    ("language", "expected"),
+    [
+        ("de", {"n": "файл", "n_plural": "файлов"}),
+        ("ru", {"n": "файл", "n_0": "файл", "n_1": "файла", "n_2": "файлов"}),
+        ("ja", {"n": "файлов", "n_0": "файлов"}),
+    ],
+)
+def test_old_i18next_plurals_get_the_keys_that_it_looks_up(language, expected):
+    text = json.dumps({"n": "{{count}} file", "n_plural": "{{count}} files"}, indent=2)
+    expected = {key: f"{{{{count}}}} {word}" for key, word in expected.items()}
+    assert filled("json", text, into(language), language) == json.dumps(expected, indent=2, ensure_ascii=False)
+
+
+def test_the_keys_of_an_arb_file_never_change():
+    assert texts("arb", '{"pet_one": "A dog", "pet_other": "Another"}') == ["A dog", "Another"]
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [
+        ("json", '{"error": {"message": "FAILED", "description": "TRY AGAIN"}, "save": "SAVE"}'),
+        ("json", '{"n_interval": "(1)[ONE FILE];(2-inf)[SOME FILES];"}'),
+        ("strings", 'a = "ADD ^[%lld FILE](inflect: true) NOW";'),
+        ("android", android('<array name="a"><item>RED</item><item>#f00</item><item>4dp</item></array>')),
+    ],
+)
+def test_all_texts_for_readers_change_and_the_syntax_around_them_stays(key, expected):
+    assert filled(key, expected.lower()) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "is_text"),
+    [
+        *((value, False) for value in ("true", "com.shop.Cart$Row", "sans-serif-medium", "M12,4.5C7,4 2,7 1,12z")),
+        *((value, False) for value in ("EEE, MMM d", "yyyy-MM-dd", "h:mm a")),
+        *((value, True) for value in ("True", "p.m.", "Add", "mm", "A dad", "Wait...what")),
+    ],
+)
+def test_a_value_for_the_program_is_no_segment(value, is_text):
+    files = {"json": '{"a": "%s"}', "strings": 'a = "%s";', "android": android('<string name="a">%s</string>')}
+    for key, text in files.items():
+        assert texts(key, text % value) == ([value] if is_text else [])
+
+
 def test_keys_that_only_look_like_plurals_are_plain_strings():
     assert texts("json", '{"step_one": "A", "step_two": "B", "step_other": "C", "x_other": "D"}') == list("ABCD")
 
@@ -109,6 +154,21 @@ def test_android_plurals_become_those_of_the_target_language():
         ("many", "%d", " файлов"),
         ("other", "%d", " файла"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "few"),
+    [
+        ("One file", "%s files", "%s файла"),
+        ("%1$d of %2$d file", "%1$d of %2$d files", "%1$d of %2$d файла"),
+        ("%1$s has %2$s file", "%1$s has %2$s files", "%1$s has %2$s файла"),
+        ("%s has a new file", "%s has some new files", "%s has some new файлов"),
+    ],
+)
+def test_the_count_among_several_placeholders_is_the_one_before_the_noun(one, other, few):
+    items = f'<item quantity="one">{one}</item>', f'<item quantity="other">{other}</item>'
+    translated = filled("android", android('<plurals name="n">', *items, "</plurals>"), into("ru"), "ru")
+    assert ElementTree.fromstring(translated).findtext(".//item[@quantity='few']") == few
 
 
 def test_a_plural_whose_arguments_have_changed_places_stays_and_is_reported():

@@ -8,6 +8,7 @@ from lxml import etree
 from nmt_jax.corpora import xml
 from nmt_jax.documents.base import Segment
 from nmt_jax.documents.resources.plurals import PluralForms
+from nmt_jax.documents.resources.settings import is_setting
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
 from nmt_jax.documents.tags import Code, Kind, Part, TaggedText
 from nmt_jax.documents.text_editing import Edit, join_surrogates
@@ -38,14 +39,14 @@ class AndroidDocument(SlotDocument):
         place = Segment("", resource.sourceline, resource.get("name", ""), note)
         if kind == "string" or (kind == "item" and resource.get("type") == "string"):
             yield from self._string_slots(resource, place)
-        elif kind == "string-array":
+        elif kind in ("string-array", "array"):
             for index, item in enumerate(resource.iterchildren("item")):
                 yield from self._string_slots(item, Segment("", item.sourceline, f"{place.context}.{index}", note))
         elif kind == "plurals":
             yield from self._plural_slots(resource, place)
 
     def _string_slots(self, element: xml.Element, place: Segment) -> list[Slot]:
-        if not _is_translatable(element) or _is_reference(element):
+        if not _is_translatable(element) or _is_reference(element) or _is_setting(element):
             return []
         extent, source = self._xml.extents[element], TaggedText(self._parts(element))
         return text_slot(
@@ -133,3 +134,7 @@ def _is_translatable(element: xml.Element) -> bool:
 
 def _is_reference(element: xml.Element) -> bool:
     return not len(element) and bool(_REFERENCE.fullmatch(element.text or ""))
+
+
+def _is_setting(element: xml.Element) -> bool:
+    return not len(element) and is_setting((element.text or "").strip().strip('"'))

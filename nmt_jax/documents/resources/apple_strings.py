@@ -1,11 +1,13 @@
 """Apple's `.strings` files, whose entries are `"key" = "value";`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
 from nmt_jax.documents.base import Segment
+from nmt_jax.documents.resources.settings import is_setting
 from nmt_jax.documents.slots import Filling, Slot, SlotDocument, text_slot
-from nmt_jax.documents.tags import Part, TaggedText
+from nmt_jax.documents.tags import Code, Kind, Part, TaggedText
 from nmt_jax.documents.text_editing import TextFile, join_surrogates
 from nmt_jax.errors import UserError
 
@@ -15,6 +17,7 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"|[\w$/:.-]++'
 _ENTRY = re.compile(rf"(?P<key>{_STRING}){_GAP}(?:={_GAP}(?P<value>{_STRING}){_GAP})?;", re.DOTALL)
 _BETWEEN_ENTRIES = re.compile(rf"(?:\s++|(?P<comment>{_COMMENT}))*+")
 _ESCAPE = re.compile(r"\\(?:[Uu]([\dA-Fa-f]{4})|([0-7]{1,3})|(.))", re.DOTALL)
+_ATTRIBUTED = re.compile(r"(\^\[)([^\[\]]*+)(\]\([^()]*+\))")  # As in `^[%lld file](inflect: true)`.
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _ESCAPED = str.maketrans({"\\": "\\\\", '"': '\\"'} | {value: f"\\{letter}" for letter, value in _CONTROLS.items()})
 
@@ -38,10 +41,17 @@ def _slots_of(file: TextFile) -> Iterator[Slot]:
         position, key = entry.end(), _unquote(entry["key"])
         place = Segment("", file.line_of(entry.start()), key, (gap["comment"] or "").strip("/* \t\r\n"))
         if entry["value"]:
-            yield from text_slot(*entry.span("value"), TaggedText([_unquote(entry["value"])]), place, _quote)
+            yield from text_slot(*entry.span("value"), _tagged(_unquote(entry["value"])), place, _quote)
         else:  # The key is its own value.
             end = entry.end("key")
-            yield from text_slot(end, end, TaggedText([key]), place, lambda *given: f" = {_quote(*given)}")
+            yield from text_slot(end, end, _tagged(key), place, lambda *given: f" = {_quote(*given)}")
+
+
+def _tagged(value: str) -> TaggedText:
+    """Returns what there is to translate of a value."""
+    pieces = [] if is_setting(value) else _ATTRIBUTED.split(value)
+    kinds = itertools.cycle([None, Kind.OPENING, None, Kind.CLOSING])
+    return TaggedText(Code(kind, text=piece) if kind else piece for piece, kind in zip(pieces, kinds, strict=False))
 
 
 def _unquote(string: str) -> str:

@@ -5,7 +5,7 @@ The pipeline shows the model a number of each of that language's categories, and
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from nmt_jax.documents.slots import DoesNotFitError, Filling
 from nmt_jax.documents.tags import TAG, Part, TaggedText
@@ -14,6 +14,8 @@ from nmt_jax.text.plural_categories import CATEGORIES
 
 # CLDR gives these a `many` for whole millions. It is written as `other` is, but tools expect to find it.
 _MANY_FOR_MILLIONS = ("ca", "es", "fr", "it", "pt")
+_WORD = re.compile(r"[^\W\d_]{3,}")
+_NEXT_WORDS = re.compile(r"(?:\s[^\W\d_]+){1,2}")
 _PLACEHOLDER_ARGUMENT = re.compile(r"\{value-(\d+)\}")
 
 
@@ -27,12 +29,12 @@ class PluralForms:
     def __init__(
         self, forms: Mapping[str, Iterable[Part]], count: re.Pattern[str], *, is_ordinal: bool = False
     ) -> None:
-        """`forms` are by category, and include `other`. `count` matches the placeholder that shows the number."""
+        """`forms` are by category, and include `other`. `count` matches a placeholder that may show the number."""
         numbers = itertools.count()
         self._forms = {category: TaggedText(parts, numbers=numbers) for category, parts in forms.items()}
         found = [span.text for form in self._forms.values() for span in placeholders.find(form.text)]
         counts = set(filter(count.fullmatch, found))
-        self._count = counts.pop() if len(counts) == 1 else ""
+        self._count = counts.pop() if len(counts) == 1 else self._before_plural_noun(counts or set(found))
         # Braces are ICU's own syntax, so a placeholder that has them becomes an argument.
         self._values = list(dict.fromkeys(text for text in found if "{" in text and not TAG.fullmatch(text)))
         branches = tuple(icu.Branch(category, self._message(form.text)) for category, form in self._forms.items())
@@ -56,6 +58,21 @@ class PluralForms:
         if not self._is_ordinal and languages.primary(filling.target_lang) in _MANY_FOR_MILLIONS:
             texts.setdefault("many", texts["other"])
         return {category: self._parts(texts[category], filling) for category in CATEGORIES if category in texts}
+
+    def _before_plural_noun(self, candidates: Collection[str]) -> str:
+        """Returns the one candidate that stands before a word that grows in the plural, as in `%s new files`, or ""."""
+        plural = self._forms["other"].text
+        singular_words = set(_WORD.findall(self._forms["one"].text.lower())) if "one" in self._forms else set()
+        counts = []
+        for span in placeholders.find(plural):
+            following = _NEXT_WORDS.match(plural, span.end)
+            words = set(following[0].lower().split()) - singular_words if following else set()
+            grows = any(
+                word.startswith(stem[:-1]) and len(word) > len(stem) for word in words for stem in singular_words
+            )
+            if grows and span.text in candidates and plural.count(span.text) == 1 and not span.text.startswith("<"):
+                counts.append(span.text)
+        return counts[0] if len(counts) == 1 and not TAG.fullmatch(counts[0]) else ""
 
     def _message(self, text: str) -> icu.Message:
         parts, done = list[icu.Part](), 0
