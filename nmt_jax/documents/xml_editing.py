@@ -15,7 +15,7 @@ from nmt_jax.documents.text_editing import Edit
 from nmt_jax.errors import UserError
 
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
-_ATTRIBUTE = re.compile(r"""\s([\w:.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+_ATTRIBUTE = re.compile(r"""\s([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -93,6 +93,12 @@ class XmlFile:
             tag = tag[:start] + format_attributes({name: value}) + tag[end:]
         return Edit(self.extents[element].start, self.extents[element].content_start, tag)
 
+    def value_range(self, element: xml.Element, name: str) -> tuple[int, int]:
+        """Returns where the value of an attribute that has no prefix is written, with its quotes."""
+        tag, start = self.markup(element, "start"), self.extents[element].start
+        match = next(match for match in _ATTRIBUTE.finditer(tag) if match[1] == name)
+        return start + len(tag[: match.start(2)].encode()), start + len(tag[: match.end(2)].encode())
+
     def set_content(self, element: xml.Element, content: str, attributes: Mapping[str, str] | None = None) -> Edit:
         start_tag = self.set_attributes(element, attributes or {}).markup.rstrip("/> ")
         return self.replace(element, f"{start_tag}>{content}</{written_name(element, xml.name_of(element))}>")
@@ -122,9 +128,14 @@ def escape_text(text: str) -> str:
     return escape(_NOT_XML.sub("", text), {"\r": "&#13;"})
 
 
-def format_attributes(attributes: Mapping[str, str]) -> str:
+def quote_value(value: str) -> str:
+    """Returns the value of an attribute as it is to be written."""
     entities = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
-    return "".join(f' {name}="{escape(value, entities)}"' for name, value in attributes.items())
+    return f'"{escape(_NOT_XML.sub("", value), entities)}"'
+
+
+def format_attributes(attributes: Mapping[str, str]) -> str:
+    return "".join(f" {name}={quote_value(value)}" for name, value in attributes.items())
 
 
 def written_name(neighbour: xml.Element, name: str) -> str:

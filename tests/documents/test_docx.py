@@ -78,6 +78,33 @@ def test_links_fields_notes_and_text_boxes_survive(markup, expected):
     assert not set(texts("docx", translated)) & set(expected)
 
 
+def test_the_description_of_a_picture_is_translated():
+    picture = f'<w:drawing><wp:docPr {nsdecls("wp")} id="1" name="Café" descr="A dog" title=\'Dog\'/></w:drawing>'
+    content = with_paragraph(run("See ") + f"<w:r>{picture}</w:r>" + run(" here"))
+    assert texts("docx", content) == ["See {tag-0} here", "A dog", "Dog"]
+    paragraph = first_paragraph(filled("docx", content, ["Hier {tag-0} da", 'Ein "Hund" & <', "Hund"]))
+    assert paragraph.text == "Hier  da"
+    assert paragraph._p.xpath(".//wp:docPr/@*") == ["1", "Café", 'Ein "Hund" & <', "Hund"]
+
+
+def test_paragraphs_and_runs_get_the_direction_of_their_translation():
+    def names(element):
+        return [child.tag.rpartition("}")[2] for child in element]
+
+    properties = '<w:pPr><w:keepNext/><w:jc w:val="center"/></w:pPr>'
+    content = with_paragraph(properties + run("Open Acme Drive.", '<w:b/><w:lang w:val="en-US" w:bidi="ar-SA"/>'))
+    hebrew = filled("docx", content, ["פתח Acme Drive."], "he")
+    paragraph = first_paragraph(hebrew)
+    assert names(paragraph._p.pPr) == ["keepNext", "bidi", "jc"]
+    assert [(run.text, run.font.rtl) for run in paragraph.runs] == [("פתח ", True), ("Acme Drive", None), (".", True)]
+    assert names(paragraph.runs[0]._r.rPr) == ["b", "bCs", "rtl", "lang"]
+    assert paragraph.runs[0]._r.xpath(".//w:lang/@*") == ["en-US", "he-IL"]
+
+    paragraph = first_paragraph(filled("docx", hebrew, ["Open <tag-0>Acme Drive</tag-0>."], "en"))
+    assert paragraph._p.xpath("w:pPr/w:bidi/@w:val") == ["0"]
+    assert not any(run.font.rtl for run in paragraph.runs)
+
+
 def test_tables_and_headers_are_translated_and_other_parts_stay():
     document = docx.Document()
     document.add_heading("A title")

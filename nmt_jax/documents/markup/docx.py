@@ -12,9 +12,10 @@ from lxml import etree
 
 from nmt_jax.corpora import memoq_zip, xml
 from nmt_jax.documents.base import MAX_DOCUMENT_BYTES, Document, Filled, Segment
+from nmt_jax.documents.markup import docx_direction
 from nmt_jax.documents.slots import Filling, Slot, fill_slots, text_slot
 from nmt_jax.documents.tags import Code, Kind, Part, TaggedText
-from nmt_jax.documents.xml_editing import XmlFile, escape_text, written_name
+from nmt_jax.documents.xml_editing import XmlFile, escape_text, quote_value, written_name
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import Translation
 from nmt_jax.records import Issue
@@ -29,6 +30,7 @@ _INVISIBLE_PROPERTIES = ("lang", "noProof", "webHidden")
 _PICTURES = ("drawing", "pict", "object", "AlternateContent", "sym")
 _FORMAT = "<format>"  # Begins the name of a pair that stands for a run's properties, which follow.
 _PROOFING_LANGUAGE = re.compile(rb'(<w:lang\b[^<>]*?\bw:val=")[^"]*')
+_RIGHT_TO_LEFT_PROOFING_LANGUAGE = re.compile(rb'(<w:lang\b[^<>]*?\bw:bidi=")[^"]*')
 _FAILURE = "cannot be read as a Word document"
 _REMEDY = "Open it in Word, and save it again as .docx."
 
@@ -63,6 +65,10 @@ class DocxDocument(Document):
             filled = fill_slots(file, slots, translations[first : first + len(slots)], target_lang)
             if filled.edits:
                 contents[part] = file.to_bytes(filled.edits)
+            if filled.edits and languages.primary(target_lang):
+                contents[part] = docx_direction.with_directions(
+                    file.name, contents[part], is_right_to_left=languages.is_right_to_left(target_lang)
+                )
             issues |= {first + index: issue for index, issue in filled.issues.items()}
             skipped |= {first + index for index in filled.skipped}
             first += len(slots)
@@ -70,11 +76,12 @@ class DocxDocument(Document):
 
     def _zip(self, contents: dict[str, bytes], target_lang: str) -> bytes:
         buffer = io.BytesIO()
+        proofing = _RIGHT_TO_LEFT_PROOFING_LANGUAGE if languages.is_right_to_left(target_lang) else _PROOFING_LANGUAGE
         with zipfile.ZipFile(io.BytesIO(self._content)) as archive, zipfile.ZipFile(buffer, "w") as result:
             for entry in archive.infolist():
                 content = contents.get(entry.filename) or archive.read(entry)
                 if languages.primary(target_lang) and entry.filename in (*contents, _STYLES):
-                    content = _PROOFING_LANGUAGE.sub(rb"\g<1>" + _word_locale(target_lang).encode(), content)
+                    content = proofing.sub(rb"\g<1>" + _word_locale(target_lang).encode(), content)
                 result.writestr(entry, content)
         return buffer.getvalue()
 
@@ -100,7 +107,20 @@ def _part_slots(file: XmlFile, part: str) -> list[Slot]:
             start, end = file.extents[children[0]].start, file.extents[children[-1]].end
             reader = _Paragraph(file, paragraph, children)
             slots += text_slot(start, end, TaggedText(reader.parts), Segment("", number, part), reader.write)
+            slots += _description_slots(file, paragraph, Segment("", number, part))
     return sorted(slots, key=lambda slot: slot.start)
+
+
+def _description_slots(file: XmlFile, paragraph: xml.Element, place: Segment) -> Iterator[Slot]:
+    """Yields the slots of the titles and the alternative texts of a paragraph's own pictures and shapes."""
+
+    def write(parts: list[Part], filling: Filling) -> str:
+        return quote_value(filling.join(parts, str))
+
+    for picture in paragraph.iter("{*}docPr"):
+        for name in ("title", "descr"):
+            if (text := picture.get(name)) and next(picture.iterancestors(paragraph.tag)) is paragraph:
+                yield from text_slot(*file.value_range(picture, name), TaggedText([text]), place, write)
 
 
 def _children(element: xml.Element) -> list[xml.Element]:
@@ -137,10 +157,12 @@ class _Paragraph:
                 self.parts.append(item.text if isinstance(item, _Text) else item)
 
     def write(self, parts: list[Part], filling: Filling) -> str:
-        pieces, properties = [], [self._properties]
+        pieces, properties = list[str](), [self._properties]
+        is_right_to_left = languages.is_right_to_left(filling.target_lang)
         for part in parts:
             if isinstance(part, str):
-                pieces.append(self._run(properties[-1], self._text_elements(part)))
+                texts = docx_direction.LATIN_PHRASE.split(part) if is_right_to_left else [part]
+                pieces += [self._run(properties[-1], self._text_elements(text)) for text in texts if text]
             elif part in self._run_properties:
                 pieces.append(self._run(self._run_properties[part], filling.markup(part)))
             elif not part.name.startswith(_FORMAT):
