@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nmt_jax.api import TrainResult, prepare, register, train
+    from nmt_jax.api import TrainResult, distill, prepare, register, train
     from nmt_jax.config.keys import key
     from nmt_jax.config.loading import default_config
     from nmt_jax.config.model import ModelConfig, TransformerConfig
@@ -29,11 +29,13 @@ if TYPE_CHECKING:
     from nmt_jax.training.loss import Loss, LossSums
     from nmt_jax.training.prepare import PrepareResult
     from nmt_jax.training.trainer import Trainer
+    from nmt_jax.workflows.cleaning import CleanResult, clean
 
 __all__ = [
     "Attention",
     "Batch",
     "Callback",
+    "CleanResult",
     "DecoderOutput",
     "DocumentResult",
     "DropoutRng",
@@ -59,8 +61,10 @@ __all__ = [
     "Translation",
     "Translator",
     "UserError",
+    "clean",
     "configure_process",
     "default_config",
+    "distill",
     "dropout",
     "evaluate",
     "export",
@@ -77,6 +81,7 @@ _MODULES = {
     "Attention": "models.attention",
     "Batch": "records",
     "Callback": "training.callback",
+    "CleanResult": "workflows.cleaning",
     "DecoderOutput": "models.base",
     "DocumentResult": "documents",
     "DropoutRng": "models.ops",
@@ -102,8 +107,10 @@ _MODULES = {
     "Translation": "inference.request",
     "Translator": "inference.translator",
     "UserError": "errors",
+    "clean": "workflows.cleaning",
     "configure_process": "runtime",
     "default_config": "config.loading",
+    "distill": "api",
     "dropout": "models.ops",
     "evaluate": "evaluation.evaluate",
     "export": "exporters",

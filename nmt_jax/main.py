@@ -19,6 +19,8 @@ from nmt_jax.parallel import hosts
 _STARTED = time.monotonic()
 COMMANDS = {
     "train": "Train a model from parallel text, or go on with a run.",
+    "clean": "Part a corpus into its good pairs and its noise.",
+    "distill": "Train a small, fast student on a teacher's translations.",
     "translate": "Translate lines of text, or a document in its own format.",
     "serve": "Answer requests over HTTP, as LibreTranslate, DeepL and OPUS-CAT do, and on a page.",
     "evaluate": "Score a model or its translations with BLEU and chrF.",

@@ -45,7 +45,7 @@ def align(sources: Sequences, targets: Sequences) -> Alignments:
     def best_links(
         ids: np.ndarray, word_of: np.ndarray, given_ids: np.ndarray, given_positions: np.ndarray
     ) -> np.ndarray:
-        posterior = _posteriors(ids, word_of, pair_of, given_ids, closeness)
+        posterior = link_posteriors(ids, word_of, pair_of, given_ids, closeness)
         links, is_sure = np.full(len(ids), UNALIGNED), posterior > _MIN_POSTERIOR
         links[word_of[is_sure]] = given_positions[is_sure]
         return links
@@ -56,7 +56,7 @@ def align(sources: Sequences, targets: Sequences) -> Alignments:
     )
 
 
-def _posteriors(
+def link_posteriors(
     ids: np.ndarray, word_of: np.ndarray, pair_of: np.ndarray, given_ids: np.ndarray, closeness: np.ndarray
 ) -> np.ndarray:
     """Trains one direction by EM, and returns the probability that each cell is a link.

@@ -21,6 +21,7 @@ from nmt_jax.corpora.checks import CorpusChecks
 from nmt_jax.corpora.tally import DropCounts
 from nmt_jax.data import near_copies, splits
 from nmt_jax.data.near_copies import text_key
+from nmt_jax.data.noise.check import NoiseCheck
 from nmt_jax.data.task_protocol import DataTask
 from nmt_jax.errors import UserError, argument
 from nmt_jax.records import SOURCE, TARGET, Direction, Example
@@ -81,7 +82,10 @@ class TextSpool(contextlib.AbstractContextManager["TextSpool"]):
         with _recording_reader_warnings() as warnings:
             for name, corpus in corpora:
                 pairs_before = len(self._source_keys)
-                self._read(corpus, CorpusChecks(name, Direction(config.source_lang, config.target_lang)))
+                direction = Direction(config.source_lang, config.target_lang)
+                self._noise_check = NoiseCheck(name, direction)
+                self._read(corpus, CorpusChecks(name, direction))
+                self._noise_check.warn()
                 self.corpora.append((name, len(self._source_keys) - pairs_before))
         self.warnings = [record.getMessage() for record in warnings]
         self.pairs = len(self._source_keys)
@@ -189,6 +193,7 @@ class TextSpool(contextlib.AbstractContextManager["TextSpool"]):
         self._near_keys.frombytes(near_copies.near_copy_keys(_split_texts(rows)).tobytes())
         if self.task.has_language_pair:
             checks.look_at(rows)
+            self._noise_check.look_at(rows)
 
     def _check_extra_streams(self, example: Example, extra: dict[str, str]) -> None:
         """Refuses streams that differ from those of the earlier corpora, and adds them to `extra_streams`."""

@@ -27,6 +27,8 @@ from nmt_jax.records import TARGET, Issue
 from nmt_jax.text import placeholders
 from nmt_jax.text.terms import GUIDE_SEPARATOR
 
+_Matches = dict[str, MemoryMatch | None]  # The close match of each text that has been looked up.
+
 
 @dataclasses.dataclass(frozen=True)
 class TranslateOptions:
@@ -62,16 +64,19 @@ class Pipeline:
 
     def translate(self, requests: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
         """Returns each request's translations, best first. There is always at least one."""
-        return self._memory_first(requests, options, self._translate_lines)
+        matches: _Matches = {}  # Most lines are one sentence, which is then looked up only once.
+        return self._memory_first(requests, options, functools.partial(self._translate_lines, matches=matches), matches)
 
-    def _translate_lines(self, requests: Sequence[Request], options: TranslateOptions) -> list[list[Translation]]:
+    def _translate_lines(
+        self, requests: Sequence[Request], options: TranslateOptions, matches: _Matches
+    ) -> list[list[Translation]]:
         edits = self.model.task.uses_text_stages and not (options.as_is or options.whole_lines)
         lines = [self._segment(self._admit(request, edits), options, edits) for request in requests]
         sentences = [sentence for line in lines for sentence in line.sentences]
         with _reporting_memory(options.search.batch_size, options.search.beam):
             if edits:
                 translate = functools.partial(self._translate_normalised, finder=self._span_finder)
-                results = self._memory_first(sentences, options, translate)
+                results = self._memory_first(sentences, options, translate, matches)
             elif options.normalises:
                 results = self._translate_normalised(sentences, options)
             else:
@@ -153,8 +158,12 @@ class Pipeline:
         requests: Sequence[Request],
         options: TranslateOptions,
         translate: Callable[[Sequence[Request], TranslateOptions], list[list[Translation]]],
+        known_matches: _Matches,
     ) -> list[list[Translation]]:
-        """Takes from the memory the lines or sentences that it has. The others are translated, and get their match."""
+        """Takes from the memory the lines or sentences that it has. The others are translated, and get their match.
+
+        It adds the texts that it looks up to `known_matches`.
+        """
         if self.memory is None:
             return translate(requests, options)
         results, rest = {}, []
@@ -163,7 +172,9 @@ class Pipeline:
                 results[index] = [dataclasses.replace(reused, alignment=() if options.align else None)]
             else:
                 rest.append(index)
-        matches = self.memory.close_matches([requests[index].text for index in rest])
+        if new_texts := list({requests[index].text for index in rest} - known_matches.keys()):
+            known_matches.update(zip(new_texts, self.memory.close_matches(new_texts), strict=True))
+        matches = [known_matches[requests[index].text] for index in rest]
         guided = [self._with_guide(requests[index], match) for index, match in zip(rest, matches, strict=True)]
         for index, match, translations in zip(rest, matches, translate(guided, options), strict=True):
             results[index] = [

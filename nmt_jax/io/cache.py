@@ -25,6 +25,7 @@ _SECTIONS = {
     "prepared": re.compile(r"[\da-f]{16}"),
     "compiled": re.compile(r".+-[\da-f]{64}(-cache|-atime)?"),
     "filled": re.compile(r"[\da-f]{32}"),
+    "cleaning": re.compile(r"[\da-f]{32}"),
     "lists": re.compile(r"[\da-f]{32}"),
     "tfds": re.compile(r"\w+"),
 }

@@ -128,6 +128,28 @@ def stream_from_primary(items: Callable[[], Iterator[T]]) -> Iterator[T]:
     return iter(lambda: from_primary(lambda: next(cached_items(), None)), None)
 
 
+def led_by_primary(job: Callable[[Callable[..., Any]], T], joint: Callable[..., Any]) -> T:
+    """Runs `job` on the primary host. Each time it calls its argument, all hosts call `joint` with the same arguments.
+
+    Those must be JSON, as must the result of `job`, which every host gets.
+    """
+    if count() == 1:
+        return job(joint)
+    attempt: tuple[Any, Any] = None, None
+    if is_primary():
+        try:
+            attempt = _attempt(lambda: job(lambda *arguments: joint(*from_primary(lambda: arguments))))
+        finally:
+            from_primary(lambda: None)
+    else:
+        while (arguments := from_primary(list[Any])) is not None:
+            joint(*arguments)
+    value, error = from_primary(lambda: attempt)
+    if error:
+        raise _error(*error)
+    return value
+
+
 class SharedFlag:
     """A flag that any host can set, and any can read, without waiting for the others."""
 

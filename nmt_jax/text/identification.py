@@ -23,6 +23,12 @@ def identify(text: str) -> str:
     return str(_identifier().classify(text)[0])
 
 
+def identify_with_probability(text: str) -> tuple[str, float]:
+    """Returns the code of the likeliest language of `text`, and its probability among those that are known."""
+    label, probability = _identifier().classify(text[:_MAX_CHARACTERS])
+    return str(label), float(probability)
+
+
 def likeliest(text: str, candidates: Sequence[str]) -> tuple[str, float]:
     """Returns the likeliest of some languages for `text`, and its probability among all.
 

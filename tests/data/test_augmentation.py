@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from rapidfuzz.distance import Levenshtein
 
 from nmt_jax import tasks
 from nmt_jax.config.layers import Layers, resolve
@@ -260,3 +261,19 @@ def test_it_is_off_where_it_would_do_harm(task, tmp_path):
     assert not augments(str(sums), columns=("1", "2"))
     with pytest.raises(UserError, match="source2 out of step"):
         augments(with_stream, augment=True)
+
+
+def test_a_guide_is_the_target_of_another_pair_that_is_close(pools):
+    sample, unguided = pools["es"]
+    variants = make_variants(sample, [], Config().updated({"data.guide_rate": 0.3}))
+    target_of = dict(sentences("es"))
+    source_of = {target: source for source, target in target_of.items()}
+    decoded = (map(sample.vocab.decode, variants.pairs[side]) for side in SIDES)
+    guided = [(*source.split(" || "), target) for source, target in zip(*decoded, strict=True) if " || " in source]
+    for source, guide, target in guided:
+        assert target == target_of[source] != guide
+        assert Levenshtein.normalized_similarity(*(text[:-1].split() for text in (source, source_of[guide]))) >= 0.5
+    assert variants.per_epoch * len(guided) / len(variants.edits) == pytest.approx(0.3 * 600, rel=0.02)
+    assert variants.taught(sample.profiles[""], epochs=10).knows_guides
+    assert not variants.taught(sample.profiles[""], epochs=1).knows_guides
+    assert not unguided.taught(sample.profiles[""], epochs=100).knows_guides

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from nmt_jax import Request, Translator
 from nmt_jax.inference.backends.base import Hypothesis, SearchOptions, TokenAlignment
+from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
-from nmt_jax.records import TARGET
+from nmt_jax.records import TARGET, Example
 from nmt_jax.text import profile as profiles
 
 LEXICON = {"the": "el", "cat": "gato", "dog": "perro", "sees": "ve", "and": "y", "monday": "lunes", "on": "en"}
@@ -70,11 +71,11 @@ def scripted(trained):
     data = dataclasses.replace(real.config.data, source_lang="en", target_lang="es", max_length=400)
     usual_profile = corpus_profile()
 
-    def make(write=word_by_word, profile=usual_profile, **learnt):
+    def make(write=word_by_word, profile=usual_profile, memory=None, **learnt):
         by_direction = {"": dataclasses.replace(profile, **learnt)} if profile else {}
         model = dataclasses.replace(real, config=dataclasses.replace(real.config, data=data), profiles=by_direction)
         backend = ScriptedBackend(model, write)
-        pipeline = Pipeline(dataclasses.replace(model, backend=backend))
+        pipeline = Pipeline(dataclasses.replace(model, backend=backend), memory=memory)
 
         def translate(*lines, terms=(), as_is=False):
             requests = [Request(number, line, terms=terms) for number, line in enumerate(lines)]
@@ -261,3 +262,37 @@ def test_every_span_comes_out_whatever_the_model_writes(scripted, writer, knows_
     assert all(word in result.text for word in words if word in SPANS)
     assert result.text.count("**") == 2 * words.count("**cat**")
     assert result.text.count("](a)") == words.count("[dog](a)")
+
+
+def memory_of(*pairs):
+    return TranslationMemory([[Example({"source": source, "target": target}, "a.po", 1) for source, target in pairs]])
+
+
+def before_the_guide(source, options):
+    return word_by_word(source.partition(" || ")[0], options)
+
+
+def test_each_sentence_is_followed_by_the_target_of_its_own_close_match(scripted):
+    memory = memory_of(("The cat sees the dog on Monday.", "El gato ve el perro el lunes."))
+    translate, backend = scripted(before_the_guide, memory=memory, knows_guides=True)
+    (result,) = translate("The dog sees the dog on Monday. Tom sees Ann.")
+    assert sorted(backend.sources) == [
+        "The dog sees the dog on Monday. || El gato ve el perro el lunes.",
+        "Tom sees Ann.",
+    ]
+    assert (result.text, result.issues) == ("El perro ve el perro en lunes. Tom ve Ann.", ())
+    assert result.match.similarity == pytest.approx(6 / 7)
+
+
+def test_a_guide_has_the_markers_that_the_model_knows(scripted):
+    memory = memory_of(("The cat sees %(name)s and the dog.", "El gato ve %(name)s y el perro."))
+    translate, backend = scripted(before_the_guide, memory=memory, knows_guides=True, knows_markers=True)
+    translate("The cat sees {who} and the cat.")
+    assert backend.sources[0] == "The cat sees {0} and the cat. || El gato ve {0} y el perro."
+
+
+@pytest.mark.parametrize(("knows_guides", "target"), [(False, "El gato ve."), (True, "El gato ve el perro. " * 100)])
+def test_no_guide_goes_to_a_model_that_has_not_learnt_them_or_has_no_room(scripted, knows_guides, target):
+    translate, backend = scripted(memory=memory_of(("The cat sees the dog.", target)), knows_guides=knows_guides)
+    (result,) = translate("The cat sees the cat.")
+    assert (backend.sources, result.match.target) == (["The cat sees the cat."], target)

@@ -1,0 +1,1 @@
+"""Jobs of several stages, which are built from training and translating: cleaning, back-translation, distillation."""
