@@ -102,6 +102,10 @@ def _catalogue_codes(name: str, available: set[str], source_lang: str, target_la
                 "that of its msgids. If those are in one of the two, give the catalogues of the other alone."
             )
         return forward if languages.same(source_lang, _MSGID_LANGUAGE) else backward
+    elif languages.same(source_lang, _MSGID_LANGUAGE) and any(
+        languages.differ(code, source_lang) for code in available
+    ):
+        backward = []  # Among other locales, an English catalogue only respells English msgids.
     related = sorted(code for code in available if not languages.differ(code, target_lang))
     return forward or backward + related
 

@@ -25,7 +25,7 @@ from nmt_jax.corpora.columns import (
     provenance_titles,
 )
 from nmt_jax.corpora.language_codes import language_arguments
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import OtherLanguage, UserError, argument
 from nmt_jax.records import SOURCE, TARGET, Example
 from nmt_jax.text import languages
 
@@ -156,7 +156,8 @@ class PairTable:
             remedy = "Title the two that you want `source` and `target`."
         else:
             remedy = f"Name two of them with {language_arguments()}, or with {argument('columns')}."
-        raise UserError(
+        is_for_others = len(columns) >= 2 and self.options.source_lang and self.options.target_lang
+        raise (OtherLanguage if is_for_others else UserError)(
             f"{self.name}, line {line}: the columns are {', '.join(filter(None, titles)):.200}. {remedy} {_IF_A_PAIR}"
         )
 

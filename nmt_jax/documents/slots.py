@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from nmt_jax.documents.base import Document, Filled, Segment
-from nmt_jax.documents.tags import TAGS_REORDERED, Code, Part, TaggedText
+from nmt_jax.documents.tags import PAIR_EMPTIED, TAGS_REORDERED, Code, Part, TaggedText
 from nmt_jax.documents.text_editing import Edit, EditableFile
 from nmt_jax.inference.request import Translation
 from nmt_jax.records import Issue
@@ -33,7 +33,10 @@ class Filling:
     def parts(self, source: TaggedText, translation: str) -> list[Part]:
         """Returns the text and codes of a translation, and notes an issue if it did not keep its tags."""
         parts, is_kept = source.parts_of(translation)
-        self.issue = self.issue if is_kept else TAGS_REORDERED
+        if not is_kept:
+            self.issue = TAGS_REORDERED
+        elif source.has_emptied_pair(translation):
+            self.issue = PAIR_EMPTIED
         return parts
 
     def markup(self, code: Code) -> str:

@@ -15,6 +15,10 @@ from nmt_jax.text import icu, placeholders
 
 TAG = re.compile(r"(</?tag-\d+/?>|\{tag-\d+\})")
 TAGS_REORDERED = Issue("tag_order", "the tags are in the order of the source. Check where they are.")
+PAIR_EMPTIED = Issue(
+    "empty_tags", "a pair of tags, such as a link, has lost its words. Check that they are translated."
+)
+_PAIR_AROUND_TEXT = re.compile(r"<(tag-\d+)>([^<>]*)</\1>")
 _SPACE = " \t\r\n\f"  # A no-break space is text.
 _SPACES = re.compile(f"[{_SPACE}]+")
 
@@ -107,6 +111,11 @@ class TaggedText:
                 parts.append(self.codes[tag])
         whole = (*self._before, *parts, *breaks, *self._after)
         return join_text(part if isinstance(part, str) else part.text or part for part in whole), is_kept
+
+    def has_emptied_pair(self, translation: str) -> bool:
+        """Returns whether a pair of tags has words in the source, and nothing in a translation."""
+        emptied = {tag for tag, text in _PAIR_AROUND_TEXT.findall(translation) if not text.strip()}
+        return any(tag in emptied and any(map(str.isalnum, text)) for tag, text in _PAIR_AROUND_TEXT.findall(self.text))
 
     def _new_tag(self, code: Code, number: int, is_paired: bool) -> str:
         if is_paired:

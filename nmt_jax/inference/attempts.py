@@ -29,6 +29,7 @@ from nmt_jax.text.placeholders import Role, Span
 from nmt_jax.text.profile import TextProfile
 from nmt_jax.text.terms import has_form
 
+RETRY_NGRAMS = (1, 2)  # Those that a search after a loop may not repeat: of a short source, and of any other.
 _SHORT_SOURCE = 3  # In words. Its translation has no need of any token twice.
 # In nats. A model is unsure of a word that it garbles, and of a sentence with a noun too many.
 _MIN_GAIN_OF_A_NAME, _MIN_GAIN_OF_AN_ASIDE = 3.0, 0.25
@@ -199,7 +200,7 @@ class RetryPolicy:
             attempt,
             plans=[protected.plan],
             constraints=(),
-            no_repeat_ngram=1 if is_short else 2,
+            no_repeat_ngram=RETRY_NGRAMS[0 if is_short else 1],
             collapsed=restored,
         )
 

@@ -28,6 +28,7 @@ from nmt_jax.records import TARGET, Direction, is_text
 from nmt_jax.text import languages
 
 Result = tuple[Request, list[Translation]]
+_Memory = PathLike | Sequence[PathLike] | TranslationMemory
 _MAX_DIRECTIONS = 64  # Kept ready at a time, each with its compiled programs.
 
 
@@ -142,10 +143,8 @@ class Translator:
         """Returns the translator for another direction of a multilingual model, with no glossary or memory."""
         return copy.copy(self)._use(Pipeline(self._model.for_languages(source_lang, target_lang)))
 
-    def with_resources(
-        self, *, glossary: PathLike | None = None, memory: PathLike | Sequence[PathLike] = ()
-    ) -> "Translator":
-        """Returns a translator with this glossary and memory in place of its own."""
+    def with_resources(self, *, glossary: PathLike | None = None, memory: _Memory = ()) -> "Translator":
+        """Returns a translator with this glossary and memory in place of its own. The memory may be another's."""
         return copy.copy(self)._use(self._pipeline_with(glossary, memory))
 
     def with_backend(self, make: Callable[[LoadedModel], Backend]) -> "Translator":
@@ -386,7 +385,7 @@ class Translator:
             return self._pipeline
         return dataclasses.replace(self._pipeline, model=model)
 
-    def _pipeline_with(self, glossary: PathLike | None, memory: PathLike | Sequence[PathLike]) -> Pipeline:
+    def _pipeline_with(self, glossary: PathLike | None, memory: _Memory) -> Pipeline:
         terms = None if glossary is None else self._read_glossary(glossary)
         return Pipeline(self._model, terms, self._read_memory(memory) if memory else None)
 
@@ -402,7 +401,9 @@ class Translator:
         )
         return Glossary.read(name, self.config.data.source_lang, self.config.data.target_lang)
 
-    def _read_memory(self, memory: PathLike | Sequence[PathLike]) -> TranslationMemory:
+    def _read_memory(self, memory: _Memory) -> TranslationMemory:
+        if isinstance(memory, TranslationMemory):
+            return memory
         corpora: Sequence[Any] = memory if isinstance(memory, list | tuple) else [memory]
         if not all(isinstance(corpus, str | os.PathLike) for corpus in corpora):
             raise UserError(f"memory is {memory!r:.80}. Give a file, a folder or a glob, or a list of them.")

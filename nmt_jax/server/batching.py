@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
 
+from nmt_jax.inference.attempts import RETRY_NGRAMS
 from nmt_jax.inference.backends.base import (
     Backend,
     BatchShape,
@@ -26,7 +27,6 @@ from nmt_jax.server.limits import LARGE_CHARACTERS
 
 _SHORT_SENTENCE = 32  # In tokens. Most sentences have no more.
 _TURNS_OF_SHORT_REQUESTS = 8  # Batches in a row, after which a waiting large request gets one.
-_RETRY_NGRAMS = (1, 2)  # Those that the pipeline blocks when it searches a loop again.
 
 
 class AbandonedError(Exception):
@@ -164,7 +164,7 @@ class BatchingBackend(Backend):
         usual_shapes = [BatchShape(rows, _SHORT_SENTENCE) for rows in (1, full // 4, full // 2, full)]
         usual_shapes += [BatchShape(rows, longest) for rows in (1, full // 2)]
         self._usual = backend.precompiled(usual_shapes, [self._usual_search])
-        retries = [dataclasses.replace(self._usual_search, no_repeat_ngram=ngram) for ngram in _RETRY_NGRAMS]
+        retries = [dataclasses.replace(self._usual_search, no_repeat_ngram=ngram) for ngram in RETRY_NGRAMS]
         self._others = backend.precompiled(
             [BatchShape(full // 8, longest)],
             [*retries, *searches[1:]],

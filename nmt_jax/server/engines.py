@@ -12,6 +12,7 @@ from nmt_jax.documents.base import Filled
 from nmt_jax.documents.segments import translate_segments, with_issues_of_filling
 from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.load import trained_directions
+from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.request import Request, Translation, confidence_and_match, issues_of
 from nmt_jax.inference.translator import Translator
 from nmt_jax.records import Direction
@@ -167,10 +168,14 @@ def open_translators(models: Sequence[str], options: ModelOptions) -> list[tuple
     glossaries, memories = (_by_direction(kind, directions, options) for kind in ("glossary", "memory"))
     if any(len(glossary) > 1 for glossary in glossaries):
         raise UserError(f"A direction takes one {argument('glossary')}. Give a folder or a glob of several files.")
-    return [
-        (name, translator.with_resources(glossary=glossary[0] if glossary else None, memory=memory))
-        for (name, translator), glossary, memory in zip(opened, glossaries, memories, strict=True)
-    ]
+    equipped, read = [], dict[Direction, TranslationMemory | None]()  # Models of one direction share their memory.
+    for (name, translator), direction, glossary, memory in zip(opened, directions, glossaries, memories, strict=True):
+        translator = translator.with_resources(
+            glossary=next(iter(glossary), None), memory=read.get(direction) or memory
+        )
+        read[direction] = translator.memory
+        equipped.append((name, translator))
+    return equipped
 
 
 def without_subtags(code: str) -> str:

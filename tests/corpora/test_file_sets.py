@@ -132,3 +132,14 @@ def test_a_term_base_gives_each_source_term_the_preferred_target(tmp_path, names
     )
     assert read(file) == [("folder", "Ordner"), ("directory", "Ordner")]
     assert read(file, "de-DE", "en") == [("Mappe", "folder"), ("Ordner", "folder"), ("Meister", "master")]
+
+
+def test_an_english_catalogue_among_others_is_not_read_backwards_for_a_missing_language(tmp_path):
+    write(tmp_path, {"en_GB.po": catalogue("en_GB", "Aye"), "de.po": catalogue("de", "Ja")})
+    with pytest.raises(UserError, match="no file for en and fr"):
+        read(tmp_path, "en", "fr")
+
+
+def test_a_table_for_other_languages_is_left_out_of_a_folder(tmp_path):
+    write(tmp_path, {"a.tsv": "en\tcs\nYes\tAno\n", "b.tsv": "en\tde\nYes\tJa\n"})
+    assert read(tmp_path, "en", "de") == read(tmp_path / "b.tsv", "en", "de")

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_jax.errors import UserError
+from nmt_jax.inference.request import Translation
 from tests.documents.fakes import filled, parse, texts
 
 
@@ -86,3 +87,11 @@ def test_broken_pages_are_refused_with_their_line(rest):
 )
 def test_icons_readings_and_foreign_phrases_stay(expected):
     assert filled("html", expected.lower(), language="") == expected
+
+
+@pytest.mark.parametrize(
+    ("translation", "kinds"), [("Sieh <tag-0>hier</tag-0> nach.", []), ("Sieh nach.<tag-0></tag-0>", ["empty_tags"])]
+)
+def test_a_link_that_loses_its_words_is_reported(translation, kinds):
+    filled = parse("html", "<p>Look <a href=x>here</a> now.</p>").fill([Translation(translation, 0.0)], "de")
+    assert [issue.kind for issue in filled.issues.values()] == kinds
