@@ -34,6 +34,7 @@ class Layers:
     saved: Settings = _layer()  # The config of the run that is being resumed.
     prepared: Settings = _layer()  # What prepared data was made with.
     problem: Settings = _layer()
+    workflow: Settings = _layer()  # What a job of several stages chooses for this one, such as a student's shape.
     file: Settings = _layer()
     corpora: Settings = _layer()  # What the corpora say of themselves, such as their languages.
     flags: Settings = _layer()  # Or the arguments of a Python call.

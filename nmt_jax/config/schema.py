@@ -38,6 +38,11 @@ class DataConfig(Section):
     dev: tuple[str, ...] = _corpus_key(
         (), "The validation corpora. `--dev` sets it. If empty, training pairs are held out."
     )
+    synthetic: tuple[str, ...] = _corpus_key(
+        (),
+        "Training corpora whose sources are machine translations. They are tagged, and used only in the "
+        "[first phase](training.md#a-first-phase). `--mono` makes one.",
+    )
     task: TaskName = key(
         "translation",
         "What the model learns. It sets how corpora are read, and other keys' defaults.",
@@ -155,6 +160,17 @@ class DataConfig(Section):
         "[close match](memory.md#close-matches), as far as there are such. It is 0.3 for TMX, XLIFF and PO.",
         below=1.0001,
         if_absent=0.0,
+    )
+    both_directions: bool = key(False, "In the first phase, also train on the pairs with their sides swapped.")
+    subword_dropout: float = key(0.0, "In the first phase, the chance that a subword is split in two.", below=1)
+    first_phase: float = key(
+        0.8,
+        "The share of the steps in the [first phase](training.md#a-first-phase), if there is one.",
+        least=0.1,
+        below=1.0001,
+    )
+    real_share: float = key(
+        0.35, "Beside `data.synthetic`, real pairs are repeated until they are this share of the first phase.", below=1
     )
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")
     temperature: float = key(
@@ -327,7 +343,9 @@ class TrainConfig(Section):
         stored=True,
     )
     validation_command: str = key(
-        "", "A program that scores a file of translations, for the metric `command`.", on_resume="free"
+        "",
+        "A program that scores a file of translations, for the metric `command`. `evaluate --command` sets it.",
+        on_resume="free",
     )
     validation_beam: int = key(1, "The beam in validation.", least=1, below=257)
     validation_length_penalty: float = key(
@@ -347,6 +365,9 @@ class TrainConfig(Section):
     )
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     r_drop: float = key(0.0, "R-Drop's alpha: the weight of the divergence between two passes with different dropout.")
+    cutoff: float = key(
+        0.0, "SimCut's alpha: the weight of the divergence from a pass in which some tokens are hidden."
+    )
     factor_weight: float = key(1.0, "The weight of each target factor's loss.")
     accumulate: int = key(
         1,
@@ -405,6 +426,13 @@ class DecodeConfig(Section):
     )
     temperature: float = key(
         0.0, "Above 0, the model samples at this temperature, unless a beam is asked for.", below=100
+    )
+    shortlist: bool = key(
+        False,
+        "Learn a [shortlist](decoding.md#shortlists) from the training pairs, and keep it in the model's folder.",
+        stored=False,
+        from_parent="no",
+        on_resume="fixed",
     )
     as_is: bool = key(False, "Always translate as with `--as_is`. It is on if most validation sources have no letter.")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nmt_jax import streams
-from nmt_jax.data.mixture import CorpusShare, Mixture
+from nmt_jax.data.mixture import CorpusShare, Mixture, Rows
 from nmt_jax.data.packing import PlanCache
 from nmt_jax.data.tokens import Sequences, alignment_in_rows, pair_lengths
 from nmt_jax.records import SIDES, SOURCE, TARGET, Batch, Stream
@@ -49,6 +49,8 @@ class Batches:
     With no `seed`, pairs keep their order. Empty rows are added so that `shards` devices get as many each. With
     `sentences`, a batch has that many rows of one pair each. `loss_mask` marks the tokens of a batch's targets.
 
+    With `first_phase`, the pairs go on after those of `shares`, and that phase has these shares of them all.
+
     Where a method takes `host_rows`, it builds only those rows of each batch, which are the ones that this host feeds.
     """
 
@@ -62,6 +64,7 @@ class Batches:
         plan_cache: PlanCache | None = None,
         *,
         sentences: int = 0,
+        first_phase: Sequence[CorpusShare] = (),
         choose_shape: Callable[[np.ndarray, int], BatchShape] = batch_shape,
         loss_mask: Callable[[Stream], np.ndarray] = _all_tokens,
     ) -> None:
@@ -74,29 +77,38 @@ class Batches:
         self.lengths = {side: length for side, length in zip(SIDES, self.row_lengths, strict=True) if side in pairs}
         self.padded_rows = -(-self.rows // shards) * shards
         shares = shares or [CorpusShare(len(lengths), 1)]
-        self._mixture = Mixture(lengths, shares, self.row_lengths, seed, plan_cache, packs=not sentences)
+
+        def mixture(corpora: Sequence[CorpusShare]) -> Mixture:
+            count = sum(corpus.pairs for corpus in corpora)
+            return Mixture(lengths[:count], corpora, self.row_lengths, seed, plan_cache, packs=not sentences)
+
+        self._mixture = mixture(shares)
+        self._first_mixture = mixture(first_phase) if first_phase else self._mixture
         self.steps_per_epoch = self._mixture.rows_per_epoch / self.rows
-        self.fill = self._mixture.fill
+        self.fill = self._first_mixture.fill
 
-    def for_step(self, step: int, host_rows: np.ndarray | None = None) -> Batch:
+    def for_step(self, step: int, host_rows: np.ndarray | None = None, *, in_first_phase: bool = False) -> Batch:
         """Returns the batch of `step`, counted from 0."""
-        return self._batch(step * self.rows, (step + 1) * self.rows, host_rows)
+        mixture = self._first_mixture if in_first_phase else self._mixture
+        return self._batch(mixture.between(step * self.rows, (step + 1) * self.rows), host_rows)
 
-    def prefetched(self, start: int, stop: int, host_rows: np.ndarray | None = None) -> "grain.IterDataset":
+    def prefetched(
+        self, start: int, stop: int, host_rows: np.ndarray | None = None, *, in_first_phase: bool = False
+    ) -> "grain.IterDataset":
         """Returns the batches of the steps from `start` up to `stop`, which another thread builds ahead of need."""
         import grain  # It imports JAX.
 
-        batches = grain.MapDataset.range(start, stop).map(lambda step: self.for_step(step, host_rows))
+        steps = grain.MapDataset.range(start, stop)
+        batches = steps.map(lambda step: self.for_step(step, host_rows, in_first_phase=in_first_phase))
         return batches.to_iter_dataset(grain.ReadOptions(num_threads=1, prefetch_buffer_size=8))
 
     def one_epoch(self, host_rows: np.ndarray | None = None) -> Iterator[Batch]:
         """Yields the first epoch, in which unmixed data has every pair once. The last batch ends in empty rows."""
         end = round(self._mixture.rows_per_epoch)
         for start in range(0, end, self.rows):
-            yield self._batch(start, min(start + self.rows, end), host_rows)
+            yield self._batch(self._mixture.between(start, min(start + self.rows, end)), host_rows)
 
-    def _batch(self, start: int, stop: int, host_rows: np.ndarray | None) -> Batch:
-        rows = self._mixture.between(start, stop)
+    def _batch(self, rows: Rows, host_rows: np.ndarray | None) -> Batch:
         rows = rows._replace(counts=np.pad(rows.counts, (0, self.padded_rows - len(rows.counts))))
         if host_rows is not None:
             rows = rows.select(host_rows)

@@ -10,9 +10,10 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, DataConfig
 from nmt_jax.corpora.tally import DropCounts
-from nmt_jax.data import filters, splits
+from nmt_jax.data import filters, first_phase, splits
 from nmt_jax.data.augmentation.variants import Variants
 from nmt_jax.data.extra_streams import encode_extra_streams
+from nmt_jax.data.first_phase import Addition
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.store import PreparedData
 from nmt_jax.data.task_protocol import DataTask
@@ -46,6 +47,7 @@ class Dataset:
     record: dict[str, Any]  # The content of data.json.
     text: TextSample | None = None  # The training pairs as text, if they are prose in two languages.
     variants: Variants | None = None  # With `data.augment`, once the run has made them.
+    first_phase: Sequence[Addition] = ()  # The further corpora of the run's first phase, if it has one.
 
 
 def build_dataset(prepared: PreparedData, config: Config, task: DataTask, provenance: Mapping[str, Any]) -> Dataset:
@@ -57,11 +59,18 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
     drops_long = not (data.cut_long or task.splits_long_text)
     kept, train_drops = filters.filter_pairs(prepared, held_out, dev_examples, data, drops_long)
     train, cut_count = _training_pairs(prepared, kept, data)
-    shares = _corpus_shares(manifest.corpora, kept, data)
+    real_count = sum(pairs for _, pairs in manifest.real_corpora)
+    shares = _corpus_shares(manifest.real_corpora, kept[:real_count], data)
+    train, synthetic = _real_and_synthetic(train, sum(share.pairs for share in shares))
+    if manifest.others and (synthetic or data.both_directions or data.subword_dropout):
+        raise UserError(
+            f"A first phase, as with data.synthetic, does not work with {manifest.others[0]}. Leave it out."
+        )
+    added = first_phase.additions(train, synthetic, vocab, config)
 
     text = None
     if task.has_language_pair and (data.augment or not config.decode.as_is):
-        files = prepared.column("file")[kept] if manifest.directions else np.empty(0)
+        files = prepared.column("file")[kept][: len(train[TARGET])] if manifest.directions else np.empty(0)
         text = TextSample(train, vocab, manifest.directions, files)
 
     dev, dev_examples, dev_drops = _validation_pairs(prepared, dev_examples, data, task)
@@ -71,7 +80,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
     if manifest.coverage:
         _report_coverage(**manifest.coverage)
 
-    names = [name for name, _ in manifest.corpora]
+    names = [name for name, _ in manifest.real_corpora]
     record = {
         "format_version": FORMAT_VERSION,
         "train": {**train_drops.record(), "held_out": int(held_out.sum()), **_if_set("cut", cut_count)},
@@ -79,6 +88,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         **_if_set("test", _if_set("held_out", len(test))),
         "warnings": [*manifest.warnings, *leak_warnings],
         "corpora": [{"name": name, **share._asdict()} for name, share in zip(names, shares, strict=True)],
+        **_if_set("synthetic", synthetic and len(synthetic[TARGET])),
         "tokens": {side: int(train[side].lengths.sum()) for side in task.sides},
         "vocab_size": vocab.size,
         **_if_set("source_vocab_size", vocab.source_size),
@@ -111,6 +121,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         test=test,
         record=record,
         text=text,
+        first_phase=added,
     )
 
 
@@ -149,12 +160,26 @@ def _training_pairs(prepared: PreparedData, kept: np.ndarray, config: DataConfig
     return pairs, cut_count
 
 
+def _real_and_synthetic(
+    pairs: dict[str, Sequences], real_count: int
+) -> tuple[dict[str, Sequences], dict[str, Sequences] | None]:
+    if real_count == len(pairs[TARGET]):
+        return pairs, None
+    real, synthetic = (
+        {name: ids.select(part) for name, ids in pairs.items()} for part in np.s_[:real_count, real_count:]
+    )
+    log.info("Of the training pairs, %d are real and %d are synthetic.", real_count, len(synthetic[TARGET]))
+    return real, synthetic
+
+
 def _corpus_shares(corpora: Sequence[tuple[str, int]], kept: np.ndarray, config: DataConfig) -> list[CorpusShare]:
     """Returns each corpus's number of `kept` pairs, and its share of an epoch."""
     if config.weights and config.temperature != 1:
         raise UserError("data.weights and data.temperature both say how the corpora mix. Set only one.")
     names, corpus_ends = [name for name, _ in corpora], np.cumsum([size for _, size in corpora])
     sizes = [int(corpus_kept.sum()) for corpus_kept in np.split(kept, corpus_ends[:-1])]
+    if not any(sizes):
+        raise UserError("The filters leave no real pair to train on. The lines above name the keys to change.")
     weights = config.weights or [(size / max(sizes)) ** (1 / config.temperature) for size in sizes]
     if len(weights) != len(names) or not any(weights):
         raise UserError(

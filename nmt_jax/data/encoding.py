@@ -77,6 +77,7 @@ def write_prepared_data(
         parent_vocab=parent_fingerprint,
         coverage=coverage,
         splits_near_copies=splits_near_copies,
+        synthetic_corpora=len(text.config.synthetic),
         dev=[example.to_record() for example in held_out_examples],
     )
     store.finish_folder(folder, manifest, vocab)

@@ -85,7 +85,8 @@ class TextSpool(contextlib.AbstractContextManager["TextSpool"]):
                 direction = Direction(config.source_lang, config.target_lang)
                 self._noise_check = NoiseCheck(name, direction)
                 self._read(corpus, CorpusChecks(name, direction))
-                self._noise_check.warn()
+                if len(self.corpora) < len(config.train):  # A synthetic corpus is known to be noisy.
+                    self._noise_check.warn()
                 self.corpora.append((name, len(self._source_keys) - pairs_before))
         self.warnings = [record.getMessage() for record in warnings]
         self.pairs = len(self._source_keys)
@@ -145,9 +146,12 @@ class TextSpool(contextlib.AbstractContextManager["TextSpool"]):
         Without `splits_near_copies`, it repeats the split of release 0.1.0.
         """
         self.require_pairs(2)
-        source_keys, count = np.asarray(self._source_keys), max(1, min(max_pairs, self.pairs // 20))
+        real = sum(pairs for _, pairs in self.corpora[: len(self.corpora) - len(self.config.synthetic)])
+        if real < 2:
+            raise UserError(f"Validation needs real pairs, and there are {real}. Give a {argument('dev')}.")
+        source_keys, count = np.asarray(self._source_keys), max(1, min(max_pairs, real // 20))
         if splits_near_copies:
-            self._held_out = splits.held_out(source_keys, np.asarray(self._near_keys), count)
+            self._held_out[:real] = splits.held_out(source_keys[:real], np.asarray(self._near_keys)[:real], count)
         else:
             self._held_out = splits.held_out_by_first_release(source_keys, self._first_release_near_keys(), count)
         rows = (row for chunk in self.chunks() for row in itertools.compress(chunk.rows, chunk.held_out))

@@ -65,6 +65,7 @@ class Manifest:
     coverage: dict[str, Any] = dataclasses.field(default_factory=dict)  # What a vocabulary that loses text lacked.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Defaults for a run on this data.
     splits_near_copies: bool = False  # Release 0.1.0 kept only exact copies of a source on one side of a split.
+    synthetic_corpora: int = 0  # How many of the last `corpora` are those of `data.synthetic`.
     aside_stamp: str = ""  # The cache key of the validation and test corpora, which the next four fields come from.
     excluded: list[int] = dataclasses.field(default_factory=list)  # The `text_key` of each test source.
     excluded_near: list[int] = dataclasses.field(default_factory=list)  # The near-copy keys of those sources.
@@ -90,6 +91,11 @@ class Manifest:
     def required_extra_streams(self) -> list[str]:
         """The extra streams that every pair must have, which is all but an alignment."""
         return [name for name in self.others if name != streams.ALIGNMENT]
+
+    @property
+    def real_corpora(self) -> list[tuple[str, int]]:
+        """Those of `corpora` that are not synthetic. Their pairs come first."""
+        return self.corpora[: len(self.corpora) - self.synthetic_corpora]
 
     def dev_examples(self) -> list[Example]:
         return [Example.from_record(record) for record in self.dev]

@@ -124,6 +124,24 @@ class Concatenated(Sequences):
         return list(map(np.concatenate, zip(self.first.take(indices), self.second.take(indices), strict=True)))
 
 
+@dataclasses.dataclass(frozen=True)
+class Chained(Sequences):
+    """The sequences of each of `parts` in turn, which may be of any kind. Only `take` and `in_rows` work on it."""
+
+    parts: Sequence[Sequences]
+
+    @classmethod
+    def from_parts(cls, parts: Sequence[Sequences]) -> "Chained":
+        return cls((), np.empty(0, np.int64), np.concatenate([part.lengths for part in parts]), parts)
+
+    def take(self, indices: np.ndarray | slice) -> list[np.ndarray]:
+        indices = np.arange(len(self))[indices] if isinstance(indices, slice) else indices
+        offsets = np.cumsum([0, *map(len, self.parts)])
+        numbers = np.searchsorted(offsets, indices, "right") - 1
+        taken = [iter(part.take(indices[numbers == n] - offsets[n])) for n, part in enumerate(self.parts)]
+        return [next(taken[number]) for number in numbers.tolist()]
+
+
 def alignment_in_rows(alignments: Sequence[np.ndarray], source: Stream, target: Stream) -> Stream:
     """Returns the dense [rows, target, source] alignment of packed rows.
 

@@ -33,7 +33,7 @@ class _Corpora:
 
     def __init__(self, config: DataConfig) -> None:
         self.config, self.task = config, tasks.get(config.task)
-        self.train = parse_corpora(config.train, config)
+        self.train = parse_corpora((*config.train, *config.synthetic), config)
         self.dev = parse_corpora(config.dev, config)
         self.test = parse_corpora(config.exclude, config)
         self.dev_and_test = [*self.dev, *self.test]
@@ -45,7 +45,8 @@ class _Corpora:
 
     def train_key(self) -> str:
         key = cache_keys.cache_key(self.train, self.config)
-        return f"{key}-{self.held_out}" if key else ""
+        synthetic = f"-{len(self.config.synthetic)}" if self.config.synthetic else ""
+        return f"{key}-{self.held_out}{synthetic}" if key else ""
 
     def dev_and_test_key(self) -> str:
         return cache_keys.cache_key(self.dev_and_test, self.config)
@@ -81,6 +82,8 @@ def prepare_data(
     else:
         ready = _prepared_for_parent(folders, vocab, is_single)
     for name, folder in folders.items():
+        if folder.manifest.synthetic_corpora and ready is None:
+            raise UserError(f"{name} has synthetic pairs, so it serves only alone. Give its corpora instead.")
         if folder.manifest.others and ready is None:  # Decoding a folder gives back only its sides.
             stream = folder.manifest.others[0]
             raise UserError(f"{name} has {stream}, so it serves only alone. Give its corpora instead.")
@@ -101,7 +104,7 @@ def load_dataset(prepared: PreparedData, config: Config) -> Dataset:
 
 def _check_training_corpora(corpora: _Corpora) -> None:
     train = argument("train")
-    if not corpora.train:
+    if not corpora.config.train:
         raise UserError(
             f"There is no training data. Give {argument('train', 'SOURCE,TARGET')}, {argument('train', 'FILE.tsv')} "
             f"or {argument('config', 'NAME')}. `nmt-jax --help` lists the commands."

@@ -40,7 +40,9 @@ def find(examples: Sequence[Example], prepared: epath.Path, config: DataConfig, 
         if source_filter.reason in dropped
     ]
     corpus_ends = np.cumsum([size for _, size in manifest.corpora])
-    is_corpus_used = np.array([corpus["share"] > 0 for corpus in record["corpora"]])
+    is_corpus_used = np.array(
+        [corpus["share"] > 0 for corpus in record["corpora"]] + [True] * manifest.synthetic_corpora
+    )
     first_row = 0
     for pairs, keys in _pairs_with_near_keys(prepared, manifest):
         rows = np.flatnonzero(is_among(keys, near_keys) | is_among(pairs["source_key"], exact_keys))

@@ -14,9 +14,10 @@ from nmt_jax.config.layers import PartialConfig
 from nmt_jax.config.model import MODEL_CONFIGS
 from nmt_jax.config.schema import KEYS, Config, DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, CorpusSpec, Record, RecordLayout, read_records
+from nmt_jax.data import first_phase
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
 from nmt_jax.data.mixture import CorpusShare
-from nmt_jax.data.tokens import Sequences
+from nmt_jax.data.tokens import Chained, Sequences
 from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
@@ -42,7 +43,10 @@ def unset(*keys: str) -> dict[str, Any]:
     return {name: KEYS[name].default for name in keys}
 
 
-NO_TRANSLATION_OPTIONS = unset("data.directions", "model.prepend_input", "data.max_ratio") | {"data.augment": False}
+NO_TRANSLATION_OPTIONS = {"data.augment": False} | unset(
+    *("data.directions", "model.prepend_input", "data.max_ratio", "decode.shortlist"),
+    *("data.synthetic", "data.both_directions", "data.subword_dropout"),
+)
 NO_TARGET_VOCABULARY = unset("vocab.target_size", "vocab.target_file", "init.target_vectors")
 SHARED_VOCABULARY = unset("vocab.shared") | NO_TARGET_VOCABULARY
 
@@ -177,12 +181,20 @@ class Task(abc.ABC):
         self, dataset: Dataset, config: Config, shards: int = 1, plan_cache: PlanCache | None = None
     ) -> Batches:
         """Returns a run's batches, whose rows `shards` devices share. `plan_cache` keeps the plans of packing."""
-        pairs, shares, originals = dataset.train, dataset.shares, None
+        pairs, originals = dataset.train, len(dataset.train[TARGET])
+        shares = real_shares = dataset.shares or [CorpusShare(originals, 1)]
         if dataset.text and (variants := dataset.variants):
             joined = {side: dataset.text.pairs[side].followed_by(variants.pairs[side]) for side in SIDES}
-            pairs, originals = self.model_streams(joined, config), len(dataset.text.pairs[TARGET])
-            shares = variants.shares_after(shares or [CorpusShare(originals, 1)])
-        return Batches(
+            pairs, shares = self.model_streams(joined, config), variants.shares_after(shares)
+        sets_shape, first_shares = np.arange(len(pairs[TARGET])) < originals, []
+        if added := dataset.first_phase:
+            first_shares = first_phase.shares_of_first_phase(shares, len(real_shares), added)
+            parts = [pairs, *(self.model_streams(addition.pairs, config) for addition in added)]
+            pairs = {name: Chained.from_parts([part[name] for part in parts]) for name in pairs}
+            # A prepended source makes a copy's row as long as both sides together.
+            holds = [addition.is_new_text or config.model.prepend_input for addition in added]
+            sets_shape = np.append(sets_shape, np.repeat(holds, [len(part[TARGET]) for part in parts[1:]]))
+        batches = Batches(
             pairs,
             config.data.batch_tokens,
             config.seed if config.data.shuffle else None,
@@ -190,9 +202,12 @@ class Task(abc.ABC):
             shares,
             plan_cache,
             sentences=config.data.batch_sentences,
-            choose_shape=lambda lengths, tokens: self.batch_shape(lengths[:originals], tokens),
+            first_phase=first_shares,
+            choose_shape=lambda lengths, tokens: self.batch_shape(lengths[sets_shape], tokens),
             loss_mask=lambda target: self.loss_mask(target, config, dataset.vocab.special.eos, validation=False),
         )
+        batches.steps_per_epoch *= 1 + sum(len(new.pairs[TARGET]) for new in added if new.is_new_text) / originals
+        return batches
 
     def validation_batches(self, dataset: Dataset, config: Config, shards: int = 1) -> Batches:
         """Returns the batches of the validation set, each as large as one micro-batch of training."""

@@ -1,7 +1,6 @@
 """Puts batches on a mesh. Each host reads only the rows that its own devices hold."""
 
 import contextlib
-import itertools
 from collections.abc import Callable, Generator, Iterator
 
 import jax
@@ -18,11 +17,14 @@ ExtraStreams = Callable[[int, np.ndarray | None], dict[str, Stream]]  # Of a ste
 class BatchLoader:
     """Yields global batches. On one host they stay NumPy arrays, which the compiled step shards by itself.
 
-    `extra_streams` gives further streams for the batch of each step.
+    `extra_streams` gives further streams for the batch of each step. `first_phase` is the share of a run's steps that
+    take the batches of that phase.
     """
 
-    def __init__(self, batches: Batches, mesh: Mesh, extra_streams: ExtraStreams | None = None) -> None:
-        self._extra_streams = extra_streams
+    def __init__(
+        self, batches: Batches, mesh: Mesh, extra_streams: ExtraStreams | None = None, first_phase: float = 0.0
+    ) -> None:
+        self._extra_streams, self.first_phase = extra_streams, first_phase
         self.steps_per_epoch = batches.steps_per_epoch
         self._batches, self._sharding = batches, meshes.batch_sharding(mesh)
         self._local_rows = None  # None stands for all rows.
@@ -35,10 +37,21 @@ class BatchLoader:
         """Returns the batch of `step`, counted from 0."""
         return self._complete(step, self._batches.for_step(step, self._local_rows))
 
-    def from_step(self, step: int) -> Generator[Batch]:
-        """Yields the batches from `step` on, prefetched in the background until the generator is closed."""
-        with contextlib.closing(iter(self._batches.prefetched(step, 2**31 - 1, self._local_rows))) as batches:
-            yield from map(self._complete, itertools.count(step), batches)
+    def from_step(self, step: int, total_steps: Callable[[], int] = lambda: 0) -> Generator[Batch]:
+        """Yields the batches from `step` on, prefetched in the background until the generator is closed.
+
+        `total_steps` returns the run's length as it stands, which says where a first phase ends.
+        """
+        while True:
+            in_first_phase = self.is_in_first_phase(step, total_steps())
+            prefetched = self._batches.prefetched(step, 2**31 - 1, self._local_rows, in_first_phase=in_first_phase)
+            with contextlib.closing(iter(prefetched)) as batches:
+                while self.is_in_first_phase(step, total_steps()) == in_first_phase:
+                    yield self._complete(step, next(batches))
+                    step += 1
+
+    def is_in_first_phase(self, step: int, total_steps: int) -> bool:
+        return step < self.first_phase * total_steps
 
     def one_epoch(self) -> Iterator[Batch]:
         """Yields batches that hold each example once."""

@@ -91,8 +91,8 @@ def plan_run(
 class TimeLimit(Callback):
     """Revises the length of a timed run as the machine's speed drifts, and passes each new config to `save_config`.
 
-    It does so only until the learning rate begins to decay. No step before then depends on the run's length, so the
-    last config repeats the whole run exactly.
+    It does so only until the learning rate begins to decay, or a first phase ends. No step before then depends on the
+    run's length, so the last config repeats the whole run exactly.
     """
 
     def __init__(self, budget: TimeBudget, validator: Validator, save_config: Callable[[Config], None]) -> None:
@@ -101,7 +101,7 @@ class TimeLimit(Callback):
 
     def on_step_end(self, trainer: Trainer) -> None:
         done, total = trainer.step, trainer.control.total_steps
-        constant_share = share_before_decay(trainer.config.optimizer, total)
+        constant_share = min(share_before_decay(trainer.config.optimizer, total), trainer.first_phase or 1)
         if done > constant_share * total - 1:
             return
         validation_times = self._validator.durations

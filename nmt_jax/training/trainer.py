@@ -71,6 +71,11 @@ class Trainer:
     def step(self) -> int:
         return self.progress.step
 
+    @property
+    def first_phase(self) -> float:
+        """The share of the steps that are in the first phase, or 0 if the run has none."""
+        return self._loader.first_phase
+
     def ema_weights(self) -> Weights:
         """Returns the weights that are validated and saved as the model, by name, with any that are frozen."""
         return self._train_step.network_weights(self.state.average)
@@ -87,7 +92,8 @@ class Trainer:
                 stack.callback(callback.on_train_end, self)
             if self.step == 0 and self.control.validate:
                 self._validate_initial_weights()
-            batches = stack.enter_context(contextlib.closing(self._loader.from_step(self.step)))
+            batches = self._loader.from_step(self.step, lambda: self.control.total_steps)
+            stack.enter_context(contextlib.closing(batches))
             self._last_record_time = time.monotonic()
             while True:
                 for callback in self._callbacks:

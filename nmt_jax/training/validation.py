@@ -232,6 +232,8 @@ class KeepBestModels(Callback):
         if not math.isfinite(loss):
             raise Diverged(trainer.step, "the validation loss is not finite")
         improved = progress.add_validation(config.train.metric_names, scores, loss, config.optimizer.plateau_patience)
+        if trainer.step <= trainer.first_phase * trainer.control.total_steps < trainer.control.total_steps:
+            progress.stale = 0  # The run is to reach its real pairs.
         if trainer.step == 0 and self._parent:
             self._led_by_parent = improved
         else:
