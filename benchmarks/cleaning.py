@@ -1,9 +1,9 @@
 """How much noise `nmt-jax clean` finds, how many good pairs it loses, and how fast it is.
 
-    python -m benchmarks.cleaning FOLDER [--corpora captions bible unknown] [--pairs N] [--keep DIR]
+    python -m benchmarks.cleaning FOLDER [--corpora captions bible unknown] [--pairs N] [--minutes 5]
 
 FOLDER holds multi30k/ and ebible/. Nothing else should be running. Choose settings on `czech` and `portuguese`.
-`--keep` leaves each corpus there as NAME.noisy.tsv and NAME.clean.tsv, to train on.
+With --minutes, it also trains on the captions before and after cleaning, on a core each.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import noisy_corpora
+from benchmarks import noisy_corpora, side_by_side
 from benchmarks.systems.job import OURS
 
 
@@ -37,19 +37,29 @@ def measure(name: str, corpus: noisy_corpora.Corpus, share: float, folder: Path)
     return figures
 
 
+def train_on_both(data: Path, minutes: float, folder: Path) -> None:
+    flags = [f"--dev={data}/multi30k/val.en.gz,{data}/multi30k/val.de.gz", f"--config.train.minutes={minutes}"]
+    variants = {name: [*flags, f"--train={folder}/captions.{name}.tsv"] for name in ("noisy", "clean")}
+    for name, workdir in side_by_side.train(variants, folder).items():
+        last = json.loads((workdir / "metrics.jsonl").read_text().splitlines()[-1])
+        print(json.dumps({"trained_on": name, "steps": last["step"], "dev_bleu": round(last["dev/bleu"], 1)}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--corpora", nargs="+", default=["captions", "bible", "unknown"])
     parser.add_argument("--pairs", type=int, help="take only the first of each corpus")
     parser.add_argument("--share", type=float, default=0.2, help="of the pairs, which are corrupted")
-    parser.add_argument("--keep", type=Path)
+    parser.add_argument("--minutes", type=float)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in flags.corpora:
             corpus = noisy_corpora.load(name, flags.folder)
             corpus = corpus._replace(pairs=corpus.pairs[: flags.pairs])
-            print(json.dumps(measure(name, corpus, flags.share, flags.keep or Path(scratch))), flush=True)
+            print(json.dumps(measure(name, corpus, flags.share, Path(scratch))), flush=True)
+        if flags.minutes:
+            train_on_both(flags.folder, flags.minutes, Path(scratch))
 
 
 if __name__ == "__main__":

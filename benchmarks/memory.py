@@ -7,9 +7,9 @@ Nothing else should be running.
 """
 
 import argparse
+import collections
 import json
 import random
-import subprocess
 import tempfile
 import time
 import zlib
@@ -21,15 +21,14 @@ import psutil
 import sacrebleu
 
 import nmt_jax
+from benchmarks import side_by_side
 from benchmarks.data import write_corpus
-from benchmarks.systems.job import OURS
 from nmt_jax.corpora import CorpusSpec, ReadOptions, read_pairs
 from nmt_jax.inference import notices
 from nmt_jax.inference.memory import TranslationMemory
 
 _QUERIES = 2000
 _HELD_OUT = {"test": 2000, "dev": 300}
-_GUIDE_RATES = (0.0, 0.3)
 
 
 def measure_speed(corpora: list[str], segments: int, folder: Path) -> None:
@@ -59,8 +58,8 @@ def measure_speed(corpora: list[str], segments: int, folder: Path) -> None:
         del memory
 
 
-def measure_guides(corpus: str, languages: Sequence[str], minutes: float, folder: Path) -> None:
-    """Trains with and without guides for the same time. The training text is the memory of both."""
+def measure_guides(corpus: str, languages: Sequence[str], rates: Sequence[float], minutes: float, folder: Path) -> None:
+    """Trains with each rate of guides for the same time, on a core each. The training text is the memory of both."""
     examples = read_pairs(CorpusSpec.parse(corpus, ReadOptions(languages[0], languages[1])))
     unique = {" ".join(pair.source.split()): " ".join(pair.target.split()) for pair in examples if not pair.drop_reason}
     remaining = sorted(unique.items(), key=lambda pair: zlib.crc32(pair[0].encode()))
@@ -71,29 +70,32 @@ def measure_guides(corpus: str, languages: Sequence[str], minutes: float, folder
     flags = [f"--{name}={folder / name}.jsonl" for name in ("train", "dev")]
     flags += [f"--source_lang={languages[0]}", f"--target_lang={languages[1]}", "--config.data.placeholders=true"]
     nmt_jax.configure_process()
-    for rate in _GUIDE_RATES:
-        workdir = folder / f"rate{rate}"
-        settings = [f"--config.data.guide_rate={rate}", f"--config.train.minutes={minutes}", f"--workdir={workdir}"]
-        subprocess.run([*OURS, "train", *flags, *settings], check=True)
+    flags.append(f"--config.train.minutes={minutes}")
+    variants = {str(rate): [*flags, f"--config.data.guide_rate={rate}"] for rate in rates}
+    for rate, workdir in side_by_side.train(variants, folder).items():
         translator = nmt_jax.Translator(workdir, memory=folder / "train.jsonl")
-        with notices.silenced():
-            requests = (nmt_jax.Request(number, source) for number, (source, _) in enumerate(splits["test"]))
-            results = [translations[0] for _, translations in translator.stream(requests)]
-        groups: dict[str, list[tuple[str, str]]] = {"reused": [], "close match": [], "the rest": []}
-        assert translator.memory
-        for (source, target), result in zip(splits["test"], results, strict=True):
-            (match,) = translator.memory.close_matches([source])
-            groups["reused" if result.is_from_memory else "close match" if match else "the rest"].append(
-                (result.text, target)
-            )
-        for group, pairs in groups.items():
-            bleu = (
-                sacrebleu.corpus_bleu([text for text, _ in pairs], [[target for _, target in pairs]]).score
-                if pairs
-                else 0
-            )
-            row = {"guide_rate": rate, "trained_on": len(remaining), "group": group, "segments": len(pairs)}
-            print(json.dumps({**row, "bleu": round(bleu, 1)}), flush=True)
+        for split in _HELD_OUT:
+            for group, pairs in _translate_by_group(translator, splits[split]).items():
+                bleu = sacrebleu.corpus_bleu([text for text, _ in pairs], [[target for _, target in pairs]]).score
+                row = {"guide_rate": rate, "step": translator.step, "split": split, "group": group}
+                print(json.dumps({**row, "segments": len(pairs), "bleu": round(bleu, 1)}), flush=True)
+
+
+def _translate_by_group(
+    translator: nmt_jax.Translator, pairs: list[tuple[str, str]]
+) -> dict[str, list[tuple[str, str]]]:
+    """Returns each translation with its reference, by how close a match the whole segment has."""
+    with notices.silenced():
+        requests = (nmt_jax.Request(number, source) for number, (source, _) in enumerate(pairs))
+        results = [translations[0] for _, translations in translator.stream(requests)]
+    groups = collections.defaultdict(list)
+    assert translator.memory
+    for (source, target), result in zip(pairs, results, strict=True):
+        (match,) = translator.memory.close_matches([source])
+        groups["reused" if result.is_from_memory else "close match" if match else "the rest"].append(
+            (result.text, target)
+        )
+    return groups
 
 
 def main() -> None:
@@ -104,12 +106,15 @@ def main() -> None:
     parser.add_argument("--source_lang", default="en")
     parser.add_argument("--target_lang", default="de")
     parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--rates", type=float, nargs="+", default=[0, 0.3])
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if flags.measure == "speed":
             measure_speed(flags.corpora, flags.segments, Path(folder))
         else:
-            measure_guides(flags.corpora[0], (flags.source_lang, flags.target_lang), flags.minutes, Path(folder))
+            measure_guides(
+                flags.corpora[0], (flags.source_lang, flags.target_lang), flags.rates, flags.minutes, Path(folder)
+            )
 
 
 if __name__ == "__main__":

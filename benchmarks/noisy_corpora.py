@@ -1,7 +1,6 @@
 """Real corpora with a known fifth of their pairs corrupted. It shares no code with the corruptions of `clean`."""
 
 import random
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +30,7 @@ def load(name: str, data: Path) -> Corpus:
     def corpus(source_lang: str, target_lang: str, *files: str) -> Corpus:
         rows = zip(*(reading.read_lines(str(data / file)) for file in files), strict=True)
         usable = [row for row in rows if all(text.strip() not in ("", "<range>") for text in row[:2])]
-        return Corpus(source_lang, target_lang, [row[:2] for row in usable], [row[2] for row in usable])  # type: ignore[misc]
+        return Corpus(source_lang, target_lang, [row[:2] for row in usable], [row[2] for row in usable])
 
     def captions(*languages: str) -> Corpus:
         return corpus(*languages[:2], *(f"multi30k/train.{language}.gz" for language in languages))
@@ -60,7 +59,7 @@ def corrupt(corpus: Corpus, share: float = 0.2, seed: int = 0) -> tuple[list[tup
             other = index + rng.choice((1, -1, rng.randrange(2, len(pairs))))
             sides[1] = corpus.pairs[other % len(pairs)][1]
         elif kinds[index] == "truncated":
-            sides[side] = _first_words(sides[side].split(), rng.uniform(0.3, 0.6))
+            sides[side] = _beginning(sides[side], rng.uniform(0.3, 0.6))
         elif kinds[index] == "copied":
             sides[side] = sides[1 - side]
         elif kinds[index] == "wrong_language":
@@ -73,5 +72,7 @@ def corrupt(corpus: Corpus, share: float = 0.2, seed: int = 0) -> tuple[list[tup
     return pairs, kinds
 
 
-def _first_words(words: Sequence[str], share: float) -> str:
-    return " ".join(words[: max(1, int(share * len(words)))])
+def _beginning(text: str, share: float) -> str:
+    """Cuts between words, or between characters in a script that has no spaces."""
+    units, separator = (text.split(), " ") if 15 * text.count(" ") > len(text) else (list(text), "")
+    return separator.join(units[: max(1, int(share * len(units)))])

@@ -1,4 +1,4 @@
-"""The public functions that train and prepare, and the one that registers a user's own parts."""
+"""The public functions that train, distil and prepare, and the one that registers a user's own parts."""
 
 import dataclasses
 import os
@@ -12,12 +12,13 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import load_settings, settings_from_values, validate_settings
 from nmt_jax.corpora import corpus_names
-from nmt_jax.errors import UserError
-from nmt_jax.io import downloads, logs, paths
+from nmt_jax.errors import UserError, argument
+from nmt_jax.io import downloads, logs, paths, url_secrets
 from nmt_jax.io.paths import PathLike
 from nmt_jax.parallel import hosts
 from nmt_jax.training.callback import CALLBACKS, Callback
 from nmt_jax.training.config_layers import default_workdir, user_layers
+from nmt_jax.training.progress import Progress
 
 if TYPE_CHECKING:
     import ml_collections
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ConfigLike: TypeAlias = "PathLike | Mapping[str, Any] | ml_collections.ConfigDict | None"
+Files: TypeAlias = PathLike | Sequence[PathLike] | None
 Corpora: TypeAlias = Any  # A CORPUS as on the command line, a list of those, or an iterable of pairs of texts.
 
 
@@ -52,6 +54,8 @@ def train(
     train: Corpora = None,
     dev: Corpora = None,
     test: Corpora = None,
+    mono: Files = None,
+    reverse_model: PathLike | None = None,
     source_lang: str | None = None,
     target_lang: str | None = None,
     columns: str | Sequence[str | int] | None = None,
@@ -68,12 +72,11 @@ def train(
     `config` is a config's file or name, a ConfigDict, or a dict of dotted or nested keys. `train`, `dev` and `test` are
     each a corpus such as `"a.en,a.de"`, a list of corpora, or a list of pairs such as `[("Hello", "Hallo"), ...]`.
     `init` is a model to fine-tune. `callbacks` run after the built-in ones.
+
+    `mono` is a file of text in the target language, or a list of them, to back-translate. Unless you give a
+    `reverse_model` for that, one is trained first.
     """
-    started = time.monotonic()
-    callbacks = list(callbacks) if isinstance(callbacks, list | tuple) else [cast(Callback, callbacks)]
-    for callback in callbacks:
-        if not isinstance(callback, Callback):
-            raise UserError(f"callbacks has {callback!r:.80}. Give instances of subclasses of nmt_jax.Callback.")
+    started, callbacks = time.monotonic(), _checked_callbacks(callbacks)
     with downloads.same_versions():
         arguments = argument_settings(
             train=train,
@@ -90,30 +93,121 @@ def train(
         layers = _layers_of_call(config, arguments)
         config_name = os.fspath(config) if isinstance(config, str | os.PathLike) else None
         workdir = os.fspath(workdir or default_workdir(config_name, layers.partial()))
-
-        from nmt_jax import runtime
-
-        runtime.warn_if_not_configured()
-        hosts.prepare_joined_hosts()
-        result = train_from_layers(layers, workdir, overwrite=overwrite, started=started, callbacks=callbacks)
-
-    from nmt_jax.training.loggers import read_records
-
-    return dataclasses.replace(result, history=read_records(Workdir(workdir).metrics) if hosts.is_primary() else [])
+        _prepare_process()
+        result = train_from_layers(
+            layers,
+            workdir,
+            _file_names(mono),
+            os.fspath(reverse_model or ""),
+            overwrite=overwrite,
+            started=started,
+            callbacks=callbacks,
+        )
+    return _with_history(result)
 
 
 def train_from_layers(
-    layers: Layers, workdir: str, *, overwrite: bool, started: float, callbacks: Sequence[Callback] = ()
+    layers: Layers,
+    workdir: str,
+    mono: Sequence[str] = (),
+    reverse_model: str = "",
+    *,
+    overwrite: bool,
+    started: float,
+    callbacks: Sequence[Callback] = (),
 ) -> TrainResult:
     """Trains for a caller that has built the config's layers, and has joined the hosts if there are several.
 
     `train.minutes` counts from `started`, on the monotonic clock. The result has no `history`.
     """
+    if reverse_model and not mono:
+        raise UserError(f"{argument('reverse_model')} has nothing to translate. Give {argument('mono')} too.")
+    options: dict[str, Any] = {"overwrite": overwrite, "started": started, "callbacks": callbacks}
     with logs.preserve_root_logger():
+        if mono:
+            from nmt_jax.workflows.back_translation import train_with_back_translation
+
+            return _result(
+                workdir, train_with_back_translation(layers, Workdir(workdir), mono, reverse_model, **options)
+            )
         from nmt_jax.training.run import run_training
 
-        progress = run_training(layers, Workdir(workdir), overwrite=overwrite, started=started, callbacks=callbacks)
-    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
+        return _result(workdir, run_training(layers, Workdir(workdir), **options))
+
+
+def distill(
+    teacher: PathLike | Sequence[PathLike],
+    config: ConfigLike = None,
+    *,
+    mono: Files = None,
+    train: Corpora = None,
+    dev: Corpora = None,
+    test: Corpora = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    encoding: str | None = None,
+    workdir: PathLike | None = None,
+    overwrite: bool = False,
+    init: PathLike | None = None,
+    prefix: str | None = None,
+    devices: str | int | Sequence[str | int] | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
+    **teacher_options: Any,
+) -> TrainResult:
+    """Trains a small, fast student on a teacher's translations as `nmt-jax distill` does, or resumes that job.
+
+    `teacher` is any model, or a list of them for an ensemble. It translates `mono`, which is a file of text in the
+    source language or a list of them, and the sources of `train`. `prefix` is the teacher's, and so are further keyword
+    arguments: `beam`, and those of `Translator`. The other arguments are the student's, as in `train`.
+    """
+    started, callbacks = time.monotonic(), _checked_callbacks(callbacks)
+    with downloads.same_versions():
+        arguments = argument_settings(
+            train=train,
+            dev=dev,
+            test=test,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            columns=columns,
+            encoding=encoding,
+            init=init,
+            prefix=prefix,
+            devices=devices,
+        )
+        layers = _layers_of_call(config, arguments)
+        _prepare_process()
+        result = distill_from_layers(
+            layers,
+            workdir,
+            teacher,
+            _file_names(mono),
+            teacher_options,
+            overwrite=overwrite,
+            started=started,
+            callbacks=callbacks,
+        )
+    return _with_history(result)
+
+
+def distill_from_layers(
+    layers: Layers,
+    workdir: PathLike | None,
+    teacher: PathLike | Sequence[PathLike],
+    mono: Sequence[str],
+    teacher_options: Mapping[str, Any],
+    **options: Any,
+) -> TrainResult:
+    """Is to `distill` what `train_from_layers` is to `train`, whose keyword arguments it takes."""
+    with logs.preserve_root_logger():
+        from nmt_jax.inference.load import model_names
+        from nmt_jax.workflows import distillation
+
+        teachers = model_names(teacher)
+        folder = os.fspath(workdir or distillation.default_workdir(teachers))
+        return _result(
+            folder, distillation.distill(layers, Workdir(folder), teachers, mono, teacher_options, **options)
+        )
 
 
 def prepare(
@@ -215,6 +309,40 @@ def argument_settings(
     }
     parent = os.fspath(init) if isinstance(init, os.PathLike) else init
     return validate_settings({"data": data, "init.model": parent, "mesh.devices": None if devices == () else devices})
+
+
+def _checked_callbacks(callbacks: Callback | Sequence[Callback]) -> list[Callback]:
+    checked = list(callbacks) if isinstance(callbacks, list | tuple) else [cast(Callback, callbacks)]
+    for callback in checked:
+        if not isinstance(callback, Callback):
+            raise UserError(f"callbacks has {callback!r:.80}. Give instances of subclasses of nmt_jax.Callback.")
+    return checked
+
+
+def _file_names(mono: Files) -> list[str]:
+    files: Sequence[Any] = mono if isinstance(mono, list | tuple) else [mono] if mono else []
+    if not all(isinstance(file, str | os.PathLike) for file in files):
+        raise UserError(f"mono is {mono!r:.80}. Give a file of text, or a list of files.")
+    return [url_secrets.redact(os.fspath(file)) for file in files]
+
+
+def _prepare_process() -> None:
+    """Does for a call from Python what the command line does as it joins the hosts."""
+    from nmt_jax import runtime
+
+    runtime.warn_if_not_configured()
+    hosts.prepare_joined_hosts()
+
+
+def _result(workdir: str, progress: Progress) -> TrainResult:
+    return TrainResult(workdir, progress.step, progress.best_step, progress.best_scores, progress.best_loss)
+
+
+def _with_history(result: TrainResult) -> TrainResult:
+    from nmt_jax.training.loggers import read_records
+
+    history = read_records(Workdir(result.workdir).metrics) if hosts.is_primary() else []
+    return dataclasses.replace(result, history=history)
 
 
 def _layers_of_call(config: ConfigLike, arguments: Mapping[str, Any]) -> Layers:

@@ -8,6 +8,7 @@ from nmt_jax.checkpoints import model_folder
 from nmt_jax.io import reading
 
 JAX_MANIFEST, CTRANSLATE2_MANIFEST = "export.json", "ctranslate2.json"
+VOCABULARY_MAP = "vmap.txt"  # A shortlist, as CTranslate2 reads it.
 MANIFESTS = (JAX_MANIFEST, CTRANSLATE2_MANIFEST, model_folder.MANIFEST)
 EXPORTED_FROM = "exported_from"  # In the model.json of an export: the checksum of the weights that it was made from.
 _TOKENIZER = r"(source|target)\.spm"
@@ -38,5 +39,9 @@ def model_files(folder: epath.Path) -> list[str]:
     if not (export_format := format_of(folder)):
         return []
     names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[export_format], entry.name))
-    has_profile = reading.is_json_with(folder / model_folder.MANIFEST, "text_profile")
-    return [model_folder.MANIFEST, model_folder.VOCAB, *names, *([model_folder.TEXT_PROFILE] if has_profile else [])]
+    optional = {"text_profile": [model_folder.TEXT_PROFILE], "shortlist": [model_folder.SHORTLIST]}
+    if export_format == "ctranslate2":
+        optional["shortlist"].append(VOCABULARY_MAP)
+    manifest = reading.read_json(folder / model_folder.MANIFEST)
+    present = (name for key, files in optional.items() if key in manifest for name in files)
+    return [model_folder.MANIFEST, model_folder.VOCAB, *names, *present]

@@ -69,6 +69,16 @@ def open_model(
     return with_dtype(model, dtype)
 
 
+def describe_model(name: str) -> StoredModel:
+    """Returns the config and the vocabulary of any MODEL. Unless it is imported, its weights are not read."""
+    if name.startswith(pretrained.PREFIX):
+        return pretrained.load(name)
+    workdir = Workdir(name)
+    return model_folder.load_description(
+        workdir.path if model_folder.is_model(workdir.path) else _best_model_folder(workdir)
+    )
+
+
 def with_dtype(model: StoredModel, dtype: str | None) -> StoredModel:
     """Returns `model` with its matrices converted to `dtype`, or as it is if that is None."""
     if dtype is None:

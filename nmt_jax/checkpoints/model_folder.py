@@ -1,4 +1,4 @@
-"""Saves and opens a model: `model.json`, `vocab.model`, `weights.safetensors` and perhaps `text_profile.json`.
+"""Saves and opens a model: `model.json`, `vocab.model`, `weights.safetensors`, and any text profile and shortlist.
 
 None of them holds code. The weights carry their own step and checksum, so a better model replaces a worse one by a
 single atomic write.
@@ -30,7 +30,7 @@ from nmt_jax.vocab import Vocabulary, load_vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
-TEXT_PROFILE = "text_profile.json"
+TEXT_PROFILE, SHORTLIST = "text_profile.json", "shortlist.s2t"
 _DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 _SIGNS_OF_DAMAGE = (
     FileNotFoundError,
@@ -54,6 +54,7 @@ class StoredModel:
     step: int
     # By direction, such as `en:de`, or by "" for a model of one direction. Empty if its training text is unknown.
     profiles: Mapping[str, TextProfile] = dataclasses.field(default_factory=dict)
+    shortlist: bytes = b""  # A lexical table in Marian's text format, if the model has one of its own.
 
 
 def profile_for(profiles: Mapping[str, TextProfile], source_lang: str, target_lang: str) -> TextProfile | None:
@@ -105,6 +106,9 @@ def save_description(folder: epath.Path, model: StoredModel) -> None:
     if model.profiles:
         manifest["text_profile"] = TEXT_PROFILE
         writing.write_bytes(folder / TEXT_PROFILE, profiles_to_bytes(model.profiles))
+    if model.shortlist:
+        manifest["shortlist"] = {"sha256": hashlib.sha256(model.shortlist).hexdigest()}
+        writing.write_bytes(folder / SHORTLIST, model.shortlist)
     writing.write_json(folder / MANIFEST, manifest)
 
 
@@ -129,10 +133,15 @@ def load_description(folder: epath.Path) -> StoredModel:
     if "text_profile" in manifest:
         with reporting_damage(folder / TEXT_PROFILE):
             profiles = profiles_from_bytes((folder / TEXT_PROFILE).read_bytes())
+    shortlist = b""
+    if "shortlist" in manifest:
+        with reporting_damage(folder / SHORTLIST):
+            shortlist = (folder / SHORTLIST).read_bytes()
+            _verify(hashlib.sha256(shortlist).hexdigest(), manifest["shortlist"]["sha256"])
     with reporting_damage(folder / VOCAB):
         vocab = (folder / VOCAB).read_bytes()
         _verify(hashlib.sha256(vocab).hexdigest(), expected)
-        return StoredModel(config, load_vocabulary(kind, vocab), {}, 0, profiles)
+        return StoredModel(config, load_vocabulary(kind, vocab), {}, 0, profiles, shortlist)
 
 
 def profiles_to_bytes(profiles: Mapping[str, TextProfile]) -> bytes:

@@ -23,7 +23,13 @@ COMMIT_MARKER = "commit_success.txt"  # A bucket cannot rename, so there Orbax m
 _SHARING_SECONDS = 65  # NFS may show a folder as it was a minute ago.
 
 
-_MODEL_FILES = (model_folder.MANIFEST, model_folder.VOCAB, model_folder.WEIGHTS, model_folder.TEXT_PROFILE)
+_MODEL_FILES = (
+    model_folder.MANIFEST,
+    model_folder.VOCAB,
+    model_folder.WEIGHTS,
+    model_folder.TEXT_PROFILE,
+    model_folder.SHORTLIST,
+)
 _DEEPEST_FILE = 8  # Folders between a workdir and a file of one of its checkpoints.
 _EVENTS = re.compile(r"events\.out\.tfevents\.[^/]+")
 _CHECKPOINT_NAME = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?|damaged-\d+\.bak")
@@ -31,6 +37,9 @@ _CHECKPOINT_NAME = re.compile(r"\d+(\.orbax-checkpoint-tmp.*)?|damaged-\d+\.bak"
 
 class Workdir:
     """Names each file of a run, and knows them from the files that a user keeps beside them."""
+
+    REVERSE = "reverse"  # In `stages`: the workdir of back-translation's reverse model.
+    STAGE_FILE = re.compile(r"stages\.json|(text|dev|part-[\d-]+|swapped-\w+-\d+|translated-[\da-f]{8})\.jsonl")
 
     def __init__(self, path: epath.PathLike) -> None:
         self.path = paths.path(path)
@@ -50,7 +59,15 @@ class Workdir:
         self.tensorboard = self.path / "tensorboard"
         self.log = self.path / "train.log"
         self.lock = self.path / "train.lock"
+        self.stages = self.path / "stages"  # What a job made before its run: see `workflows/stages.py`.
+        self.stage_record = self.stages / "stages.json"
+        self.stage_lock = self.path / "stages.lock"
         self.superseded = self.path / ".nmt-jax-superseded"  # Exists while an overwritten run is being removed.
+
+    @classmethod
+    def is_stage_file(cls, name: str) -> bool:
+        """Returns whether `name` is that of a file which the stages of some workdir make."""
+        return Path(name).parent.name == "stages" and bool(cls.STAGE_FILE.fullmatch(Path(name).name))
 
     def staging(self) -> "Workdir":
         """Returns where a run that overwrites this one is set up."""
@@ -68,6 +85,8 @@ class Workdir:
         models = self.model, self.start, *(self.best / name for name in metrics if self._is_metric(name))
         if any(file.parent == writing.destination(folder) for folder in models):
             return file.name in _MODEL_FILES
+        if file.parent == writing.destination(self.stages):
+            return self.is_stage_file(str(file))
         files = self.config, self.data, *self._logs(), self.test, self.log, self.lock
         trees = self.checkpoints, self.prepared, self.tensorboard, self.staging().path
         return file in map(writing.destination, (*files, *models, self.best)) or any(

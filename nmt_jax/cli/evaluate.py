@@ -16,7 +16,7 @@ from nmt_jax.metrics import METRICS
 # The flags that `evaluate` takes under the same names.
 _ARGUMENTS = (
     *("model", "test", "compare", "report", "step", "overrides", "source_lang", "target_lang", "columns", "encoding"),
-    *("beam", "length_penalty", "batch_size", "as_is", "unknown", "no_repeat_ngram", "robustness"),
+    *("beam", "length_penalty", "batch_size", "as_is", "unknown", "no_repeat_ngram", "mbr", "robustness", "command"),
     *("prefix", "average", "dtype", "weights", "ensemble", "glossary", "shortlist", "shortlist_size", "devices"),
 )
 
@@ -59,6 +59,9 @@ def add_flags(parser: shared.Parser) -> None:
         help=f"SOURCE,REF1,REF2 or {shared.CORPUS}; repeatable (default: the run's or the problem's)",
     )
     shared.add_config(parser, CONFIG_KEYS)
+    parser.add_argument(
+        "--command", metavar="PROGRAM", help="a further metric, which prints a score for the file or for each sentence"
+    )
     parser.add_argument("--json", action="store_true", help="print a JSON object for each checkpoint and test set")
     shared.add_reading(parser)
     shared.add_decoding(parser)
@@ -125,11 +128,11 @@ class _ScoreTable:
 def _print_comparison(comparison: Comparison, with_title: bool) -> None:
     if with_title:
         print(f"{comparison.test}:")
-    table = comparison.table()
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    print("", *comparison.notes(), sep="\n")
+    for table in filter(None, (comparison.table(), comparison.seed_table())):
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        print(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in table), "", sep="\n")
+    for note in comparison.notes():
+        print(note)
 
 
 def _print_robustness(systems: Sequence[SystemScores]) -> None:

@@ -108,9 +108,9 @@ def add_dtype(parser: Parser) -> None:
     )
 
 
-def add_ensemble(parser: Parser) -> None:
+def add_ensemble(parser: Parser, flag: str = "--model") -> None:
     parser.takes_several_models = True
-    group = parser.add_argument_group("ensembles", "Repeat --model, with models that share a vocabulary.")
+    group = parser.add_argument_group("ensembles", f"Repeat {flag}, with models that share a vocabulary.")
     weights = dataclasses.replace(KEYS["data.weights"], name="--weights").parse
     group.add_argument("--weights", type=weights, metavar="X,X", help="of each model (default: equal)")
     group.add_argument(
@@ -144,9 +144,16 @@ def add_decoding(parser: Parser) -> None:
     parser.add_argument(
         "--glossary", metavar="FILE", help="terms and the translations that they must get, as in terms.tsv"
     )
+    parser.add_argument(
+        "--mbr", type=int, metavar="N", help="draw N samples, and take the one that agrees best with them by chrF"
+    )
     parser.add_argument("--unknown", choices=UNKNOWNS, help="the token for unknown text (default: only with words)")
     parser.add_argument("--no_repeat_ngram", type=int, metavar="N", help="write no run of N tokens twice in a sentence")
-    parser.add_argument("--shortlist", metavar="FILE", help="a lexical table that narrows the search, for speed")
+    parser.add_argument(
+        "--shortlist",
+        metavar="FILE",
+        help="a lexical table that narrows the search, for speed; or `own`, for a student's",
+    )
     parser.add_argument("--shortlist_size", type=int, metavar="N", help="candidates a source token (default: 16)")
 
 

@@ -23,6 +23,9 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument("--input", required=True, type=url_secrets.redact, metavar="CORPUS", help=shared.CORPUS)
     shared.add_reading(parser)
     shared.add_config(parser, ["data.fields", "data.columns", "data.encoding"])
+    parser.add_argument(
+        "--per_token", action="store_true", help="divide each score by the number of its target's tokens"
+    )
     shared.add_batch_size(parser)
     shared.add_ensemble(parser)
     shared.add_hosts(parser)
@@ -42,7 +45,8 @@ def run(flags: argparse.Namespace) -> None:
     translator = translators.open_translator(flags, flags.step, corpus.name)
     data, notices = translator.config.data, Notices()
     windows, to_score = itertools.tee(examples_from_primary(lambda: _in_one_direction(corpus.open(data), data)))
-    for scores, window in zip(translator.score_batches(_pairs(to_score), flags.batch_size), windows, strict=True):
+    all_scores = translator.score_batches(_pairs(to_score), flags.batch_size, flags.per_token)
+    for scores, window in zip(all_scores, windows, strict=True):
         scored = zip(window, scores, strict=True)
         print("\n".join("-inf" if example.drop_reason else f"{score:.4f}" for example, score in scored), flush=True)
         for example in window:

@@ -44,10 +44,25 @@ def add_settings(parser: shared.Parser) -> None:
 def add_flags(parser: shared.Parser) -> None:
     add_settings(parser)
     parser.add_argument(
+        "--mono",
+        action="append",
+        default=[],
+        type=url_secrets.redact,
+        metavar="FILE",
+        help="text in the target language, to back-translate and train on too; repeatable",
+    )
+    parser.add_argument(
+        "--reverse_model", default="", metavar="MODEL", help="translates --mono (default: one is trained first)"
+    )
+    add_workdir(parser)
+    shared.add_hosts(parser)
+
+
+def add_workdir(parser: shared.Parser) -> None:
+    parser.add_argument(
         "--workdir", metavar="FOLDER", help="local or gs://; where the run is kept (default: runs/NAME)"
     )
     parser.add_argument("--overwrite", action="store_true", help="start afresh, replacing the run in the workdir")
-    shared.add_hosts(parser)
 
 
 def layers_of(flags: argparse.Namespace) -> Layers:
@@ -71,11 +86,13 @@ def run(flags: argparse.Namespace) -> None:
     layers = layers_of(flags)
     workdir = flags.workdir or default_workdir(flags.config, layers.partial())
     shared.join_hosts(flags, layers.partial().mesh.devices)
-    result = api.train_from_layers(layers, workdir, overwrite=flags.overwrite, started=flags.started)
-    _print_next_steps(result, flags.config)
+    result = api.train_from_layers(
+        layers, workdir, flags.mono, flags.reverse_model, overwrite=flags.overwrite, started=flags.started
+    )
+    print_next_steps(result, flags.config)
 
 
-def _print_next_steps(result: api.TrainResult, config_name: str | None) -> None:
+def print_next_steps(result: api.TrainResult, config_name: str | None) -> None:
     """Prints the best model's scores, and the commands that translate with it and evaluate it."""
     workdir = Workdir(result.workdir)
     config, dev_counts = read_run_config(workdir.config), reading.read_json(workdir.data)["dev"]

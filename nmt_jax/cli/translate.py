@@ -117,6 +117,7 @@ def _options(flags: argparse.Namespace, translator: Translator) -> TranslateOpti
         top_k=flags.top_k,
         top_p=flags.top_p,
         as_is=flags.as_is,
+        mbr=flags.mbr,
         align=flags.format in ("jsonl", "factors") and translator.can_align,
     )
     if flags.seed is not None and not options.search.sampling and flags.temperature != 0:

@@ -165,12 +165,13 @@ class DataConfig(Section):
     subword_dropout: float = key(0.0, "In the first phase, the chance that a subword is split in two.", below=1)
     first_phase: float = key(
         0.8,
-        "The share of the steps in the [first phase](training.md#a-first-phase), if there is one.",
+        "The share of the steps in the [first phase](training.md#a-first-phase), if there is one. With "
+        "`data.synthetic`, the recipe leaves about one epoch of real pairs.",
         least=0.1,
         below=1.0001,
     )
     real_share: float = key(
-        0.35, "Beside `data.synthetic`, real pairs are repeated until they are this share of the first phase.", below=1
+        0.25, "Beside `data.synthetic`, real pairs are repeated until they are this share of the first phase.", below=1
     )
     weights: tuple[float, ...] = key((), "Each training corpus's share of the pairs in an epoch, as in `3,1`.")
     temperature: float = key(

@@ -48,7 +48,7 @@ def expand(names: Sequence[str], source_lang: str = "", target_lang: str = "") -
     """
     if len(names) > 1:
         return FileSet(_pair_sides(names), [])
-    files, corpora, left_out = _files_of(names[0]), list[tuple[str, ...]](), []
+    files, corpora, left_out = files_of(names[0]), list[tuple[str, ...]](), []
     present, by_stem = set(files), collections.defaultdict[str, dict[str, str]](dict)
     for file in files:
         if _is_corpus(file, present):
@@ -134,7 +134,7 @@ def _is_neither(code: str, wanted: Sequence[str]) -> bool:
     return all(languages.differ(code, language) for language in wanted)
 
 
-def _files_of(name: str) -> list[str]:
+def files_of(name: str) -> list[str]:
     """Returns the files, at any depth of a folder, in order. As in a shell, hidden ones are left out."""
     files: list[str] = []
     local = os.path.expanduser(name)  # noqa: PTH111
@@ -175,7 +175,7 @@ def _pair_sides(names: Sequence[str]) -> list[tuple[str, ...]]:
     """Pairs the files of each side by what their names do not share with the other files of that side."""
     sides = []
     for name in names:
-        files = _files_of(name)
+        files = files_of(name)
         start = len(os.path.commonprefix(files))  # noqa: RUF071 (characters are meant)
         end = len(os.path.commonprefix([file[start:][::-1] for file in files]))  # noqa: RUF071
         sides.append({file[start : len(file) - end]: file for file in files})

@@ -94,7 +94,7 @@ def _in_memory(pairs: Pairs) -> Pairs:
 
 
 def halves_of(tokens: Sequence[str], control_ids: Sequence[int]) -> np.ndarray:
-    """Returns the two tokens that spell each token, or -1 twice if there are none. Of several, they are the commonest."""
+    """Returns the commonest two tokens that spell each token, or -1 twice if there are none."""
     controls = set(control_ids)
     ids = {token: index for index, token in enumerate(tokens) if index not in controls and not token.startswith("<0x")}
     halves = np.full((len(tokens), 2), -1, np.int32)

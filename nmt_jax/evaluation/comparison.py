@@ -13,7 +13,8 @@ import regex
 from nmt_jax.config.keys import Settings
 from nmt_jax.evaluation.evaluator import Evaluator
 from nmt_jax.evaluation.robustness import RobustnessRow
-from nmt_jax.metrics import METRICS
+from nmt_jax.evaluation.seeds import group_by_seed
+from nmt_jax.metrics import METRICS, bootstrap
 from nmt_jax.metrics.sacrebleu_scores import RESAMPLES, SacreBleuScores
 from nmt_jax.pages import charts
 from nmt_jax.text import scripts
@@ -34,6 +35,8 @@ class SystemScores:
     sentences: int
     signatures: Mapping[str, str]  # sacreBLEU's, by the metric's name.
     hypotheses: Sequence[str] = dataclasses.field(repr=False)  # One for each line. A language model has none.
+    # By the name of each metric that scores sentences. Their mean is in `scores`.
+    sentence_scores: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict, repr=False)
     step: int | None = None  # None unless the system is a model.
     direction: str = ""  # Such as `en-de`, for a multilingual model.
     training_overlap: float = 0.0  # The percentage of the sentences that the model was trained on, with near-copies.
@@ -61,8 +64,8 @@ class SystemScores:
 class Comparison:
     """Several systems on one test set, of which the first is the baseline.
 
-    For BLEU and chrF, `significance[i]` has the `bleu_ci` of system i, which is half of its 95% confidence interval,
-    and its `bleu_p`, which is the p-value against the baseline.
+    For BLEU, chrF and each metric that scores sentences, `significance[i]` has the `bleu_ci` of system i, which is half
+    of its 95% confidence interval, and its `bleu_p`, which is the p-value against the baseline.
     """
 
     def __init__(self, evaluator: Evaluator, systems: Sequence[SystemScores]) -> None:
@@ -70,6 +73,11 @@ class Comparison:
         self.significance: list[dict[str, float | None]] = [{} for _ in systems]
         if evaluator.task.is_scored_by_sacrebleu:
             self.significance = evaluator.sacrebleu.paired_bootstrap([system.hypotheses for system in systems])
+        for name in systems[0].sentence_scores:
+            if all(name in system.sentence_scores for system in systems):
+                tested = bootstrap.paired_bootstrap(name, [system.sentence_scores[name] for system in systems])
+                self.significance = [old | new for old, new in zip(self.significance, tested, strict=True)]
+        self.seed_groups = group_by_seed([system.settings for system in systems], [system.scores for system in systems])
         self.differing_keys = [
             key
             for key in dict.fromkeys(key for system in systems for key in system.settings)
@@ -83,6 +91,15 @@ class Comparison:
             records.append({"system": system.name, **system.to_json(), **significance})
             if system.settings:
                 records[-1]["config"] = {key: system.settings.get(key) for key in self.differing_keys}
+        for group in self.seed_groups:
+            summary: dict[str, Any] = {"systems": [self.systems[index].name for index in group.members]}
+            for name in group.scores:
+                summary[f"{name}_mean"], summary[f"{name}_deviation"] = group.mean_and_deviation(name)
+                summary[f"{name}_p"] = (
+                    None if group is self.seed_groups[0] else group.p_value(name, self.seed_groups[0])
+                )
+            for index in group.members:
+                records[index]["seeds"] = summary
         return records
 
     def table(self) -> list[list[str]]:
@@ -98,7 +115,7 @@ class Comparison:
                     f"{system.scores[metric.name]:{metric.number_format}}",
                     significance.get(f"{metric.name}_ci"),
                 )
-                cells.append(cell if interval is None else f"{cell} ± {interval:.1f}")
+                cells.append(cell if interval is None else f"{cell} ± {interval:{metric.number_format}}")
             table.append([metric.title, *cells])
             p_values = [significance.get(f"{metric.name}_p") for significance in self.significance]
             if p_cells := [_format_p_value(value) for value in p_values if value is not None]:
@@ -111,15 +128,38 @@ class Comparison:
             table.append([key, *(_format_setting(system.settings.get(key)) for system in systems)])
         return table
 
-    def notes(self) -> list[str]:
-        """Returns the lines that go under the table."""
-        if not (signatures := self.systems[0].signatures):
+    def seed_table(self) -> list[list[str]]:
+        """Returns a table with a column for each config, or no rows unless some runs differ only in their seed."""
+        if not (groups := self.seed_groups):
             return []
+        table = [
+            ["Over seeds", *(self.systems[group.members[0]].name + " …" * bool(group.members[1:]) for group in groups)]
+        ]
+        table.append(["runs", *(str(len(group.members)) for group in groups)])
+        for metric in (metric for metric in METRICS.values() if metric.name in groups[0].scores):
+            summaries = (group.mean_and_deviation(metric.name) for group in groups)
+            cells = [
+                " ± ".join(f"{n:{metric.number_format}}" for n in summary if n is not None) for summary in summaries
+            ]
+            table.append([metric.title, *cells])
+            p_values = [group.p_value(metric.name, groups[0]) for group in groups[1:]]
+            if any(value is not None for value in p_values):
+                table.append(["  p", "baseline", *("-" if p is None else _format_p_value(p) for p in p_values)])
+        return table
+
+    def notes(self) -> list[str]:
+        """Returns the lines that go under the tables."""
+        of_seeds = (
+            ["Over seeds, ± is the standard deviation, and p is from Welch's t-test."] if self.seed_groups else []
+        )
+        if not (signatures := self.systems[0].signatures):
+            return of_seeds
         legend = "± is the 95% confidence interval"
         if len(self.systems) > 1:
             legend += f", and * marks a difference from the baseline that is significant at p < {_SIGNIFICANCE_LEVEL}"
         return [
             f"{legend} (paired bootstrap, {RESAMPLES:,} resamples).",
+            *of_seeds,
             *(f"{METRICS[name].title}: {signature}" for name, signature in signatures.items()),
         ]
 
@@ -137,6 +177,7 @@ class Comparison:
             "name": self.test,
             "systems": [system.name for system in self.systems],
             "table": self.table(),
+            "seed_table": self.seed_table(),
             "notes": self.notes(),
             "charts": bar_charts,
             "by_length": [("Characters", "Sentences"), *((label, len(indices)) for label, indices in groups.items())],

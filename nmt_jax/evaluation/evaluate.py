@@ -31,7 +31,7 @@ from nmt_jax.inference.request import requests_from
 from nmt_jax.inference.translator import Translator
 from nmt_jax.io import downloads, paths, url_secrets, writing
 from nmt_jax.io.paths import PathLike
-from nmt_jax.metrics import COMMAND, METRICS, Metric
+from nmt_jax.metrics import COMMAND, METRICS, Metric, Value, mean_score
 from nmt_jax.parallel import hosts
 from nmt_jax.preparation import READING_KEYS, config_for_corpus
 from nmt_jax.records import Direction, is_text
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 Hypotheses = PathLike | Sequence[str]  # A file, or its lines.
 
 # The config keys that have an effect on an evaluation. A config file may also state the languages.
-CONFIG_KEYS = (*READING_KEYS, "problem.path", "train.metrics")
+CONFIG_KEYS = (*READING_KEYS, "problem.path", "train.metrics", "train.validation_command")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +65,7 @@ def evaluate(
     *,
     hypotheses: Hypotheses | Sequence[os.PathLike[str]] | Mapping[str, Hypotheses] | None = None,
     metrics: str | Sequence[str] | None = None,
+    command: str | None = None,
     compare: bool = False,
     robustness: bool = False,
     report: PathLike | None = None,
@@ -81,13 +82,15 @@ def evaluate(
     as_is: bool = False,
     unknown: str | None = None,
     no_repeat_ngram: int | None = None,
+    mbr: int | None = None,
     on_scores: Callable[[list[SystemScores]], None] | None = None,
     **translator_options: Any,
 ) -> EvaluationResult:
     """Scores a model, or hypotheses that exist already, as `nmt-jax evaluate` does.
 
     `test` is a CORPUS, a list of those, or a list of (source, reference) pairs. By default it is the test set of the
-    model's run, or of the problem that the config names. `metrics` are computed beside the task's usual ones.
+    model's run, or of the problem that the config names. `metrics` are computed beside the task's usual ones, and so
+    is the score that the program `command` prints.
 
     A list of models is an ensemble, or with `compare`, a list of systems whose first is the baseline. `step="all"`
     scores every checkpoint. `hypotheses` is a file, a list of translations, a list of `Path`s to compare, or a dict of
@@ -104,7 +107,7 @@ def evaluate(
             f"Give either {argument('model')}, to translate the test set, or {argument('hypotheses')}, a file of "
             "translations."
         )
-    layers = _user_layers(config, overrides or {}, metrics, columns, encoding)
+    layers = _user_layers(config, overrides or {}, metrics, command, columns, encoding)
     report_file = os.fspath(report) if report else ""
     if report_file and paths.plain_name(report_file).suffix not in (".html", ".htm"):
         raise UserError(f"{argument('report', report_file)} is a page. Give a name that ends in .html.")
@@ -140,7 +143,7 @@ def evaluate(
             open_model = functools.partial(
                 Translator, source_lang=source_lang, target_lang=target_lang, **translator_options
             )
-            search = _Search(beam, length_penalty, batch_size, as_is, unknown, no_repeat_ngram)
+            search = _Search(beam, length_penalty, batch_size, as_is, unknown, no_repeat_ngram, mbr)
             scored = evaluation.score_models(models, step, compare, open_model, search)
         else:
             scored = evaluation.score_hypotheses(named_hypotheses)
@@ -159,7 +162,12 @@ def evaluate(
 
 
 def _user_layers(
-    config: PathLike | Mapping[str, Any] | None, overrides: Mapping[str, Any], metrics: Any, columns: Any, encoding: Any
+    config: PathLike | Mapping[str, Any] | None,
+    overrides: Mapping[str, Any],
+    metrics: Any,
+    command: Any,
+    columns: Any,
+    encoding: Any,
 ) -> Layers:
     """Runs a config file, and returns what it and the arguments state of the keys that matter here."""
     if isinstance(config, str | os.PathLike):
@@ -167,6 +175,7 @@ def _user_layers(
     else:
         file = settings_from_values(config or {})
     arguments = {"train.metrics": metrics, "data.columns": columns, "data.encoding": encoding or None}
+    arguments["train.validation_command"] = command
     flags = {**validate_settings(overrides), **validate_settings(arguments)}
     if idle := flags.keys() - set(CONFIG_KEYS):
         raise UserError(f"{argument(f'config.{min(idle)}')} has no effect on this command. Leave it out.")
@@ -206,6 +215,7 @@ class _Search:
     as_is: bool
     unknown: str | None
     no_repeat_ngram: int | None
+    mbr: int | None
 
 
 class _Evaluation:
@@ -217,6 +227,7 @@ class _Evaluation:
         self._tests, self._direction, self._layers, self._needs_report = tests, direction, layers, needs_report
         self._measures_robustness = robustness
         self._stated, self._overridden = layers.partial(), PartialConfig(layers.flags)
+        self._command = self._overridden.train.validation_command  # A config file's is for its own validation set.
         self._baselines: dict[str, Evaluator] = {}  # Each test set, as the first system read it.
 
     def score_hypotheses(self, systems: Sequence[tuple[str, str | list[str]]]) -> Iterator[list[SystemScores]]:
@@ -236,7 +247,7 @@ class _Evaluation:
         named, configured = Direction(*problems.languages_of(spec)), (config.data.source_lang, config.data.target_lang)
         direction = self._direction.with_defaults(named).with_defaults(Direction(*configured))
         data = dataclasses.replace(config.data, source_lang=direction.source_lang, target_lang=direction.target_lang)
-        evaluator = Evaluator(self._resolve(test, ()), data)
+        evaluator = Evaluator(self._resolve(test, ()), data, self._command)
         self._add_baseline(test, evaluator)
         metrics = self._output_metrics(config.train.metric_names)
         for name, source in systems:
@@ -301,7 +312,7 @@ class _Evaluation:
         if baseline := self._baselines.get(test):
             evaluator = _read_like_baseline(corpus, translator.config.data, baseline, name)
         else:
-            evaluator = Evaluator(corpus, translator.config.data)
+            evaluator = Evaluator(corpus, translator.config.data, self._command)
             self._add_baseline(test, evaluator)
         if not evaluator.task.writes_free_text:
             evaluator.check_reference_labels(translator.tokenizer.tokenizer_spec().tokens)
@@ -321,7 +332,9 @@ class _Evaluation:
         """Returns those of `names` that compare outputs with references. Only validation computes the others."""
         if self._overridden.stated("train.metrics") is not None:
             for name in self._overridden.train.metric_names:
-                if not _scores_outputs(name):
+                if name == COMMAND and not self._command:
+                    raise UserError(f"The metric {COMMAND} runs a program. Give it as {argument('command')}.")
+                if name != COMMAND and not _scores_outputs(name):
                     raise UserError(
                         f"`evaluate` scores outputs, and {name} is for validation. `score` gives probabilities."
                     )
@@ -336,7 +349,7 @@ class _Evaluation:
 
     def _run_model(
         self, name: str, translator: Translator, evaluator: Evaluator, metrics: Sequence[str], search: _Search
-    ) -> tuple[list[str], dict[str, float]]:
+    ) -> tuple[list[str], Mapping[str, Value]]:
         """Returns the model's hypotheses for a test set, and their scores. A language model has only scores."""
         if not evaluator.task.has_reference_outputs:
             lines = [references[0] for references in evaluator.references]
@@ -389,12 +402,13 @@ def _stated_read_options(config: PartialConfig, fields: Sequence[str]) -> dict[s
 
 
 def _system_scores(
-    name: str, test: str, evaluator: Evaluator, hypotheses: list[str], scores: dict[str, float]
+    name: str, test: str, evaluator: Evaluator, hypotheses: list[str], values: Mapping[str, Value]
 ) -> SystemScores:
     return SystemScores(
         name=name,
         test=test,
-        scores=scores,
+        scores={metric: mean_score(value) for metric, value in values.items()},
+        sentence_scores={metric: value for metric, value in values.items() if isinstance(value, list)},
         sentences=evaluator.sentences,
         signatures=evaluator.signatures(),
         hypotheses=hypotheses,
@@ -412,7 +426,7 @@ def _read_like_baseline(corpus: ResolvedCorpus, data: DataConfig, baseline: Eval
         )
     if options == baseline.options:
         return baseline
-    evaluator = Evaluator(corpus, data)
+    evaluator = Evaluator(corpus, data, baseline.command)
     if evaluator.task.reads_fields:  # Each model has its own tokenizer and fields.
         return evaluator
     if (evaluator.sources, evaluator.references) != (baseline.sources, baseline.references):

@@ -17,7 +17,9 @@ from nmt_jax.evaluation.runs import Run
 from nmt_jax.inference.notices import Notices
 from nmt_jax.inference.request import Line
 from nmt_jax.inference.windows import examples_from_primary
+from nmt_jax.metrics import COMMAND, Value
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
+from nmt_jax.parallel import hosts
 from nmt_jax.records import Example
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,9 @@ class Evaluator:
     usable examples.
     """
 
-    def __init__(self, corpus: ResolvedCorpus, data: DataConfig) -> None:
+    def __init__(self, corpus: ResolvedCorpus, data: DataConfig, command: str = "") -> None:
+        """`command` is the program of the metric of that name."""
+        self.command = command
         self.name, self.options, self.task = corpus.name, corpus.options(data), tasks.get(data.task)
         self.examples = self._read(corpus, data)
         if self.task.is_scored_by_sacrebleu:
@@ -62,7 +66,7 @@ class Evaluator:
                 self.sources.append(example.source if is_scored else "")
         self._scored_examples = list(itertools.compress(self.examples, self._is_scored))
         self.references = [example.references for example in self._scored_examples]
-        self._metric_set = self.task.metric_set(self._scored_examples, data.target_lang)
+        self._metric_set = self.task.metric_set(self._scored_examples, data.target_lang, command)
         self._normal_form = self._metric_set.eval_set.normal_form
 
     @property
@@ -111,14 +115,18 @@ class Evaluator:
                 notices.add(example.line, "the test set has no source, so an empty translation lowers the scores.")
         notices.close()
 
-    def scores(self, system: str, hypotheses: Sequence[str], metrics: Sequence[str] = ()) -> dict[str, float]:
-        """Returns the task's usual scores and `metrics`, given one of the `hypotheses` for each of `sources`."""
+    def scores(self, system: str, hypotheses: Sequence[str], metrics: Sequence[str] = ()) -> dict[str, Value]:
+        """Returns the task's usual scores and `metrics`, given one of the `hypotheses` for each of `sources`.
+
+        A metric that scores each sentence gives a list.
+        """
         hypotheses = list(itertools.compress(hypotheses, self._is_scored))
         if note := self._normal_form.note(hypotheses):
             log.warning("%s: %s", system, note)
         if not self.task.writes_free_text:
             self._check_output_labels(hypotheses)
-        return self._metric_set.scores(hypotheses, dict.fromkeys([*self.task.test_metrics, *metrics]))
+        names = dict.fromkeys([*self.task.test_metrics, *metrics, *([COMMAND] if self.command else [])])
+        return hosts.from_primary(lambda: self._metric_set.values(hypotheses, names))
 
     def signatures(self) -> dict[str, str]:
         """Returns sacreBLEU's signature of each metric that has one."""

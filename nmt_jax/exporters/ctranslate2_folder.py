@@ -8,9 +8,11 @@ from typing import Any
 from etils import epath
 
 from nmt_jax.checkpoints import model_folder, quantization
+from nmt_jax.checkpoints.inventory import VOCABULARY_MAP
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.errors import UserError, argument
 from nmt_jax.exporters import ctranslate2_spec, tokenizer
+from nmt_jax.inference import shortlist
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import FORMAT_VERSION, MANIFEST, PATIENCE, library, own_files
 from nmt_jax.io import writing
@@ -30,6 +32,8 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
     """Writes the export into `folder`, which is empty and local: CTranslate2 cannot write to a bucket."""
     spec, dtype = convert(model, dtype)
     spec.save(os.fspath(folder))
+    if model.shortlist:
+        writing.write_bytes(folder / VOCABULARY_MAP, shortlist.vocabulary_map(model))
     checksums = {}
     for name in own_files(model):
         with Path(folder, name).open("rb") as stream:

@@ -11,6 +11,7 @@ from nmt_jax import tasks
 from nmt_jax.checkpoints import model_folder, pretrained
 from nmt_jax.checkpoints.load import (
     Step,
+    describe_model,
     log_origin,
     needs_jax,
     network_of,
@@ -26,7 +27,7 @@ from nmt_jax.inference import terminology
 from nmt_jax.inference.backends import ctranslate2_backend
 from nmt_jax.inference.backends.base import MIXINGS, Backend, Feature
 from nmt_jax.inference.backends.ctranslate2_backend import CTranslate2Backend
-from nmt_jax.inference.shortlist import Shortlist
+from nmt_jax.inference.shortlist import OWN, Shortlist, require_own
 from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
 from nmt_jax.records import TARGET, Direction
@@ -102,8 +103,7 @@ def trained_directions(name: str) -> list[Direction]:
     """Returns the directions of a multilingual model that we trained, and none for any other."""
     if name.startswith(pretrained.PREFIX):
         return []
-    model = open_model(name) if needs_jax(name) else model_folder.load_description(paths.path(name))
-    return list(map(Direction.parse, model.config.data.directions))
+    return list(map(Direction.parse, describe_model(name).config.data.directions))
 
 
 def load_model(
@@ -131,11 +131,18 @@ def load_model(
 
     backend: Backend
     if exports := [name for name in names if not needs_jax(name)]:
-        wanted = {Feature.ENSEMBLE: names[1:], Feature.SHORTLIST: options.shortlist, Feature.AVERAGE: options.average}
+        uses_own = options.shortlist == OWN and options.shortlist_size is None
+        wanted = {
+            Feature.ENSEMBLE: names[1:],
+            Feature.SHORTLIST: options.shortlist and not uses_own,
+            Feature.AVERAGE: options.average,
+        }
         for feature in filter(wanted.get, wanted):
             CTranslate2Backend.require(feature)
         first = prepare(_describe_export(exports[0], step))
-        backend = ctranslate2_backend.start(paths.path(exports[0]), first, dtype, options.devices)
+        if uses_own:
+            require_own(first.shortlist)
+        backend = ctranslate2_backend.start(paths.path(exports[0]), first, dtype, options.devices, uses_own)
     else:
         first, *rest = (prepare(_open_on_all_hosts(name, step, dtype, options.average)) for name in names)
         for name, member in zip(names[1:], rest, strict=True):
@@ -201,7 +208,9 @@ def _start_jax(models: Sequence[StoredModel], ensemble_weights: tuple[float, ...
     shortlist = None
     if table := options.shortlist:
         tasks.get(config.data.task).check_shortlist(config)
-        shortlist = hosts.on_each_host(lambda: Shortlist.read(table, vocab, options.shortlist_size))
+        shortlist = hosts.on_each_host(
+            lambda: Shortlist.read(table, vocab, options.shortlist_size, models[0].shortlist)
+        )
 
     def on_devices(model: StoredModel) -> dict[str, Any]:
         return {name: meshes.put_sharded(weight, meshes.replicated(mesh)) for name, weight in model.weights.items()}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
 from nmt_jax.errors import UserError, out_of_memory
-from nmt_jax.inference import alignment, reinsertion, terminology
+from nmt_jax.inference import alignment, minimum_bayes_risk, reinsertion, terminology
 from nmt_jax.inference.attempts import Attempt, RetryPolicy
 from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, SearchOptions
 from nmt_jax.inference.load import LoadedModel
@@ -39,10 +39,12 @@ class TranslateOptions:
     whole_lines: bool = False  # Whether lines are neither split nor edited, so that each may have several outputs.
     normalises: bool = False  # Whether such a line still gets the case, spelling and end mark of the training text.
     align: bool = False  # Whether translations get alignments and factors.
+    mbr: int = 0  # Above 0, each search draws this many samples, and gives the one that agrees best with them all.
 
 
 class Score(NamedTuple):
     log_probability: float
+    tokens: int  # Those that are scored, with EOS.
     issues: tuple[Issue, ...]
 
 
@@ -105,7 +107,9 @@ class Pipeline:
         scores = iter(self.score_ids(chunk_requests, chunk_targets, batch_size))
         return [
             Score(
-                math.fsum(itertools.islice(scores, len(pair.chunks))), (*request.issues, *pair.issues, *streams.issues)
+                math.fsum(itertools.islice(scores, len(pair.chunks))),
+                sum(len(ids) - len(model.vocab.special.forced_prefix) for _, ids in pair.chunks),
+                (*request.issues, *pair.issues, *streams.issues),
             )
             for request, pair, streams in rows
         ]
@@ -253,7 +257,7 @@ class Pipeline:
             for variant in terminology.constrained_requests(encoded.request, attempts[index].constraints)
         ]
         ngrams = [attempts[index].no_repeat_ngram for index, _ in searches]
-        all_hypotheses = self._search([encoded for _, encoded in searches], ngrams, options.search)
+        all_hypotheses = self._search([encoded for _, encoded in searches], ngrams, options)
 
         drafts: list[list[_Draft]] = [[] for _ in attempts]
         for (index, encoded), hypotheses in zip(searches, all_hypotheses, strict=True):
@@ -284,19 +288,25 @@ class Pipeline:
         return dict(zip(requests, encode.encode(list(requests.values()), self.model), strict=True)) if requests else {}
 
     def _search(
-        self, requests: Sequence[EncodedRequest], no_repeat_ngrams: Sequence[int], options: SearchOptions
+        self, requests: Sequence[EncodedRequest], no_repeat_ngrams: Sequence[int], options: TranslateOptions
     ) -> list[list[Hypothesis]]:
         """Searches together the requests that block n-grams of one length. For a length of 0, `options` decides."""
         groups, results = collections.defaultdict(list), dict[int, list[Hypothesis]]()
         for index, ngram in enumerate(no_repeat_ngrams):
-            groups[min(filter(None, (ngram, options.no_repeat_ngram)), default=0)].append(index)
+            groups[min(filter(None, (ngram, options.search.no_repeat_ngram)), default=0)].append(index)
         for ngram, indices in groups.items():
-            group_options = dataclasses.replace(options, no_repeat_ngram=ngram)
+            group_options = dataclasses.replace(
+                options.search, no_repeat_ngram=ngram, n_best=options.mbr or options.search.n_best
+            )
             found = self.model.backend.search([requests[index] for index in indices], group_options)
             results |= dict(zip(indices, found, strict=True))
         if not all(results.values()):
             raise UserError("The model's scores are not numbers, so its weights are unusable. Train it again.")
-        return [results[index] for index in range(len(requests))]
+        in_order = [results[index] for index in range(len(requests))]
+        return [[self._consensus(samples)] for samples in in_order] if options.mbr else in_order
+
+    def _consensus(self, samples: Sequence[Hypothesis]) -> Hypothesis:
+        return samples[minimum_bayes_risk.consensus([self.model.vocab.decode(sample.ids) for sample in samples])]
 
     def _finish_alignments(
         self, sentences: Sequence[Request], results: list[list[Translation]], options: TranslateOptions

@@ -8,13 +8,13 @@ import logging
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nmt_jax import tasks
 from nmt_jax.checkpoints import model_folder
-from nmt_jax.checkpoints.load import needs_jax, open_model, with_direction
+from nmt_jax.checkpoints.load import describe_model, with_direction
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import DataConfig, check_argument
 from nmt_jax.corpora.tally import DropCounts
@@ -28,12 +28,15 @@ from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
 
+OWN = "own"  # In place of a file, it names the table that a model has in its folder.
 NULL = -1  # The source of the target tokens that translate nothing.
+_SEPARATOR = re.compile(r"[ \t\r\n]")  # A token that has one cannot be in a table.
 _NULL_NAMES = ("NULL", "<eps>")  # Marian's and fast_align's.
 
 _CANDIDATES_PER_TOKEN = 16  # By default, for each source token.
 _CANDIDATES_PER_SENTENCE = 256
 _COPY_PROBABILITY = 0.05  # That a token stands for itself, as a name does.
+_STORED_PER_TOKEN, _MIN_STORED_PROBABILITY = 32, 1e-3  # Of a model's own table.
 _MIN_TOKENS_TO_CHECK = 30  # Distinct tokens, by which to tell whether a table fits a text.
 
 # A cell is a source token and a target token of one sentence pair.
@@ -80,10 +83,11 @@ class Shortlist:
         self._by_prior = np.argsort(-self._prior, kind="stable")
 
     @classmethod
-    def read(cls, name: str, vocab: Vocabulary, per_token: int | None = None) -> "Shortlist":
+    def read(cls, name: str, vocab: Vocabulary, per_token: int | None = None, own: bytes = b"") -> "Shortlist":
+        """Reads the file `name`, or if that is `OWN`, the model's `own` table."""
         per_token = _CANDIDATES_PER_TOKEN if per_token is None else per_token
         per_token = check_argument("shortlist_size", per_token, "vocab.size")
-        return cls(read_table(name, vocab), vocab, per_token)
+        return cls(_own_table(own, vocab) if name == OWN else read_table(name, vocab), vocab, per_token)
 
     def size(self, source_tokens: int) -> int:
         """Returns the size of the list for a source of that length."""
@@ -101,6 +105,11 @@ class Shortlist:
         eligible = ~np.isin(ids, [*required, *suppressed], kind="table")
         best = np.argsort(-scores[eligible], kind="stable")[: size - len(required)]
         return np.concatenate([required, ids[eligible][best]])
+
+    def by_source_token(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Returns the candidates of any sentence, and those that each source token adds."""
+        entries = (slice(start, min(end, start + 2 * self._per_token)) for start, end in self._ranges.tolist())
+        return self._by_prior[:_CANDIDATES_PER_SENTENCE], [self._targets[own] for own in entries]
 
     def check(self, sources: Sequence[Sequence[int]]) -> None:
         """Warns if the table would ruin the translation of these sources. Only the first long text is checked."""
@@ -124,7 +133,7 @@ def make_table(
     model_name: str, data: Sequence[OpenCorpus] | PreparedData | None, output: str, direction: Direction
 ) -> int:
     """Learns a model's table from corpora or from its prepared data, and writes it. Returns the number of entries."""
-    model = open_model(model_name) if needs_jax(model_name) else model_folder.load_description(paths.path(model_name))
+    model = describe_model(model_name)
     tasks.get(model.config.data.task).check_shortlist(model.config)
     if data is None:
         raise UserError(
@@ -134,14 +143,27 @@ def make_table(
         sources, targets = (data.sequences()[side] for side in SIDES)
     else:
         sources, targets = _encode_corpora(with_direction(model, direction), data)
+    return write_table(output, _learn_from_short_pairs(sources, targets, model.vocab), model.vocab)
+
+
+def compact_table(sources: Sequences, targets: Sequences, vocab: Vocabulary) -> bytes:
+    """Learns a model's own table, which has only the likeliest translations of each token."""
+    table = _learn_from_short_pairs(sources, targets, vocab)
+    table = LexicalTable(*(column[np.lexsort((-table.probabilities, table.sources))] for column in table))
+    ranks = positions_within(np.unique(table.sources, return_counts=True)[1])
+    is_likely = (ranks < _STORED_PER_TOKEN) & (table.probabilities >= _MIN_STORED_PROBABILITY)
+    kept = LexicalTable(*(column[is_likely | (table.sources == NULL)] for column in table))
+    return "".join(_table_lines(kept, vocab)).encode()
+
+
+def _learn_from_short_pairs(sources: Sequences, targets: Sequences, vocab: Vocabulary) -> LexicalTable:
     is_short = np.maximum(sources.lengths, targets.lengths) <= _MAX_SENTENCE_TOKENS
     if not is_short.any():
         raise UserError(
             f"There is no pair of at most {_MAX_SENTENCE_TOKENS} tokens a side to learn from. "
             f"Give another {argument('train')}."
         )
-    table = learn_table(sources.select(is_short), targets.select(is_short), model.vocab.size)
-    return write_table(output, table, model.vocab)
+    return learn_table(sources.select(is_short), targets.select(is_short), vocab.size)
 
 
 def _encode_corpora(model: StoredModel, corpora: Sequence[OpenCorpus]) -> list[Sequences]:
@@ -212,20 +234,59 @@ def _alignment_prior(source_lengths: np.ndarray, target_lengths: np.ndarray) -> 
 
 def write_table(name: str, table: LexicalTable, vocab: Vocabulary) -> int:
     """Writes Marian's format, which has a target, a source and a probability a line. Returns the number of lines."""
-    source_tokens, target_tokens = vocab.tokenizer_spec().tokens_by_side.values()
-    order, count = np.lexsort((-table.probabilities, table.sources)), 0
+    lines = list(_table_lines(table, vocab))
     with writing.open_for_lines(name) as stream:
-        for source, target, probability in zip(*(column[order].tolist() for column in table), strict=True):
-            tokens = target_tokens[target], _NULL_NAMES[0] if source == NULL else source_tokens[source]
-            if not re.search(r"[ \t\r\n]", "".join(tokens)):
-                stream.write(f"{tokens[0]} {tokens[1]} {probability:.4g}\n")
-                count += 1
-    return count
+        stream.writelines(lines)
+    return len(lines)
+
+
+def _table_lines(table: LexicalTable, vocab: Vocabulary) -> Iterator[str]:
+    source_tokens, target_tokens = vocab.tokenizer_spec().tokens_by_side.values()
+    order = np.lexsort((-table.probabilities, table.sources))
+    for source, target, probability in zip(*(column[order].tolist() for column in table), strict=True):
+        tokens = target_tokens[target], _NULL_NAMES[0] if source == NULL else source_tokens[source]
+        if not _SEPARATOR.search("".join(tokens)):
+            yield f"{tokens[0]} {tokens[1]} {probability:.4g}\n"
+
+
+def vocabulary_map(model: StoredModel) -> bytes:
+    """Returns a model's own shortlist as CTranslate2's `vmap.txt`. The row with no source serves every sentence."""
+    source_tokens, target_tokens = model.vocab.tokenizer_spec().tokens_by_side.values()
+    common, by_source = Shortlist.read(OWN, model.vocab, own=model.shortlist).by_source_token()
+    rows: list[tuple[str, Any]] = [
+        ("", [*model.vocab.special.forced_prefix, *common]),
+        *zip(source_tokens, by_source, strict=True),
+    ]
+    lines = []
+    for source, ids in rows:
+        targets = [target_tokens[index] for index in ids if not _SEPARATOR.search(target_tokens[index])]
+        if targets and not _SEPARATOR.search(source):
+            lines.append(f"{source}\t{' '.join(targets)}\n")
+    return "".join(lines).encode()
+
+
+def require_own(table: bytes) -> None:
+    if not table:
+        raise UserError(
+            f"{argument('shortlist', OWN)} is for a model that has one, as a student does. Make a table with "
+            "`nmt-jax shortlist`, and give its file."
+        )
+
+
+def _own_table(content: bytes, vocab: Vocabulary) -> LexicalTable:
+    require_own(content)
+    return _table_of_lines(model_folder.SHORTLIST, content.decode().split("\n"), vocab)
 
 
 def read_table(name: str, vocab: Vocabulary) -> LexicalTable:
     """Reads Marian's table, or fast_align's, which has the source first and logarithms."""
-    strings, table = _parse_table(name)
+    if paths.plain_name(name).suffix == ".bin":
+        raise UserError(f"{name} is a binary shortlist. Give the text table that it was made from, such as lex.s2t.")
+    return _table_of_lines(name, reading.read_lines(name), vocab)
+
+
+def _table_of_lines(name: str, lines: Iterable[str], vocab: Vocabulary) -> LexicalTable:
+    strings, table = _parse_table(name, lines)
     source_ids, target_ids = (_encode_strings(strings, vocab, side) for side in SIDES)
     is_known = (source_ids.lengths[table.sources] > 0) & (target_ids.lengths[table.targets] > 0)
     if not is_known.any():
@@ -237,12 +298,10 @@ def read_table(name: str, vocab: Vocabulary) -> LexicalTable:
     return _expand(_expand(table, SOURCE, source_ids), TARGET, target_ids)
 
 
-def _parse_table(name: str) -> tuple[list[str], LexicalTable]:
+def _parse_table(name: str, lines: Iterable[str]) -> tuple[list[str], LexicalTable]:
     """Returns the distinct strings of a file, and its entries as indices of those."""
-    if paths.plain_name(name).suffix == ".bin":
-        raise UserError(f"{name} is a binary shortlist. Give the text table that it was made from, such as lex.s2t.")
     index_of, columns, values = dict[str, int](), (array.array("i"), array.array("i")), array.array("f")
-    for number, line in enumerate(reading.read_lines(name), 1):
+    for number, line in enumerate(lines, 1):
         if cells := [cell for cell in line.replace("\t", " ").split(" ") if cell]:
             try:
                 first, second, value = cells

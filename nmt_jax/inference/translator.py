@@ -29,6 +29,7 @@ from nmt_jax.text import languages
 
 Result = tuple[Request, list[Translation]]
 _Memory = PathLike | Sequence[PathLike] | TranslationMemory
+_MBR_TEMPERATURE = 0.7  # At 1, label smoothing puts a random token into most samples.
 _MAX_DIRECTIONS = 64  # Kept ready at a time, each with its compiled programs.
 
 
@@ -164,8 +165,12 @@ class Translator:
         as_is: bool = False,
         unknown: str | None = None,
         no_repeat_ngram: int = 0,
+        mbr: int | None = None,
     ) -> list[str]:
-        """Returns one translation for each line. Lines are split into sentences first, unless `as_is` is set."""
+        """Returns one translation for each line. Lines are split into sentences first, unless `as_is` is set.
+
+        With `mbr`, it draws that many samples of each sentence, and takes the one that agrees best with them by chrF.
+        """
         options = self.options(
             beam=beam,
             length_penalty=length_penalty,
@@ -173,6 +178,7 @@ class Translator:
             as_is=as_is,
             unknown=unknown,
             no_repeat_ngram=no_repeat_ngram,
+            mbr=mbr,
         )
         return [translations[0].text for translations in self._translate_lines(lines, options)]
 
@@ -227,8 +233,13 @@ class Translator:
         )
         return self._translate_lines(lines, dataclasses.replace(options, whole_lines=True), check_seed(seed))
 
-    def score(self, sources: Iterable[Line], targets: Iterable[str], *, batch_size: int | None = None) -> list[float]:
-        """Returns the natural logarithm of each target's probability, given its source or prompt."""
+    def score(
+        self, sources: Iterable[Line], targets: Iterable[str], *, batch_size: int | None = None, per_token: bool = False
+    ) -> list[float]:
+        """Returns the natural logarithm of each target's probability, given its source or prompt.
+
+        With `per_token`, that is divided by the number of the target's tokens, of which EOS is one.
+        """
         requests, texts, codec = (
             list(requests_from(_check_lines(sources))),
             list(_check_lines(targets)),
@@ -242,7 +253,7 @@ class Translator:
             (dataclasses.replace(request, text=codec.tokenize(request.text)), codec.tokenize_target(target))
             for request, target in zip(requests, texts, strict=True)
         )
-        return [score for scores in self.score_batches(in_windows(pairs), batch_size) for score in scores]
+        return [score for scores in self.score_batches(in_windows(pairs), batch_size, per_token) for score in scores]
 
     def perplexities(self, lines: Sequence[str], batch_size: int | None = None) -> dict[str, float]:
         """Returns a language model's perplexities of tokenised lines, which are split or joined as in training."""
@@ -272,6 +283,7 @@ class Translator:
         top_p: float | None = None,
         as_is: bool = False,
         align: bool = False,
+        mbr: int | None = None,
         may_sample: bool = True,
     ) -> TranslateOptions:
         """Checks decoding choices for `stream`, and takes the model's defaults for those left out.
@@ -279,6 +291,13 @@ class Translator:
         Unless `may_sample`, a model whose default is to sample is searched.
         """
         defaults = self.config.decode if may_sample else dataclasses.replace(self.config.decode, temperature=0.0)
+        if mbr is not None:
+            mbr = check_argument("mbr", mbr, "decode.beam", least=2)
+            if n_best != 1 or beam is not None or temperature == 0:
+                raise UserError(
+                    f"{argument('mbr')} picks one among samples, so it has no beam or n_best. Leave those out."
+                )
+            temperature = _MBR_TEMPERATURE if temperature is None else temperature
         search = SearchOptions.choose(
             defaults,
             beam,
@@ -297,7 +316,9 @@ class Translator:
             raise UserError("Alignments and factors need a translation model with no prepended input, run by JAX.")
         if search.no_repeat_ngram and not self._model.task.writes_free_text:
             raise UserError("no_repeat_ngram does not apply to a model that writes labels. Leave it out.")
-        return TranslateOptions(search, as_is, whole_lines=search.n_best > 1 or defaults.as_is, align=align)
+        return TranslateOptions(
+            search, as_is, whole_lines=search.n_best > 1 or defaults.as_is, align=align, mbr=mbr or 0
+        )
 
     def stream(
         self,
@@ -323,7 +344,7 @@ class Translator:
         return self._translate_batches(checked, options or self.options(), Notices(name))
 
     def score_batches(
-        self, batches: Iterable[Sequence[tuple[Request, str]]], batch_size: int | None = None
+        self, batches: Iterable[Sequence[tuple[Request, str]]], batch_size: int | None = None, per_token: bool = False
     ) -> Iterator[list[float]]:
         """Yields the log-probabilities of each batch's targets. The texts have passed any word tokenizer already."""
         batch_size, notices = check_batch_size(batch_size), Notices()
@@ -334,7 +355,7 @@ class Translator:
             )
             for request, score in zip(requests, scores, strict=True):
                 notices.add_issues(request.id, score.issues)
-            yield [score.log_probability for score in scores]
+            yield [score.log_probability / (max(1, score.tokens) if per_token else 1) for score in scores]
         notices.close()
 
     def _translate_batches(

@@ -1,7 +1,10 @@
 """Metrics, one module a family, and the registry in which `train.metrics` names them."""
 
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from nmt_jax.errors import UserError
 from nmt_jax.metrics import likelihood, matches, rouge
@@ -18,9 +21,11 @@ __all__ = [
     "Metric",
     "MetricSet",
     "format_scores",
+    "mean_score",
     "register",
 ]
 
+Value = float | list[float]  # The score of a set, or of each of its sentences.
 _BUILT_IN: tuple[Metric | LikelihoodMetric, ...] = (
     Metric("bleu", lambda hypotheses, eval_set: eval_set.sacrebleu.bleu(hypotheses), title="BLEU"),
     Metric("chrf", lambda hypotheses, eval_set: eval_set.sacrebleu.chrf(hypotheses), title="chrF"),
@@ -32,7 +37,7 @@ _BUILT_IN: tuple[Metric | LikelihoodMetric, ...] = (
 )
 # The other keys of the records that hold scores: the rows of `evaluate`, and a run's metrics.
 _RESERVED_NAMES = frozenset({
-    "bleu_ci", "bleu_p", "chrf_ci", "chrf_p", "chrf_signature", "config", "direction", "loss", "sentences",
+    "bleu_ci", "bleu_p", "chrf_ci", "chrf_p", "chrf_signature", "config", "direction", "loss", "seeds", "sentences",
     "signature", "step", "system", "test", "training_overlap", "training_overlap_exact",
 })  # fmt: skip
 
@@ -62,18 +67,29 @@ class MetricSet:
 
     def scores(self, hypotheses: Sequence[str], names: Iterable[str]) -> dict[str, float]:
         """Returns the score by each of `names`, but for those that are a `LikelihoodMetric`."""
-        metrics = (self._overrides.get(name) or METRICS[name] for name in names)
-        return {metric.name: self._score(metric, hypotheses) for metric in metrics if isinstance(metric, Metric)}
+        return {name: mean_score(value) for name, value in self.values(hypotheses, names).items()}
 
-    def _score(self, metric: Metric, hypotheses: Sequence[str]) -> float:
+    def values(self, hypotheses: Sequence[str], names: Iterable[str]) -> dict[str, Value]:
+        """As `scores`, but a metric that scores each sentence gives the list of those scores."""
+        metrics = (self._overrides.get(name) or METRICS[name] for name in names)
+        return {metric.name: self._value(metric, hypotheses) for metric in metrics if isinstance(metric, Metric)}
+
+    def _value(self, metric: Metric, hypotheses: Sequence[str]) -> Value:
         value = metric.compute(self.eval_set.normal_form(hypotheses), self.eval_set)
         try:
-            score = math.nan if isinstance(value, str) else float(value)
+            numbers = np.asarray(math.nan if isinstance(value, str) else value, float)
         except (TypeError, ValueError):
-            score = math.nan
-        if not math.isfinite(score):  # It could be neither ranked nor written as JSON.
-            raise UserError(f"The metric {metric.name} returned {value!r:.80}. Return one finite number.")
-        return score
+            numbers = np.asarray(math.nan)
+        # Any other could be neither ranked nor written as JSON.
+        if numbers.shape not in ((), (len(hypotheses),)) or not np.isfinite(numbers).all():
+            raise UserError(
+                f"The metric {metric.name} returned {value!r:.80}. Return one finite number, or one for each sentence."
+            )
+        return numbers.tolist()
+
+
+def mean_score(value: Value) -> float:
+    return statistics.fmean(value) if isinstance(value, list) else value
 
 
 def format_scores(values: Mapping[str, float], prefix: str = "") -> str:

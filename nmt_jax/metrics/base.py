@@ -37,11 +37,12 @@ class Metric:
     """A score of a model's outputs, for `train.metrics` and `evaluate`.
 
     `compute(hypotheses, eval_set)` returns one number for the whole set, given one hypothesis for each sentence.
+    Or it returns a number for each sentence, whose mean is then the score, and gets a test of significance.
     `title` heads its column in tables and logs, and `number_format` is the format specification of its values.
     """
 
     name: str
-    compute: Callable[[Sequence[str], EvalSet], float]
+    compute: Callable[[Sequence[str], EvalSet], float | Sequence[float]]
     _: dataclasses.KW_ONLY
     title: str = ""
     lower_is_better: bool = False

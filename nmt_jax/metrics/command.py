@@ -1,8 +1,10 @@
 """The metric `command`: a score that the user's own program computes."""
 
+import itertools
 import math
 import os
 import shlex
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -18,14 +20,16 @@ _KEY = "train.validation_command"
 def command_metric(command: str) -> Metric:
     """Returns the metric that runs `command`."""
 
-    def compute(hypotheses: Sequence[str], eval_set: EvalSet) -> float:
+    def compute(hypotheses: Sequence[str], eval_set: EvalSet) -> float | list[float]:
         return run_command(command, hypotheses, {"source": eval_set.sources, "reference": eval_set.first_references})
 
     return Metric(COMMAND, compute, title="own score", number_format=".4g")
 
 
-def run_command(command: str, hypotheses: Sequence[str], other_texts: Mapping[str, Sequence[str]]) -> float:
-    """Runs `command`, with no shell, and returns the last number that it prints.
+def run_command(
+    command: str, hypotheses: Sequence[str], other_texts: Mapping[str, Sequence[str]]
+) -> float | list[float]:
+    """Runs `command`, with no shell, and returns the last number that it prints, or the score of each sentence.
 
     The file of `hypotheses` is its last argument. Each of `other_texts` is in the file that the environment variable
     NMT_JAX_<NAME> names.
@@ -46,10 +50,22 @@ def run_command(command: str, hypotheses: Sequence[str], other_texts: Mapping[st
         raise UserError(
             f"{_KEY}={command!r} exited with status {child.returncode}: {stderr[-500:]} Mend it, and go on."
         )
-    try:
-        score = float(stdout.split()[-1])
-    except (IndexError, ValueError):
-        score = math.nan
-    if not math.isfinite(score):
+    numbers = [_last_number(line) for line in stdout.split("\n")]
+    if not math.isfinite(numbers[-1]):
         raise UserError(f"{_KEY}={command!r} printed {stdout[-200:]!r}. End its output with the score, as a number.")
-    return score
+    return _sentence_scores(numbers, len(hypotheses)) or numbers[-1]
+
+
+def _last_number(line: str) -> float:
+    try:
+        return float(line.split()[-1])
+    except (IndexError, ValueError):
+        return math.nan
+
+
+def _sentence_scores(numbers: list[float], sentences: int) -> list[float]:
+    """Returns the numbers that end the last lines, if those are one for each sentence. Their mean may follow them."""
+    last = list(itertools.takewhile(math.isfinite, reversed(numbers)))[::-1]
+    if len(last) == sentences + 1 and math.isclose(statistics.fmean(last[:-1]), last[-1], rel_tol=1e-2, abs_tol=1e-3):
+        return last[:-1]
+    return last if len(last) == sentences > 1 else []

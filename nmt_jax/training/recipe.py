@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nmt_jax import tasks
+from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import PartialConfig
 from nmt_jax.config.model import MODEL_CONFIGS, ModelConfig
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS
@@ -29,6 +30,8 @@ _SMALLEST_BATCH = {"cpu": 512, "gpu": 2048, "tpu": 4096}
 _UNSTATED_MINUTES = {"cpu": 60, "gpu": 48 * 60, "tpu": 48 * 60}  # The time to size a model for, if none is given.
 _BYTES_A_TOKEN = 4.5
 _SPELT_OUT = ("character", "byte")  # These kinds of vocabulary have about one byte a token.
+_WIDEST_STUDENT, _NARROWEST_LIMIT = 256, 128  # The teacher's width limits its student's only down to the second.
+_FINAL_EPOCHS = 1.2  # Of real pairs alone, after synthetic ones.
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
@@ -80,6 +83,7 @@ class RecipeInputs:
     bfloat16: bool  # Whether the device multiplies faster in it.
     parent_weights: int = 0  # How many the model to fine-tune has.
     peak_flops: float | None = None  # Of one accelerator in bfloat16, if that is known.
+    real_share: float = 1.0  # Of the pairs, those that are not synthetic.
 
     @property
     def operations_a_second(self) -> float:
@@ -103,6 +107,8 @@ def choose_recipe(config: PartialConfig, inputs: RecipeInputs) -> dict[str, Any]
     else:
         layer, run_tokens = _from_scratch_recipe(config, budget)
 
+    if inputs.real_share < 1:
+        layer |= _synthetic_recipe(config, layer, run_tokens / corpus_tokens, inputs.real_share)
     layer["model.dtype"] = dtype(inputs.bfloat16)
     if factor := _RATE_FACTORS.get(config.optimizer.name):
         rate = _two_digits(factor * layer["optimizer.learning_rate"])
@@ -116,6 +122,20 @@ def choose_recipe(config: PartialConfig, inputs: RecipeInputs) -> dict[str, Any]
         else:
             layer["train.epochs"] = round(run_tokens / corpus_tokens, 2)
     return layer
+
+
+def choose_student(config: PartialConfig, inputs: RecipeInputs, minutes: float, teacher_width: int) -> dict[str, Any]:
+    """Returns the `model` keys of a student: narrower than its teacher, with nearly all layers in its encoder.
+
+    The encoder runs once for a sentence, and the decoder once for each token (Kasai and others, 2021).
+    """
+    operations = 60 * (minutes or _UNSTATED_MINUTES[inputs.kind]) * inputs.operations_a_second
+    affordable = _size(_corpus_tokens(config, inputs.target_bytes), operations)
+    widest = min(_WIDEST_STUDENT, max(_NARROWEST_LIMIT, teacher_width - 1))
+    size = max(size for size in _SIZES if size <= affordable and size.width <= widest)
+    decoder_layers = 1 if size.width < _WIDEST_STUDENT else 2
+    encoder_layers = min(6, size.encoder_layers + size.decoder_layers - decoder_layers)
+    return {"model.width": size.width, "model.encoder_layers": encoder_layers, "model.decoder_layers": decoder_layers}
 
 
 def choose_lengths(lengths: np.ndarray, vocab_kind: str = "") -> dict[str, Any]:
@@ -226,6 +246,15 @@ def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int)
         "optimizer.learning_rate": relative_rate if config.stated("optimizer.relative", True) else 1e-4,
     }
     return layer, tokens
+
+
+def _synthetic_recipe(config: PartialConfig, layer: Settings, epochs: float, real_share: float) -> dict[str, Any]:
+    """Returns what keeps a run with synthetic pairs from memorising its real ones, which it sees more often."""
+    repeats = epochs * max(1, config.data.real_share / real_share)
+    return {
+        "data.first_phase": round(float(np.clip(1 - _FINAL_EPOCHS * real_share / epochs, 0.8, 0.98)), 2),
+        "model.dropout": max(layer["model.dropout"], 0.1 if repeats > 4 else 0.0),
+    }
 
 
 def _corpus_tokens(config: PartialConfig, target_bytes: int) -> float:

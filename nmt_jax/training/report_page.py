@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nmt_jax import pages
+from nmt_jax.checkpoints.stage_record import StageRecord
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.corpora.tally import REASONS
 from nmt_jax.data.dataset import Dataset
@@ -27,9 +28,11 @@ class HtmlReport(Callback):
     Made of metrics.jsonl and samples.jsonl, the page of a resumed run shows its earlier steps too.
     """
 
-    def __init__(self, workdir: Workdir, title: str, dataset: Dataset, validator: Validator) -> None:
+    def __init__(
+        self, workdir: Workdir, title: str, dataset: Dataset, validator: Validator, stages: StageRecord | None
+    ) -> None:
         self._workdir, self._validator = workdir, validator
-        self._fixed_content = {"title": title, **_describe_data(dataset)}
+        self._fixed_content = {"title": title, "stages": _describe_stages(stages), **_describe_data(dataset)}
 
     def on_train_begin(self, trainer: Trainer) -> None:
         drop_records_after(self._workdir.samples, trainer.step)
@@ -47,6 +50,13 @@ class HtmlReport(Callback):
             samples=list(_sample_histories(read_records(self._workdir.samples))),
         )
         writing.write_bytes(self._workdir.report, page)
+
+
+def _describe_stages(record: StageRecord | None) -> list[tuple[str, ...]]:
+    if record is None:
+        return []
+    rows = [(title, f"{stage.seconds / 60:.1f}", stage.summary) for title, stage in record.stages.items()]
+    return [("Before this run", "Minutes", "Result"), *rows]
 
 
 def _describe_data(dataset: Dataset) -> dict[str, Any]:

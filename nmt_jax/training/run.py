@@ -12,6 +12,7 @@ import numpy as np
 from nmt_jax import tasks
 from nmt_jax.checkpoints import model_folder
 from nmt_jax.checkpoints.load import weights_at
+from nmt_jax.checkpoints.stage_record import StageRecord
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import read_run_config
@@ -98,7 +99,7 @@ def run_training(
             built_in.append(TimeLimit(time_budget, validator, functools.partial(setup.save_config, workdir)))
         if hosts.is_primary():
             logs = directory.mirror.local
-            report = HtmlReport(logs, workdir.path.name, setup.dataset, validator)
+            report = HtmlReport(logs, workdir.path.name, setup.dataset, validator, _stages_before(workdir, config))
             built_in += [JsonlLogger(logs.metrics), TensorBoardLogger(logs.tensorboard), report, ConsoleLogger()]
             built_in.append(directory.mirror)
         built_in.append(SaveCheckpoints(workdir))
@@ -132,6 +133,12 @@ def _choose_batches_and_kernel(setup: RunSetup, directory: RunDirectory) -> Batc
         )
         setup.update_config({"model.attention": kernel})
     return batches
+
+
+def _stages_before(workdir: Workdir, config: Config) -> StageRecord | None:
+    """Returns the record of the stages that made a corpus of this run. The workdir may have those of an older one."""
+    record = StageRecord.read(workdir.stage_record)
+    return record if record and record.made_one_of((*config.data.train, *config.data.synthetic)) else None
 
 
 def _initial_weights(setup: RunSetup, workdir: Workdir, *, is_new: bool) -> Weights:

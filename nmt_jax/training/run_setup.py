@@ -24,9 +24,10 @@ from nmt_jax.data.extra_streams import model_settings
 from nmt_jax.data.store import PreparedData, is_prepared_data
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import UserError
+from nmt_jax.inference import shortlist
 from nmt_jax.io import writing
 from nmt_jax.models.params import Weights
-from nmt_jax.records import TARGET
+from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.text.profile import TextProfile, after_fine_tuning
 from nmt_jax.training import options, recipe, word_vectors
 from nmt_jax.training.config_layers import add_prepared_layer, add_task_layer
@@ -45,6 +46,7 @@ class RunSetup:
     planned: bool  # Whether that has been done.
     parent: ParentModel | None = None  # Only on the host that began the run.
     profiles: Mapping[str, TextProfile] = dataclasses.field(default_factory=dict)  # `study_text` sets them.
+    shortlist: bytes = b""  # With `decode.shortlist`, `study_text` sets it too.
 
     @functools.cached_property
     def trainable(self) -> TrainableParams:
@@ -57,6 +59,9 @@ class RunSetup:
 
     def study_text(self, workdir: Workdir) -> None:
         """Measures the text profiles and makes the variants, or reads them if the workdir has them already."""
+        if self.config.decode.shortlist:
+            (table,) = workdir.cached_arrays("shortlist", self._learn_shortlist)
+            self.shortlist = table.tobytes()
         if not (text := self.dataset.text):
             return
 
@@ -76,6 +81,11 @@ class RunSetup:
                 self.dataset = dataclasses.replace(self.dataset, variants=variants)
         text.forget()
 
+    def _learn_shortlist(self) -> list[np.ndarray]:
+        tasks.get(self.config.data.task).check_shortlist(self.config)
+        pairs = self.dataset.train
+        return [np.frombuffer(shortlist.compact_table(pairs[SOURCE], pairs[TARGET], self.dataset.vocab), np.uint8)]
+
     def stored_model(self, weights: Weights, step: int) -> StoredModel:
         """Returns the model that has these weights, as a model folder is to hold it."""
         profiles, data = self.profiles, self.config.data
@@ -86,7 +96,7 @@ class RunSetup:
             epochs = step * (data.batch_sentences / pairs or data.batch_tokens / tokens)
             taught = functools.partial(variants.taught, epochs=epochs, is_pretrained=bool(self.config.origin.model))
             profiles = {name: taught(profile) for name, profile in profiles.items()}
-        return StoredModel(self.config, self.dataset.vocab, weights, step, profiles)
+        return StoredModel(self.config, self.dataset.vocab, weights, step, profiles, self.shortlist)
 
     def check(self) -> None:
         """Raises UserError unless the network can be built and fits the devices."""
@@ -129,12 +139,18 @@ def begin(layers: Layers, reusable: Sequence[epath.Path] = ()) -> RunSetup:
     """Returns the setup of a new run. `reusable` names folders of prepared data that may spare the work."""
 
     def vocab_size(config: PartialConfig, target_bytes: int) -> int:
-        return recipe.choose_recipe(config, _recipe_inputs(target_bytes))["vocab.size"]
+        return recipe.choose_recipe(config, recipe_inputs(target_bytes))["vocab.size"]
 
     layers, parent = add_model_layers(add_prepared_layer(layers))
     store = read_data(layers.partial(), parent, vocab_size, reusable)
     partial = layers.partial()
-    chosen = recipe.choose_recipe(partial, _recipe_inputs(store.manifest.target_bytes, parent))
+    real, everything = (
+        sum(pairs for _, pairs in corpora) for corpora in (store.manifest.real_corpora, store.manifest.corpora)
+    )
+    inputs = dataclasses.replace(
+        recipe_inputs(store.manifest.target_bytes, parent), real_share=max(1, real) / everything
+    )
+    chosen = recipe.choose_recipe(partial, inputs)
     if parent:
         chosen = parent.add_distillation(chosen, partial, store)
     config = resolve_with_data(layers.replace(recipe=chosen), store)
@@ -234,7 +250,8 @@ def _model_depends_on_data(config: PartialConfig) -> bool:
     return any(is_prepared_data(corpus) or corpus.stream_files for corpus in map(CorpusSpec.parse, config.data.train))
 
 
-def _recipe_inputs(target_bytes: int, parent: ParentModel | None = None) -> recipe.RecipeInputs:
+def recipe_inputs(target_bytes: int, parent: ParentModel | None = None) -> recipe.RecipeInputs:
+    """Returns what the recipe needs to know of a corpus of that size, and of this machine."""
     parent_weights = parent.num_parameters if parent else 0
     kind, bfloat16 = runtime.device_kind(), runtime.gains_from_bfloat16()
     return recipe.RecipeInputs(target_bytes, kind, bfloat16, parent_weights, runtime.peak_flops())

@@ -21,6 +21,9 @@ class Pairs(NamedTuple):
     targets: Sequence[str]
     folds: np.ndarray
 
+    def side(self, side: int) -> Sequence[str]:
+        return self.targets if side else self.sources
+
     def select(self, indices: np.ndarray) -> "Pairs":
         chosen = indices.tolist()
         return Pairs([self.sources[i] for i in chosen], [self.targets[i] for i in chosen], self.folds[indices])

@@ -1,8 +1,9 @@
 """Judges each pair of a corpus: by rules, by its languages, and then by a classifier of its scores."""
 
+import concurrent.futures
 import random
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import regex
@@ -13,14 +14,17 @@ from nmt_jax.data.noise.corruptions import CORRUPTIONS, Pairs
 from nmt_jax.data.noise.language import SideLanguage
 from nmt_jax.data.noise.lexicon import Evidence, Lexicon
 from nmt_jax.data.noise.texts import FOLDS, Texts
+from nmt_jax.parallel.cpu import cores
 from nmt_jax.records import Direction
 
+T = TypeVar("T")
+R = TypeVar("R")
 REASONS = {
     "misaligned": "sides that do not translate each other",
     "truncated": "a side that lacks a part of the other",
     "copied": "the same text on both sides",
     "wrong_language": "a side in another language",
-    "boilerplate": "text that recurs, and is unlike the rest or very frequent",
+    "boilerplate": "text that recurs, and is unlike the rest",
     "no_text": "a side that is mostly numbers, symbols, tags or addresses",
     "garbled": "characters that were decoded wrongly",
 }
@@ -92,24 +96,24 @@ class NoiseDetector:
         if not self.has_learnt:
             return
         pairs = Pairs(sources, targets, keys.folds).select(np.flatnonzero(is_usable))
-        self._languages = [
-            SideLanguage(pairs.sources, pairs.folds, direction.source_lang),
-            SideLanguage(pairs.targets, pairs.folds, direction.target_lang),
-        ]
+        self._languages = _in_parallel(
+            lambda side: SideLanguage(pairs.side(side), pairs.folds, direction[:2][side]), (0, 1)
+        )
         # The lexicon must not learn to translate into a language that has leaked in.
-        strangeness = np.maximum(*self._read(pairs).strangeness)
+        strangeness = np.maximum(
+            *_in_parallel(lambda side: self._languages[side].strangeness(Texts(pairs.side(side)), pairs.folds), (0, 1))
+        )
         typical = pairs.select(np.flatnonzero(strangeness <= max(_FOREIGN, np.median(strangeness))))
         source, target = Texts(typical.sources), Texts(typical.targets)
         self._lexicon = Lexicon(source.words, target.words, typical.folds)
         self._usual_ratio = float(np.median(np.log(target.lengths / source.lengths)))
 
-        def features(examples: Pairs) -> np.ndarray:
-            return self._features(self._read(examples), model(examples.sources, examples.targets) if model else None)
-
         rng, corpus = random.Random(0), pairs.select(_spread_over(len(pairs.folds), _CLASSIFIED_PAIRS))
         chosen = _spread_over(len(typical.folds), min(_CORRUPTED_PAIRS, max(300, len(typical.folds) // 8)))
-        noise = [features(corruption.apply(typical, chosen, rng)) for corruption in CORRUPTIONS]
-        self._classifier = NoiseClassifier(features(corpus), noise)
+        groups = [corpus, *(corruption.apply(typical, chosen, rng) for corruption in CORRUPTIONS)]
+        scored = [(group, model(group.sources, group.targets) if model else None) for group in groups]
+        features = _in_parallel(lambda item: self._features(self._read(item[0]), item[1]), scored)
+        self._classifier = NoiseClassifier(features[0], features[1:])
 
     def judge(
         self,
@@ -201,6 +205,12 @@ def _rule_verdicts(source: Texts, target: Texts, keys: Keys) -> Verdicts:
         is_garbled = np.array([not text.isascii() and bool(_GARBLED.search(text)) for text in texts.texts])
         verdicts = _overruled(_overruled(verdicts, has_no_text, _NUMBERS["no_text"]), is_garbled, _NUMBERS["garbled"])
     return verdicts
+
+
+def _in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """NumPy releases the GIL for most of this work."""
+    with concurrent.futures.ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, items))
 
 
 def _overruled(verdicts: Verdicts, is_noise: np.ndarray, reasons: np.ndarray | int) -> Verdicts:

@@ -14,6 +14,7 @@ import numpy as np
 from etils import epath
 
 from nmt_jax.checkpoints import model_folder, quantization
+from nmt_jax.checkpoints.inventory import VOCABULARY_MAP
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.config.schema import DecodeConfig
 from nmt_jax.errors import UserError, argument, check_format
@@ -47,7 +48,8 @@ _MASKED_SCORE = -1e9  # A beam wider than the choices is filled with hypotheses 
 def own_files(model: StoredModel) -> tuple[str, ...]:
     """Returns the names of the files that CTranslate2 reads from an export of `model`."""
     tokens = model.vocab.tokenizer_spec().tokens_by_side
-    return _MODEL_FILES + (_ONE_VOCABULARY if tokens[SOURCE] == tokens[TARGET] else _TWO_VOCABULARIES)
+    vocabularies = _ONE_VOCABULARY if tokens[SOURCE] == tokens[TARGET] else _TWO_VOCABULARIES
+    return (*_MODEL_FILES, *vocabularies, *([VOCABULARY_MAP] if model.shortlist else []))
 
 
 def step_of(folder: epath.Path) -> int:
@@ -75,7 +77,9 @@ def check_search(config: DecodeConfig) -> None:
         )
 
 
-def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = ()) -> Backend:
+def start(
+    folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = (), uses_shortlist: bool = False
+) -> Backend:
     """Opens the export in `folder`. `model` has its config and its directed vocabulary, and no weights."""
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
@@ -101,7 +105,7 @@ def start(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Se
     translator = ctranslate2.Translator(
         os.fspath(folder), device, compute_type=dtype, files=contents if paths.in_bucket(folder) else None, **workers
     )
-    return CTranslate2Backend(translator, model)
+    return CTranslate2Backend(translator, model, uses_shortlist)
 
 
 def _gpus(count: int, names: Sequence[str]) -> list[int]:
@@ -124,7 +128,9 @@ class CTranslate2Backend(Backend):
     features = frozenset()
     weights = MappingProxyType({})
 
-    def __init__(self, translator: Any, model: StoredModel) -> None:
+    def __init__(self, translator: Any, model: StoredModel, uses_shortlist: bool = False) -> None:
+        """With `uses_shortlist`, a sentence chooses among the candidates of its whole batch, and so depends on it."""
+        self._uses_shortlist = uses_shortlist
         self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode
         self._tokens = model.vocab.tokenizer_spec().tokens_by_side
         self._ids = {token: index for index, token in enumerate(self._tokens[TARGET])}
@@ -217,6 +223,7 @@ class CTranslate2Backend(Backend):
             max_input_length=0,
             min_decoding_length=len(forced) + 1,
             max_decoding_length=limit,
+            use_vmap=self._uses_shortlist,
             return_scores=True,
             asynchronous=True,
         )

@@ -24,7 +24,7 @@ from nmt_jax.io import downloads, paths, writing
 from nmt_jax.io.paths import PathLike
 from nmt_jax.parallel import hosts
 from nmt_jax.preparation import open_corpus
-from nmt_jax.records import TARGET, Direction
+from nmt_jax.records import Direction
 from nmt_jax.workflows.cleaning import page
 from nmt_jax.workflows.cleaning.judging import judged_chunks
 from nmt_jax.workflows.cleaning.spool import Chunk, PairSpool, Row
@@ -82,7 +82,7 @@ def clean(
         )
         spec = CorpusSpec.parse(names[0], ReadOptions.of(data))
         files, models = (os.fspath(output), os.fspath(rejected)), model_names(model) if model else []
-        page_file = hosts.from_primary(lambda: _check_outputs(*files, report and os.fspath(report), names[0], models))
+        page_file = hosts.from_primary(lambda: _check_outputs(*files, os.fspath(report or ""), names[0], models))
         direction = Direction(*hosts.from_primary(lambda: _languages_of(spec)))
 
         def run(model_scores: ModelScores | None) -> dict[str, Any]:
@@ -111,9 +111,7 @@ def clean(
 def _scorer(translator: Translator) -> ModelScores:
     def score(sources: Sequence[str], targets: Sequence[str]) -> np.ndarray:
         with notices.silenced():
-            return np.divide(
-                translator.score(sources, targets), list(map(len, translator.tokenizer.encode(targets, TARGET)))
-            )
+            return np.array(translator.score(sources, targets, per_token=True))
 
     return score
 
@@ -126,7 +124,7 @@ def _languages_of(spec: CorpusSpec) -> tuple[str, str]:
     return Direction(spec.options.source_lang, spec.options.target_lang).with_defaults(Direction(*named))[:2]
 
 
-def _check_outputs(output: str, rejected: str, report: str | None, corpus: str, models: Sequence[str]) -> str:
+def _check_outputs(output: str, rejected: str, report: str, corpus: str, models: Sequence[str]) -> str:
     """Refuses outputs that would replace an input or each other, and returns the file of the page."""
     files = {"output": output, "rejected": rejected}
     for name, file in files.items():

@@ -27,8 +27,9 @@ class Table:
         if self._is_json:
             line = json.dumps(fields, ensure_ascii=False)
         else:
-            line = "\t".join(_NOT_IN_CELL.sub(" ", str(cell)) for cell in fields.values())
-            if _NOT_IN_CELL.search(row.source + row.target):
+            line = "\t".join(map(str, fields.values()))
+            if line.count("\t") >= len(fields) or "\n" in line or "\r" in line:
+                line = "\t".join(_NOT_IN_CELL.sub(" ", str(cell)) for cell in fields.values())
                 self.changed, self.first_changed = self.changed + 1, self.first_changed or row.place
         # A file's name that is not UTF-8 has lone surrogates.
         self._stream.write(line.encode(errors="backslashreplace").decode() + "\n")
