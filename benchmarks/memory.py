@@ -74,17 +74,24 @@ def measure_guides(corpus: str, languages: Sequence[str], rates: Sequence[float]
     variants = {str(rate): [*flags, f"--config.data.guide_rate={rate}"] for rate in rates}
     for rate, workdir in side_by_side.train(variants, folder).items():
         translator = nmt_jax.Translator(workdir, memory=folder / "train.jsonl")
+        alone = translator.with_resources()
         for split in _HELD_OUT:
-            for group, pairs in _translate_by_group(translator, splits[split]).items():
-                bleu = sacrebleu.corpus_bleu([text for text, _ in pairs], [[target for _, target in pairs]]).score
+            for group, rows_of_group in _translate_by_group(translator, splits[split]).items():
+                sources, outputs, targets = zip(*rows_of_group, strict=True)
+                with notices.silenced():
+                    without = sacrebleu.corpus_bleu(alone.translate(sources), [targets]).score
+                bleus = {
+                    "bleu": round(sacrebleu.corpus_bleu(outputs, [targets]).score, 1),
+                    "no_memory": round(without, 1),
+                }
                 row = {"guide_rate": rate, "step": translator.step, "split": split, "group": group}
-                print(json.dumps({**row, "segments": len(pairs), "bleu": round(bleu, 1)}), flush=True)
+                print(json.dumps({**row, "segments": len(sources), **bleus}), flush=True)
 
 
 def _translate_by_group(
     translator: nmt_jax.Translator, pairs: list[tuple[str, str]]
-) -> dict[str, list[tuple[str, str]]]:
-    """Returns each translation with its reference, by how close a match the whole segment has."""
+) -> dict[str, list[tuple[str, str, str]]]:
+    """Returns each source with its translation and its reference, by how close a match the whole segment has."""
     with notices.silenced():
         requests = (nmt_jax.Request(number, source) for number, (source, _) in enumerate(pairs))
         results = [translations[0] for _, translations in translator.stream(requests)]
@@ -93,7 +100,7 @@ def _translate_by_group(
     for (source, target), result in zip(pairs, results, strict=True):
         (match,) = translator.memory.close_matches([source])
         groups["reused" if result.is_from_memory else "close match" if match else "the rest"].append(
-            (result.text, target)
+            (source, result.text, target)
         )
     return groups
 
@@ -106,7 +113,7 @@ def main() -> None:
     parser.add_argument("--source_lang", default="en")
     parser.add_argument("--target_lang", default="de")
     parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--rates", type=float, nargs="+", default=[0, 0.3])
+    parser.add_argument("--rates", type=float, nargs="+", default=[0])
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if flags.measure == "speed":

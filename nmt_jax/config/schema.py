@@ -157,7 +157,7 @@ class DataConfig(Section):
     guide_rate: float = key(
         0.0,
         "With `data.augment`, how many copies an epoch has for each pair whose source is followed by the target of a "
-        "[close match](memory.md#close-matches), as far as there are such. It is 0.3 for TMX, XLIFF and PO.",
+        "[close match](memory.md#close-matches), as far as there are such.",
         below=1.0001,
         if_absent=0.0,
     )

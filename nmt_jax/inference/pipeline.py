@@ -24,9 +24,10 @@ from nmt_jax.inference.stages.protect import Protected
 from nmt_jax.inference.stand_ins import StandIns
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.records import TARGET, Issue
-from nmt_jax.text import placeholders
+from nmt_jax.text import match_repair, placeholders
 from nmt_jax.text.terms import GUIDE_SEPARATOR
 
+_MAX_REPAIRED_CHARACTERS = 1000
 _Matches = dict[str, MemoryMatch | None]  # The close match of each text that has been looked up.
 
 
@@ -79,6 +80,7 @@ class Pipeline:
             if edits:
                 translate = functools.partial(self._translate_normalised, finder=self._span_finder)
                 results = self._memory_first(sentences, options, translate, matches)
+                results = self._with_repaired_matches(sentences, results, functools.partial(translate, options=options))
             elif options.normalises:
                 results = self._translate_normalised(sentences, options)
             else:
@@ -186,6 +188,41 @@ class Pipeline:
                 for translation in translations
             ]
         return [results[index] for index in range(len(requests))]
+
+    def _with_repaired_matches(
+        self,
+        sentences: Sequence[Request],
+        results: list[list[Translation]],
+        translate: Callable[[Sequence[Request]], list[list[Translation]]],
+    ) -> list[list[Translation]]:
+        """Gives each translation the approved wording of its close match, where their sources do not differ.
+
+        It is for a model that was trained on a memory, and so knows such text. One that reads guides does it by itself.
+        """
+        if not self.model.config.data.placeholders or (self.model.profile and self.model.profile.knows_guides):
+            return results
+        matched = {
+            index: match_repair.without_accelerators(best.match.source, best.match.target)
+            for index, (best, *_) in enumerate(results)
+            if best.match and not best.is_from_memory and sentences[index].is_plain
+            if len(best.match.source) <= _MAX_REPAIRED_CHARACTERS
+        }
+        reworded = {
+            index: dataclasses.replace(sentences[index], text=source)
+            for index, (source, _) in matched.items()
+            if not match_repair.has_same_wording(source, sentences[index].text)
+        }
+        bases, repaired = dict(zip(reworded, translate(list(reworded.values())), strict=True)), list(results)
+        for index, (_, approved) in matched.items():
+            sentence, best = sentences[index], results[index][0]
+            if index in bases:
+                text = match_repair.repair(bases[index][0].text, approved, best.text)
+            else:
+                text = match_repair.with_ending_of(approved, best.text)
+            if text != best.text and not placeholders.any_missing(text, best.text):  # It brings none of the match's.
+                before, after = (self._checker.check(sentence, version) for version in (best.text, text))
+                repaired[index] = [best.with_text(text)] if set(after) <= set(before) else [best]
+        return repaired
 
     def _with_guide(self, request: Request, match: MemoryMatch | None) -> Request:
         """Gives a request the target of its match, if the model was trained on such and has room for both."""

@@ -23,8 +23,6 @@ from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
-_GUIDE_RATE = 0.3
-
 
 def user_layers(config: str | Settings | None, flags: Settings) -> Layers:
     """Returns the layers of a config file and of `flags`, with those of the problem and the corpora that they name.
@@ -164,7 +162,6 @@ def _translation_memory_defaults(config: PartialConfig) -> dict[str, Any]:
     if memory is None:
         return {}
     defaults: dict[str, Any] = {name: config.stated(name, True) for name in ("data.memory", "data.placeholders")}
-    defaults["data.guide_rate"] = config.stated("data.guide_rate", _GUIDE_RATE)
     if not (data.directions or (data.source_lang and data.target_lang)):
         with contextlib.suppress(UserError):  # A run can resume without its corpora, so their reader reports faults.
             tags = zip(LANGUAGE_KEYS, read_languages(memory), strict=True)

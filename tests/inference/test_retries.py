@@ -71,9 +71,10 @@ def scripted(trained):
     data = dataclasses.replace(real.config.data, source_lang="en", target_lang="es", max_length=400)
     usual_profile = corpus_profile()
 
-    def make(write=word_by_word, profile=usual_profile, memory=None, **learnt):
+    def make(write=word_by_word, profile=usual_profile, memory=None, placeholders=False, **learnt):
         by_direction = {"": dataclasses.replace(profile, **learnt)} if profile else {}
-        model = dataclasses.replace(real, config=dataclasses.replace(real.config, data=data), profiles=by_direction)
+        config = dataclasses.replace(real.config, data=dataclasses.replace(data, placeholders=placeholders))
+        model = dataclasses.replace(real, config=config, profiles=by_direction)
         backend = ScriptedBackend(model, write)
         pipeline = Pipeline(dataclasses.replace(model, backend=backend), memory=memory)
 
@@ -296,3 +297,33 @@ def test_no_guide_goes_to_a_model_that_has_not_learnt_them_or_has_no_room(script
     translate, backend = scripted(memory=memory_of(("The cat sees the dog.", target)), knows_guides=knows_guides)
     (result,) = translate("The cat sees the cat.")
     assert (backend.sources, result.match.target) == (["The cat sees the cat."], target)
+
+
+MONDAY = "The cat sees the dog on Monday.", "El minino contempla el perro los lunes."
+
+
+@pytest.mark.parametrize(
+    ("match", "source", "expected"),
+    [
+        (MONDAY, "The cat sees the cat on Monday.", "El minino contempla el gato en lunes."),
+        (MONDAY, "The dog sees the dog on Monday.", "El perro ve el perro los lunes."),
+        (MONDAY, "The Cat sees the Dog on Monday", "El minino contempla el perro los lunes"),
+        (("The _cat sees the dog", "El mi_nino ve el can"), "The cat sees the dog", "El minino ve el can"),
+        # The model writes the same for both sources, so it cannot say what to change.
+        (("The cat sees the fox.", "El minino ve el zorro."), "The cat sees the owl.", "El gato ve el eso."),
+        # The approved wording would bring a placeholder of its own, or what the change replaces.
+        (
+            ("The cat sees the dog and 30.", "El gato ve %s el perro y 30."),
+            "The cat sees the cat and 30.",
+            "El gato ve el gato y 30.",
+        ),
+        (("The cat sees the dog.", "El can el gato ve el."), "The cat sees the cat.", "El gato ve el gato."),
+    ],
+)
+def test_a_model_that_was_trained_on_a_memory_takes_the_approved_wording_of_a_close_match(
+    scripted, match, source, expected
+):
+    (result,), (plain,) = (scripted(memory=memory_of(match), placeholders=on)[0](source) for on in (True, False))
+    assert result.text == expected
+    assert result.match.source == match[0]
+    assert "minino" not in plain.text
