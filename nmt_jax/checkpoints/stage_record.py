@@ -27,13 +27,13 @@ class StageRecord:
     inputs: dict[str, Any]  # All that the stages' results follow from, by its name in a message.
     corpus: str  # The name of the file that they make for the run. It is unique, and so shows which run is theirs.
     minutes: float  # For all stages and the run together, or 0.
-    replaces_run: bool  # Whether the run is to overwrite an older one.
+    settings: str  # A hash of those of the command that began the job.
     stages: dict[str, Stage] = dataclasses.field(default_factory=dict)  # By their titles, in order.
 
     @classmethod
     def read(cls, file: epath.Path) -> "StageRecord | None":
         """Returns None if the file is missing, or is not ours."""
-        if not reading.is_json_with(file, "format_version", "stages", "replaces_run"):
+        if not reading.is_json_with(file, "format_version", "stages", "corpus"):
             return None
         fields = reading.read_json(file)
         check_format(file, fields.pop("format_version"), FORMAT_VERSION)

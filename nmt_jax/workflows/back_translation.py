@@ -63,14 +63,14 @@ def train_with_back_translation(
     callbacks: Sequence[Callback] = (),
 ) -> Progress:
     """Does or resumes all stages, and then the run of `layers`. A given `reverse_model` is not trained."""
-    data, minutes = layers.partial().data, layers.partial().train.minutes
+    data = layers.partial().data
 
     def inputs() -> dict[str, Any]:
         _check(layers.partial())
         corpora = fingerprints(data.train, mono, may_be_gone=workdir.stage_record.exists() and not overwrite)
         return {"kind of job": "back-translation", **corpora, "reverse model": reverse_model}
 
-    with Stages.open(workdir, hosts.from_primary(inputs), minutes, overwrite=overwrite, started=started) as stages:
+    with Stages.open(workdir, hosts.from_primary(inputs), layers, overwrite=overwrite, started=started) as stages:
         reverse_share = 0 if reverse_model else _REVERSE_SHARE
         if not (stages.is_done(_TRANSLATING) or stages.has_run_begun):
             _back_translate(stages, layers, mono, reverse_model, reverse_share)
@@ -117,7 +117,7 @@ def _back_translate(
     if not (given_model or stages.is_done(_REVERSE)):
         with stages.running(_REVERSE) as stage:
             reverse_layers = _reverse_layers(layers, data, stages.folder, parent)
-            progress = stages.train(reverse_layers, reverse, reverse_share, reverse_share, overwrite=False)
+            progress = stages.train_first(stage, reverse_layers, reverse, reverse_share)
             stage.summary = f"{reverse.path} has validation {format_scores(progress.best_scores)}."
 
     job = TranslationJob(text, stages.facts(_READING)["lines"], stages.corpus, translation_side=SOURCE)

@@ -74,9 +74,7 @@ def distill(
             "teacher": " ".join([*teacher, *options]),
         }
 
-    with Stages.open(
-        workdir, hosts.from_primary(inputs), config.train.minutes, overwrite=overwrite, started=started
-    ) as stages:
+    with Stages.open(workdir, hosts.from_primary(inputs), layers, overwrite=overwrite, started=started) as stages:
         # The prefix is the teacher's, and the student has none.
         student = layers.replace(flags={**layers.flags, "data.prefix": AUTOMATIC})
         if not (stages.is_done(_TRANSLATING) or stages.has_run_begun):

@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import logging
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
@@ -21,22 +22,26 @@ from nmt_jax.config.schema import LIMITS
 from nmt_jax.corpora import CorpusSpec
 from nmt_jax.errors import UserError, argument
 from nmt_jax.evaluation.runs import current_directory
-from nmt_jax.io import folders, pipes, reading
+from nmt_jax.io import folders, pipes, reading, writing
 from nmt_jax.parallel import hosts
 from nmt_jax.preparation.corpus_records import CorpusFile, files_of
 from nmt_jax.training.callback import Callback
 from nmt_jax.training.progress import Progress
 from nmt_jax.training.run import run_training
+from nmt_jax.training.trainer import Trainer
 from nmt_jax.workflows import monolingual
 
 log = logging.getLogger(__name__)
 
 
 class Stages:
-    """Every host makes one, and calls its methods in the same order. The primary host writes the record."""
+    """Every host makes one, and calls its methods in the same order. The primary host writes the record.
 
-    def __init__(self, workdir: Workdir, record: StageRecord, started: float) -> None:
-        self.workdir, self._record = workdir, record
+    What an earlier job has made stays until the first stage is done, which is to check the inputs.
+    """
+
+    def __init__(self, workdir: Workdir, record: StageRecord, overwrite: bool, started: float) -> None:
+        self.workdir, self._record, self._overwrite = workdir, record, overwrite
         self.folder = workdir.stages  # For the stages' files.
         self.corpus = workdir.stages / record.corpus
         self._stage_started = started  # Starting up counts towards the first stage.
@@ -45,24 +50,22 @@ class Stages:
     @classmethod
     @contextlib.contextmanager
     def open(
-        cls, workdir: Workdir, inputs: Mapping[str, Any], minutes: float, *, overwrite: bool, started: float
+        cls, workdir: Workdir, inputs: Mapping[str, Any], layers: Layers, *, overwrite: bool, started: float
     ) -> Iterator["Stages"]:
         """Begins or resumes the stages. To resume, `inputs` must be as they were, or None where they are gone."""
         with contextlib.ExitStack() as stack:
 
             def open_on_primary() -> dict[str, Any]:
-                record = _resumed_record(workdir, inputs, overwrite)
+                settings = hashlib.sha256(repr(sorted(layers.merged().items())).encode()).hexdigest()[:16]
+                corpus, minutes = f"translated-{secrets.token_hex(4)}.jsonl", layers.partial().train.minutes
+                new = StageRecord(json.loads(json.dumps(inputs)), corpus, minutes, settings)
+                record = _resumed_record(workdir, new, overwrite) or new
                 stack.enter_context(_locked(workdir))
-                if record is None:
-                    _clear(workdir)
-                    corpus = f"translated-{secrets.token_hex(4)}.jsonl"
-                    record = StageRecord(dict(inputs), corpus, minutes, replaces_run=overwrite)
                 if not _has_run_begun(workdir, record):
                     record.minutes = minutes
-                    record.write(workdir.stage_record)
                 return dataclasses.asdict(record)
 
-            yield cls(workdir, StageRecord.from_fields(hosts.from_primary(open_on_primary)), started)
+            yield cls(workdir, StageRecord.from_fields(hosts.from_primary(open_on_primary)), overwrite, started)
 
     @property
     def has_run_begun(self) -> bool:
@@ -83,17 +86,41 @@ class Stages:
     def running(self, title: str) -> Iterator[Stage]:
         """Times a stage. The block sets its `summary`, which marks it as done, and any `facts`."""
         log.info("Stage: %s.", title.lower())
+        is_first = not self._record.stages
         stage = self._record.stages.setdefault(title, Stage())
         try:
             yield stage
         finally:
             stage.seconds = round(stage.seconds + time.monotonic() - self._stage_started, 1)
             self._stage_started = time.monotonic()
-            if hosts.is_primary():
-                self._record.write(self.workdir.stage_record)
+            if is_first and stage.summary and hosts.is_primary():
+                _remove_translations(self.workdir)
+            if stage.summary or not is_first:
+                self._save()
         log.info("%s", stage.summary)
 
-    def train(self, layers: Layers, workdir: Workdir, share: float, until: float, **options: Any) -> Progress:
+    def train_first(self, stage: Stage, layers: Layers, workdir: Workdir, share: float) -> Progress:
+        """Starts or resumes the run of a stage, in the first `share` of the time. It replaces an earlier job's."""
+
+        def note_start() -> None:
+            stage.facts["has_begun"] = True
+            self._save()
+
+        overwrite = not stage.facts.get("has_begun")
+        return self._train(layers, workdir, share, share, overwrite=overwrite, callbacks=[_OnStart(note_start)])
+
+    def train_last(self, layers: Layers, share: float, callbacks: Sequence[Callback]) -> Progress:
+        """Starts or resumes the workdir's own run, which takes all the time that is left."""
+        overwrite = self._overwrite and not self.has_run_begun
+        return self._train(
+            layers, self.workdir, share, 1, overwrite=overwrite, callbacks=[_OnStart(self._save), *callbacks]
+        )
+
+    def _save(self) -> None:
+        if hosts.is_primary():
+            self._record.write(self.workdir.stage_record)
+
+    def _train(self, layers: Layers, workdir: Workdir, share: float, until: float, **options: Any) -> Progress:
         """Trains a model that is sized for `share` of the time limit, until that much of it is spent."""
         started, deadline = time.monotonic(), self.deadline(until)
         if deadline is not None and layers.partial().train.minutes == self._record.minutes:
@@ -103,10 +130,13 @@ class Stages:
             started = deadline - 60 * minutes
         return run_training(layers, workdir, started=started, **options)
 
-    def train_last(self, layers: Layers, share: float, callbacks: Sequence[Callback]) -> Progress:
-        """Starts or resumes the workdir's own run, which takes all the time that is left."""
-        overwrite = self._record.replaces_run and not self.has_run_begun
-        return self.train(layers, self.workdir, share, 1, overwrite=overwrite, callbacks=callbacks)
+
+class _OnStart(Callback):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        self._action()
 
 
 def fingerprints(train: Sequence[str], mono: Sequence[str], *, may_be_gone: bool) -> dict[str, list[str] | None]:
@@ -135,24 +165,25 @@ def check_rereadable(corpora: Sequence[str]) -> None:
             raise UserError(f"{corpus} is a pipe, and this job reads it twice. Save it to a file first.")
 
 
-def _resumed_record(workdir: Workdir, inputs: Mapping[str, Any], overwrite: bool) -> StageRecord | None:
+def _resumed_record(workdir: Workdir, new: StageRecord, overwrite: bool) -> StageRecord | None:
     """Returns the record to go on from, or None to start afresh. It refuses what would lose earlier work."""
     workdir.check_usable()
-    record = StageRecord.read(workdir.stage_record)
-    if record is None and not folders.is_vacant(workdir.stages):
-        raise UserError(
-            f"{workdir.stages} is not from nmt-jax, and would be replaced. Give another {argument('workdir')}."
-        )
-    if overwrite:
-        return None
-    remedy = f"Give another {argument('workdir')}, or add {argument('overwrite', True)} to start afresh."
+    record, names = StageRecord.read(workdir.stage_record), [entry.name for entry in folders.entries_of(workdir.stages)]
+    if record is None and not all(Workdir.STAGE_FILE.fullmatch(name) or writing.is_partial(name) for name in names):
+        raise UserError(f"{workdir.stages} is not from nmt-jax. Give another {argument('workdir')}.")
     has_results = bool(workdir.steps()) or model_folder.is_model(workdir.model)
-    if has_results and not (record and (record.replaces_run or _has_run_begun(workdir, record))):
+    has_older_run = has_results and not (record and _has_run_begun(workdir, record))
+    if overwrite:  # A job that was stopped before it could replace the older run goes on.
+        return (
+            record
+            if has_older_run and record and (record.inputs, record.settings) == (new.inputs, new.settings)
+            else None
+        )
+    remedy = f"Give another {argument('workdir')}, or add {argument('overwrite', True)} to replace it."
+    if has_older_run:
         raise UserError(f"{workdir.path} holds a run that was made in another way. {remedy}")
-    if not (record and any(stage.summary for stage in record.stages.values())):
-        return record if has_results else None
-    for name, value in json.loads(json.dumps(inputs)).items():
-        if value not in (None, record.inputs.get(name)):
+    for name, value in new.inputs.items():
+        if record and value not in (None, record.inputs.get(name)):
             raise UserError(f"{workdir.path} holds a job that differs in its {name}. {remedy}")
     return record
 
@@ -180,10 +211,7 @@ def _locked(workdir: Workdir) -> Iterator[None]:
         yield
 
 
-def _clear(workdir: Workdir) -> None:
-    """Removes the files of earlier stages but their record, and any that the user keeps beside them."""
-    inner = Workdir(workdir.stages / Workdir.REVERSE)
-    if inner.holds_run():
-        inner.clear()
-    names = [entry.name for entry in folders.entries_of(workdir.stages) if Workdir.STAGE_FILE.fullmatch(entry.name)]
-    folders.remove_files(workdir.stages, [name for name in names if name != workdir.stage_record.name])
+def _remove_translations(workdir: Workdir) -> None:
+    """Removes those of an earlier job. Its run has a copy."""
+    names = (entry.name for entry in folders.entries_of(workdir.stages) if Workdir.STAGE_FILE.fullmatch(entry.name))
+    folders.remove_files(workdir.stages, [name for name in names if name.startswith(("part-", "translated-"))])

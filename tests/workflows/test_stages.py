@@ -121,7 +121,7 @@ def test_back_translation_pairs_each_new_line_with_its_translation_and_resumes(t
     assert len(set(pairs) & set(new)) > 0.8 * len(new)
     assert f"{len(MONO) - len(new)} that are targets" in stages_of(workdir)["Reading the text"]["summary"]
 
-    other = helpers.write_lines(tmp_path / "other.es", ["El gato ve el gato."])
+    other = helpers.write_lines(tmp_path / "other.es", ["El gato ve el gato y el perro."])
     with pytest.raises(nmt_jax.UserError, match="differs in its monolingual text"):
         nmt_jax.train(config, **{**arguments, "mono": other})
     mono.unlink()
@@ -130,6 +130,17 @@ def test_back_translation_pairs_each_new_line_with_its_translation_and_resumes(t
     assert result.steps == 250
     assert result.dev_bleu > 90
     assert all(title in (workdir / "report.html").read_text() for title in stages_of(workdir))
+
+    english = helpers.write_lines(tmp_path / "mono.en", ["This is clearly a sentence in the English language."] * 5)
+    before = helpers.snapshot(workdir)
+    for wrong in ({"mono": english}, {"mono": other, "reverse_model": tmp_path / "absent"}):
+        with pytest.raises(nmt_jax.UserError, match=r"is in English|no such folder"):
+            nmt_jax.train(config, **{**arguments, **wrong}, overwrite=True)
+    assert helpers.snapshot(workdir) == before
+    reverse = helpers.snapshot(workdir / "stages/reverse")
+    nmt_jax.train(config, **{**arguments, "mono": other}, reverse_model=workdir / "stages/reverse", overwrite=True)
+    assert [target for _, target in made_pairs(workdir)] == helpers.read_lines(other)
+    assert helpers.snapshot(workdir / "stages/reverse") == reverse
 
 
 def test_a_student_learns_from_text_alone_and_ships_with_its_shortlist(cli, task, trained, tmp_path):
