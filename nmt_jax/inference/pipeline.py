@@ -213,12 +213,14 @@ class Pipeline:
             if not match_repair.has_same_wording(source, sentences[index].text)
         }
         bases, repaired = dict(zip(reworded, translate(list(reworded.values())), strict=True)), list(results)
-        for index, (_, approved) in matched.items():
+        for index, (source, approved) in matched.items():
             sentence, best = sentences[index], results[index][0]
-            if index in bases:
-                text = match_repair.repair(bases[index][0].text, approved, best.text)
+            if index not in bases:
+                text = match_repair.with_ending_of(source, approved, best.text)
             else:
-                text = match_repair.with_ending_of(approved, best.text)
+                text = match_repair.repair(base := bases[index][0].text, approved, best.text)
+                if match_repair.has_leftovers(text, best.text, (source, base), (sentence.text, best.text)):
+                    continue
             if text != best.text and not placeholders.any_missing(text, best.text):  # It brings none of the match's.
                 before, after = (self._checker.check(sentence, version) for version in (best.text, text))
                 repaired[index] = [best.with_text(text)] if set(after) <= set(before) else [best]

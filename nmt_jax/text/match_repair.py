@@ -4,6 +4,7 @@ The model translates both the match's source and the new text. Where those trans
 source is at work, so the model's words are taken. Everywhere else, the approved wording is.
 """
 
+import collections
 import difflib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import regex
 from nmt_jax.text import accelerators, scripts
 
 _TOKEN = regex.compile(rf"(?V1)\s*(?:[\w--[{scripts.UNSPACED}]]+|\S)")  # With the space before it.
+_LATER_INITIAL = regex.compile(r"(?<=[\s(-])\p{Lu}(?=\p{Ll}{2})")  # `MB` and `Mb` are two units.
 _ENDING = regex.compile(r"(?r)[\s.:…。：]+$")
 
 
@@ -31,22 +33,38 @@ class _Chunk(NamedTuple):
 def without_accelerators(source: str, target: str) -> tuple[str, str]:
     """Returns a match as it is shown, for a sentence comes to the model without its accelerator too."""
     plain, accelerator = accelerators.remove(source, lambda _: True)
-    if not accelerator:
-        return source, target
+    if not accelerator:  # The target may have one all the same, but only the plainest can be told from its text.
+        return source, accelerators.remove(target, lambda _: False)[0]
     target, found = accelerators.remove(target, lambda _: True)
     is_left = not found and target.count(accelerator.mark) == plain.count(accelerator.mark) + 1 == 1
     return plain, target.replace(accelerator.mark, "") if is_left else target
 
 
 def has_same_wording(first: str, second: str) -> bool:
-    """Returns whether two texts differ only in a final stop or colon, and in capitals after the first."""
-    first, second = (_ENDING.sub("", text).strip() for text in (first, second))
-    return (first.casefold(), first[:1], first.isupper()) == (second.casefold(), second[:1], second.isupper())
+    """Returns whether two texts differ only in a final stop or colon, and in the initials of their later words."""
+    first, second = (
+        _LATER_INITIAL.sub(lambda match: match[0].lower(), _ENDING.sub("", text).strip()) for text in (first, second)
+    )
+    return first == second
 
 
-def with_ending_of(approved: str, new: str) -> str:
-    """Returns `approved` with the final stop or colon of `new`, or its lack of one."""
-    return _leading_space(new) + _ENDING.sub("", approved).strip() + new[len(_ENDING.sub("", new)) :]
+def with_ending_of(source: str, approved: str, new: str) -> str:
+    """Returns the `approved` translation of `source` with the final stop or colon of `new`, or its lack of one."""
+    body, ending = _ENDING.sub("", approved).strip(), new[len(_ENDING.sub("", new)) :]
+    is_abbreviated = not source.rstrip().endswith(".") or "." in body.rpartition(" ")[2]
+    if is_abbreviated and approved.strip().removeprefix(body) in (".", ".:"):
+        body, ending = f"{body}.", "" if ending == "." else ending
+    return _leading_space(new) + body + ending
+
+
+def has_leftovers(repaired: str, new: str, old_texts: Sequence[str], new_texts: Sequence[str]) -> bool:
+    """Returns whether `repaired` has more than `new` of a word that one of `old_texts` has and its new text lacks."""
+
+    def count(text: str) -> collections.Counter[str]:
+        return collections.Counter(token for token in _bare(_TOKEN.findall(text)) if token.isalnum())
+
+    brought = count(repaired) - count(new)
+    return any(brought & (count(old) - count(later)) for old, later in zip(old_texts, new_texts, strict=True))
 
 
 def repair(base: str, approved: str, new: str) -> str:
