@@ -1,6 +1,6 @@
 """The metric `command`: a score that the user's own program computes."""
 
-import itertools
+import contextlib
 import math
 import os
 import shlex
@@ -14,6 +14,7 @@ from nmt_jax.errors import UserError
 from nmt_jax.metrics.base import EvalSet, Metric
 
 COMMAND = "command"
+_MIN_LIST = 10  # Fewer lines that end in numbers may be a log.
 _KEY = "train.validation_command"
 
 
@@ -44,28 +45,36 @@ def run_command(
             arguments = [*shlex.split(command, posix=os.name != "nt"), os.fspath(Path(folder, "hypotheses"))]
             child = subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True, env=os.environ | variables)
         except (OSError, ValueError) as error:
-            raise UserError(f"{_KEY}={command!r} cannot be run ({error}). Give a program and its arguments.") from None
+            raise UserError(
+                f"The command {command!r} cannot be run ({error}). Give a program and its arguments."
+            ) from None
     stdout, stderr = (text.decode(errors="replace").strip() for text in (child.stdout, child.stderr))
     if child.returncode:
         raise UserError(
-            f"{_KEY}={command!r} exited with status {child.returncode}: {stderr[-500:]} Mend it, and go on."
+            f"The command {command!r} exited with status {child.returncode}: {stderr[-500:]} Mend it, and go on."
         )
-    numbers = [_last_number(line) for line in stdout.split("\n")]
-    if not math.isfinite(numbers[-1]):
-        raise UserError(f"{_KEY}={command!r} printed {stdout[-200:]!r}. End its output with the score, as a number.")
-    return _sentence_scores(numbers, len(hypotheses)) or numbers[-1]
+    last, count = _trailing_numbers(stdout), len(hypotheses)
+    if not (last and math.isfinite(last[-1])):
+        raise UserError(
+            f"The command {command!r} printed {stdout[-200:]!r}. End its output with the score, as a number."
+        )
+    if len(last) == count + 1 and math.isclose(statistics.fmean(last[:-1]), last[-1], rel_tol=1e-2, abs_tol=1e-3):
+        last.pop()
+    if len(last) == count > 1 and all(map(math.isfinite, last)):
+        return last
+    if len(last) >= _MIN_LIST and count / 2 <= len(last) <= 2 * count:  # Its last number is no score of the file.
+        finite = sum(map(math.isfinite, last))
+        raise UserError(
+            f"The command {command!r} ended its output with {finite} finite numbers, for {count} "
+            "sentences. Print one for each sentence, or one for the file after a line of text."
+        )
+    return last[-1]
 
 
-def _last_number(line: str) -> float:
-    try:
-        return float(line.split()[-1])
-    except (IndexError, ValueError):
-        return math.nan
-
-
-def _sentence_scores(numbers: list[float], sentences: int) -> list[float]:
-    """Returns the numbers that end the last lines, if those are one for each sentence. Their mean may follow them."""
-    last = list(itertools.takewhile(math.isfinite, reversed(numbers)))[::-1]
-    if len(last) == sentences + 1 and math.isclose(statistics.fmean(last[:-1]), last[-1], rel_tol=1e-2, abs_tol=1e-3):
-        return last[:-1]
-    return last if len(last) == sentences > 1 else []
+def _trailing_numbers(output: str) -> list[float]:
+    """Returns the number at the end of each of the last lines, as far back as they end in one."""
+    numbers = []
+    with contextlib.suppress(IndexError, ValueError):
+        for line in reversed(output.split("\n")):
+            numbers.append(float(line.split()[-1]))
+    return numbers[::-1]

@@ -104,3 +104,9 @@ def test_compare_shows_the_mean_over_seeds(cli, trained, task, tmp_path):
     assert table[1].split() == ["runs", "2"]
     assert table[2].split()[2:] == ["±", "0.0"]
     assert "Over seeds" in (tmp_path / "a.html").read_text()
+
+
+@pytest.mark.parametrize("scores", [["0.5"] * 19, ["0.5", "nan", *["0.5"] * 18], ["0.5"] * 20 + ["7"]])
+def test_a_list_that_does_not_fit_the_sentences_is_not_taken_for_one_score(scores):
+    with pytest.raises(nmt_jax.UserError, match="for 20 sentences"):
+        run_command(python(f"print(*{scores}, sep=chr(10))"), ["a"] * 20, {})
