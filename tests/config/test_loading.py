@@ -47,7 +47,7 @@ def test_a_runs_config_means_the_same_as_a_file_and_as_a_dict(tmp_path, monkeypa
     (tmp_path / "config.json").write_text(json.dumps(record))
     settings = []
 
-    def record_settings(layers, workdir, **_):
+    def record_settings(layers, workdir, *_, **__):
         settings.append(layers.merged())
         return api.TrainResult(workdir, 0, 0, {}, 0.0)
 

@@ -8,6 +8,7 @@ import pytest
 
 import nmt_jax
 from benchmarks import noisy_corpora
+from nmt_jax.data.noise.detector import REASONS
 from nmt_jax.io import reading
 from nmt_jax.training import run_setup
 from nmt_jax.training.config_layers import user_layers
@@ -176,3 +177,10 @@ def test_two_hosts_score_with_a_model_together(trained, tmp_path):
         helpers.finish(children, tmp_path)
     alone = nmt_jax.clean(corpus, tmp_path / "c.tsv", tmp_path / "d.tsv", model=trained)
     assert len(rows(tmp_path / "a.tsv")) == pytest.approx(alone.kept, abs=1)
+
+
+@pytest.mark.parametrize("name", ["django.de.po", "django-admin.ru.po", "focus-ios.de.xliff"])
+def test_the_short_strings_of_good_software_are_kept(tmp_path, name):
+    result = nmt_jax.clean(helpers.shared(f"formats/{name}"), tmp_path / "a.tsv", tmp_path / "b.tsv")
+    as_noise = sum(count for reason, count in result.rejected.items() if reason in REASONS and reason != "no_text")
+    assert as_noise < 0.03 * result.kept

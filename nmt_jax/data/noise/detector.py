@@ -32,7 +32,7 @@ THRESHOLD = 0.2  # The probability of noise at which a pair is rejected. A bad p
 MIN_PAIRS = 100  # From fewer, nothing can be learnt, so only the rules apply.
 _NUMBERS = {reason: number for number, reason in enumerate(REASONS)}
 _CLASSIFIED_PAIRS, _CORRUPTED_PAIRS = 4000, 800  # From which the classifier learns: of the corpus, and of each kind.
-_MIN_COPIED_WORDS = 4  # A shorter text may be a name, which the classifier can tell.
+_MIN_WORDS = 4  # A shorter text may be a label, or a name that is rightly copied.
 _MIN_REPEATS = 3
 _ODD, _FOREIGN = 2.5, 5.0  # In standard deviations of `SideLanguage.strangeness`.
 _MIN_LETTER_SHARE = 0.25
@@ -129,11 +129,15 @@ class NoiseDetector:
         reading = self._read(Pairs(sources, targets, keys.folds))
         by_kind = self._classifier.probabilities(self._features(reading, model_scores))
         by_reason = by_kind @ np.eye(len(REASONS))[[_NUMBERS[corruption.reason] for corruption in CORRUPTIONS]]
-        verdicts = Verdicts(by_reason.sum(1), by_reason.argmax(1))
+        # Of a label such as `Clear`, neither the length nor the words say anything.
+        is_label = (np.maximum(*(texts.word_counts for texts in reading.sides)) < _MIN_WORDS) & (
+            keys.sources != keys.targets
+        )
+        verdicts = Verdicts(by_reason.sum(1) * ~is_label, by_reason.argmax(1))
 
         by_rule = _rule_verdicts(*reading.sides, keys)
         is_open = by_rule.probabilities == 0
-        is_boilerplate = (repeats >= _MIN_REPEATS) & (np.minimum(*reading.strangeness) > _ODD)
+        is_boilerplate = (repeats >= _MIN_REPEATS) & (np.minimum(*reading.strangeness) > _ODD) & ~is_label
         for side, language in enumerate(self._languages):
             strangeness, partner = reading.strangeness[side] * (is_open & ~is_boilerplate), 1 - side
             lines = reading.sides[side].texts
@@ -192,9 +196,7 @@ def _alignment_features(evidence: Evidence) -> list[np.ndarray]:
 
 def _rule_verdicts(source: Texts, target: Texts, keys: Keys) -> Verdicts:
     verdicts = Verdicts(np.zeros(len(source)), np.zeros(len(source), np.intp))
-    is_copied = (keys.sources == keys.targets) & (
-        np.bincount(source.words.owners, source.words.is_word) >= _MIN_COPIED_WORDS
-    )
+    is_copied = (keys.sources == keys.targets) & (source.word_counts >= _MIN_WORDS)
     verdicts = _overruled(verdicts, is_copied, _NUMBERS["copied"])
     for texts in (source, target):
         letters = texts.letter_counts

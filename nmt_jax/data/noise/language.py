@@ -9,10 +9,12 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 
 from nmt_jax.data.noise.texts import FOLDS, Texts, held_out_counts
-from nmt_jax.text import identification, languages
+from nmt_jax.text import identification, languages, placeholders, scripts
 
+_UNSPACED = regex.compile(f"[{scripts.UNSPACED}]")
 _ORDER = 4
 _BACKOFF_COUNT = 4.0
 _MAX_HASH_BITS = 18
@@ -24,7 +26,9 @@ _MIN_STATED_SHARE = 0.25  # With fewer lines in the stated language, the identif
 _MIN_FOREIGN_LINES = 3  # Of those identified, for their language to count as one that has leaked into the corpus.
 _SUSPECT, _STRANGER_THAN_PARTNER, _FAR_STRANGER = 2.0, 1.5, 6.0  # In standard deviations.
 _MIN_PROBABILITY = 0.9
-_MIN_BYTES = 15  # Of a line that the identifier can judge.
+_MAX_OWN_PROBABILITY = 0.02
+_MIN_BYTES, _MIN_WORDS = 15, 3  # Of a line that the identifier can judge.
+_MIN_LEAKED_LENGTH = 25  # It gives any label to shorter ones.
 
 
 class _CharacterModel:
@@ -62,7 +66,9 @@ class SideLanguage:
         labels = np.array(list(map(identification.identify, few)))
         # The identifier's names for the side's language, of which one that it does not know has several.
         self.own_labels = _own_labels(Texts(few), labels, language)
-        counts = collections.Counter(labels.tolist())
+        counts = collections.Counter(
+            label for label, line in zip(labels.tolist(), few, strict=True) if len(line) >= _MIN_LEAKED_LENGTH
+        )
         self.leaked_labels = {label for label, count in counts.items() if count >= _MIN_FOREIGN_LINES} - self.own_labels
 
         # A model of all lines would learn any language that has leaked in. So one of a few chooses among them.
@@ -90,17 +96,28 @@ class SideLanguage:
         """
         is_foreign, likely_labels = np.zeros(len(lines), bool), self.leaked_labels | partner.own_labels
         for index in np.flatnonzero(strangeness > _SUSPECT).tolist():
-            if len(lines[index].encode()) >= _MIN_BYTES:
-                label, probability = identification.identify_with_probability(lines[index])
+            if _can_be_identified(text := placeholders.remove(lines[index])):
+                label, probability = identification.identify_with_probability(text)
                 gap = strangeness[index] - partner_strangeness[index]
                 is_sure = probability > _MIN_PROBABILITY
                 signs = (label in likely_labels, is_sure, gap > _STRANGER_THAN_PARTNER, gap > _FAR_STRANGER)
-                is_foreign[index] = label not in self.own_labels and sum(signs) >= 2
+                if label not in self.own_labels and sum(signs) >= 2:
+                    is_foreign[index] = not self._may_be_own(text)
         return is_foreign
+
+    def _may_be_own(self, text: str) -> bool:
+        """Returns whether the identifier gives the side's language a chance, if it has one name for that."""
+        if len(self.own_labels) > 1:
+            return False
+        return identification.likeliest(text, list(self.own_labels))[1] > _MAX_OWN_PROBABILITY
 
     def _spread(self, texts: Texts) -> np.ndarray:
         """Returns how much more than a usual line's each text's cross-entropy varies by chance."""
         return np.sqrt((1 + self._usual_length / texts.lengths) / 2)
+
+
+def _can_be_identified(text: str) -> bool:
+    return len(text.encode()) >= _MIN_BYTES and (len(text.split()) >= _MIN_WORDS or bool(_UNSPACED.search(text)))
 
 
 def _own_labels(texts: Texts, labels: np.ndarray, language: str) -> set[str]:

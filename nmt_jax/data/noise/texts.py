@@ -68,6 +68,11 @@ class Texts:
         return np.bincount(self.owners[self._classes >= _LETTER], minlength=len(self))
 
     @property
+    def word_counts(self) -> np.ndarray:
+        """Numbers and punctuation do not count."""
+        return np.bincount(self.words.owners, self.words.is_word)
+
+    @property
     def ends_in_punctuation(self) -> np.ndarray:
         return self._classes[np.cumsum(self.lengths) - 2] == _PUNCTUATION
 
