@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 SAMPLE_ROWS = 200  # A table's layout is guessed from this many rows.
 MAX_COLUMNS = 2**14  # As in a spreadsheet.
-_HEADER_SEARCH_ROWS = 10  # The header is among this many first rows that have several cells.
+HEADER_SEARCH_ROWS = 10  # The header is among this many first rows that have several cells.
 _IF_A_PAIR = "If this row is a pair and no header, put a row with the titles `source` and `target` above it."
 Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 Sides = tuple[int, int]  # The index of the source's column, and of the target's.
@@ -231,7 +231,7 @@ def _possible_titles(sample: list[Row]) -> list[tuple[str, ...]]:
 
     return [
         tuple(title(row, index, cell) if cell else "" for index, cell in enumerate(cells))
-        for row, (_, cells) in enumerate(sample[:_HEADER_SEARCH_ROWS])
+        for row, (_, cells) in enumerate(sample[:HEADER_SEARCH_ROWS])
     ]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import nmt_jax
 from benchmarks import noisy_corpora
+from nmt_jax.corpora import CorpusSpec, read_pairs
 from nmt_jax.data.noise.detector import REASONS
 from nmt_jax.io import reading
 from nmt_jax.training import run_setup
@@ -85,6 +86,17 @@ def test_a_clean_corpus_keeps_its_pairs_and_train_warns_only_of_a_noisy_one(tmp_
         caplog.clear()
         run_setup.begin(user_layers(None, {"data.train": (str(write(tmp_path, pairs)),), "vocab.size": 400}))
         assert ("nmt-jax clean" in caplog.text) == is_warned
+
+
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize(
+    "pair", [("English", "Deutsch"), ("Original", "Translation"), ("it", "es"), ("Input", "Output")]
+)
+def test_a_kept_pair_that_looks_like_a_header_is_read_back(tmp_path, pair, place):
+    pairs = [("The cat sleeps.", "Die Katze schläft."), ("Open", "Öffnen"), ("A dog barks.", "Ein Hund bellt.")]
+    pairs.insert(place, pair)
+    nmt_jax.clean(pairs, tmp_path / "kept.tsv", tmp_path / "rejected.tsv")
+    assert [(row.source, row.target) for row in read_pairs(CorpusSpec.parse(str(tmp_path / "kept.tsv")))] == pairs
 
 
 def test_rules_alone_judge_a_tiny_corpus_and_every_row_is_accounted_for(cli, tmp_path):
