@@ -6,7 +6,6 @@ import shlex
 from nmt_jax import api
 from nmt_jax.cli import flags as shared
 from nmt_jax.cli import train
-from nmt_jax.io import url_secrets
 
 _TEACHER_FLAGS = ("beam", "dtype", "weights", "ensemble", "glossary")
 
@@ -15,14 +14,7 @@ def add_flags(parser: shared.Parser) -> None:
     parser.add_argument(
         "--teacher", action="append", required=True, metavar="MODEL", help=f"{shared.MODEL}; repeat it for an ensemble"
     )
-    parser.add_argument(
-        "--mono",
-        action="append",
-        default=[],
-        type=url_secrets.redact,
-        metavar="FILE",
-        help="text in the source language; repeatable",
-    )
+    train.add_mono(parser, "text in the source language")
     train.add_settings(parser)
     train.add_workdir(parser)
     parser.add_argument("--beam", type=int, metavar="N", help="the teacher's (default: its own)")

@@ -43,19 +43,18 @@ def add_settings(parser: shared.Parser) -> None:
 
 def add_flags(parser: shared.Parser) -> None:
     add_settings(parser)
-    parser.add_argument(
-        "--mono",
-        action="append",
-        default=[],
-        type=url_secrets.redact,
-        metavar="FILE",
-        help="text in the target language, to back-translate and train on too; repeatable",
-    )
+    add_mono(parser, "text in the target language, to back-translate and train on too")
     parser.add_argument(
         "--reverse_model", default="", metavar="MODEL", help="translates --mono (default: one is trained first)"
     )
     add_workdir(parser)
     shared.add_hosts(parser)
+
+
+def add_mono(parser: shared.Parser, purpose: str) -> None:
+    parser.add_argument(
+        "--mono", action="append", default=[], type=url_secrets.redact, metavar="FILE", help=f"{purpose}; repeatable"
+    )
 
 
 def add_workdir(parser: shared.Parser) -> None:

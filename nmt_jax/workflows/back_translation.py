@@ -31,7 +31,7 @@ from nmt_jax.training.config_layers import add_prepared_layer
 from nmt_jax.training.finetune import ParentModel
 from nmt_jax.training.progress import Progress
 from nmt_jax.workflows import monolingual
-from nmt_jax.workflows.stages import Stages, check_rereadable, fingerprints
+from nmt_jax.workflows.stages import Stages, check_plain_pairs, check_rereadable, fingerprints
 from nmt_jax.workflows.translating import TranslationJob
 
 _READING, _REVERSE, _TRANSLATING = "Reading the text", "Training the reverse model", "Back-translating"
@@ -67,12 +67,12 @@ def train_with_back_translation(
 
     def inputs() -> dict[str, Any]:
         _check(layers.partial())
-        corpora = fingerprints(data.train, mono, may_be_gone=workdir.stage_record.exists() and not overwrite)
+        corpora = fingerprints(data.train, mono, workdir, overwrite=overwrite)
         return {"kind of job": "back-translation", **corpora, "reverse model": reverse_model}
 
     with Stages.open(workdir, hosts.from_primary(inputs), layers, overwrite=overwrite, started=started) as stages:
         reverse_share = 0 if reverse_model else _REVERSE_SHARE
-        if not (stages.is_done(_TRANSLATING) or stages.has_run_begun):
+        if stages.needs(_TRANSLATING):
             _back_translate(stages, layers, mono, reverse_model, reverse_share)
         synthetic = (*data.synthetic, os.fspath(stages.corpus))
         final = layers.replace(flags={**layers.flags, "data.synthetic": synthetic})
@@ -90,8 +90,7 @@ def _check(config: PartialConfig) -> None:
         )
     if not data.train:
         raise UserError(f"Back-translation needs real pairs too. Give {argument('train')}.")
-    if streams := [name for corpus in data.train for name in CorpusSpec.parse(corpus).stream_files]:
-        raise UserError(f"{argument('mono')} cannot give its pairs a {streams[0]}. Leave out one of them.")
+    check_plain_pairs(data.train)
     check_rereadable([*data.train, *data.dev, *data.exclude])
 
 
@@ -100,7 +99,8 @@ def _back_translate(
 ) -> None:
     # The run's own settings are checked now, and not after hours of other work.
     with_parent, parent = run_setup.add_model_layers(add_prepared_layer(layers))
-    data, text = with_parent.partial().data, stages.folder / "text.jsonl"
+    config, text = with_parent.partial(), stages.folder / "text.jsonl"
+    data = config.data
     direction = Direction(data.target_lang, data.source_lang)
     if given_model:
         _check_direction(given_model, direction)
@@ -126,7 +126,7 @@ def _back_translate(
             given_model or reverse.path,
             source_lang=direction.source_lang,
             target_lang=direction.target_lang,
-            devices=layers.partial().mesh.devices,
+            devices=config.mesh.devices,
         )
         deadline = stages.deadline(reverse_share + _TRANSLATING_SHARE)
         # Against the clock, more pairs are worth more than a wider beam. Placeholders need the text stages.

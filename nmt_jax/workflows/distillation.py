@@ -15,7 +15,6 @@ from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.layers import Layers, PartialConfig
 from nmt_jax.config.schema import AUTOMATIC, DataConfig
-from nmt_jax.corpora import CorpusSpec
 from nmt_jax.data.store import Manifest
 from nmt_jax.errors import UserError, argument
 from nmt_jax.evaluation.run_corpora import is_for
@@ -32,7 +31,7 @@ from nmt_jax.training.callback import Callback
 from nmt_jax.training.config_layers import add_prepared_layer
 from nmt_jax.training.progress import Progress
 from nmt_jax.workflows import monolingual
-from nmt_jax.workflows.stages import Stages, check_rereadable, fingerprints
+from nmt_jax.workflows.stages import Stages, check_plain_pairs, check_rereadable, fingerprints
 from nmt_jax.workflows.translating import TranslationJob
 
 _READING, _TRANSLATING = "Reading the text", "Translating with the teacher"
@@ -64,7 +63,7 @@ def distill(
             raise UserError(
                 f"The student would replace its teacher in {workdir.path}. Give another {argument('workdir')}."
             )
-        corpora = fingerprints(config.data.train, mono, may_be_gone=workdir.stage_record.exists() and not overwrite)
+        corpora = fingerprints(config.data.train, mono, workdir, overwrite=overwrite)
         options = [f"{name}={value}" for name, value in sorted(teacher_options.items())]
         direction = [config.data.source_lang, config.data.target_lang, config.data.prefix]
         return {
@@ -77,10 +76,9 @@ def distill(
     with Stages.open(workdir, hosts.from_primary(inputs), layers, overwrite=overwrite, started=started) as stages:
         # The prefix is the teacher's, and the student has none.
         student = layers.replace(flags={**layers.flags, "data.prefix": AUTOMATIC})
-        if not (stages.is_done(_TRANSLATING) or stages.has_run_begun):
-            run_setup.add_model_layers(
-                add_prepared_layer(student)
-            )  # It checks the settings before hours of other work.
+        if stages.needs(_TRANSLATING):
+            # The student's settings are checked now, and not after hours of other work.
+            run_setup.add_model_layers(add_prepared_layer(student))
             _translate(stages, config, teacher, mono, teacher_options)
         corpora = (*config.data.train, os.fspath(stages.corpus))
         student = student.replace(flags={**student.flags, "data.train": corpora})
@@ -103,8 +101,7 @@ def _check(config: PartialConfig, mono: Sequence[str]) -> None:
         )
     if not tasks.get(data.task).has_language_pair or data.directions:
         raise UserError("A student translates in one direction. Give the corpora of one, with no other data.task.")
-    if streams := [name for corpus in data.train for name in CorpusSpec.parse(corpus).stream_files]:
-        raise UserError(f"A student reads only its source, and a corpus has {streams[0]}. Leave it out.")
+    check_plain_pairs(data.train)
     check_rereadable(data.train)
 
 
@@ -116,33 +113,33 @@ def _translate(
     teacher_options: Mapping[str, Any],
 ) -> None:
     data, options = config.data, dict(teacher_options)
-    beam, prefix = options.pop("beam", None), None if data.prefix == AUTOMATIC else data.prefix
+    beam = options.pop("beam", None)
     teacher = Translator(
         models,
         source_lang=data.source_lang,
         target_lang=data.target_lang,
-        prefix=prefix,
+        prefix=None if data.prefix == AUTOMATIC else data.prefix,
         devices=config.mesh.devices,
         **options,
     )
     if not tasks.get(teacher.config.data.task).has_language_pair or teacher.config.model.other_inputs:
         raise UserError(f"{models[0]} does not translate plain text. Give another {argument('teacher')}.")
-    search, text, taught = (
-        teacher.options(beam=beam, may_sample=False),
-        stages.folder / "text.jsonl",
-        teacher.config.data,
-    )
+    search = teacher.options(beam=beam, may_sample=False)
+    text = stages.folder / "text.jsonl"
+    teacher_data = teacher.config.data
 
     if not stages.is_done(_READING):
         with stages.running(_READING) as stage:
-            stage.facts = hosts.from_primary(lambda: _read(data, taught, mono, text))
-            stage.facts["has_dev"] = hosts.from_primary(lambda: _copy_dev(models[0], taught, _dev_file(stages)))
+            stage.facts = hosts.from_primary(lambda: _read(data, teacher_data, mono, text))
+            stage.facts["has_dev"] = hosts.from_primary(lambda: _copy_dev(models[0], teacher_data, _dev_file(stages)))
             lines, empty = stage.facts["lines"], stage.facts["empty"]
             stage.summary = f"{lines:,} lines are to be translated. Left out {empty:,} that are empty."
     job = TranslationJob(text, stages.facts(_READING)["lines"], stages.corpus, TARGET, _FLAWS)
     with stages.running(_TRANSLATING) as stage:
         translated = job.run(teacher, search, stages.deadline(_TRANSLATING_SHARE))
-        inherited = {f"data.{name}": getattr(taught, name) for name in ("source_lang", "target_lang", "placeholders")}
+        inherited = {
+            f"data.{name}": getattr(teacher_data, name) for name in ("source_lang", "target_lang", "placeholders")
+        }
         stage.facts = {
             "target_bytes": translated.target_bytes,
             "width": teacher.config.model.width,
@@ -152,20 +149,20 @@ def _translate(
     job.clean_up()
 
 
-def _read(data: DataConfig, taught: DataConfig, mono: Sequence[str], text: epath.Path) -> dict[str, Any]:
+def _read(data: DataConfig, teacher_data: DataConfig, mono: Sequence[str], text: epath.Path) -> dict[str, Any]:
     """Copies the sources of the real pairs, and then the monolingual text."""
     real_bytes = 0
 
     def sources() -> Iterator[str]:
         nonlocal real_bytes
-        read_as = dataclasses.replace(data, source_lang=taught.source_lang, target_lang=taught.target_lang)
+        read_as = dataclasses.replace(data, source_lang=teacher_data.source_lang, target_lang=teacher_data.target_lang)
         for spec in parse_corpora(data.train, read_as):
             for example in open_corpus(spec):
                 if not example.drop_reason:
                     real_bytes += len(example.target.encode())
                     yield example.source
 
-    lines = monolingual.read_lines(mono, data.encoding, taught.source_lang, taught.target_lang)
+    lines = monolingual.read_lines(mono, data.encoding, teacher_data.source_lang, teacher_data.target_lang)
     copied = monolingual.copy(itertools.chain(sources(), lines), text, np.empty(0, np.uint64))
     if not copied.lines:
         raise UserError(f"{' and '.join([*data.train, *mono])} has no text. Give the teacher something to translate.")
@@ -176,14 +173,14 @@ def _dev_file(stages: Stages) -> epath.Path:
     return stages.folder / "dev.jsonl"
 
 
-def _copy_dev(model: str, taught: DataConfig, file: epath.Path) -> bool:
+def _copy_dev(model: str, teacher_data: DataConfig, file: epath.Path) -> bool:
     """Copies the validation pairs of the teacher's run, if it has one, so that the two scores can be compared."""
     run = Run.of(model)
     examples = Manifest.read(run.workdir.prepared).dev_examples() if run and run.has_prepared_data else []
     rows = [
         {side: placeholders.unmask(example.streams[side], example.placeholders) for side in (SOURCE, TARGET)}
         for example in examples
-        if is_for(example, taught)
+        if is_for(example, teacher_data)
     ]
     if rows:
         writing.write_bytes(file, b"".join(writing.json_bytes(row, indent=None) for row in rows))

@@ -45,18 +45,12 @@ def read_lines(names: Sequence[str], encoding: str, language: str, other_languag
             _refuse_structured(file, encoding)
             lines = (line.strip() for line in reading.read_lines(file, encoding))
             head = list(itertools.islice(lines, _IDENTIFIED_LINES))
-            if (
-                language
-                and other_language
-                and identification.is_surely_in(" ".join(head), other_language, rather_than=language)
-            ):
-                found, wanted = map(languages.english_name, (other_language, language))
-                raise UserError(f"{file} is in {found}, and here {argument('mono')} takes text in {wanted}. Give that.")
+            _refuse_other_language(file, " ".join(head), language, other_language)
             for line in itertools.chain(head, lines):
-                is_long = len(line) > _LONGEST_LINE
-                yield from (
-                    map(str.strip, segmentation.split(line, lambda _: True, language).texts) if is_long else [line]
-                )
+                if len(line) > _LONGEST_LINE:
+                    yield from map(str.strip, segmentation.split(line, lambda _: True, language).texts)
+                else:
+                    yield line
 
 
 def copy(lines: Iterable[str], file: epath.Path, left_out: np.ndarray) -> Copied:
@@ -65,21 +59,25 @@ def copy(lines: Iterable[str], file: epath.Path, left_out: np.ndarray) -> Copied
     with writing.open_for_lines(str(file)) as stream:
         for window in in_windows(lines):
             texts = [line for line in window if line.strip()]
-            is_new = (
-                ~is_among(near_copy_keys(texts), left_out) if len(left_out) and texts else np.ones(len(texts), bool)
-            )
-            stream.writelines(json.dumps(text, ensure_ascii=False) + "\n" for text in itertools.compress(texts, is_new))
-            written, empty, known = (
-                written + int(is_new.sum()),
-                empty + len(window) - len(texts),
-                known + int((~is_new).sum()),
-            )
+            empty += len(window) - len(texts)
+            if len(left_out) and texts:
+                is_known = is_among(near_copy_keys(texts), left_out)
+                known += int(is_known.sum())
+                texts = list(itertools.compress(texts, ~is_known))
+            stream.writelines(json.dumps(text, ensure_ascii=False) + "\n" for text in texts)
+            written += len(texts)
     return Copied(written, empty, known)
 
 
 def read_copy(file: epath.Path) -> Iterator[str]:
     with file.open("rb") as stream:
         yield from map(json.loads, stream)
+
+
+def _refuse_other_language(name: str, sample: str, language: str, other_language: str) -> None:
+    if language and other_language and identification.is_surely_in(sample, other_language, rather_than=language):
+        found, wanted = map(languages.english_name, (other_language, language))
+        raise UserError(f"{name} is in {found}, and here {argument('mono')} takes text in {wanted}. Give that.")
 
 
 def _refuse_structured(name: str, encoding: str) -> None:

@@ -72,6 +72,10 @@ class Stages:
         """Whether the workdir holds the run that the stages are for. That has its own copy of the data."""
         return hosts.from_primary(lambda: _has_run_begun(self.workdir, self._record))
 
+    def needs(self, title: str) -> bool:
+        """Returns whether the stages up to that one have work left, which the run has to wait for."""
+        return not (self.is_done(title) or self.has_run_begun)
+
     def is_done(self, title: str) -> bool:
         return bool(self._record.stages.get(title, Stage()).summary)
 
@@ -139,12 +143,18 @@ class _OnStart(Callback):
         self._action()
 
 
-def fingerprints(train: Sequence[str], mono: Sequence[str], *, may_be_gone: bool) -> dict[str, list[str] | None]:
-    """Returns what tells a job's texts from others without reading them all. Those that are gone get None."""
+def fingerprints(
+    train: Sequence[str], mono: Sequence[str], workdir: Workdir, *, overwrite: bool
+) -> dict[str, list[str] | None]:
+    """Returns what tells a job's texts from others without reading them all.
+
+    A job that resumes may have no more need of a text, so there one that is gone gets None.
+    """
+    resumes = workdir.stage_record.exists() and not overwrite
 
     def of_files(files: Sequence[CorpusFile]) -> list[str] | None:
         if gone := [file.location for file in files if file.is_local and not os.path.lexists(file.location)]:
-            if may_be_gone:
+            if resumes:
                 return None
             raise UserError(reading.no_such_file(gone[0]))
         return [(file.fingerprint() or file.location) + file.member for file in files]
@@ -156,6 +166,13 @@ def fingerprints(train: Sequence[str], mono: Sequence[str], *, may_be_gone: bool
         name: of_files([file for spec in group for file in files_of(spec, current_directory())])
         for name, group in (("training text", corpora), ("monolingual text", texts))
     }
+
+
+def check_plain_pairs(corpora: Sequence[str]) -> None:
+    """Refuses a corpus with a further stream, such as a factor, which the pairs that a stage makes would lack."""
+    for corpus in corpora:
+        for stream in CorpusSpec.parse(corpus).stream_files:
+            raise UserError(f"{corpus} has a {stream}, and machine-translated pairs would have none. Leave it out.")
 
 
 def check_rereadable(corpora: Sequence[str]) -> None:
