@@ -1,6 +1,6 @@
 """What each way of getting more from a small corpus gives, at equal time.
 
-    python -m benchmarks.small_corpora FOLDER captions --pairs 4000 --minutes 5 --variants plain back_translation
+    python -m benchmarks.small_corpora FOLDER captions --pairs 4000 --minutes 5 --variants default back_translation
     python -m benchmarks.small_corpora FOLDER testament --minutes 20 [--test]
 
 FOLDER holds multi30k/ and ebible/. `captions` is the first pairs of Multi30k, and the other targets are its text to
@@ -20,7 +20,8 @@ from nmt_jax.inference import notices
 from nmt_jax.io import reading
 
 _VARIANTS = {
-    "plain": [],
+    "unguided": ["--config.model.guided_attention=false"],
+    "default": [],
     "both_directions": ["--config.data.both_directions=true", "--config.data.first_phase=0.5"],
     "subword_dropout": ["--config.data.subword_dropout=0.1"],
     "simcut": ["--config.train.cutoff=3"],
@@ -76,7 +77,7 @@ def main() -> None:
     parser.add_argument("corpus", choices=("captions", "testament"))
     parser.add_argument("--pairs", type=int, default=4000)
     parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--variants", nargs="+", choices=_VARIANTS, default=list(_VARIANTS)[:4])
+    parser.add_argument("--variants", nargs="+", choices=_VARIANTS, default=list(_VARIANTS)[:-1])
     parser.add_argument("--test", action="store_true")
     parser.add_argument("--keep", type=Path, help="a new folder in which to keep the runs")
     flags = parser.parse_args()

@@ -9,6 +9,7 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.data.mixture import CorpusShare, Mixture, Rows
 from nmt_jax.data.packing import PlanCache
+from nmt_jax.data.token_aligner import TokenAligner
 from nmt_jax.data.tokens import Sequences, alignment_in_rows, pair_lengths
 from nmt_jax.records import SIDES, SOURCE, TARGET, Batch, Stream
 
@@ -50,6 +51,7 @@ class Batches:
     `sentences`, a batch has that many rows of one pair each. `loss_mask` marks the tokens of a batch's targets.
 
     With `first_phase`, the pairs go on after those of `shares`, and that phase has these shares of them all.
+    An `aligner` gives each batch its alignment stream.
 
     Where a method takes `host_rows`, it builds only those rows of each batch, which are the ones that this host feeds.
     """
@@ -65,10 +67,11 @@ class Batches:
         *,
         sentences: int = 0,
         first_phase: Sequence[CorpusShare] = (),
+        aligner: TokenAligner | None = None,
         choose_shape: Callable[[np.ndarray, int], BatchShape] = batch_shape,
         loss_mask: Callable[[Stream], np.ndarray] = _all_tokens,
     ) -> None:
-        self._pairs, self._loss_mask = pairs, loss_mask
+        self._pairs, self._aligner, self._loss_mask = pairs, aligner, loss_mask
         lengths = pair_lengths(pairs)
         if sentences:
             self.rows, self.row_lengths = sentences, (int(lengths[:, 0].max()), int(lengths[:, 1].max()))
@@ -119,4 +122,7 @@ class Batches:
         }
         if alignments := self._pairs.get(streams.ALIGNMENT):
             packed[streams.ALIGNMENT] = alignment_in_rows(alignments.take(rows.pairs), packed[SOURCE], packed[TARGET])
+        elif self._aligner:
+            links = self._aligner.align(packed[SOURCE], packed[TARGET])
+            packed[streams.ALIGNMENT] = packed[TARGET]._replace(tokens=links)
         return Batch(packed, loss_mask=self._loss_mask(packed[TARGET]))

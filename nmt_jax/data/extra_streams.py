@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nmt_jax import streams
-from nmt_jax.config.layers import PartialConfig
+from nmt_jax.config.layers import Layers, PartialConfig
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import UserError, argument
 from nmt_jax.records import FIRST_FACTOR, SOURCE
@@ -14,7 +14,7 @@ from nmt_jax.vocab.factored import factors_of
 from nmt_jax.vocab.multilingual import DirectedVocabulary
 from nmt_jax.vocab.word_annotations import WordAnnotator
 
-_DEFAULT_ALIGNMENT_WEIGHT = 0.1
+_WEIGHT_OF_ONE_HEAD, _WEIGHT_OF_GUIDED_ATTENTION = 0.1, 0.3
 
 
 def encode_extra_streams(
@@ -45,8 +45,22 @@ def model_settings(vocab: Vocabulary, names: Sequence[str], config: PartialConfi
                 f"{key} is {stated}, but the training data makes it {value}. Give the same streams as the config or "
                 f"{argument('init')} has, as in {argument('train', 'a.en,a.de,source2=a.fr,source_factor=a.pos')}."
             )
-    has_alignment = streams.ALIGNMENT in names
-    weight = config.stated("model.alignment_weight", _DEFAULT_ALIGNMENT_WEIGHT if has_alignment else 0.0)
-    if weight and not has_alignment:
-        raise UserError(f"model.alignment_weight has nothing to guide by. Add ,alignment=FILE to {argument('train')}.")
-    return {**layer, "model.alignment_weight": weight}
+    return layer
+
+
+def with_alignment_weight(layers: Layers, names: Sequence[str] | None = None) -> Layers:
+    """Derives `model.alignment_weight` from `model.guided_attention` and, if the data is read, its streams `names`.
+
+    A guided parent is not guided further, for it has learnt where to attend from more text than fine-tuning has.
+    """
+    config, has_alignment = layers.partial(), streams.ALIGNMENT in (names or ())
+    is_guided, default = config.stated("model.guided_attention"), _WEIGHT_OF_ONE_HEAD if has_alignment else 0.0
+    if is_guided and not layers.parent.get("model.guided_attention"):
+        default = _WEIGHT_OF_GUIDED_ATTENTION
+    weight = config.stated("model.alignment_weight", default)
+    if weight and not (has_alignment or is_guided or names is None):
+        raise UserError(
+            f"model.alignment_weight has nothing to guide by. Add ,alignment=FILE to {argument('train')}, "
+            "or set model.guided_attention=true."
+        )
+    return layers.replace(derived={**layers.derived, "model.alignment_weight": weight})

@@ -36,11 +36,19 @@ class ModelSpec(NamedTuple):
     decoder_input: DecoderInputFn | None = None
 
 
+class GuidedHead(NamedTuple):
+    """An attention head that is trained to follow the alignment."""
+
+    offset: int  # It attends to the source of the token that is predicted (0), of the one before (-1), or of the next.
+    attention: Float[Array, "rows length source"]
+
+
 class DecoderOutput(NamedTuple):
     """The result of a teacher-forced pass."""
 
     features: Activations  # The input of the output projection.
     attention: Float[Array, "rows length source"] | None = None  # Probabilities over the first source's tokens.
+    guided_heads: tuple[GuidedHead, ...] = ()  # If there are none, guided alignment trains `attention`.
 
 
 @jax.tree_util.register_dataclass

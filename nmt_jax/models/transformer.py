@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax.config.model import ModelConfig, TransformerConfig
 from nmt_jax.models import fused_attention, ops
 from nmt_jax.models.attention import Attention, AttentionFn, KeyValues, attention_mask, count_attended_pairs
-from nmt_jax.models.base import Activations, DecoderOutput, Model, ModelSpec
+from nmt_jax.models.base import Activations, DecoderOutput, GuidedHead, Model, ModelSpec
 from nmt_jax.models.kv_cache import KVCache
 from nmt_jax.models.layers import FeedForward, Norm
 from nmt_jax.models.ops import DropoutRng
@@ -24,6 +24,7 @@ from nmt_jax.records import Batch, Stream
 
 # A deeper stack trains as a scan, which compiles sooner. That copies its weights into one array, so decoding does not.
 _MAX_UNROLLED_LAYERS = 12
+_GUIDED_LAYERS = 2  # The last ones of the decoder, with `model.guided_attention`.
 _FURTHER_SOURCE_BRANCH = 1000  # Further sources take the dropout branches from this one on, which no layer reaches.
 
 
@@ -205,7 +206,7 @@ class Transformer(Model):
             recorded = []
 
             def attend_and_record(queries: Array, kv: KeyValues, bias: Array | None) -> Array:
-                recorded.append(self._alignment(queries, kv, target, batch.source))
+                recorded.append(self._attention_weights(queries, kv, target, batch.source))
                 return cross_fns[0](queries, kv, bias)
 
             x, _ = apply(layer, rng, x, encoded, [attend_and_record, *cross_fns[1:]])
@@ -214,11 +215,14 @@ class Transformer(Model):
         if not align:
             x, _ = decoder.run_layers(apply, rng, x, encoded)
             return DecoderOutput(decoder.final_norm(x))
-        aligning = alignment_layer(self.config)
-        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning))
-        x, attention = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(aligning, aligning + 1))
+        aligning, offsets, guided = alignment_layer(self.config), _guided_offsets(self.config), []
+        first = max(0, aligning + 1 - _GUIDED_LAYERS) if self.config.guided_attention else aligning
+        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(first))
+        for index in range(first, aligning + 1):
+            x, weights = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(index, index + 1))
+            guided += [GuidedHead(offset, weights[:, head]) for head, offset in enumerate(offsets)]
         x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning + 1, None))
-        return DecoderOutput(decoder.final_norm(x), attention)
+        return DecoderOutput(decoder.final_norm(x), weights[:, 0] if offsets else weights.mean(1), tuple(guided))
 
     def init_cache(self, encoded: list[Activations], batch: Batch, beams: int, length: int) -> TransformerCache:
         rows, layers = batch.source.tokens.shape[0], self.decoder.layers
@@ -287,12 +291,14 @@ class Transformer(Model):
         (x,) = stack.run_layers(lambda layer, rng, x: (layer(x, self_fn, positions, rng=rng),), rng, x)
         return stack.final_norm(x)
 
-    def _alignment(self, queries: Array, kv: KeyValues, target: Stream, source: Stream) -> Array:
-        """Returns the attention weights of the head that guided alignment trains, or else the mean of all heads'."""
-        heads = slice(1 if self.config.alignment_weight else None)
+    def _attention_weights(
+        self, queries: Array, kv: KeyValues, target: Stream, source: Stream
+    ) -> Float[Array, "rows heads target source"]:
+        """Returns the attention of the heads that guided alignment trains, or else of all heads."""
+        heads = slice(len(_guided_offsets(self.config)) or None)
         scores = ops.dot(queries[:, heads], kv.keys[:, heads], 1)
         mask = attention_mask(target.segments, source.segments)
-        return jax.nn.softmax(jnp.where(mask[:, None], scores, ops.MASK_VALUE)).mean(1)
+        return jax.nn.softmax(jnp.where(mask[:, None], scores, ops.MASK_VALUE))
 
     def _attention_fn(
         self, queries: Stream, keys: Stream, rng: DropoutRng | None, *, causal: bool = False
@@ -309,7 +315,17 @@ class Transformer(Model):
 def alignment_layer(config: TransformerConfig) -> int:
     """Returns the decoder layer whose cross-attention gives alignments.
 
-    The penultimate follows the source best, unless it is the first. A guided head is trained there in any case.
+    The penultimate follows the source best, unless it is the first. A single guided head is there in any case. Of
+    several guided layers, the last aligns best.
     """
     layers = config.decoder_layers
+    if config.guided_attention:
+        return layers - 1
     return max(0, layers - 2) if config.alignment_weight or layers > 2 else layers - 1
+
+
+def _guided_offsets(config: TransformerConfig) -> tuple[int, ...]:
+    """Returns the `GuidedHead.offset` of each of the first heads of a guided layer. One of several is left free."""
+    if config.guided_attention:
+        return (0, -1, 1)[: max(1, config.heads - 1)]
+    return (0,) if config.alignment_weight else ()

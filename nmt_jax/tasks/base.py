@@ -17,11 +17,12 @@ from nmt_jax.corpora import Corpus, CorpusSpec, Record, RecordLayout, read_recor
 from nmt_jax.data import first_phase
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
 from nmt_jax.data.mixture import CorpusShare
+from nmt_jax.data.token_aligner import TokenAligner
 from nmt_jax.data.tokens import Chained, Sequences
 from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
-from nmt_jax.records import SIDES, TARGET, Example, SpecialIds, Stream
+from nmt_jax.records import SIDES, SOURCE, TARGET, Example, SpecialIds, Stream
 from nmt_jax.tasks import word_tokenizers
 from nmt_jax.tasks.codecs import Codec
 
@@ -45,7 +46,7 @@ def unset(*keys: str) -> dict[str, Any]:
 
 NO_TRANSLATION_OPTIONS = {"data.augment": False} | unset(
     *("data.directions", "model.prepend_input", "data.max_ratio", "decode.shortlist"),
-    *("data.synthetic", "data.both_directions", "data.subword_dropout"),
+    *("data.synthetic", "data.both_directions", "data.subword_dropout", "model.guided_attention"),
 )
 NO_TARGET_VOCABULARY = unset("vocab.target_size", "vocab.target_file", "init.target_vectors")
 SHARED_VOCABULARY = unset("vocab.shared") | NO_TARGET_VOCABULARY
@@ -194,6 +195,10 @@ class Task(abc.ABC):
             # A prepended source makes a copy's row as long as both sides together.
             holds = [addition.is_new_text or config.model.prepend_input for addition in added]
             sets_shape = np.append(sets_shape, np.repeat(holds, [len(part[TARGET]) for part in parts[1:]]))
+        aligner, vocab = None, dataset.vocab
+        if config.model.guided_attention and config.model.alignment_weight and streams.ALIGNMENT not in pairs:
+            size = max(vocab.size, vocab.source_size)
+            aligner = TokenAligner(pairs[SOURCE], pairs[TARGET], size, shares_ids=not vocab.source_size)
         batches = Batches(
             pairs,
             config.data.batch_tokens,
@@ -203,8 +208,9 @@ class Task(abc.ABC):
             plan_cache,
             sentences=config.data.batch_sentences,
             first_phase=first_shares,
+            aligner=aligner,
             choose_shape=lambda lengths, tokens: self.batch_shape(lengths[sets_shape], tokens),
-            loss_mask=lambda target: self.loss_mask(target, config, dataset.vocab.special.eos, validation=False),
+            loss_mask=lambda target: self.loss_mask(target, config, vocab.special.eos, validation=False),
         )
         batches.steps_per_epoch *= 1 + sum(len(new.pairs[TARGET]) for new in added if new.is_new_text) / originals
         return batches

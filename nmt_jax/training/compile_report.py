@@ -16,6 +16,7 @@ from nmt_jax.config.layers import Layers, resolve
 from nmt_jax.config.model import ModelConfig
 from nmt_jax.config.schema import Config
 from nmt_jax.corpora import CorpusSpec
+from nmt_jax.data.extra_streams import with_alignment_weight
 from nmt_jax.errors import UserError
 from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
@@ -71,7 +72,7 @@ def config_without_data(layers: Layers) -> Config:
         layers = layers.replace(
             recipe={**recipe.FINE_TUNING, **layers.recipe}, derived={"vocab.size": parent.model.vocab.size}
         )
-    config = resolve(layers)
+    config = resolve(with_alignment_weight(layers))
     task = tasks.get(config.data.task)
     task.check_sizable_without_data()
     if config.data.fit_memory:
@@ -180,7 +181,7 @@ def _abstract_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> 
         name: sides[streams.side_of(name)] for name in (*SIDES, *model.other_inputs, *model.factor_streams(TARGET))
     }
     if model.alignment_weight:
-        links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
+        links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.float32 if model.guided_attention else np.int8)
         batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
     loss_mask: Any = jax.ShapeDtypeStruct((rows, lengths[1]), bool)
     return Batch(batch, loss_mask)

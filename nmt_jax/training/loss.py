@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from nmt_jax.config.schema import Config
 from nmt_jax.errors import UserError
 from nmt_jax.models import ops
-from nmt_jax.models.base import Model, shift_right
+from nmt_jax.models.base import GuidedHead, Model, shift_right
 from nmt_jax.models.layers import Linear
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.records import NO_FACTOR, SIDES, TARGET, Batch
@@ -67,7 +67,8 @@ class Loss:
         loss = self._sum_token_losses(model, batch, output.features)
         auxiliary = self.config.train.factor_weight * _factor_loss(model, batch, output.features)
         if output.attention is not None:
-            auxiliary += model.config.alignment_weight * _alignment_loss(batch, output.attention)
+            heads = output.guided_heads or [GuidedHead(0, output.attention)]
+            auxiliary += model.config.alignment_weight * sum(_alignment_loss(batch, head) for head in heads)
         return loss._replace(objective=loss.objective + auxiliary), output.features
 
     def _sum_token_losses(self, model: Model, batch: Batch, features: Float[Array, "rows length embed"]) -> LossSums:
@@ -152,7 +153,12 @@ def _factor_loss(model: Model, batch: Batch, features: Array) -> Array | float:
     return total
 
 
-def _alignment_loss(batch: Batch, attention: Float[Array, "rows target source"]) -> Array:
-    """Returns the cross-entropy of each aligned target token's attention, with an equal share for each of its links."""
-    links = jnp.asarray(batch.streams[ALIGNMENT].tokens, jnp.float32)
-    return -(links / jnp.maximum(1, links.sum(-1, keepdims=True)) * jnp.log(attention + 1e-9)).sum()
+def _alignment_loss(batch: Batch, head: GuidedHead) -> Array:
+    """Returns the cross-entropy of a head's attention to the links, whose weights for a token add up to 1 at most."""
+    links, segments = jnp.asarray(batch.streams[ALIGNMENT].tokens, jnp.float32), jnp.asarray(batch.target.segments)
+    links /= jnp.maximum(1, links.sum(-1, keepdims=True))
+    if head.offset:
+        guiding = jnp.arange(segments.shape[1]) + head.offset
+        is_same_pair = (jnp.roll(segments, -head.offset, 1) == segments) & (guiding >= 0) & (guiding < len(guiding))
+        links = jnp.roll(links, -head.offset, 1) * is_same_pair[..., None]
+    return -(links * jnp.log(head.attention + 1e-9)).sum()

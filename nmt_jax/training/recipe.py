@@ -37,6 +37,7 @@ _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
 # An optimizer's rate, as a multiple of AdamW's. Those that are listed get no weight decay, which would follow the rate.
 _RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
+_FEWEST_ALIGNED_TOKENS = 20_000
 FINE_TUNING = {
     "optimizer.name": "adamw",
     "optimizer.relative": True,
@@ -223,10 +224,24 @@ def _from_scratch_recipe(config: PartialConfig, budget: _Budget) -> tuple[dict[s
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
         "model.dropout": _dropout(tokens / corpus_tokens, parameters, corpus_tokens),
+        "model.guided_attention": _gains_from_alignment(config, budget),
         "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
     }
     return layer, tokens
+
+
+def _gains_from_alignment(config: PartialConfig, budget: _Budget) -> bool:
+    """Returns whether to guide attention. The host aligns each batch, which an accelerator would have to wait for."""
+    return (
+        budget.device_kind == "cpu"
+        and budget.corpus_tokens >= _FEWEST_ALIGNED_TOKENS
+        and tasks.get(config.data.task).has_language_pair
+        and config.vocab.kind not in _SPELT_OUT
+        and config.stated("model.name", ModelConfig.name) == ModelConfig.name
+        and not config.stated("model.prepend_input")
+        and config.stated("model.alignment_weight") != 0
+    )
 
 
 def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int) -> tuple[dict[str, Any], float]:

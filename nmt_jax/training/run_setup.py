@@ -20,7 +20,7 @@ from nmt_jax.config.schema import KEYS, LIMITS, Config, VocabConfig
 from nmt_jax.corpora import CorpusSpec
 from nmt_jax.data.augmentation.variants import Variants, make_variants
 from nmt_jax.data.dataset import Dataset
-from nmt_jax.data.extra_streams import model_settings
+from nmt_jax.data.extra_streams import model_settings, with_alignment_weight
 from nmt_jax.data.store import PreparedData, is_prepared_data
 from nmt_jax.data.tokens import pair_lengths
 from nmt_jax.errors import UserError
@@ -209,7 +209,10 @@ def resolve_with_data(layers: Layers, store: PreparedData) -> Config:
         cause = f"would put {store.manifest.others[0]} out of step" if store.manifest.others else "is not for symbols"
         raise UserError(f"data.augment edits words, so it {cause}. Leave it out.")
     measured["data.augment"] = partial.data.shuffle and not cannot_augment
-    config = resolve(layers.replace(recipe={**measured, **layers.recipe}, derived=derived))
+    chosen = {**measured, **layers.recipe}
+    if cannot_augment and chosen.get("model.guided_attention"):  # Only plain prose is known to gain from it.
+        chosen["model.guided_attention"] = False
+    config = resolve(with_alignment_weight(layers.replace(recipe=chosen, derived=derived), store.manifest.others))
     options.check_streams(config.model)
     return config
 
@@ -224,7 +227,7 @@ def preview_config(layers: Layers) -> dict[str, Any]:
     for_device = layers.replace(recipe={"model.dtype": recipe.dtype(runtime.gains_from_bfloat16())})
     is_complete = set(recipe_keys) <= for_device.merged().keys() and limits_of(config.settings)
     if is_complete and not _model_depends_on_data(config):
-        return to_record(resolve(add_model_layers(for_device)[0]))
+        return to_record(resolve(with_alignment_weight(add_model_layers(for_device)[0])))
     if config.data.train:
         setup = begin(layers)
         _ = setup.trainable  # It checks `init.freeze`.
