@@ -22,9 +22,6 @@ from nmt_jax.io import reading
 _VARIANTS = {
     "unguided": ["--config.model.guided_attention=false"],
     "default": [],
-    "both_directions": ["--config.data.both_directions=true", "--config.data.first_phase=0.5"],
-    "subword_dropout": ["--config.data.subword_dropout=0.1"],
-    "simcut": ["--config.train.cutoff=3"],
     "back_translation": ["--mono={folder}/mono.de"],
 }
 _BOOKS = {"dev": ("EPH", "PHP", "COL"), "test": ("GAL", "JAS", "1PE")}

@@ -161,12 +161,10 @@ class DataConfig(Section):
         below=1.0001,
         if_absent=0.0,
     )
-    both_directions: bool = key(False, "In the first phase, also train on the pairs with their sides swapped.")
-    subword_dropout: float = key(0.0, "In the first phase, the chance that a subword is split in two.", below=1)
     first_phase: float = key(
         0.8,
-        "The share of the steps in the [first phase](training.md#a-first-phase), if there is one. With "
-        "`data.synthetic`, the recipe leaves about one epoch of real pairs.",
+        "With `data.synthetic`, the share of the steps in the [first phase](training.md#a-first-phase). The recipe "
+        "leaves about one epoch of real pairs.",
         least=0.1,
         below=1.0001,
     )
@@ -366,9 +364,6 @@ class TrainConfig(Section):
     )
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     r_drop: float = key(0.0, "R-Drop's alpha: the weight of the divergence between two passes with different dropout.")
-    cutoff: float = key(
-        0.0, "SimCut's alpha: the weight of the divergence from a pass in which some tokens are hidden."
-    )
     factor_weight: float = key(1.0, "The weight of each target factor's loss.")
     accumulate: int = key(
         1,

@@ -10,12 +10,12 @@ import numpy as np
 from nmt_jax import streams
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config, DataConfig
 from nmt_jax.corpora.tally import DropCounts
-from nmt_jax.data import filters, first_phase, splits
+from nmt_jax.data import filters, splits
 from nmt_jax.data.augmentation.variants import Variants
 from nmt_jax.data.extra_streams import encode_extra_streams
-from nmt_jax.data.first_phase import Addition
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.store import PreparedData
+from nmt_jax.data.synthetic import tagged
 from nmt_jax.data.task_protocol import DataTask
 from nmt_jax.data.text_sample import TextSample
 from nmt_jax.data.tokens import Sequences, pair_lengths
@@ -47,7 +47,7 @@ class Dataset:
     record: dict[str, Any]  # The content of data.json.
     text: TextSample | None = None  # The training pairs as text, if they are prose in two languages.
     variants: Variants | None = None  # With `data.augment`, once the run has made them.
-    first_phase: Sequence[Addition] = ()  # The further corpora of the run's first phase, if it has one.
+    synthetic: dict[str, Sequences] | None = None  # The tagged pairs of the run's first phase, if it has one.
 
 
 def build_dataset(prepared: PreparedData, config: Config, task: DataTask, provenance: Mapping[str, Any]) -> Dataset:
@@ -62,11 +62,8 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
     real_count = sum(pairs for _, pairs in manifest.real_corpora)
     shares = _corpus_shares(manifest.real_corpora, kept[:real_count], data)
     train, synthetic = _real_and_synthetic(train, sum(share.pairs for share in shares))
-    if manifest.others and (synthetic or data.both_directions or data.subword_dropout):
-        raise UserError(
-            f"A first phase, as with data.synthetic, does not work with {manifest.others[0]}. Leave it out."
-        )
-    added = first_phase.additions(train, synthetic, vocab, config)
+    if manifest.others and synthetic:
+        raise UserError(f"data.synthetic does not work with {manifest.others[0]}. Leave out one of them.")
 
     text = None
     if task.has_language_pair and (data.augment or not config.decode.as_is):
@@ -121,7 +118,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         test=test,
         record=record,
         text=text,
-        first_phase=added,
+        synthetic=tagged(synthetic, vocab.special.eos) if synthetic else None,
     )
 
 

@@ -14,7 +14,7 @@ from nmt_jax.config.layers import PartialConfig
 from nmt_jax.config.model import MODEL_CONFIGS
 from nmt_jax.config.schema import KEYS, Config, DataConfig, VocabConfig
 from nmt_jax.corpora import Corpus, CorpusSpec, Record, RecordLayout, read_records
-from nmt_jax.data import first_phase
+from nmt_jax.data import synthetic
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.token_aligner import TokenAligner
@@ -46,7 +46,7 @@ def unset(*keys: str) -> dict[str, Any]:
 
 NO_TRANSLATION_OPTIONS = {"data.augment": False} | unset(
     *("data.directions", "model.prepend_input", "data.max_ratio", "decode.shortlist"),
-    *("data.synthetic", "data.both_directions", "data.subword_dropout", "model.guided_attention"),
+    *("data.synthetic", "model.guided_attention"),
 )
 NO_TARGET_VOCABULARY = unset("vocab.target_size", "vocab.target_file", "init.target_vectors")
 SHARED_VOCABULARY = unset("vocab.shared") | NO_TARGET_VOCABULARY
@@ -187,14 +187,13 @@ class Task(abc.ABC):
         if dataset.text and (variants := dataset.variants):
             joined = {side: dataset.text.pairs[side].followed_by(variants.pairs[side]) for side in SIDES}
             pairs, shares = self.model_streams(joined, config), variants.shares_after(shares)
-        sets_shape, first_shares = np.arange(len(pairs[TARGET])) < originals, []
-        if added := dataset.first_phase:
-            first_shares = first_phase.shares_of_first_phase(shares, len(real_shares), added)
-            parts = [pairs, *(self.model_streams(addition.pairs, config) for addition in added)]
-            pairs = {name: Chained.from_parts([part[name] for part in parts]) for name in pairs}
-            # A prepended source makes a copy's row as long as both sides together.
-            holds = [addition.is_new_text or config.model.prepend_input for addition in added]
-            sets_shape = np.append(sets_shape, np.repeat(holds, [len(part[TARGET]) for part in parts[1:]]))
+        sets_shape, first_shares, synthetic_pairs = np.arange(len(pairs[TARGET])) < originals, [], 0
+        if dataset.synthetic:
+            added, synthetic_pairs = self.model_streams(dataset.synthetic, config), len(dataset.synthetic[TARGET])
+            real, augmented = shares[: len(real_shares)], shares[len(real_shares) :]
+            first_shares = synthetic.shares_of_first_phase(real, augmented, synthetic_pairs, config.data.real_share)
+            pairs = {name: Chained.from_parts([pairs[name], added[name]]) for name in pairs}
+            sets_shape = np.append(sets_shape, np.ones(synthetic_pairs, bool))
         aligner, vocab = None, dataset.vocab
         if config.model.guided_attention and config.model.alignment_weight and streams.ALIGNMENT not in pairs:
             size = max(vocab.size, vocab.source_size)
@@ -212,7 +211,7 @@ class Task(abc.ABC):
             choose_shape=lambda lengths, tokens: self.batch_shape(lengths[sets_shape], tokens),
             loss_mask=lambda target: self.loss_mask(target, config, vocab.special.eos, validation=False),
         )
-        batches.steps_per_epoch *= 1 + sum(len(new.pairs[TARGET]) for new in added if new.is_new_text) / originals
+        batches.steps_per_epoch *= 1 + synthetic_pairs / originals
         return batches
 
     def validation_batches(self, dataset: Dataset, config: Config, shards: int = 1) -> Batches:

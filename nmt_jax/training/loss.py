@@ -13,11 +13,10 @@ from nmt_jax.models import ops
 from nmt_jax.models.base import GuidedHead, Model, shift_right
 from nmt_jax.models.layers import Linear
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import NO_FACTOR, SIDES, TARGET, Batch
+from nmt_jax.records import NO_FACTOR, TARGET, Batch
 from nmt_jax.registry import Registry
 from nmt_jax.streams import ALIGNMENT
 
-_CUTOFF_RATE = 0.05
 _SECOND_PASS = 2000  # The branch of the dropout RNG for R-Drop's second pass. No model takes it.
 
 
@@ -48,9 +47,6 @@ class Loss:
     def __call__(self, model: Model, batch: Batch, rng: ops.DropoutRng) -> LossSums:
         """Runs the model on `batch` with dropout, and returns the loss with all of its terms."""
         loss, features = self._forward(model, batch, rng)
-        if self.config.train.cutoff:
-            divergence = _cutoff_divergence(model, batch, features, rng.branch(_SECOND_PASS + 1))
-            loss = loss._replace(objective=loss.objective + self.config.train.cutoff * divergence)
         alpha = self.config.train.r_drop
         if not alpha:
             return loss
@@ -127,20 +123,6 @@ def cross_entropy(
     nll = log_partition - (features * meshes.constrain(table[jnp.ravel(labels)], "rows")).sum()
     uniform_nll = log_partition - (features.sum(0) * table.mean(0)).sum()
     return LossSums((1 - smoothing) * nll + smoothing * uniform_nll, nll, mask.sum(dtype=jnp.float32))
-
-
-def _cutoff_divergence(model: Model, batch: Batch, features: Array, rng: ops.DropoutRng) -> Array:
-    """SimCut (Gao and others, 2022): the KL divergence to a second pass, in which padding hides some tokens."""
-    hidden = {
-        name: stream._replace(
-            tokens=jnp.where(rng.bits(stream.tokens.shape) < jnp.uint32(_CUTOFF_RATE * 2**32), 0, stream.tokens)
-        )
-        for name, stream in batch.streams.items()
-        if name in SIDES
-    }
-    second = model.features(batch.with_streams(hidden), rng)
-    log_p, log_q = (jax.nn.log_softmax(model.output(each)) for each in (features, second))
-    return ((jnp.exp(log_p) * (log_p - log_q)).sum(-1) * jnp.asarray(batch.loss_mask)).sum()
 
 
 def _factor_loss(model: Model, batch: Batch, features: Array) -> Array | float:

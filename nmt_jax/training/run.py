@@ -70,7 +70,7 @@ def run_training(
             return progress
 
         parent_rows = hosts.on_each_host(lambda: _parent_rows(setup, directory, batches))
-        loader = BatchLoader(batches, mesh, parent_rows, config.data.first_phase if setup.dataset.first_phase else 0)
+        loader = BatchLoader(batches, mesh, parent_rows, config.data.first_phase if setup.dataset.synthetic else 0)
         initial_weights = hosts.on_each_host(lambda: _initial_weights(setup, directory.current, is_new=state is None))
         train_step.set_frozen(initial_weights)
         _compile(train_step, loader, validator, initial_weights)

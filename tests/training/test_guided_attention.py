@@ -8,6 +8,8 @@ import pytest
 
 import nmt_jax
 from nmt_jax.config.layers import PartialConfig
+from nmt_jax.inference.backends.base import EncodedRequest
+from nmt_jax.inference.load import load_model
 from nmt_jax.models.ops import DropoutRng
 from nmt_jax.training.loss import CrossEntropy
 from nmt_jax.training.recipe import RecipeInputs, choose_recipe
@@ -75,9 +77,16 @@ def test_a_fine_tuned_model_keeps_its_parents_heads_but_is_not_guided_further(cl
     assert guidance(f"--init={trained}", "--config.model.alignment_weight=0.2") == (True, 0.2)
 
 
-@pytest.mark.parametrize("exported", [False, True])
-def test_a_guided_model_aligns_words_that_change_places(trained, tmp_path, exported):
-    model = nmt_jax.export(trained, tmp_path / "export", format="ctranslate2") if exported else trained
-    (best,) = nmt_jax.Translator(model).n_best(["The red cat sees the old dog."], 1, align=True)[0]
+def test_a_guided_model_aligns_words_that_change_places(trained):
+    (best,) = nmt_jax.Translator(trained).n_best(["The red cat sees the old dog."], 1, align=True)[0]
     assert best.text == "El gato rojo ve el perro viejo."
     assert best.alignment == ((0, 0), (1, 2), (2, 1), (3, 3), (4, 4), (5, 6), (6, 5))
+
+
+def test_ctranslate2_aligns_by_the_same_head(trained, tmp_path):
+    export, attentions = nmt_jax.export(trained, tmp_path / "export", format="ctranslate2"), []
+    for loaded in (load_model(str(model)) for model in (trained, export)):
+        source, target = loaded.vocab.encode(["The red cat sees the old dog.", "El gato rojo ve el perro viejo."])
+        ((attention, _),) = loaded.backend.align([EncodedRequest(source)], [target])
+        attentions.append(attention[: len(target) - 1, : len(source) - 1].argmax(1).tolist())
+    assert attentions[0] == attentions[1]

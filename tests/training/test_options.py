@@ -91,33 +91,6 @@ def test_r_drop_and_the_accuracies_follow_their_formulas():
     np.testing.assert_allclose(*both(BATCHES.for_step(0)), rtol=1e-4)
 
 
-def test_simcut_adds_the_divergence_from_a_pass_with_a_twentieth_of_the_tokens_hidden(monkeypatch):
-    @jax.jit
-    def both(batch):
-        net, passes = network(CONFIG.updated({"model.dropout": 0})), []
-        model = net.bind(net.initial_weights(0))
-        features = type(model).features
-        monkeypatch.setattr(type(model), "features", lambda *given: passes.append(given[1]) or features(*given))
-        plain, cut = (
-            loss.CrossEntropy(CONFIG.updated({"train.cutoff": alpha}))(model, batch, DropoutRng(0)) for alpha in (0, 3)
-        )
-        hidden = passes[-1]
-        whole, partial = (jax.nn.log_softmax(model.output(features(model, each, None))) for each in (batch, hidden))
-        divergence = (optax.losses.kl_divergence_with_log_targets(partial, whole) * batch.loss_mask).sum()
-        return cut.objective - plain.objective, 3 * divergence, hidden
-
-    changed = []
-    for batch in map(BATCHES.for_step, range(4)):
-        actual, expected, hidden = both(batch)
-        assert expected > 0
-        np.testing.assert_allclose(actual, expected, rtol=1e-2)
-        for side in ("source", "target"):
-            before, after = batch.streams[side], hidden.streams[side]
-            assert not after.tokens[after.tokens != before.tokens].any()
-            changed.extend((after.tokens != before.tokens)[before.segments > 0].tolist())
-    assert np.mean(changed) == pytest.approx(0.05, abs=0.025)
-
-
 @pytest.mark.parametrize("room", [101, 700, 5_000, 123_456, math.inf])
 @pytest.mark.parametrize("power", [0.8, 1, 1.5])
 def test_the_search_for_a_batch_finds_the_largest(room, power):

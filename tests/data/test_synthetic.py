@@ -1,6 +1,4 @@
-"""The first phase of a run: tagged synthetic pairs, both directions and split subwords, and its end."""
-
-import collections
+"""The first phase of a run: tagged synthetic pairs, and its end."""
 
 import numpy as np
 import pytest
@@ -8,17 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmt_jax import tasks
-from nmt_jax.data.first_phase import halves_of, split_subwords
 from nmt_jax.data.tokens import Chained, Sequences
 from nmt_jax.errors import UserError
 from nmt_jax.parallel import mesh as meshes
 from nmt_jax.training import run_setup
 from nmt_jax.training.config_layers import user_layers
 from nmt_jax.training.loader import BatchLoader
-from nmt_jax.vocab.subwords import train_subwords
 from tests import helpers
-
-VOCAB = train_subwords([text for pair in helpers.pairs(200, seed=1) for text in pair], 400)
 
 
 def set_up(task, **settings):
@@ -46,14 +40,6 @@ def synthetic(tmp_path_factory):
         for number, (source, target) in enumerate(helpers.pairs(9000, 7))
     )
     return str(helpers.write_lines(tmp_path_factory.mktemp("synthetic") / "made.tsv", rows))
-
-
-@given(texts=st.lists(st.text() | st.sampled_from(["The old horse follows", "<0x41> <unk>"]), min_size=1, max_size=5))
-def test_split_subwords_spell_the_same_text(texts):
-    spec, ids = VOCAB.tokenizer_spec(), Sequences.of(VOCAB.encode(texts))
-    split = split_subwords(ids, halves_of(spec.tokens, spec.control_ids), 0.7, np.random.default_rng(0))
-    assert list(map(VOCAB.decode, split)) == texts
-    assert all(ids[-1] == VOCAB.special.eos for ids in split)
 
 
 @given(
@@ -84,29 +70,6 @@ def test_synthetic_pairs_are_tagged_mixed_in_and_then_gone(task, synthetic):
     assert [pairs_of(next(resumed)) for _ in range(12)] == steps[38:]
 
 
-def test_both_directions_and_split_subwords_come_only_in_the_first_phase(task):
-    setup, batches = set_up(task, **{"data.both_directions": True, "data.subword_dropout": 0.1})
-    vocab, plain = setup.dataset.vocab, set_up(task)[1]
-    real = set(zip(helpers.read_lines(task / "train.en"), helpers.read_lines(task / "train.es"), strict=True))
-    kinds = collections.Counter()
-    for step in range(20):
-        assert pairs_of(batches.for_step(step)) == pairs_of(plain.for_step(step))
-        for ids in pairs_of(batches.for_step(step, in_first_phase=True)):
-            texts = tuple(map(vocab.decode, ids))
-            assert texts in real or texts[::-1] in real
-            kinds[texts in real, vocab.encode(texts) == list(ids)] += 1
-    assert min(kinds.values()) > 20
-    assert len(kinds) == 4
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"data.both_directions": True, "vocab.shared": False}, "one vocabulary"),
-        ({"data.subword_dropout": 0.1, "vocab.kind": "word"}, "subwords"),
-        ({"data.both_directions": True, "data.task": "language_model"}, "does not work"),
-    ],
-)
-def test_a_first_phase_that_cannot_work_is_refused(task, settings, message):
-    with pytest.raises(UserError, match=message):
-        set_up(task, **settings)
+def test_a_task_that_does_not_translate_refuses_synthetic_pairs(task, synthetic):
+    with pytest.raises(UserError, match="does not work"):
+        set_up(task, **{"data.synthetic": (synthetic,), "data.task": "language_model"})
