@@ -13,12 +13,12 @@ import numpy as np
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.records import Stream
 
-_MAX_CELLS, _CHUNK_CELLS = 15_000_000, 100_000  # To learn from, and to hold at a time.
+_MAX_CELLS, _CHUNK_CELLS = 15_000_000, 100_000  # To learn from, and to align at a time.
 _MAX_TOKENS = 256  # Of a side of a pair to learn from.
 _EM_ITERATIONS, _ITERATIONS_WITHOUT_NEIGHBOURS = 5, 2
 _DIAGONAL_TENSION = 4.0
 _NULL_ODDS = 0.1
-_MIN_POSTERIOR = 1e-3  # Of a link that is counted.
+_MIN_COUNT = 1e-3  # Of the links between two ids in a chunk. Less is not kept.
 # Pseudo-counts: of any two tokens, of a token and itself, and of each token's total (Moore, 2004).
 _ANY_COUNT, _COPY_COUNT, _SMOOTHING = 1e-4, 0.5, 1.0
 # How much a link speaks for another that is so many target and source tokens away, on either side of it.
@@ -33,19 +33,18 @@ class _Cells(NamedTuple):
     closeness: np.ndarray  # Dense: to the diagonal of the pair, or 0 outside it.
     source_ids: np.ndarray  # [rows, 1, source]
     target_ids: np.ndarray  # [rows, target, 1]
+    keys: np.ndarray  # A number for each distinct pair of ids, sorted.
+    key_of_cell: np.ndarray  # An index of `keys`.
 
     @classmethod
-    def of(cls, source: Stream, target: Stream) -> "_Cells":
+    def of(cls, source: Stream, target: Stream, vocab_size: int) -> "_Cells":
         source_segments, target_segments = np.asarray(source.segments)[:, None], np.asarray(target.segments)[..., None]
         is_cell = (source_segments == target_segments) & (target_segments > 0)
         distance = np.abs(_progress(source)[:, None] - _progress(target)[..., None])
         closeness = np.exp(-_DIAGONAL_TENSION * distance) * is_cell
-        return cls(is_cell, closeness, np.asarray(source.tokens)[:, None], np.asarray(target.tokens)[..., None])
-
-    def ids(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the source and the target id of the cells that a dense mask picks."""
-        sources, targets = np.broadcast_arrays(self.source_ids, self.target_ids)
-        return sources[which], targets[which]
+        source_ids, target_ids = np.asarray(source.tokens)[:, None], np.asarray(target.tokens)[..., None]
+        keys, inverse = np.unique((target_ids * np.int64(vocab_size) + source_ids)[is_cell], return_inverse=True)
+        return cls(is_cell, closeness, source_ids, target_ids, keys, inverse.astype(np.int32))
 
 
 class TokenAligner:
@@ -55,36 +54,41 @@ class TokenAligner:
     """
 
     def __init__(self, sources: Sequences, targets: Sequences, vocab_size: int, *, shares_ids: bool) -> None:
-        from scipy import sparse  # It is slow to import.
-
         chunks = _sample_in_chunks(sources, targets)
         self._copy_count = _COPY_COUNT if shares_ids else 0.0
         self._frequencies = [_frequencies([chunk[side] for chunk in chunks], vocab_size) for side in (0, 1)]
-        self._counts = sparse.csr_array((vocab_size, vocab_size), dtype=np.float32)  # Of links, by source and target.
-        self._totals = [np.zeros(vocab_size, np.float32)] * 2  # Their sums for each source, and for each target.
+        # The sorted keys of the linked pairs of ids, and their counts. A last key is above any that is looked up.
+        self._vocab_size, self._keys, self._counts = vocab_size, np.array([vocab_size**2]), np.zeros(1, np.float32)
+        self._totals = [np.zeros(vocab_size, np.float32)] * 2  # The sums of counts for each source, and each target.
+        all_cells = [_Cells.of(*chunk, vocab_size) for chunk in chunks]
         for iteration in range(_EM_ITERATIONS if chunks else 0):
             found = []
-            for cells in (_Cells.of(*chunk) for chunk in chunks):
+            for cells in all_cells:
                 if iteration:
                     links = self._posteriors(cells, with_neighbours=iteration >= _ITERATIONS_WITHOUT_NEIGHBOURS)
                 else:
                     links = self._agreement(cells, np.float32(1), np.float32(1), cells.closeness)
-                is_counted = links > _MIN_POSTERIOR
-                found.append((links[is_counted], *cells.ids(is_counted)))
-            weights, *ids = map(np.concatenate, zip(*found, strict=True))
-            self._counts = sparse.csr_array((weights, tuple(ids)), self._counts.shape)
-            self._totals = [self._counts.sum(axis=1), self._counts.sum(axis=0)]
+                counts = np.bincount(cells.key_of_cell, links[cells.is_cell])
+                found.append((cells.keys[counts > _MIN_COUNT], counts[counts > _MIN_COUNT]))
+            self._count(*map(np.concatenate, zip(*found, strict=True)))
 
     def align(self, source: Stream, target: Stream) -> np.ndarray:
         """Returns the [rows, target, source] probability of each link in packed rows. No row affects another."""
-        return self._posteriors(_Cells.of(source, target), with_neighbours=True)
+        return self._posteriors(_Cells.of(source, target, self._vocab_size), with_neighbours=True)
+
+    def _count(self, keys: np.ndarray, weights: np.ndarray) -> None:
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        counts, size = np.bincount(inverse, weights), self._vocab_size
+        self._keys, self._counts = np.append(distinct, size**2), np.append(counts, 0).astype(np.float32)
+        self._totals = [
+            np.bincount(ids, counts, size).astype(np.float32) for ids in (distinct % size, distinct // size)
+        ]
 
     def _posteriors(self, cells: _Cells, *, with_neighbours: bool) -> np.ndarray:
-        counts = np.zeros_like(cells.closeness)
-        if cells.is_cell.any():
-            sources, targets = cells.ids(cells.is_cell)
-            counts[cells.is_cell] = self._counts[sources, targets] + _ANY_COUNT
-            counts += np.float32(self._copy_count) * (cells.source_ids == cells.target_ids)
+        entries = np.searchsorted(self._keys, cells.keys)
+        learnt = np.where(self._keys[entries] == cells.keys, self._counts[entries], 0)
+        counts = np.float32(self._copy_count) * (cells.source_ids == cells.target_ids)
+        counts[cells.is_cell] += learnt[cells.key_of_cell] + _ANY_COUNT
         forward = counts / (self._totals[0][cells.source_ids] + _SMOOTHING)
         backward = counts / (self._totals[1][cells.target_ids] + _SMOOTHING)
         links = self._agreement(cells, forward, backward, cells.closeness)
