@@ -20,7 +20,7 @@ from nmt_jax.inference import notices
 from nmt_jax.io import reading
 
 _VARIANTS = {
-    "unguided": ["--config.model.guided_attention=false"],
+    "unguided": ["--config.train.guided_attention=false"],
     "default": [],
     "back_translation": ["--mono={folder}/mono.de"],
 }

@@ -39,7 +39,7 @@ def get_config(variant: str = "base") -> ml_collections.ConfigDict:
     config.data.update(train=[f"{_DATA}:train"], dev=f"{_DATA}:validation", exclude=[f"{_DATA}:test"])
     # The longest pair sets the length of every packed row, and attention costs its square.
     config.data.update(source_lang="en", target_lang="de", max_length=128)
-    config.model.guided_attention = False  # It is for short runs on a CPU.
+    config.train.guided_attention = False  # It is for short runs on a CPU.
     config.train.patience = 0  # Dev BLEU is noisy while the rate is high, and the last gains come as it falls.
     config.decode.length_ratio = 1.5
     _VARIANTS[variant](config)

@@ -19,6 +19,10 @@ class Outage(UserError):
     """Another machine has failed, so the same command may work later. It exits with status 1, for a script to retry."""
 
 
+class NoTimeToTrain(UserError):
+    """Setting up has taken a run's time limit."""
+
+
 class NewerFormat(UserError):
     """A later release wrote it, so it must not be taken for damaged and made again."""
 

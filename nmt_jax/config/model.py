@@ -82,18 +82,11 @@ class ModelConfig(Section):
     target_factors: tuple[int, ...] = key((), "As for the source.")
     target_factor_combine: tuple[str, ...] = key(("sum",), "As for the source.", comma_separated=True)
     target_factor_widths: tuple[int, ...] = key((), "As for the source.", least=1)
-    guided_attention: bool = key(
-        False,
-        "[Guide several heads](training.md#guided-attention) by the data's alignment, or else by one that is learnt.",
-        recipe=True,
-        from_parent="default",
-        if_absent=False,
-    )
     alignment_weight: float = key(
         0.0,
         "The weight of the loss that makes attention follow an alignment. The default is 0.3 with "
-        "`model.guided_attention`, unless that is a parent's, and else 0.1 if the data has an alignment.",
-        from_parent="no",
+        "`train.guided_attention`, or else 0.1 if the data has an alignment. Above 0, a guided head gives alignments.",
+        from_parent="default",
     )
 
     @classmethod

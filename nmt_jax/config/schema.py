@@ -364,6 +364,12 @@ class TrainConfig(Section):
     )
     label_smoothing: float = key(0.1, "The share of each label that is spread over the vocabulary.", below=1)
     r_drop: float = key(0.0, "R-Drop's alpha: the weight of the divergence between two passes with different dropout.")
+    guided_attention: bool = key(
+        False,
+        "[Guide several heads](training.md#guided-attention) by the data's alignment, or else by one that is learnt.",
+        recipe=True,
+        if_absent=False,
+    )
     factor_weight: float = key(1.0, "The weight of each target factor's loss.")
     accumulate: int = key(
         1,

@@ -59,7 +59,9 @@ def to_pairs(name: str, objects: Iterator[NumberedObject], options: ReadOptions,
             value = item[titles[column]]
             texts[side] = "" if value is None else value
             if cause := _text_problem(texts[side]):
-                raise UserError(f"{name}, {unit} {number}: `{titles[column]}` {cause}. Give each side as one string.")
+                raise UserError(
+                    f"{name}, {unit} {number}: `{titles[column]}` {cause}. Give each side as one whole string."
+                )
         yield Example(texts, name, number)
 
 
@@ -121,6 +123,8 @@ def _text_problem(value: Any) -> str:
     """Says why `value` cannot be a side, or returns ""."""
     if isinstance(value, str) and len(value) > reading.MAX_LINE_CHARACTERS:
         return f"is longer than the limit of {reading.MAX_LINE_CHARACTERS:,} characters"
+    if isinstance(value, str) and not is_text(value):
+        return "has half of a character (a lone surrogate), as where an emoji was cut"
     return "" if is_text(value) else "is not text"
 
 

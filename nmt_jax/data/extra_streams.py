@@ -49,18 +49,18 @@ def model_settings(vocab: Vocabulary, names: Sequence[str], config: PartialConfi
 
 
 def with_alignment_weight(layers: Layers, names: Sequence[str] | None = None) -> Layers:
-    """Derives `model.alignment_weight` from `model.guided_attention` and, if the data is read, its streams `names`.
+    """Derives `model.alignment_weight` from `train.guided_attention` and, if the data is read, its streams `names`.
 
-    A guided parent is not guided further, for it has learnt where to attend from more text than fine-tuning has.
+    With nothing to guide by, a run keeps its parent's weight, which tells that the model has a guided head.
     """
-    config, has_alignment = layers.partial(), streams.ALIGNMENT in (names or ())
-    is_guided, default = config.stated("model.guided_attention"), _WEIGHT_OF_ONE_HEAD if has_alignment else 0.0
-    if is_guided and not layers.parent.get("model.guided_attention"):
+    config, has_alignment = layers.replace(parent={}).partial(), streams.ALIGNMENT in (names or ())
+    default = _WEIGHT_OF_ONE_HEAD if has_alignment else layers.parent.get("model.alignment_weight", 0.0)
+    if config.stated("train.guided_attention"):
         default = _WEIGHT_OF_GUIDED_ATTENTION
     weight = config.stated("model.alignment_weight", default)
-    if weight and not (has_alignment or is_guided or names is None):
+    if weight and not default and names is not None:
         raise UserError(
             f"model.alignment_weight has nothing to guide by. Add ,alignment=FILE to {argument('train')}, "
-            "or set model.guided_attention=true."
+            "or set train.guided_attention=true."
         )
     return layers.replace(derived={**layers.derived, "model.alignment_weight": weight})

@@ -35,10 +35,11 @@ def group_by_seed(settings: Sequence[Settings], scores: Sequence[Mapping[str, fl
     """Returns the groups of some systems, or none unless two differ only in their seed."""
     groups: dict[object, list[int]] = collections.defaultdict(list)
     for index, own in enumerate(settings):
-        groups[_without_chance(own) if "seed" in own else index].append(index)
-    seeds = [[settings[index].get("seed") for index in members] for members in groups.values()]
-    # A seed comes twice among the checkpoints of one run, which are no independent samples.
-    if len(groups) == len(settings) or any(len(set(group)) < len(group) for group in seeds):
+        group = _without_chance(own) if "seed" in own else index
+        # A seed comes twice among the checkpoints of one run, which are no independent samples.
+        is_repeat = any(settings[member]["seed"] == own["seed"] for member in groups.get(group, ()))
+        groups[index if is_repeat else group].append(index)
+    if len(groups) == len(settings):
         return []
     metrics = [name for name in scores[0] if all(name in own for own in scores)]
     return [

@@ -34,7 +34,7 @@ _ANY_VALUE = {
     *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
     *("relative_buckets", "relative_distance", "gated", "biases", "tied_output", "output_bias", "source_vocab"),
     *("dropout", "dtype", "remat", "attention"),  # They act only in training.
-    *("source_word_dropout", "target_word_dropout", "guided_attention", "alignment_weight"),
+    *("source_word_dropout", "target_word_dropout", "alignment_weight"),
     *("source_factor_combine", "source_factor_widths", "target_factor_combine", "target_factor_widths"),
 }
 
@@ -91,7 +91,7 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
     # As `Transformer.decode` aligns: by one layer's guided head, or else by the mean of its heads.
     alignment = {
         "alignment_layer": alignment_layer(model),
-        "alignment_heads": 1 if model.alignment_weight or model.guided_attention else model.heads,
+        "alignment_heads": 1 if model.alignment_weight else model.heads,
     }
     decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared, **alignment)
     decoder.embeddings.weight = weights["embedding.matrix"]

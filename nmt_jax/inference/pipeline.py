@@ -354,14 +354,39 @@ class Pipeline:
         if not options.align:
             return [list(map(_without_alignment, translations)) for translations in results]
         edited = [index for index, translations in enumerate(results) if translations[0].alignment is None]
-        all_encoded = encode.encode([sentences[index] for index in edited], self.model)
-        targets = self.model.vocab.encode([results[index][0].text for index in edited], TARGET)
-        pairs = [
-            (sentences[index].text, _Draft(results[index][0], encoded.request, ids[:-1]))
-            for index, encoded, ids in zip(edited, all_encoded, targets, strict=True)
-        ]
-        aligned = dict(zip(edited, self._align(pairs, options), strict=True))
+        requests, finals = [sentences[index] for index in edited], [results[index][0] for index in edited]
+        model = self.model.config.model
+        if model.other_inputs or model.target_factors:  # Those count the words as they are given.
+            realigned = self._align_texts(requests, finals, options)
+        else:
+            realigned = self._align_without_placeholders(requests, finals, options)
+        aligned = dict(zip(edited, realigned, strict=True))
         return [[aligned[index]] if index in aligned else translations for index, translations in enumerate(results)]
+
+    def _align_without_placeholders(
+        self, requests: Sequence[Request], translations: Sequence[Translation], options: TranslateOptions
+    ) -> list[Translation]:
+        sources, targets = ([alignment.PlainWords(item.text) for item in side] for side in (requests, translations))
+        plain = self._align_texts(
+            [dataclasses.replace(request, text=source.text) for request, source in zip(requests, sources, strict=True)],
+            [Translation(target.text, 0.0) for target in targets],
+            options,
+        )
+        return [
+            dataclasses.replace(translation, alignment=source.links_to(target, found.alignment or ()), factors=())
+            for translation, source, target, found in zip(translations, sources, targets, plain, strict=True)
+        ]
+
+    def _align_texts(
+        self, requests: Sequence[Request], translations: Sequence[Translation], options: TranslateOptions
+    ) -> list[Translation]:
+        all_encoded = encode.encode(requests, self.model)
+        targets = self.model.vocab.encode([translation.text for translation in translations], TARGET)
+        pairs = [
+            (request.text, _Draft(translation, encoded.request, ids[:-1]))
+            for request, translation, encoded, ids in zip(requests, translations, all_encoded, targets, strict=True)
+        ]
+        return self._align(pairs, options)
 
     def _align(self, pairs: Sequence[tuple[str, _Draft]], options: TranslateOptions) -> list[Translation]:
         """Returns each draft with its word alignment to its source text, and its factors."""
@@ -373,7 +398,8 @@ class Pipeline:
         for (source, draft), target, tokens in zip(pairs, targets, by_token, strict=True):
             texts, ids = (source, draft.translation.text), (draft.encoded.source, target)
             links, factors = alignment.align_words(self.model.annotator, texts, ids, tokens)
-            aligned.append(dataclasses.replace(draft.translation, alignment=links, factors=factors))
+            origins = alignment.character_origins(self.model.vocab, texts, ids, tokens)
+            aligned.append(dataclasses.replace(draft.translation, alignment=links, factors=factors, origins=origins))
         return aligned
 
     def _check(self, joined: join.Joined, edits: bool) -> Translation:

@@ -73,7 +73,12 @@ def without_initial_capital(source: str, target: str, insertions: Sequence[Inser
 
 
 def target_offsets(
-    source: str, target: str, links: Alignment, insertions: Sequence[Insertion], languages: tuple[str, str]
+    source: str,
+    target: str,
+    links: Alignment,
+    insertions: Sequence[Insertion],
+    languages: tuple[str, str],
+    origins: Sequence[float] = (),
 ) -> list[int]:
     """Returns where each insertion goes in `target`, the translation of `source`. They keep their order."""
     last_word_end = punctuation.start() if (punctuation := _END_PUNCTUATION.match(target)) else len(target)
@@ -84,7 +89,7 @@ def target_offsets(
     ]
     if not needs_alignment(source, insertions):
         return offsets
-    projector = TagProjector(source, target, links, ())
+    projector = TagProjector(source, target, links, (), origins=origins)
     for index, insertion in enumerate(insertions):
         if 0 < insertion.offset < words_end:
             offsets[index] = min(projector(insertion.offset), last_word_end)

@@ -73,6 +73,8 @@ class Translation:
     # The geometric mean of its tokens' probabilities, in its least sure sentence. None if no model wrote any of it.
     confidence: float | None = None
     match: MemoryMatch | None = None  # The entry of the memory that it is, or else the closest to its source.
+    # For placing tags where a script has no spaces: what `alignment.character_origins` gives.
+    origins: tuple[float, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     @property
     def is_from_memory(self) -> bool:
@@ -80,7 +82,7 @@ class Translation:
 
     def with_text(self, text: str) -> "Translation":
         """Returns a copy with an edited text, for which the alignment no longer holds."""
-        return dataclasses.replace(self, text=text, alignment=None)
+        return dataclasses.replace(self, text=text, alignment=None, origins=())
 
 
 def issues_of(parts: Sequence[Translation]) -> tuple[Issue, ...]:

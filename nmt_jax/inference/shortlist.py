@@ -186,7 +186,7 @@ def learn_table(sources: Sequences, targets: Sequences, vocab_size: int) -> Lexi
     cells = sources.lengths.astype(np.int64) * targets.lengths
     sample_size = int(len(cells) * min(1, _MAX_CELLS / cells.sum()))
     sample = np.unique(np.linspace(0, len(cells) - 1, sample_size).astype(int))
-    log.info("Learning from %s of the %s pairs.", f"{len(sample):,}", f"{len(cells):,}")
+    log.info("Learning a shortlist from %s of the %s pairs.", f"{len(sample):,}", f"{len(cells):,}")
     chunks = np.array_split(sample, min(len(sample), math.ceil(cells[sample].sum() / _CHUNK_CELLS)))
     indexed = list(_index_cells(sources, targets, chunks, vocab_size))
     keys = np.unique(np.concatenate([chunk_keys for chunk_keys, _ in indexed]))

@@ -36,7 +36,8 @@ class TagProjector:
 
     `links` pair their words, as `str.split` counts them. `breaks` are the offsets at which the source's lines begin,
     as in poetry. Each gets a cut in the target, so that every line has a word if there are enough. `cuts` gives those
-    offsets in the target, if they are known already.
+    offsets in the target, if they are known already. `origins` has the source offset of each of the target's
+    `word_starts`, if that is known more finely than by `links`.
     """
 
     def __init__(
@@ -46,9 +47,10 @@ class TagProjector:
         links: Sequence[tuple[int, int]],
         breaks: Sequence[int],
         cuts: Sequence[int] = (),
+        origins: Sequence[float] = (),
     ) -> None:
         self._source, self._target, self._starts = source, target, [*word_starts(target), len(target)]
-        self._origins = _origins(source, target, self._starts[:-1], links)
+        self._origins = np.array(origins) if origins else _origins(source, target, self._starts[:-1], links)
         self._breaks = [0, *breaks, len(source)]
         self._progress = np.array(self._starts) / max(1, len(target))  # How far into the target each word begins.
         self._after_pause = np.array([bool(_PAUSE.match(target, 0, start)) for start in self._starts])

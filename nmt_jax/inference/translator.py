@@ -293,7 +293,9 @@ class Translator:
         defaults = self.config.decode if may_sample else dataclasses.replace(self.config.decode, temperature=0.0)
         if mbr is not None:
             mbr = check_argument("mbr", mbr, "decode.beam", least=2)
-            if n_best != 1 or beam is not None or temperature == 0:
+            if temperature == 0:
+                raise UserError(f"{argument('mbr')} picks among samples, so it needs a temperature above 0.")
+            if n_best != 1 or beam is not None:
                 raise UserError(
                     f"{argument('mbr')} picks one among samples, so it has no beam or n_best. Leave those out."
                 )

@@ -35,7 +35,7 @@ def run_command(
     The file of `hypotheses` is its last argument. Each of `other_texts` is in the file that the environment variable
     NMT_JAX_<NAME> names.
     """
-    if not command:
+    if not command.strip():
         raise UserError(f"The metric {COMMAND} runs {_KEY}, which is not set. Set it.")
     with tempfile.TemporaryDirectory(prefix="nmt-jax-validation-") as folder:
         for name, lines in {"hypotheses": hypotheses, **other_texts}.items():

@@ -48,7 +48,7 @@ class DecoderOutput(NamedTuple):
 
     features: Activations  # The input of the output projection.
     attention: Float[Array, "rows length source"] | None = None  # Probabilities over the first source's tokens.
-    guided_heads: tuple[GuidedHead, ...] = ()  # If there are none, guided alignment trains `attention`.
+    guided_heads: tuple[GuidedHead, ...] = ()  # What `train.guided_attention` trains in place of `attention`.
 
 
 @jax.tree_util.register_dataclass

@@ -24,7 +24,6 @@ from nmt_jax.records import Batch, Stream
 
 # A deeper stack trains as a scan, which compiles sooner. That copies its weights into one array, so decoding does not.
 _MAX_UNROLLED_LAYERS = 12
-_GUIDED_LAYERS = 2  # The last ones of the decoder, with `model.guided_attention`.
 _FURTHER_SOURCE_BRANCH = 1000  # Further sources take the dropout branches from this one on, which no layer reaches.
 
 
@@ -215,14 +214,15 @@ class Transformer(Model):
         if not align:
             x, _ = decoder.run_layers(apply, rng, x, encoded)
             return DecoderOutput(decoder.final_norm(x))
-        aligning, offsets, guided = alignment_layer(self.config), _guided_offsets(self.config), []
-        first = max(0, aligning + 1 - _GUIDED_LAYERS) if self.config.guided_attention else aligning
-        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(first))
-        for index in range(first, aligning + 1):
-            x, weights = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(index, index + 1))
-            guided += [GuidedHead(offset, weights[:, head]) for head, offset in enumerate(offsets)]
-        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning + 1, None))
-        return DecoderOutput(decoder.final_norm(x), weights[:, 0] if offsets else weights.mean(1), tuple(guided))
+        aligning, offsets, weights = alignment_layer(self.config), _guided_offsets(self.config), []
+        end = self.config.decoder_layers if offsets else aligning + 1
+        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(aligning))
+        for index in range(aligning, end):
+            x, of_layer = decoder.run_layers(apply_and_align, rng, x, encoded, span=slice(index, index + 1))
+            weights.append(of_layer)
+        x, _ = decoder.run_layers(apply, rng, x, encoded, span=slice(end, None))
+        guided = (GuidedHead(offset, of_layer[:, head]) for of_layer in weights for head, offset in enumerate(offsets))
+        return DecoderOutput(decoder.final_norm(x), weights[0][:, 0] if offsets else weights[0].mean(1), tuple(guided))
 
     def init_cache(self, encoded: list[Activations], batch: Batch, beams: int, length: int) -> TransformerCache:
         rows, layers = batch.source.tokens.shape[0], self.decoder.layers
@@ -315,17 +315,12 @@ class Transformer(Model):
 def alignment_layer(config: TransformerConfig) -> int:
     """Returns the decoder layer whose cross-attention gives alignments.
 
-    The penultimate follows the source best, unless it is the first. A single guided head is there in any case. Of
-    several guided layers, the last aligns best.
+    The penultimate follows the source best, unless it is the first. A guided head is trained there in any case.
     """
     layers = config.decoder_layers
-    if config.guided_attention:
-        return layers - 1
     return max(0, layers - 2) if config.alignment_weight or layers > 2 else layers - 1
 
 
 def _guided_offsets(config: TransformerConfig) -> tuple[int, ...]:
-    """Returns the `GuidedHead.offset` of each of the first heads of a guided layer. One of several is left free."""
-    if config.guided_attention:
-        return (0, -1, 1)[: max(1, config.heads - 1)]
-    return (0,) if config.alignment_weight else ()
+    """Returns the `GuidedHead.offset` of the first heads of the last two layers. One of several heads is left free."""
+    return (0, -1, 1)[: max(1, config.heads - 1)] if config.alignment_weight else ()

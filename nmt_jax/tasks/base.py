@@ -46,7 +46,7 @@ def unset(*keys: str) -> dict[str, Any]:
 
 NO_TRANSLATION_OPTIONS = {"data.augment": False} | unset(
     *("data.directions", "model.prepend_input", "data.max_ratio", "decode.shortlist"),
-    *("data.synthetic", "model.guided_attention"),
+    *("data.synthetic", "train.guided_attention"),
 )
 NO_TARGET_VOCABULARY = unset("vocab.target_size", "vocab.target_file", "init.target_vectors")
 SHARED_VOCABULARY = unset("vocab.shared") | NO_TARGET_VOCABULARY
@@ -195,7 +195,7 @@ class Task(abc.ABC):
             pairs = {name: Chained.from_parts([pairs[name], added[name]]) for name in pairs}
             sets_shape = np.append(sets_shape, np.ones(synthetic_pairs, bool))
         aligner, vocab = None, dataset.vocab
-        if config.model.guided_attention and config.model.alignment_weight and streams.ALIGNMENT not in pairs:
+        if config.train.guided_attention and config.model.alignment_weight and streams.ALIGNMENT not in pairs:
             size = max(vocab.size, vocab.source_size)
             aligner = TokenAligner(pairs[SOURCE], pairs[TARGET], size, shares_ids=not vocab.source_size)
         batches = Batches(

@@ -181,7 +181,7 @@ def _abstract_batch(model: ModelConfig, rows: int, lengths: tuple[int, int]) -> 
         name: sides[streams.side_of(name)] for name in (*SIDES, *model.other_inputs, *model.factor_streams(TARGET))
     }
     if model.alignment_weight:
-        links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.float32 if model.guided_attention else np.int8)
+        links: Any = jax.ShapeDtypeStruct((rows, *lengths[::-1]), np.int8)
         batch[streams.ALIGNMENT] = sides[TARGET]._replace(tokens=links)
     loss_mask: Any = jax.ShapeDtypeStruct((rows, lengths[1]), bool)
     return Batch(batch, loss_mask)

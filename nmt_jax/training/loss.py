@@ -63,7 +63,8 @@ class Loss:
         loss = self._sum_token_losses(model, batch, output.features)
         auxiliary = self.config.train.factor_weight * _factor_loss(model, batch, output.features)
         if output.attention is not None:
-            heads = output.guided_heads or [GuidedHead(0, output.attention)]
+            guided = output.guided_heads if self.config.train.guided_attention else ()
+            heads = guided or [GuidedHead(0, output.attention)]
             auxiliary += model.config.alignment_weight * sum(_alignment_loss(batch, head) for head in heads)
         return loss._replace(objective=loss.objective + auxiliary), output.features
 

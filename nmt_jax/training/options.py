@@ -37,7 +37,7 @@ def check_streams(model: ModelConfig) -> None:
         model.factors(side)
     extra_streams = [*model.other_inputs, *model.factor_streams(TARGET)]
     if model.alignment_weight:
-        extra_streams.append("model.guided_attention" if model.guided_attention else ALIGNMENT)
+        extra_streams.append(f"a guided {ALIGNMENT}")
     if extra_streams and model.prepend_input:
         raise UserError(f"model.prepend_input does not work with {extra_streams[0]}. Leave out one of them.")
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from nmt_jax.config.schema import Config
-from nmt_jax.errors import UserError
+from nmt_jax.errors import NoTimeToTrain
 from nmt_jax.models.params import Weights
 from nmt_jax.parallel import hosts
 from nmt_jax.training.callback import Callback
@@ -125,7 +125,7 @@ def _check_time_left(minutes: float, budget: TimeBudget, steps: int, done: int, 
     spent = (time.monotonic() - started) / 60
     account = f"Setting up took {spent:.2g} of train.minutes={minutes:g}"
     if steps < min(budget.most_steps, done + _FEWEST_TIMED_STEPS):
-        raise UserError(
+        raise NoTimeToTrain(
             f"{account}, and a step takes {budget.pace.step:.2g} s, so there is no time to train. "
             "Raise train.minutes, or run this again when the machine is less busy: setting up is then quicker."
         )

@@ -39,6 +39,7 @@ _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger pare
 _RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
 _FEWEST_ALIGNED_TOKENS = 20_000
 FINE_TUNING = {
+    "train.guided_attention": False,
     "optimizer.name": "adamw",
     "optimizer.relative": True,
     "optimizer.warmup": 0.1,
@@ -224,7 +225,7 @@ def _from_scratch_recipe(config: PartialConfig, budget: _Budget) -> tuple[dict[s
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
         "model.dropout": _dropout(tokens / corpus_tokens, parameters, corpus_tokens),
-        "model.guided_attention": _gains_from_alignment(config, budget),
+        "train.guided_attention": _gains_from_alignment(config, budget),
         "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
     }

@@ -210,8 +210,8 @@ def resolve_with_data(layers: Layers, store: PreparedData) -> Config:
         raise UserError(f"data.augment edits words, so it {cause}. Leave it out.")
     measured["data.augment"] = partial.data.shuffle and not cannot_augment
     chosen = {**measured, **layers.recipe}
-    if cannot_augment and chosen.get("model.guided_attention"):  # Only plain prose is known to gain from it.
-        chosen["model.guided_attention"] = False
+    if cannot_augment and chosen.get("train.guided_attention"):  # Only plain prose is known to gain from it.
+        chosen["train.guided_attention"] = False
     config = resolve(with_alignment_weight(layers.replace(recipe=chosen, derived=derived), store.manifest.others))
     options.check_streams(config.model)
     return config

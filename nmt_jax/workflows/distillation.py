@@ -1,8 +1,10 @@
 """Sequence-level distillation (Kim and Rush, 2016): a small student learns from a teacher's translations."""
 
 import dataclasses
+import heapq
 import itertools
 import os
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -24,7 +26,7 @@ from nmt_jax.io import writing
 from nmt_jax.parallel import hosts
 from nmt_jax.preparation import open_corpus
 from nmt_jax.preparation.corpora import parse_corpora
-from nmt_jax.records import SOURCE, TARGET
+from nmt_jax.records import SOURCE, TARGET, Example
 from nmt_jax.text import placeholders
 from nmt_jax.training import recipe, run_setup
 from nmt_jax.training.callback import Callback
@@ -36,6 +38,7 @@ from nmt_jax.workflows.translating import TranslationJob
 
 _READING, _TRANSLATING = "Reading the text", "Translating with the teacher"
 _TRANSLATING_SHARE = 0.4  # Of `train.minutes`, at most.
+_FEWEST_DEV_PAIRS = 10
 # A student is not to learn these from its teacher.
 _FLAWS = frozenset({"gap", "length_limit", "placeholder", "repetition", "truncated", "already_translated"})
 
@@ -131,7 +134,9 @@ def _translate(
     if not stages.is_done(_READING):
         with stages.running(_READING) as stage:
             stage.facts = hosts.from_primary(lambda: _read(data, teacher_data, mono, text))
-            stage.facts["has_dev"] = hosts.from_primary(lambda: _copy_dev(models[0], teacher_data, _dev_file(stages)))
+            stage.facts["has_dev"] = hosts.from_primary(
+                lambda: _write_dev(models[0], data, teacher_data, _dev_file(stages))
+            )
             lines, empty = stage.facts["lines"], stage.facts["empty"]
             stage.summary = f"{lines:,} lines are to be translated. Left out {empty:,} that are empty."
     job = TranslationJob(text, stages.facts(_READING)["lines"], stages.corpus, TARGET, _FLAWS)
@@ -149,18 +154,21 @@ def _translate(
     job.clean_up()
 
 
+def _real_pairs(data: DataConfig, teacher_data: DataConfig) -> Iterator[Example]:
+    read_as = dataclasses.replace(data, source_lang=teacher_data.source_lang, target_lang=teacher_data.target_lang)
+    for spec in parse_corpora(data.train, read_as):
+        yield from (example for example in open_corpus(spec) if not example.drop_reason)
+
+
 def _read(data: DataConfig, teacher_data: DataConfig, mono: Sequence[str], text: epath.Path) -> dict[str, Any]:
     """Copies the sources of the real pairs, and then the monolingual text."""
     real_bytes = 0
 
     def sources() -> Iterator[str]:
         nonlocal real_bytes
-        read_as = dataclasses.replace(data, source_lang=teacher_data.source_lang, target_lang=teacher_data.target_lang)
-        for spec in parse_corpora(data.train, read_as):
-            for example in open_corpus(spec):
-                if not example.drop_reason:
-                    real_bytes += len(example.target.encode())
-                    yield example.source
+        for example in _real_pairs(data, teacher_data):
+            real_bytes += len(example.target.encode())
+            yield example.source
 
     lines = monolingual.read_lines(mono, data.encoding, teacher_data.source_lang, teacher_data.target_lang)
     copied = monolingual.copy(itertools.chain(sources(), lines), text, np.empty(0, np.uint64))
@@ -173,18 +181,31 @@ def _dev_file(stages: Stages) -> epath.Path:
     return stages.folder / "dev.jsonl"
 
 
-def _copy_dev(model: str, teacher_data: DataConfig, file: epath.Path) -> bool:
-    """Copies the validation pairs of the teacher's run, if it has one, so that the two scores can be compared."""
+def _write_dev(model: str, data: DataConfig, teacher_data: DataConfig, file: epath.Path) -> bool:
+    """Writes validation pairs that the teacher did not make, and returns whether there are any.
+
+    Those of the teacher's run come first, since the two scores can then be compared.
+    """
     run = Run.of(model)
     examples = Manifest.read(run.workdir.prepared).dev_examples() if run and run.has_prepared_data else []
+    examples = [example for example in examples if is_for(example, teacher_data)]
+    if not (examples or data.dev):
+        examples = _held_out(_real_pairs(data, teacher_data), data.held_out)
     rows = [
         {side: placeholders.unmask(example.streams[side], example.placeholders) for side in (SOURCE, TARGET)}
         for example in examples
-        if is_for(example, teacher_data)
     ]
     if rows:
         writing.write_bytes(file, b"".join(writing.json_bytes(row, indent=None) for row in rows))
     return bool(rows)
+
+
+def _held_out(pairs: Iterator[Example], most: int) -> list[Example]:
+    """Picks a twentieth of the pairs, or none if those are too few to validate on. Training drops their sources."""
+    counter = itertools.count()
+    counted = (pair for pair, _ in zip(pairs, counter, strict=False))
+    chosen = heapq.nsmallest(most, counted, key=lambda pair: zlib.crc32(pair.source.encode()))[: next(counter) // 20]
+    return chosen if len(chosen) >= _FEWEST_DEV_PAIRS else []
 
 
 def _student_settings(stages: Stages, config: PartialConfig) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import from_record
 from nmt_jax.config.schema import LIMITS
 from nmt_jax.corpora import CorpusSpec
-from nmt_jax.errors import UserError, argument
+from nmt_jax.errors import NoTimeToTrain, UserError, argument
 from nmt_jax.evaluation.runs import current_directory
 from nmt_jax.io import folders, pipes, reading, writing
 from nmt_jax.parallel import hosts
@@ -94,6 +94,9 @@ class Stages:
         stage = self._record.stages.setdefault(title, Stage())
         try:
             yield stage
+        except NoTimeToTrain:  # Were this attempt counted, the next would have even less time.
+            self._stage_started = time.monotonic()
+            raise
         finally:
             stage.seconds = round(stage.seconds + time.monotonic() - self._stage_started, 1)
             self._stage_started = time.monotonic()
@@ -132,7 +135,11 @@ class Stages:
             limits = {name: value for name, value in layers.merged().items() if name in LIMITS}
             layers = layers.replace(flags={**layers.flags, **limits, "train.minutes": minutes})
             started = deadline - 60 * minutes
-        return run_training(layers, workdir, started=started, **options)
+        try:
+            return run_training(layers, workdir, started=started, **options)
+        except NoTimeToTrain as error:
+            limit = f"{share:.0%} of the job's train.minutes={self._record.minutes:g}"
+            raise NoTimeToTrain(f"The run in {workdir.path} has {limit}. {error}") from None
 
 
 class _OnStart(Callback):

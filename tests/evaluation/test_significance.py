@@ -87,6 +87,8 @@ def test_runs_are_grouped_by_all_but_their_seed_and_what_the_clock_decided():
     )
     assert export.p_value("bleu", narrow) is None
     assert group_by_seed([run(1, 64, 9), run(1, 64, 9)], [{"bleu": 1}] * 2) == []
+    groups = group_by_seed([run(1, 64, 9), run(2, 64, 9), run(1, 64, 9)], [{"bleu": 1}] * 3)
+    assert [group.members for group in groups] == [[0, 1], [2]]
 
 
 def test_compare_shows_the_mean_over_seeds(cli, trained, task, tmp_path):

@@ -18,7 +18,7 @@ from tests.training.test_step import BATCHES, CONFIG, network
 
 
 def test_each_head_follows_the_links_of_its_own_token_within_the_pair():
-    settings = {"model.guided_attention": True, "model.alignment_weight": 0.5, "model.decoder_layers": 3}
+    settings = {"train.guided_attention": True, "model.alignment_weight": 0.5, "model.decoder_layers": 3}
     config, plain = CONFIG.updated({**settings, "model.dropout": 0}), BATCHES.for_step(0)
     segments = plain.target.segments
     is_same_pair = (segments[..., None] == plain.source.segments[:, None]) & (segments[..., None] > 0)
@@ -34,7 +34,7 @@ def test_each_head_follows_the_links_of_its_own_token_within_the_pair():
     actual, output = run(plain.with_streams({"alignment": plain.target._replace(tokens=links)}))
     heads = [(int(offset), np.asarray(attention)) for offset, attention in output.guided_heads]
     assert [offset for offset, _ in heads] == [0, -1, 1] * 2
-    np.testing.assert_array_equal(output.attention, heads[3][1])
+    np.testing.assert_array_equal(output.attention, heads[0][1])
     expected = 0
     for offset, attention in heads:
         for row, position in np.argwhere(segments > 0):
@@ -63,30 +63,43 @@ def test_each_head_follows_the_links_of_its_own_token_within_the_pair():
 )
 def test_the_recipe_guides_a_transformer_that_translates_subwords_on_a_cpu(stated, size, device, is_guided):
     recipe = choose_recipe(PartialConfig(stated), RecipeInputs(size, device, False))
-    assert recipe["model.guided_attention"] == is_guided
+    assert recipe["train.guided_attention"] == is_guided
 
 
-def test_a_fine_tuned_model_keeps_its_parents_heads_but_is_not_guided_further(cli, task, trained):
+@pytest.fixture(scope="module")
+def guided(task, tmp_path_factory):
+    workdir, settings = tmp_path_factory.mktemp("guided"), {"train.guided_attention": True, "train.steps": 300}
+    settings |= {"model.decoder_layers": 2, "train.eval_every": 300}
+    helpers.process("train", *helpers.task_flags(task), *helpers.flags_of(settings), f"--workdir={workdir}")
+    return workdir
+
+
+def test_a_fine_tuned_model_keeps_its_parents_head_but_is_not_guided_further(cli, task, guided):
     def guidance(*flags):
-        model = json.loads(cli("config", f"--train={helpers.corpus(task, 'train')}", *flags).out)["model"]
-        return model["guided_attention"], model["alignment_weight"]
+        config = json.loads(cli("config", f"--train={helpers.corpus(task, 'train')}", *flags).out)
+        return config["train"]["guided_attention"], config["model"]["alignment_weight"]
 
-    assert guidance() == (True, 0.3)
-    assert guidance("--config.model.guided_attention=false") == (False, 0)
-    assert guidance(f"--init={trained}") == (True, 0)
-    assert guidance(f"--init={trained}", "--config.model.alignment_weight=0.2") == (True, 0.2)
-
-
-def test_a_guided_model_aligns_words_that_change_places(trained):
-    (best,) = nmt_jax.Translator(trained).n_best(["The red cat sees the old dog."], 1, align=True)[0]
-    assert best.text == "El gato rojo ve el perro viejo."
-    assert best.alignment == ((0, 0), (1, 2), (2, 1), (3, 3), (4, 4), (5, 6), (6, 5))
+    assert guidance("--config.train.guided_attention=true") == (True, 0.3)
+    assert guidance("--config.train.guided_attention=false") == (False, 0)
+    assert guidance(f"--init={guided}") == (False, 0.3)
+    assert guidance(f"--init={guided}", "--config.model.alignment_weight=0") == (False, 0)
 
 
-def test_ctranslate2_aligns_by_the_same_head(trained, tmp_path):
-    export, attentions = nmt_jax.export(trained, tmp_path / "export", format="ctranslate2"), []
-    for loaded in (load_model(str(model)) for model in (trained, export)):
+@pytest.mark.parametrize("marked", ["{}", "<b>{}</b>"])
+def test_a_guided_model_aligns_words_that_change_places(guided, marked):
+    translator, request = (
+        nmt_jax.Translator(guided),
+        nmt_jax.Request(1, f"The red cat {marked.format('sees')} the dog."),
+    )
+    ((_, (best,)),) = translator.stream([request], translator.options(align=True))
+    assert best.text == f"El gato rojo {marked.format('ve')} el perro."
+    assert best.alignment == ((0, 0), (1, 2), (2, 1), (3, 3), (4, 4), (5, 5))
+
+
+def test_ctranslate2_aligns_by_the_same_head(guided, tmp_path):
+    export, attentions = nmt_jax.export(guided, tmp_path / "export", format="ctranslate2"), []
+    for loaded in (load_model(str(model)) for model in (guided, export)):
         source, target = loaded.vocab.encode(["The red cat sees the old dog.", "El gato rojo ve el perro viejo."])
-        ((attention, _),) = loaded.backend.align([EncodedRequest(source)], [target])
+        ((attention, _),) = loaded.backend.attend([EncodedRequest(source)], [target])
         attentions.append(attention[: len(target) - 1, : len(source) - 1].argmax(1).tolist())
     assert attentions[0] == attentions[1]

@@ -196,3 +196,23 @@ def test_the_short_strings_of_good_software_are_kept(tmp_path, name):
     result = nmt_jax.clean(helpers.shared(f"formats/{name}"), tmp_path / "a.tsv", tmp_path / "b.tsv")
     as_noise = sum(count for reason, count in result.rejected.items() if reason in REASONS and reason != "no_text")
     assert as_noise < 0.03 * result.kept
+
+
+@pytest.mark.parametrize("repeated", [600, 60])
+def test_good_pairs_are_no_boilerplate_for_being_upsampled(tmp_path, repeated):
+    pairs = made_up(600).pairs
+    pairs[0] = "Xyzzy qwop zxcv jjq wyx.", "Xyzzy qwop zxcv jjq wyx øæ."
+    result = nmt_jax.clean(pairs + 2 * pairs[:repeated], tmp_path / "a.tsv", tmp_path / "b.tsv")
+    assert "boilerplate" not in result.rejected
+
+
+def test_a_corpus_that_is_mostly_noise_or_in_another_language_is_pointed_out(tmp_path, caplog):
+    sources, targets = zip(*made_up(600).pairs, strict=True)
+    nmt_jax.clean(
+        list(zip(sources, [*targets[:200], *sources[200:]], strict=True)), tmp_path / "a.tsv", tmp_path / "b.tsv"
+    )
+    assert "Most pairs are rejected" in caplog.text
+    pairs = [(source, f"{target[:-1]} en la casa de mis abuelos.") for source, target in helpers.pairs(300, 0)]
+    nmt_jax.clean(pairs, tmp_path / "a.tsv", tmp_path / "b.tsv", source_lang="en", target_lang="de")
+    assert "The targets seem to be in es, not de" in caplog.text
+    assert "The sources seem" not in caplog.text

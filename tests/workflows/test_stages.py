@@ -9,6 +9,7 @@ import pytest
 from etils import epath
 
 import nmt_jax
+from nmt_jax.data.store import Manifest
 from nmt_jax.inference.request import Translation
 from nmt_jax.records import Issue
 from nmt_jax.workflows import monolingual, translating
@@ -188,3 +189,22 @@ def test_two_hosts_distil_a_run_within_one_time_limit_and_overwrite_an_older_one
     assert (config["train"]["minutes"], config["train"]["steps"], len(config["data"]["train"])) == (6, 20, 2)
     assert len(made_pairs(student)) > 0.99 * (len(MONO) + len(helpers.read_lines(task / "train.en")))
     assert json.loads((student / "data.json").read_bytes())["dev"]["kept"] == 41  # The teacher's.
+
+
+def test_an_attempt_that_had_no_time_to_train_costs_the_next_one_none(cli, task, tmp_path):
+    mono = helpers.write_lines(tmp_path / "mono.es", (target for _, target in MONO))
+    flags = [*helpers.task_flags(task), f"--mono={mono}", f"--workdir={tmp_path / 'run'}"]
+    assert "30% of the job's train.minutes=0.01" in cli("train", *flags, "--config.train.minutes=0.01", status=2).err
+    assert list(stages_of(tmp_path / "run").values())[-1]["seconds"] == 0
+
+
+def test_a_student_is_validated_on_real_pairs_alone(cli, task, trained, tmp_path):
+    real = [(source, f"Sí: {target}") for source, target in MONO[:300]]  # The teacher never writes that.
+    corpus = helpers.write_lines(tmp_path / "real.tsv", map("\t".join, real))
+    flags = [f"--train={corpus}", f"--workdir={tmp_path / 'run'}", *helpers.flags_of(helpers.TINY | {"train.steps": 1})]
+    teacher = nmt_jax.export(trained, tmp_path / "teacher", format="ctranslate2")
+    cli("distill", f"--teacher={teacher}", *flags)
+    manifest = Manifest.read(epath.Path(tmp_path / "run/prepared"))
+    dev = {(example.source, example.target) for example in manifest.dev_examples()}
+    assert len(dev) == 15
+    assert dev < set(real)

@@ -34,6 +34,7 @@ _NUMBERS = {reason: number for number, reason in enumerate(REASONS)}
 _CLASSIFIED_PAIRS, _CORRUPTED_PAIRS = 4000, 800  # From which the classifier learns: of the corpus, and of each kind.
 _MIN_WORDS = 4  # A shorter text may be a label, or a name that is rightly copied.
 _MIN_REPEATS = 3
+_USUAL_SHARE = 0.95  # A pair recurs only if it comes more often than that share of the distinct ones.
 _ODD, _FOREIGN = 2.5, 5.0  # In standard deviations of `SideLanguage.strangeness`.
 _MIN_LETTER_SHARE = 0.25
 _GARBLED = regex.compile("[\ufffd\0-\x08\x0e-\x1a]|[ÂÃ][\x80-\xbf]\\p{Ll}|\\p{Ll}Ã[\xa0-\xbf]|â€|(?:[ÐÑ][^\0-\x7f]){3}")
@@ -120,10 +121,10 @@ class NoiseDetector:
         sources: Sequence[str],
         targets: Sequence[str],
         keys: Keys,
-        repeats: np.ndarray,
+        recurs: np.ndarray,
         model_scores: np.ndarray | None = None,
     ) -> Verdicts:
-        """Judges pairs, each of which occurs `repeats` times in the corpus. With a model, give its scores of them."""
+        """Judges pairs, of which `recurs` marks those that do so in the corpus. With a model, give its scores."""
         if not self.has_learnt:
             return _rule_verdicts(Texts(sources), Texts(targets), keys)
         reading = self._read(Pairs(sources, targets, keys.folds))
@@ -137,13 +138,17 @@ class NoiseDetector:
 
         by_rule = _rule_verdicts(*reading.sides, keys)
         is_open = by_rule.probabilities == 0
-        is_boilerplate = (repeats >= _MIN_REPEATS) & (np.minimum(*reading.strangeness) > _ODD) & ~is_label
+        is_boilerplate = recurs & (np.minimum(*reading.strangeness) > _ODD) & ~is_label
         for side, language in enumerate(self._languages):
             strangeness, partner = reading.strangeness[side] * (is_open & ~is_boilerplate), 1 - side
             lines = reading.sides[side].texts
             is_foreign = language.is_foreign(lines, strangeness, self._languages[partner], reading.strangeness[partner])
             verdicts = _overruled(verdicts, is_foreign, _NUMBERS["wrong_language"])
         return _overruled(_overruled(verdicts, is_boilerplate, _NUMBERS["boilerplate"]), ~is_open, by_rule.reasons)
+
+    def other_language(self, side: int) -> str:
+        """Returns the language that a side seems to be in, if that is not the stated one, or else ""."""
+        return self._languages[side].other_language if self.has_learnt else ""
 
     def _read(self, pairs: Pairs) -> _Reading:
         sides = Texts(pairs.sources), Texts(pairs.targets)
@@ -176,11 +181,18 @@ class NoiseDetector:
         return np.column_stack(columns).astype(np.float64)
 
 
+def recurring(counts: np.ndarray) -> np.ndarray:
+    """Marks the distinct pairs that come unusually often. In a merged or upsampled corpus, repeats are usual."""
+    return (counts >= _MIN_REPEATS) & (counts > np.quantile(counts if len(counts) else [0], _USUAL_SHARE))
+
+
 def estimate_noise(sources: Sequence[str], targets: Sequence[str], direction: Direction) -> dict[str, float]:
     """Returns the share of a sample that `clean` would reject for each reason."""
     keys = Keys.of(sources, targets)
     _, inverse, counts = np.unique(keys.pairs, return_inverse=True, return_counts=True)
-    verdicts = NoiseDetector(sources, targets, keys, direction).judge(sources, targets, keys, counts[inverse])
+    verdicts = NoiseDetector(sources, targets, keys, direction).judge(
+        sources, targets, keys, recurring(counts)[inverse]
+    )
     rejected = np.bincount(verdicts.reasons[verdicts.probabilities > THRESHOLD], minlength=len(REASONS))
     return dict(zip(REASONS, (rejected / len(sources)).tolist(), strict=True))
 

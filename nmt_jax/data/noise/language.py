@@ -66,6 +66,10 @@ class SideLanguage:
         labels = np.array(list(map(identification.identify, few)))
         # The identifier's names for the side's language, of which one that it does not know has several.
         self.own_labels = _own_labels(Texts(few), labels, language)
+        # The language of nearly all lines, if the identifier knows the stated one and hardly finds that.
+        commonest, count = collections.Counter(labels.tolist()).most_common(1)[0]
+        is_other = bool(language) and count > 0.9 * len(few) and not languages.same_language(commonest, language)
+        self.other_language = commonest if is_other and identification.knows(language) else ""
         counts = collections.Counter(
             label for label, line in zip(labels.tolist(), few, strict=True) if len(line) >= _MIN_LEAKED_LENGTH
         )

@@ -75,7 +75,8 @@ def unprotect(
     has_garbled_marker = protected.replaced and any(text.count(brace) > source.count(brace) for brace in "{}")
     if swaps is None or has_garbled_marker or not _has_copied(protected, text):
         return []
-    offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions, languages)
+    origins = best.origins if len(text) == len(best.text.strip()) else ()
+    offsets = reinsertion.target_offsets(source, text, best.alignment or (), protected.insertions, languages, origins)
     for swap in reversed(swaps):
         growth = len(swap.text) - (swap.end - swap.start)
         offsets = [offset + growth if offset >= swap.end else min(offset, swap.start) for offset in offsets]

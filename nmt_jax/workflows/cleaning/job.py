@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from nmt_jax import problems, tasks
 from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import DataConfig, check_argument
 from nmt_jax.corpora import CorpusSpec, ReadOptions, corpus_names, read_languages
-from nmt_jax.data.noise.detector import REASONS, THRESHOLD, ModelScores, Verdicts
+from nmt_jax.data.noise.detector import MIN_PAIRS, REASONS, THRESHOLD, ModelScores, Verdicts
 from nmt_jax.data.store import is_prepared_data
 from nmt_jax.errors import UserError, argument
 from nmt_jax.evaluation.overwriting import refuse_overwriting
@@ -29,6 +30,8 @@ from nmt_jax.workflows.cleaning import page
 from nmt_jax.workflows.cleaning.judging import judged_chunks
 from nmt_jax.workflows.cleaning.spool import Chunk, PairSpool, Row
 from nmt_jax.workflows.cleaning.tables import open_table
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,6 +168,11 @@ def _write(
         by_reason = dict(counts.most_common())
         if report:
             writing.write_packed(report, samples.render(corpus, kept, by_reason))
+    if sum(counts[reason] for reason in REASONS) > max(kept, MIN_PAIRS):
+        log.warning(
+            "Most pairs are rejected, so there were too few good ones to learn from, and those kept may be noise too. "
+            "Check that the two sides are in step: `nmt-jax read` shows them."
+        )
     return kept, by_reason
 
 

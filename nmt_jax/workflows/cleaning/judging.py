@@ -19,7 +19,7 @@ from etils import epath
 from nmt_jax.data.noise.detector import MIN_PAIRS, ModelScores, NoiseDetector, Verdicts
 from nmt_jax.io import cache, writing
 from nmt_jax.parallel.cpu import cores
-from nmt_jax.records import Direction
+from nmt_jax.records import SIDES, Direction
 from nmt_jax.workflows.cleaning.spool import Chunk, PairSpool
 
 log = logging.getLogger(__name__)
@@ -46,10 +46,13 @@ def judged_chunks(
         learnt = NoiseDetector(sources, targets, keys, direction, model)
         if not learnt.has_learnt:
             log.warning("There are fewer than %d distinct pairs to learn from, so only rules apply.", MIN_PAIRS)
+        for side, name in enumerate(SIDES):
+            if other := learnt.other_language(side):
+                log.warning("The %ss seem to be in %s, not %s. Check the files.", name, other, direction[side])
         return learnt
 
     def judge(chunk: Chunk, model_scores: np.ndarray | None, file: Path) -> Verdicts:
-        verdicts = detector().judge(chunk.sources, chunk.targets, chunk.keys, spool.repeats(chunk.keys), model_scores)
+        verdicts = detector().judge(chunk.sources, chunk.targets, chunk.keys, spool.recurs(chunk.keys), model_scores)
         np.save(content := io.BytesIO(), np.stack(verdicts))
         with contextlib.suppress(OSError):  # A read-only cache costs only the chance to resume.
             writing.write_bytes(epath.Path(file), content.getvalue())

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmt_jax import streams
-from nmt_jax.data.noise.detector import Keys
+from nmt_jax.data.noise.detector import Keys, recurring
 from nmt_jax.errors import UserError
 from nmt_jax.records import SIDES, Example
 
@@ -44,7 +44,7 @@ class Chunk(NamedTuple):
 
 
 class PairSpool(contextlib.AbstractContextManager["PairSpool"]):
-    """It keeps 16 bytes in memory for each distinct pair, to count repeats."""
+    """It keeps 9 bytes in memory for each distinct pair, to count repeats."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
         self._file, digest = tempfile.TemporaryFile(), hashlib.sha256()  # noqa: SIM115
@@ -59,8 +59,8 @@ class PairSpool(contextlib.AbstractContextManager["PairSpool"]):
                 log.info("Read %s pairs.", f"{self.rows + len(rows):,}")
             self.rows, self.chunk_count, self._cells = self.rows + len(rows), self.chunk_count + 1, self._cells + cells
         self.fingerprint = digest.hexdigest()
-        self._distinct_keys, self._counts = np.unique(np.concatenate(pair_keys), return_counts=True)
-        self.pairs = int(self._counts.sum())
+        self._distinct_keys, counts = np.unique(np.concatenate(pair_keys), return_counts=True)
+        self.pairs, self._recurs = int(counts.sum()), recurring(counts)
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
@@ -72,9 +72,9 @@ class PairSpool(contextlib.AbstractContextManager["PairSpool"]):
             rows = list(itertools.starmap(Row, fields))
             yield Chunk(rows, *_sides_of(rows), Keys(*(np.frombuffer(side, np.uint64) for side in keys)))
 
-    def repeats(self, keys: Keys) -> np.ndarray:
-        """Returns how often the corpus has each of some of its pairs, with their near-copies."""
-        return self._counts[np.searchsorted(self._distinct_keys, keys.pairs)]
+    def recurs(self, keys: Keys) -> np.ndarray:
+        """Marks those of the corpus's pairs that it has unusually often, with their near-copies."""
+        return self._recurs[np.searchsorted(self._distinct_keys, keys.pairs)]
 
     def sample(self) -> tuple[list[str], list[str], Keys]:
         """Returns the sources, targets and keys of as many pairs as are worth learning from, in runs of neighbours."""
