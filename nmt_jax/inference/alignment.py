@@ -15,7 +15,7 @@ from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.word_annotations import NO_WORD, WordAnnotator
 
 _UNSPACED = regex.compile(f"[{scripts.UNSPACED}]")
-_MASK = "\ufffc"
+_MASK = "\ufffc"  # The object replacement character.
 
 
 def align_words(
@@ -76,7 +76,7 @@ class PlainWords:
 
     def __init__(self, text: str) -> None:
         spans = placeholders.find(text)
-        # Each stands in a word, or is one. Spaces in it part words, which are counted as the text is given.
+        # A span is masked but for its spaces, so that each word keeps the index that it has in `text`.
         masks = [regex.sub(r"\S", _MASK, span.text) for span in spans]
         self.words, masked = text.split(), placeholders.replace_spans(text, spans, masks).split()
         self.plain = {index: plain for index, word in enumerate(masked) if (plain := word.replace(_MASK, ""))}

@@ -356,7 +356,7 @@ class Pipeline:
         edited = [index for index, translations in enumerate(results) if translations[0].alignment is None]
         requests, finals = [sentences[index] for index in edited], [results[index][0] for index in edited]
         model = self.model.config.model
-        if model.other_inputs or model.target_factors:  # Those count the words as they are given.
+        if model.other_inputs or model.target_factors:  # Their streams follow the words of the text with its markup.
             realigned = self._align_texts(requests, finals, options)
         else:
             realigned = self._align_without_placeholders(requests, finals, options)

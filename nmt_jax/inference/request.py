@@ -73,7 +73,7 @@ class Translation:
     # The geometric mean of its tokens' probabilities, in its least sure sentence. None if no model wrote any of it.
     confidence: float | None = None
     match: MemoryMatch | None = None  # The entry of the memory that it is, or else the closest to its source.
-    # For placing tags where a script has no spaces: what `alignment.character_origins` gives.
+    # Where a script has no spaces, the source offset that each target word or letter aligns to. It places tags.
     origins: tuple[float, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     @property

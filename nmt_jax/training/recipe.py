@@ -37,7 +37,7 @@ _FEWEST_TUNING_STEPS = 200
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
 # An optimizer's rate, as a multiple of AdamW's. Those that are listed get no weight decay, which would follow the rate.
 _RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
-_FEWEST_ALIGNED_TOKENS = 20_000
+_FEWEST_ALIGNED_TOKENS = 20_000  # Of the target side, for guided attention. No smaller corpus was measured.
 FINE_TUNING = {
     "train.guided_attention": False,
     "optimizer.name": "adamw",

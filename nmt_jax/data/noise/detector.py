@@ -124,7 +124,7 @@ class NoiseDetector:
         recurs: np.ndarray,
         model_scores: np.ndarray | None = None,
     ) -> Verdicts:
-        """Judges pairs, of which `recurs` marks those that do so in the corpus. With a model, give its scores."""
+        """Judges pairs. `recurs` marks those that the corpus repeats unusually often. With a model, give its scores."""
         if not self.has_learnt:
             return _rule_verdicts(Texts(sources), Texts(targets), keys)
         reading = self._read(Pairs(sources, targets, keys.folds))
