@@ -20,7 +20,6 @@ def get_config(variant: str = "short") -> ml_collections.ConfigDict:
     config.data.batch_tokens, config.data.max_length = 1024, 64
     config.vocab.size = 4000
     config.model.update(encoder_layers=3, decoder_layers=2, width=128, ffn_width=384, heads=4, dropout=0.05)
-    config.train.guided_attention = variant == "short"  # It is not known to help a run of 60 epochs.
     config.optimizer.update(learning_rate=0.007, weight_decay=0.1)
     config.decode.length_ratio = 1.5
     if variant == "short":

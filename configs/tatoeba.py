@@ -20,7 +20,6 @@ def get_config() -> ml_collections.ConfigDict:
     config.data.batch_tokens, config.data.max_length = 1024, 48
     config.vocab.size = 3000
     config.model.update(encoder_layers=2, decoder_layers=2, width=96, ffn_width=256, heads=3, dropout=0.0)
-    config.train.guided_attention = True
     config.optimizer.update(learning_rate=0.01, weight_decay=0.1)
     config.train.minutes = 4.5
     config.decode.length_ratio = 1.5

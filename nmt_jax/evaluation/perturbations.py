@@ -92,7 +92,7 @@ class Perturber:
         # A few Latin names give a Chinese source neither case nor words.
         letters = "".join(filter(str.isalpha, sides[0]))
         self._has_case = has_case(letters)
-        self._has_words = 2 * len(regex.findall(f"[{scripts.UNSPACED}]", letters)) < len(letters)
+        self._has_words = 2 * len(scripts.UNSPACED_CHARACTER.findall(letters)) < len(letters)
         characters = set("".join(sides))
         self._foreign_words = [word for word in materials.foreign_words.split() if characters.isdisjoint(word)]
         self._has_two_languages = not (source_lang and target_lang) or languages.differ(source_lang, target_lang)

@@ -14,7 +14,6 @@ from nmt_jax.text import placeholders, scripts
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.word_annotations import NO_WORD, WordAnnotator
 
-_UNSPACED = regex.compile(f"[{scripts.UNSPACED}]")
 _MASK = "\ufffc"  # The object replacement character.
 
 
@@ -46,7 +45,7 @@ def character_origins(
     Links of words cannot say that where a script has no spaces. For other texts, or ids that do not spell their text,
     the result is empty.
     """
-    if not any(map(_UNSPACED.search, texts)):
+    if not any(map(scripts.UNSPACED_CHARACTER.search, texts)):
         return ()
     source_spans, target_spans = (_token_spans(vocab, *side) for side in zip(texts, ids, SIDES, strict=True))
     if source_spans is None or target_spans is None:

@@ -1,7 +1,9 @@
 """Which writing systems put no spaces between words.
 
-Each constant is the inside of a character class of the `regex` library, for use as in `rf"[{UNSPACED}]"`.
+Each string is the inside of a character class of the `regex` library, for use as in `rf"[{UNSPACED}]"`.
 """
+
+import regex
 
 HAN = r"\p{Han}"
 HIRAGANA = r"\p{Hiragana}"
@@ -12,3 +14,5 @@ SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"  # A space e
 UNSPACED_BESIDES_HAN = rf"{KANA}{SOUTHEAST_ASIAN}\p{{Yi}}"
 UNSPACED = HAN + UNSPACED_BESIDES_HAN
 LONG_VOWEL_MARK = "ー"  # Part of Japanese words, though Unicode gives it to no one script.
+
+UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")

@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
-import regex
 from jax.sharding import Mesh
 from jaxtyping import Array
 
@@ -34,7 +33,6 @@ from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 log = logging.getLogger(__name__)
 
-_UNSPACED = regex.compile(f"[{scripts.UNSPACED}]")
 _FEWEST_SENTENCES, _MOST_SENTENCES = 3_000, 30_000
 _SCORED_ROWS = 16  # At a time. All of their logits are in memory.
 _TOKENS_IN_A_SENTENCE = 14  # On average, where no profile says.
@@ -119,7 +117,7 @@ def _from_tokens(vocab: Vocabulary, count: int, rng: np.random.Generator) -> lis
     tokens = [token for token in spec.tokens_by_side[SOURCE] if token.removeprefix(SPACE).isalpha()]
     if spec.source_model is None:
         tokens = [SPACE + token for token in tokens]
-    words = [token for token in tokens if token.startswith(SPACE) or _UNSPACED.match(token)]
+    words = [token for token in tokens if token.startswith(SPACE) or scripts.UNSPACED_CHARACTER.match(token)]
     if not words:  # The tokens are single characters, or bytes.
         words = [SPACE, *(tokens or string.ascii_lowercase)]
     frequencies = {word: 1 / (rank + _ZIPF_OFFSET) for rank, word in enumerate(words)}

@@ -225,18 +225,19 @@ def _from_scratch_recipe(config: PartialConfig, budget: _Budget) -> tuple[dict[s
         "vocab.size": vocab_size,
         "data.batch_tokens": batch,
         "model.dropout": _dropout(tokens / corpus_tokens, parameters, corpus_tokens),
-        "train.guided_attention": _gains_from_alignment(config, budget),
+        "train.guided_attention": gains_from_alignment(config, budget.device_kind, corpus_tokens),
         "optimizer.learning_rate": _learning_rate(width, tokens),
         "optimizer.weight_decay": 0.1,
     }
     return layer, tokens
 
 
-def _gains_from_alignment(config: PartialConfig, budget: _Budget) -> bool:
+def gains_from_alignment(config: PartialConfig, device_kind: str, corpus_tokens: float = math.inf) -> bool:
     """Returns whether to guide attention. The host aligns each batch, which an accelerator would have to wait for."""
     return (
-        budget.device_kind == "cpu"
-        and budget.corpus_tokens >= _FEWEST_ALIGNED_TOKENS
+        device_kind == "cpu"
+        and not config.init.model
+        and corpus_tokens >= _FEWEST_ALIGNED_TOKENS
         and tasks.get(config.data.task).has_language_pair
         and config.vocab.kind not in _SPELT_OUT
         and config.stated("model.name", ModelConfig.name) == ModelConfig.name

@@ -224,7 +224,12 @@ def preview_config(layers: Layers) -> dict[str, Any]:
     """
     config = layers.partial()
     recipe_keys = [name for name, key in KEYS.items() if key.recipe and (config.init.model or not key.needs_parent)]
-    for_device = layers.replace(recipe={"model.dtype": recipe.dtype(runtime.gains_from_bfloat16())})
+    for_device = layers.replace(
+        recipe={
+            "model.dtype": recipe.dtype(runtime.gains_from_bfloat16()),
+            "train.guided_attention": recipe.gains_from_alignment(config, runtime.device_kind()),
+        }
+    )
     is_complete = set(recipe_keys) <= for_device.merged().keys() and limits_of(config.settings)
     if is_complete and not _model_depends_on_data(config):
         return to_record(resolve(with_alignment_weight(add_model_layers(for_device)[0])))

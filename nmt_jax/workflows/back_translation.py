@@ -36,6 +36,7 @@ from nmt_jax.workflows.translating import TranslationJob
 
 _READING, _REVERSE, _TRANSLATING = "Reading the text", "Training the reverse model", "Back-translating"
 _REVERSE_SHARE, _TRANSLATING_SHARE = 0.3, 0.15  # Of `train.minutes`, at most.
+_FLAWS = frozenset({"length_limit", "repetition"})  # Such a source would teach the model to leave text out.
 _ROLES = ("train", "dev", "exclude")  # The keys of `data` that name corpora.
 # The keys that belong to the run's own direction, corpora or user, and that the reverse model does not take.
 _NOT_REVERSED = (
@@ -120,7 +121,7 @@ def _back_translate(
             progress = stages.train_first(stage, reverse_layers, reverse, reverse_share)
             stage.summary = f"{reverse.path} has validation {format_scores(progress.best_scores)}."
 
-    job = TranslationJob(text, stages.facts(_READING)["lines"], stages.corpus, translation_side=SOURCE)
+    job = TranslationJob(text, stages.facts(_READING)["lines"], stages.corpus, SOURCE, _FLAWS)
     with stages.running(_TRANSLATING) as stage:
         translator = Translator(
             given_model or reverse.path,

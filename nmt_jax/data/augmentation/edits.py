@@ -6,8 +6,6 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-import regex
-
 from nmt_jax.data.augmentation.phrases import AlignedPair, Phrase, Range
 from nmt_jax.records import Direction
 from nmt_jax.text import casing, placeholders, profile, scripts, terms
@@ -19,7 +17,6 @@ _EMOJI = "😀😂🙂😉😎😢👍👏🎉🔥💡📌✅⭐🚀🌍"
 _TAGS = (("<b>", "</b>"), ("<i>", "</i>"), ("<em>", "</em>"), ("<a>", "</a>"), ("**", "**"))
 _FORMAT_FIELDS = ("%s", "%d", "%1$s", "{name}", "{count}")
 _FULL_STOPS = (".", "。", "।", "۔", "።", "։")
-_UNSPACED = regex.compile(rf"[{scripts.UNSPACED}]")
 _FUNCTION_WORD_SHARE = 0.004  # A phrase that is more than this share of all is taken for a function word.
 
 
@@ -150,7 +147,7 @@ class Editor:
     def _dictionary_form(self, phrase: Phrase) -> str:
         """Returns a term that a glossary could have for a phrase: its translation, or a form or a part of that."""
         word = phrase.source.lower()
-        if _UNSPACED.match(phrase.target):
+        if scripts.UNSPACED_CHARACTER.match(phrase.target):
             return phrase.target
         related = dict.fromkeys([word, word[:-1], word[:-2], word.rpartition(" ")[2]])
         known = itertools.chain.from_iterable(self._translations[name].most_common(4) for name in related)
@@ -217,7 +214,11 @@ def _is_copied(phrase: Phrase) -> bool:
 
 def _surround(phrase: Phrase, before: str, after: str) -> tuple[Phrase, str, str]:
     def around(text: str) -> str:
-        return f"{before.strip()}{text}{after.strip()}" if _UNSPACED.match(text) else f"{before}{text}{after}"
+        return (
+            f"{before.strip()}{text}{after.strip()}"
+            if scripts.UNSPACED_CHARACTER.match(text)
+            else f"{before}{text}{after}"
+        )
 
     return phrase, around(phrase.source), around(phrase.target)
 

@@ -9,12 +9,10 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import regex
 
 from nmt_jax.data.noise.texts import FOLDS, Texts, held_out_counts
 from nmt_jax.text import identification, languages, placeholders, scripts
 
-_UNSPACED = regex.compile(f"[{scripts.UNSPACED}]")
 _ORDER = 4
 _BACKOFF_COUNT = 4.0
 _MAX_HASH_BITS = 18
@@ -121,7 +119,9 @@ class SideLanguage:
 
 
 def _can_be_identified(text: str) -> bool:
-    return len(text.encode()) >= _MIN_BYTES and (len(text.split()) >= _MIN_WORDS or bool(_UNSPACED.search(text)))
+    return len(text.encode()) >= _MIN_BYTES and (
+        len(text.split()) >= _MIN_WORDS or bool(scripts.UNSPACED_CHARACTER.search(text))
+    )
 
 
 def _own_labels(texts: Texts, labels: np.ndarray, language: str) -> set[str]:
