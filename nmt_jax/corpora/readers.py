@@ -39,7 +39,7 @@ def read_pairs(spec: CorpusSpec) -> Corpus:
         return _Rereading(functools.partial(_read_file_set, spec, *_expand(spec)))
     if spec.is_several_files:
         return _Rereading(_reader_of_several_files(spec))
-    if _is_paratext_project(spec.location):
+    if is_paratext_project(spec.location):
         raise UserError(f"{spec.location} is a Paratext project, which has one language. Give two, as SOURCE,TARGET.")
     name = reading.with_only_member(spec.location)
     if file_format := formats.detect(name):
@@ -154,7 +154,7 @@ def _reader_of_several_files(spec: CorpusSpec) -> Callable[[], Iterable[Example]
         remedy = "Give one file." if options.is_glossary else _one_corpus_remedy()
         raise UserError(f"{name}: a comma joins the two sides of one corpus. {remedy}")
 
-    are_projects = [_is_paratext_project(file) for file in files]
+    are_projects = [is_paratext_project(file) for file in files]
     if any(are_projects):
         if len(spec.all_files) > 2:
             raise UserError(f"{name}: a Paratext project goes with one other side. Give SOURCE,TARGET alone.")
@@ -192,7 +192,7 @@ def _warn_if_reversed(spec: CorpusSpec) -> None:
         log.warning("%s looks reversed: the source is %s and the target %s.", spec.location, source, target)
 
 
-def _is_paratext_project(name: str) -> bool:
+def is_paratext_project(name: str) -> bool:
     """Whether `name` is a folder or a zip that holds Paratext's settings. A single book of USFM is refused."""
     suffix = paths.plain_name(name).suffix
     if suffix in (".usfm", ".sfm"):

@@ -57,6 +57,15 @@ def character_origins(
     return tuple((source_spans[attention.argmax(1), 1] - 0.5).tolist())
 
 
+def target_ranges(vocab: Vocabulary, annotator: WordAnnotator, text: str, ids: Ids) -> list[tuple[int, int]]:
+    """Returns the characters of a target that each of its `ids` stands for, or its word's if they do not spell it."""
+    if (spans := _token_spans(vocab, text, ids, TARGET)) is not None:
+        return [(min(start, end), end) for start, end in spans.tolist()]
+    words = [match.span() for match in regex.finditer(r"\S+", text)]
+    indices = annotator.word_indices(text, ids, TARGET)
+    return [words[index] if 0 <= index < len(words) else (len(text), len(text)) for index in indices]
+
+
 def _token_spans(vocab: Vocabulary, text: str, ids: Ids, side: str) -> np.ndarray | None:
     """Returns the start and the end of each token in `text`, or None unless they spell it.
 

@@ -17,7 +17,7 @@ from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, Sea
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.protected_spans import SpanFinder
-from nmt_jax.inference.request import MemoryMatch, Request, Translation, fit_to_model
+from nmt_jax.inference.request import MemoryMatch, Request, TokenScore, Translation, fit_to_model, requests_from
 from nmt_jax.inference.stages import check, encode, join, protect, restore, segment
 from nmt_jax.inference.stages.normalise import Normaliser
 from nmt_jax.inference.stages.protect import Protected
@@ -115,6 +115,20 @@ class Pipeline:
             )
             for request, pair, streams in rows
         ]
+
+    def score_tokens(self, sources: Sequence[str], targets: Sequence[str]) -> list[list[TokenScore]]:
+        """Scores each token of each target, with both texts as they are. What is too long for the model is cut."""
+        vocab, model = self.model.vocab, self.model
+        requests = [encoded.request for encoded in encode.encode(list(requests_from(sources)), model)]
+        all_ids = [[*ids[:-1][: MAX_SOURCE_TOKENS - 1], ids[-1]] for ids in vocab.encode(targets, TARGET)]
+        with _reporting_memory(None):
+            all_scores = model.backend.token_scores(requests, all_ids)
+        scored = []
+        for text, ids, scores in zip(targets, all_ids, all_scores, strict=True):
+            ranges = alignment.target_ranges(vocab, model.annotator, text, ids)
+            tokens = [TokenScore(*span, score) for span, score in zip(ranges, scores, strict=True)]
+            scored.append(tokens[len(vocab.special.forced_prefix) :])
+        return scored
 
     def score_ids(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None

@@ -23,6 +23,14 @@ class Term(NamedTuple):
     target: str
 
 
+class TokenScore(NamedTuple):
+    """The log-probability of a token, and the characters of its text that it stands for. EOS has none."""
+
+    start: int
+    end: int
+    log_probability: float
+
+
 class MemoryMatch(NamedTuple):
     """An entry of a translation memory whose source is like a text."""
 

@@ -17,7 +17,7 @@ from nmt_jax.inference.load import LoadedModel, LoadOptions, load_model, model_n
 from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.notices import Notices, is_silenced
 from nmt_jax.inference.pipeline import Pipeline, TranslateOptions
-from nmt_jax.inference.request import Line, Request, Translation, check_request, requests_from
+from nmt_jax.inference.request import Line, Request, TokenScore, Translation, check_request, requests_from
 from nmt_jax.inference.terminology import Glossary
 from nmt_jax.inference.tokenizer import Tokenizer, refuse_table
 from nmt_jax.inference.windows import in_windows
@@ -359,6 +359,10 @@ class Translator:
                 notices.add_issues(request.id, score.issues)
             yield [score.log_probability / (max(1, score.tokens) if per_token else 1) for score in scores]
         notices.close()
+
+    def score_tokens(self, sources: Sequence[str], targets: Sequence[str]) -> list[list[TokenScore]]:
+        """Returns the log-probability of each token of each target, with its place in that text. EOS comes last."""
+        return self._pipeline.score_tokens(sources, targets)
 
     def _translate_batches(
         self, batches: Iterable[Sequence[Request]], options: TranslateOptions, notices: Notices

@@ -67,11 +67,17 @@ class SacreBleuScores:
 
         return sacrebleu.CHRF(word_order=2).corpus_score(self._normal_form(hypotheses), self._references).score
 
-    def sentence_chrf(self, hypotheses: Sequence[str]) -> list[float]:
+    def chrf3(self, hypotheses: Sequence[str]) -> float:
+        """Returns chrF with a beta of 3, which weighs recall more than the usual 2 does."""
+        import sacrebleu
+
+        return sacrebleu.CHRF(beta=3).corpus_score(self._normal_form(hypotheses), self._references).score
+
+    def sentence_chrf(self, hypotheses: Sequence[str], beta: int = 2) -> list[float]:
         import sacrebleu
 
         sentences = zip(self._normal_form(hypotheses), self._sentences, strict=True)
-        return [sacrebleu.sentence_chrf(hypothesis, references).score for hypothesis, references in sentences]
+        return [sacrebleu.sentence_chrf(text, references, beta=beta).score for text, references in sentences]
 
     def paired_bootstrap(self, systems: Sequence[Sequence[str]]) -> list[dict[str, float | None]]:
         """Returns, for each system, half of the 95% interval of BLEU and of chrF, and the p-value against the first.

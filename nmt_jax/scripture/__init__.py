@@ -1,5 +1,6 @@
 """The build job, which drafts books of scripture: an application of the public API.
 
-`job` reads the job file. `prepare` selects and pairs rows, and needs no model. `build` trains by a `training_plan`,
-translates with a `drafting.Drafter`, and writes each book through `books`.
+`job` reads a job file, and `discovery` makes one from two projects. `prepare` selects, pairs and `checks` rows, and
+needs no model. `build` trains on a `split` by a `training_plan`, drafts in the team's `house_style`, writes each book
+through `books`, and judges it in a `review`.
 """

@@ -8,13 +8,19 @@ from machine.scripture import book_number_to_id
 
 from nmt_jax.corpora.verses.aligning import Row
 from nmt_jax.corpora.verses.numbering import Renumbering
-from nmt_jax.corpora.verses.passages import Bible, Passage, Piece
-from nmt_jax.scripture.blocks import Block, Position, split_into_blocks
+from nmt_jax.corpora.verses.passages import Bible, Passage, Piece, Place
+from nmt_jax.corpora.verses.usfm import REFERENCE_LINES
+from nmt_jax.scripture.blocks import VERSE, Block, Position, split_into_blocks
 from nmt_jax.scripture.usfm_writer import NOTE_ROLES, UsfmWriter, escape_text
 
 
-def assemble_book(book: int, source: Bible, target: Bible, rows: Sequence[Row], writer: UsfmWriter) -> str:
-    """Returns the USFM of the target's book number `book`. `rows` pair the two texts, and `writer` has the drafts."""
+def assemble_book(
+    book: int, source: Bible, target: Bible, rows: Sequence[Row], writer: UsfmWriter, completions: Mapping[Place, str]
+) -> str:
+    """Returns the USFM of the target's book number `book`. `rows` pair the two texts, and `writer` has the drafts.
+
+    `completions` has the text for verses that the target lacks within a range of the source.
+    """
     renumber = Renumbering(source.versification, target.versification)
     source_blocks = [
         block
@@ -25,10 +31,14 @@ def assemble_book(book: int, source: Bible, target: Bible, rows: Sequence[Row], 
     target_blocks = split_into_blocks(target.read(book), book, Renumbering(target.versification, target.versification))
     usfm_by_block = {block: writer.write(block.pieces, block.book_passages) for block in source_blocks}
     usfm_by_block |= {block: _original_usfm(block.pieces) for block in target_blocks}
+    _complete({place: text for place, text in completions.items() if place.book == book}, target_blocks, usfm_by_block)
 
     drafted_chapters = {
         block.position.chapter for block in source_blocks if any(passage in writer.drafts for passage in block.passages)
     }
+    for block in source_blocks:
+        if block.pieces[0].marker in REFERENCE_LINES and block.position.chapter not in drafted_chapters:
+            usfm_by_block[block] = block.pieces[0].usfm.strip()
     # The chapters that the target has begun, and that get no draft, stay exactly as they are.
     kept_chapters = {block.position.chapter for block in target_blocks if block.passages} - drafted_chapters
     replaced, unused = _resolve_overlaps(rows, writer.drafts)
@@ -51,6 +61,22 @@ def _original_usfm(pieces: Sequence[Piece]) -> str:
         return raw.replace("\r\n", "\n").strip(" \n")
     usfm = "".join(escape_text(piece.usfm) if piece.role == "text" else f"\n{piece.usfm}" for piece in pieces)
     return usfm.replace(" \n", "\n").strip(" \n")
+
+
+def _complete(completions: Mapping[Place, str], target_blocks: list[Block], usfm_by_block: dict[Block, str]) -> None:
+    """Puts each text after the marker of its empty verse, which it adds to `target_blocks` if they lack it."""
+    for place, text in completions.items():
+        block = next((block for block in target_blocks if block.verse and place in block.verse.places), None)
+        if block is None:
+            position = Position.of(place, VERSE)
+            previous = next((block for block in reversed(target_blocks) if block.position < position), None)
+            paragraph, verse = previous.last_paragraph if previous else "p", Passage((place,), text, "", 0)
+            block = Block([Piece("verse", f"\\v {place.verse}", "v")], (), position, verse, None, paragraph, paragraph)
+            target_blocks.append(block)
+        usfm = usfm_by_block.get(block, block.pieces[0].usfm)
+        marker = re.search(r"\\v \S+", usfm)
+        end = marker.end() if marker else len(usfm)
+        usfm_by_block[block] = f"{usfm[:end]} {escape_text(text)}{usfm[end:]}"
 
 
 def _resolve_overlaps(rows: Sequence[Row], drafted: Collection[Passage]) -> tuple[set[Passage], set[Passage]]:
@@ -131,6 +157,8 @@ def _interleave(target_blocks: Sequence[Block], source_blocks: Sequence[Block]) 
             else:
                 merged.insert(index, block)
             index += 1
+        if all(block.verse and block.verse.segments for block in merged):  # Such as the team's 7a and a draft of 7b.
+            merged.sort(key=lambda block: block.verse.segments if block.verse else ())
         yield from merged
 
 

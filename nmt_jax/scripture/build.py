@@ -1,199 +1,231 @@
-"""The job's later stages: it trains, scores the verses that were held out, and drafts."""
+"""The job's later stages: it trains, tests the model on the chapters that were held out, drafts, and judges."""
 
-import contextlib
-import itertools
 import logging
 import os
-import random
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from machine.scripture import book_number_to_id
+
 from nmt_jax import api
+from nmt_jax.checkpoints import pretrained
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import read_run_config
 from nmt_jax.corpora.verses.passages import Bible, Passage
-from nmt_jax.data import near_copies
-from nmt_jax.errors import UserError
+from nmt_jax.errors import NoTimeToTrain, UserError
 from nmt_jax.inference.translator import Translator
-from nmt_jax.io import reading, writing
+from nmt_jax.io import writing
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
-from nmt_jax.scripture import training_plan
+from nmt_jax.scripture import messages, quality, ranges, review, training_plan
 from nmt_jax.scripture.books import assemble_book
-from nmt_jax.scripture.drafting import Draft, Drafter, NormalForm, detect_normal_form, mean_confidence
-from nmt_jax.scripture.job import MAX_HELD_OUT
-from nmt_jax.scripture.outputs import DRAFTS_FOLDER, SPLIT_FILES, TRANSLATED_FILE, Outputs
-from nmt_jax.scripture.prepare import Pair, PreparedJob, aligned_files, pretranslation_record
-from nmt_jax.scripture.selection import SelectedCorpus
+from nmt_jax.scripture.drafting import Draft, Drafter, detect_normal_form, join_drafts
+from nmt_jax.scripture.house_style import HouseStyle
+from nmt_jax.scripture.imprint import Imprint
+from nmt_jax.scripture.outputs import DRAFTS_FOLDER, QUALITY_FILE, REVIEW_FILE, TRANSLATED_FILE, Outputs
+from nmt_jax.scripture.prepare import PreparedJob
+from nmt_jax.scripture.pretranslations import target_record
+from nmt_jax.scripture.quality import QualityPredictor, ScoredDraft
+from nmt_jax.scripture.review import ReviewedRow, ReviewedText
+from nmt_jax.scripture.selection import NamedRow, SelectedCorpus
+from nmt_jax.scripture.split import Split, corpus_settings
 from nmt_jax.scripture.usfm_writer import UsfmWriter
 from nmt_jax.training.config_layers import user_layers
 
 log = logging.getLogger(__name__)
 
 
-class Scores(NamedTuple):
-    """The quality of the drafts of the held-out rows."""
+class Calibration(NamedTuple):
+    """The quality of the drafts of the held-out rows, and what that lets us predict."""
 
     rows: int
     chrf_plus_plus: float
     bleu: float
+    chrf3: float
+    predictor: QualityPredictor
+
+    def summary(self) -> str:
+        return (
+            f"On {self.rows} held-out rows: chrF++ {self.chrf_plus_plus:.1f}, BLEU {self.bleu:.1f}. "
+            f"Their chrF3, by which drafts are judged, is {self.chrf3:.1f}."
+        )
+
+
+class Outcome(NamedTuple):
+    verdicts: Sequence[str]  # One for each book.
+    files: Sequence[str]
 
 
 class Build:
-    """A prepared job in its workdir. Call `train`, and give the drafter that it returns to `score` and `draft`."""
+    """A prepared job in its workdir. Call `train`, and give the drafter that it returns to `calibrate` and `draft`."""
 
-    def __init__(self, prepared: PreparedJob, workdir: Workdir) -> None:
-        self._prepared, self._job, self._workdir = prepared, prepared.job, workdir
-        self._pairs = [*prepared.rows, *prepared.terms]
-        if not (self._pairs or self._job.parent):
+    def __init__(self, prepared: PreparedJob, workdir: Workdir, overwrite: bool) -> None:
+        self._prepared, self._job, self._workdir, self._overwrite = prepared, prepared.job, workdir, overwrite
+        self._trains = self._job.trains and bool(prepared.usable or prepared.terms)
+        if not (self._trains or self._job.parent):
             raise UserError(
-                f"{self._job.file} selects no row with text on both sides, and parent_model_name is null, so there is "
-                "nothing to draft with. Select some translated text, or leave parent_model_name out."
+                "There is no verse with text on both sides to learn from, and no parent, so there is nothing to draft "
+                "with. Give a target with some translated books, or a parent."
             )
-        self._held_out = _choose_held_out(prepared.rows, self._job.max_held_out, self._job.seed)
+        self._resumes = bool(self._trains and not overwrite and workdir.holds_run() and workdir.steps())
+        self._split = Split.read(Outputs(workdir), prepared) if self._resumes else Split.choose(prepared)
 
-    def train(self, overwrite: bool, started: float) -> Drafter:
-        """Trains or resumes, and opens the model. With no pairs, that is the parent as it is.
+    def train(self, started: float) -> Drafter:
+        """Trains or resumes, and opens the model. With nothing to train on, that is the parent as it is.
 
         `train.minutes` counts from `started`, on the monotonic clock.
         """
         job = self._job
-        if self._pairs:
-            model = os.fspath(self._workdir.path)
-            api.train_from_layers(self._layers(overwrite), model, overwrite=overwrite, started=started)
+        if self._trains:
+            model, layers, callbacks = os.fspath(self._workdir.path), self._layers(), [messages.ProgressLines()]
+            try:
+                api.train_from_layers(layers, model, overwrite=self._overwrite, started=started, callbacks=callbacks)
+            except NoTimeToTrain as error:
+                raise NoTimeToTrain(self.reword(str(error))) from None
             devices = read_run_config(self._workdir.config).mesh.devices
         else:
             model = job.parent
             devices = Layers(file=self._plan_training(), flags=job.settings).partial().mesh.devices
-            log.info("There is no pair to train on, so %s drafts as it is.", job.parent)
+            log.info("Nothing is trained, so %s drafts as it is.", job.parent)
         source_lang, target_lang = job.languages
         translator = Translator(
             model, source_lang=source_lang, target_lang=target_lang, prefix=job.prefix, devices=devices
         )
-        return Drafter(translator, trained_on_verses=bool(self._prepared.rows), beam=job.beam)
+        return Drafter(translator, trained_on_verses=self._trains and bool(self._prepared.usable), beam=job.beam)
 
-    def score(self, drafter: Drafter) -> Scores | None:
+    def reword(self, message: str) -> str:
+        """Returns a message of the trainer in terms of verses."""
+
+        def verse_at(part: str, line: int) -> str:
+            pairs = (self._split.train if part == "train" else self._split.held_out)[line - 1 : line]
+            rows = self._prepared.rows
+            return next((entry.label for entry in rows if (entry.row.source, entry.row.target) in pairs), "")
+
+        return messages.reword(message, verse_at)
+
+    def calibrate(self, drafter: Drafter) -> Calibration | None:
         """Drafts and scores the held-out rows, if there are any."""
-        if not self._held_out:
+        if not self._split.held_out:
             return None
-        sources, references = zip(*self._held_out, strict=True)
-        drafts = drafter.draft_texts(dict.fromkeys(sources, "A held-out row"), detect_normal_form(references))
-        hypotheses = [drafts[source].text for source in sources]
-        scores = SacreBleuScores([[reference] for reference in references])
-        return Scores(len(hypotheses), scores.chrf_plus_plus(hypotheses), scores.bleu(hypotheses))
+        sources, references = zip(*self._split.held_out, strict=True)
+        drafts = drafter.draft_texts(dict.fromkeys(sources, "A held-out verse"), detect_normal_form(references))
+        texts, scores = [drafts[source].text for source in sources], SacreBleuScores([[text] for text in references])
+        scored = list(map(ScoredDraft, sources, texts, drafter.score_tokens(sources, texts)))
+        predictor = QualityPredictor(self._split.train, scored, references)
+        return Calibration(len(texts), scores.chrf_plus_plus(texts), scores.bleu(texts), scores.chrf3(texts), predictor)
 
-    def draft(self, drafter: Drafter) -> list[str]:
-        """Translates the selected rows, writes them as JSON and as books, and returns the paths of those files."""
+    def draft(self, drafter: Drafter, calibration: Calibration | None) -> Outcome:
+        """Translates the selected rows, and writes them as JSON, as books, and on a page with their quality."""
+        job, predictor = self._job, calibration.predictor if calibration else None
         records: list[dict[str, Any]] = []
-        books: dict[str, bytes] = {}
-        for corpus in self._prepared.corpora:
-            form = self._normal_form(corpus)
-            names = {
-                passage: entry.refs[0] for entry in corpus.to_draft for passage in entry.row.sources if passage.text
-            }
-            if names:
-                log.info("Translating %d rows of the corpus %s.", len(corpus.to_draft), corpus.id)
-            drafts = drafter.draft_passages(names, form)
-            records += _pretranslations(corpus, drafts)
-            books |= self._assemble_books(corpus, drafts, drafter, form)
+        contents: dict[str, bytes] = {}
+        reviewed: list[ReviewedText] = []
+        for corpus in (corpus for corpus in self._prepared.corpora if corpus.to_draft or corpus.trial):
+            style = HouseStyle(corpus, [target for _, target in self._split.train], job.use_key_terms)
+            entries = [*corpus.to_draft, *corpus.trial]
+            log.info("Drafting %d verses and headings.", len(entries))
+            drafts = style.draft(drafter, _labels_of_passages(entries))
+            whole = [join_drafts(entry.row.sources, drafts) for entry in entries]
+            rows, count = review.review_rows(entries, whole, style, drafter, predictor), len(corpus.to_draft)
+            records += (
+                target_record(corpus.id, entry, draft, job.lists_alignments)
+                for entry, draft in zip(corpus.to_draft, whole, strict=False)
+            )
+            selected = {passage: drafts[passage] for passage in _labels_of_passages(corpus.to_draft)}
+            contents |= self._assemble_books(corpus, selected, rows[:count], drafter, style)
+            reviewed += review.by_book(corpus.id, rows[:count], reviewed, is_trial=False)
+            reviewed += review.by_book(corpus.id, rows[count:], reviewed, is_trial=True)
         if empty := [record["refs"][0] for record in records if not record["translation"]]:
             log.warning("The model wrote nothing for %d row(s), first %s.", len(empty), empty[0])
+
+        verdicts, warnings = [book.verdict() for book in reviewed], list(self._prepared.warnings)
+        if reviewed and calibration and calibration.rows < quality.FEWEST_TO_TRUST:
+            verdicts.append(f"These predictions are rough, for only {calibration.rows} verse(s) could be held out.")
+            warnings.append(verdicts[-1])
+        facts = [f"The drafts are by {self._describe_model()}.", *([calibration.summary()] if calibration else [])]
+        contents = {
+            TRANSLATED_FILE: writing.json_bytes(records),
+            **contents,
+            QUALITY_FILE: writing.json_bytes(review.quality_record(reviewed)),
+            REVIEW_FILE: review.review_page(reviewed, job.languages, facts, warnings),
+        }
         outputs = Outputs(self._workdir)
-        contents = {TRANSLATED_FILE: writing.json_bytes(records), **books}
         contents = {outputs.name_for_draft(name, content): content for name, content in contents.items()}
         outputs.write(contents)
-        return [os.fspath(outputs.path(name)) for name in contents]
+        return Outcome(verdicts, [os.fspath(outputs.path(name)) for name in contents])
 
-    def _layers(self, overwrite: bool) -> Layers:
-        """Returns the run's config layers. A run that has begun keeps the plan in its saved config."""
-        resumes = not overwrite and self._workdir.holds_run() and self._workdir.steps()
-        plan = {} if resumes else self._plan_training()
-        # A run of release 0.1.0 kept only exact copies out of training, and goes on with the same split.
-        splits_near_copies = not resumes or reading.read_json(self._workdir.data).get("splits_near_copies", False)
-        return user_layers(plan, {**self._write_split(splits_near_copies), **self._job.settings})
+    def _layers(self) -> Layers:
+        """Returns the run's config layers. A run that has begun keeps its split, and the plan in its saved config."""
+        plan, outputs = {} if self._resumes else self._plan_training(), Outputs(self._workdir)
+        if not self._resumes:
+            self._split.write(outputs)
+        languages = dict(zip(("data.source_lang", "data.target_lang"), self._job.languages, strict=True))
+        return user_layers(plan, {**corpus_settings(outputs), **languages, **self._job.settings})
 
     def _plan_training(self) -> Settings:
+        pairs = self._split.train if self._trains else []
+        entries = [entry for corpus in self._prepared.corpora for entry in (*corpus.to_draft, *corpus.trial)]
         workload = training_plan.Workload(
-            pairs=len(self._pairs),
-            target_bytes=sum(len(target.encode()) for _, target in self._pairs),
-            bytes_to_draft=sum(len(entry.row.source.encode()) for entry in self._prepared.to_draft),
+            pairs=len(pairs),
+            target_bytes=sum(len(target.encode()) for _, target in pairs),
+            bytes_to_draft=sum(len(entry.row.source.encode()) for entry in entries),
         )
         machine = training_plan.Machine.detect(self._job.devices)
         parent = training_plan.shape_of(self._job.parent) if self._job.parent else None
         # Drafts are of clean, whole verses, and their names are to be transliterated, not copied.
         return {"data.augment": False, **training_plan.choose_plan(self._job.settings, parent, workload, machine)}
 
-    def _write_split(self, splits_near_copies: bool) -> Settings:
-        """Writes the training and the validation set, and returns the settings that name them."""
-        held_out_sources = {source for source, _ in self._held_out}
-        train = [(source, target) for source, target in self._pairs if source not in held_out_sources]
-        if splits_near_copies and held_out_sources:
-            train = _without_near_copies(train, held_out_sources)
-        dev = self._held_out or self._pairs[:MAX_HELD_OUT]  # With none to spare, it validates on what it learns.
-        outputs = Outputs(self._workdir)
-        outputs.write(aligned_files(SPLIT_FILES["train"], train) | aligned_files(SPLIT_FILES["dev"], dev))
-        if not self._held_out:
-            log.warning("There are too few rows to hold any out, so the scores say nothing of new text.")
-
-        def corpus(split: str) -> str:
-            return ",".join(os.fspath(outputs.path(name)) for name in SPLIT_FILES[split])
-
-        return {
-            "data.train": (corpus("train"),),
-            "data.dev": (corpus("dev"),),
-            "data.source_lang": self._job.languages[0],
-            "data.target_lang": self._job.languages[1],
-            "data.drop_dev_overlap": False,
-        }
-
-    def _normal_form(self, corpus: SelectedCorpus) -> NormalForm | None:
-        """Returns the target's Unicode normalisation. If the job has read none of its text, its first books show it."""
-        texts = [row.target for row in corpus.rows if row.target] or [target for _, target in self._pairs]
-        target = corpus.bibles[1] if corpus.bibles else None
-        if target and not texts:
-            with contextlib.suppress(UserError):
-                texts = [passage.text for book in target.books[:3] for passage in target.passages(book)]
-        return detect_normal_form(texts, target.normalisation if target else "")
+    def _describe_model(self) -> str:
+        """Names the model without its path, which a draft would carry to other people."""
+        parent, verses = self._job.parent.removeprefix(pretrained.PREFIX), f"{len(self._prepared.usable):,} verses"
+        name = PurePath(parent).name if PurePath(parent).is_absolute() else parent
+        if not parent:
+            return f"a model that nmt-jax trained from nothing on {verses}"
+        return f"the model {name}, fine-tuned on {verses}" if self._trains else f"the model {name}, with no training"
 
     def _assemble_books(
-        self, corpus: SelectedCorpus, drafts: Mapping[Passage, Draft], drafter: Drafter, form: NormalForm | None
+        self,
+        corpus: SelectedCorpus,
+        drafts: Mapping[Passage, Draft],
+        reviewed: Sequence[ReviewedRow],
+        drafter: Drafter,
+        style: HouseStyle,
     ) -> dict[str, bytes]:
         """Returns the USFM of each book of `corpus` that has a draft, by its path in the workdir."""
         if not corpus.bibles:
             return {}
         source, target = corpus.bibles
-        if kept := sum(bool(entry.row.target) for entry in corpus.to_draft):
+        new = [row for row in reviewed if not row.entry.row.target or row.entry.row.untranslated_places]
+        if kept := len(reviewed) - len(new):
             log.info("The target has text in %d of those rows, and the USFM keeps it in place of the draft.", kept)
         notes: dict[str, Draft] | None = None if self._job.notes == "drop" else {}
         if self._job.notes == "translate":
-            notes = drafter.draft_texts(_notes_in(source, drafts), form)
+            notes = drafter.draft_texts(_notes_in(source, drafts), style.form)
         writer = UsfmWriter(drafts, notes, keeps_styles=self._job.styles == "keep")
         books = {}
         for book in sorted({place.book for entry in corpus.to_draft for place in entry.row.places}):
             rows = [row for row in corpus.rows if any(place.book == book for place in row.places)]
-            usfm = assemble_book(book, source, target, rows, writer)
+            usfm = assemble_book(book, source, target, rows, writer, ranges.completions(rows, drafts))
+            chapters = ReviewedText("", [row for row in new if row.entry.row.places[0].book == book]).chapters()
+            imprint = Imprint(source.title, self._describe_model(), {n: text.label for n, text in chapters.items()})
+            has_own_id = any(piece.role == "book" and piece.raw for piece in target.read(book).pieces)
+            usfm = imprint.apply(usfm, book_number_to_id(book), keeps_id=has_own_id)
             books[f"{self._drafts_folder(corpus)}/{target.file_name(book)}"] = usfm.encode()
         return books
 
     def _drafts_folder(self, corpus: SelectedCorpus) -> str:
         """Returns the folder of a corpus's books, which is one of its own if several corpora have books to draft."""
-        corpora = self._prepared.corpora
-        if sum(bool(other.bibles and other.to_draft) for other in corpora) <= 1:
+        if sum(bool(other.bibles and other.to_draft) for other in self._prepared.corpora) <= 1:
             return DRAFTS_FOLDER
-        number = [other.id for other in corpora].index(corpus.id) + 1
+        number = [other.id for other in self._job.corpora].index(corpus.id) + 1
         return f"{DRAFTS_FOLDER}/{number}-{re.sub(r'[^A-Za-z0-9_-]', '_', corpus.id)[:60]}"
 
 
-def _pretranslations(corpus: SelectedCorpus, drafts: Mapping[Passage, Draft]) -> list[dict[str, Any]]:
-    records = []
-    for entry in corpus.to_draft:
-        row_drafts = [drafts[passage] for passage in entry.row.sources if passage.text]
-        text = " ".join(draft.text for draft in row_drafts if draft.text)
-        confidence = float(f"{mean_confidence(row_drafts):.4g}")
-        records.append({**pretranslation_record(corpus, entry, text), "confidence": confidence})
-    return records
+def _labels_of_passages(entries: Sequence[NamedRow]) -> dict[Passage, str]:
+    return {passage: entry.label for entry in entries for passage in entry.row.sources if passage.text}
 
 
 def _notes_in(source: Bible, drafts: Mapping[Passage, Draft]) -> dict[str, str]:
@@ -204,20 +236,3 @@ def _notes_in(source: Bible, drafts: Mapping[Passage, Draft]) -> dict[str, str]:
             if piece.role == "note" and piece.passage >= 0 and (passage := book.passages[piece.passage]) in drafts:
                 names[piece.usfm.strip()] = f"A note at {passage.places[0]}"
     return names
-
-
-def _choose_held_out(rows: Sequence[Pair], limit: int, seed: int) -> list[Pair]:
-    """Returns one row in twenty, up to `limit`, with no source twice."""
-    distinct = list({source: (source, target) for source, target in rows}.values())
-    count = min(limit, max(1, len(distinct) // 20)) if len(distinct) > 1 else 0
-    return [distinct[index] for index in sorted(random.Random(seed).sample(range(len(distinct)), count))]
-
-
-def _without_near_copies(pairs: list[Pair], held_out_sources: set[str]) -> list[Pair]:
-    """Drops verses that repeat a held-out one with other numbers, as in Numbers 7. They would inflate the scores."""
-    keys = near_copies.near_copy_keys([source for source, _ in pairs])
-    is_copy = near_copies.is_among(keys, near_copies.near_copy_keys(sorted(held_out_sources)))
-    if not is_copy.any() or 2 * is_copy.sum() > len(pairs):  # Training warns of copies that are too many to leave out.
-        return pairs
-    log.info("%d rows are near-copies of held-out rows, and are not trained on.", is_copy.sum())
-    return list(itertools.compress(pairs, ~is_copy))

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
@@ -12,23 +12,22 @@ from nmt_jax.checkpoints.pretrained import PREFIX
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.loading import validate_settings
 from nmt_jax.config.schema import find_key
-from nmt_jax.errors import UserError, suggest
+from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading, url_secrets
 from nmt_jax.records import is_text
-from nmt_jax.scripture import flores
+from nmt_jax.scripture import flores, serval_options
+from nmt_jax.scripture.job_json import JsonObject, read_values
 
 DEFAULT_PARENT = "hf:facebook/nllb-200-distilled-600M"
 MAX_HELD_OUT = 250  # Unless the job sets data.held_out.
-_TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}
 _SET_BY_THE_JOB = ("data.train", "data.dev", "data.task", "data.source_lang", "data.target_lang", "init.model")
-_MAX_JOB_BYTES = 20 * 2**20
 
 _JOB_KEYS = ("corpora", "engineId", "buildId", "sourceLanguage", "targetLanguage", "options")
 _OPTION_KEYS = ("use_key_terms", "seed", "parent_model_name", "config", "notes", "character_styles")
 _SELECTION_KEYS = [
     prefix + suffix for prefix in ("trainOn", "pretranslate") for suffix in ("All", "TextIds", "Chapters")
 ]
-_CORPUS_KEYS = ("sourceFiles", "targetFiles", "id", *_SELECTION_KEYS)
+_CORPUS_KEYS = ("sourceFiles", "targetFiles", "id", *_SELECTION_KEYS, "trialTextIds", "trialChapters")
 _FILE_KEYS = ("location", "format", "textId", "vref")
 
 
@@ -62,6 +61,7 @@ class Corpus:
     targets: tuple[CorpusFile, ...]
     train: Selection
     pretranslate: Selection
+    trial: Selection  # It is not trained on, and its draft is only shown beside the target.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +78,8 @@ class Job:
     parent: str  # A MODEL, or "" to train from nothing.
     notes: str  # "keep", "translate" or "drop".
     styles: str  # "keep" or "drop".
+    trains: bool  # If not, the parent drafts as it is.
+    lists_alignments: bool  # In the pretranslated rows.
     settings: Settings  # The job's layer of the run's config: `options.config`, the seed and the parent.
     # The keys of `options.config` that the job itself acts on.
     max_held_out: int
@@ -86,84 +88,30 @@ class Job:
     beam: int | None  # Likewise.
 
 
-class _JsonObject:
-    """An object of the job file. Its keys may be in any letter case, and null is the same as leaving a key out."""
-
-    def __init__(self, values: Any, place: str, keys: Sequence[str]) -> None:
-        """`place` is its path in the file, for messages. Any key but `keys` is refused."""
-        if not isinstance(values, dict):
-            raise UserError(f"{place.rstrip('.')} is {values!r:.60}, but it takes an object with {keys[0]}.")
-        self._place = place
-        known = {key.replace("_", "").lower(): key for key in keys}
-        self.values: dict[str, Any] = {}
-        for key, value in values.items():
-            if not (name := known.get(re.sub(r"[\s_-]", "", key).lower())):
-                hint = suggest(key, known.values()) or f" The keys are {', '.join(known.values())}."
-                raise UserError(f"there is no key {place}{key}.{hint}")
-            if name in self.values:
-                raise UserError(f"{place}{name} is there twice. Keep one.")
-            self.values[name] = value
-
-    def get(self, key: str, kind: type, default: Any = None) -> Any:
-        """Returns the value of `key` as the type `kind`. With no `default`, the key must be there."""
-        if (value := self.values.get(key)) is None:
-            if default is None:
-                raise UserError(f"{self._place}{key} is missing. Add it.")
-            return default
-        value = _coerce(value, kind)
-        if type(value) is not kind or (kind is str and not (is_text(value) and "\0" not in str(value))):
-            raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {_TYPE_NAMES[kind]}.")
-        return value.strip() if isinstance(value, str) else value
-
-    def choice(self, key: str, choices: tuple[str, ...], default: str | None = None) -> str:
-        if (value := self.get(key, str, default).lower()) not in choices:
-            raise UserError(f"{self._place}{key} is {value!r:.60}, but it takes {' or '.join(choices)}.")
-        return value
-
-    def objects(self, key: str, keys: Sequence[str], default: Any = None) -> Iterator["_JsonObject"]:
-        for index, values in enumerate(self.get(key, list, default)):
-            yield _JsonObject(values, f"{self._place}{key}[{index}].", keys)
-
-
-def _coerce(value: Any, kind: type) -> Any:
-    """Converts the near misses that people and programs write, such as "true", 5.0, or one text for a list."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if kind is str:
-        return str(value) if type(value) is int else value
-    if not isinstance(value, str):
-        return value
-    if kind is list:
-        return [value]
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    return int(value) if re.match(r"\d{1,9}$", value) else value
-
-
-def read_job(name: str) -> Job:
-    """Reads the job file `name`. Raises UserError with the place of any mistake in it."""
-    file = paths.path(name)
-    if file.is_file() and file.stat().length > _MAX_JOB_BYTES:
-        raise UserError(f"{name} is larger than the limit of {_MAX_JOB_BYTES >> 20} MB for a job. Check the path.")
-    values = reading.read_json(file)
+def read_job(name: str, overrides: Settings | None = None) -> Job:
+    """Reads the job file `name`, with `overrides` over its config keys. Raises UserError for any mistake in it."""
+    values = read_values(name)
     try:
-        return _parse_job(name, values, paths.absolute(file).parent)
+        return parse_job(name, values, paths.absolute(paths.path(name)).parent, overrides)
     except UserError as error:
         raise UserError(f"{name}: {error}") from None
 
 
-def _parse_job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
-    job = _JsonObject(values, "", _JOB_KEYS)
-    options = _JsonObject(job.get("options", dict, {}), "options.", _OPTION_KEYS)
+def parse_job(name: str, values: Any, folder: epath.Path, overrides: Settings | None = None) -> Job:
+    """Checks what a job file holds. Its paths are relative to `folder`."""
+    job = JsonObject(values, "", _JOB_KEYS)
+    options = job.child("options", (*_OPTION_KEYS, *serval_options.KEYS))
     listed = job.objects("corpora", _CORPUS_KEYS)
     corpora = tuple(_parse_corpus(corpus, number, folder) for number, corpus in enumerate(listed, 1))
     if len({corpus.id for corpus in corpora}) < len(corpora):
         raise UserError("two corpora have the same id. Give each its own.")
-    config = validate_settings(options.get("config", dict, {}))
+    serval = serval_options.read(options)
+    config = {**validate_settings(options.get("config", dict, {})), **(overrides or {})}
     if reserved := [key for key in _SET_BY_THE_JOB if key in config]:
-        raise UserError(f"options.config has {reserved[0]}, which the job's other keys settle. Leave it out.")
+        raise UserError(f"{reserved[0]} cannot be set, for the job's projects and its parent settle it. Leave it out.")
+    config = serval.under(config)
     from_scratch = options.values.get("parent_model_name", "-") in (None, "")
-    parent = "" if from_scratch else _resolve_model(options.get("parent_model_name", str, DEFAULT_PARENT), folder)
+    parent = "" if from_scratch else resolve_model(options.get("parent_model_name", str, DEFAULT_PARENT), folder)
     seed = find_key("seed").check(options.get("seed", int, 1234))
     settings = {"seed": seed, "train.metrics": ("chrf", "bleu"), **config}
     if parent:
@@ -179,6 +127,8 @@ def _parse_job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
         parent=parent,
         notes=options.choice("notes", ("keep", "translate", "drop"), "keep"),
         styles=options.choice("character_styles", ("drop", "keep"), "drop"),
+        trains=serval.trains,
+        lists_alignments=serval.lists_alignments,
         settings=settings,
         max_held_out=config.get("data.held_out", MAX_HELD_OUT),
         devices=config.get("mesh.devices", ()),
@@ -187,33 +137,31 @@ def _parse_job(name: str, values: dict[str, Any], folder: epath.Path) -> Job:
     )
 
 
-def _parse_corpus(corpus: _JsonObject, number: int, folder: epath.Path) -> Corpus:
+def _parse_corpus(corpus: JsonObject, number: int, folder: epath.Path) -> Corpus:
     sources, targets = (
         tuple(_parse_file(file, folder) for file in corpus.objects(key, _FILE_KEYS, []))
         for key in ("sourceFiles", "targetFiles")
     )
-    name = corpus.get("id", str, f"corpus{number}")
-    if len({file.format == "text" for file in (*sources, *targets[:1])}) > 1:
-        raise UserError(f"the corpus {name} has both text files and scripture. Give each kind a corpus of its own.")
-    return Corpus(name, sources, targets, _parse_selection(corpus, "trainOn"), _parse_selection(corpus, "pretranslate"))
+    selections = (_parse_selection(corpus, prefix) for prefix in ("trainOn", "pretranslate", "trial"))
+    return Corpus(corpus.get("id", str, f"corpus{number}"), sources, targets, *selections)
 
 
-def _parse_file(file: _JsonObject, folder: epath.Path) -> CorpusFile:
+def _parse_file(file: JsonObject, folder: epath.Path) -> CorpusFile:
     kind, vref = file.choice("format", ("paratext", "text", "vref")), file.values.get("vref")
     if isinstance(vref, list) and all(map(is_text, vref)):
         vref = tuple(vref)
     else:
         vref_file = file.get("vref", str, "")
-        vref = _resolve_path(vref_file, folder) if vref_file else ""
+        vref = resolve_path(vref_file, folder) if vref_file else ""
     return CorpusFile(
-        _resolve_path(url_secrets.redact(file.get("location", str)), folder),
+        resolve_path(url_secrets.redact(file.get("location", str)), folder),
         kind,
         file.get("textId", str, "" if kind != "text" else None),
         vref,
     )
 
 
-def _parse_selection(corpus: _JsonObject, prefix: str) -> Selection:
+def _parse_selection(corpus: JsonObject, prefix: str) -> Selection:
     texts: dict[str, frozenset[int]] = {}
     for book, listed in corpus.get(f"{prefix}Chapters", dict, {}).items():
         items = [] if listed is None else listed
@@ -236,15 +184,15 @@ def _parse_chapters(item: Any, place: str) -> range:
     return range(int(parts[1]), int(parts[2] or parts[1]) + 1)
 
 
-def _resolve_path(name: str, folder: epath.Path) -> str:
+def resolve_path(name: str, folder: epath.Path) -> str:
     """Returns the path `name` as seen from `folder`. Backslashes count as slashes, so a job from Windows works."""
     return name if "://" in name else os.fspath(folder / paths.path(name.replace("\\", "/")))
 
 
-def _resolve_model(name: str, folder: epath.Path) -> str:
+def resolve_model(name: str, folder: epath.Path) -> str:
     """Returns the MODEL that `name` stands for. Serval names a model on the hub with no `hf:`."""
     bare = name.removeprefix(PREFIX)
-    if paths.path(local := _resolve_path(bare, folder)).exists():
+    if paths.path(local := resolve_path(bare, folder)).exists():
         is_imported = name != bare or reading.is_json_with(paths.path(local) / "config.json", "model_type")
         path = os.fspath(paths.absolute(paths.path(local)))
         return PREFIX + path if is_imported else path

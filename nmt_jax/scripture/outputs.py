@@ -12,14 +12,17 @@ from etils import epath
 
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.errors import UserError, argument, check_format
-from nmt_jax.io import reading, writing
+from nmt_jax.io import paths, reading, writing
 
 log = logging.getLogger(__name__)
 
 TRAIN_FILES = "train.src.txt", "train.trg.txt"
 TO_TRANSLATE_FILE, TRANSLATED_FILE = "pretranslate.src.json", "pretranslate.trg.json"
 SPLIT_FOLDER, DRAFTS_FOLDER = "split", "drafts"
-SPLIT_FILES = {part: (f"{SPLIT_FOLDER}/{part}.src.txt", f"{SPLIT_FOLDER}/{part}.trg.txt") for part in ("train", "dev")}
+JOB_FILE, QUALITY_FILE, REVIEW_FILE = "job.json", "quality.json", "review.html"
+SPLIT_FILES = {
+    part: (f"{SPLIT_FOLDER}/{part}.src.txt", f"{SPLIT_FOLDER}/{part}.trg.txt") for part in ("train", "dev", "unused")
+}
 ROW_FILES = (*TRAIN_FILES, TO_TRANSLATE_FILE, TRANSLATED_FILE, *SPLIT_FILES["train"], *SPLIT_FILES["dev"])
 _LEDGER, _FORMAT_VERSION = "build_files.json", 1
 
@@ -28,7 +31,7 @@ class Outputs:
     """The files of a job in `workdir`, by their paths relative to it."""
 
     def __init__(self, workdir: Workdir) -> None:
-        self._folder, self._ledger = workdir.path, workdir.path / _LEDGER
+        self.folder, self._ledger = workdir.path, workdir.path / _LEDGER
         self._hashes: dict[str, list[str]] = {}
         if self._ledger.exists():
             if not reading.is_json_with(self._ledger, "format_version", "sha256"):
@@ -36,7 +39,7 @@ class Outputs:
             record = reading.read_json(self._ledger)
             check_format(self._ledger, record["format_version"], _FORMAT_VERSION)
             self._hashes = record["sha256"]
-        elif workdir.holds_run() and all((self._folder / name).exists() for name in SPLIT_FILES["dev"]):
+        elif workdir.holds_run() and all((self.folder / name).exists() for name in SPLIT_FILES["dev"]):
             # Release 0.1.0 kept no record. Its rows are made again from the projects, but a draft may have been edited.
             self._hashes = {name: [digest] for name in ROW_FILES if (digest := self._hash_of(name))}
 
@@ -50,14 +53,14 @@ class Outputs:
         """Writes all of `contents` or none, and removes the files `outdated`."""
         outdated = list(outdated)
         self.check_ours([*contents, *outdated], contents)
-        changed = {self._folder / name: content for name, content in contents.items() if self.changes(name, content)}
+        changed = {self.folder / name: content for name, content in contents.items() if self.changes(name, content)}
         # A kill may come between the record and the files, so it holds the hash of the old content too.
         hashes = {name: sorted({self._hash_of(name), _hash(content)} - {""}) for name, content in contents.items()}
         record = {"format_version": _FORMAT_VERSION, "sha256": self._hashes | hashes}
         with writing.signals_held():
             writing.write_together({self._ledger: writing.json_bytes(record), **changed})
             for name in outdated:
-                (self._folder / name).unlink(missing_ok=True)
+                (self.folder / name).unlink(missing_ok=True)
         self._hashes |= hashes
 
     def changes(self, name: str, content: bytes) -> bool:
@@ -69,11 +72,11 @@ class Outputs:
         candidates = itertools.chain([name, f"{name}.new"], (f"{name}.new{number}" for number in itertools.count(2)))
         free = next(candidate for candidate in candidates if self._is_replaceable(candidate, content))
         if free != name:
-            log.warning("%s may hold corrections, so it is kept, and the new draft is %s.", self.path(name), free)
+            log.warning("%s may hold corrections, so it is kept, and the new one is %s.", self.path(name), free)
         return free
 
     def path(self, name: str) -> epath.Path:
-        return self._folder / name
+        return self.folder / name
 
     def _is_replaceable(self, name: str, content: bytes | None) -> bool:
         """Whether the file is absent, as a job has written it, or equal to `content`."""
@@ -90,6 +93,14 @@ class Outputs:
             f"{self.path(name)} is not as a job has written it, and this job would replace it. "
             f"Move it away, or give another {argument('workdir')}."
         )
+
+
+def is_saved_job(name: str) -> bool:
+    """Whether the file `name` is the job that `build` has saved in a workdir, changed or not."""
+    file = paths.path(name)
+    ledger = file.parent / _LEDGER
+    is_ledger = reading.is_json_with(ledger, "format_version", "sha256")
+    return is_ledger and file.name.startswith(JOB_FILE) and file.name in reading.read_json(ledger)["sha256"]
 
 
 def _hash(content: bytes) -> str:

@@ -13,10 +13,11 @@ from etils import epath
 from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.errors import UserError, argument
 from nmt_jax.io import paths, writing
-from nmt_jax.scripture import flores
+from nmt_jax.scripture import checks, flores
 from nmt_jax.scripture.job import DEFAULT_PARENT, Job
 from nmt_jax.scripture.outputs import (
     DRAFTS_FOLDER,
+    JOB_FILE,
     ROW_FILES,
     SPLIT_FOLDER,
     TO_TRANSLATE_FILE,
@@ -24,7 +25,8 @@ from nmt_jax.scripture.outputs import (
     TRANSLATED_FILE,
     Outputs,
 )
-from nmt_jax.scripture.selection import RowToDraft, SelectedCorpus, select_rows
+from nmt_jax.scripture.pretranslations import source_record
+from nmt_jax.scripture.selection import NamedRow, SelectedCorpus, select_rows
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +41,18 @@ class PreparedJob:
 
     job: Job
     corpora: Sequence[SelectedCorpus]
-    rows: Sequence[Pair]  # Those with text on both sides.
+    usable: Sequence[NamedRow]  # The rows to learn from.
+    unusable: Sequence[NamedRow]  # They have text on both sides too, but it does not match.
     terms: Sequence[Pair]
+    warnings: Sequence[str]  # Of too little text, and of each passage that does not match.
 
     @property
-    def to_draft(self) -> list[RowToDraft]:
+    def rows(self) -> list[NamedRow]:
+        """All that are selected for training, and have text on both sides."""
+        return [entry for corpus in self.corpora for entry in corpus.train if entry.row.source and entry.row.target]
+
+    @property
+    def to_draft(self) -> list[NamedRow]:
         return [entry for corpus in self.corpora for entry in corpus.to_draft]
 
     def summary(self) -> dict[str, Any]:
@@ -59,44 +68,43 @@ class PreparedJob:
         }
 
 
-def prepare_job(job: Job, workdir: Workdir) -> PreparedJob:
-    """Selects the rows of `job`, and writes them into `workdir`."""
+def prepare_job(job: Job, workdir: Workdir, job_file: bytes = b"") -> PreparedJob:
+    """Selects and checks the rows of `job`, and writes them into `workdir`, with `job_file` if the job has none yet."""
     _refuse_writing_over_inputs(job, workdir.path)
     workdir.check_usable()
     outputs = Outputs(workdir)
     rng = random.Random(job.seed)
-    corpora = [select_rows(corpus, job.use_key_terms, rng) for corpus in job.corpora]
-    rows = [(row.source, row.target) for corpus in corpora for row in corpus.train]
-    terms = [pair for corpus in corpora for pair in corpus.terms]
-    prepared = PreparedJob(job, corpora, list(filter(all, rows)), terms)
-    _log_counts(prepared, rows)
+    corpora = [part for corpus in job.corpora for part in select_rows(corpus, job.use_key_terms, rng)]
+    rows = [(entry.row.source, entry.row.target) for corpus in corpora for entry in corpus.train]
+    terms = as_lines(pair for corpus in corpora for pair in corpus.terms)
+    _log_counts(rows, terms)
+    checked = checks.check_text(corpora, job)
+    prepared = PreparedJob(job, corpora, checked.usable, checked.unusable, terms, checked.warnings)
     unknown = [code for code in job.languages if code not in flores.CODES]
     if unknown and job.parent == DEFAULT_PARENT and not (prepared.rows or terms):  # Known without a download.
         raise UserError(
-            f"{job.file} selects no row with text on both sides, and {unknown[0]} is not in FLORES-200, so NLLB "
-            "does not know it. Select some translated text with trainOnAll, trainOnTextIds or trainOnChapters."
+            f"No verse to learn from has text on both sides, and {unknown[0]} is not in FLORES-200, so NLLB does not "
+            "know it. Give a target with some translated books, and in a job file select them with trainOnAll."
         )
-    records = [
-        pretranslation_record(corpus, entry, entry.row.source) for corpus in corpora for entry in corpus.to_draft
-    ]
+    records = [source_record(corpus.id, entry) for corpus in corpora for entry in corpus.to_draft]
     to_translate = writing.json_bytes(records)
     contents = {**aligned_files(TRAIN_FILES, [*rows, *terms]), TO_TRANSLATE_FILE: to_translate}
     outputs.check_ours(ROW_FILES, contents)
+    if job_file:
+        contents[outputs.name_for_draft(JOB_FILE, job_file)] = job_file
     outputs.write(contents, outdated=[TRANSLATED_FILE] if outputs.changes(TO_TRANSLATE_FILE, to_translate) else [])
     return prepared
 
 
-def pretranslation_record(corpus: SelectedCorpus, entry: RowToDraft, text: str) -> dict[str, Any]:
-    """Returns a row as Serval's pretranslation files have it. `text` is its source or its translation."""
-    return {"corpusId": corpus.id, "textId": entry.text_id, "refs": entry.refs, "translation": text}
+def as_lines(pairs: Iterable[Pair]) -> list[Pair]:
+    """Returns pairs as the files have them, with a space for anything that would end a line."""
+    return [(_LINE_ENDS.sub(" ", source), _LINE_ENDS.sub(" ", target)) for source, target in pairs]
 
 
 def aligned_files(names: Iterable[str], pairs: Sequence[Pair]) -> dict[str, bytes]:
     """Returns the contents of the two files `names`, which have the sources and the targets line by line."""
-    return {
-        name: "".join(_LINE_ENDS.sub(" ", pair[side]) + "\n" for pair in pairs).encode()
-        for side, name in enumerate(names)
-    }
+    lines = as_lines(pairs)
+    return {name: "".join(pair[side] + "\n" for pair in lines).encode() for side, name in enumerate(names)}
 
 
 def _refuse_writing_over_inputs(job: Job, workdir: epath.Path) -> None:
@@ -113,8 +121,8 @@ def _refuse_writing_over_inputs(job: Job, workdir: epath.Path) -> None:
             )
 
 
-def _log_counts(prepared: PreparedJob, rows: Sequence[Pair]) -> None:
-    log.info("SelectedCorpus %d pairs and %d key terms to train on.", len(prepared.rows), len(prepared.terms))
+def _log_counts(rows: Sequence[Pair], terms: Sequence[Pair]) -> None:
+    log.info("Selected %d verses and %d names to train on.", sum(map(all, rows)), len(terms))
     for side, name in enumerate(("source", "target")):
         if empty := sum(not row[side] for row in rows):
-            log.info("%d more rows have no %s text. They are written, but not trained on.", empty, name)
+            log.info("%d more verses have no %s text, and are not trained on.", empty, name)

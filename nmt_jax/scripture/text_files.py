@@ -1,10 +1,14 @@
 """Reads a job's `text` format: a row on each line, which may begin with a reference and a tab."""
 
+import dataclasses
 import logging
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from machine.scripture import VerseRef, Versification
+
+from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.passages import Passage, Place
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
@@ -97,3 +101,25 @@ class TextFileReader:
             self._places[text_id, reference] = place
             self._references[place] = f"{text_id}:{reference}"
         return self._places[text_id, reference]
+
+
+class VerseTable(Extract):
+    """Text files as scripture. Each row begins with a verse: `MAT 1:1`, or `1:1` if the text's id is a book."""
+
+    def __init__(self, files: Sequence[CorpusFile], versification: Versification) -> None:
+        self.name, self.title, self.versification = files[0].location, files[0].text_id, versification
+        self._books: dict[int, list[Passage]] = {}
+        reader = TextFileReader()
+        for row in reader.read(files):
+            text_id = reader.text_id(row.places[0])
+            label = reader.reference(row.places[0]).removeprefix(f"{text_id}:")
+            words = (label if " " in label else f"{text_id} {label}").upper().split()
+            verse = VerseRef.try_from_string(" ".join(words))
+            if verse is None or verse.verse_num < 0 or verse.book_num < 1:
+                raise UserError(
+                    f"{row.file}, line {row.line}: this text is paired with scripture, so each row needs its verse. "
+                    "Begin each with one such as MAT 1:1 and a tab, or give text files on both sides."
+                )
+            passages = self._books.setdefault(verse.book_num, [])
+            places = tuple(dict.fromkeys(map(Place.of, verse.all_verses())))
+            passages.append(dataclasses.replace(row, places=places, number=len(passages)))

@@ -151,13 +151,14 @@ def choose_plan(job_layer: Settings, parent: ModelShape | None, workload: Worklo
     elsewhere = f"Or prepare here with {argument('prepare_only')}, and run the same job on a machine with a GPU."
     if plan.memory > machine.memory:
         raise UserError(
-            f"{needs}. Set parent_model_name to a smaller model, or to null to train from nothing. {elsewhere}"
+            f"{needs}. Give a smaller model as {argument('parent')}, or {argument('parent', 'none')} to train from "
+            f"nothing. In a job file, that is parent_model_name. {elsewhere}"
         )
     estimate = f"{needs}. The job takes an estimated {_format_duration(plan.seconds)}"
     if plan.seconds > 3600 * MAX_HOURS and not job_config.train.minutes:
         raise UserError(
-            f"{estimate}, and the limit is {MAX_HOURS} hours. Set train.minutes in options.config to the time "
-            f"that you have, or select less text. {elsewhere}"
+            f"{estimate}, and the limit is {MAX_HOURS} hours. Give the time that you have as {argument('minutes')}, "
+            f"or fewer books. {elsewhere}"
         )
     log.info("%s.", estimate)
     return plan.layer

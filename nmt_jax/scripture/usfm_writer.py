@@ -82,7 +82,9 @@ class UsfmWriter:
     def _split_draft(self, passage: Passage, offsets: Sequence[int]) -> Iterator[str]:
         """Splits the draft of `passage` at the places that are aligned with `offsets` in its source."""
         draft = self.drafts[passage]
-        project = TagProjector(passage.text, draft.text, draft.alignment, passage.breaks, draft.line_starts)
+        project = TagProjector(
+            passage.text, draft.text, draft.alignment, passage.breaks, draft.line_starts, draft.origins
+        )
         cuts = itertools.accumulate([0, *map(project, offsets[1:]), len(draft.text)], max)
         return (draft.text[start:end] for start, end in itertools.pairwise(cuts))
 

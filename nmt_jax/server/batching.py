@@ -193,7 +193,9 @@ class BatchingBackend(Backend):
             results |= dict(zip(indices, found, strict=True))
         return [results[index] for index in range(len(requests))]
 
-    def _score(self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None) -> list[float]:
+    def _token_scores(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> list[list[float]]:
         raise NotImplementedError("No route scores a given translation.")
 
     def _align(

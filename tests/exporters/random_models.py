@@ -76,6 +76,8 @@ def scores(stored, sources, targets):
 
     @jax.jit
     def score(weights, source, target):
-        return jax_programs.score([network.bind(weights)], stored.vocab.special, stored.config, source, target)
+        return jax_programs.token_scores(
+            [network.bind(weights)], stored.vocab.special, stored.config, source, target
+        ).sum(-1)
 
     return np.asarray(score(stored.weights, padded(sources), padded(targets)))

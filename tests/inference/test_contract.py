@@ -45,6 +45,15 @@ def test_results_keep_their_order_and_depend_on_no_other_request(loaded, request
     assert loaded.backend.search([], OPTIONS) == loaded.backend.score([], []) == []
 
 
+def test_a_tokens_score_does_not_depend_on_those_after_it(loaded, requests):
+    ((best,),) = loaded.backend.search(requests[:1], OPTIONS)
+    targets = [[*ids, loaded.vocab.special.eos] for ids in (best.ids, best.ids[:2])]
+    whole, cut = loaded.backend.token_scores(requests[:1] * 2, targets)
+    assert (len(whole), len(cut)) == tuple(map(len, targets))
+    assert cut[:2] == pytest.approx(whole[:2], abs=1e-3)
+    assert cut[2] < whole[2]
+
+
 def test_hypotheses_are_distinct_ranked_and_scored_as_score_does(loaded, requests):
     (hypotheses,) = loaded.backend.search(requests[:1], dataclasses.replace(OPTIONS, n_best=2))
     assert hypotheses[0].ids != hypotheses[1].ids

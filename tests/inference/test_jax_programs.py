@@ -61,7 +61,9 @@ def test_a_prompt_is_read_as_the_start_of_the_target(task, options, rows):
         total, ids = best_output(log_probs(model, source[:length], targets)[:, len(prompt) :], outputs)
         assert (scores[row], best_ids[row]) == (pytest.approx(total, abs=1e-4), ids)
     targets = np.array([ids + [0] * (5 - len(ids)) for ids in best_ids]), np.array(list(map(len, best_ids)))
-    rescored = jax.jit(lambda *pair: jax_programs.score([model], SPECIAL, config, *pair))(SOURCES, targets)
+    rescored = jax.jit(lambda *pair: jax_programs.token_scores([model], SPECIAL, config, *pair).sum(-1))(
+        SOURCES, targets
+    )
     np.testing.assert_allclose(rescored, scores, atol=1e-4)
 
 

@@ -14,6 +14,7 @@ from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.inference.tag_projection import TagProjector
 from nmt_jax.scripture.books import assemble_book
 from nmt_jax.scripture.drafting import Draft, detect_normal_form
+from nmt_jax.scripture.ranges import completions
 from nmt_jax.scripture.usfm_writer import UsfmWriter, escape_text
 from tests.helpers import shared, write_lines
 from tests.scripture.projects import ENGLISH, ORIGINAL, VULGATE, empty_lines, project, structure
@@ -25,10 +26,10 @@ def capitals(text):
 
 def drafted(source, target, book, translate=capitals, notes={}, styles=False, chapters=None):  # noqa: B006
     source, target, number = Paratext(str(source)), Paratext(str(target)), book_id_to_number(book)
-    rows = align_books(source, target, [number])
+    rows = [part for row in align_books(source, target, [number]) for part in row.by_segment()]
     wanted = [row for row in rows if not chapters or row.places[0].chapter in chapters]
     drafts = {passage: translate(passage.text) for row in wanted for passage in row.sources if passage.text}
-    return assemble_book(number, source, target, rows, UsfmWriter(drafts, notes, styles))
+    return assemble_book(number, source, target, rows, UsfmWriter(drafts, notes, styles), completions(rows, drafts))
 
 
 @pytest.fixture
@@ -91,7 +92,7 @@ def test_all_that_the_target_has_is_kept(draft):
     )
     assert draft(source, target) == (
         "\\h own\n\\ip B\n\\c 1\n\\s own\n\\m\n\\v 1 own \\nd one\\nd*\\f + \\ft note\\f*\n\\q1 more~so\n\\v 2 two\n"
-        "\\v 3\n\\s1 F\n\\q1\n\\v 4 G\n\\q2 H\\f + \\ft check\\f*\n\\s2 only here\n"
+        "\\v 3 E\n\\s1 F\n\\q1\n\\v 4 G\n\\q2 H\\f + \\ft check\\f*\n\\s2 only here\n"
         "\\q2\n\\v 5 I\n\\v 6 J\n\\p\n\\v 7 seven"
     )
 
@@ -163,7 +164,7 @@ def test_extracts_make_a_book_too(tmp_path, target, second):
     )
     rows = align_books(source, target)
     writer = UsfmWriter({passage: capitals(passage.text) for row in rows for passage in row.sources}, None, False)
-    assert assemble_book(43, source, target, rows, writer) == f"\\id JHN\n\\c 1\n\\p\n\\v 1 A\n\\v 2-3 {second}\n"
+    assert assemble_book(43, source, target, rows, writer, {}) == f"\\id JHN\n\\c 1\n\\p\n\\v 1 A\n\\v 2-3 {second}\n"
 
 
 def test_verses_move_to_the_book_that_the_target_has_them_in(tmp_path):
@@ -216,3 +217,31 @@ def test_the_targets_text_shows_its_normalisation():
     assert detect_normal_form(["plain", decomposed], "NFC") == "NFD"
     assert detect_normal_form(["plain"], "NFD") == "NFD"
     assert detect_normal_form([composed, decomposed], "NFC") is None
+
+
+def test_lines_of_references_are_copied_into_drafted_chapters_alone(draft):
+    source = (
+        "\\c 1\n\\ms a\n\\mr (Ps 1–41)\n\\s b\n\\r (Mark 1:1)\n\\p\n\\v 1 c\n\\c 2\n\\s d\n\\r (Luke 2)\n\\p\n\\v 1 e"
+    )
+    assert draft(source, chapters=[1]) == (
+        "\\c 1\n\\ms A\n\\mr (Ps 1–41)\n\\s B\n\\r (Mark 1:1)\n\\p\n\\v 1 C\n\\c 2\n\\s\n\\r\n\\p\n\\v 1"
+    )
+
+
+@pytest.mark.parametrize("rest", ["\n\\v 7b", ""])
+def test_the_part_of_a_verse_that_the_team_lacks_is_drafted(draft, rest):
+    source, target = "\\c 1\n\\p\n\\v 7a one\n\\v 7b two\n\\v 8 three", f"\\c 1\n\\p\n\\v 7a own{rest}"
+    assert draft(source, target).replace("\n\\p", "") == "\\c 1\n\\v 7a own\n\\v 7b TWO\n\\v 8 THREE"
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("\\v 1 Then he came home,\n\\v 2", "\\v 1 Then he came home,\n\\v 2 AND THEY ALL ATE BREAD."),
+        ("\\v 1 Then he came home,", "\\v 1 Then he came home,\n\\v 2 AND THEY ALL ATE BREAD."),
+        ("\\v 1\n\\v 2 and all ate bread.", "\\v 1 SO HE CAME HOME,\n\\v 2 and all ate bread."),
+    ],
+)
+def test_the_rest_of_a_partly_translated_range_is_drafted(draft, target, expected):
+    source = "\\c 1\n\\p\n\\v 1-2 So he came home, and they all ate bread."
+    assert draft(source, f"\\c 1\n\\p\n{target}") == f"\\c 1\n\\p\n{expected}"

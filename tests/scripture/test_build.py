@@ -154,7 +154,7 @@ def test_a_gpu_gets_servals_settings_or_adapters():
     ("memory", "overrides", "message"),
     [
         (4, {}, "by LoRA needs about .* has 4.0 GB.*with prepare_only"),
-        (32, {"train.steps": 90000}, "Set train.minutes"),
+        (32, {"train.steps": 90000}, "Give the time that you have as minutes"),
     ],
 )
 def test_a_job_that_a_laptop_cannot_do_is_refused(memory, overrides, message):

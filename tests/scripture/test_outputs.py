@@ -2,7 +2,7 @@
 
 import pytest
 
-from nmt_jax.scripture.build import _without_near_copies
+from nmt_jax.scripture.split import _without_near_copies
 from tests import helpers
 from tests.scripture.projects import job, project
 

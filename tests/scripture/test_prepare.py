@@ -42,7 +42,15 @@ def test_rows_are_selected_merged_and_counted(prepare, pair, tmp_path):
     assert pairs_in(tmp_path / "run") == [("a", "A"), ("bc d", "B CD"), ("e", ""), ("", "X")]
     expected_rows = {"MAT 1:0/2:ip": "Intro", "MAT 1:5": "e", "MAT 2:0/1:s1": "Dos", "MAT 2:1": "f", "MRK 1:1": "g"}
     assert records_in(tmp_path / "run") == [
-        {"corpusId": "c1", "textId": ref[:3], "refs": [ref], "translation": text} for ref, text in expected_rows.items()
+        {
+            "corpusId": "c1",
+            "textId": ref[:3],
+            "translation": text,
+            "refs": [ref],
+            "sourceRefs": [ref],
+            "targetRefs": [ref],
+        }
+        for ref, text in expected_rows.items()
     ]
     assert json.loads(output.out) == {
         "Event": "BuildPreprocess",
@@ -74,6 +82,47 @@ def test_references_are_the_targets(prepare, tmp_path):
     source = project(tmp_path / "s", ORIGINAL, MAL="\\c 3\n\\p\n\\v 18-19 a\n\\v 20 b")
     prepare([source], [project(tmp_path / "t")], pretranslateChapters={"MAL": [4]})
     assert [record["refs"] for record in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 4:1"], ["MAL 4:2"]]
+    assert [record["sourceRefs"] for record in records_in(tmp_path / "run")] == [["MAL 3:18", "MAL 3:19"], ["MAL 3:20"]]
+
+
+@pytest.mark.parametrize(
+    ("target", "pairs", "drafted"),
+    [
+        ("\\v 7a A\n\\v 7b B", [("a", "A"), ("b", "B")], []),
+        ("\\v 7a A\n\\v 7b", [("a", "A"), ("b", "")], [["MAT 1:7b"]]),
+        ("\\v 7 AB", [("a b", "AB")], []),
+    ],
+)
+def test_parts_of_a_verse_are_rows_where_both_sides_have_them(prepare, tmp_path, target, pairs, drafted):
+    source = project(tmp_path / "s", MAT="\\c 1\n\\s\n\\r (Mark 1)\n\\p\n\\v 7a a\n\\v 7b b")
+    prepare([source], [project(tmp_path / "t", MAT=f"\\c 1\n\\p\n{target}")], trainOnAll=True, pretranslateAll=True)
+    assert pairs_in(tmp_path / "run") == pairs
+    assert [record["refs"] for record in records_in(tmp_path / "run")] == drafted
+
+
+def test_a_partly_translated_range_is_drafted_and_not_learnt(prepare, tmp_path):
+    sides = [project(tmp_path / "s", MAT="\\c 1\n\\v 1-2 ab")], [project(tmp_path / "t", MAT="\\c 1\n\\v 1 A\n\\v 2")]
+    assert "MAT 1:1-2 is one range in the source" in prepare(*sides, trainOnAll=True, pretranslateAll=True).err
+    assert [record["refs"] for record in records_in(tmp_path / "run")] == [["MAT 1:1", "MAT 1:2"]]
+
+
+def text_file(folder, name, text_id, lines):
+    return {"location": helpers.write_lines(folder / name, lines).name, "format": "text", "textId": text_id}
+
+
+def test_text_files_beside_scripture_are_paired_among_themselves(prepare, pair, tmp_path):
+    sources = [text_file(tmp_path, "a", "stories", ["uno", "dos"]), *pair[0]]
+    targets = [*pair[1], text_file(tmp_path, "b", "stories", ["one", ""])]
+    prepare(sources, targets, trainOnAll=True, pretranslateTextIds=["MRK", "stories"])
+    assert {("a", "A"), ("uno", "one")} < set(pairs_in(tmp_path / "run"))
+    assert [record["refs"] for record in records_in(tmp_path / "run")] == [["MRK 1:1"], ["stories:2"]]
+
+
+def test_a_text_file_opposite_scripture_is_paired_by_its_verses(prepare, pair, tmp_path):
+    prepare(pair[0], [text_file(tmp_path, "t", "MAT", ["mat 1:2-3\tBC", "2:1\tF"])], trainOnAll=True)
+    assert list(filter(all, pairs_in(tmp_path / "run"))) == [("bc", "BC"), ("f", "F")]
+    output = prepare(pair[0], [text_file(tmp_path, "t", "notes", ["just a line"])], trainOnAll=True, status=2)
+    assert "line 1: this text is paired with scripture" in output.err
 
 
 def test_a_book_that_the_target_has_elsewhere_is_drafted_whole(prepare, tmp_path):
@@ -156,7 +205,7 @@ def test_with_no_pair_an_unknown_language_is_refused(prepare, pair, tmp_path):
         ({"trainOnChapter": {}}, "no key corpora[0].trainOnChapter. Did you mean trainOnChapters?"),
         ({"trainOnAll": "yes"}, "corpora[0].trainOnAll is 'yes', but it takes true or false"),
         ({"trainOnChapters": {"MAT": [0]}}, "takes a list of chapters"),
-        ({"pretranslateTextIds": ["Luke"]}, "no book. Did you mean LUK?"),
+        ({"pretranslateTextIds": ["Joh"]}, "no book. Did you mean JHN (John)?"),
         ({"languages": ("Spanish", "en")}, "Did you mean es?"),
         ({"options": {"config": {"train.step": 5}}}, "Did you mean train.steps?"),
         ({"options": {"notes": "strip"}}, "keep or translate or drop"),

@@ -33,6 +33,35 @@ class Row:
     def is_heading(self) -> bool:
         return bool(self.places[0].heading)
 
+    @property
+    def untranslated_places(self) -> list[Place]:
+        """If the source has a range, and the target only some of its verses, those that the target lacks."""
+        if not (self.source and self.target and any(len(passage.places) > 1 for passage in self.sources)):
+            return []
+        translated = {place for passage in self.targets if passage.text for place in passage.places}
+        return [place for place in self.places if place not in translated]
+
+    def by_segment(self) -> list["Row"]:
+        """Returns a row for each part, such as `7a` and `7b`, if both sides are divided alike. Else it is this one."""
+        sources, targets = ({passage.segments: passage for passage in side} for side in (self.sources, self.targets))
+        is_one_to_one = (len(sources), len(targets)) == (len(self.sources), len(self.targets))
+        is_one_verse = len(self.places) == 1  # Of which the target may lack a part.
+        is_alike = targets.keys() <= sources.keys() if is_one_verse else list(targets) == list(sources)
+        if not (is_one_to_one and is_alike and targets and len(sources) > 1 and all(sources)):
+            return [self]
+        return [
+            Row(targets[segments].places, [source], [targets[segments]])
+            if segments in targets
+            else Row(self.places, [source], [])
+            for segments, source in sources.items()
+        ]
+
+    def segment_at(self, place: Place) -> str:
+        """Returns the letter of the part that this row has of the verse at `place`, or "" if it has it whole."""
+        if len(self.sources) != 1 or len(self.sources[0].segments) != len(self.places):
+            return ""
+        return self.sources[0].segments[self.places.index(place)]
+
 
 def align(sources: Iterable[_Renumbered], targets: Iterable[Passage]) -> list[Row]:
     """Groups passages that share a place into rows, in canonical order. Verse ranges that overlap form one row."""

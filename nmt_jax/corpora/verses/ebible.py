@@ -9,18 +9,18 @@ from machine.corpora import create_versification_ref_corpus
 from machine.scripture import ORIGINAL_VERSIFICATION, VerseRef, book_number_to_id
 
 from nmt_jax.corpora.aligned import RANGE
-from nmt_jax.corpora.verses.passages import Book, Passage, Piece, Place
+from nmt_jax.corpora.verses.passages import Book, KeyTerm, Passage, Piece, Place
 from nmt_jax.errors import UserError
-from nmt_jax.io import reading
+from nmt_jax.io import paths, reading
 
 
 class Extract:
     """An eBible extract as a `Bible`. `vref` is a file or a list with the reference of each line, if not eBible's."""
 
-    versification, normalisation = ORIGINAL_VERSIFICATION, ""
+    versification, normalisation, language = ORIGINAL_VERSIFICATION, "", ""
 
     def __init__(self, name: str, vref: str | Sequence[str] = "", encoding: str = "") -> None:
-        self.name = name
+        self.name, self.title = name, paths.file_name(name).name.partition(".")[0]
         lines = list(reading.read_lines(name, encoding))
         if not vref:
             places, listing = _standard_places(), "eBible's list"
@@ -59,8 +59,11 @@ class Extract:
                 pieces += [Piece("verse", "", "v", passage.number), Piece("text", passage.text, "", passage.number)]
         return Book(self.passages(book), pieces)
 
-    def names(self) -> dict[str, list[str]]:
+    def key_terms(self) -> dict[str, KeyTerm]:
         return {}
+
+    def has_renderings(self) -> bool:
+        return False
 
     def file_name(self, book: int) -> str:
         return f"{book_number_to_id(book)}.SFM"

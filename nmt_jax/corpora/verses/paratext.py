@@ -20,10 +20,11 @@ from nmt_jax.corpora.base import ReadOptions
 from nmt_jax.corpora.verses import unclosed, usfm
 from nmt_jax.corpora.verses.aligning import align_books
 from nmt_jax.corpora.verses.ebible import Extract
-from nmt_jax.corpora.verses.passages import Book, Passage
+from nmt_jax.corpora.verses.passages import Book, KeyTerm, Passage
 from nmt_jax.errors import UserError
 from nmt_jax.io import paths, reading
 from nmt_jax.records import SOURCE, TARGET, Example
+from nmt_jax.text import languages
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,8 @@ class Paratext:
         with _reporting_damage(f"{name}: its Settings.xml, custom.vrs or stylesheet"):
             self._settings = ParatextProjectSettingsParserBase(self._files).parse()
         self.versification, self.normalisation = self._settings.versification, self._settings.normalization_form
+        self.title = self._settings.full_name or self._settings.name or paths.file_name(name).stem
+        self._key_terms: dict[str, KeyTerm] | None = None
         named = [(book, file) for file in sorted(self._files.names) if (book := self._book_of(file))]
         # If two files are for one book, the one with the name that the settings give comes last, and wins.
         named.sort(key=lambda entry: self.file_name(entry[0]).casefold() == entry[1].casefold())
@@ -63,6 +66,15 @@ class Paratext:
             if not self._books:
                 raise UserError(f"{name} has no books, for {cause}. Rename the files, or correct <Naming>.")
             log.warning("%s: %d file(s) of USFM are not read: %s.", name, len(unread), cause)
+
+    @property
+    def language(self) -> str:
+        """Settings.xml has it as `es:Latn::`, or else only by its name. A file such as es-Latn.ldml is named for it."""
+        settings = ElementTree.parse(self._files.open(self._files.find(_SETTINGS) or self._files.find(".ssf")))
+        code, script, *_ = f"{settings.findtext('LanguageIsoCode', '').strip()}:".split(":")
+        if code:
+            return f"{code}-{script}" if script else code
+        return self._files.find(".ldml").removesuffix(".ldml") or languages.named_by(self._settings.language or "")
 
     @property
     def books(self) -> list[int]:
@@ -78,25 +90,36 @@ class Paratext:
         with _muted(usfm.log, is_repeat), _muted(unclosed.log, is_repeat):
             return self._parse(book)
 
-    def names(self) -> dict[str, list[str]]:
-        if not self._files.exists(_RENDERINGS):
-            return {}
+    def key_terms(self) -> dict[str, KeyTerm]:
+        if self._key_terms is None:
+            self._key_terms = self._read_key_terms()
+        return self._key_terms
+
+    def has_renderings(self) -> bool:
+        return self._files.exists(_RENDERINGS)
+
+    def file_name(self, book: int) -> str:
+        return PureWindowsPath(self._settings.get_book_file_name(book_number_to_id(book))).name
+
+    def _read_key_terms(self) -> dict[str, KeyTerm]:
         settings = self._settings
         if settings.biblical_terms_list_type != "Project" or not self._files.exists(settings.biblical_terms_file_name):
             # Of Paratext's own lists, only this one says which terms are proper names.
             settings.biblical_terms_list_type, settings.biblical_terms_file_name = "Major", "BiblicalTerms.xml"
+        settings.language_code = languages.primary(settings.language_code or "")  # Glosses are for `en`, not `eng`.
         with _reporting_damage(
             f"{self.name}: its {_RENDERINGS} or list of terms", "Correct it, or set use_key_terms to false."
         ):
-            terms = ParatextProjectTermsParserBase(self._files, settings).parse([], use_term_glosses=False)
-        named = (term for term in terms if term.category == "PN")
+            terms = ParatextProjectTermsParserBase(self._files, settings).parse([], use_term_glosses=True)
         return {
-            unicodedata.normalize("NFC", term.id): [" ".join(text.split()) for text in term.renderings]
-            for term in named
+            unicodedata.normalize("NFC", term.id): KeyTerm(
+                is_name=term.category == "PN",
+                renderings=[" ".join(text.split()) for text in term.renderings_patterns],
+                glosses=[] if term.renderings_patterns else sorted(term.renderings),
+                references=term.references,
+            )
+            for term in terms
         }
-
-    def file_name(self, book: int) -> str:
-        return PureWindowsPath(self._settings.get_book_file_name(book_number_to_id(book))).name
 
     def _book_of(self, file: str) -> int:
         """Returns the number of the book that a file's name stands for, or 0."""

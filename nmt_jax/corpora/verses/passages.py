@@ -1,10 +1,10 @@
 """Verse references, the passages at them, and `Bible`, which each format of scripture implements."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from machine.scripture import VerseRef, Versification, book_number_to_id
+from machine.scripture import ENGLISH_VERSIFICATION, VerseRef, Versification, book_number_to_id
 
 Role = Literal["book", "chapter", "verse", "paragraph", "cell", "text", "aside", "note", "mark"]
 
@@ -36,6 +36,7 @@ class Passage:
     number: int = 0  # Its index among the passages of its book.
     path: str = ""  # For a heading, what Serval writes after the verse's reference: `/2:s`.
     breaks: tuple[int, ...] = ()  # Where in the text a new paragraph, line of poetry or cell begins.
+    segments: tuple[str, ...] = ()  # If it has a part of a verse, as `7a` is: the letter for each of its places, or "".
 
 
 class Piece(NamedTuple):
@@ -61,12 +62,31 @@ class Book(NamedTuple):
     pieces: Sequence[Piece] = ()
 
 
+class KeyTerm(NamedTuple):
+    """An entry of Paratext's list of biblical terms, as one project writes it."""
+
+    is_name: bool
+    renderings: Sequence[str]  # Those that the team has approved. A `*` stands for any letters.
+    glosses: Sequence[str]  # Paratext's own, for a term with no rendering in one of a few major languages.
+    references: Sequence[VerseRef]
+
+    def places(self) -> list[Place]:
+        """Returns the verses that have it, in the Original versification."""
+        # The lists are in that versification already, but sil-machine converts them as if from the English one.
+        return [Place.of(verse.to_versification(ENGLISH_VERSIFICATION)) for verse in self.references]
+
+
 class Bible(Protocol):
     """A translation of scripture. Books are identified by number, and one that is not among `books` is empty."""
 
-    name: str
+    name: str  # Its path.
+    title: str  # What its team calls it.
     versification: Versification
     normalisation: str  # NFC or NFD, if it states one.
+
+    @property
+    def language(self) -> str:
+        """Its tag, if it states one."""
 
     @property
     def books(self) -> Sequence[int]: ...
@@ -75,7 +95,10 @@ class Bible(Protocol):
 
     def read(self, book: int) -> Book: ...
 
-    def names(self) -> dict[str, list[str]]:
-        """Returns the renderings of each proper name, by the id of its key term."""
+    def key_terms(self) -> Mapping[str, KeyTerm]:
+        """Returns the terms that have renderings or glosses, by their ids."""
+
+    def has_renderings(self) -> bool:
+        """Whether it may have any. Unlike `key_terms`, this is quick."""
 
     def file_name(self, book: int) -> str: ...

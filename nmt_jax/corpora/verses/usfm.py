@@ -23,7 +23,8 @@ from nmt_jax.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore", "periph")
+REFERENCE_LINES = ("r", "mr", "sr")  # Such as `(Mark 1:1-8)` under a heading. A model would garble them.
+_UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore", "periph", *REFERENCE_LINES)
 _WORD_LEVEL_STYLES = (
     "w",
     "rb",
@@ -163,6 +164,8 @@ class _Reader:
         self._verse_counts.update((Place.of(verse), verse.segment()) for verse in verses)
         self._last_place, self._current = places[-1], self._start_passage(places, token)
         self._verse = self._current
+        if any(letters := {Place.of(verse): verse.segment() for verse in verses}.values()):
+            self._verse.passage = dataclasses.replace(self._verse.passage, segments=tuple(letters))
         self._add("verse", token)
 
     def _start_paragraph(self, role: Role, state: UsfmParserState, token: UsfmToken) -> None:

@@ -202,8 +202,14 @@ class Backend(abc.ABC):
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
     ) -> list[float]:
         """Returns the log-probability of each target, which ends in EOS, given its request's source and streams."""
+        return list(map(math.fsum, self.token_scores(requests, targets, batch_size)))
+
+    def token_scores(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
+    ) -> list[list[float]]:
+        """As `score`, for each token of each target. The vocabulary's forced prefix scores 0."""
         self._require_features_of(requests)
-        return self._score(requests, targets, batch_size)
+        return self._token_scores(requests, targets, batch_size)
 
     def align(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None = None
@@ -244,9 +250,9 @@ class Backend(abc.ABC):
     def _search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]: ...
 
     @abc.abstractmethod
-    def _score(
+    def _token_scores(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
-    ) -> list[float]: ...
+    ) -> list[list[float]]: ...
 
     @abc.abstractmethod
     def _align(

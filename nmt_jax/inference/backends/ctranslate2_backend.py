@@ -171,7 +171,9 @@ class CTranslate2Backend(Backend):
             for index in range(len(sources))
         ]
 
-    def _score(self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None) -> list[float]:
+    def _token_scores(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> list[list[float]]:
         lengths = [max(len(request.source), len(target)) for request, target in zip(requests, targets, strict=True)]
         running: dict[int, Any] = {}
         for batch in self._plan(range(len(requests)), lengths, SearchOptions(_SCORING_BEAM, 0, batch_size=batch_size)):
@@ -183,7 +185,7 @@ class CTranslate2Backend(Backend):
             )
             running |= dict(zip(batch, futures, strict=True))
         unscored = len(self._special.forced_prefix)
-        return [math.fsum(running[index].result().log_probs[unscored:]) for index in range(len(requests))]
+        return [[0.0] * unscored + running[index].result().log_probs[unscored:] for index in range(len(requests))]
 
     def _align(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
@@ -249,7 +251,7 @@ class CTranslate2Backend(Backend):
             if len(hypothesis.ids) == limits[index]
         ]
         targets = [[*results[index][rank].ids, self._special.eos] for index, rank in truncated]
-        totals = self._score([requests[index] for index, _ in truncated], targets, options.batch_size)
+        totals = self.score([requests[index] for index, _ in truncated], targets, options.batch_size)
         for (index, rank), ids, total in zip(truncated, targets, totals, strict=True):
             results[index][rank] = Hypothesis(ids[:-1], total / len(ids) ** options.length_penalty)
 

@@ -125,7 +125,7 @@ class JaxBackend(Backend):
         self._search_programs = functools.cache(self._make_search_program)
         self._cache_bytes = functools.cache(self._measure_cache_bytes)
         self._score_program = self._jit(
-            lambda models, pairs: jax_programs.score(models, special, config, *pairs, mixture=mixture)
+            lambda models, pairs: jax_programs.token_scores(models, special, config, *pairs, mixture=mixture)
         )
         self._align_program = self._jit(lambda models, pairs: jax_programs.align(models[0], special, config, *pairs))
 
@@ -292,9 +292,11 @@ class JaxBackend(Backend):
 
     # Scoring and alignment.
 
-    def _score(self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None) -> list[float]:
+    def _token_scores(
+        self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
+    ) -> list[list[float]]:
         job = self._pairs_job(self._score_program, requests, targets, batch_size)
-        return [float(score) for (score,) in self._run(job)]
+        return [scores[: len(target)].tolist() for (scores,), target in zip(self._run(job), targets, strict=True)]
 
     def _align(
         self, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None

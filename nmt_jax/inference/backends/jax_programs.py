@@ -115,7 +115,7 @@ def search(
     return hypotheses
 
 
-def score(
+def token_scores(
     models: Sequence[Model],
     special: SpecialIds,
     config: Config,
@@ -124,12 +124,16 @@ def score(
     streams: Mapping[str, Padded] | None = None,
     *,
     mixture: Mixture = Mixture(),  # noqa: B008
-) -> Float[Array, " batch"]:
-    """Returns each target's log-probability. Without target factors in `streams`, a model reads those it predicts."""
-    streams = streams or {}
+) -> Float[Array, "batch target"]:
+    """Returns the log-probability of each target token, or 0 for a forced one and for padding.
+
+    Without target factors in `streams`, a model reads those that it predicts.
+    """
+    streams, positions = streams or {}, jnp.arange(target[0].shape[1])[None]
     unscored: Array | int = len(special.forced_prefix)
     if (prompt_lengths := tasks.get(config.data.task).prompt_lengths(config, source[1])) is not None:
         target, unscored = _prepend(source[0], prompt_lengths, target), prompt_lengths[:, None]
+        positions = positions + unscored
     batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
     log_probs = []
     for model in models:
@@ -137,7 +141,8 @@ def score(
         features = model.features(batch.with_streams(factors or _predict_factors(model, special, batch)))
         log_probs.append(jax.nn.log_softmax(model.output(features)))
     chosen = jnp.take_along_axis(mixture(log_probs), target[0][..., None], axis=-1)[..., 0]
-    return (chosen * batch.target.segments * (batch.target.positions >= unscored)).sum(-1)
+    scores = chosen * batch.target.segments * (batch.target.positions >= unscored)
+    return jnp.take_along_axis(scores, positions, axis=1, mode="fill", fill_value=0)
 
 
 def align(

@@ -1,0 +1,102 @@
+"""The target's quotation marks and key terms in a draft, and the lines that say what a draft is."""
+
+import pytest
+
+from nmt_jax.corpora.verses.paratext import Paratext
+from nmt_jax.corpora.verses.passages import Passage, Place
+from nmt_jax.scripture.drafting import Draft
+from nmt_jax.scripture.imprint import Imprint
+from nmt_jax.scripture.key_terms import ExpectedTerm, TermIndex
+from nmt_jax.scripture.quotation_marks import QuoteStyle, Quoting
+from tests.helpers import shared
+from tests.scripture.projects import project
+
+ENGLISH = ["He said, “Go to the king.", "Tell him, ‘Don’t fear.", "Stay.’ Then come.” So Moses’ men went."]
+
+
+def passages(texts):
+    return [Passage((Place(1, 1, verse),), text, "", verse) for verse, text in enumerate(texts, 1)]
+
+
+def styled(drafts, outer, inner):
+    """Returns the drafts of `ENGLISH` in the style of a target that has these marks."""
+    sample = f"Il dit: {outer[0]}Va, et dis: {inner[0]}Viens ici.{inner[1]} Puis reviens.{outer[1]} Il partit."
+    style, sources = QuoteStyle.of([sample] * 20), passages(ENGLISH)
+    quoting = QuoteStyle.of([" ".join(ENGLISH)] * 5).quoting_of(sources)
+    return [
+        Draft(text, 1.0).edited(style.edits(text, quoting[source])).text
+        for text, source in zip(drafts, sources, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [("«»", "“”"), ("„“", "‚‘"), ("»«", "›‹"), ("‘’", "“”"), ("「」", "『』"), (("«\xa0", "\xa0»"), "“”")],
+)
+@pytest.mark.parametrize(
+    "drafts", [['A: "b.', "C: \"d'e.", 'F." G." H\' i.'], ["A: « b.", "C: “d'e.", "F.’ G.» H' i."]]
+)
+def test_a_quotation_that_spans_verses_gets_the_targets_marks_for_its_depth(outer, inner, drafts):
+    expected = [f"A: {outer[0]}b.", f"C: {inner[0]}d'e.", f"F.{inner[1]} G.{outer[1]} H' i."]
+    assert styled(drafts, outer, inner) == expected
+
+
+def test_marks_that_the_source_lacks_are_counted_from_its_depth():
+    assert styled(["A.", 'C "d" e "f".', "G."], "«»", "“”") == ["A.", "C “d” e “f”.", "G."]
+
+
+def test_an_apostrophe_that_is_a_letter_stays():
+    style = QuoteStyle.of(["Na 'oku pe: «Ko 'ena, “mo'ui” ma' ia.»"] * 20)
+    draft = "Pea 'oku ma' ia: \"'alu.\""
+    assert Draft(draft, 1.0).edited(style.edits(draft, Quoting())).text == "Pea 'oku ma' ia: «'alu.»"
+    assert QuoteStyle.of(["Na 'oku pe ma' ia, mo'ui."] * 3) is None
+
+
+def test_an_edit_keeps_each_words_link():
+    style = QuoteStyle.of(["Il dit: « Va là. » Oui."] * 20)
+    draft = Draft('Il: "va" vite', 1.0, [(0, 0), (2, 1), (1, 2)], line_starts=[9])
+    edited = draft.edited(style.edits(draft.text, Quoting()))
+    assert (edited.text, edited.line_starts) == ("Il: « va » vite", [11])
+    assert edited.alignment == [(0, 0), (1, 4), (2, 1), (2, 2), (2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("rendering", "text", "found"),
+    [
+        ("Jona", "sprach JONA.", ["JONA"]),
+        ("Jona", "Jonas Zorn", []),
+        ("Jon*", "Jonas Zorn", ["Jonas"]),
+        ("*Yesu", "kwaYesu", ["kwaYesu"]),
+        ("Sohn ** Menschen", "Sohn des einen Menschen", ["Sohn des einen Menschen"]),
+        ("José", "a Jose\u0301,", ["Jose\u0301"]),
+        ("约拿", "耶和华对约拿说", ["约拿"]),
+    ],
+)
+def test_renderings_match_as_in_paratext(rendering, text, found):
+    assert [text[start:end] for start, end in ExpectedTerm("", (rendering,), True).find(text)] == found
+
+
+@pytest.mark.full
+def test_a_source_with_no_renderings_has_its_names_found_by_paratexts_list(tmp_path):
+    source, target = Paratext(str(shared("paratext/eng-web-c"))), project(tmp_path / "t", terms={"יוֹנָה-2": "Yunus*"})
+    index, verses = (
+        TermIndex(source, Paratext(str(target))),
+        [p for p in source.passages(32) if not p.places[0].heading],
+    )
+    with_name = [verse for verse in verses if index.expected(verse) == [ExpectedTerm("Jonah", ("Yunus*",), True)]]
+    assert with_name == [verse for verse in verses if "Jonah" in verse.text]
+
+
+def test_a_draft_says_what_it_is_once():
+    imprint = Imprint("A\\v Bible", "a model", {1: "red", 3: "green"})
+    usfm = "\\id JON Published\n\\c 1\n\\cp A\n\\p\n\\v 1 a\n\\c 2\n\\p\n\\v 1 own\n\\c 3\n\\v 1 c\n"
+    remark = (
+        "\\rem Machine draft of JON {} from A＼v Bible, by a model. Its predicted quality is {}. Check every verse."
+    )
+    expected = (
+        f"\\id JON - Machine draft by nmt-jax, not checked\n\\c 1\n\\cp A\n{remark.format(1, 'red')}\n\\p\n\\v 1 a\n"
+        f"\\c 2\n\\p\n\\v 1 own\n\\c 3\n{remark.format(3, 'green')}\n\\p\n\\v 1 c\n"
+    )
+    assert imprint.apply(usfm, "JON", keeps_id=False) == expected
+    assert imprint.apply(expected, "JON", keeps_id=True) == expected
+    assert imprint.apply(usfm, "JON", keeps_id=True).startswith("\\id JON Published - Machine draft")
