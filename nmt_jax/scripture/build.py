@@ -16,7 +16,7 @@ from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import read_run_config
 from nmt_jax.corpora.verses.passages import Bible, Passage
-from nmt_jax.errors import NoTimeToTrain, UserError
+from nmt_jax.errors import UserError, argument
 from nmt_jax.inference.translator import Translator
 from nmt_jax.io import writing
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
@@ -71,7 +71,10 @@ class Build:
                 "with. Give a target with some translated books, or a parent."
             )
         self._resumes = bool(self._trains and not overwrite and workdir.holds_run() and workdir.steps())
-        self._split = Split.read(Outputs(workdir), prepared) if self._resumes else Split.choose(prepared)
+        if self._resumes:
+            self._check_same_parent()
+        self._stored_split = Split.read(Outputs(workdir), prepared) if self._resumes else None
+        self._split = self._stored_split or Split.choose(prepared)
 
     def train(self, started: float) -> Drafter:
         """Trains or resumes, and opens the model. With nothing to train on, that is the parent as it is.
@@ -83,8 +86,8 @@ class Build:
             model, layers, callbacks = os.fspath(self._workdir.path), self._layers(), [messages.ProgressLines()]
             try:
                 api.train_from_layers(layers, model, overwrite=self._overwrite, started=started, callbacks=callbacks)
-            except NoTimeToTrain as error:
-                raise NoTimeToTrain(self.reword(str(error))) from None
+            except UserError as error:
+                raise type(error)(self.reword(str(error))) from None
             devices = read_run_config(self._workdir.config).mesh.devices
         else:
             model = job.parent
@@ -157,10 +160,18 @@ class Build:
         outputs.write(contents)
         return Outcome(verdicts, [os.fspath(outputs.path(name)) for name in contents])
 
+    def _check_same_parent(self) -> None:
+        parent = read_run_config(self._workdir.config).init.model
+        if bool(parent) != bool(self._job.parent):
+            raise UserError(
+                f"The model in {self._workdir.path} was trained from {parent or 'nothing'}. To use it again, give "
+                f"{argument('parent', parent or 'none')}. To replace it, add {argument('overwrite', True)}."
+            )
+
     def _layers(self) -> Layers:
         """Returns the run's config layers. A run that has begun keeps its split, and the plan in its saved config."""
         plan, outputs = {} if self._resumes else self._plan_training(), Outputs(self._workdir)
-        if not self._resumes:
+        if not self._stored_split:
             self._split.write(outputs)
         languages = dict(zip(("data.source_lang", "data.target_lang"), self._job.languages, strict=True))
         return user_layers(plan, {**corpus_settings(outputs), **languages, **self._job.settings})
@@ -211,8 +222,8 @@ class Build:
             usfm = assemble_book(book, source, target, rows, writer, ranges.completions(rows, drafts))
             chapters = ReviewedText("", [row for row in new if row.entry.row.places[0].book == book]).chapters()
             imprint = Imprint(source.title, self._describe_model(), {n: text.label for n, text in chapters.items()})
-            has_own_id = any(piece.role == "book" and piece.raw for piece in target.read(book).pieces)
-            usfm = imprint.apply(usfm, book_number_to_id(book), keeps_id=has_own_id)
+            own_start = "".join(piece.raw for piece in target.read(book).pieces[:5])
+            usfm = imprint.apply(usfm, book_number_to_id(book), own_start)
             books[f"{self._drafts_folder(corpus)}/{target.file_name(book)}"] = usfm.encode()
         return books
 

@@ -19,10 +19,10 @@ class Imprint(NamedTuple):
     model: str
     labels: Mapping[int, str]  # Of each chapter that has drafted text: green, yellow or red.
 
-    def apply(self, usfm: str, book: str, keeps_id: bool) -> str:
-        """Returns the book with its lines. With `keeps_id`, its `\\id` line is the team's, whose words stay."""
-        first, _, rest = usfm.partition("\n")
-        own = first.removesuffix(_ID_NOTE).rstrip(" -") if keeps_id else f"\\id {book}"
+    def apply(self, usfm: str, book: str, own_start: str) -> str:
+        """Returns the book with its lines. `own_start` begins the team's file, whose `\\id` line keeps its words."""
+        rest, own_id = usfm.partition("\n")[2], re.match(r"\s*(\\id [^\\\n]*)", own_start)
+        own = own_id[1].rstrip().removesuffix(_ID_NOTE).rstrip(" -") if own_id else f"\\id {book}"
 
         def with_remark(chapter: re.Match[str]) -> str:
             if not (label := self.labels.get(int(chapter["number"]))):

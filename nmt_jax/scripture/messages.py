@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TECHNICAL = tuple(f"nmt_jax.{name}" for name in ("training", "preparation", "data", "vocab", "corpora.tally"))
+_WHERE_TEXT_IS_KEPT = "nmt_jax.preparation.cache"
 _SECONDS_BETWEEN_LINES = 60
 
 
@@ -26,7 +27,7 @@ class PlainMessages(logging.Filter):
         self._reword = reword
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if not record.name.startswith(_TECHNICAL):
+        if not record.name.startswith(_TECHNICAL) or record.name == _WHERE_TEXT_IS_KEPT:
             return True
         if record.levelno >= logging.WARNING:
             record.msg, record.args = self._reword(record.getMessage()), None
@@ -52,6 +53,7 @@ class ProgressLines(Callback):
 def reword(message: str, verse_at: Callable[[str, int], str]) -> str:
     """Returns a message of the trainer without config keys. `verse_at` names a line of `train` or of `dev`."""
     message = re.sub(r" \(see [a-z_.]+\)", "", message).replace("train.minutes", argument("minutes"))
+    message = message.replace("init.model", "the parent")
     message = message.replace("Training data: dropped", "Left out of training:").replace(
         " with a side", " verse(s) with a side"
     )

@@ -35,8 +35,10 @@ class Split(NamedTuple):
         return cls(_without_near_copies(train, sources), held_out, as_lines(map(_pair, prepared.unusable)))
 
     @classmethod
-    def read(cls, outputs: Outputs, prepared: PreparedJob) -> "Split":
-        """Returns the split of the run that has begun. Raises UserError unless it is of the job's text."""
+    def read(cls, outputs: Outputs, prepared: PreparedJob) -> "Split | None":
+        """Returns the split of the run that has begun, unless it was removed. Refuses one of other text."""
+        if not outputs.path(SPLIT_FILES["train"][0]).exists():
+            return None
 
         def pairs(part: str) -> list[Pair]:
             files = [outputs.path(name) for name in SPLIT_FILES[part]]

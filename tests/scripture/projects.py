@@ -46,7 +46,8 @@ def records_in(workdir, side="src"):
 
 
 def structure(usfm):
-    """Returns every marker that begins a line or a cell, with its number."""
+    """Returns every marker that begins a line or a cell, with its number, but for a draft's own remarks."""
+    usfm = re.sub(r"\\rem Machine draft.*", "", usfm)
     return re.findall(r"(?m)\\[cv] \S+|\\t[ch]r?\d|^\\(?![cv] )[a-z]+\d?", usfm)
 
 

@@ -80,9 +80,11 @@ def test_a_job_that_is_stopped_resumes_and_drafts_the_book(cli, sides, tmp_path)
     assert f"On {len(sources)} held-out rows: chrF++ {score:.1f}, BLEU" in output.out
 
     usfm = (run / "drafts" / "43LUKP.SFM").read_text("utf-8")
+    assert usfm.count("\\rem Machine draft of LUK 1 from s, by a model that nmt-jax trained from nothing") == 1
     assert structure(usfm) == structure((sides[0][0] / "43LUKP.SFM").read_text())
+    assert "was trained from nothing" in cli("build", *write_job(tmp_path, sides, "a/b", config), status=2).err
     assert (
-        re.sub(r"\\(id|[cv]) \w+|\\\w+", "", usfm).split()
+        re.sub(r"\\(id|rem) .*|\\[cv] \w+|\\\w+", "", usfm).split()
         == " ".join(record["translation"] for record in records).split()
     )
 

@@ -97,6 +97,6 @@ def test_a_draft_says_what_it_is_once():
         f"\\id JON - Machine draft by nmt-jax, not checked\n\\c 1\n\\cp A\n{remark.format(1, 'red')}\n\\p\n\\v 1 a\n"
         f"\\c 2\n\\p\n\\v 1 own\n\\c 3\n{remark.format(3, 'green')}\n\\p\n\\v 1 c\n"
     )
-    assert imprint.apply(usfm, "JON", keeps_id=False) == expected
-    assert imprint.apply(expected, "JON", keeps_id=True) == expected
-    assert imprint.apply(usfm, "JON", keeps_id=True).startswith("\\id JON Published - Machine draft")
+    assert imprint.apply(usfm, "JON", "\\c 1") == expected
+    assert imprint.apply(expected, "JON", expected) == expected
+    assert imprint.apply(usfm, "JON", "\\id JON Ours\r\n").startswith("\\id JON Ours - Machine draft")
