@@ -84,7 +84,8 @@ def _prepare(flags: argparse.Namespace) -> tuple["PreparedJob", Workdir]:
     order = discovery.Order(
         flags.source, flags.target, flags.draft or (), flags.trial or (), flags.parent or "", *languages
     )
-    values, workdir = discovery.discover_job(order, config), Workdir(flags.workdir or discovery.default_workdir(order))
+    values = discovery.discover_job(order, config)
+    workdir = Workdir(flags.workdir or discovery.default_workdir(values))
     job = parse_job(str(workdir.path / JOB_FILE), values, workdir.path)
     return prepare_job(job, workdir, job_file=writing.json_bytes(values)), workdir
 

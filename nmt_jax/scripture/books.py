@@ -9,7 +9,7 @@ from machine.scripture import book_number_to_id
 from nmt_jax.corpora.verses.aligning import Row
 from nmt_jax.corpora.verses.numbering import Renumbering
 from nmt_jax.corpora.verses.passages import Bible, Passage, Piece, Place
-from nmt_jax.corpora.verses.usfm import REFERENCE_LINES
+from nmt_jax.corpora.verses.usfm import ELLIPSES, REFERENCE_LINES
 from nmt_jax.scripture.blocks import VERSE, Block, Position, split_into_blocks
 from nmt_jax.scripture.usfm_writer import NOTE_ROLES, UsfmWriter, escape_text
 
@@ -126,7 +126,9 @@ def _carry_over_contents(
             usfm_by_block[replacement] = usfm_by_block[block]
             continue
         # Marks such as a second number go right after the draft's verse marker, and the rest at its end.
-        contents = block.pieces[block.verse_marker_index + 1 :]
+        contents = [
+            piece for piece in block.pieces[block.verse_marker_index + 1 :] if piece.usfm.strip() not in ELLIPSES
+        ]
         split = next((i for i, piece in enumerate(contents) if piece.role not in ("mark", "text")), len(contents))
         marks, rest = _original_usfm(contents[:split]), _original_usfm(contents[split:])
         usfm = usfm_by_block[replacement]

@@ -15,16 +15,19 @@ from nmt_jax.checkpoints.workdir import Workdir
 from nmt_jax.config.keys import Settings
 from nmt_jax.config.layers import Layers
 from nmt_jax.config.loading import read_run_config
+from nmt_jax.corpora.verses.numbering import Renumbering
 from nmt_jax.corpora.verses.passages import Bible, Passage
 from nmt_jax.errors import UserError, argument
+from nmt_jax.inference import notices
 from nmt_jax.inference.translator import Translator
 from nmt_jax.io import writing
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
 from nmt_jax.scripture import messages, quality, ranges, review, training_plan
+from nmt_jax.scripture.blocks import split_into_blocks
 from nmt_jax.scripture.books import assemble_book
 from nmt_jax.scripture.drafting import Draft, Drafter, detect_normal_form, join_drafts
 from nmt_jax.scripture.house_style import HouseStyle
-from nmt_jax.scripture.imprint import Imprint
+from nmt_jax.scripture.imprint import Imprint, with_earlier_chapters
 from nmt_jax.scripture.outputs import DRAFTS_FOLDER, QUALITY_FILE, REVIEW_FILE, TRANSLATED_FILE, Outputs
 from nmt_jax.scripture.prepare import PreparedJob
 from nmt_jax.scripture.pretranslations import target_record
@@ -73,6 +76,7 @@ class Build:
         self._resumes = bool(self._trains and not overwrite and workdir.holds_run() and workdir.steps())
         if self._resumes:
             self._check_same_parent()
+        self._has_learnt = False  # Whether training has given a better model than the parent.
         self._stored_split = Split.read(Outputs(workdir), prepared) if self._resumes else None
         self._split = self._stored_split or Split.choose(prepared)
 
@@ -97,7 +101,8 @@ class Build:
         translator = Translator(
             model, source_lang=source_lang, target_lang=target_lang, prefix=job.prefix, devices=devices
         )
-        return Drafter(translator, trained_on_verses=self._trains and bool(self._prepared.usable), beam=job.beam)
+        self._has_learnt = self._trains and translator.step > 0
+        return Drafter(translator, [entry.row.source for entry in self._prepared.usable if self._trains], job.beam)
 
     def reword(self, message: str) -> str:
         """Returns a message of the trainer in terms of verses."""
@@ -114,7 +119,8 @@ class Build:
         if not self._split.held_out:
             return None
         sources, references = zip(*self._split.held_out, strict=True)
-        drafts = drafter.draft_texts(dict.fromkeys(sources, "A held-out verse"), detect_normal_form(references))
+        with notices.silenced():
+            drafts = drafter.draft_texts(dict.fromkeys(sources, ""), detect_normal_form(references))
         texts, scores = [drafts[source].text for source in sources], SacreBleuScores([[text] for text in references])
         scored = list(map(ScoredDraft, sources, texts, drafter.score_tokens(sources, texts)))
         predictor = QualityPredictor(self._split.train, scored, references)
@@ -123,6 +129,7 @@ class Build:
     def draft(self, drafter: Drafter, calibration: Calibration | None) -> Outcome:
         """Translates the selected rows, and writes them as JSON, as books, and on a page with their quality."""
         job, predictor = self._job, calibration.predictor if calibration else None
+        is_rough = calibration is not None and calibration.rows < quality.FEWEST_TO_TRUST
         records: list[dict[str, Any]] = []
         contents: dict[str, bytes] = {}
         reviewed: list[ReviewedText] = []
@@ -138,15 +145,17 @@ class Build:
                 for entry, draft in zip(corpus.to_draft, whole, strict=False)
             )
             selected = {passage: drafts[passage] for passage in _labels_of_passages(corpus.to_draft)}
-            contents |= self._assemble_books(corpus, selected, rows[:count], drafter, style)
+            contents |= self._assemble_books(corpus, selected, rows[:count], drafter, style, is_rough)
             reviewed += review.by_book(corpus.id, rows[:count], reviewed, is_trial=False)
             reviewed += review.by_book(corpus.id, rows[count:], reviewed, is_trial=True)
         if empty := [record["refs"][0] for record in records if not record["translation"]]:
             log.warning("The model wrote nothing for %d row(s), first %s.", len(empty), empty[0])
 
         verdicts, warnings = [book.verdict() for book in reviewed], list(self._prepared.warnings)
-        if reviewed and calibration and calibration.rows < quality.FEWEST_TO_TRUST:
-            verdicts.append(f"These predictions are rough, for only {calibration.rows} verse(s) could be held out.")
+        if reviewed and calibration and is_rough:
+            verdicts.append(
+                f"These predictions may be far too hopeful, for only {calibration.rows} verse(s) could be held out."
+            )
             warnings.append(verdicts[-1])
         facts = [f"The drafts are by {self._describe_model()}.", *([calibration.summary()] if calibration else [])]
         contents = {
@@ -192,10 +201,13 @@ class Build:
     def _describe_model(self) -> str:
         """Names the model without its path, which a draft would carry to other people."""
         parent, verses = self._job.parent.removeprefix(pretrained.PREFIX), f"{len(self._prepared.usable):,} verses"
-        name = PurePath(parent).name if PurePath(parent).is_absolute() else parent
+        path = PurePath(parent)
+        name = (path.parent if path.name == "model" else path).name if path.is_absolute() else parent
         if not parent:
             return f"a model that nmt-jax trained from nothing on {verses}"
-        return f"the model {name}, fine-tuned on {verses}" if self._trains else f"the model {name}, with no training"
+        return (
+            f"the model {name}, fine-tuned on {verses}" if self._has_learnt else f"the model {name}, with no training"
+        )
 
     def _assemble_books(
         self,
@@ -204,6 +216,7 @@ class Build:
         reviewed: Sequence[ReviewedRow],
         drafter: Drafter,
         style: HouseStyle,
+        is_rough: bool,
     ) -> dict[str, bytes]:
         """Returns the USFM of each book of `corpus` that has a draft, by its path in the workdir."""
         if not corpus.bibles:
@@ -220,11 +233,18 @@ class Build:
         for book in sorted({place.book for entry in corpus.to_draft for place in entry.row.places}):
             rows = [row for row in corpus.rows if any(place.book == book for place in row.places)]
             usfm = assemble_book(book, source, target, rows, writer, ranges.completions(rows, drafts))
-            chapters = ReviewedText("", [row for row in new if row.entry.row.places[0].book == book]).chapters()
-            imprint = Imprint(source.title, self._describe_model(), {n: text.label for n, text in chapters.items()})
-            own_start = "".join(piece.raw for piece in target.read(book).pieces[:5])
-            usfm = imprint.apply(usfm, book_number_to_id(book), own_start)
-            books[f"{self._drafts_folder(corpus)}/{target.file_name(book)}"] = usfm.encode()
+            in_book = ReviewedText("", [row for row in new if row.entry.row.places[0].book == book])
+            labels = {
+                number: chapter.label + ", by a rough estimate" * is_rough
+                for number, chapter in in_book.chapters().items()
+                if chapter.has_verses
+            }
+            imprint, own = Imprint(source.title, self._describe_model(), labels, bool(in_book.rows)), target.read(book)
+            usfm = imprint.apply(usfm, book_number_to_id(book), "".join(piece.raw for piece in own.pieces[:5]))
+            name = f"{self._drafts_folder(corpus)}/{target.file_name(book)}"
+            if labels and (earlier := Outputs(self._workdir).unchanged_content(name)):
+                usfm = with_earlier_chapters(usfm, earlier.decode(), _begun_chapters(target, book))
+            books[name] = usfm.encode()
         return books
 
     def _drafts_folder(self, corpus: SelectedCorpus) -> str:
@@ -237,6 +257,13 @@ class Build:
 
 def _labels_of_passages(entries: Sequence[NamedRow]) -> dict[Passage, str]:
     return {passage: entry.label for entry in entries for passage in entry.row.sources if passage.text}
+
+
+def _begun_chapters(target: Bible, book: int) -> set[int]:
+    """Returns the chapters in which the target has more than markers, with 0 for what precedes the first."""
+    same = Renumbering(target.versification, target.versification)
+    blocks = split_into_blocks(target.read(book), book, same)
+    return {block.position.chapter for block in blocks if block.has_content and block.pieces[0].role != "book"}
 
 
 def _notes_in(source: Bible, drafts: Mapping[Passage, Draft]) -> dict[str, str]:

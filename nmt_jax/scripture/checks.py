@@ -1,5 +1,7 @@
 """What a team should hear before any training: that it has too little text, or verses that do not match."""
 
+import functools
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +16,7 @@ log = logging.getLogger(__name__)
 _FEWEST_FOR_A_PARENT = 600  # Serval's limit.
 _FEWEST_FROM_NOTHING = 6000  # Most of a New Testament.
 _ENOUGH_FROM_NOTHING = 15_000
+_FEWEST_COPIED_WORDS = 4  # A shorter verse may be a name.
 _MOST_LOGGED = 20  # Passages. The review page has them all.
 
 
@@ -28,12 +31,14 @@ def check_text(corpora: Sequence[SelectedCorpus], job: Job) -> CheckedText:
     usable, unusable, general, passages = [], [], [], []
     for corpus in corpora:
         complete = []
-        for entry in (entry for entry in corpus.train if entry.row.source and entry.row.target):
-            if entry.row.untranslated_places:
-                unusable.append(entry)
-                passages.append(f"{entry.label} is one range in the source, and the target has only a part of it.")
-            else:
-                complete.append(entry)
+        rows = (entry for entry in corpus.train if entry.row.source and entry.row.target)
+        for fault, group in itertools.groupby(rows, functools.partial(_fault, job=job, corpus=corpus)):
+            entries = list(group)
+            if not fault:
+                complete += entries
+                continue
+            unusable += entries
+            passages.append(f"{reference_range(entries[0].refs[0], entries[-1].refs[-1])} {fault}")
         # Text files may hold anything, such as a dictionary, whose words say nothing of each other.
         verses = complete if corpus.bibles else []
         mismatches = find_mismatches([entry.row.source for entry in verses], [entry.row.target for entry in verses])
@@ -50,14 +55,27 @@ def check_text(corpora: Sequence[SelectedCorpus], job: Job) -> CheckedText:
         general.append(too_little)
     if unusable:
         general.append(
-            f"{len(unusable):,} verse(s) in {len(passages)} passage(s) do not match the source, and are not trained "
-            "on. If whole chapters are among them, check each project's versification in Paratext."
+            f"{len(unusable):,} verse(s) in {len(passages)} passage(s) are not trained on. "
+            "Where a whole chapter does not match, check each project's versification in Paratext."
         )
     for warning in (*general, *passages[:_MOST_LOGGED]):
         log.warning("%s", warning)
     if passages[_MOST_LOGGED:]:
         log.warning("The review page will list the other %d passages.", len(passages) - _MOST_LOGGED)
     return CheckedText(usable, unusable, [*general, *passages])
+
+
+def _fault(entry: NamedRow, job: Job, corpus: SelectedCorpus) -> str:
+    """Returns why a row is not the team's translation of its source, as far as that shows without an alignment."""
+    row = entry.row
+    if any(passage.is_machine_draft for passage in row.targets):
+        return "is a machine draft. Once you have checked a chapter, delete the \\rem line that says so."
+    if row.untranslated_places:
+        return "is one range in the source, and the target has only a part of it."
+    is_copy = row.source == row.target and len(row.source.split()) >= _FEWEST_COPIED_WORDS
+    if is_copy and corpus.bibles and job.languages[0] != job.languages[1]:
+        return "is still the source's text. To have it drafted, empty those verses."
+    return ""
 
 
 def _describe(mismatch: Mismatch, rows: Sequence[NamedRow]) -> str:
@@ -70,9 +88,13 @@ def _describe(mismatch: Mismatch, rows: Sequence[NamedRow]) -> str:
 
 
 def _too_little_text(verses: int, job: Job) -> str:
-    """Returns what to expect of so many verses, if that is little. With none, the job says what it does instead."""
-    if not (verses and job.trains):
+    """Returns what to expect of so many verses, if that is little."""
+    if not job.trains:
         return ""
+    if not verses:
+        return (
+            "There is no translated verse to learn from. A draft can be of use only if the parent knows your language."
+        )
     if job.parent:
         if verses >= _FEWEST_FOR_A_PARENT:
             return ""

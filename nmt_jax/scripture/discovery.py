@@ -13,6 +13,7 @@ from machine.scripture import book_id_to_number
 
 from nmt_jax.config.keys import Settings
 from nmt_jax.corpora.readers import is_paratext_project
+from nmt_jax.corpora.verses.aligning import Row, align_books
 from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.corpora.verses.passages import Bible
@@ -34,6 +35,9 @@ _SCRIPTS = (
 )
 
 
+Books = dict[str, list[str]]  # The ranges of chapters of each, or none for a whole book.
+
+
 class Order(NamedTuple):
     """What a team asks for. Each of `draft` and `trial` lists books, as in `JON,RUT` or `MAT 1-4`."""
 
@@ -53,7 +57,8 @@ def discover_job(order: Order, config: Settings) -> dict[str, Any]:
     with _without_warnings():  # The job reads the projects again.
         sources, target = [_open(name) for name in order.sources], _open(order.target)
         draft, trial = _parse_books(order.draft, sources[0]), _parse_books(order.trial, sources[0])
-        _check_trial(trial, draft, target)
+        _check_trial(trial, sources[0], target)
+        draft = _books_to_draft(draft, trial, sources[0], target)
         source_lang = order.source_lang or _language_of(sources[0], "source_lang")
         target_lang = order.target_lang or _language_of(target, "target_lang")
 
@@ -64,6 +69,10 @@ def discover_job(order: Order, config: Settings) -> dict[str, Any]:
     corpus |= {key: books for key, books in {"pretranslateChapters": draft, "trialChapters": trial}.items() if books}
     is_from_nothing = order.parent.strip().lower() in ("none", "null")
     parent = None if is_from_nothing else resolve_model(order.parent or DEFAULT_PARENT, paths.path(_absolute(".")))
+    if parent and parent == f"hf:{order.parent}" and paths.path(order.parent).parent.is_dir():
+        raise UserError(
+            f"There is no model {order.parent}. Check the name. For one on the hub, write hf:{order.parent}."
+        )
     return {
         "sourceLanguage": flores.resolve(source_lang),
         "targetLanguage": flores.resolve(target_lang),
@@ -72,11 +81,14 @@ def discover_job(order: Order, config: Settings) -> dict[str, Any]:
     }
 
 
-def default_workdir(order: Order) -> str:
-    """Names a folder after the projects, so that another book is drafted by the same model. A trial has its own."""
-    names = [paths.file_name(_absolute(name)).name.partition(".")[0] for name in (order.sources[0], order.target)]
-    trial = ["trial", *re.findall(r"\w+", " ".join(order.trial).upper())] if order.trial else []
-    return os.fspath(PurePath("runs", "-".join([*filter(None, names), *trial])[:100]))
+def default_workdir(job: dict[str, Any]) -> str:
+    """Names a folder after a job's projects, so that another book is drafted by the same model. A trial has its own."""
+    (corpus,) = job["corpora"]
+    names = [
+        paths.file_name(corpus[side][0]["location"]).name.partition(".")[0] for side in ("sourceFiles", "targetFiles")
+    ]
+    trial = [part for code, chapters in sorted(corpus.get("trialChapters", {}).items()) for part in (code, *chapters)]
+    return os.fspath(PurePath("runs", "-".join([*filter(None, names), *(["trial", *trial] if trial else [])])[:100]))
 
 
 def _absolute(name: str) -> str:
@@ -92,9 +104,9 @@ def _open(name: str) -> Bible:
     return Extract(name)
 
 
-def _parse_books(lists: Sequence[str], source: Bible) -> dict[str, list[str]]:
-    """Returns the chapters of each book that is listed, with none for a whole one. `MAT 1,3` has two chapters."""
-    books: dict[str, list[str]] = {}
+def _parse_books(lists: Sequence[str], source: Bible) -> Books:
+    """Reads lists of books. `MAT 1,3` has two chapters."""
+    books: Books = {}
     code = ""
     for item in filter(None, map(str.strip, re.split("[,;]", ",".join(lists)))):
         if item.upper() in TESTAMENTS:
@@ -102,26 +114,64 @@ def _parse_books(lists: Sequence[str], source: Bible) -> dict[str, list[str]]:
             continue
         are_codes = all(book_id_to_number(word) for word in item.upper().split())
         name, chapters = re.split(r"((?:\d+\s*[-–]\s*)?\d+|)$", item, maxsplit=1)[:2]
+        if not are_codes and (re.search(r"\D\d|:", name) or (chapters and not _chapter_numbers([chapters]))):
+            raise UserError(f"{item!r:.60} is not understood. List books or whole chapters, as in 'RUT 1-3,JON'.")
         for word in item.split() if are_codes else [name or code or item]:
             code = book_code(word)
             if book_id_to_number(code) not in source.books:
-                raise UserError(f"{source.name} has no {title(code)} to draft from. Give another {argument('source')}.")
+                raise UserError(
+                    f"{source.name} has no {title(code)} to draft from. The first {argument('source')} must have it."
+                )
             is_whole = are_codes or not chapters or books.get(code) == []
-            books[code] = [] if is_whole else [*books.get(code, []), chapters]
+            books[code] = [] if is_whole else [*books.get(code, []), "-".join(re.findall(r"\d+", chapters))]
     if lists and not books:
         raise UserError(f"No book of {source.name} is named. Write the books as in JON,RUT.")
     return books
 
 
-def _check_trial(trial: dict[str, list[str]], draft: dict[str, list[str]], target: Bible) -> None:
-    for code in trial:
-        if not any(passage.text for passage in target.passages(book_id_to_number(code))):
+def _chapter_numbers(ranges: Sequence[str]) -> set[int]:
+    ends = ([min(int(number[:4]), 999) for number in re.findall(r"\d+", text)] for text in ranges)
+    return {number for end in ends if end[0] for number in range(end[0], end[-1] + 1)}
+
+
+def _verses(code: str, chapters: Sequence[str], source: Bible, target: Bible) -> list[Row]:
+    """Returns the rows of those chapters of a book that have a source. Raises UserError if there is none."""
+    numbers, rows = _chapter_numbers(chapters), align_books(source, target, [book_id_to_number(code)])
+    wanted = (row for row in rows if not chapters or any(place.chapter in numbers for place in row.places))
+    verses = [part for row in wanted for part in row.by_segment() if part.source and not part.is_heading]
+    if chapters and not verses:
+        raise UserError(f"{source.name} has no text in {code} {','.join(chapters)}. Check the numbers of the chapters.")
+    return verses
+
+
+def _check_trial(trial: Books, source: Bible, target: Bible) -> None:
+    for code, chapters in trial.items():
+        written = (passage for row in _verses(code, chapters, source, target) for passage in row.targets)
+        if not any(passage.text and not passage.is_machine_draft for passage in written):
             raise UserError(
-                f"A trial needs a book that you have translated, and {target.name} has no text in {title(code)}. "
-                f"To draft it, give {argument('draft', code)}."
+                f"A trial needs verses that you have translated, and {target.name} has no text of your own in "
+                f"{title(code)}{' '.join(['', *chapters])}. To draft it, give {argument('draft', code)}."
             )
-        if draft.get(code) == trial[code]:
-            raise UserError(f"{title(code)} is both the trial and a book to draft. Keep one of the two.")
+
+
+def _books_to_draft(asked: Books, trial: Books, source: Bible, target: Bible) -> Books:
+    """Leaves out the trial, and the books that lack no verse."""
+    books = {
+        code: chapters
+        for code, chapters in asked.items()
+        if trial.get(code) not in ([], chapters)
+        and any(not row.target or row.untranslated_places for row in _verses(code, chapters, source, target))
+    }
+    if complete := ", ".join(code for code in asked if code not in books and code not in trial):
+        if not (books or trial):
+            raise UserError(
+                f"{target.name} lacks no verse of {complete}, so there is nothing to draft. To compare a draft with "
+                f"your text, give {argument('trial')}. Check too that source and target are the right way round."
+            )
+        log.info("%s: you lack no verse, so nothing is drafted.", complete)
+    if tried := [code for code in asked if code in trial and code not in books]:
+        log.info("%s: this is the trial, so its draft is only on the review page.", ", ".join(tried))
+    return books
 
 
 def _language_of(bible: Bible, flag: str) -> str:

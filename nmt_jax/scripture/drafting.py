@@ -25,6 +25,7 @@ NormalForm = Literal["NFC", "NFD"]
 Terms = tuple[Term, ...]
 
 _NORMAL_FORMS: tuple[NormalForm, ...] = ("NFC", "NFD")
+_WORD = re.compile(r"\w+")
 _REQUESTS_PER_WINDOW = 256  # Few enough that the progress bar moves with a large model.
 
 
@@ -66,9 +67,10 @@ class Draft(NamedTuple):
 class Drafter:
     """Translates with a model. One that was trained on verses gets whole verses, and any other their sentences."""
 
-    def __init__(self, translator: Translator, trained_on_verses: bool, beam: int | None = None) -> None:
+    def __init__(self, translator: Translator, trained_verses: Sequence[str], beam: int | None = None) -> None:
         self._translator = translator
-        self._trained_on_verses = trained_on_verses
+        self._trained_on_verses = bool(trained_verses)
+        self._trained_words = {word for verse in trained_verses for word in _WORD.findall(verse)}
         self._beam = beam
 
     def draft_passages(
@@ -123,7 +125,16 @@ class Drafter:
 
     def score_tokens(self, sources: Sequence[str], drafts: Sequence[str]) -> list[list[TokenScore]]:
         """Returns how probable the model finds each token of each draft."""
-        return self._translator.score_tokens(sources, drafts)
+        return self._translator.score_tokens(list(map(self._as_trained, sources)), drafts)
+
+    def _as_trained(self, text: str) -> str:
+        """Writes the Old Testament's `LORD` as `Lord`, for a model that has seen only that."""
+
+        def known_form(word: re.Match[str]) -> str:
+            forms = (word[0], word[0].capitalize(), word[0].lower()) if word[0][1:].isupper() else ()
+            return next((form for form in forms if form in self._trained_words), word[0])
+
+        return _WORD.sub(known_form, text)
 
     def _translate(
         self, texts: Sequence[str], names: Mapping[str, str], terms: Mapping[str, Terms], as_is: bool, align: bool
@@ -132,7 +143,9 @@ class Drafter:
         options = translator.options(
             beam=self._beam, as_is=as_is, align=align and translator.can_align, may_sample=False
         )
-        requests = [Request(number, text, terms=terms.get(text, ())) for number, text in enumerate(texts, 1)]
+        requests = [
+            Request(number, self._as_trained(text), terms=terms.get(text, ())) for number, text in enumerate(texts, 1)
+        ]
         starts = range(0, len(requests), _REQUESTS_PER_WINDOW)
         windows = (requests[start : start + _REQUESTS_PER_WINDOW] for start in starts)
         for results in translator.stream_batches(windows, options, lambda number: names[texts[number - 1]]):

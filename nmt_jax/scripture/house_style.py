@@ -4,19 +4,16 @@ import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 
-import regex
-
 from nmt_jax.corpora.verses.passages import Passage
 from nmt_jax.errors import UserError
+from nmt_jax.inference import notices
 from nmt_jax.inference.request import Term
-from nmt_jax.scripture.drafting import Draft, Drafter, detect_normal_form, in_normal_form
+from nmt_jax.records import Issue
+from nmt_jax.scripture.drafting import Draft, Drafter, detect_normal_form
 from nmt_jax.scripture.key_terms import ExpectedTerm, TermIndex
+from nmt_jax.scripture.names import ISSUE, NameSpeller
 from nmt_jax.scripture.quotation_marks import QuoteStyle, Quoting
 from nmt_jax.scripture.selection import SelectedCorpus
-from nmt_jax.text.placeholders import Span
-from nmt_jax.text.terms import WORD_CHARACTER, is_form
-
-_WORD = regex.compile(rf"(?V1){WORD_CHARACTER}+")
 
 
 class HouseStyle:
@@ -25,7 +22,9 @@ class HouseStyle:
     def __init__(self, corpus: SelectedCorpus, other_targets: Sequence[str], use_key_terms: bool) -> None:
         """`other_targets` show the Unicode form if the corpus has no text of its own."""
         self._corpus = corpus
-        self._written = [passage for row in corpus.rows for passage in row.targets if passage.text]
+        self._written = [
+            passage for row in corpus.rows for passage in row.targets if passage.text and not passage.is_machine_draft
+        ]
         target = corpus.bibles[1] if corpus.bibles else None
         if target and not self._written:  # The job has read none of the target's text, so its first books show it.
             with contextlib.suppress(UserError):
@@ -37,12 +36,15 @@ class HouseStyle:
 
     def draft(self, drafter: Drafter, labels: Mapping[Passage, str]) -> dict[Passage, Draft]:
         """Drafts the keys of `labels`, whose values name them in warnings."""
-        drafts = drafter.draft_passages(labels, self.form)
-        # Only where the model has missed a name is it made to write one, for any of several renderings will do.
-        names = {passage: self._names_to_ask_for(passage, draft) for passage, draft in drafts.items()}
-        again = {passage: label for passage, label in labels.items() if names[passage]}
-        for passage, draft in drafter.draft_passages(again, self.form, names).items():
-            drafts[passage] = draft.edited(self._respellings(passage, draft.text))
+        with notices.silenced():  # The review page has each verse's issues.
+            drafts = self._with_names(drafter.draft_passages(labels, self.form))
+            # Search is made to write only a name that the model has left out, for it may put it in the wrong place.
+            names = {passage: self._names_to_ask_for(passage, draft) for passage, draft in drafts.items()}
+            again = {passage: label for passage, label in labels.items() if names[passage]}
+            for passage, draft in self._with_names(drafter.draft_passages(again, self.form, names)).items():
+                if not self._names_to_ask_for(passage, draft):
+                    forced = Issue(ISSUE, "the model had left out a name, and was made to write it. Check its place.")
+                    drafts[passage] = draft._replace(issues=[*draft.issues, forced])
         if drafts and (style := QuoteStyle.of([passage.text for passage in self._written])):
             quoting = self._quoting_of_sources({passage.places[0].book for passage in drafts})
             for passage, draft in drafts.items():
@@ -58,22 +60,22 @@ class HouseStyle:
         found = [next((draft.text[start:end] for start, end in term.find(draft.text)), "") for term in names]
         if all(found):
             return ()
-        wanted = {name.source: written or name.preferred for name, written in zip(names, found, strict=True)}
-        return tuple(Term(source, in_normal_form(target, self.form)) for source, target in wanted.items())
+        wanted = {
+            name.source: written or self._speller.spelling(name) for name, written in zip(names, found, strict=True)
+        }
+        return tuple(map(Term._make, wanted.items()))
 
-    def _respellings(self, passage: Passage, text: str) -> list[Span]:
-        """Search takes any ending on a name. One that the team has never written gives way to its rendering."""
-        terms, edits = self.expected_terms(passage), {}
-        approved = {span for term in terms for span in term.find(text)}
-        for name in (term for term in terms if term.is_name and term.source and not term.find(text)):
-            for word in _WORD.finditer(text):
-                if word.span() not in approved and is_form(word[0], name.preferred) and word[0] not in self._words:
-                    edits[word.span()] = in_normal_form(name.preferred, self.form)
-        return [Span(start, end, new) for (start, end), new in sorted(edits.items())]
+    def _with_names(self, drafts: Mapping[Passage, Draft]) -> dict[Passage, Draft]:
+        return {
+            passage: self._speller.respelt(passage.text, draft, terms)
+            if (terms := self.expected_terms(passage))
+            else draft
+            for passage, draft in drafts.items()
+        }
 
     @functools.cached_property
-    def _words(self) -> set[str]:
-        return {word for passage in self._written for word in _WORD.findall(passage.text)}
+    def _speller(self) -> NameSpeller:
+        return NameSpeller([passage.text for passage in self._written], self.form)
 
     def _quoting_of_sources(self, books: set[int]) -> dict[Passage, Quoting]:
         sources = [passage for row in self._corpus.rows for passage in row.sources if passage.text]

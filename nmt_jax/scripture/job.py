@@ -147,6 +147,8 @@ def _parse_corpus(corpus: JsonObject, number: int, folder: epath.Path) -> Corpus
 
 
 def _parse_file(file: JsonObject, folder: epath.Path) -> CorpusFile:
+    if re.search(r"[\b\f\n\r\t]", location := file.get("location", str)):
+        raise UserError(f"the location {location!r:.80} has a \\ that JSON reads as an escape. Write each \\ as /.")
     kind, vref = file.choice("format", ("paratext", "text", "vref")), file.values.get("vref")
     if isinstance(vref, list) and all(map(is_text, vref)):
         vref = tuple(vref)
@@ -154,7 +156,7 @@ def _parse_file(file: JsonObject, folder: epath.Path) -> CorpusFile:
         vref_file = file.get("vref", str, "")
         vref = resolve_path(vref_file, folder) if vref_file else ""
     return CorpusFile(
-        resolve_path(url_secrets.redact(file.get("location", str)), folder),
+        resolve_path(url_secrets.redact(location), folder),
         kind,
         file.get("textId", str, "" if kind != "text" else None),
         vref,

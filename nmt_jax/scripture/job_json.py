@@ -28,13 +28,21 @@ def read_values(name: str) -> Any:
     if file.is_file() and file.stat().length > _MAX_JOB_BYTES:
         raise UserError(f"{name} is larger than the limit of {_MAX_JOB_BYTES >> 20} MB for a job. Check the path.")
     try:
-        return json.loads(file.read_bytes())
+        return json.loads(file.read_bytes(), object_pairs_hook=lambda pairs: _without_repeats(name, pairs))
     except json.JSONDecodeError as error:
         raise UserError(_syntax_message(name, error)) from None
     except UnicodeDecodeError:
         raise UserError(f"{name} is not text in UTF-8. Give a job file, and save it in that encoding.") from None
     except (RecursionError, ValueError):
         raise UserError(f"{name} is nested too deeply, or has too long a number, to be a job. Check it.") from None
+
+
+def _without_repeats(name: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if values.setdefault(key, value) != value:
+            raise UserError(f"{name}: {key!r:.60} is there twice, with two values. Keep one.")
+    return values
 
 
 def _syntax_message(name: str, error: json.JSONDecodeError) -> str:
@@ -51,6 +59,10 @@ def _syntax_message(name: str, error: json.JSONDecodeError) -> str:
         remedy = "Remove this comment, for JSON has none."
     elif "control character" in error.msg or "Unterminated" in error.msg:
         remedy = 'A text in this line lacks its closing ".'
+    elif here in ("Tr", "Fa", "No"):
+        remedy = "Write true, false or null, in small letters."
+    elif "Extra data" in error.msg:
+        remedy = "The job has ended before this. There may be a } too many."
     elif not here:
         position, remedy = len(before), "The file ends too soon. Close each { and [."
     elif "',' delimiter" in error.msg:
@@ -124,8 +136,10 @@ def _coerce(value: Any, kind: type) -> Any:
     if kind is list:
         return [value]
     if kind is dict:  # Serval hands its options on as a string of JSON.
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(value)
+        try:
+            return json.loads(value.strip() or "{}")
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"the text {value!r:.60} is not an object in JSON ({error}). Correct it.") from None
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
     return int(value) if re.match(r"\d{1,9}$", value) else value

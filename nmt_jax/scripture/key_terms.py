@@ -22,10 +22,6 @@ class ExpectedTerm(NamedTuple):
     renderings: tuple[str, ...]  # The team's. Any of them will do.
     is_name: bool
 
-    @property
-    def preferred(self) -> str:
-        return _without_wildcards(self.renderings[0])
-
     def find(self, text: str) -> list[tuple[int, int]]:
         """Returns the ranges of `text` that are approved renderings."""
         return [match.span() for rendering in self.renderings for match in _pattern(rendering).finditer(text)]
@@ -45,6 +41,9 @@ class TermIndex:
         self._by_place: dict[Place, list[_Entry]] = collections.defaultdict(list)
         # Names, and terms that list no verses, count wherever the source has its own rendering of them.
         self._anywhere: list[_Entry] = []
+        self._by_book: dict[int, list[_Entry]] = collections.defaultdict(
+            list
+        )  # Other names, in the books that have them.
         for term_id, term in (target.key_terms() if target.has_renderings() else {}).items():
             if not (renderings := _usable(term.renderings)):
                 continue
@@ -54,12 +53,16 @@ class TermIndex:
                 self._by_place[place].append(entry)
             if theirs and theirs.renderings and (term.is_name or not term.references):
                 self._anywhere.append(entry)
+            elif term.is_name:
+                for book in {verse.book_num for verse in term.references}:
+                    self._by_book[book].append(entry)
 
     def expected(self, passage: Passage) -> list[ExpectedTerm]:
         """Returns the terms of a passage. Of several that the source writes alike, those listed for the verse count."""
         places = () if passage.places[0].heading or not self._by_place else self._to_original(passage.places)
         listed = [entry for place in places for entry in self._by_place.get(place, ())]
-        found = _find(self._anywhere, passage.text) | _find(listed, passage.text)
+        unlisted = [*self._anywhere, *self._by_book.get(passage.places[0].book, ())]
+        found = _find(unlisted, passage.text) | _find(listed, passage.text)
         # `Mary Magdalene` is one name, and not also `Mary`.
         kept = (term for span, term in sorted(found.items()) if not any(_is_within(span, other) for other in found))
         unseen = (ExpectedTerm("", entry.renderings, entry.is_name) for entry in listed if not entry.source_forms)
@@ -72,7 +75,7 @@ def name_pairs(source: Bible, target: Bible) -> list[tuple[str, str]]:
         return []
     theirs = target.key_terms()
     pairs = (
-        (_without_wildcards(rendering), _without_wildcards(translation))
+        (without_wildcards(rendering), without_wildcards(translation))
         for term_id, term in source.key_terms().items()
         if term.is_name and term_id in theirs and theirs[term_id].is_name
         for rendering, translation in itertools.product(term.renderings, theirs[term_id].renderings)
@@ -94,7 +97,7 @@ def _find(entries: Iterable[_Entry], text: str) -> dict[tuple[int, int], Expecte
     return found
 
 
-def _without_wildcards(rendering: str) -> str:
+def without_wildcards(rendering: str) -> str:
     return " ".join(rendering.replace("*", "").split())
 
 
@@ -125,6 +128,6 @@ def _pattern(rendering: str) -> regex.Pattern:
         return f"{WORD_CHARACTER}{{0,30}}".join(map(regex.escape, regex.split(r"\*+", text)))
 
     spellings = {r"\s+".join(map(word, unicodedata.normalize(form, rendering).split())) for form in ("NFC", "NFD")}
-    before, after = (IN_WORD.match(_without_wildcards(rendering)[end]) for end in (0, -1))
+    before, after = (IN_WORD.match(without_wildcards(rendering)[end]) for end in (0, -1))
     start, end = f"(?<!{WORD_CHARACTER})" if before else "", f"(?!{WORD_CHARACTER})" if after else ""
     return regex.compile(f"(?V1i){start}(?:{'|'.join(sorted(spellings))}){end}")

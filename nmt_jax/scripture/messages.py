@@ -53,6 +53,8 @@ class ProgressLines(Callback):
 def reword(message: str, verse_at: Callable[[str, int], str]) -> str:
     """Returns a message of the trainer without config keys. `verse_at` names a line of `train` or of `dev`."""
     message = re.sub(r" \(see [a-z_.]+\)", "", message).replace("train.minutes", argument("minutes"))
+    if message.startswith("No step scored better"):
+        return "Training has not made the parent any better on your text, so the parent drafts as it is."
     message = message.replace("init.model", "the parent")
     message = message.replace("Training data: dropped", "Left out of training:").replace(
         " with a side", " verse(s) with a side"

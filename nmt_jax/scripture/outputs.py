@@ -75,6 +75,10 @@ class Outputs:
             log.warning("%s may hold corrections, so it is kept, and the new one is %s.", self.path(name), free)
         return free
 
+    def unchanged_content(self, name: str) -> bytes:
+        """Returns what a job has written as `name`, or nothing if that is gone or has been changed."""
+        return self.path(name).read_bytes() if self._hash_of(name) in self._hashes.get(name, ()) else b""
+
     def path(self, name: str) -> epath.Path:
         return self.folder / name
 

@@ -83,8 +83,8 @@ def prepare_job(job: Job, workdir: Workdir, job_file: bytes = b"") -> PreparedJo
     unknown = [code for code in job.languages if code not in flores.CODES]
     if unknown and job.parent == DEFAULT_PARENT and not (prepared.rows or terms):  # Known without a download.
         raise UserError(
-            f"No verse to learn from has text on both sides, and {unknown[0]} is not in FLORES-200, so NLLB does not "
-            "know it. Give a target with some translated books, and in a job file select them with trainOnAll."
+            f"There is no translated verse to learn from, and NLLB does not know the language, for {unknown[0]} is not "
+            "in FLORES-200. Learn from a target that has translated some books of the source."
         )
     records = [source_record(corpus.id, entry) for corpus in corpora for entry in corpus.to_draft]
     to_translate = writing.json_bytes(records)

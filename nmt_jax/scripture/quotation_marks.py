@@ -23,6 +23,8 @@ _FEWEST_QUOTATIONS = 3  # That show a level.
 _APOSTROPHES, _OTHER_MARKS = "'‘’", '"“”„‟«»「」‚‹›『』'
 _AT_A_WORDS_EDGE = rf"(?<![\p{{L}}\p{{M}}])[{_APOSTROPHES}]|[{_APOSTROPHES}](?![\p{{L}}\p{{M}}])"
 _MARK = regex.compile(rf"<<|>>|[<>{_OTHER_MARKS}]|{_AT_A_WORDS_EDGE}")
+_WITHIN_A_WORD = regex.compile(rf"(?<=[\p{{L}}\p{{M}}])[{_APOSTROPHES}](?=\p{{L}})")
+_LETTERS_A_WORD = 0.001  # An apostrophe that is within words more often than this is a letter.
 _MAY_PRECEDE_OPENING = regex.compile(r"[\s\p{Ps}\p{Pd}:：]|^$")
 _MAY_FOLLOW_CLOSING = regex.compile(r"[\s\p{Pe}\p{Pd}\p{Term}…]|^$")
 _PAUSE = regex.compile(r"\p{Term}")
@@ -64,13 +66,16 @@ class QuoteStyle:
 
     levels: Sequence[Level]  # From the outermost.
     padding: Mapping[str, str]  # The space inside each mark, which French has.
-    letters: frozenset[str]  # The apostrophes that begin its words, such as a glottal stop.
+    letters: frozenset[str]  # The apostrophes that are parts of its words, such as a glottal stop.
     continuer: str  # A closing mark that begins a further paragraph of a quotation, as in Spanish.
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "QuoteStyle | None":
         """Returns the style of some verses, or None if they have hardly any quotation."""
-        verses = [(text, _find_marks(text, ())) for text in texts]
+        whole = " ".join(texts)
+        inner = collections.Counter(_WITHIN_A_WORD.findall(whole))
+        letters = frozenset(mark for mark, count in inner.items() if count > _LETTERS_A_WORD * len(whole.split()))
+        verses = [(text, _without_letters(text, _find_marks(text, ()), letters)) for text in texts]
         pairs = _usual_pairs(verses)
         if "<<" not in pairs:  # Then single angles mark something else, such as implied words.
             pairs.pop("<", None)
@@ -92,7 +97,12 @@ class QuoteStyle:
         usual = _USUAL_INNER.get(outer + pairs[outer])
         others = [level for level in pairs.items() if level[0] != outer]
         first = outer, pairs[outer]
-        second = within(outer) or ((usual[0], usual[1]) if usual else next(iter(others), first))
+        closings = (
+            pair for _, marks in verses for pair in itertools.pairwise(marks) if not (pair[0].opens or pair[1].opens)
+        )
+        repeats = sum(one.text == other.text == first[1] for one, other in closings) >= _FEWEST_QUOTATIONS
+        unseen = first if repeats and not others else (usual[0], usual[1]) if usual else next(iter(others), first)
+        second = within(outer) or unseen
         levels = [first, second, within(second[0]) or first, second]
 
         inside: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
@@ -102,7 +112,7 @@ class QuoteStyle:
         initials = {mark.text for _, marks in verses for mark in marks if mark.opens and mark.text in _APOSTROPHES}
         continues = first[0] != first[1] and sum(text.startswith(first[1]) for text in texts) >= _FEWEST_QUOTATIONS
         padding = {mark: spaces.most_common(1)[0][0] for mark, spaces in inside.items()}
-        return cls(levels, padding, frozenset(initials - pairs.keys()), first[1] if continues else "")
+        return cls(levels, padding, letters | (initials - pairs.keys()), first[1] if continues else "")
 
     def quoting_of(self, passages: Sequence[Passage]) -> dict[Passage, Quoting]:
         """Returns the marks of passages that are in this style, and in order. A heading stands alone."""
@@ -146,14 +156,19 @@ class QuoteStyle:
 
     def _marks_of_draft(self, draft: str, source: Quoting) -> list[Mark]:
         """Returns a draft's marks with their depths. What may be an apostrophe needs a partner, here or in `source`."""
-        no_marks = self.letters | ({"<", ">"} - set(itertools.chain(*self.levels)))
-        marks = [mark for mark in _find_marks(draft, self.levels) if mark.text not in no_marks]
+        no_marks = {"<", ">"} - set(itertools.chain(*self.levels))
+        found = [mark for mark in _find_marks(draft, self.levels) if mark.text not in no_marks]
+        marks = _without_letters(draft, found, self.letters)
         sure = [mark for mark in marks if mark.text not in _APOSTROPHES]
-        paired = sorted([*sure, *itertools.chain(*_pairs([mark for mark in marks if mark.text in _APOSTROPHES]))])
-        beside_pause = [mark for mark in marks if mark in paired or _is_beside_pause(draft, mark)]
-        for candidates in (paired, beside_pause, marks, sure):
+        single = [mark for mark in marks if mark.text in f"‚{_APOSTROPHES}"]
+        paired = sorted({*sure, *itertools.chain(*_pairs(single))})
+        likely = [mark for mark in marks if mark in paired or _follows_pause(draft, mark)]
+        for candidates in (found, likely, paired):
             if [mark.opens for mark in candidates] == [mark.opens for mark in source.marks]:
-                return [mark._replace(depth=like.depth) for mark, like in zip(candidates, source.marks, strict=True)]
+                alike = zip(candidates, source.marks, strict=True)
+                return [mark._replace(depth=like.depth) for mark, like in alike if mark in likely]
+        if found != paired and all(any(mark.text == level[not mark.opens] for level in self.levels) for mark in paired):
+            return []  # They are the target's marks, and a count would be thrown by the doubtful ones.
         depth, counted = source.depth, []
         for mark in paired:
             counted.append(mark._replace(depth=max(1, depth + mark.opens)))
@@ -182,17 +197,27 @@ def _find_marks(text: str, levels: Sequence[Level]) -> list[Mark]:
     return marks
 
 
+def _without_letters(text: str, marks: Sequence[Mark], letters: frozenset[str]) -> list[Mark]:
+    """Drops the marks that are `letters`, but for one that closes after a pause, or closes an open single mark."""
+    kept: list[Mark] = []
+    for mark in marks:
+        closes_single = bool(kept) and kept[-1].opens and kept[-1].text in "‘‚" and mark.text != "'"
+        if mark.text not in letters or (not mark.opens and (closes_single or _follows_pause(text, mark))):
+            kept.append(mark)
+    return kept
+
+
 def _usual_pairs(verses: Sequence[tuple[str, Sequence[Mark]]]) -> dict[str, str]:
-    """Returns the closing mark of each opening one. Apostrophes are quotation marks only if most close at a pause."""
+    """Returns the closing mark of each opening one. Apostrophes count only if many close after a pause."""
     counts, at_pause = collections.Counter[Level](), collections.Counter[Level]()
     for text, marks in verses:
         for is_single in (False, True):  # Apart, so that an apostrophe closes no other kind of quotation.
             for first, second in _pairs([mark for mark in marks if (mark.text in f"‚{_APOSTROPHES}") == is_single]):
                 counts[first.text, second.text] += 1
-                at_pause[first.text, second.text] += _is_beside_pause(text, second)
+                at_pause[first.text, second.text] += _follows_pause(text, second)
     pairs: dict[str, str] = {}
     for (opening, closing), count in counts.most_common():
-        if count >= _FEWEST_QUOTATIONS and (opening not in _APOSTROPHES or 2 * at_pause[opening, closing] > count):
+        if count >= _FEWEST_QUOTATIONS and (opening not in _APOSTROPHES or 3 * at_pause[opening, closing] > count):
             pairs.setdefault(opening, closing)
     return pairs
 
@@ -207,5 +232,5 @@ def _pairs(marks: Sequence[Mark]) -> Iterator[tuple[Mark, Mark]]:
             yield still_open.pop(), mark
 
 
-def _is_beside_pause(text: str, mark: Mark) -> bool:
-    return bool(_PAUSE.search(text[max(0, mark.start - 2) : mark.start].rstrip()[-1:] + text[mark.end : mark.end + 1]))
+def _follows_pause(text: str, mark: Mark) -> bool:
+    return bool(_PAUSE.match(text[max(0, mark.start - 4) : mark.start].rstrip(f" \xa0\u202f{_OTHER_MARKS}")[-1:]))

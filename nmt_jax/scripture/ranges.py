@@ -1,6 +1,8 @@
 """Completes a range of the source, such as verses 1-3, of which the team has translated only a part."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 
 from nmt_jax.corpora.verses.aligning import Row
 from nmt_jax.corpora.verses.passages import Passage, Place
@@ -8,35 +10,45 @@ from nmt_jax.inference.tag_projection import word_starts
 from nmt_jax.scripture.drafting import Draft
 
 _NGRAM = 4  # In characters.
+_MOST_CUTS = 60  # That are tried between words, and as many at pauses.
+_GAP_BONUS = 2.0  # For a gap that gets words. It is more than any similarity.
 _PAUSE_BONUS = 0.15  # For a cut after punctuation.
 
 
 def completions(rows: Sequence[Row], drafts: Mapping[Passage, Draft]) -> dict[Place, str]:
-    """Returns, for the first missing verse of each such range, the words of its draft that the team's verses lack."""
+    """Returns, for the first verse of each gap in such a range, the words of its draft that the team's verses lack."""
     found = {}
     for row in rows:
         draft = " ".join(drafts[passage].text for passage in row.sources if passage in drafts).strip()
-        if draft and (missing := row.untranslated_places):
-            before = " ".join(passage.text for passage in row.targets if passage.places[0] < missing[0]).strip()
-            after = " ".join(passage.text for passage in row.targets if passage.places[0] > missing[-1]).strip()
-            found[missing[0]] = _remainder(draft, before, after)
+        if not (draft and (missing := row.untranslated_places)):
+            continue
+        runs = [list(places) for _, places in itertools.groupby(row.places, missing.__contains__)]
+        written = [
+            " ".join(passage.text for passage in row.targets if passage.places[0] in run).strip() for run in runs
+        ]
+        for run, own, part in zip(runs, written, _cut(draft, written), strict=True):
+            if part and not own:
+                found[run[0]] = part
     return found
 
 
-def _remainder(draft: str, before: str, after: str) -> str:
-    """Cuts from `draft` the beginning that is most like `before`, and the end most like `after`. A word remains."""
-    cuts = [*word_starts(draft), len(draft)]
-
-    def best(candidates: Sequence[int], part: Callable[[int], str], like: str) -> int:
-        def fit(cut: int) -> float:
-            is_at_pause = not draft[:cut].rstrip()[-1:].isalnum() and 0 < cut < len(draft)
-            return _similarity(part(cut), like) + _PAUSE_BONUS * is_at_pause
-
-        return max(candidates, key=fit)
-
-    start = best(cuts[:-1], lambda cut: draft[:cut], before) if before else 0
-    end = best([cut for cut in cuts if cut > start], lambda cut: draft[cut:], after) if after else len(draft)
-    return draft[start:end].strip()
+def _cut(draft: str, written: Sequence[str]) -> list[str]:
+    """Cuts `draft` into a part for each of `written`, as like it as can be. An empty one is a gap, and needs words."""
+    starts = word_starts(draft)
+    pauses = {start for start in starts[1:] if not draft[:start].rstrip()[-1:].isalnum()}
+    step = math.ceil(len(starts) / _MOST_CUTS)
+    cuts = [*sorted({*starts[::step], *sorted(pauses)[::step]}), len(draft)]
+    best: dict[int, tuple[float, list[str]]] = {0: (0.0, [])}  # The fit and the parts so far, by where they end.
+    for own in written:
+        reached: dict[int, tuple[float, list[str]]] = {}
+        for (start, (fit, parts)), end in itertools.product(best.items(), cuts):
+            if end >= start:
+                part = draft[start:end].strip()
+                gain = _similarity(part, own) if own else _GAP_BONUS * bool(part)
+                candidate = fit + gain + _PAUSE_BONUS * (end in pauses and end > start), [*parts, part]
+                reached[end] = max(reached.get(end, candidate), candidate)
+        best = reached
+    return best[len(draft)][1]
 
 
 def _similarity(first: str, second: str) -> float:

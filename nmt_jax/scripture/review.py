@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nmt_jax import pages
 from nmt_jax.metrics.sacrebleu_scores import SacreBleuScores
-from nmt_jax.scripture import quality
+from nmt_jax.scripture import names, quality
 from nmt_jax.scripture.book_names import title
 from nmt_jax.scripture.drafting import Draft, Drafter
 from nmt_jax.scripture.house_style import HouseStyle
@@ -27,7 +27,7 @@ UNKNOWN_MEANING = (
     "Its quality cannot be predicted, for there is no translated text to test the model on. Do not rely on it."
 )
 _SHOWN_ISSUES = frozenset(
-    {"repetition", "length_limit", "truncated", "gap", "length", "number", "untranslated", "spelling"}
+    {"repetition", "length_limit", "truncated", "gap", "length", "number", "untranslated", "spelling", names.ISSUE}
 )
 _FIRST_SHARE, _MOST_FIRST = 0.2, 50  # Of a book's verses, to check first.
 
@@ -98,7 +98,13 @@ class ReviewedText:
 
         return sorted(self.verses, key=rank)[: min(_MOST_FIRST, max(1, round(_FIRST_SHARE * len(self.verses))))]
 
+    @property
+    def has_verses(self) -> bool:
+        return not self.verses[0].entry.row.is_heading
+
     def verdict(self) -> str:
+        if not self.has_verses:
+            return f"{self.title}: only {len(self.rows)} heading(s) were drafted, and no verse."
         if self.is_trial:
             score, predicted = self.true_chrf3(), self.predicted
             expected = "" if predicted is None else f" (predicted: {predicted:.1f})"
@@ -122,8 +128,10 @@ def review_rows(
     for entry, draft, tokens in zip(entries, drafts, all_tokens, strict=True):
         terms = list(dict.fromkeys(term for passage in entry.row.sources for term in style.expected_terms(passage)))
         # A name that the model was made to write is improbable to it, and right.
-        names = [span for term in terms if term.is_name for span in term.find(draft.text)]
-        tokens = [token for token in tokens if not any(token.start < end and start < token.end for start, end in names)]
+        approved = [span for term in terms if term.is_name for span in term.find(draft.text)]
+        tokens = [
+            token for token in tokens if not any(token.start < end and start < token.end for start, end in approved)
+        ]
         scored = ScoredDraft(entry.row.source, draft.text, tokens)
         notes = [_term_note(term) for term in terms if not term.find(draft.text)]
         notes += [
@@ -131,8 +139,8 @@ def review_rows(
         ]
         if not draft.text:
             notes.append("The model wrote nothing.")
-        if missing := entry.row.untranslated_places:
-            notes.append(f"You have a part of this range. {missing[0]} gets the rest of this draft: check the seam.")
+        if entry.row.untranslated_places:
+            notes.append("You have a part of this range. Its empty verses get the rest of this draft: check the seams.")
         reviewed.append(ReviewedRow(entry, scored, None, notes))
     if not predictor:
         return reviewed
@@ -168,7 +176,7 @@ def quality_record(books: Sequence[ReviewedText]) -> dict[str, Any]:
     return {
         book.name: {**prediction(book), "chapters": {str(n): of_chapter(part) for n, part in book.chapters().items()}}
         for book in books
-        if not book.is_trial
+        if book.has_verses and not book.is_trial
     }
 
 

@@ -123,16 +123,21 @@ def _select(corpus: Corpus, aligned: _AlignedCorpus, use_key_terms: bool, rng: r
     trial, to_draft = [], []
     for row in first_rows:
         is_translated = row.target and not row.untranslated_places
-        if row.source and is_translated and is_in(corpus.trial, row):
-            trial.append(aligned.named(row))
+        if is_in(corpus.trial, row):
+            if row.source and is_translated and not any(passage.is_machine_draft for passage in row.targets):
+                trial.append(aligned.named(row))
         elif row.source and is_in(corpus.pretranslate, row) and not (is_translated and is_in(corpus.train, row)):
             to_draft.append(aligned.named(row))
     drafted = {entry.text_id for entry in to_draft if not entry.row.is_heading}
     wanted = {aligned.text_id(row.places[0]) for row in first_rows if row.source and is_in(corpus.pretranslate, row)}
     if complete := [text_id for text_id in corpus.pretranslate.texts if text_id in wanted - drafted]:
         log.warning(
-            "The target has each of those verses of %s already, so none is drafted. To compare, make a trial.",
+            "The target has each of those verses of %s already, so no verse is drafted. To compare, make a trial.",
             ", ".join(complete),
+        )
+    if untried := corpus.trial.texts.keys() - {entry.text_id for entry in trial}:
+        log.warning(
+            "There is no trial of %s, for the target has not translated those verses.", ", ".join(sorted(untried))
         )
     terms = name_pairs(*aligned.bibles) if use_key_terms and aligned.bibles else ()
     return SelectedCorpus(corpus.id, train, to_draft, trial, terms, aligned.bibles, first_rows)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nmt_jax.config.keys import Settings
+from nmt_jax.corpora.verses.usfm import ELLIPSES
 from nmt_jax.data import near_copies
 from nmt_jax.errors import UserError, argument
 from nmt_jax.scripture.job import MAX_HELD_OUT
@@ -51,7 +52,7 @@ class Split(NamedTuple):
         stored = cls(train, [] if set(dev) <= set(train) else dev, unused)
         # Release 0.1.0 joined the parts of a verse, such as 7a and 7b.
         for rows in (map(_pair, prepared.rows), _whole_verses(prepared.rows)):
-            if stored._is_of(as_lines([*rows, *prepared.terms])):
+            if stored._is_of(as_lines([*rows, *prepared.terms]), as_lines(map(_pair, prepared.unusable))):
                 return stored
         raise UserError(
             f"The verses to learn from have changed since the model in {outputs.folder} was trained. Add "
@@ -64,16 +65,17 @@ class Split(NamedTuple):
         parts = {"train": self.train, "dev": dev, "unused": self.unused}
         outputs.write({k: v for part in parts for k, v in aligned_files(SPLIT_FILES[part], parts[part]).items()})
 
-    def _is_of(self, pairs: Sequence[Pair]) -> bool:
-        """Whether these are its pairs, but for those that were left out as copies of a held-out source."""
+    def _is_of(self, pairs: Sequence[Pair], unusable: Sequence[Pair]) -> bool:
+        """Whether these are its pairs, but for those that are of no use, and copies of a held-out source."""
+        ignored = {*unusable, *self.unused, *(pair for pair in self.train if set(pair) & set(ELLIPSES))}
         present = set(pairs).intersection(self.held_out)
         keys = near_copies.near_copy_keys([source for source, _ in present] or [""])
 
         def others(some: Sequence[Pair]) -> set[Pair]:
             is_copy = near_copies.is_among(near_copies.near_copy_keys([source for source, _ in some] or [""]), keys)
-            return set(itertools.compress(some, ~is_copy))
+            return set(itertools.compress(some, ~is_copy)) - ignored
 
-        return others(pairs) == others([*self.train, *self.held_out, *self.unused])
+        return others(pairs) == others([*self.train, *self.held_out])
 
 
 def corpus_settings(outputs: Outputs) -> Settings:

@@ -245,3 +245,15 @@ def test_the_part_of_a_verse_that_the_team_lacks_is_drafted(draft, rest):
 def test_the_rest_of_a_partly_translated_range_is_drafted(draft, target, expected):
     source = "\\c 1\n\\p\n\\v 1-2 So he came home, and they all ate bread."
     assert draft(source, f"\\c 1\n\\p\n{target}") == f"\\c 1\n\\p\n{expected}"
+
+
+def test_a_range_is_drafted_on_both_sides_of_a_translated_verse(draft):
+    source, target = (
+        "\\c 1\n\\p\n\\v 1-3 He rose, he came home, and ate.",
+        "\\c 1\n\\p\n\\v 1\n\\v 2 he came home,\n\\v 3",
+    )
+    assert draft(source, target) == "\\c 1\n\\p\n\\v 1 HE ROSE,\n\\v 2 he came home,\n\\v 3 AND ATE."
+
+
+def test_a_verse_of_three_dots_is_empty(draft):
+    assert draft("\\c 1\n\\p\n\\v 1 a\n\\v 2 b", "\\c 1\n\\p\n\\v 1 ...\n\\v 2 own") == "\\c 1\n\\p\n\\v 1 A\n\\v 2 own"

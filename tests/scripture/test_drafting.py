@@ -30,5 +30,12 @@ class LoopingTranslator:
 
 def test_a_verse_is_read_as_it_is_unless_it_is_too_long_or_loops():
     expected = {"and he went,": "whole", "a b c d e f": "split", "a loop": "split"}
-    drafts = Drafter(LoopingTranslator(), trained_on_verses=True).draft_texts(dict.fromkeys(expected, "A verse"), None)
+    drafts = Drafter(LoopingTranslator(), ["a verse"]).draft_texts(dict.fromkeys(expected, "A verse"), None)
     assert {text: draft.text for text, draft in drafts.items()} == expected
+
+
+def test_a_word_in_capitals_is_read_as_the_model_has_seen_it():
+    translator = LoopingTranslator()
+    translator._translate = lambda text, as_is: Translation(text, 0.0)
+    drafts = Drafter(translator, ["the Lord said I AM"]).draft_texts({"LORD, I AM YAH": "A verse"}, None)
+    assert drafts["LORD, I AM YAH"].text == "Lord, I AM YAH"

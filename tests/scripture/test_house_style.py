@@ -5,8 +5,9 @@ import pytest
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.corpora.verses.passages import Passage, Place
 from nmt_jax.scripture.drafting import Draft
-from nmt_jax.scripture.imprint import Imprint
+from nmt_jax.scripture.imprint import Imprint, with_earlier_chapters
 from nmt_jax.scripture.key_terms import ExpectedTerm, TermIndex
+from nmt_jax.scripture.names import NameSpeller
 from nmt_jax.scripture.quotation_marks import QuoteStyle, Quoting
 from tests.helpers import shared
 from tests.scripture.projects import project
@@ -91,7 +92,8 @@ def test_a_draft_says_what_it_is_once():
     imprint = Imprint("A\\v Bible", "a model", {1: "red", 3: "green"})
     usfm = "\\id JON Published\n\\c 1\n\\cp A\n\\p\n\\v 1 a\n\\c 2\n\\p\n\\v 1 own\n\\c 3\n\\v 1 c\n"
     remark = (
-        "\\rem Machine draft of JON {} from A＼v Bible, by a model. Its predicted quality is {}. Check every verse."
+        "\\rem Machine draft of JON {} from A＼v Bible, by a model. Its predicted quality is {}. Check every verse, "
+        "and then delete this line."
     )
     expected = (
         f"\\id JON - Machine draft by nmt-jax, not checked\n\\c 1\n\\cp A\n{remark.format(1, 'red')}\n\\p\n\\v 1 a\n"
@@ -100,3 +102,48 @@ def test_a_draft_says_what_it_is_once():
     assert imprint.apply(usfm, "JON", "\\c 1") == expected
     assert imprint.apply(expected, "JON", expected) == expected
     assert imprint.apply(usfm, "JON", "\\id JON Ours\r\n").startswith("\\id JON Ours - Machine draft")
+
+
+def test_a_book_whose_verses_are_all_the_teams_is_not_called_a_draft():
+    usfm = "\\id RUT Ours\n\\usfm 3.0\n\\toc1 Drafted\n\\c 1\n\\p\n\\v 1 own\n"
+    remark = "\\rem Some headings are machine drafts from WEB, by a model. Check them.\n"
+    assert Imprint("WEB", "a model", {}, True).apply(usfm, "RUT", usfm) == usfm.replace("\\toc1", f"{remark}\\toc1")
+
+
+def test_drafting_further_chapters_keeps_the_earlier_ones_that_the_team_has_not_begun():
+    def book(title, *chapters):
+        return f"\\id JON\n\\h{title}\n" + "".join(f"\\c {number}\n{text}\n" for number, text in enumerate(chapters, 1))
+
+    first, second, third = (f"\\rem Machine draft of JON {number}\n\\p\n\\v 1 drafted" for number in (1, 2, 3))
+    earlier, new = book(" Jona", first, second, "\\p\n\\v 1"), book("", "\\p\n\\v 1", "\\p\n\\v 1 own", third)
+    assert with_earlier_chapters(new, earlier, begun={2}) == book(" Jona", first, "\\p\n\\v 1 own", third)
+
+
+@pytest.mark.parametrize(("letter", "glottal"), [("w", "‘"), ("w", "'"), ("k", "‘"), ("e", "’"), ("t", "'"), ("", "")])
+def test_the_teams_own_verses_keep_their_glottal_stops_and_their_marks(letter, glottal):
+    source = Paratext(str(shared("paratext/eng-web-c"))).passages(41)
+    own = [passage.text.replace(letter, glottal) for passage in source]
+    style, quoting = QuoteStyle.of(own), QuoteStyle.of([passage.text for passage in source]).quoting_of(source)
+    assert style.levels[0] == ("“", "”")
+    assert [text for text, passage in zip(own, source, strict=True) if style.edits(text, quoting[passage])] == []
+
+
+def test_a_team_that_nests_the_same_marks_gets_no_others():
+    assert styled(['A: "b.', 'C: "d.', 'F." G."'], "«»", "«»") == ["A: «b.", "C: «d.", "F.» G.»"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rendering", "draft", "expected"),
+    [
+        ("Jonah", "Yunus", "Die Männer fragten Jona.", "Die Männer fragten Yunus."),
+        ("Jonah", "Yunus*", "Die Männer fragten Jona.", "Die Männer fragten Yunusu."),
+        ("Bethlehem", "Bet Lehem", "Die Männer fragten Bet Lehemden.", "Die Männer fragten Bet Lehem."),
+        ("Bethlehem", "Bet Lehem", "Die Männer fragten Bethleem.", "Die Männer fragten Bet Lehem."),
+        ("Jonah", "Yunus", "Die Männer fragten ihn.", "Die Männer fragten ihn."),
+        ("Jonah", "Yunus", "Yunus fragte die Männer.", "Yunus fragte die Männer."),
+    ],
+)
+def test_the_models_spelling_of_a_name_gives_way_to_the_teams(name, rendering, draft, expected):
+    speller, links = NameSpeller(["Die Männer fragten ihn: Yunusu?"], None), [(word, word) for word in range(4)]
+    terms = [ExpectedTerm(name, (rendering,), True)]
+    assert speller.respelt(f"The men asked {name}.", Draft(draft, 1.0, links), terms).text == expected

@@ -57,7 +57,7 @@ def test_books_as_people_list_them(build, tmp_path, books, expected):
 
 
 def test_a_trial_is_neither_learnt_nor_pretranslated(build, tmp_path):
-    assert "2 verses are too little text: a model needs at least 600" in build("--trial=MRK").err
+    assert "2 verses are too little text: a model needs at least 600" in build("--trial=Mark", "--draft=NT").err
     workdir = tmp_path / "runs" / "Their Bible-ours-trial-MRK"
     assert ([source for source, target in pairs_in(workdir) if target], records_in(workdir)) == (
         ["mat one", "mat two"],
@@ -72,8 +72,12 @@ def test_a_trial_is_neither_learnt_nor_pretranslated(build, tmp_path):
         (["--draft=Jon"], "has no JON (Jonah)"),
         (["--draft=Gensis"], "Did you mean Genesis?"),
         (["--draft=7"], "no book"),
-        (["--trial=GEN"], "no text in GEN (Genesis)"),
-        (["--trial=MRK", "--draft=Mark"], "both the trial and a book to draft"),
+        (["--trial=GEN"], "no text of your own in GEN (Genesis)"),
+        (["--draft=Mark"], "lacks no verse of MRK"),
+        (["--draft=GEN 9"], "no text in GEN 9"),
+        (["--draft=GEN 1:1-5"], "List books or whole chapters"),
+        (["--draft=GEN 2-1"], "List books or whole chapters"),
+        (["--draft=GEN", "--parent=ours/model"], "There is no model ours/model"),
         (["--draft=GEN", "--target=Their Bible"], "both source and target"),
         (["--draft=GEN", "--target=nowhere"], "There is no nowhere"),
         (["--draft=GEN", "--minutes=soon"], "it takes a number"),

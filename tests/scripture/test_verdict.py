@@ -49,6 +49,21 @@ def test_a_shifted_passage_and_a_stray_verse_are_listed_and_left_out(tmp_path):
     assert len(split.train) + len(split.held_out) == 949
 
 
+def test_an_imported_draft_and_a_copy_of_the_source_are_not_learnt_and_change_no_split(tmp_path):
+    pairs = made_up_pairs(100)
+    split, outputs = Split.choose(prepared(tmp_path / "a", pairs)), Outputs(Workdir(tmp_path / "a" / "run"))
+    split.write(outputs)
+    more = made_up_pairs(151)[100:]
+    more = [*((source, source) for source, _ in more[:50]), (more[50][0], "x\n\\rem Machine draft of MAT 4")]
+    ready = prepared(tmp_path / "b", [*pairs, *more])
+    assert [warning[:30] for warning in ready.warnings[-2:]] == [
+        "MAT 3:1-50 is still the source",
+        "MAT 4:1 is a machine draft. On",
+    ]
+    assert len(ready.usable) == 100
+    assert Split.read(outputs, ready) == split
+
+
 def test_texts_that_do_not_match_at_all_are_told_from_sound_ones():
     sources, targets = zip(*made_up_pairs(600), strict=True)
     assert find_mismatches(sources, targets) == []

@@ -37,6 +37,7 @@ class Passage:
     path: str = ""  # For a heading, what Serval writes after the verse's reference: `/2:s`.
     breaks: tuple[int, ...] = ()  # Where in the text a new paragraph, line of poetry or cell begins.
     segments: tuple[str, ...] = ()  # If it has a part of a verse, as `7a` is: the letter for each of its places, or "".
+    is_machine_draft: bool = False  # A remark in its chapter says so.
 
 
 class Piece(NamedTuple):

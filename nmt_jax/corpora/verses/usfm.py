@@ -24,6 +24,8 @@ from nmt_jax.errors import UserError
 log = logging.getLogger(__name__)
 
 REFERENCE_LINES = ("r", "mr", "sr")  # Such as `(Mark 1:1-8)` under a heading. A model would garble them.
+DRAFT_REMARK = "Machine draft of "  # It begins the remark in each chapter that we draft.
+ELLIPSES = ("...", "…")  # Alone, they hold the place of a verse, which Serval too takes for empty.
 _UNTRANSLATED = ("id", "ide", "usfm", "rem", "sts", "restore", "periph", *REFERENCE_LINES)
 _WORD_LEVEL_STYLES = (
     "w",
@@ -72,6 +74,7 @@ class _PassageBuilder:
 
     def build(self) -> Passage:
         text = "".join(self.parts).rstrip()
+        text = "" if text in ELLIPSES else text
         inner = tuple(offset for offset in dict.fromkeys(self.breaks) if 0 < offset < len(text))
         return dataclasses.replace(self.passage, text=text, breaks=inner)
 
@@ -87,6 +90,7 @@ class _Reader:
         self._verse: _PassageBuilder | None = None
         self._current: _PassageBuilder | None = None  # The passage that takes the next text.
         self._in_aside = False
+        self._drafted_chapters: set[int] = set()
         self._paths: dict[str, str] = {}  # Of the last heading with each marker.
         self._counts: collections.Counter[tuple[Place, str]] = collections.Counter()
         self._verse_counts: collections.Counter[tuple[Place, str]] = collections.Counter()
@@ -129,7 +133,11 @@ class _Reader:
         cuts = list(itertools.accumulate(starts, min, initial=len(usfm)))[::-1]
         raws = (usfm[start:end] for start, end in itertools.pairwise(cuts))
         pieces = [Piece(*piece[:-1], raw) for piece, raw in zip(self._pieces, raws, strict=True)]
-        return Book([builder.build() for builder in self._passages], pieces)
+        passages = [builder.build() for builder in self._passages]
+        for passage in passages:
+            if passage.places[0].chapter in self._drafted_chapters:
+                passages[passage.number] = dataclasses.replace(passage, is_machine_draft=True)
+        return Book(passages, pieces)
 
     def _is_aside(self, state: UsfmParserState) -> bool:
         in_verse = self._verse is not None and self._current is self._verse
@@ -141,6 +149,8 @@ class _Reader:
         is_attributes = last.role == "mark" and text.startswith("|")  # Of a milestone that the stylesheet lacks.
         if not (self._current or is_attributes or state.para_tag) and text.strip():
             self._current = self._start_heading("p", token)
+        if last.marker == "rem" and text.startswith(DRAFT_REMARK):
+            self._drafted_chapters.add(self._last_place.chapter)
         if is_attributes or not self._current:
             self._add("mark", token)
             return
