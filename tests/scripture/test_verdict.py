@@ -10,13 +10,16 @@ import pytest
 import sacrebleu
 
 from nmt_jax.checkpoints.workdir import Workdir
+from nmt_jax.corpora.verses.aligning import Row
+from nmt_jax.corpora.verses.passages import Passage, Place
 from nmt_jax.errors import UserError
 from nmt_jax.inference.request import TokenScore
-from nmt_jax.scripture import messages, quality
+from nmt_jax.scripture import messages, quality, review
 from nmt_jax.scripture.job import read_job
 from nmt_jax.scripture.mismatches import find_mismatches
 from nmt_jax.scripture.outputs import Outputs
 from nmt_jax.scripture.prepare import prepare_job
+from nmt_jax.scripture.selection import NamedRow
 from nmt_jax.scripture.split import Split
 from tests.scripture.projects import job, project, records_in
 from tests.scripture.test_build import PAIRS, chapters
@@ -115,6 +118,16 @@ def test_chrf3_is_predicted_for_worse_drafts_than_the_held_out_ones():
 
 def test_the_colours_are_sils():
     assert list(map(quality.label_of, (53, 52.9, 44.5, 44.4, None))) == ["green", "yellow", "yellow", "red", "red"]
+
+
+def test_each_side_of_the_page_has_the_direction_of_most_of_its_letters():
+    passage = Passage((Place(32, 1, 1),), "Jonah rose and fled.", "", 1)
+    entry = NamedRow("JON", ["JON 1:1"], ["JON 1:1"], Row(passage.places, [passage], []))
+    row = review.ReviewedRow(entry, quality.ScoredDraft(passage.text, "Jonah قام وهرب من وجه الرب", []), None, [])
+    page = review.review_page([review.ReviewedText("JON", [row])], ("eng_Latn", "arb_Arab"), [], [])
+    cells = html5lib.parse(page, namespaceHTMLElements=False).iter("td")
+    assert [(cell.get("lang")[:2], cell.get("dir")) for cell in cells] == [("en", "ltr"), ("ar", "rtl")]
+    assert b"cannot be predicted" in page
 
 
 def test_the_trainers_warnings_name_verses_and_no_keys():

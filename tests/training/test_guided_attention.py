@@ -66,6 +66,11 @@ def test_the_recipe_guides_a_transformer_that_translates_subwords_on_a_cpu(state
     assert recipe["train.guided_attention"] == is_guided
 
 
+@pytest.mark.parametrize(("flags", "is_guided"), [([], True), (["--config.model.prepend_input=true"], False)])
+def test_a_shipped_config_leaves_the_choice_to_the_recipe(cli, flags, is_guided):
+    assert json.loads(cli("config", "--config=multi30k", *flags).out)["train"]["guided_attention"] == is_guided
+
+
 @pytest.fixture(scope="module")
 def guided(task, tmp_path_factory):
     workdir, settings = tmp_path_factory.mktemp("guided"), {"train.guided_attention": True, "train.steps": 300}
