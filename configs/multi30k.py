@@ -28,5 +28,5 @@ def get_config(variant: str = "short") -> ml_collections.ConfigDict:
         config.data.batch_tokens, config.vocab.size = 2048, 6000
         config.model.update(encoder_layers=4, decoder_layers=4, width=160, ffn_width=384, heads=5, dropout=0.3)
         config.optimizer.learning_rate = 0.005
-        config.train.update(minutes=75, patience=0)
+        config.train.update(minutes=75, patience=0, guided_attention=False)  # It is not known to help a long run.
     return config
