@@ -173,10 +173,15 @@ def test_a_job_drafts_with_the_teams_names_and_shows_a_trial_on_its_page_alone(c
     )
     assert f"LUK (Luke): green, with a predicted chrF3 of {verdict['chrf3']}." in output.out
     page = html5lib.parse((run / "review.html").read_bytes(), namespaceHTMLElements=False)
+    notes = []
+    for cell in page.iter("td"):
+        for note in cell.findall("p"):
+            notes.append(note.text)
+            cell.remove(note)
     rows = {row.get("id"): ["".join(cell.itertext()) for cell in row.findall("td")] for row in page.iter("tr")}
-    assert "the draft does not have your \u2068zorro" in rows["b1-LUK 1:2"][1]
+    assert "Key term \u2068wolf\u2069: the draft does not have your \u2068zorro\u2069." in notes
     trial = [rows[f"b2-MRK 1:{verse}"] for verse in range(1, 21)]
     assert [(cells[0], cells[2]) for cells in trial] == list(zip(sources[180:], targets[180:], strict=True))
-    true = sacrebleu.corpus_chrf([cells[1].partition("Key term")[0] for cells in trial], [targets[180:]], beta=3).score
+    true = sacrebleu.corpus_chrf([cells[1] for cells in trial], [targets[180:]], beta=3).score
     assert f"with chrF3 {true:.1f} against your own text" in output.out
     assert not list(page.iter("script"))
