@@ -1,6 +1,5 @@
 """The corpora of an earlier run: where they are now, and which of them a CORPUS is."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -17,7 +16,7 @@ from nmt_jax.config.loading import from_record
 from nmt_jax.corpora import CorpusSpec, ReadOptions
 from nmt_jax.data.store import MANIFEST
 from nmt_jax.errors import NotRegistered, UserError, argument
-from nmt_jax.io import paths, reading
+from nmt_jax.io import logs, paths, reading
 from nmt_jax.preparation import corpus_records, open_corpus, trained_on
 from nmt_jax.preparation.corpus_records import CorpusFile, CorpusRecord, files_of, with_absolute_paths
 from nmt_jax.records import TARGET, Example, is_text
@@ -193,7 +192,7 @@ class Run:
         """Returns the share of the first sources of `spec`, read as `record` was, that the run had in that role."""
         options = dataclasses.replace(ReadOptions.of(self.data), multilingual=False, **record.read_options())
         try:
-            with _silencing_readers():
+            with logs.silenced_readers():
                 corpus = open_corpus(CorpusSpec.parse(with_direction_of(record, spec), options))
                 usable = (example for example in corpus if not example.drop_reason)
                 examples = list(itertools.islice(usable, _PROBED_EXAMPLES))
@@ -257,15 +256,3 @@ def _exists(spec: CorpusSpec, directory: str) -> bool:
 
 def _name_from_here(spec: CorpusSpec, directory: str) -> str:
     return str(spec if directory == current_directory() else with_absolute_paths(spec, directory))
-
-
-@contextlib.contextmanager
-def _silencing_readers() -> Iterator[None]:
-    """Keeps readers from logging how they understand a file, which would mislead about one that is only probed."""
-    logger = logging.getLogger("nmt_jax.corpora")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -16,3 +16,15 @@ def preserve_root_logger() -> Iterator[None]:
         yield
     finally:
         logging.root.removeHandler(logging.lastResort)
+
+
+@contextlib.contextmanager
+def silenced_readers() -> Iterator[None]:
+    """Keeps corpus readers from logging how they understand a file, for one that is only probed or is read again."""
+    logger = logging.getLogger("nmt_jax.corpora")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from nmt_jax.corpora.verses.ebible import Extract
 from nmt_jax.corpora.verses.paratext import Paratext
 from nmt_jax.corpora.verses.passages import Bible
 from nmt_jax.errors import UserError, argument
-from nmt_jax.io import paths, url_secrets
+from nmt_jax.io import logs, paths, url_secrets
 from nmt_jax.scripture import flores
 from nmt_jax.scripture.book_names import TESTAMENTS, book_code, title
 from nmt_jax.scripture.job import DEFAULT_PARENT, resolve_model
@@ -54,7 +54,7 @@ def discover_job(order: Order, config: Settings) -> dict[str, Any]:
     """Returns what a job file would hold, with absolute paths. It trains on all that the two sides have."""
     if _absolute(order.target) in map(_absolute, order.sources):
         raise UserError(f"{order.target} is both source and target. Give your own project as {argument('target')}.")
-    with _without_warnings():  # The job reads the projects again.
+    with logs.silenced_readers():  # The job reads the projects again.
         sources, target = [_open(name) for name in order.sources], _open(order.target)
         draft, trial = _parse_books(order.draft, sources[0]), _parse_books(order.trial, sources[0])
         _check_trial(trial, sources[0], target)
@@ -212,14 +212,3 @@ def _identify(verses: Sequence[str]) -> str:
     found = map(identification.identify_with_probability, verses)
     sure = collections.Counter(code for code, probability in found if probability > _SURE_PROBABILITY)
     return next((code for code, count in sure.items() if count >= _SURE_SHARE * len(verses) and _is_tag(code)), "")
-
-
-@contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
-    readers = logging.getLogger("nmt_jax.corpora")
-    level = readers.level
-    readers.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        readers.setLevel(level)

@@ -27,9 +27,9 @@ WORD = regex.compile(
 )
 _RIDGE = 10.0  # In rows.
 _DOUBTFUL_PROBABILITY = 0.1  # Of a word's least likely token.
-_MOST_DEVIATIONS = 4.0  # Of a sign from its held-out mean. No prediction extrapolates further.
-# A verse's signs are noisy, so the regression understates how much worse a whole unfamiliar chapter is. This was chosen
-# on chapters of GEN, LEV, 1KI, 1CH, PSA, PRO, ISA and EZK, with a New Testament's model from English to German.
+_MOST_DEVIATIONS = 4.0  # Standard deviations of a feature from its held-out mean. No prediction extrapolates further.
+# A verse's features are noisy, so the regression understates how much worse a whole unfamiliar chapter is. This was
+# chosen on chapters of GEN, LEV, 1KI, 1CH, PSA, PRO, ISA and EZK, with a New Testament's model from English to German.
 _CHAPTER_EFFECT = 0.4
 _MOST_ALIGNED, _SCORED_AT_ONCE = 10_000, 2_000
 
@@ -55,7 +55,7 @@ def label_of(chrf3: float | None) -> Label:
 
 
 class QualityPredictor:
-    """A ridge regression of the logarithm of a verse's chrF3 on the model's confidence and a few other signs."""
+    """A ridge regression of the logarithm of a verse's chrF3 on the model's confidence and other features."""
 
     def __init__(self, trained: Sequence[Pair], drafts: Sequence[ScoredDraft], references: Sequence[str]) -> None:
         """`drafts` are of the held-out rows, and `trained` are the other pairs."""
@@ -94,9 +94,9 @@ class QualityPredictor:
             sources, texts = Texts([draft.source for draft in part]), Texts([draft.text for draft in part])
             evidence, _ = self._lexicon.evidence(sources.words, texts.words, np.zeros(len(part), int))
             explained += (evidence.total / evidence.words).tolist()
-        return np.column_stack([explained, list(map(self._signs, drafts))])
+        return np.column_stack([explained, list(map(self._surface_features, drafts))])
 
-    def _signs(self, draft: ScoredDraft) -> list[float]:
+    def _surface_features(self, draft: ScoredDraft) -> list[float]:
         tokens, words = draft.tokens or [TokenScore(0, 0, 0.0)], WORD.findall(draft.source.casefold()) or [""]
         confidence = np.mean([math.exp(token.log_probability) for token in tokens])
         token_length = np.mean([token.end - token.start for token in tokens])  # A made-up word is in short pieces.
