@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
+PREAMBLE = (
+    "preamble"  # A batch's stream of `SpecialIds.preamble`. Its segments mark how much of it a row's sources lack.
+)
 WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
 NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
 _STORED_PLACEHOLDERS = "hidden"  # The key of `Example.placeholders` in prepared data.
@@ -133,10 +136,12 @@ class SpecialIds(NamedTuple):
     """The token ids that have a role in a model and its search."""
 
     bos: int  # The decoder's first input.
-    eos: int  # Ends every source and target.
+    eos: int  # Ends every target, and every source but a language model's prompt.
     suppressed: tuple[int, ...]  # Search never produces these.
     unknown: int | None = None  # Stands for text that the vocabulary cannot spell.
     forced_prefix: tuple[int, ...] = ()  # Every target begins with these, which name its language.
+    other_eos: tuple[int, ...] = ()  # A language model may also end its answer with one of these.
+    preamble: tuple[int, ...] = ()  # Its prompts begin with these, so that a batch need compute them only once.
 
 
 class Direction(NamedTuple):

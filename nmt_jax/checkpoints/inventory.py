@@ -8,19 +8,25 @@ from nmt_jax.checkpoints import model_folder
 from nmt_jax.io import reading
 
 JAX_MANIFEST, CTRANSLATE2_MANIFEST = "export.json", "ctranslate2.json"
+HF_MANIFEST = "nmt_jax.json"  # An export for `transformers` has this in place of a model.json.
 VOCABULARY_MAP = "vmap.txt"  # A shortlist, as CTranslate2 reads it.
-MANIFESTS = (JAX_MANIFEST, CTRANSLATE2_MANIFEST, model_folder.MANIFEST)
+MANIFESTS = (JAX_MANIFEST, CTRANSLATE2_MANIFEST, HF_MANIFEST, model_folder.MANIFEST)
 EXPORTED_FROM = "exported_from"  # In the model.json of an export: the checksum of the weights that it was made from.
-_TOKENIZER = r"(source|target)\.spm"
+_TOKENIZER = r"(source|target)\.spm|tokenizer\.json"
 _FILES_OF_FORMAT = {
     "model": r"weights\.safetensors",
     "jax": rf"export\.json|weights\.safetensors|translate\.py|tokens\.json|search_\d+\.jaxexport|{_TOKENIZER}",
-    "ctranslate2": rf"ctranslate2\.json|model\.bin|config\.json|(shared|source|target)_vocabulary\.json|{_TOKENIZER}",
+    "ctranslate2": r"ctranslate2\.json|model\.bin|config\.json|"
+    rf"((shared|source|target)_)?vocabulary\.json|{_TOKENIZER}",
+    "hf": r"(nmt_jax|(generation_|tokenizer_)?config|vocab)\.json|model\.safetensors|chat_template\.jinja|README\.md|"
+    rf"sentencepiece\.bpe\.model|{_TOKENIZER}",
 }
 
 
 def format_of(folder: epath.Path) -> str | None:
-    """Returns `model`, `jax` or `ctranslate2`, or None if nmt-jax has written no model to `folder`."""
+    """Returns `model`, `jax`, `ctranslate2` or `hf`, or None if nmt-jax has written no model to `folder`."""
+    if reading.is_json_with(folder / HF_MANIFEST, "format_version", EXPORTED_FROM):
+        return "hf"
     if not reading.is_json_with(folder / model_folder.MANIFEST, "format_version", "config", "vocab"):
         return None
     if (folder / CTRANSLATE2_MANIFEST).exists():
@@ -31,7 +37,7 @@ def format_of(folder: epath.Path) -> str | None:
 def is_export(folder: epath.Path) -> bool:
     """Returns whether `export` wrote `folder`. Release 0.1.0 did not mark an export in the `model` format as one."""
     is_marked = reading.is_json_with(folder / model_folder.MANIFEST, EXPORTED_FROM)
-    return is_marked or format_of(folder) in ("jax", "ctranslate2")
+    return is_marked or format_of(folder) in ("jax", "ctranslate2", "hf")
 
 
 def model_files(folder: epath.Path) -> list[str]:
@@ -39,6 +45,8 @@ def model_files(folder: epath.Path) -> list[str]:
     if not (export_format := format_of(folder)):
         return []
     names = (entry.name for entry in folder.iterdir() if re.fullmatch(_FILES_OF_FORMAT[export_format], entry.name))
+    if export_format == "hf":
+        return list(names)
     optional = {"text_profile": [model_folder.TEXT_PROFILE], "shortlist": [model_folder.SHORTLIST]}
     if export_format == "ctranslate2":
         optional["shortlist"].append(VOCABULARY_MAP)

@@ -7,20 +7,18 @@ single atomic write.
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-import safetensors
 from etils import epath
 
+from nmt_jax.checkpoints import safetensors_files
 from nmt_jax.config.keys import nest
 from nmt_jax.config.layers import Layers, resolve
 from nmt_jax.config.loading import validate_settings
-from nmt_jax.config.schema import Config
+from nmt_jax.config.schema import KEYS, Config
 from nmt_jax.errors import NewerFormat, NotRegistered, Outage, UserError, check_format
 from nmt_jax.io import reading, writing
 from nmt_jax.records import Direction
@@ -28,10 +26,9 @@ from nmt_jax.text import languages
 from nmt_jax.text.profile import TextProfile
 from nmt_jax.vocab import Vocabulary, load_vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest. A model has the oldest version that can hold it, so older releases open what they can.
 MANIFEST, VOCAB, WEIGHTS = "model.json", "vocab.model", "weights.safetensors"
 TEXT_PROFILE, SHORTLIST = "text_profile.json", "shortlist.s2t"
-_DTYPES = {"F32": np.float32, "BF16": ml_dtypes.bfloat16, "I8": np.int8}
 _SIGNS_OF_DAMAGE = (
     FileNotFoundError,
     IsADirectoryError,
@@ -40,7 +37,6 @@ _SIGNS_OF_DAMAGE = (
     TypeError,
     AttributeError,
     UserError,
-    safetensors.SafetensorError,
 )
 
 
@@ -71,35 +67,17 @@ def is_model(folder: epath.Path) -> bool:
 
 def save(folder: epath.Path, model: StoredModel) -> None:
     """Writes a model folder, or replaces the model in one."""
-    arrays = ((name, np.ascontiguousarray(weight)) for name, weight in sorted(model.weights.items()))
-    weights = dict(sorted(arrays, key=lambda item: -item[1].itemsize))  # So that each is aligned.
-    metadata = json.dumps({"step": model.step, "sha256": checksum(weights)})
-    with writing.replacing(folder / WEIGHTS) as stream:
-        stream.write(_safetensors_header(weights, metadata))
-        for weight in weights.values():
-            stream.write(np.ravel(weight).view(np.uint8).data)
+    metadata = json.dumps({"step": model.step, "sha256": checksum(model.weights)})
+    safetensors_files.write(folder / WEIGHTS, model.weights, {"nmt-jax": metadata})
     save_description(folder, model)
-
-
-def _safetensors_header(weights: Mapping[str, np.ndarray], metadata: str) -> bytes:
-    """Returns a safetensors header. The library would write to a stream by way of two more copies of the weights."""
-    offsets = list(itertools.accumulate((weight.nbytes for weight in weights.values()), initial=0))
-    kinds = {np.dtype(dtype): kind for kind, dtype in _DTYPES.items()}
-    tensors = {
-        name: {"dtype": kinds[weight.dtype], "shape": weight.shape, "data_offsets": offsets[index : index + 2]}
-        for index, (name, weight) in enumerate(weights.items())
-    }
-    header = json.dumps({"__metadata__": {"nmt-jax": metadata}, **tensors}).encode()
-    header += b" " * (-len(header) % 8)
-    return len(header).to_bytes(8, "little") + header
 
 
 def save_description(folder: epath.Path, model: StoredModel) -> None:
     """Writes all but the weights. The manifest comes last, and marks the folder as a model."""
-    content = model.vocab.to_bytes()
+    content, settings = model.vocab.to_bytes(), model.config.stored_settings()
     manifest = {
-        "format_version": FORMAT_VERSION,
-        "config": nest(model.config.stored_settings()),
+        "format_version": 2 if model.config.model.reads_prompt else max(KEYS[name].since for name in settings),
+        "config": nest(settings),
         "vocab": {"kind": model.vocab.kind, "sha256": hashlib.sha256(content).hexdigest()},
     }
     writing.write_bytes(folder / VOCAB, content)
@@ -116,7 +94,7 @@ def load(folder: epath.Path) -> StoredModel:
     """Reads a model folder, and verifies its checksums."""
     described = load_description(folder)
     with reporting_damage(folder / WEIGHTS):
-        weights, step = _read_weights((folder / WEIGHTS).read_bytes())
+        weights, step = _read_weights(folder / WEIGHTS)
     return dataclasses.replace(described, weights=weights, step=step)
 
 
@@ -171,13 +149,9 @@ def reporting_damage(file: epath.Path) -> Iterator[None]:
         raise UserError(f"{file} is missing or damaged ({error}). Copy or export the model again.") from None
 
 
-def _read_weights(content: bytes) -> tuple[dict[str, np.ndarray], int]:
-    weights = {
-        name: np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
-        for name, tensor in safetensors.deserialize(content)
-    }
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    metadata = json.loads(header["__metadata__"]["nmt-jax"])
+def _read_weights(file: epath.Path) -> tuple[dict[str, np.ndarray], int]:
+    weights, all_metadata = safetensors_files.read(file)
+    metadata = json.loads(all_metadata["nmt-jax"])
     _verify(checksum(weights), metadata["sha256"])
     return weights, metadata["step"]
 

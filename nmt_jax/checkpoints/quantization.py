@@ -27,6 +27,9 @@ def convert_weights(network: "Network", weights: Mapping[str, Any], dtype: str) 
     if dtype == dtype_of(weights):
         return converted
     for name, scale_name in network.quantizable.items():
+        if dtype != "int8" and scale_name not in converted:  # A weight that is still in its file stays there.
+            converted[name] = weights[name].astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+            continue
         matrix = np.array(weights[name], np.float32)
         if scale_name in converted:
             matrix *= converted.pop(scale_name)[:, None]

@@ -13,9 +13,10 @@ def add_flags(parser: shared.Parser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=("jax", "model", "ctranslate2", "argos"),
+        choices=("jax", "model", "ctranslate2", "hf", "argos"),
         default="jax",
-        help="jax (the default), ctranslate2 and argos run without nmt-jax; model is a plain model folder",
+        help="jax (the default), ctranslate2 and argos run without nmt-jax; hf is for transformers; model is a plain "
+        "model folder",
     )
 
 

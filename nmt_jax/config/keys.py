@@ -41,6 +41,7 @@ class Key:
     from_prepared: Handover = "no"
     on_resume: OnResume = "fixed"
     if_absent: Any = None  # What a config.json means that was written before the key existed, if not its default.
+    since: int = 1  # The first format version of model folders that has it. Those of version 1 must not.
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -115,6 +116,7 @@ class KeyOptions(TypedDict, total=False):
     from_prepared: Handover
     on_resume: OnResume
     if_absent: Any
+    since: int
 
 
 def key(default: Any, doc: str, **options: Unpack[KeyOptions]) -> Any:

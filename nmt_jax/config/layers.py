@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from nmt_jax.config.keys import Settings
+from nmt_jax.config.model import MODEL_CONFIGS, ModelConfig
 from nmt_jax.config.schema import (
     LANGUAGE_KEYS,
     LIMITS,
@@ -87,6 +88,11 @@ class PartialConfig:
     def stated(self, name: str, otherwise: Any = None) -> Any:
         """Returns the value that a layer states for the key `name`, or else `otherwise`."""
         return self.settings.get(name, otherwise)
+
+    @property
+    def reads_prompt(self) -> bool:
+        """As `ModelConfig.reads_prompt`, which depends on the architecture alone."""
+        return MODEL_CONFIGS[self.stated("model.name", ModelConfig.name)].reads_prompt
 
     @functools.cached_property
     def problem(self) -> ProblemConfig:

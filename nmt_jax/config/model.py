@@ -29,9 +29,11 @@ class ModelConfig(Section):
     LIFE_CYCLE: ClassVar[KeyOptions] = {"stored": True, "from_parent": "fixed"}
     supports_decoder_only: ClassVar[bool] = False  # Whether it can be a language model, or have `prepend_input`.
     supports_tagging: ClassVar[bool] = True  # Whether it can write a tag for each word of its source.
+    reads_prompt: ClassVar[bool] = False  # Whether its decoder reads the source as a prompt, with no encoder.
 
     name: str = key(
-        "transformer", "The architecture: `transformer`, `rnn`, or one that you have [registered](extending.md)."
+        "transformer",
+        "The architecture: `transformer`, `prompted`, `rnn`, or one that you have [registered](extending.md).",
     )
     encoder_layers: int = key(6, "Layers in the encoder. 0 is a decoder-only model.", recipe=True)
     decoder_layers: int = key(3, "Layers in the decoder.", recipe=True, least=1)
@@ -191,6 +193,14 @@ class TransformerConfig(ModelConfig):
     activation: Literal["relu", "gelu", "gelu_tanh", "swish"] = key("swish", "The feed-forward activation.")
     gated: bool = key(True, "Multiply the activation by a second projection, as SwiGLU does.")
     biases: bool = key(False, "Add a bias after each projection.")
+    attention_biases: Literal["none", "qkv", "all"] = key(
+        "none", "Add one only in attention: to queries, keys and values, or to its output too.", since=2
+    )
+    kv_heads: int = key(0, "Key and value heads, for grouped-query attention. 0 is one for each head.", since=2)
+    qk_norm: Literal["none", "before_rope", "after_rope"] = key(
+        "none", "Normalise each head's queries and keys.", since=2
+    )
+    branch_norms: bool = key(False, "Normalise each block's output too, before it joins the residual sum.", since=2)
     attention: Literal["auto", "plain", "fused"] = key(
         "auto",
         "The kernel for training on a GPU or TPU. `auto` tries both there, and the run records its choice.",
@@ -200,7 +210,12 @@ class TransformerConfig(ModelConfig):
 
     @property
     def can_fuse(self) -> bool:
-        return self.dtype == "bfloat16" and self.positions != "relative"
+        return self.dtype == "bfloat16" and self.positions != "relative" and self.key_heads == self.heads
+
+    @property
+    def key_heads(self) -> int:
+        """The number of key and value heads."""
+        return self.kv_heads or self.heads
 
     @property
     def fsdp_sizes(self) -> dict[str, int]:
@@ -208,12 +223,68 @@ class TransformerConfig(ModelConfig):
 
     @property
     def tensor_sizes(self) -> dict[str, int]:
-        return {"model.heads": self.heads, "model.ffn_width": self.ffn_width}
+        return {"model.kv_heads" if self.kv_heads else "model.heads": self.key_heads, "model.ffn_width": self.ffn_width}
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if 2 * self.relative_distance <= self.relative_buckets:
             raise UserError("model.relative_distance must be more than half of model.relative_buckets.")
+        if self.heads % self.key_heads:
+            raise UserError(f"model.kv_heads={self.kv_heads} does not divide model.heads={self.heads}. Change one.")
+        if self.kv_heads and self.positions == "relative":
+            raise UserError("model.kv_heads does not work with model.positions=relative. Leave out one of them.")
+
+
+@dataclasses.dataclass(frozen=True)
+class PromptedConfig(TransformerConfig):
+    """The keys of the Transformer with no encoder, whose decoder continues a prompt, as a language model does."""
+
+    supports_decoder_only: ClassVar[bool] = False
+    supports_tagging: ClassVar[bool] = False
+    reads_prompt: ClassVar[bool] = True
+
+    name: str = "prompted"
+    encoder_layers: int = 0
+    scaled_embeddings: bool = key(
+        True, "In a `prompted` model, multiply embeddings by the square root of the width.", since=2
+    )
+    query_gain: float = key(1.0, "What it multiplies attention logits by, beside the usual scale.", since=2)
+    attention_cap: float = key(0.0, "Its soft cap on attention logits. 0 is none.", since=2)
+    logit_cap: float = key(0.0, "Its soft cap on output logits. 0 is none.", since=2)
+    window: int = key(0, "The tokens that its sliding-window attention sees.", since=2)
+    window_layers: tuple[int, ...] = key((), "The layers that have that window, counted from 0.", since=2)
+    window_rope_base: float = key(0.0, "Their own RoPE base, with no scaling. 0 is as in the other layers.", since=2)
+    rope_base: float = key(10_000.0, "The base of its RoPE frequencies.", least=2, since=2)
+    rope_scaling: Literal["none", "linear", "llama3", "yarn"] = key(
+        "none", "How those frequencies were lowered, to lengthen its context.", since=2
+    )
+    rope_factor: float = key(1.0, "By how much, at most.", least=1, since=2)
+    rope_length: int = key(0, "For `llama3` and `yarn`, the context before that.", since=2)
+    rope_turns: tuple[float, ...] = key(
+        (), "For those, the turns in that context below which a frequency is lowered fully, and not at all.", since=2
+    )
+    context_length: int = key(0, "The context that its publisher states. Only an `hf` export uses it.", since=2)
+
+    @classmethod
+    def recipe_depths(cls, encoder_layers: int, decoder_layers: int) -> tuple[int, int]:
+        return 0, encoder_layers + decoder_layers
+
+    def describe(self) -> str:
+        return f"{self.decoder_layers} decoder-only layers of width {self.width}"
+
+    @property
+    def can_fuse(self) -> bool:
+        return False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoder_layers or self.positions != "rotary":
+            raise UserError("model.name=prompted has RoPE and no encoder. Leave out model.positions and its layers.")
+        if self.window_layers and not (self.window and max(self.window_layers) < self.decoder_layers):
+            raise UserError("model.window_layers needs model.window, and takes numbers below model.decoder_layers.")
+        has_ramp = self.rope_length and len(self.rope_turns) == 2 and 0 < self.rope_turns[0] < self.rope_turns[1]
+        if self.rope_scaling in ("llama3", "yarn") and not has_ramp:
+            raise UserError(f"model.rope_scaling={self.rope_scaling} needs rope_length, and two rising rope_turns.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -275,4 +346,5 @@ def make_model_config(values: Mapping[str, Any], base: ModelConfig) -> ModelConf
 
 
 register_config("transformer", TransformerConfig, built_in=True)
+register_config("prompted", PromptedConfig, built_in=True)
 register_config("rnn", RnnConfig, built_in=True)

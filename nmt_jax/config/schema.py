@@ -92,7 +92,8 @@ class DataConfig(Section):
     )
     prefix: str = key(
         AUTOMATIC,
-        "What an imported model reads before each source. `auto` is the parent's, or follows the languages.",
+        "What an imported model reads before each source, or a language model's [prompt](llms.md#prompts). `auto` is "
+        "the parent's, or follows the languages.",
         needs_parent=True,
     )
     encoding: str = _corpus_key("utf-8", "The encoding of files that have no byte-order mark.")
@@ -150,7 +151,8 @@ class DataConfig(Section):
     augment: bool = key(
         True,
         "Also train on [edited copies](training.md#augmentation) of the pairs. It is off for other tasks than "
-        "translation, for symbols and for further streams, and by default without `data.shuffle`.",
+        "translation, for symbols and for further streams, and by default for a decoder-only parent or without "
+        "`data.shuffle`.",
         if_absent=False,
     )
     augment_rate: float = key(0.1, "How many such copies an epoch has for each pair.", least=0.001, below=1.0001)
@@ -474,8 +476,9 @@ class Config(Section):
         return flatten(dataclasses.asdict(self))
 
     def stored_settings(self) -> dict[str, Any]:
-        """Returns the values that a model folder records."""
-        return select(self.settings(), lambda key: key.stored)
+        """Returns the values that a model folder records. A key of a later format is left out at its default."""
+        stored = select(self.settings(), lambda key: key.stored)
+        return {name: value for name, value in stored.items() if KEYS[name].since == 1 or value != KEYS[name].default}
 
     def updated(self, settings: Settings) -> "Config":
         """Returns a copy with `settings` checked and applied."""

@@ -106,6 +106,8 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         train = task.model_streams(train, config)
     search_inputs = {name: [ids.tolist() for ids in dev[name]] for name in dev if streams.side_of(name) == SOURCE}
     dev_sources = search_inputs.pop(SOURCE, [])
+    if synthetic and not config.model.reads_prompt:  # A prompt has no place for a tag.
+        synthetic = tagged(synthetic, vocab.special.eos)
     return Dataset(
         vocab=vocab,
         train=train,
@@ -118,7 +120,7 @@ def build_dataset(prepared: PreparedData, config: Config, task: DataTask, proven
         test=test,
         record=record,
         text=text,
-        synthetic=tagged(synthetic, vocab.special.eos) if synthetic else None,
+        synthetic=synthetic,
     )
 
 

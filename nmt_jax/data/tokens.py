@@ -62,6 +62,10 @@ class Sequences:
         """Returns the first `max_length` ids of each sequence."""
         return Sequences(self.shards, self.starts, np.minimum(self.lengths, max_length))
 
+    def without_first(self, count: int) -> "Sequences":
+        """Returns each sequence without its first `count` ids."""
+        return Sequences(self.shards, self.starts + count, self.lengths - count)
+
     def cut(self, max_length: int, eos: int) -> "Sequences":
         """Returns the sequences cut to `max_length`. One that is cut loses its EOS, so no model learns to stop there.
 
@@ -173,6 +177,11 @@ def _example_spans(stream: Stream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     segments, positions = np.asarray(stream.segments), np.asarray(stream.positions)
     rows, starts = np.nonzero((positions == 0) & (segments > 0))
     return rows, starts, (segments[rows] == segments[rows, starts][:, None]).sum(axis=1)
+
+
+def common_prefix_length(*sequences: Sequence[int]) -> int:
+    """Returns the number of leading ids that all `sequences` share."""
+    return sum(1 for _ in itertools.takewhile(lambda ids: len(set(ids)) == 1, zip(*sequences, strict=False)))
 
 
 def positions_within(lengths: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for CTranslate2 or Argos."""
+"""Writes a model for use elsewhere, as a model folder, as `jax.export` functions, or for another runtime."""
 
 import logging
 import os
@@ -7,13 +7,13 @@ from collections.abc import Callable
 from etils import epath
 
 from nmt_jax import tasks
-from nmt_jax.checkpoints import inventory, model_folder
+from nmt_jax.checkpoints import inventory, model_folder, pretrained
 from nmt_jax.checkpoints.load import Step, open_model, with_direction, with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
 from nmt_jax.checkpoints.workdir import run_that_owns
 from nmt_jax.config.loading import load_settings
 from nmt_jax.errors import UserError, argument, check_format
-from nmt_jax.exporters import argos_package, ctranslate2_folder, jax_functions
+from nmt_jax.exporters import argos_package, ctranslate2_folder, hf, jax_functions
 from nmt_jax.io import folders, paths, reading, writing
 from nmt_jax.records import Direction
 
@@ -29,6 +29,7 @@ FORMATS: dict[str, Callable[[epath.Path, StoredModel, str | None], None]] = {
     "jax": jax_functions.save,
     "model": _save_model_folder,
     "ctranslate2": ctranslate2_folder.save,
+    "hf": hf.save,
 }
 ARGOS = "argos"  # It is one file, and no folder.
 
@@ -51,7 +52,8 @@ def export(
     Args:
         model: A workdir, a model folder or `hf:NAME`.
         output: A folder that is new, empty or an earlier export. For `argos`, a file that ends in `.argosmodel`.
-        format: `jax`, `ctranslate2` and `argos` run without nmt-jax. `model` is the weights, vocabulary and config.
+        format: `jax`, `ctranslate2` and `argos` run without nmt-jax, and `hf` is for `transformers`. `model` is the
+            weights, vocabulary and config.
         dtype: `float32`, `bfloat16` or `int8`. By default the weights stay as they are stored.
         step: A checkpoint of the workdir, or several to average. The default is the best model.
         average: Averages this many of the newest checkpoints, up to `step`.
@@ -65,7 +67,8 @@ def export(
     if format not in (*FORMATS, ARGOS):
         raise UserError(f"{argument('format', format)} is not a format. Give {' or '.join([*FORMATS, ARGOS])}.")
     folder = paths.path(output)
-    if writing.destination(folder) == writing.destination(paths.path(model)) or run_that_owns(folder):
+    source = paths.path(os.fspath(model).removeprefix(pretrained.PREFIX))
+    if writing.destination(folder) == writing.destination(source) or run_that_owns(folder):
         raise UserError(
             f"{argument('output', output)} would replace a model or a part of its run. Give another folder."
         )
@@ -92,7 +95,7 @@ def write_export(model: StoredModel, folder: epath.Path, format: str, dtype: str
     _check_replaceable(folder, format, source_checksum)
     with folders.replacing_folder(folder, inventory.model_files(folder), inventory.MANIFESTS) as staging:
         FORMATS[format](staging, model, dtype)
-        manifest = staging / model_folder.MANIFEST
+        manifest = staging / (inventory.HF_MANIFEST if format == "hf" else model_folder.MANIFEST)
         writing.write_json(manifest, {**reading.read_json(manifest), inventory.EXPORTED_FROM: source_checksum})
 
 
@@ -106,10 +109,12 @@ def _check_replaceable(folder: epath.Path, format: str, source_checksum: str) ->
         if not folders.is_vacant(folder):
             raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as {output}.")
         return
-    manifest = reading.read_json(folder / model_folder.MANIFEST)
-    check_format(folder, manifest["format_version"], model_folder.FORMAT_VERSION)
-    if not (folder / model_folder.WEIGHTS).exists() or (format == old_format and inventory.is_export(folder)):
+    is_hf = old_format == "hf"
+    manifest = reading.read_json(folder / (inventory.HF_MANIFEST if is_hf else model_folder.MANIFEST))
+    check_format(folder, manifest["format_version"], hf.FORMAT_VERSION if is_hf else model_folder.FORMAT_VERSION)
+    has_weights = is_hf or (folder / model_folder.WEIGHTS).exists()
+    if not has_weights or (format == old_format and inventory.is_export(folder)):
         return
     old_checksum = manifest.get(inventory.EXPORTED_FROM) or model_folder.checksum(model_folder.load(folder).weights)
-    if old_checksum != source_checksum or (old_format, format) == ("model", "ctranslate2"):
+    if old_checksum != source_checksum or (old_format == "model" and format in ("ctranslate2", "hf")):
         raise UserError(f"{folder} holds a model, whose weights would be lost. Give another {output}, or remove it.")

@@ -1,4 +1,4 @@
-"""Maps the built-in Transformer onto a CTranslate2 specification. Every imported family is that Transformer."""
+"""Maps the built-in Transformer onto a CTranslate2 specification, and refuses what that cannot hold."""
 
 import dataclasses
 from typing import Any
@@ -7,17 +7,16 @@ import numpy as np
 
 from nmt_jax.checkpoints.load import with_dtype
 from nmt_jax.checkpoints.model_folder import StoredModel
-from nmt_jax.config.model import TransformerConfig
+from nmt_jax.config.model import PromptedConfig, TransformerConfig
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
-from nmt_jax.errors import UserError, argument
-from nmt_jax.exporters import ctranslate2_int8
+from nmt_jax.exporters import ctranslate2_generator_spec, ctranslate2_int8
+from nmt_jax.exporters.ctranslate2_layers import ACTIVATIONS, fill_linear, fill_norm, refusal
 from nmt_jax.inference.backends.base import length_limit
 from nmt_jax.inference.backends.ctranslate2_backend import check_search, library
 from nmt_jax.models.positions import relative_position_buckets, sinusoids
 from nmt_jax.models.transformer import alignment_layer
 from nmt_jax.vocab import Vocabulary
 
-_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
 # A key or a choice that is added to the schema is refused until it is handled here.
 _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     "name": ("transformer",),
@@ -25,10 +24,14 @@ _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     "positions": ("rotary", "sinusoidal", "fairseq", "relative"),
     "prepend_input": (False,),
     "writes": ("text",),
-    "activation": tuple(_ACTIVATIONS),
+    "activation": tuple(ACTIVATIONS),
     "sources": (1,),
     "source_factors": ((),),
     "target_factors": ((),),
+    "attention_biases": ("none",),
+    "kv_heads": (0,),
+    "qk_norm": ("none",),
+    "branch_norms": (False,),
 }
 _ANY_VALUE = {
     *("encoder_layers", "decoder_layers", "width", "ffn_width", "heads", "head_size", "norm_epsilon", "norm_first"),
@@ -41,13 +44,19 @@ _ANY_VALUE = {
 
 def check(config: Config) -> None:
     """Raises UserError unless CTranslate2 can express the model and its search."""
-    model = config.model
+    model, supported, any_value = config.model, _SUPPORTED_VALUES, _ANY_VALUE
+    if model.reads_prompt:
+        supported = supported | ctranslate2_generator_spec.SUPPORTED_VALUES
+        any_value = (
+            any_value | ctranslate2_generator_spec.ANY_VALUE
+        ) - ctranslate2_generator_spec.SUPPORTED_VALUES.keys()
     for name, value in dataclasses.asdict(model).items():
-        if name not in _ANY_VALUE and value not in _SUPPORTED_VALUES.get(name, ()):
-            raise _refusal(f"This model has model.{name}={value}, which a CTranslate2 export cannot hold.")
+        if name not in any_value and value not in supported.get(name, ()):
+            cause = f"This model has model.{name}={value}, which a CTranslate2 export cannot hold."
+            raise refusal(cause, "hf" if model.reads_prompt else "jax")
     assert isinstance(model, TransformerConfig)
     if model.positions == "relative" and not (_same_buckets(model, causal=False) and _same_buckets(model, causal=True)):
-        raise _refusal(
+        raise refusal(
             f"With model.relative_buckets={model.relative_buckets} and model.relative_distance="
             f"{model.relative_distance}, CTranslate2 would put a distance in another bucket."
         )
@@ -57,19 +66,18 @@ def check(config: Config) -> None:
 def build(model: StoredModel, dtype: str) -> Any:
     """Returns the specification of `model` in float32 or int8, ready to save. Its config has passed `check`."""
     weights = {name: np.asarray(weight) for name, weight in with_dtype(model, "float32").weights.items()}
-    if dtype == "int8":
+    if dtype == "int8" and not getattr(model.config.model, "logit_cap", 0):  # A cap would not let all logits shift.
         model = ctranslate2_int8.smooth_output(dataclasses.replace(model, weights=weights))
         weights = model.weights
-    spec = _convert(model.config, model.vocab, weights)
+    if isinstance(model.config.model, PromptedConfig):
+        spec = ctranslate2_generator_spec.convert(model.config.model, model.vocab, weights)
+    else:
+        spec = _convert(model.config, model.vocab, weights)
     if dtype == "int8":
         ctranslate2_int8.quantize(spec)
     spec.validate()
     spec.optimize()  # Stores a tied table once.
     return spec
-
-
-def _refusal(cause: str) -> UserError:
-    return UserError(f"{cause} Export it with {argument('format', 'jax')} or {argument('format', 'model')}.")
 
 
 def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) -> Any:
@@ -81,7 +89,7 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
         "head_dim": model.head_width,
         "pre_norm": model.norm_first,
         "rms_norm": model.norm == "rms",
-        "activation": specs.Activation[_ACTIVATIONS[model.activation]],
+        "activation": specs.Activation[ACTIVATIONS[model.activation]],
         "ffn_glu": model.gated,
         "relative_attention_bias": model.positions == "relative",
         "rotary_dim": model.head_width if model.positions == "rotary" else None,
@@ -96,7 +104,7 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
     decoder = specs.TransformerDecoderSpec(model.decoder_layers, **shared, **alignment)
     decoder.embeddings.weight = weights["embedding.matrix"]
     encoder.embeddings[0].weight = weights.pop("source_embedding.matrix", decoder.embeddings.weight)
-    _fill_linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
+    fill_linear(decoder.projection, weights, "embedding" if model.tied_output else "untied")
     weights.pop("embedding.matrix", None)
     if model.positions in ("sinusoidal", "fairseq"):
         longest = max(MAX_SOURCE_TOKENS, length_limit(MAX_SOURCE_TOKENS, config.decode))
@@ -104,12 +112,12 @@ def _convert(config: Config, vocab: Vocabulary, weights: dict[str, np.ndarray]) 
     _fill_stack(encoder, weights, "encoder", model)
     _fill_stack(decoder, weights, "decoder", model)
     if weights:
-        raise _refusal(f"A CTranslate2 export has no place for this model's weight {min(weights)}.")
+        raise refusal(f"A CTranslate2 export has no place for this model's weight {min(weights)}.")
 
     spec, special = specs.TransformerSpec(encoder, decoder), vocab.special
     source_tokens, tokens = map(list, vocab.tokenizer_spec().tokens_by_side.values())
     if any(len(set(side)) < len(side) for side in (source_tokens, tokens)):
-        raise _refusal("Two of this model's tokens have one text, by which CTranslate2 would know both.")
+        raise refusal("Two of this model's tokens have one text, by which CTranslate2 would know both.")
     spec.register_source_vocabulary(source_tokens)
     spec.register_target_vocabulary(tokens)
     spec.config.layer_norm_epsilon = model.norm_epsilon
@@ -140,30 +148,17 @@ def _fill_stack(spec: Any, weights: dict[str, np.ndarray], stack: str, model: Tr
             layer.self_attention.relative_attention_max_distance = np.int32(model.relative_distance)
         if stack == "decoder":
             _fill_attention(layer.attention, weights, f"{prefix}.cross", ("query",), ("key", "value"))
-        _fill_norm(layer.ffn.layer_norm, weights, f"{prefix}.ffn_norm")
-        _fill_linear(layer.ffn.linear_0, weights, f"{prefix}.ffn.{'gate' if model.gated else 'up'}")
+        fill_norm(layer.ffn.layer_norm, weights, f"{prefix}.ffn_norm")
+        fill_linear(layer.ffn.linear_0, weights, f"{prefix}.ffn.{'gate' if model.gated else 'up'}")
         if model.gated:
-            _fill_linear(layer.ffn.linear_0_noact, weights, f"{prefix}.ffn.up")
-        _fill_linear(layer.ffn.linear_1, weights, f"{prefix}.ffn.down")
+            fill_linear(layer.ffn.linear_0_noact, weights, f"{prefix}.ffn.up")
+        fill_linear(layer.ffn.linear_1, weights, f"{prefix}.ffn.down")
     if model.norm_first:
-        _fill_norm(spec.layer_norm, weights, f"{stack}.norm")
+        fill_norm(spec.layer_norm, weights, f"{stack}.norm")
 
 
 def _fill_attention(spec: Any, weights: dict[str, np.ndarray], name: str, *fused: tuple[str, ...]) -> None:
     """Moves an attention block into `spec`. Each of `fused` lists projections that CTranslate2 makes as one."""
-    _fill_norm(spec.layer_norm, weights, f"{name}_norm")
+    fill_norm(spec.layer_norm, weights, f"{name}_norm")
     for linear, parts in zip(spec.linear, (*fused, ("out",)), strict=True):
-        _fill_linear(linear, weights, *(f"{name}_attention.{part}" for part in parts))
-
-
-def _fill_linear(spec: Any, weights: dict[str, np.ndarray], *names: str) -> None:
-    matrices = [weights.pop(f"{name}.matrix") for name in names]
-    spec.weight = np.concatenate(matrices) if len(names) > 1 else matrices[0]
-    if f"{names[0]}.bias" in weights:
-        spec.bias = np.concatenate([weights.pop(f"{name}.bias") for name in names])
-
-
-def _fill_norm(spec: Any, weights: dict[str, np.ndarray], name: str) -> None:
-    spec.gamma = weights.pop(f"{name}.scale")
-    if f"{name}.bias" in weights:
-        spec.beta = weights.pop(f"{name}.bias")
+        fill_linear(linear, weights, *(f"{name}_attention.{part}" for part in parts))

@@ -31,6 +31,11 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
             f"This model reads {further_streams[0]}, and {argument('format', 'jax')} takes one plain source. "
             f"Give {argument('format', 'model')}."
         )
+    if model.vocab.tokenizer_spec().tokenizer_json:
+        raise UserError(
+            f"{argument('format', 'jax')}, the default, cannot hold a language model's tokenizer and prompt. "
+            f"Give {argument('format', 'hf')}, ctranslate2 or model."
+        )
     model = with_dtype(model, dtype)
     network, decode = network_of(model), model.config.decode
     options = SearchOptions(decode.beam, decode.length_penalty)

@@ -1,4 +1,4 @@
-"""A vocabulary as plain SentencePiece files, with what a program needs to know to use them."""
+"""A vocabulary as plain SentencePiece files or a `tokenizer.json`, with what a program needs to know to use them."""
 
 from typing import Any
 
@@ -7,13 +7,18 @@ from etils import epath
 from nmt_jax.io import writing
 from nmt_jax.records import SOURCE
 from nmt_jax.vocab import Vocabulary
+from nmt_jax.vocab.prompted import PromptedVocabulary
 
-_SOURCE, _TARGET = "source.spm", "target.spm"
+_SOURCE, _TARGET, _JSON = "source.spm", "target.spm", "tokenizer.json"
 
 
 def save(folder: epath.Path, vocab: Vocabulary) -> dict[str, Any]:
-    """Writes the SentencePiece files, and returns the manifest's entry, which names tokens by their text."""
+    """Writes the tokenizer's files, and returns the manifest's entry, which names tokens by their text."""
     spec, special = vocab.tokenizer_spec(), vocab.special
+    if isinstance(vocab, PromptedVocabulary):
+        writing.write_bytes(folder / _JSON, vocab.tokenizer_json.encode())
+        end_tokens = [spec.tokens[index] for index in (special.eos, *special.other_eos)]
+        return {"model": _JSON, "prompt": vocab.prompt, "end_tokens": end_tokens}
     for name, model in zip((_SOURCE, _TARGET), (spec.source_model, spec.target_model), strict=True):
         if model:
             writing.write_bytes(folder / name, model)

@@ -3,6 +3,7 @@
 Each try is an `Attempt`, which goes through the stages from protect to restore. Its first fault decides the next:
 
 1. A term is missing: a hint in the source, if the model knows those. Then constrained search, if the backend has it.
+   A model that follows instructions has all hints in its first prompt.
 2. A protected span is lost: the next plan of protection. The last plan cannot fail.
 3. A name, a number, a rare symbol or a term that was left to the model is lost: it is protected too.
 4. The translation loops: a search that repeats no n-gram. If that fails, the loop is collapsed.
@@ -67,9 +68,10 @@ class RetryPolicy:
 
     def first(self, sentence: Request) -> Attempt:
         """Returns the first attempt for a sentence."""
-        if not (self.finder and sentence.is_plain):
-            return Attempt(sentence)
         terms = terminology.find_terms(sentence)
+        hints = frozenset(term.text for term in terms if self.model.vocab.takes_examples)
+        if not (self.finder and sentence.is_plain):
+            return Attempt(sentence, hints=hints)
         found = self.finder.find(sentence.text, terms)
         # The model is skipped for a sentence that is one term, such as a button's label.
         if len(terms) == 1 and terminology.is_listed(sentence, terms[0]):
@@ -77,7 +79,7 @@ class RetryPolicy:
             if not any(map(str.isalpha, placeholders.replace_spans(sentence.text, spans, [""] * len(spans)))):
                 return Attempt(sentence, [ALL_REMOVED], spans, masked_terms=terms)
         may_hint = bool(terms and self.model.profile and self.model.profile.knows_term_hints)
-        return Attempt(sentence, self._plans(sentence.text, found.certain), found.certain, found, may_hint)
+        return Attempt(sentence, self._plans(sentence.text, found.certain), found.certain, found, may_hint, hints)
 
     def needs_constraints(self, attempt: Attempt, protected: Protected, drafts: Sequence[Translation]) -> bool:
         """Returns whether a draft lacks a term that no hint can bring, and constrained search is still to be tried."""

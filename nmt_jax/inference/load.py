@@ -27,6 +27,7 @@ from nmt_jax.inference import terminology
 from nmt_jax.inference.backends import ctranslate2_backend
 from nmt_jax.inference.backends.base import MIXINGS, Backend, Feature
 from nmt_jax.inference.backends.ctranslate2_backend import CTranslate2Backend
+from nmt_jax.inference.backends.ctranslate2_generator import CTranslate2Generator
 from nmt_jax.inference.shortlist import OWN, Shortlist, require_own
 from nmt_jax.io import paths
 from nmt_jax.parallel import hosts
@@ -142,7 +143,9 @@ def load_model(
         first = prepare(_describe_export(exports[0], step))
         if uses_own:
             require_own(first.shortlist)
-        backend = ctranslate2_backend.start(paths.path(exports[0]), first, dtype, options.devices, uses_own)
+        runtime = ctranslate2_backend.open_runtime(paths.path(exports[0]), first, dtype, options.devices)
+        backend_class = CTranslate2Generator if first.config.model.reads_prompt else CTranslate2Backend
+        backend = backend_class(runtime, first, uses_own)
     else:
         first, *rest = (prepare(_open_on_all_hosts(name, step, dtype, options.average)) for name in names)
         for name, member in zip(names[1:], rest, strict=True):
@@ -171,12 +174,21 @@ def _open_on_all_hosts(name: str, step: Step, dtype: str | None, average: int | 
 
 
 def _in_default_dtype(model: StoredModel, devices: Sequence[str]) -> StoredModel:
-    """Returns a float32 model in bfloat16 for an accelerator, which is several times faster in that."""
+    """Returns a float32 model in bfloat16 for an accelerator, which is several times faster in that.
+
+    A language model is published in bfloat16. On a CPU it is in float32 only if that is faster, and there is room.
+    """
+    import psutil
+
     from nmt_jax import runtime
     from nmt_jax.checkpoints import quantization
     from nmt_jax.parallel import mesh as meshes
 
     device = meshes.select_devices(devices)[0]
+    if model.config.model.reads_prompt and quantization.dtype_of(model.weights) != "int8":
+        float32_bytes = 4 * sum(math.prod(weight.shape) for weight in model.weights.values())
+        has_room = float32_bytes < (meshes.device_memory(device) or psutil.virtual_memory().total) / 2
+        return with_dtype(model, "float32" if has_room and not runtime.gains_from_bfloat16(device) else "bfloat16")
     is_faster = device.platform != "cpu" and runtime.gains_from_bfloat16(device)
     return with_dtype(model, "bfloat16") if is_faster and quantization.dtype_of(model.weights) == "float32" else model
 
@@ -200,11 +212,9 @@ def _start_jax(models: Sequence[StoredModel], ensemble_weights: tuple[float, ...
     from nmt_jax.parallel import mesh as meshes
     from nmt_jax.search.scorer import Mixture
 
-    mesh, config, vocab = (
-        meshes.make_mesh(devices=meshes.select_devices(options.devices)),
-        models[0].config,
-        models[0].vocab,
-    )
+    config, vocab, network = models[0].config, models[0].vocab, network_of(models[0])
+    needs = meshes.ModelNeeds(network.num_bytes, config.model.fsdp_sizes, config.model.tensor_sizes)
+    mesh = meshes.mesh_for_search(needs, meshes.select_devices(options.devices))
     shortlist = None
     if table := options.shortlist:
         tasks.get(config.data.task).check_shortlist(config)
@@ -213,7 +223,10 @@ def _start_jax(models: Sequence[StoredModel], ensemble_weights: tuple[float, ...
         )
 
     def on_devices(model: StoredModel) -> dict[str, Any]:
-        return {name: meshes.put_sharded(weight, meshes.replicated(mesh)) for name, weight in model.weights.items()}
+        shardings = meshes.weight_shardings(mesh, network_of(model).axes, network_of(model).shapes)
+        # The largest go first, so that their passing copies add nothing to the peak of the host's memory.
+        names = sorted(model.weights, key=lambda name: -math.prod(model.weights[name].shape))
+        return {name: meshes.put_sharded(model.weights[name], shardings[name]) for name in names}
 
     @functools.cache
     def word_boundaries() -> WordBoundaries:
@@ -221,7 +234,7 @@ def _start_jax(models: Sequence[StoredModel], ensemble_weights: tuple[float, ...
         return WordBoundaries(np.array(starts_word), np.array(terminology.continues_word(vocab)))
 
     backend = JaxBackend(
-        network_of(models[0]),
+        network,
         vocab.special,
         config,
         mesh,
@@ -258,6 +271,7 @@ def _ensemble_traits(model: StoredModel) -> dict[str, Any]:
         "data.task": config.data.task,
         "data.tokenizer": config.data.tokenizer,
         "model.prepend_input": config.model.prepend_input,
+        "way of reading the source": config.model.reads_prompt,
         "sources and source factors": config.model.other_inputs,
         "vocabulary": (list(map(list, spec.tokens_by_side.values())), factors_of(model.vocab)),
         "languages or prefix": (list(spec.source_prefix), model.vocab.special),

@@ -17,7 +17,7 @@ from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, Sea
 from nmt_jax.inference.load import LoadedModel
 from nmt_jax.inference.memory import TranslationMemory
 from nmt_jax.inference.protected_spans import SpanFinder
-from nmt_jax.inference.request import MemoryMatch, Request, TokenScore, Translation, fit_to_model, requests_from
+from nmt_jax.inference.request import MemoryMatch, Request, Term, TokenScore, Translation, fit_to_model, requests_from
 from nmt_jax.inference.stages import check, encode, join, protect, restore, segment
 from nmt_jax.inference.stages.normalise import Normaliser
 from nmt_jax.inference.stages.protect import Protected
@@ -213,7 +213,8 @@ class Pipeline:
 
         It is for a model that was trained on a memory, and so knows such text. One that reads guides does it by itself.
         """
-        if not self.model.config.data.placeholders or (self.model.profile and self.model.profile.knows_guides):
+        reads_matches = self.model.vocab.takes_examples or (self.model.profile and self.model.profile.knows_guides)
+        if reads_matches or not self.model.config.data.placeholders:
             return results
         matched = {
             index: match_repair.without_accelerators(best.match.source, best.match.target)
@@ -241,7 +242,9 @@ class Pipeline:
         return repaired
 
     def _with_guide(self, request: Request, match: MemoryMatch | None) -> Request:
-        """Gives a request the target of its match, if the model was trained on such and has room for both."""
+        """Shows the model a request's match: as an example, or as a guide if it was trained on such and has room."""
+        if self.model.vocab.takes_examples:
+            return dataclasses.replace(request, examples=(Term(match.source, match.target),) if match else ())
         guide = ""
         if match and request.is_plain and self.model.profile and self.model.profile.knows_guides:
             guide = " ".join(placeholders.mask(match.source, [match.target])[1].split())
@@ -302,7 +305,7 @@ class Pipeline:
         # Only search reads hints and guides. Alignments are to the words of the sentence alone.
         augmented = (index for index, request in requests.items() if attempts[index].hints or request.guide)
         hinted = self._encode(
-            {index: _with_hints_and_guide(requests[index], attempts[index].hints) for index in augmented}
+            {index: self._with_hints_and_guide(requests[index], attempts[index].hints) for index in augmented}
         )
         searches = [
             (index, variant)
@@ -336,6 +339,17 @@ class Pipeline:
         for index in wanted:
             results[index] = [next(aligned) for _ in drafts[index]]
         return results
+
+    def _with_hints_and_guide(self, request: Request, hints: Collection[str]) -> Request:
+        """Returns a request that has the hints for these target terms, and whose text ends with any guide."""
+        if self.model.vocab.takes_examples:
+            return terminology.with_examples(request, hints)
+        request = terminology.with_hints(request, hints)
+        return (
+            dataclasses.replace(request, text=request.text + GUIDE_SEPARATOR + request.guide)
+            if request.guide
+            else request
+        )
 
     def _encode(self, requests: dict[int, Request]) -> dict[int, encode.Encoded]:
         return dict(zip(requests, encode.encode(list(requests.values()), self.model), strict=True)) if requests else {}
@@ -428,14 +442,6 @@ class Pipeline:
     def _can_read(self, text: str) -> bool:
         (ids,) = self.model.vocab.encode([text])
         return self.model.vocab.special.unknown not in ids and len(ids) <= MAX_SOURCE_TOKENS
-
-
-def _with_hints_and_guide(request: Request, hints: Collection[str]) -> Request:
-    """Returns a request whose text has the hints for these target terms, and then its guide."""
-    request = terminology.with_hints(request, hints)
-    return (
-        dataclasses.replace(request, text=request.text + GUIDE_SEPARATOR + request.guide) if request.guide else request
-    )
 
 
 def _without_alignment(translation: Translation) -> Translation:

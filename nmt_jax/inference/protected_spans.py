@@ -14,7 +14,6 @@ from nmt_jax.text import currencies, languages, numbers, placeholders, verbatim
 from nmt_jax.text.names import NameFinder, guess_names, may_copy_names
 from nmt_jax.text.placeholders import Role, Span
 from nmt_jax.text.rare_characters import RareCharacterFinder, RareSpans
-from nmt_jax.vocab.imported import ImportedVocabulary
 
 # These write a prefix in lower case before a capital, as in nGaeilge and isiZulu, which is no camelCase.
 _HAS_INNER_CAPITALS = frozenset(["ga", "gd", "nd", "nr", "sn", "ss", "sw", "ve", "xh", "zu"])
@@ -47,7 +46,7 @@ class SpanFinder:
         self._characters = RareCharacterFinder(profile, self._is_in_vocabulary, source_lang, target_lang)
         self._has_inner_capitals = languages.primary(source_lang) in _HAS_INNER_CAPITALS
         # An imported model has seen enough names to be left alone.
-        is_imported = isinstance(model.vocab, ImportedVocabulary)
+        is_imported = model.vocab.is_pretrained
         knows_all_words = profile is not None and profile.source.has_all_words
         self._guesses_names = not (is_imported or knows_all_words) and may_copy_names(source_lang, target_lang)
         self._is_rare_word = functools.lru_cache(10_000)(self._seems_rare)
@@ -138,13 +137,12 @@ class SpanFinder:
     def _seems_rare(self, word: str) -> bool:
         if self._model.profile and self._model.profile.source.count(word) > _MAX_COUNT_OF_RARE_WORD:
             return False
-        empty, *spellings = map(len, self._model.vocab.encode(["", word, word.lower()]))
-        return min(spellings) - empty >= _MIN_TOKENS_OF_RARE_WORD
+        return min(map(len, self._model.vocab.encode_bare([word, word.lower()]))) >= _MIN_TOKENS_OF_RARE_WORD
 
     def _is_in_vocabulary(self, character: str) -> bool:
         vocab = self._model.vocab
-        (ids,) = vocab.encode([character])
-        tokens = vocab.tokenizer_spec().tokens_by_side[SOURCE]
+        (ids,) = vocab.encode_bare([character])
+        tokens = vocab.tokenizer_spec().pieces_by_side[SOURCE]
         return vocab.special.unknown not in ids and not any(tokens[token].startswith("<0x") for token in ids)
 
 

@@ -57,6 +57,7 @@ class Request:
     issues: tuple[Issue, ...] = ()  # Those noticed so far, which the translation will carry.
     context: str = ""  # Picks among a memory's translations of the text: a `msgctxt`, or a resource's key.
     guide: str = ""  # The translation of a similar text, for a model that was trained to read one.
+    examples: tuple[Term, ...] = ()  # Translations for a language model to follow, which its prompt shows.
 
     @property
     def is_plain(self) -> bool:

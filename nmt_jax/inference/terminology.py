@@ -153,6 +153,12 @@ def with_hints(request: Request, terms: Collection[str]) -> Request:
     return dataclasses.replace(request, text=placeholders.replace_spans(request.text, spans, hinted))
 
 
+def with_examples(request: Request, terms: Collection[str]) -> Request:
+    """Returns the request with these target terms among its examples, for a model that follows instructions."""
+    entries = (term for term in glossary_of(request).terms_in(request.text) if term.target in terms)
+    return dataclasses.replace(request, examples=(*entries, *request.examples))
+
+
 def without_hints(translation: str) -> str:
     """Removes the hints that a model has copied into its translation."""
     return HINT.sub("", translation) if "[=" in translation else translation
@@ -223,9 +229,9 @@ def best_with_terms(
 def continues_word(vocab: Vocabulary) -> list[bool]:
     """Returns, for each target token, whether it would lengthen the word before it."""
     spec = vocab.tokenizer_spec()
-    if spec.target_model is None:  # Each token is a whole word.
+    if spec.has_whole_words(TARGET):
         return [False] * len(spec.tokens)
-    return [_is_in_word(token[:1]) or bool(_BYTE_IN_WORD.match(token)) for token in spec.tokens]
+    return [_is_in_word(token[:1]) or bool(_BYTE_IN_WORD.match(token)) for token in spec.pieces_by_side[TARGET]]
 
 
 def _encode_within_sentence(text: str, vocab: Vocabulary) -> list[int]:

@@ -64,7 +64,7 @@ class DecodeState:
     max_length: int = dataclasses.field(metadata={"static": True})
 
 
-def shift_right(stream: Stream, steps: int, fill: int) -> Int[Array, "rows length"]:
+def shift_right(stream: Stream, steps: int, fill: int | Array) -> Int[Array, "rows length"]:
     """Shifts each example's tokens right by `steps`, and puts `fill` in its first positions."""
     return jnp.where(stream.positions < steps, fill, jnp.roll(stream.tokens, steps, axis=1))
 
@@ -127,6 +127,19 @@ class Model(nnx.Module):
         """Adds an absolute position encoding to embeddings. By default there is none."""
         return x
 
+    @property
+    def embedding_scale(self) -> float:
+        """What a token's embedding is multiplied by."""
+        return float(self.config.width**0.5)
+
+    def first_inputs(self, batch: Batch) -> int | Int[Array, "rows length"]:
+        """Returns the token that the decoder reads at the first position of each target. By default it is BOS."""
+        return self._bos
+
+    def encode_shared(self, batch: Batch) -> Any:
+        """Returns whatever `prefill` can use for every sentence of `batch`. Search calls it once."""
+        return None
+
     def source_modules(self) -> list[nnx.Module]:
         """Returns the modules that run once for each source token. `flops` takes the rest to run for each target's."""
         return []
@@ -146,6 +159,11 @@ class Model(nnx.Module):
             if size := sum(math.prod(matrix.get_raw_value().shape) for matrix in matrices.values()):
                 total += 2.0 * size * (batch.streams[side].segments > 0).sum(dtype=jnp.float32)
         return total
+
+    @staticmethod
+    def projection_size(modules: Iterable[nnx.Module]) -> int:
+        """Returns the number of weights under `modules` that multiply activations."""
+        return sum(math.prod(matrix.get_raw_value().shape) for matrix in _projections(modules).values())
 
     # What training and scoring call.
 
@@ -182,8 +200,11 @@ class Model(nnx.Module):
 
     # What search calls.
 
-    def prefill(self, batch: Batch, beams: int, length: int) -> DecodeState:
-        """Encodes one source in each row, and returns the state for `beams` hypotheses of up to `length` tokens."""
+    def prefill(self, batch: Batch, beams: int, length: int, shared: Any = None) -> DecodeState:
+        """Encodes one source in each row, and returns the state for `beams` hypotheses of up to `length` tokens.
+
+        `shared` is the result of `encode_shared`, if the caller has it.
+        """
         source, encoded = batch.source, self.encode(batch, None)
         no_factor = jnp.full((source.tokens.shape[0], beams), NO_FACTOR, jnp.int32)
         return DecodeState(
@@ -242,11 +263,12 @@ class Model(nnx.Module):
     def _embed_target(self, batch: Batch, rng: DropoutRng | None) -> Activations:
         # A factor is predicted one step after its token, so the decoder reads it one step later too.
         factor_ids = [shift_right(batch.streams[name], 2, NO_FACTOR) for name in self.config.factor_streams(TARGET)]
-        x = self._embed(shift_right(batch.target, 1, self._bos), self.embedding, self.target_factors, factor_ids)
+        tokens = shift_right(batch.target, 1, self.first_inputs(batch))
+        x = self._embed(tokens, self.embedding, self.target_factors, factor_ids)
         return self._finish_embedding(x, batch.target, self.config.target_word_dropout, rng)
 
     def _embed(self, tokens: Any, table: Linear, factors: Factors | None, factor_ids: Sequence[Any]) -> Array:
-        x = table.rows(tokens) * self.config.width**0.5
+        x = table.rows(tokens) * self.embedding_scale
         return x if factors is None else factors(x, factor_ids, table)
 
     def _finish_embedding(self, x: Array, stream: Stream, word_dropout: float, rng: DropoutRng | None) -> Array:

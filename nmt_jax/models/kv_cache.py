@@ -1,5 +1,6 @@
 """The KV cache of decoding, laid out so that no product has to transpose it."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.models import ops
-from nmt_jax.models.attention import KeyValues
+from nmt_jax.models.attention import KeyValues, attend_in_groups
 from nmt_jax.parallel import mesh as meshes
 
 _POSITIONS_PER_PAGE = 16
@@ -39,6 +40,22 @@ class KVCache(NamedTuple):
         dtype = "float32" if dtype == "float32" else "bfloat16"
         return cls(*(ops.as_bits(jnp.zeros(shape, dtype)) for shape in shapes))
 
+    @classmethod
+    def after_prompt(cls, prompt: KeyValues, beams: int, length: int, dtype: str) -> "KVCache":
+        """Returns a cache whose first slots hold `prompt`, which all beams share. Its length is a multiple of `beams`.
+
+        The slots of `length` more positions follow.
+        """
+        rows, heads, prompt_slots, head_width = prompt.keys.shape
+        empty = cls.empty(rows, heads, head_width, beams, prompt_slots // beams + length, dtype)
+
+        def in_pages(x: Array) -> Array:
+            x = ops.as_bits(x.astype(ops.from_bits(empty.values).dtype))
+            x = jnp.pad(x, ((0, 0), (0, 0), (0, empty.slots - prompt_slots), (0, 0)))
+            return x.reshape(rows, heads, empty.values.shape[1], -1, head_width).swapaxes(1, 2)
+
+        return cls(in_pages(prompt.keys).mT, in_pages(prompt.values))
+
     @property
     def slots(self) -> int:
         return self.keys.shape[1] * self.keys.shape[-1]
@@ -64,28 +81,36 @@ class KVCache(NamedTuple):
         mask: Bool[Array, "batch beams slots"],
         bias: Float[Array, "#batch heads 1 slots"] | None,
         last_slot: Int[Array, " #batch"] | None = None,
+        cap: float = 0.0,
     ) -> Float[Array, "batch heads beams head"]:
-        """Softmax attention over the cache. If it has several pages, those after a row's `last_slot` may go unread."""
+        """Softmax attention over the cache. If it has several pages, those after a row's `last_slot` may go unread.
+
+        `cap` is a soft cap on the logits.
+        """
+        attend = functools.partial(self._attend, bias=bias, last_slot=last_slot, cap=cap)
+        return attend_in_groups(attend, query, mask, self.keys.shape[2])
+
+    def _attend(self, query: Array, mask: Array, bias: Array | None, last_slot: Array | None, cap: float) -> Array:
         rows, pages = self.keys.shape[:2]
         query = query.astype(ops.attention_dtype(self.keys.dtype.name))
         if pages == 1:
             keys, values = (ops.from_bits(x[:, 0]).astype(query.dtype) for x in self)
-            scores = _scores(query, keys, mask, bias)
+            scores = _scores(query, keys, mask, bias, cap)
             weights = jnp.exp(scores - scores.max(-1, keepdims=True))
             return ops.dot(weights.astype(query.dtype), values, 0) / weights.sum(-1, keepdims=True)
         assert last_slot is not None
         if last_slot.shape[0] == 1:
-            return self._attend_by_pages(0, query, mask, bias, last_slot)
+            return self._attend_by_pages(0, query, mask, bias, last_slot, cap=cap)
 
         # Reading the cache is bound by memory, and most rows are far behind the furthest. So small groups take turns.
         wanted = max(1, _ELEMENTS_PER_READ // math.prod(self.keys.shape[2:]))
         size = next(size for size in range(wanted, 0, -1) if rows % size == 0)
         groups = jax.tree.map(lambda x: x.reshape(-1, size, *x.shape[1:]), (query, mask, bias, last_slot))
-        outputs = lax.map(lambda group: self._attend_by_pages(*group), (jnp.arange(0, rows, size), *groups))
+        outputs = lax.map(lambda group: self._attend_by_pages(*group, cap=cap), (jnp.arange(0, rows, size), *groups))
         return outputs.reshape(query.shape)
 
     def _attend_by_pages(
-        self, first_row: Array | int, query: Array, mask: Array, bias: Array | None, last_slot: Array
+        self, first_row: Array | int, query: Array, mask: Array, bias: Array | None, last_slot: Array, *, cap: float
     ) -> Array:
         """An online softmax over the filled pages of some rows, which begin at `first_row` of the cache."""
         page_slots = self.keys.shape[-1]
@@ -99,7 +124,7 @@ class KVCache(NamedTuple):
             page_mask, page_bias = jax.tree.map(
                 lambda x: lax.dynamic_slice_in_dim(x, page * page_slots, page_slots, -1), (mask, bias)
             )
-            scores = _scores(query, read(self.keys, page), page_mask, page_bias)
+            scores = _scores(query, read(self.keys, page), page_mask, page_bias, cap)
             new_max = jnp.maximum(old_max, scores.max(-1, keepdims=True))
             weights, rescale = jnp.exp(scores - new_max), jnp.exp(old_max - new_max)
             weighted_values = ops.dot(weights.astype(query.dtype), read(self.values, page), 0)
@@ -111,6 +136,8 @@ class KVCache(NamedTuple):
         return output / total
 
 
-def _scores(query: Array, keys: Array, mask: Array, bias: Array | None) -> Float[Array, "batch heads beams slots"]:
-    scores = ops.dot(query, keys, 0)
+def _scores(
+    query: Array, keys: Array, mask: Array, bias: Array | None, cap: float
+) -> Float[Array, "batch heads beams slots"]:
+    scores = ops.soft_cap(ops.dot(query, keys, 0), cap)
     return jnp.where(mask[:, None], scores if bias is None else scores + bias, ops.MASK_VALUE)

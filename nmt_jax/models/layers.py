@@ -35,6 +35,7 @@ class Linear(nnx.Module):
         self.matrix = param(dict([outputs, inputs]), kind, std=gain / inputs[1] ** 0.5)
         self.row_scale = param(dict([outputs])) if dtype == "int8" else None
         self.bias = param(dict([outputs])) if bias else None
+        self.cap = 0.0  # A soft cap on the outputs, which only a projection onto the vocabulary may have.
         self.adapter: Callable[[Array], Array] | None = nnx.data(None)  # Set by `lora.add_adapters`.
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
@@ -47,7 +48,7 @@ class Linear(nnx.Module):
         if self.adapter is not None:
             y += self.adapter(flat)
         y = meshes.constrain(y, "rows", output_axis).reshape(*x.shape[:-1], y.shape[-1])
-        return y if self.bias is None else y + self.bias[...]
+        return ops.soft_cap(y if self.bias is None else y + self.bias[...], self.cap)
 
     def table(self) -> Float[Array, "outputs inputs"]:
         """Returns the matrix, resharded so that each row is whole on a device."""
@@ -65,10 +66,12 @@ class Linear(nnx.Module):
 class Norm(nnx.Module):
     """RMSNorm or LayerNorm, as `model.norm` says."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, axis: Axis | None = None) -> None:
+        """`axis` is the one to normalise, if it is not the model's width."""
+        sizes = dict([axis or ("embed", config.width)])
         self.epsilon = config.norm_epsilon
-        self.scale = param({"embed": config.width}, mean=1.0)
-        self.bias = param({"embed": config.width}) if config.norm == "layer" else None
+        self.scale = param(sizes, mean=1.0)
+        self.bias = param(sizes) if config.norm == "layer" else None
 
     def __call__(self, x: Float[Array, "*batch embed"]) -> Float[Array, "*batch embed"]:
         """Computes in float32, and returns the dtype of `x`."""

@@ -90,7 +90,8 @@ def merge_adapters(frozen: Mapping[str, Any], trained: Mapping[str, np.ndarray])
     for name, weight in trained.items():
         if name.endswith(_UP):
             base = base_of(name, _UP)
-            weights[base] = np.asarray(frozen[base]) + weight @ trained[_stored_name(base, _DOWN)]
+            merged = np.asarray(frozen[base], np.float32) + weight @ trained[_stored_name(base, _DOWN)]
+            weights[base] = merged.astype(frozen[base].dtype, copy=False)
         elif name.endswith(_NEW_ROWS):
             base = base_of(name, _NEW_ROWS)
             weights[base] = np.concatenate([np.asarray(frozen[base])[: -len(weight)], weight])

@@ -52,6 +52,11 @@ class Network:
     def num_parameters(self) -> int:
         return sum(map(math.prod, self.shapes.values()))
 
+    @property
+    def num_bytes(self) -> int:
+        """Roughly the size of the weights in the network's dtype."""
+        return self.num_parameters * jnp.dtype(self.dtype).itemsize
+
     def bind(self, weights: Weights) -> Model:
         """Returns the model with those weights. It copies no array, and is meant to be called inside `jax.jit`."""
         return self._merge(lora.fold_adapters(weights, self._detached_adapters))

@@ -83,15 +83,16 @@ def matmul(x: Float[Array, "tokens in"], weight: Float[Array, "out in"], dtype: 
 
 
 def _matmul_forward(x: Array, weight: Array, dtype: str) -> tuple[Array, tuple[Array, ...]]:
-    like_x = jnp.zeros(0, x.dtype)  # Its gradient must have its dtype, and only arrays can be saved.
+    # A gradient must have its argument's dtype, and only arrays can be saved.
+    like_x, like_weight = jnp.zeros(0, x.dtype), jnp.zeros(0, weight.dtype)
     x, weight = x.astype(dtype), weight.astype(dtype)
-    return _activation_dot(x, weight, 1), (x, weight, like_x)
+    return _activation_dot(x, weight, 1), (x, weight, like_x, like_weight)
 
 
 def _matmul_backward(dtype: str, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array]:
-    x, weight, like_x = saved
+    x, weight, like_x, like_weight = saved
     grad = grad.astype(dtype)
-    return _activation_dot(grad, weight, 0).astype(like_x.dtype), _weight_gradient(grad, x)
+    return _activation_dot(grad, weight, 0).astype(like_x.dtype), _weight_gradient(grad, x).astype(like_weight.dtype)
 
 
 matmul.defvjp(_matmul_forward, _matmul_backward)
@@ -139,15 +140,25 @@ def _log_partition_forward(x: Array, table: Array, mask: Array, dtype: str) -> t
         terms, x_grad = chunk(*rows)
         return jax.tree.map(jnp.add, totals, terms), x_grad
 
-    most = _MAX_GPU_LOGITS if meshes.platform() == "gpu" else _MAX_LOGITS
-    needed = math.ceil(len(x) * len(table) / (most * meshes.partition_count()))
-    count = next((count for count in range(needed, len(x)) if len(x) % count == 0), len(x))
+    count = logit_chunk_count(len(x), len(table))
     if count == 1:
         (value, table_grad), x_grad = chunk(x, mask)
         return value, (x_grad, table_grad)
-    chunks = x.reshape(-1, count, x.shape[1]).swapaxes(0, 1), mask.reshape(-1, count).T  # Each spans all devices.
+    chunks = in_chunks(x, count), in_chunks(mask, count)
     (value, table_grad), x_grad = lax.scan(accumulate, (jnp.float32(0), jnp.zeros(table.shape)), chunks)
     return value, (x_grad.swapaxes(0, 1).reshape(x.shape), table_grad)
+
+
+def logit_chunk_count(tokens: int, vocab_size: int) -> int:
+    """Returns the number of equal chunks in which a device has room for the logits of that many tokens."""
+    most = _MAX_GPU_LOGITS if meshes.platform() == "gpu" else _MAX_LOGITS
+    needed = math.ceil(tokens * vocab_size / (most * meshes.partition_count()))
+    return next((count for count in range(needed, tokens) if tokens % count == 0), tokens)
+
+
+def in_chunks(x: Array, count: int) -> Array:
+    """Splits the first axis into `count` chunks, each of which spans all devices."""
+    return x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1)
 
 
 def _log_partition_backward(dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array, None]:
@@ -199,6 +210,11 @@ def dropout(x: Array, rate: float, rng: DropoutRng | None) -> Array:
     return jnp.where(rng.bits(x.shape) >= jnp.uint32(int(rate * 2**32)), x / (1 - rate), 0)
 
 
+def soft_cap(x: Array, cap: float) -> Array:
+    """Squashes logits into the range from `-cap` to `cap`. A cap of 0 leaves them as they are."""
+    return cap * jnp.tanh(x / cap) if cap else x
+
+
 def unit_rms(x: Array, epsilon: float) -> Array:
     """Scales the last axis to a root mean square of one."""
     return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + epsilon)
@@ -241,3 +257,10 @@ def _attend_backward(dtype: str, saved: Any, grad: Array) -> tuple[Array, Array,
 
 
 attend.defvjp(_attend_forward, _attend_backward)
+
+
+def attend_with_cap(query: Array, key: Array, value: Array, mask: Array, cap: float, dtype: str) -> Array:
+    """As `attend`, with a soft cap on the logits and no bias."""
+    query, key, value = (x.astype(attention_dtype(dtype)) for x in (query, key, value))
+    scores = jnp.where(mask[:, None], soft_cap(dot(query, key, 1), cap), MASK_VALUE)
+    return dot(jax.nn.softmax(scores).astype(value.dtype), value, 0)

@@ -1,12 +1,13 @@
 """Position encodings: sinusoids, rotary embeddings (RoPE) and T5's relative bias."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nmt_jax.config.model import TransformerConfig
+from nmt_jax.config.model import PromptedConfig, TransformerConfig
 
 
 class PositionEncoding(NamedTuple):
@@ -34,6 +35,24 @@ def sinusoids(config: TransformerConfig, length: int) -> Float[np.ndarray, "leng
     first_position, periods = (2, half - 1) if config.positions == "fairseq" else (0, half)
     angles = np.arange(first_position, first_position + length)[:, None] * 10_000.0 ** (-np.arange(half) / periods)
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
+
+
+def rope_frequencies(config: PromptedConfig, *, in_window: bool) -> Float[np.ndarray, " half"]:
+    """Returns the angle by which each pair of a head's dimensions turns from one position to the next."""
+    half = config.head_width // 2
+    if in_window and config.window_rope_base:
+        return config.window_rope_base ** (-np.arange(half) / half)
+    frequencies = config.rope_base ** (-np.arange(half) / half)
+    lowered: np.ndarray | float = float(config.rope_scaling == "linear")  # From 0 for not at all, to 1 for fully.
+    if config.rope_scaling == "llama3":
+        lowered = np.interp(frequencies * config.rope_length / math.tau, config.rope_turns, (1, 0))
+    elif config.rope_scaling == "yarn":  # Its ramp is over the index of the frequency (Peng and others, 2023).
+        slowest, fastest = (
+            half * math.log(config.rope_length / (turns * math.tau), config.rope_base) for turns in config.rope_turns
+        )
+        ends = max(math.floor(fastest), 0), min(math.ceil(slowest), config.head_width - 1)
+        lowered = np.interp(np.arange(half), ends, (0, 1))
+    return frequencies * (1 - lowered + lowered / config.rope_factor)
 
 
 def relative_position_buckets(config: TransformerConfig, length: int, *, causal: bool) -> np.ndarray:

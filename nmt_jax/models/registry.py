@@ -6,12 +6,14 @@ import inspect
 from nmt_jax.config.model import ModelConfig, register_config
 from nmt_jax.errors import UserError
 from nmt_jax.models.base import Model
+from nmt_jax.models.prompted import PromptedTransformer
 from nmt_jax.models.rnn import Rnn
 from nmt_jax.models.transformer import Transformer
 from nmt_jax.registry import Registry
 
 ARCHITECTURES: Registry[type[Model]] = Registry("architecture")
 ARCHITECTURES.add(Transformer.name, Transformer, built_in=True)
+ARCHITECTURES.add(PromptedTransformer.name, PromptedTransformer, built_in=True)
 ARCHITECTURES.add(Rnn.name, Rnn, built_in=True)
 
 

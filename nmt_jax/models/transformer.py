@@ -12,7 +12,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.config.model import ModelConfig, TransformerConfig
 from nmt_jax.models import fused_attention, ops
-from nmt_jax.models.attention import Attention, AttentionFn, KeyValues, attention_mask, count_attended_pairs
+from nmt_jax.models.attention import (
+    Attention,
+    AttentionFn,
+    KeyValues,
+    attention_mask,
+    count_attended_pairs,
+    masked_attention,
+)
 from nmt_jax.models.base import Activations, DecoderOutput, GuidedHead, Model, ModelSpec
 from nmt_jax.models.kv_cache import KVCache
 from nmt_jax.models.layers import FeedForward, Norm
@@ -63,6 +70,8 @@ class Layer(nnx.Module):
         self.further = nnx.List([CrossAttentionBlock(config, make_attention) for _ in range(sources - 1)])
         self.ffn_norm = Norm(config)
         self.ffn = FeedForward(config, dtype)
+        self.self_output_norm = Norm(config) if config.branch_norms else None
+        self.ffn_output_norm = Norm(config) if config.branch_norms else None
 
     @property
     def cross_blocks(self) -> list[tuple[Norm, Attention]]:
@@ -83,8 +92,9 @@ class Layer(nnx.Module):
         cross_fns: Sequence[AttentionFn] = (),
         rng: DropoutRng | None = None,
     ) -> Activations:
-        def residual(x: Array, norm: Norm, branch: Callable[[Array], Array]) -> Array:
-            y = x + ops.dropout(branch(norm(x) if self.config.norm_first else x), self.config.dropout, rng)
+        def residual(x: Array, norm: Norm, branch: Callable[[Array], Array], output_norm: Norm | None = None) -> Array:
+            y = branch(norm(x) if self.config.norm_first else x)
+            y = x + ops.dropout(y if output_norm is None else output_norm(y), self.config.dropout, rng)
             return meshes.constrain(ops.store_as(y if self.config.norm_first else norm(y), x.dtype), "rows")
 
         def self_attend(x: Array) -> Array:
@@ -93,10 +103,10 @@ class Layer(nnx.Module):
         def cross_attend(attention: Attention, kv: Any, attention_fn: AttentionFn, x: Array) -> Array:
             return attention(x, kv, attention_fn, NO_POSITIONS)
 
-        x = residual(x, self.self_norm, self_attend)
+        x = residual(x, self.self_norm, self_attend, self.self_output_norm)
         for (norm, attention), kv, attention_fn in zip(self.cross_blocks, cross_kv, cross_fns, strict=True):
             x = residual(x, norm, functools.partial(cross_attend, attention, kv, attention_fn))
-        return residual(x, self.ffn_norm, self.ffn)
+        return residual(x, self.ffn_norm, self.ffn, self.ffn_output_norm)
 
 
 class Stack(nnx.Module):
@@ -159,7 +169,7 @@ class Stack(nnx.Module):
 
 
 class Transformer(Model):
-    """The default architecture, which also expresses every imported model."""
+    """The default architecture, whose layers also express every imported model."""
 
     name = "transformer"
     config_class: ClassVar[type[ModelConfig]] = TransformerConfig
@@ -226,7 +236,7 @@ class Transformer(Model):
 
     def init_cache(self, encoded: list[Activations], batch: Batch, beams: int, length: int) -> TransformerCache:
         rows, layers = batch.source.tokens.shape[0], self.decoder.layers
-        empty = KVCache.empty(rows, self.config.heads, self.config.head_width, beams, length, self.dtype)
+        empty = KVCache.empty(rows, self.config.key_heads, self.config.head_width, beams, length, self.dtype)
         return TransformerCache(
             cross_kv=[[KVCache.from_kv(kv, self.dtype) for kv in layer.project_cross_kv(encoded)] for layer in layers],
             source_masks=[jnp.asarray(source.segments)[:, None, :] > 0 for source in self._sources(batch)],
@@ -296,7 +306,8 @@ class Transformer(Model):
     ) -> Float[Array, "rows heads target source"]:
         """Returns the attention of the heads that guided alignment trains, or else of all heads."""
         heads = slice(len(_guided_offsets(self.config)) or None)
-        scores = ops.dot(queries[:, heads], kv.keys[:, heads], 1)
+        keys = kv.keys.repeat(self.config.heads // self.config.key_heads, 1) if self.config.kv_heads else kv.keys
+        scores = ops.dot(queries[:, heads], keys[:, heads], 1)
         mask = attention_mask(target.segments, source.segments)
         return jax.nn.softmax(jnp.where(mask[:, None], scores, ops.MASK_VALUE))
 
@@ -308,8 +319,7 @@ class Transformer(Model):
         # The fused kernel was tried only on the batches of training, which alone have an `rng`.
         if rng and self.config.attention == "fused" and self.config.can_fuse and meshes.platform() != "cpu":
             return lambda queries, kv, _: fused_attention.attend(queries, kv.keys, kv.values, segments, causal)
-        mask = attention_mask(queries.segments, keys.segments, causal)
-        return lambda queries, kv, bias: ops.attend(queries, kv.keys, kv.values, mask, bias, self.dtype)
+        return masked_attention(attention_mask(queries.segments, keys.segments, causal), self.dtype)
 
 
 def alignment_layer(config: TransformerConfig) -> int:

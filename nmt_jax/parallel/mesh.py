@@ -26,6 +26,7 @@ _ACTIVATION_RULES = {**_PARAM_RULES, "embed": None, "rows": BATCH_AXES}
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
 _GPU_MEMORY_SHARE = 0.75  # What JAX takes by default.
+_CPU_ALIGNMENT = 64
 _STATE_SHARE = 0.5  # Of a device's memory. The rest is left for activations.
 
 
@@ -76,6 +77,19 @@ def make_mesh(
     # `jax.make_mesh` refuses GPUs of several nodes, and on most TPUs any size that is not a side of the slice.
     grid = mesh_utils.create_device_mesh(tuple(shape), used, allow_split_physical_axes=True)
     return Mesh(grid, AXES, axis_types=(AxisType.Auto,) * 3)
+
+
+def mesh_for_search(needs: ModelNeeds, devices: Sequence[Any]) -> Mesh:
+    """Returns a mesh of all devices that splits the weights as little as lets them fit, and by `tensor` if it can.
+
+    Then a step exchanges only activations. CPU devices share their memory, so they never split weights.
+    """
+    budget = _STATE_SHARE * (device_memory(devices[0]) or math.inf)
+    shapes = [shape for shape in _possible_shapes(len(devices), needs) if math.prod(shape) == len(devices)]
+    shapes.sort(key=lambda shape: (-shape.data, shape.fsdp))
+    fitting = (shape for shape in shapes if needs.state_bytes / (shape.fsdp * shape.tensor) <= budget)
+    shape = next(fitting, min(shapes, key=lambda shape: (shape.data, shape.fsdp)))
+    return make_mesh(*shape, needs=needs, devices=devices)
 
 
 def _possible_shapes(count: int, needs: ModelNeeds) -> list[_MeshShape]:
@@ -194,8 +208,12 @@ def put_sharded(weight: Any, sharding: NamedSharding) -> jax.Array:
 
     def read_shard(index: Any) -> np.ndarray:
         # CPU devices share one buffer, if it is aligned as JAX's own are.
-        on_cpu = sharding.mesh.devices.flat[0].platform == "cpu"
-        return np.asarray(jax.device_put(weight[index], may_alias=False)) if on_cpu else weight[index]
+        part = weight[index]
+        if sharding.mesh.devices.flat[0].platform != "cpu":
+            return part
+        is_shareable = isinstance(part, np.ndarray) and not part.flags.writeable and part.flags.c_contiguous
+        is_aligned = is_shareable and part.ctypes.data % _CPU_ALIGNMENT == 0
+        return part if is_aligned else np.asarray(jax.device_put(part, may_alias=False))
 
     return jax.make_array_from_callback(weight.shape, sharding, read_shard)
 

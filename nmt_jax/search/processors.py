@@ -72,6 +72,17 @@ class PromptPrefill(_Processor):
 
 
 @dataclasses.dataclass(frozen=True)
+class SeveralEos(_Processor):
+    """Gives EOS the log-probability of the likeliest token that ends an output, and masks the others."""
+
+    def process(self, log_probs: LogProbs, sentences: Array, position: Array) -> LogProbs:
+        ids, others = jnp.arange(log_probs.shape[-1]), jnp.array(self.special.other_eos)
+        ending = jnp.maximum(log_probs[..., self.special.eos], log_probs[..., others].max(-1))
+        log_probs = jnp.where(jnp.isin(ids, others), -jnp.inf, log_probs)
+        return jnp.where(ids == self.special.eos, ending[..., None], log_probs)
+
+
+@dataclasses.dataclass(frozen=True)
 class FixedLength(_Processor):
     """Gives each output exactly its count of tokens, and renormalises over the tokens that are allowed."""
 

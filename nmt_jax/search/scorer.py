@@ -43,9 +43,13 @@ class ModelScorer(Scorer):
 
     model: Model
     batch: Batch
+    shared: Any = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shared", self.model.encode_shared(self.batch))  # Here, it is outside search's loop.
 
     def prefill(self, sentences: Array, beams: int, length: int) -> Any:
-        return self.model.prefill(jax.tree.map(lambda rows: rows[sentences], self.batch), beams, length)
+        return self.model.prefill(jax.tree.map(lambda rows: rows[sentences], self.batch), beams, length, self.shared)
 
     def step(self, state: Any, tokens: Array, position: Array) -> tuple[LogProbs, Any]:
         logits, state = self.model.step(state, tokens, position)

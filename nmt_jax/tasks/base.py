@@ -18,13 +18,14 @@ from nmt_jax.data import synthetic
 from nmt_jax.data.batches import Batches, BatchShape, batch_shape
 from nmt_jax.data.mixture import CorpusShare
 from nmt_jax.data.token_aligner import TokenAligner
-from nmt_jax.data.tokens import Chained, Sequences
+from nmt_jax.data.tokens import Chained, Sequences, common_prefix_length
 from nmt_jax.errors import NotRegistered, UserError, argument
 from nmt_jax.metrics import EvalSet, Metric, MetricSet
 from nmt_jax.metrics.command import command_metric
 from nmt_jax.records import SIDES, SOURCE, TARGET, Example, SpecialIds, Stream
 from nmt_jax.tasks import word_tokenizers
 from nmt_jax.tasks.codecs import Codec
+from nmt_jax.vocab.multilingual import DirectedVocabulary
 
 if TYPE_CHECKING:
     from jax import Array
@@ -91,7 +92,7 @@ class Task(abc.ABC):
         self._check_model(config)
 
     def _check_model(self, config: PartialConfig) -> None:
-        if config.stated("model.encoder_layers") == 0:
+        if config.stated("model.encoder_layers") == 0 and not config.reads_prompt:
             raise UserError(
                 f"With model.encoder_layers=0, nothing reads the source. data.task={self.name} needs an encoder."
             )
@@ -187,9 +188,12 @@ class Task(abc.ABC):
         if dataset.text and (variants := dataset.variants):
             joined = {side: dataset.text.pairs[side].followed_by(variants.pairs[side]) for side in SIDES}
             pairs, shares = self.model_streams(joined, config), variants.shares_after(shares)
+        preamble = _preamble(dataset.vocab, config)
+        pairs = _without_preamble(pairs, preamble)
         sets_shape, first_shares, synthetic_pairs = np.arange(len(pairs[TARGET])) < originals, [], 0
         if dataset.synthetic:
             added, synthetic_pairs = self.model_streams(dataset.synthetic, config), len(dataset.synthetic[TARGET])
+            added = _without_preamble(added, preamble)
             real, augmented = shares[: len(real_shares)], shares[len(real_shares) :]
             first_shares = synthetic.shares_of_first_phase(real, augmented, synthetic_pairs, config.data.real_share)
             pairs = {name: Chained.from_parts([pairs[name], added[name]]) for name in pairs}
@@ -208,6 +212,7 @@ class Task(abc.ABC):
             sentences=config.data.batch_sentences,
             first_phase=first_shares,
             aligner=aligner,
+            preamble=preamble,
             choose_shape=lambda lengths, tokens: self.batch_shape(lengths[sets_shape], tokens),
             loss_mask=lambda target: self.loss_mask(target, config, vocab.special.eos, validation=False),
         )
@@ -216,11 +221,13 @@ class Task(abc.ABC):
 
     def validation_batches(self, dataset: Dataset, config: Config, shards: int = 1) -> Batches:
         """Returns the batches of the validation set, each as large as one micro-batch of training."""
+        preamble = _preamble(dataset.vocab, config)
         return Batches(
-            dataset.dev,
+            _without_preamble(dataset.dev, preamble),
             max(1, config.data.batch_tokens // config.train.accumulate),
             0,
             shards,
+            preamble=preamble,
             choose_shape=self.batch_shape,
             loss_mask=lambda target: self.loss_mask(target, config, dataset.vocab.special.eos, validation=True),
         )
@@ -323,6 +330,19 @@ class CellTokenizer:
         if isinstance(cell, str) and not self._name:
             return cell.replace("\n", " ")
         return " ".join(self.words(cell))
+
+
+def _preamble(vocab: Vocabulary, config: Config) -> tuple[int, ...]:
+    """Returns the ids with which the sources of all directions of a run begin, if they are prompts."""
+    if not config.model.reads_prompt:
+        return ()
+    vocabs = DirectedVocabulary(vocab)
+    preambles = [vocabs[direction].special.preamble for direction in config.data.directions or [""]]
+    return preambles[0][: common_prefix_length(*preambles)]
+
+
+def _without_preamble(pairs: dict[str, Sequences], preamble: Sequence[int]) -> dict[str, Sequences]:
+    return pairs | {SOURCE: pairs[SOURCE].without_first(len(preamble))} if preamble else pairs
 
 
 def _as_typed(value: Any) -> str:

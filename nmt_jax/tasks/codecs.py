@@ -9,6 +9,7 @@ from nmt_jax.data.tokens import Sequences
 from nmt_jax.errors import argument
 from nmt_jax.records import SOURCE, TARGET, Issue
 from nmt_jax.tasks import word_tokenizers
+from nmt_jax.text.answers import Answer
 from nmt_jax.vocab import Vocabulary
 from nmt_jax.vocab.labels import LabelVocabulary
 
@@ -16,7 +17,7 @@ Ids = Sequence[int]
 
 
 class EncodedText(NamedTuple):
-    ids: Ids  # Ends in EOS.
+    ids: Ids  # Ends in EOS, unless it is a language model's prompt.
     issues: tuple[Issue, ...] = ()
 
 
@@ -35,6 +36,7 @@ class Codec:
     def __init__(self, config: Config, vocab: Vocabulary) -> None:
         self._vocab, self._max_length, self._tokenizer = vocab, config.data.max_length, config.data.tokenizer
         self._language_tokens = tuple(vocab.tokenizer_spec().languages.values())
+        self._source_ending = vocab.tokenizer_spec().source_ending
 
     @property
     def takes_pairs(self) -> bool:
@@ -57,11 +59,11 @@ class Codec:
 
     def encode(self, texts: Sequence[str]) -> list[EncodedText]:
         """Returns the source ids of each part, cut to what the model can read."""
-        return list(map(_truncate, self.encode_whole(texts, SOURCE)))
+        return [_truncate(text, self._source_ending) for text in self.encode_whole(texts, SOURCE)]
 
-    def decode(self, text: str, source: Ids, output: Ids) -> str:
+    def decode(self, text: str, source: Ids, output: Ids) -> Answer:
         """Returns the text of the `output` that the model wrote for `text`, whose ids are `source`."""
-        return self._vocab.decode(output)
+        return self._vocab.read_answer(text, output)
 
     def words(self, text: str) -> tuple[str, ...]:
         """Returns the words of `text` that each get a label, if the task labels words."""
@@ -69,7 +71,11 @@ class Codec:
 
     def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[EncodedPair]:
         """Returns the ids by which to score each target."""
-        sides = map(_truncate, self.encode_whole(sources, SOURCE)), map(_truncate, self.encode_whole(targets, TARGET))
+        whole_sources = self.encode_whole(sources, SOURCE)
+        sides = (
+            (_truncate(text, self._source_ending) for text in whole_sources),
+            map(_truncate, self.encode_whole(targets, TARGET)),
+        )
         return [
             EncodedPair([(source.ids, target.ids)], source.issues + target.issues)
             for source, target in zip(*sides, strict=True)
@@ -114,9 +120,9 @@ class LanguageModelCodec(Codec):
             for ids, issues in self.encode_whole(texts, SOURCE)
         ]
 
-    def decode(self, text: str, source: Ids, output: Ids) -> str:
+    def decode(self, text: str, source: Ids, output: Ids) -> Answer:
         prompt = source[:-1]  # It comes back as it was given, even if the vocabulary cannot spell it.
-        return text + self._vocab.decode([*prompt, *output])[len(self._vocab.decode(prompt)) :]
+        return Answer(text + self._vocab.decode([*prompt, *output])[len(self._vocab.decode(prompt)) :])
 
     def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[EncodedPair]:
         """A long target is split into chunks as in training, and the prompt goes before the first."""
@@ -193,11 +199,12 @@ class TaggerCodec(_LabelCodec):
         return ids[: self._max_length - 1 - self._max_length % 2]
 
 
-def _truncate(text: EncodedText) -> EncodedText:
+def _truncate(text: EncodedText, ending: int = 1) -> EncodedText:
+    """Cuts a text that is too long, and keeps its last `ending` tokens."""
     if len(text.ids) <= MAX_SOURCE_TOKENS:
         return text
     issue = Issue("truncated", f"cut to its first {MAX_SOURCE_TOKENS} tokens, the most that a model takes whole.")
-    return EncodedText([*text.ids[: MAX_SOURCE_TOKENS - 1], text.ids[-1]], (*text.issues, issue))
+    return EncodedText([*text.ids[: MAX_SOURCE_TOKENS - ending], *text.ids[-ending:]], (*text.issues, issue))
 
 
 def _as_lists(sequences: Sequences) -> list[Ids]:

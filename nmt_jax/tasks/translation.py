@@ -44,10 +44,13 @@ class Translation(Task):
     is_scored_by_sacrebleu = True
 
     def _check_model(self, config: PartialConfig) -> None:
-        if config.stated("model.prepend_input"):
+        if config.reads_prompt and config.data.cut_long:
+            raise UserError("data.cut_long would cut the end off a prompt. Leave it out, and raise data.max_length.")
+        if config.reads_prompt or config.stated("model.prepend_input"):
+            setting = "model.name=prompted" if config.reads_prompt else "model.prepend_input"
             for name, required in SHARED_VOCABULARY.items():
                 if config.stated(name, required) != required:
-                    raise UserError(f"model.prepend_input needs one vocabulary for both sides. Leave out {name}.")
+                    raise UserError(f"{setting} needs one vocabulary for both sides. Leave out {name}.")
         elif config.stated("model.encoder_layers") == 0:
             raise UserError("With model.encoder_layers=0, nothing reads the source. Set model.prepend_input=true too.")
 
@@ -80,7 +83,7 @@ class Translation(Task):
         sequences = super().model_streams(encoded, config)
         if config.model.prepend_input:
             sequences[TARGET] = Concatenated.from_parts(encoded[SOURCE], encoded[TARGET])
-        return sequences if config.model.encoder_layers else {TARGET: sequences[TARGET]}
+        return sequences if config.model.encoder_layers or config.model.reads_prompt else {TARGET: sequences[TARGET]}
 
     def longest_lengths(self, config: Config) -> tuple[int, int]:
         source, target = super().longest_lengths(config)
@@ -99,7 +102,7 @@ class Translation(Task):
         return source_lengths if config.model.prepend_input else None
 
     def can_align(self, config: Config) -> bool:
-        return not config.model.prepend_input
+        return not (config.model.prepend_input or config.model.reads_prompt)
 
     def check_glossary(self) -> None:
         pass
@@ -107,6 +110,8 @@ class Translation(Task):
     def check_shortlist(self, config: Config) -> None:
         if config.model.prepend_input:
             raise UserError("A shortlist does not work with model.prepend_input, which this model has.")
+        if config.model.reads_prompt:
+            raise UserError("A shortlist does not work with a decoder-only model, which this is. Leave it out.")
 
     def check_export(self, export_format: str) -> None:
         pass

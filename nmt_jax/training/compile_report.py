@@ -24,8 +24,9 @@ from nmt_jax.parallel import mesh as meshes
 from nmt_jax.parallel.gpus import GPUS_BY_KIND
 from nmt_jax.records import SIDES, TARGET, Batch, SpecialIds, Stream
 from nmt_jax.training import distillation, gpu_kernels, recipe
+from nmt_jax.training.finetune import ParentConfig
 from nmt_jax.training.local_steps import make_train_step
-from nmt_jax.training.run_setup import add_model_layers
+from nmt_jax.training.run_setup import add_layers_of_parent
 from nmt_jax.training.step import TrainStep
 from nmt_jax.training.trainable import TrainableParams
 
@@ -60,7 +61,8 @@ class CompileReport:
 
 def config_without_data(layers: Layers) -> Config:
     """Returns the config of a run on accelerators. By default, `data.max_length` is the most that a recipe takes."""
-    layers, parent = add_model_layers(layers)
+    parent = ParentConfig.open(layers.partial())
+    layers = add_layers_of_parent(layers, parent)
     partial = layers.partial()
     if missing := [name for name in _KEYS_THAT_NEED_DATA if partial.stated(name) is None]:
         raise UserError(
@@ -70,8 +72,11 @@ def config_without_data(layers: Layers) -> Config:
     layers = layers.replace(recipe={"model.dtype": recipe.dtype(bfloat16=True)})
     if parent:
         layers = layers.replace(
-            recipe={**recipe.FINE_TUNING, **layers.recipe}, derived={"vocab.size": parent.model.vocab.size}
+            recipe={**recipe.FINE_TUNING, "model.remat": recipe.needs_remat(partial), **layers.recipe},
+            derived={"vocab.size": parent.vocab_size},
         )
+        if partial.reads_prompt:
+            layers = layers.replace(recipe={**layers.recipe, "model.dropout": 0.0})
     config = resolve(with_alignment_weight(layers))
     task = tasks.get(config.data.task)
     task.check_sizable_without_data()
@@ -134,7 +139,7 @@ def measure(config: Config, devices: Sequence[Any]) -> CompileReport:
         advice.append(f"The train step does not fit: {', or '.join([*remedies, 'take more devices'])}.")
     if not search_fits:
         advice.append(
-            "The search, which gives each device the whole model, does not fit beside the training state: "
+            "The search does not fit beside the training state: "
             "lower decode.beam or data.max_length, raise mesh.fsdp, or take a smaller model or chips with more memory."
         )
     if padding:

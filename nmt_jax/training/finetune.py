@@ -34,60 +34,26 @@ _MOST_ADAPTATION_SHARE = 0.25  # Of the pairs that the parent was trained on.
 
 
 @dataclasses.dataclass(frozen=True)
-class ParentModel:
-    """The model that `init.model` names."""
+class ParentConfig:
+    """The config of the model that `init.model` names, which is all that `compile` needs of it."""
 
     name: str
-    model: StoredModel
+    config: Config
+    vocab_size: int
+    added_tokens: int = 0  # Of those, by its own fine-tuning.
 
     @classmethod
-    def open(cls, config: Config | PartialConfig) -> "ParentModel | None":
-        """Returns the parent of `config`, or None if it has none."""
+    def open(cls, config: Config | PartialConfig) -> "ParentConfig | None":
+        """Returns that of the parent of `config`, or None if it has none. It fetches no decoder-only weights."""
         name = config.init.model
-        return cls(name, open_model(name, dtype="float32")) if name else None
-
-    @property
-    def num_parameters(self) -> int:
-        return sum(math.prod(weight.shape) for weight in self.model.weights.values())
-
-    @property
-    def directions(self) -> Sequence[str]:
-        """The pairs of languages, such as `en:de`, that the parent was trained on, if it records any."""
-        return _directions_of(self.model.config.data)
-
-    def add_distillation(self, recipe: Settings, config: PartialConfig, store: PreparedData) -> dict[str, Any]:
-        """Returns the recipe's layer with `init.distill`. Raises UserError if `config` asks for it where it cannot be.
-
-        It is for adapting a model to a little text of its own languages. Any other run is meant to move far. Nothing
-        is known of an imported model's text, so sentences like it cannot be made up.
-        """
-        parent = self.model.config
-        is_possible = (
-            tasks.get(config.data.task).has_language_pair
-            and config.data.task == parent.data.task
-            and not (parent.model.prepend_input or store.manifest.others or parent.decode.as_is)
-        )
-        if config.init.distill and not is_possible:
-            raise UserError(
-                "init.distill needs a parent that translates words, with no factors, further streams or "
-                "model.prepend_input. Leave it out."
-            )
-        pairs = sum(count for _, count in store.manifest.corpora)
-        parents_pairs = sum(profile.source.lines for profile in self.model.profiles.values()) or math.inf
-        is_small = pairs <= min(_MOST_ADAPTATION_PAIRS, _MOST_ADAPTATION_SHARE * parents_pairs)
-        has_same_languages = not self.directions or all(
-            any(_is_same_direction(direction, known) for known in self.directions)
-            for direction in _directions_of(config.data)
-        )
-        adapts = is_possible and is_small and has_same_languages and not parent.origin.model
-        layer = {**recipe, "init.distill": _DISTILLATION_WEIGHT if adapts else 0.0}
-        if config.stated("init.distill", layer["init.distill"]):
-            layer["optimizer.learning_rate"] = float(f"{_RATE_FACTOR * recipe['optimizer.learning_rate']:.2g}")
-        return layer
+        if name.startswith(pretrained.PREFIX) and (alone := pretrained.config_alone(name)):
+            return cls(name, alone, alone.vocab.size)
+        parent = ParentModel.open(config)
+        return parent.parent_config if parent else None
 
     def config_layer(self, requested: PartialConfig) -> dict[str, Any]:
         """Returns the settings that a run inherits. Raises UserError if `requested` contradicts a fixed one."""
-        settings = {**self.model.config.settings(), "vocab.size": self.model.vocab.size}
+        settings = {**self.config.settings(), "vocab.size": self.vocab_size}
         inherited = select(settings, lambda key: key.from_parent != "no")
         changed = {
             name: requested.stated(name)
@@ -108,10 +74,7 @@ class ParentModel:
         The keys that say how a vocabulary was learnt are not stored in a model folder. They are compared with the
         config of the parent's run, so that this very config can be used again for fine-tuning.
         """
-        vocab = self.model.vocab
-        if changed.get("vocab.size") == vocab.size - len(
-            vocab.added_token_origins
-        ):  # The size before fine-tuning added tokens.
+        if changed.get("vocab.size") == self.vocab_size - self.added_tokens:
             changed = {name: value for name, value in changed.items() if name != "vocab.size"}
         contradicted = {name: inherited[name] for name in changed if KEYS[name].stored}
         unstored = [name for name in changed if not KEYS[name].stored]
@@ -131,6 +94,66 @@ class ParentModel:
             if workdir.holds_run() and folder in (workdir.path, *workdir.models()):
                 return read_run_config(workdir.config).settings()
         return None
+
+
+@dataclasses.dataclass(frozen=True)
+class ParentModel:
+    """The model that `init.model` names."""
+
+    name: str
+    model: StoredModel
+
+    @classmethod
+    def open(cls, config: Config | PartialConfig) -> "ParentModel | None":
+        """Returns the parent of `config`, or None if it has none."""
+        name = config.init.model
+        return cls(name, open_model(name, dtype="float32")) if name else None
+
+    @property
+    def parent_config(self) -> ParentConfig:
+        vocab = self.model.vocab
+        return ParentConfig(self.name, self.model.config, vocab.size, len(vocab.added_token_origins))
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(math.prod(weight.shape) for weight in self.model.weights.values())
+
+    @property
+    def directions(self) -> Sequence[str]:
+        """The pairs of languages, such as `en:de`, that the parent was trained on, if it records any."""
+        return _directions_of(self.model.config.data)
+
+    def add_distillation(self, recipe: Settings, config: PartialConfig, store: PreparedData) -> dict[str, Any]:
+        """Returns the recipe's layer with `init.distill`. Raises UserError if `config` asks for it where it cannot be.
+
+        It is for adapting a model to a little text of its own languages. Any other run is meant to move far. Nothing
+        is known of an imported model's text, so sentences like it cannot be made up.
+        """
+        parent = self.model.config
+        is_possible = (
+            tasks.get(config.data.task).has_language_pair
+            and config.data.task == parent.data.task
+            and not (
+                parent.model.prepend_input or parent.model.reads_prompt or store.manifest.others or parent.decode.as_is
+            )
+        )
+        if config.init.distill and not is_possible:
+            raise UserError(
+                "init.distill needs an encoder-decoder parent that translates words, with no factors, further "
+                "streams or model.prepend_input. Leave it out."
+            )
+        pairs = sum(count for _, count in store.manifest.corpora)
+        parents_pairs = sum(profile.source.lines for profile in self.model.profiles.values()) or math.inf
+        is_small = pairs <= min(_MOST_ADAPTATION_PAIRS, _MOST_ADAPTATION_SHARE * parents_pairs)
+        has_same_languages = not self.directions or all(
+            any(_is_same_direction(direction, known) for known in self.directions)
+            for direction in _directions_of(config.data)
+        )
+        adapts = is_possible and is_small and has_same_languages and not parent.origin.model
+        layer = {**recipe, "init.distill": _DISTILLATION_WEIGHT if adapts else 0.0}
+        if config.stated("init.distill", layer["init.distill"]):
+            layer["optimizer.learning_rate"] = float(f"{_RATE_FACTOR * recipe['optimizer.learning_rate']:.2g}")
+        return layer
 
     def vocabulary(self, config: Config | PartialConfig) -> Vocabulary:
         """Returns the parent's vocabulary, set to the languages of `config`, with a new token for any that it lacks."""

@@ -115,7 +115,10 @@ def cross_entropy(
     Only the softmax's denominator needs every logit, and it takes them in chunks. The label's logit and the mean logit
     are each one dot product.
     """
-    features, table, mask = features.reshape(-1, features.shape[-1]), projection.table(), jnp.ravel(mask)
+    features, mask = features.reshape(-1, features.shape[-1]), jnp.ravel(mask)
+    if projection.cap:
+        return _cross_entropy_in_chunks(features, projection, jnp.ravel(labels), mask, smoothing)
+    table = projection.table().astype(jnp.float32)
     if projection.bias is not None:  # It acts as one more column of the table.
         table = jnp.concatenate([table, projection.bias[...][:, None]], axis=1)
         features = jnp.pad(features, ((0, 0), (0, 1)), constant_values=1)
@@ -123,6 +126,24 @@ def cross_entropy(
     features *= mask[:, None]
     nll = log_partition - (features * meshes.constrain(table[jnp.ravel(labels)], "rows")).sum()
     uniform_nll = log_partition - (features.sum(0) * table.mean(0)).sum()
+    return LossSums((1 - smoothing) * nll + smoothing * uniform_nll, nll, mask.sum(dtype=jnp.float32))
+
+
+def _cross_entropy_in_chunks(
+    features: Float[Array, "tokens embed"], projection: Linear, labels: Array, mask: Array, smoothing: float
+) -> LossSums:
+    """Returns the cross-entropy of logits that are not linear in `features`. The backward pass computes them again."""
+
+    @jax.checkpoint
+    def of_chunk(chunk: tuple[Array, ...]) -> tuple[Array, Array]:
+        features, labels, mask = chunk
+        log_probs = jax.nn.log_softmax(projection(features))
+        nll = -jnp.take_along_axis(log_probs, labels[:, None], axis=1)[:, 0]
+        return nll.sum(where=mask), -log_probs.mean(1).sum(where=mask)
+
+    count = ops.logit_chunk_count(len(features), projection.matrix.shape[0])
+    chunks = tuple(ops.in_chunks(x, count) for x in (features, labels, mask))
+    nll, uniform_nll = (sums.sum() for sums in jax.lax.map(of_chunk, chunks))
     return LossSums((1 - smoothing) * nll + smoothing * uniform_nll, nll, mask.sum(dtype=jnp.float32))
 
 

@@ -96,7 +96,7 @@ class Optimizer:
         reference = (
             frozen[spec.base] if spec.base and spec.kind is ParamKind.ADAPTER and not spec.std else weights[name]
         )
-        return multiple * jnp.sqrt(jnp.mean(reference**2)).clip(_MIN_RMS)
+        return multiple * jnp.sqrt(jnp.mean(reference.astype(jnp.float32) ** 2)).clip(_MIN_RMS)
 
     def _adam_and_muon(
         self, state: OptimizerState, gradients: Weights, applies: Array

@@ -40,6 +40,8 @@ def check_streams(model: ModelConfig) -> None:
         extra_streams.append(f"a guided {ALIGNMENT}")
     if extra_streams and model.prepend_input:
         raise UserError(f"model.prepend_input does not work with {extra_streams[0]}. Leave out one of them.")
+    if extra_streams and model.reads_prompt:
+        raise UserError(f"A decoder-only model does not work with {extra_streams[0]}. Leave it out.")
 
 
 def _check_keys_of_architecture(config: PartialConfig) -> None:

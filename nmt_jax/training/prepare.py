@@ -48,8 +48,8 @@ def write_prepared(layers: Layers, folder: epath.Path, overwrite: bool = False) 
             f"or add {argument('overwrite', True)}."
         )
 
-    # Of the model's keys, only two change the examples. The rest need not fit each other until the recipe has run.
-    shaping = ("data.", "vocab.", "model.encoder_layers", "model.prepend_input")
+    # Of the model's keys, only three change the examples. The rest need not fit each other until the recipe has run.
+    shaping = ("data.", "vocab.", "model.name", "model.encoder_layers", "model.prepend_input")
     of_data = select(config.settings, lambda key: key.name.startswith(shaping))
     dataset = preparation.load_dataset(store, run_setup.resolve_with_data(Layers(saved=of_data), store))
     store.with_manifest(settings=select(config.settings, lambda key: key.from_prepared != "no")).save(

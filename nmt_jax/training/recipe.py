@@ -34,6 +34,7 @@ _WIDEST_STUDENT, _NARROWEST_LIMIT = 256, 128  # The teacher's width limits its s
 _FINAL_EPOCHS = 1.2  # Of real pairs alone, after synthetic ones.
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
+_LANGUAGE_MODEL_EPOCHS, _LANGUAGE_MODEL_CPU_BATCH = 2, 512
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
 # An optimizer's rate, as a multiple of AdamW's. Those that are listed get no weight decay, which would follow the rate.
 _RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
@@ -140,15 +141,19 @@ def choose_student(config: PartialConfig, inputs: RecipeInputs, minutes: float, 
     return {"model.width": size.width, "model.encoder_layers": encoder_layers, "model.decoder_layers": decoder_layers}
 
 
-def choose_lengths(lengths: np.ndarray, vocab_kind: str = "") -> dict[str, Any]:
+def choose_lengths(lengths: np.ndarray, vocab_kind: str = "", *, are_prompts: bool = False) -> dict[str, Any]:
     """Returns the limits of length for training and search, given the source and target tokens of each pair.
 
-    The longest pair sets the length of every packed row, so the longest thousandth is left out.
+    The longest pair sets the length of every packed row, so the longest thousandth is left out. A prompt needs
+    more room, and a language model may spell a rare script in bytes.
     """
+    least, most = (
+        (256, MAX_SOURCE_TOKENS) if are_prompts else (64, MAX_SOURCE_TOKENS if vocab_kind in _SPELT_OUT else 256)
+    )
     longest = np.quantile(lengths.max(axis=1), 0.999, method="higher")
     ratio = np.quantile((lengths[:, 1] - 5) / lengths[:, 0], 0.99)
     return {
-        "data.max_length": int(np.clip(longest, 64, MAX_SOURCE_TOKENS if vocab_kind in _SPELT_OUT else 256)),
+        "data.max_length": int(np.clip(longest, least, most)),
         "decode.length_ratio": float(np.clip(math.ceil(2 * ratio) / 2, 1.5, 16)),
     }
 
@@ -248,11 +253,13 @@ def gains_from_alignment(config: PartialConfig, device_kind: str, corpus_tokens:
 
 def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int) -> tuple[dict[str, Any], float]:
     """Returns the layer of a run whose parent has that many parameters, and the target tokens of the run."""
-    tokens, batch = budget.run_and_batch_tokens(config, parameters, _useful_epochs(8, budget.corpus_tokens))
+    epochs = _useful_epochs(_LANGUAGE_MODEL_EPOCHS if config.reads_prompt else 8, budget.corpus_tokens)
+    tokens, batch = budget.run_and_batch_tokens(config, parameters, epochs)
     is_too_large = parameters > _MOST_TUNED_WHOLE[budget.device_kind] and not config.init.freeze
     lora_rank = config.stated("init.lora_rank", 16 if is_too_large else 0)
     relative_rate = 0.01 if lora_rank else 0.002
-    regularisation = 0.1 if tokens > 2 * budget.corpus_tokens else 0.0  # In two epochs there is nothing to overfit.
+    # In two epochs there is nothing to overfit. A language model has never met dropout or label smoothing.
+    regularisation = 0.1 if tokens > 2 * budget.corpus_tokens and not config.reads_prompt else 0.0
     layer = {
         **FINE_TUNING,
         "init.lora_rank": lora_rank,
@@ -262,7 +269,16 @@ def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int)
         "train.label_smoothing": regularisation,
         "optimizer.learning_rate": relative_rate if config.stated("optimizer.relative", True) else 1e-4,
     }
+    if config.reads_prompt:
+        layer["model.remat"] = needs_remat(config)
+        if budget.device_kind == "cpu":  # Its steps are few, and its prompts add as many tokens again.
+            layer["data.batch_tokens"] = _LANGUAGE_MODEL_CPU_BATCH
     return layer, tokens
+
+
+def needs_remat(config: PartialConfig) -> bool:
+    """Returns whether a language model's activations are too large to keep, as from about a billion weights."""
+    return bool(config.reads_prompt and config.stated("model.decoder_layers") * config.stated("model.width") > 28_000)
 
 
 def _synthetic_recipe(config: PartialConfig, layer: Settings, epochs: float, real_share: float) -> dict[str, Any]:

@@ -193,7 +193,9 @@ def _refuse_replacing_corpora(data: DataConfig, workdir: Workdir) -> None:
 def _initial_weights_to_keep(setup: RunSetup) -> Weights:
     """Returns the initial weights that the workdir must hold: a parent that is partly frozen, or word vectors."""
     if setup.parent:
-        return setup.parent.weights(setup.dataset.vocab) if setup.trainable.frozen else {}
+        return (
+            setup.trainable.in_own_dtypes(setup.parent.weights(setup.dataset.vocab)) if setup.trainable.frozen else {}
+        )
     return word_vectors.initial_tables(setup.config, setup.dataset.vocab, setup.trainable.network)
 
 

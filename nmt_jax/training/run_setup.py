@@ -31,8 +31,9 @@ from nmt_jax.records import SOURCE, TARGET
 from nmt_jax.text.profile import TextProfile, after_fine_tuning
 from nmt_jax.training import options, recipe, word_vectors
 from nmt_jax.training.config_layers import add_prepared_layer, add_task_layer
-from nmt_jax.training.finetune import ParentModel, refuse_keys_without_parent
+from nmt_jax.training.finetune import ParentConfig, ParentModel, refuse_keys_without_parent
 from nmt_jax.training.trainable import TrainableParams
+from nmt_jax.vocab.prompted import PromptedVocabulary
 
 
 @dataclasses.dataclass
@@ -159,15 +160,21 @@ def begin(layers: Layers, reusable: Sequence[epath.Path] = ()) -> RunSetup:
 
 def add_model_layers(layers: Layers) -> tuple[Layers, ParentModel | None]:
     """Adds the layer of the parent or of the word vectors, and the task's. Makes every check that needs no data."""
+    parent = ParentModel.open(layers.partial())
+    return add_layers_of_parent(layers, parent.parent_config if parent else None), parent
+
+
+def add_layers_of_parent(layers: Layers, parent: ParentConfig | None) -> Layers:
+    """As `add_model_layers`, for a parent of which only the config is known."""
     config = layers.partial()
-    if parent := ParentModel.open(config):
+    if parent:
         layers = layers.replace(parent=parent.config_layer(config))
     else:
         refuse_keys_without_parent(config)
         layers = layers.replace(parent=word_vectors.default_settings(config.init, config.stated("model.width")))
     layers = add_task_layer(layers)
     options.check_before_data(layers.partial())
-    return layers, parent
+    return layers
 
 
 def read_data(
@@ -194,7 +201,9 @@ def resolve_with_data(layers: Layers, store: PreparedData) -> Config:
     """Returns the config of `layers`, with the keys that follow from the encoded corpora."""
     partial, lengths = layers.partial(), pair_lengths(store.sequences())
     task = tasks.get(partial.data.task)
-    measured = recipe.choose_lengths(lengths, partial.vocab.kind)
+    measured = recipe.choose_lengths(
+        lengths, partial.vocab.kind, are_prompts=store.vocab.kind == PromptedVocabulary.kind
+    )
     dev_sources = [example.source for example in store.manifest.dev_examples()]
     measured["decode.as_is"] = task.is_symbolic(dev_sources)
     if task.fits_length_ratio and (parents_ratio := layers.parent.get("decode.length_ratio")) is not None:
@@ -208,7 +217,7 @@ def resolve_with_data(layers: Layers, store: PreparedData) -> Config:
     if cannot_augment and partial.stated("data.augment"):
         cause = f"would put {store.manifest.others[0]} out of step" if store.manifest.others else "is not for symbols"
         raise UserError(f"data.augment edits words, so it {cause}. Leave it out.")
-    measured["data.augment"] = partial.data.shuffle and not cannot_augment
+    measured["data.augment"] = partial.data.shuffle and not (cannot_augment or partial.reads_prompt)
     chosen = {**measured, **layers.recipe}
     if cannot_augment and chosen.get("train.guided_attention"):  # Only plain prose is known to gain from it.
         chosen["train.guided_attention"] = False

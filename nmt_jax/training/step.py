@@ -83,7 +83,7 @@ class TrainStep:
         network, replicated = trainable.network, meshes.replicated(mesh)
         network_shardings = meshes.weight_shardings(mesh, network.axes, network.shapes)
         self.abstract_weights = {
-            name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=network_shardings[name])
+            name: jax.ShapeDtypeStruct(shape, jnp.dtype(trainable.dtypes[name]), sharding=network_shardings[name])
             for name, shape in network.shapes.items()
         }
         self._frozen: Weights = {name: self.abstract_weights[name] for name in trainable.frozen}

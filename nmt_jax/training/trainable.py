@@ -21,7 +21,6 @@ from nmt_jax.records import TARGET, Batch, SpecialIds
 from nmt_jax.training import word_vectors
 
 _BYTES_PER_TRAINED = 20  # In float32: the weight, its EMA, its gradient and two moments.
-_BYTES_PER_FROZEN = 4
 
 
 class TrainableParams:
@@ -30,6 +29,7 @@ class TrainableParams:
     Attributes:
         network: The network, with its adapters.
         frozen: The names of its parameters that are not trained.
+        dtypes: The dtype in which each of the network's parameters is held.
         params: The metadata of each trained parameter, by name. `shapes` and `axes` are views of it.
     """
 
@@ -58,6 +58,9 @@ class TrainableParams:
             ]
             self.network = build_network(dict.fromkeys(matrices, config.init.lora_rank))
             self.frozen = list(base.params)
+        self.dtypes = dict.fromkeys(self.network.params, "float32")
+        if config.init.lora_rank and config.model.reads_prompt:  # Such a parent is published in bfloat16.
+            self.dtypes |= dict.fromkeys(base.quantizable, config.model.dtype)
         self._new_rows: dict[str, ParamSpec] = {}
         for name in self.frozen:
             if added and base.axes[name] == ("vocab", "embed"):
@@ -77,7 +80,7 @@ class TrainableParams:
     def make_mesh(self, config: Config, devices: Sequence[Any] | None = None) -> Mesh:
         """Returns the mesh that `config.mesh` asks for, with enough fsdp for the training state to fit."""
         state_bytes = sum(
-            (_BYTES_PER_FROZEN if name in self.frozen else _BYTES_PER_TRAINED) * math.prod(shape)
+            (jnp.dtype(self.dtypes[name]).itemsize if name in self.frozen else _BYTES_PER_TRAINED) * math.prod(shape)
             for name, shape in self.network.shapes.items()
         )
         needs = meshes.ModelNeeds(state_bytes, config.model.fsdp_sizes, config.model.tensor_sizes)
@@ -94,6 +97,13 @@ class TrainableParams:
         """Returns random values for the trained parameters. New rows are zeros, because a parent always gives them."""
         weights = self.network.initial_weights(seed)
         return {name: weights[name] if name in weights else jnp.zeros(shape) for name, shape in self.shapes.items()}
+
+    def in_own_dtypes(self, weights: Weights) -> Weights:
+        """Returns a plain model's `weights` in the dtypes in which the run holds them."""
+        return {
+            name: weight if weight.dtype == self.dtypes[name] else weight.astype(jnp.dtype(self.dtypes[name]))
+            for name, weight in weights.items()
+        }
 
     def select(self, weights: Weights) -> Weights:
         """Returns the values that a plain model's `weights` give the trained parameters. They give no adapter."""

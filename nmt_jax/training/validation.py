@@ -187,7 +187,10 @@ class Validator:
     def _score_outputs(self, direction: _DevDirection, weights: Weights) -> dict[str, float]:
         direction.backend.weights = weights
         results = direction.backend.search(direction.requests, self._search_options)
-        hypotheses = [direction.vocab.decode(n_best[0].ids) if n_best else "" for n_best in results]
+        hypotheses = [
+            direction.vocab.read_answer(example.source, n_best[0].ids).translation if n_best else ""
+            for example, n_best in zip(direction.examples, results, strict=True)
+        ]
         stride = math.ceil(len(hypotheses) / max(1, _SAMPLES // len(self._directions)))
         for example, hypothesis in zip(direction.examples[::stride], hypotheses[::stride], strict=True):
             texts = example.source, example.target, hypothesis
@@ -280,7 +283,9 @@ def _split_by_direction(config: Config, network: Network, dataset: Dataset, mesh
 
     @functools.cache
     def backend_for(special: SpecialIds) -> JaxBackend:
-        return JaxBackend(network, special, config, mesh, buckets=[math.ceil(longest / 8) * 8])
+        return JaxBackend(
+            network, special, config, mesh, buckets=[math.ceil((longest - len(special.preamble)) / 8) * 8]
+        )
 
     groups = collections.defaultdict(list)
     all_requests = encoded_requests(dataset.dev_sources, dataset.dev_streams)

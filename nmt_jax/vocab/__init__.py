@@ -3,7 +3,7 @@
 To add a kind, subclass `Vocabulary` with a new `kind`, and import its module here.
 """
 
-from nmt_jax.vocab import factored, imported, labels, multilingual, separate, subwords, words  # noqa: F401
+from nmt_jax.vocab import factored, imported, labels, multilingual, prompted, separate, subwords, words  # noqa: F401
 from nmt_jax.vocab.base import TokenizerSpec, Vocabulary, load_vocabulary
 
 __all__ = ["TokenizerSpec", "Vocabulary", "load_vocabulary"]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from nmt_jax.records import SIDES, SOURCE, TARGET, Direction, SpecialIds
+from nmt_jax.text.answers import Answer
 
 SPACE = "\u2581"  # SentencePiece's mark for a space, which begins the first subword of a word.
 
@@ -25,7 +26,7 @@ KINDS: dict[str, type["Vocabulary"]] = {}  # Every subclass that sets `kind` joi
 class TokenizerSpec:
     """A vocabulary as plain SentencePiece models and lists of tokens, which a program can use without nmt-jax."""
 
-    source_model: bytes | None  # None if the text is split at white space.
+    source_model: bytes | None  # None if the text is split at white space, or by `tokenizer_json`.
     target_model: bytes | None
     tokens: Sequence[str]  # By id. A subword that is not among them becomes the unknown token.
     control_ids: Sequence[int]  # The tokens that stand for no text, such as padding, EOS and language tokens.
@@ -34,6 +35,17 @@ class TokenizerSpec:
     language_marks: str = "none"  # Where the language tokens go, as in `LanguageTokens.marks`.
     tidy_spaces: bool = False  # Whether decoding turns any `SPACE` that is left into a space, and trims the ends.
     source_tokens: Sequence[str] = ()  # Empty if the source shares the target's ids.
+    tokenizer_json: str = ""  # A language model's tokenizer, in the format of the `tokenizers` library.
+    pieces: Sequence[str] = ()  # Its tokens as SentencePiece would write them.
+    source_ending: int = 1  # The number of tokens after a source's text: EOS, or the rest of a prompt.
+
+    @property
+    def pieces_by_side(self) -> dict[str, Sequence[str]]:
+        """The text of each token, in which `SPACE` stands for a space."""
+        return dict.fromkeys(SIDES, self.pieces) if self.pieces else self.tokens_by_side
+
+    def has_whole_words(self, side: str) -> bool:
+        return not (self.tokenizer_json or (self.source_model if side == SOURCE else self.target_model))
 
     @property
     def tokens_by_side(self) -> dict[str, Sequence[str]]:
@@ -44,6 +56,7 @@ class Vocabulary(abc.ABC):
     """A tokenizer together with the ids of its tokens. It is immutable: methods that change it return a new one."""
 
     kind: ClassVar[str]  # The name under which it is stored.
+    is_pretrained: ClassVar[bool] = False  # Whether it came with a model that has seen far more text than a run's.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -81,6 +94,24 @@ class Vocabulary(abc.ABC):
     @abc.abstractmethod
     def decode(self, ids: Sequence[int], side: str = TARGET) -> str:
         """Returns the text of `ids`, without the language tokens, prefix and EOS that `encode` adds."""
+
+    def encode_bare(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
+        """Returns the ids of each text alone, with no language token, prefix, prompt or EOS."""
+        empty, *encoded = self.encode(["", *texts], side)
+        return [ids[len(empty) - 1 : -1] for ids in encoded]
+
+    @property
+    def takes_examples(self) -> bool:
+        """Whether a source can show the model translations to follow, such as terms and close matches."""
+        return False
+
+    def encode_with_examples(self, text: str, examples: Sequence[tuple[str, str]]) -> list[int]:
+        """Returns the ids of a source that also shows these (source, target) pairs, if it `takes_examples`."""
+        raise NotImplementedError
+
+    def read_answer(self, source: str, ids: Sequence[int]) -> Answer:
+        """Returns the translation in what a model wrote for `source`, and anything else that it said."""
+        return Answer(self.decode(ids))
 
     def has_gap(self, ids: Sequence[int]) -> bool:
         """Returns whether an output, without its EOS, has a token in the place of text that `decode` cannot give."""

@@ -40,6 +40,7 @@ class ImportedVocabulary(Vocabulary):
     """A publisher's tokenizer, which may normalise text and lose characters until `extend` adds them."""
 
     kind = "imported"
+    is_pretrained = True
 
     models: tuple[bytes, ...]  # SentencePiece models: one for both sides, or the source's and the target's.
     tokens: tuple[str, ...]

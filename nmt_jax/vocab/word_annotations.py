@@ -31,10 +31,9 @@ class WordAnnotator:
     def word_starts(self) -> dict[str, list[bool]]:
         """For each side, whether each token of the vocabulary begins a word."""
         spec = self._vocab.tokenizer_spec()
-        has_whole_words = {SOURCE: spec.source_model is None, TARGET: spec.target_model is None}
         return {
-            side: [has_whole_words[side] or token.startswith(SPACE) for token in tokens]
-            for side, tokens in spec.tokens_by_side.items()
+            side: [spec.has_whole_words(side) or piece.startswith(SPACE) for piece in pieces]
+            for side, pieces in spec.pieces_by_side.items()
         }
 
     def word_indices(self, text: str, ids: Ids, side: str) -> list[int]:

@@ -32,21 +32,8 @@ def read(repository: Repository, *, norm_first: bool, positions: str) -> tuple[d
         weights["untied.matrix"] = output
     if output_bias := "final_logits_bias" in checkpoint:
         weights["untied.bias" if output else "embedding.bias"] = np.ravel(checkpoint.take("final_logits_bias"))
-
-    def take(ours: str, theirs: str) -> None:
-        weights[f"{ours}.{'scale' if ours.endswith('norm') else 'matrix'}"] = checkpoint.take(f"model.{theirs}.weight")
-        weights[f"{ours}.bias"] = checkpoint.take(f"model.{theirs}.bias")
-
-    for stack, attentions in _ATTENTIONS.items():
-        names = {"ffn_norm": "final_layer_norm", "ffn.up": "fc1", "ffn.down": "fc2"}
-        for ours, theirs in attentions.items():
-            names[f"{ours}_norm"] = f"{theirs}_layer_norm"
-            names |= {f"{ours}_attention.{part}": f"{theirs}.{their_part}" for part, their_part in _PROJECTIONS.items()}
-        for layer in range(config.size(f"{stack}_layers")):
-            for ours, theirs in names.items():
-                take(f"{stack}.layers.{layer}.{ours}", f"{stack}.layers.{layer}.{theirs}")
-        if norm_first:
-            take(f"{stack}.norm", f"{stack}.layer_norm")
+    names = weight_names(config.size("encoder_layers"), config.size("decoder_layers"), norm_first)
+    weights |= {ours: checkpoint.take(theirs) for ours, theirs in names.items()}
     checkpoint.check_all_taken("*.embed_positions.*")
     settings = {
         "encoder_layers": config.size("encoder_layers"),
@@ -66,3 +53,24 @@ def read(repository: Repository, *, norm_first: bool, positions: str) -> tuple[d
         "output_bias": output_bias,
     }
     return {f"model.{name}": value for name, value in settings.items()}, weights
+
+
+def weight_names(encoder_layers: int, decoder_layers: int, norm_first: bool) -> dict[str, str]:
+    """Returns the name in `transformers` of each weight but those of the embeddings and the output, by our name."""
+    modules: dict[str, str] = {}
+    for (stack, attentions), depth in zip(_ATTENTIONS.items(), (encoder_layers, decoder_layers), strict=True):
+        layer = {"ffn_norm": "final_layer_norm", "ffn.up": "fc1", "ffn.down": "fc2"}
+        for ours, theirs in attentions.items():
+            layer[f"{ours}_norm"] = f"{theirs}_layer_norm"
+            layer |= {f"{ours}_attention.{part}": f"{theirs}.{their_part}" for part, their_part in _PROJECTIONS.items()}
+        for index in range(depth):
+            modules |= {
+                f"{stack}.layers.{index}.{ours}": f"{stack}.layers.{index}.{theirs}" for ours, theirs in layer.items()
+            }
+        if norm_first:
+            modules[f"{stack}.norm"] = f"{stack}.layer_norm"
+    names = {}
+    for ours, theirs in modules.items():
+        names[f"{ours}.{'scale' if ours.endswith('norm') else 'matrix'}"] = f"model.{theirs}.weight"
+        names[f"{ours}.bias"] = f"model.{theirs}.bias"
+    return names

@@ -2,6 +2,7 @@
 
 import re
 
+from nmt_jax.checkpoints.inventory import HF_MANIFEST
 from nmt_jax.checkpoints.pretrained import bart, tokenizers
 from nmt_jax.checkpoints.pretrained.mapping import Converted
 from nmt_jax.checkpoints.pretrained.repository import Repository
@@ -45,6 +46,7 @@ def _is_small100(repository: Repository) -> bool:
     """
     return (
         repository.find("tokenization_small100.py") is not None
+        or repository.json(HF_MANIFEST, optional=True).get("language_marks") == "target"
         or repository.tokenizer_class() == "SMALL100Tokenizer"
         or all(repository.config.get(key) == size for key, size in _SMALL100_SIZES.items())
     )

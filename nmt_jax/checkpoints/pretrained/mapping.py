@@ -4,25 +4,22 @@ import fnmatch
 import logging
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.checkpoints.pretrained.tensors import Tensor, open_tensors
 from nmt_jax.errors import UserError
-from nmt_jax.vocab.imported import ImportedVocabulary
+from nmt_jax.vocab import Vocabulary
 
 log = logging.getLogger(__name__)
 
 HEAD = "lm_head.weight"
 _ACTIVATIONS = {"silu": "swish", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh"}
-_ROWS_PER_BLOCK = 4096
 
 
 class Converted(NamedTuple):
     """A published model as a config layer, a vocabulary and weights of ours."""
 
     settings: dict[str, Any]
-    vocab: ImportedVocabulary
+    vocab: Vocabulary
     weights: dict[str, Any]
 
 
@@ -56,9 +53,9 @@ class Checkpoint:
         table = copies[0] if copies else head or self.take(names[0])
         if len(table.shape) != 2:
             raise UserError(f"{self._name}: its embeddings are no matrix. Download or save the model again.")
-        if not all(_equal(table, copy) for copy in copies[1:]):
+        if not all(table.equals(copy) for copy in copies[1:]):
             raise UserError(f"{self._name} has separate source and target embeddings. Give a model with one table.")
-        if head is None or head is table or _equal(table, head):
+        if head is None or head is table or table.equals(head):
             return table, None
         if drop_stale_head:
             log.warning(
@@ -77,12 +74,3 @@ class Checkpoint:
                 raise UserError(
                     f"{self._name} has the weight {name}, for which nmt-jax has no place. Give another model."
                 )
-
-
-def _equal(first: Tensor, second: Tensor) -> bool:
-    """Compares every row, a block at a time: fine-tuning may have changed only the rows of added tokens."""
-    if first.shape != second.shape:
-        return False
-    rows = first.shape[0]
-    blocks = (slice(start, min(start + _ROWS_PER_BLOCK, rows)) for start in range(0, rows, _ROWS_PER_BLOCK))
-    return all(np.array_equal(first[block], second[block]) for block in blocks)

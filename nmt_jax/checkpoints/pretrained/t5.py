@@ -6,6 +6,7 @@ T5 scales neither its embeddings nor its queries, and we scale both, so those we
 import re
 from typing import Any
 
+from nmt_jax.checkpoints.inventory import HF_MANIFEST
 from nmt_jax.checkpoints.pretrained import tokenizers
 from nmt_jax.checkpoints.pretrained.mapping import Checkpoint, Converted, activation
 from nmt_jax.checkpoints.pretrained.repository import Repository
@@ -32,16 +33,8 @@ def read(repository: Repository) -> Converted:
     # `transformers` 5 saves every T5 as tied, flan-T5 too, so only the weights tell whether it is.
     table, output = checkpoint.take_embeddings("")
     weights: dict[str, Any] = {"embedding.matrix": table * width**-0.5}
-    for stack, depth in depths.items():
-        weights[f"{stack}.norm.scale"] = checkpoint.take(f"{stack}.final_layer_norm.weight")
-        bias = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
-        weights[f"{stack}.relative_bias"] = checkpoint.take(bias)
-        for layer in range(depth):
-            for ours, theirs in _layer_names(stack, gated).items():
-                weight = checkpoint.take(f"{stack}.block.{layer}.layer.{theirs}.weight")
-                if theirs.endswith(".q"):
-                    weight *= config.size("d_kv") ** 0.5
-                weights[f"{stack}.layers.{layer}.{ours}"] = weight
+    for ours, theirs in weight_names(depths["encoder"], depths["decoder"], gated).items():
+        weights[ours] = checkpoint.take(theirs) * (config.size("d_kv") ** 0.5 if theirs.endswith(".q.weight") else 1)
     if output:
         weights["untied.matrix"] = output
     scales_output = is_original and config.get("scale_decoder_outputs", config.get("tie_word_embeddings") is not False)
@@ -68,6 +61,18 @@ def read(repository: Repository) -> Converted:
         **tokenizer.vocabulary_fields(repository, table.shape[0]), language_tokens=language_tokens
     )
     return Converted({f"model.{name}": value for name, value in settings.items()}, vocab, weights)
+
+
+def weight_names(encoder_layers: int, decoder_layers: int, gated: bool) -> dict[str, str]:
+    """Returns the name in `transformers` of each weight but the embeddings, by our name."""
+    names = {}
+    for stack, depth in (("encoder", encoder_layers), ("decoder", decoder_layers)):
+        names[f"{stack}.norm.scale"] = f"{stack}.final_layer_norm.weight"
+        names[f"{stack}.relative_bias"] = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+        for layer in range(depth):
+            for ours, theirs in _layer_names(stack, gated).items():
+                names[f"{stack}.layers.{layer}.{ours}"] = f"{stack}.block.{layer}.layer.{theirs}.weight"
+    return names
 
 
 def _layer_names(stack: str, gated: bool) -> dict[str, str]:
@@ -115,6 +120,7 @@ def _find_language_tokens(
     translation_tasks = [tasks.child(name) for name in tasks if name.startswith("translation_")]
     prefixes = tuple(prefix.strip() for task in translation_tasks if (prefix := task.typed("prefix", str, "")))
     # The larger flan-T5 models follow the same instruction, though their config lists no tasks.
-    if prefixes or "flan-" in repository.origin()["origin.model"].lower():
+    is_our_export = repository.json(HF_MANIFEST, optional=True).typed("instruction", bool, False)
+    if prefixes or is_our_export or "flan-" in repository.origin()["origin.model"].lower():
         return tokenizer, LanguageTokens(instruction=_INSTRUCTION, known_prefixes=prefixes)
     return tokenizer, LanguageTokens()

@@ -16,25 +16,43 @@ import safetensors
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError, argument
 
+_ROWS_PER_BLOCK = 4096
+
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
-    """A lazy float32 array. Slicing it reads only that slice, so each device loads only its own shard."""
+    """A lazy array. Slicing it reads only that slice, so each device loads only its own shard."""
 
     read: Callable[[Any], np.ndarray]
     shape: tuple[int, ...]
     factor: float = 1.0
-    dtype = np.dtype(np.float32)
+    addend: float = 0.0
+    dtype: np.dtype = np.dtype(np.float32)
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        part = np.asarray(self.read(index), np.float32)
-        return part if self.factor == 1 else part * np.float32(self.factor)
+        part = self.read(index)
+        if (self.factor, self.addend) != (1, 0):
+            part = np.asarray(part, np.float32) * np.float32(self.factor)
+            part = part + np.float32(self.addend) if self.addend else part
+        return np.asarray(part, self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __mul__(self, factor: float) -> "Tensor":
-        return dataclasses.replace(self, factor=self.factor * factor)
+        return dataclasses.replace(self, factor=self.factor * factor, addend=self.addend * factor)
+
+    def __add__(self, addend: float) -> "Tensor":
+        return dataclasses.replace(self, addend=self.addend + addend)
+
+    def astype(self, dtype: Any) -> "Tensor":
+        return dataclasses.replace(self, dtype=np.dtype(dtype))
+
+    def equals(self, other: "Tensor") -> bool:
+        """Compares every row, a block at a time: fine-tuning may have changed only the rows of added tokens."""
+        rows = self.shape[0]
+        blocks = (slice(start, min(start + _ROWS_PER_BLOCK, rows)) for start in range(0, rows, _ROWS_PER_BLOCK))
+        return self.shape == other.shape and all(np.array_equal(self[block], other[block]) for block in blocks)
 
 
 def open_tensors(repository: Repository) -> dict[str, Tensor]:
@@ -58,7 +76,13 @@ def _open_safetensors(file: Path) -> dict[str, Tensor]:
     slices = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
     for name, part in slices.items():
         _require_floats(file, name, part.get_dtype() in ("F64", "F32", "F16", "BF16"))
-    return {name: Tensor(part.__getitem__, tuple(part.get_shape())) for name, part in slices.items()}
+
+    def read(name: str, index: Any) -> np.ndarray:
+        """Opens the file anew, because a mapping that stayed open would keep every page that was read."""
+        with safetensors.safe_open(file, "numpy") as reopened:
+            return reopened.get_slice(name)[index]
+
+    return {name: Tensor(functools.partial(read, name), tuple(part.get_shape())) for name, part in slices.items()}
 
 
 def _open_pytorch(file: Path) -> dict[str, Tensor]:

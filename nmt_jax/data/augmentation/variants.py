@@ -140,7 +140,7 @@ def _edit(
     rng: random.Random,
 ) -> Iterator[tuple[Pair, int]]:
     """Yields up to `count` variants of `pairs`, each with the number of its edit."""
-    tokens = {token for side in vocab.tokenizer_spec().tokens_by_side.values() for token in side}
+    tokens = {token for side in vocab.tokenizer_spec().pieces_by_side.values() for token in side}
     aligned = align_pairs(pairs, tokens)
     editor, edits = Editor(aligned, direction, rng), list(EDITS.values())
     # An edit could break a placeholder, or number a marker twice.

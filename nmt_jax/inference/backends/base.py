@@ -43,7 +43,10 @@ class EncodedTerm(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class EncodedRequest:
-    """One sentence as a backend reads it. The source and each stream end in EOS, within `MAX_SOURCE_TOKENS`."""
+    """One sentence as a backend reads it. The source and each stream are as `Vocabulary.encode` gives them.
+
+    None has more than `MAX_SOURCE_TOKENS`.
+    """
 
     source: Ids
     streams: Mapping[str, Ids] = dataclasses.field(default_factory=dict)  # Further sources and factors, by name.

@@ -40,15 +40,17 @@ _ONE_VOCABULARY, _TWO_VOCABULARIES = ("shared_vocabulary.json",), ("source_vocab
 # CTranslate2 stops once this many beams' worth of hypotheses have ended. At 1, it often stops before our search would.
 PATIENCE = 1.5
 _HYPOTHESES_PER_WORKER = {"cpu": 128, "cuda": 512}
-_SCORING_BEAM = 8  # Scoring holds the logits of every position at once.
+SCORING_BEAM = 8  # Scoring holds the logits of every position at once.
 _FULL_BATCH_LENGTH = 64  # Longer sentences get fewer rows, so that memory stays level.
-_MASKED_SCORE = -1e9  # A beam wider than the choices is filled with hypotheses that score below this.
+MASKED_SCORE = -1e9  # A beam wider than the choices is filled with hypotheses that score below this.
 
 
 def own_files(model: StoredModel) -> tuple[str, ...]:
     """Returns the names of the files that CTranslate2 reads from an export of `model`."""
     tokens = model.vocab.tokenizer_spec().tokens_by_side
     vocabularies = _ONE_VOCABULARY if tokens[SOURCE] == tokens[TARGET] else _TWO_VOCABULARIES
+    if model.config.model.reads_prompt:
+        vocabularies = ("vocabulary.json",)
     return (*_MODEL_FILES, *vocabularies, *([VOCABULARY_MAP] if model.shortlist else []))
 
 
@@ -77,10 +79,8 @@ def check_search(config: DecodeConfig) -> None:
         )
 
 
-def start(
-    folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = (), uses_shortlist: bool = False
-) -> Backend:
-    """Opens the export in `folder`. `model` has its config and its directed vocabulary, and no weights."""
+def open_runtime(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = ()) -> Any:
+    """Returns CTranslate2's `Translator` or `Generator` for the export in `folder`, which `model` describes."""
     ctranslate2, manifest = library(), _manifest(folder)
     check_search(model.config.decode)
     names = own_files(model)
@@ -102,10 +102,10 @@ def start(
     contents = {name: _read_verified(folder / name, checksum) for name, checksum in checksums.items()}
     # On a CPU, the workers share the weights, and many of one thread are faster than one of many.
     workers = {"device_index": gpus} if gpus else {"inter_threads": cores(), "intra_threads": 1}
-    translator = ctranslate2.Translator(
+    runtime_class = ctranslate2.Generator if model.config.model.reads_prompt else ctranslate2.Translator
+    return runtime_class(
         os.fspath(folder), device, compute_type=dtype, files=contents if paths.in_bucket(folder) else None, **workers
     )
-    return CTranslate2Backend(translator, model, uses_shortlist)
 
 
 def _gpus(count: int, names: Sequence[str]) -> list[int]:
@@ -128,12 +128,16 @@ class CTranslate2Backend(Backend):
     features = frozenset()
     weights = MappingProxyType({})
 
-    def __init__(self, translator: Any, model: StoredModel, uses_shortlist: bool = False) -> None:
+    def __init__(self, runtime: Any, model: StoredModel, uses_shortlist: bool = False) -> None:
         """With `uses_shortlist`, a sentence chooses among the candidates of its whole batch, and so depends on it."""
         self._uses_shortlist = uses_shortlist
-        self._translator, self._special, self._config = translator, model.vocab.special, model.config.decode
+        self._runtime, self._special, self._config = runtime, model.vocab.special, model.config.decode
         self._tokens = model.vocab.tokenizer_spec().tokens_by_side
         self._ids = {token: index for index, token in enumerate(self._tokens[TARGET])}
+
+    @property
+    def _workers(self) -> int:
+        return int(self._runtime.num_translators)
 
     def with_special_ids(self, special: SpecialIds) -> "CTranslate2Backend":
         backend = copy.copy(self)
@@ -141,8 +145,8 @@ class CTranslate2Backend(Backend):
         return backend
 
     def batch_rows(self, batch_size: int | None, beam: int) -> int:
-        per_worker = batch_size or max(1, _HYPOTHESES_PER_WORKER[self._translator.device] // beam)
-        return int(per_worker * self._translator.num_translators)
+        per_worker = batch_size or max(1, _HYPOTHESES_PER_WORKER[self._runtime.device] // beam)
+        return int(per_worker * self._workers)
 
     def _search(self, requests: Sequence[EncodedRequest], options: SearchOptions) -> list[list[Hypothesis]]:
         """CTranslate2 has one length limit for a batch, so a sentence that reaches its own is searched again."""
@@ -176,8 +180,8 @@ class CTranslate2Backend(Backend):
     ) -> list[list[float]]:
         lengths = [max(len(request.source), len(target)) for request, target in zip(requests, targets, strict=True)]
         running: dict[int, Any] = {}
-        for batch in self._plan(range(len(requests)), lengths, SearchOptions(_SCORING_BEAM, 0, batch_size=batch_size)):
-            futures = self._translator.score_batch(
+        for batch in self._plan(range(len(requests)), lengths, SearchOptions(SCORING_BEAM, 0, batch_size=batch_size)):
+            futures = self._runtime.score_batch(
                 [self._to_tokens(requests[index].source, SOURCE) for index in batch],
                 [self._to_tokens(targets[index][:-1]) for index in batch],  # CTranslate2 adds EOS.
                 max_input_length=0,
@@ -194,7 +198,7 @@ class CTranslate2Backend(Backend):
         lengths = [max(len(request.source), len(target)) for request, target in zip(requests, targets, strict=True)]
         running: dict[int, Any] = {}
         for batch in self._plan(range(len(requests)), lengths, SearchOptions(1, 0, batch_size=batch_size)):
-            futures = self._translator.translate_batch(
+            futures = self._runtime.translate_batch(
                 [self._to_tokens(requests[index].source, SOURCE) for index in batch],
                 [self._to_tokens(targets[index][:-1]) for index in batch],
                 beam_size=1,
@@ -213,7 +217,7 @@ class CTranslate2Backend(Backend):
     def _submit(self, sources: Sequence[Ids], limit: int, options: SearchOptions) -> list[Any]:
         forced = self._to_tokens(self._special.forced_prefix)
         finished = math.ceil(PATIENCE * options.beam) if options.beam > 1 else 1
-        return self._translator.translate_batch(
+        return self._runtime.translate_batch(
             [self._to_tokens(source, SOURCE) for source in sources],
             [forced] * len(sources) if forced else None,
             beam_size=options.beam,
@@ -233,7 +237,7 @@ class CTranslate2Backend(Backend):
     def _hypotheses(self, result: Any) -> list[Hypothesis]:
         """Returns the distinct hypotheses. For a source of EOS alone, CTranslate2 repeats an empty one."""
         scored = zip(result.hypotheses, result.scores, strict=True)
-        scores = {tuple(tokens): score for tokens, score in scored if score > _MASKED_SCORE}
+        scores = {tuple(tokens): score for tokens, score in scored if score > MASKED_SCORE}
         return [Hypothesis([self._ids[token] for token in tokens], score) for tokens, score in scores.items()]
 
     def _rescore_truncated(
@@ -259,8 +263,8 @@ class CTranslate2Backend(Backend):
         """Yields batches, longest first so that the workers finish together. A few sentences are spread over all."""
         order = sorted(indices, key=lambda index: -lengths[index])
         full_rows = options.batch_size or min(
-            _HYPOTHESES_PER_WORKER[self._translator.device] // options.beam,
-            -(-len(order) // self._translator.num_translators),
+            _HYPOTHESES_PER_WORKER[self._runtime.device] // options.beam,
+            -(-len(order) // self._workers),
         )
         start = 0
         while start < len(order):

@@ -18,6 +18,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from nmt_jax import runtime
 from nmt_jax.config.schema import Config
+from nmt_jax.data.tokens import common_prefix_length
 from nmt_jax.inference.backends import jax_programs
 from nmt_jax.inference.backends.base import (
     MAX_BATCH_SIZE,
@@ -52,6 +53,7 @@ _SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
 _KV_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
+_GATHERED_SHARE = 1 / 4  # Of a device's memory, the most that sharded weights may take once they are gathered.
 _MAX_BATCHES_IN_FLIGHT = 8  # With dozens, CPU devices can deadlock in a program that gathers weights or results.
 _ALIGNED_AT_ONCE = 512  # Each sentence's attention is copied to the host.
 
@@ -90,10 +92,11 @@ class _Job(NamedTuple):
 class JaxBackend(Backend):
     """Runs a network with JAX. Set `weights` before a call; others of the same shapes need no new compilation.
 
-    The weights may be sharded. Each device then holds all of them only while a batch runs, in the network's dtype.
+    The weights may be sharded. Each device then holds all of them only while a batch runs, in the network's dtype. If
+    it has no room for that, they stay sharded, and the devices search together.
     If the mesh spans several hosts, all make the same calls with the same requests, and all get every result.
 
-    `ensemble` has the other models of an ensemble, with replicated weights. `word_boundaries` is called only for
+    `ensemble` has the other models of an ensemble, with their weights. `word_boundaries` is called only for
     prefixes and terms. A request with terms has a beam of at least 4, and no shortlist.
     """
 
@@ -120,14 +123,19 @@ class JaxBackend(Backend):
         self._shortlist, self._word_boundaries = shortlist, word_boundaries
         self._networks = [network, *(member for member, _ in ensemble)]
         self._row_sharding = NamedSharding(mesh, PartitionSpec(meshes.AXES))
-        self._sentences_per_row = _SENTENCES_PER_CPU_ROW if runtime.device_kind(mesh) == "cpu" else 1
+        room = _GATHERED_SHARE * (meshes.device_memory(mesh.devices.flat[0]) or math.inf)
+        self._stays_sharded = meshes.shards_weights(mesh) and network.num_bytes > room
+        refills_rows = runtime.device_kind(mesh) == "cpu" and not self._stays_sharded
+        self._sentences_per_row = _SENTENCES_PER_CPU_ROW if refills_rows else 1
         self._fixed_shapes: Sequence[BatchShape] = ()  # If any, all that it runs is compiled already.
         self._search_programs = functools.cache(self._make_search_program)
         self._cache_bytes = functools.cache(self._measure_cache_bytes)
         self._score_program = self._jit(
             lambda models, pairs: jax_programs.token_scores(models, special, config, *pairs, mixture=mixture)
         )
-        self._align_program = self._jit(lambda models, pairs: jax_programs.align(models[0], special, config, *pairs))
+        self._align_program = self._jit(
+            lambda models, pairs: jax_programs.align(models[0], special, config, *pairs[:3])
+        )
 
     def with_special_ids(self, special: SpecialIds) -> "JaxBackend":
         backend = JaxBackend(
@@ -190,7 +198,10 @@ class JaxBackend(Backend):
         if batch_size:
             return batch_size
         per_device = _HYPOTHESES_PER_DEVICE.get(runtime.device_kind(self._mesh), 256) // beam
-        if memory := meshes.device_memory(self._mesh.devices.flat[0]):
+        memory = meshes.device_memory(self._mesh.devices.flat[0])
+        if not memory and self._config.model.reads_prompt:  # Only a language model's cache can fill a host's memory.
+            memory = psutil.virtual_memory().total // len(self._mesh.local_devices)
+        if memory:
             per_device = min(per_device, int(_KV_CACHE_SHARE * memory / self._cache_bytes(beam)))
         # On a pod, full batches would put a whole test set on the first few devices.
         return max(1, min(per_device, MAX_BATCH_SIZE // self._mesh.size)) * self._mesh.size
@@ -203,7 +214,8 @@ class JaxBackend(Backend):
         """Returns the size of the decoding state for one sentence of a full batch."""
 
         def prefill(all_weights: list[Weights], row: jax.Array) -> Any:
-            length = length_limit(_FULL_BATCH_LENGTH, self._config.decode)
+            preamble = len(self._special.preamble)
+            length = preamble + length_limit(preamble + _FULL_BATCH_LENGTH, self._config.decode)
             batch = Batch(dict.fromkeys([SOURCE, *self._config.model.other_inputs], Stream(row, row, row)))
             return [model.prefill(batch, beam, length) for model in self._bind(all_weights)]
 
@@ -244,12 +256,13 @@ class JaxBackend(Backend):
 
     def _search_job(self, requests: Sequence[EncodedRequest], options: SearchOptions, samples: int) -> _Job:
         has_prefixes, has_terms = any(request.prefix_length for request in requests), bool(requests[0].terms)
+        requests, preamble_lengths = self._without_preamble(requests)
         shortlist, special = None if has_terms else self._shortlist, options.special_ids(self._special)
         if shortlist:
             shortlist.check([request.source for request in requests])
 
         def inputs(layout: _Layout) -> SearchInputs:
-            arrays = SearchInputs(*_sources(layout, requests))
+            arrays = SearchInputs(*_sources(layout, requests), preamble_lengths=preamble_lengths(layout))
             if has_prefixes:
                 ends_word = layout.column(lambda index: requests[index].prefix_ends_word, bool)
                 prefixes = Prefixes(*layout.pad(lambda index: requests[index].prefix), ends_word)  # type: ignore[call-arg]
@@ -267,6 +280,19 @@ class JaxBackend(Backend):
         layouts = self._plan(list(map(_padded_length, requests)), rows, self._sentences_per_row)
         shared = self._all_weights, np.float32(options.length_penalty)
         return _Job(self._search_program(options), shared, [(layout, self._put(inputs(layout))) for layout in layouts])
+
+    def _without_preamble(
+        self, requests: Sequence[EncodedRequest]
+    ) -> tuple[Sequence[EncodedRequest], Callable[[_Layout], Any]]:
+        """Takes from each source the start that it shares with the preamble. The function gives a batch's counts."""
+        if not (preamble := self._special.preamble):
+            return requests, lambda _: None
+        counts = [common_prefix_length(request.source[:-1], preamble) for request in requests]
+        rests = [
+            dataclasses.replace(request, source=request.source[count:])
+            for request, count in zip(requests, counts, strict=True)
+        ]
+        return rests, lambda layout: layout.column(counts.__getitem__, np.int32)
 
     def _search_program(self, options: SearchOptions) -> Any:
         """Returns the jitted search. Options that differ only in what the program does not fix share one."""
@@ -311,11 +337,13 @@ class JaxBackend(Backend):
     def _pairs_job(
         self, program: Any, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
     ) -> _Job:
+        requests, preamble_lengths = self._without_preamble(requests)
         lengths = [max(_padded_length(request), len(target)) for request, target in zip(requests, targets, strict=True)]
         batches = []
         for layout in self._plan(lengths, self.batch_rows(batch_size, _SCORING_BEAM), 1):
             source, streams = _sources(layout, requests)
-            batches.append((layout, self._put((source, layout.pad(targets.__getitem__), streams))))
+            arrays = source, layout.pad(targets.__getitem__), streams, preamble_lengths(layout)
+            batches.append((layout, self._put(arrays)))
         return _Job(program, (self._all_weights,), batches)
 
     # Batching, compiling and running.
@@ -387,6 +415,9 @@ class JaxBackend(Backend):
             if meshes.shards_weights(mesh):  # Cast while they are still sharded, they take half of the memory.
                 shardings = meshes.weight_shardings(mesh, network.axes, network.shapes)
                 weights = jax.lax.with_sharding_constraint(network.cast_matrices(weights), shardings)
+            if self._stays_sharded:
+                with meshes.partitioning(mesh):
+                    return function(self._bind([weights, *ensemble_weights]), arrays, *scalars)
             return on_device(([weights, *ensemble_weights], *scalars), arrays)
 
         out_shardings = meshes.replicated(mesh) if mesh.is_multi_process else None

@@ -13,10 +13,10 @@ from nmt_jax import tasks
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.models.base import Model, shift_right
-from nmt_jax.records import SOURCE, TARGET, Batch, SpecialIds, Stream
+from nmt_jax.records import PREAMBLE, SOURCE, TARGET, Batch, SpecialIds, Stream
 from nmt_jax.search.beam import BeamSearch, Hypotheses
 from nmt_jax.search.constraints import LexicalConstraints, TermTable
-from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram, PromptPrefill, Sampler
+from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram, PromptPrefill, Sampler, SeveralEos
 from nmt_jax.search.scorer import Ensemble, Mixture, ModelScorer, Scorer
 from nmt_jax.search.shortlist import ShortlistScorer, special_indices
 
@@ -40,6 +40,7 @@ class SearchInputs(NamedTuple):
     terms: TermTable | None = None
     seeds: Int[Array, "batch seeds"] | None = None  # Needed for sampling.
     shortlists: Padded | None = None
+    preamble_lengths: Int[Array, " batch"] | None = None  # How much of `SpecialIds.preamble` goes before each source.
 
 
 class WordBoundaries(NamedTuple):
@@ -68,8 +69,12 @@ def search(
     """
     task, (tokens, lengths), streams = tasks.get(config.data.task), inputs.source, inputs.streams or {}
     batch, shortlists = _batch(config, inputs.source, streams), inputs.shortlists
-    limit_table = np.array([0, *(length_limit(n, config.decode) for n in range(1, tokens.shape[1] + 1))], np.int32)
     longest_source = jnp.stack([lengths, *(streams[name][1] for name in config.model.source_streams[1:])]).max(0)
+    most_tokens = tokens.shape[1]
+    if inputs.preamble_lengths is not None:
+        batch = _with_preamble(batch, special, inputs.preamble_lengths)
+        longest_source, most_tokens = longest_source + inputs.preamble_lengths, most_tokens + len(special.preamble)
+    limit_table = np.array([0, *(length_limit(n, config.decode) for n in range(1, most_tokens + 1))], np.int32)
     limits, max_length = jnp.asarray(limit_table)[longest_source], int(limit_table[-1])
 
     special = options.special_ids(special)
@@ -79,6 +84,8 @@ def search(
     scorer = Ensemble(members, mixture) if len(members) > 1 else members[0]
     if (prompt_lengths := task.prompt_lengths(config, lengths)) is not None:
         scorer = PromptPrefill(scorer, special, tokens, prompt_lengths)
+    if special.other_eos:
+        scorer = SeveralEos(scorer, special)
     scorer = task.wrap_scorer(scorer, special, batch.source)
 
     # A prefix and terms raise the limits as `EncodedRequest.extra_length` says.
@@ -122,6 +129,7 @@ def token_scores(
     source: Padded,
     target: Padded,
     streams: Mapping[str, Padded] | None = None,
+    preamble_lengths: Int[Array, " batch"] | None = None,
     *,
     mixture: Mixture = Mixture(),  # noqa: B008
 ) -> Float[Array, "batch target"]:
@@ -135,6 +143,8 @@ def token_scores(
         target, unscored = _prepend(source[0], prompt_lengths, target), prompt_lengths[:, None]
         positions = positions + unscored
     batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
+    if preamble_lengths is not None:
+        batch = _with_preamble(batch, special, preamble_lengths)
     log_probs = []
     for model in models:
         factors = {name: _stream(streams[name]) for name in model.config.factor_streams(TARGET) if name in streams}
@@ -195,6 +205,11 @@ def _prepend(prompts: Array, prompt_lengths: Array, target: Padded) -> Padded:
 
 def _batch(config: Config, source: Padded, streams: Mapping[str, Padded]) -> Batch:
     return Batch({SOURCE: _stream(source), **{name: _stream(streams[name]) for name in config.model.other_inputs}})
+
+
+def _with_preamble(batch: Batch, special: SpecialIds, lengths: Array) -> Batch:
+    tokens = jnp.broadcast_to(jnp.array(special.preamble), (len(lengths), len(special.preamble)))
+    return batch.with_streams({PREAMBLE: _stream((tokens, lengths))})
 
 
 def _stream(padded: Padded) -> Stream:

@@ -57,8 +57,7 @@ class Checker:
     @classmethod
     def for_model(cls, model: LoadedModel) -> "Checker":
         def count_subwords(word: str) -> int:
-            with_word, without = model.vocab.encode([word, ""])
-            return len(with_word) - len(without)
+            return len(model.vocab.encode_bare([word])[0])
 
         data, is_language = model.config.data, not model.config.decode.as_is
         return cls(

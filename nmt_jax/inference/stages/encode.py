@@ -28,8 +28,9 @@ def encode(requests: Sequence[Request], model: LoadedModel) -> list[Encoded]:
     sources, all_streams = model.codec.encode([request.text for request in requests]), encode_streams(requests, model)
     encoded = []
     for request, source, streams in zip(requests, sources, all_streams, strict=True):
+        with_examples = model.vocab.encode_with_examples(request.text, request.examples) if request.examples else ()
         ids = EncodedRequest(
-            source.ids,
+            with_examples if 0 < len(with_examples) <= MAX_SOURCE_TOKENS else source.ids,
             streams.ids,
             prefix=_encode_prefix(request, model.vocab),
             prefix_ends_word=request.prefix[-1:].isspace(),

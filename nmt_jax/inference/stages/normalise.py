@@ -21,7 +21,6 @@ from nmt_jax.text.profile import WORD, SideProfile
 from nmt_jax.text.spelling import SpellingCorrector
 from nmt_jax.text.truecasing import Case, Truecaser
 from nmt_jax.vocab import Vocabulary
-from nmt_jax.vocab.imported import ImportedVocabulary
 
 _MAX_LABEL_WORDS = 3  # As in the phrases that augmentation adds to the training text.
 _USUAL_CAPITAL_STARTS = 0.95  # If this share of the training lines starts with a capital, the model depends on it.
@@ -53,7 +52,7 @@ class Normaliser:
 
     def __init__(self, model: LoadedModel) -> None:
         profile, vocab, data = model.profile, model.vocab, model.config.data
-        is_pretrained = isinstance(vocab, ImportedVocabulary)
+        is_pretrained = vocab.is_pretrained
         self._source_lang, self._target_lang = data.source_lang, data.target_lang
         self._knows_phrases = profile is not None and profile.knows_phrases
         # A pretrained model knows far more than the text on which it was fine-tuned, which is all that a profile has.
@@ -61,7 +60,7 @@ class Normaliser:
         if source:
             self._characters = CharacterNormaliser.from_profile(source)
         else:
-            tokens = vocab.tokenizer_spec().tokens_by_side[SOURCE]
+            tokens = vocab.tokenizer_spec().pieces_by_side[SOURCE]
             self._characters = CharacterNormaliser.from_subwords(tokens, shows_spelling=not is_pretrained)
         self._lexicon = _make_lexicon(source, data.source_lang, vocab, SOURCE)
         target_lexicon = _make_lexicon(target, data.target_lang, vocab, TARGET)
@@ -199,14 +198,13 @@ def _has_same_spans(original: str, edited: str, spans: Sequence[Span]) -> bool:
 
 def _make_lexicon(counts: SideProfile | None, language: str, vocab: Vocabulary, side: str) -> Lexicon:
     encode = functools.partial(_encode_words, vocab, side)
-    by_subwords = SubwordLexicon(encode, language, reads_capitals=isinstance(vocab, ImportedVocabulary))
+    by_subwords = SubwordLexicon(encode, language, reads_capitals=vocab.is_pretrained)
     return ProfileLexicon(counts, language, by_subwords) if counts else by_subwords
 
 
 def _encode_words(vocab: Vocabulary, side: str, words: Sequence[str]) -> list[list[int] | None]:
     """Returns the ids of each word, with no prefix or EOS, or None if the vocabulary cannot spell it."""
-    empty, *encoded = vocab.encode(["", *words], side)
-    return [None if vocab.special.unknown in ids else ids[len(empty) - 1 : -1] for ids in encoded]
+    return [None if vocab.special.unknown in ids else ids for ids in vocab.encode_bare(words, side)]
 
 
 def _spelling_issues(typos: Sequence[tuple[str, str]]) -> tuple[Issue, ...]:

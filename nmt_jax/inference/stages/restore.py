@@ -31,9 +31,15 @@ def decode(
     issues: tuple[Issue, ...] = (),
 ) -> Translation:
     """Returns the text of a hypothesis, with `issues` and those that show only in its ids."""
-    text = model.codec.decode(request.text, encoded.source, hypothesis.ids)
     if request.prefix:  # It comes back as it was given, even if the vocabulary cannot spell it.
-        text = request.prefix.rstrip() + text[len(model.vocab.decode(encoded.prefix)) :]
+        rest = model.vocab.decode(hypothesis.ids)[len(model.vocab.decode(encoded.prefix)) :]
+        text, commentary = request.prefix.rstrip() + rest, ""
+    else:
+        text, commentary = model.codec.decode(request.text, encoded.source, hypothesis.ids)
+    if commentary:
+        issues += (
+            Issue("commentary", f"the model wrote more than a translation, which is left out: {commentary!r:.80}"),
+        )
     offset = model.config.decode.length_offset
     divisor = ((offset + len(hypothesis.ids) + 1) / (offset + 1)) ** length_penalty
     if model.task.writes_free_text:

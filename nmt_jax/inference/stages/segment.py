@@ -172,8 +172,7 @@ class _Splitter:
         """Returns whether the training text has `word`, or else the vocabulary has it as one token."""
         if self._profile and ((count := self._profile.source.count(word)) or self._profile.source.has_all_words):
             return count > 0
-        empty, *spellings = self._model.vocab.encode(["", word, word.lower()])
-        return min(map(len, spellings)) <= len(empty) + 1
+        return min(map(len, self._model.vocab.encode_bare([word, word.lower()]))) <= 1
 
     def _knows_mark(self, mark: str) -> bool:
         return not self._profile or self._profile.source.characters.get(mark, 0) >= _MIN_KNOWN_MARKS
