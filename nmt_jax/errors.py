@@ -105,8 +105,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def check_format(what: object, version: object, known: int) -> None:
-    """Raises UserError unless the stored thing `what` has the format version that this release reads."""
+    """Raises UserError unless the stored thing `what` has a format version from 1 to `known`, the newest."""
     if isinstance(version, int) and version > known:
         raise NewerFormat(f"{what} has format version {version}, and this nmt-jax reads {known}. Upgrade nmt-jax.")
-    if version != known:
+    if version not in range(1, known + 1):
         raise UserError(f"{what} has format version {version!r}, which no release has written. Restore it from a copy.")

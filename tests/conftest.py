@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 
 import filelock
@@ -81,3 +82,13 @@ def nllb(tmp_path_factory):
     from tests.checkpoints.pretrained import handmade
 
     return handmade.write_nllb(tmp_path_factory.mktemp("models") / "tiny-nllb")
+
+
+@pytest.fixture(scope="session")
+def language_models(tmp_path_factory):
+    """A folder with a small random decoder-only model of each family."""
+    from tests.checkpoints.pretrained.language_models import ARCHIVE
+
+    folder = tmp_path_factory.mktemp("language_models")
+    shutil.unpack_archive(ARCHIVE, folder, filter="data")
+    return folder

@@ -26,11 +26,14 @@ T5 = {"positions": "relative", "relative_buckets": 4, "relative_distance": 3, "h
 STREAMS = {"sources": 2, "source_factors": (5, 0), "target_factors": (4, 0)}
 STREAMS |= {"source_factor_combine": ("concat", "average"), "target_factor_combine": ("sum", "concat")}
 PLAIN_LSTM = {"encoder_layers": 2, "cell": "lstm", "bidirectional": False, "skip": False, "cell_norm": False}
+GROUPED = {"heads": 4, "kv_heads": 2, "qk_norm": "before_rope", "branch_norms": True, "attention_biases": "qkv"}
+NEEDS = {"prompted": {"encoder_layers": 0}}
 # Each is an architecture, its options and a task.
 VARIANTS = {
     "classic": ("transformer", {**CLASSIC, "biases": True, "tied_output": False, "output_bias": True}, "translation"),
     "t5": ("transformer", T5, "translation"),
     "decoder-only": ("transformer", {"encoder_layers": 0}, "language_model"),
+    "grouped": ("transformer", GROUPED, "translation"),
     "tagger": ("transformer", {}, "tagging"),
     "streams": ("transformer", STREAMS, "translation"),
     "rnn-streams": ("rnn", {"encoder_layers": 2, **STREAMS}, "translation"),
@@ -44,7 +47,7 @@ with all_architectures() as registered:
 def model(request):
     name, options, task = request.param
     with all_architectures() as architectures:
-        config = architectures[name].config_class(name=name, **SIZES | options)
+        config = architectures[name].config_class(name=name, **SIZES | NEEDS.get(name, {}) | options)
         network = Network(config, 11, SpecialIds(1, 1, (0,)), "float32", decoder_input=tasks.get(task).decoder_input)
     rng = np.random.default_rng(0)
     return network.bind({name: jnp.asarray(rng.normal(0, 0.5, shape), "f4") for name, shape in network.shapes.items()})

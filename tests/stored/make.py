@@ -1,4 +1,7 @@
-"""Freezes what this release stores: `python -m tests.stored.make`. Run it when a format's version changes."""
+"""Freezes what this release stores: `python -m tests.stored.make`. Run it when a format's version changes.
+
+Its model must need the newest version of each format, as a decoder-only one does.
+"""
 
 import contextlib
 import json
@@ -8,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tests import helpers
+from tests.checkpoints.pretrained import language_models
 
 MODELS = ("run", "ctranslate2")
 MORE_STEPS = ["--config.train.steps=204", "--config.train.log_every=1"]
@@ -27,15 +31,19 @@ def next_losses(run, workdir):
 def main():
     archive, run = Path(__file__).resolve().with_name(version("nmt-jax")), helpers.process
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        flags = helpers.task_flags(helpers.write_task(Path()))
-        run("prepare", *(flag for flag in flags if "model." not in flag and "optimizer." not in flag), "--output=data")
-        one_checkpoint = helpers.flags_of({**helpers.TINY, "train.steps": 200, "train.checkpoint_every": 200})
-        run("train", "--train=data", *one_checkpoint, "--config.train.eval_every=200", "--workdir=run")
+        task = helpers.write_task(Path())
+        shutil.unpack_archive(language_models.ARCHIVE, "parents", filter="data")
+        shutil.copytree("parents/gemma3_text", "parent", copy_function=shutil.copyfile)  # A zip needs real dates.
+        corpora = [f"--{name}={helpers.corpus(task, name)}" for name in ("train", "dev")]
+        run("prepare", *corpora, "--init=hf:parent", "--output=data")
+        settings = {"init.lora_rank": 8, "optimizer.learning_rate": 0.05, "model.dtype": "float32"}
+        settings |= {"train.steps": 200, "train.checkpoint_every": 200, "train.eval_every": 200}
+        run("train", "--train=data", *helpers.flags_of(settings), "--workdir=run")
         run("export", "--model=run", "--format=ctranslate2", "--output=ctranslate2")
         expected = {model: answers(run, model) for model in MODELS}
         expected["losses"] = next_losses(run, shutil.copytree("run", "further"))
         Path("expected.json").write_text(json.dumps(expected), "utf-8")
-        for name in ("further", "run/tensorboard"):
+        for name in ("further", "parents", "run/tensorboard"):
             shutil.rmtree(name)
         for name in ("run/train.log", "train.en", "train.es", "dev.en", "dev.es"):
             Path(name).unlink()

@@ -16,6 +16,7 @@ from nmt_jax.vocab.separate import SeparateVocabularies
 from nmt_jax.vocab.subwords import train_characters, train_subwords
 from nmt_jax.vocab.words import train_words
 from tests import helpers
+from tests.vocab.prompted_vocabularies import prompted_vocabulary
 
 TEXTS = [text for pair in helpers.pairs(200, seed=1) for text in pair]
 CORPUS = [*TEXTS, "a </s> b ▁ c <unk>\ufdd0\0\t"] * 2
@@ -41,6 +42,7 @@ _BUILDERS = {
     "factored": lambda: FactoredVocabulary(subwords(), {"source_factor1": ["noun", "verb"]}),
     "labels": lambda: LabelVocabulary(subwords(), sorted(set(TEXTS)), per_word=False, pairs=False),
     "imported": imported,
+    "prompted": prompted_vocabulary,
 }
 _LOSSLESS_BUILDERS = {
     "bpe": subwords,
@@ -72,7 +74,8 @@ def lossless_vocab(request):
 @pytest.mark.parametrize("side", SIDES)
 def test_the_training_text_round_trips_and_ends_in_eos(vocab, side):
     for text, ids in zip(TEXTS, vocab.encode(TEXTS, side), strict=True):
-        assert ids.index(vocab.special.eos) == len(ids) - 1
+        is_prompt = side != TARGET and vocab.special.preamble
+        assert is_prompt or ids.index(vocab.special.eos) == len(ids) - 1
         assert vocab.decode(ids, side) == text
 
 
@@ -85,7 +88,11 @@ def test_a_stored_vocabulary_is_the_same(vocab):
 def test_the_tokenizer_spec_lists_every_id(vocab):
     spec = vocab.tokenizer_spec()
     assert (len(spec.tokens), len(spec.source_tokens)) == (vocab.size, vocab.source_size)
-    assert vocab.encode([""]) == [[*spec.source_prefix, vocab.special.eos]]
+    if not vocab.special.preamble:
+        assert vocab.encode([""]) == [[*spec.source_prefix, vocab.special.eos]]
+    first, second = vocab.encode(["cat", "dog"])
+    assert first[: len(spec.source_prefix)] == list(spec.source_prefix)
+    assert first[-spec.source_ending :] == second[-spec.source_ending :]
 
 
 def test_extending_keeps_the_ids_of_known_text(vocab):

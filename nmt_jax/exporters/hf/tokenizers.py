@@ -116,12 +116,14 @@ def _tokenizer_json(
     eos = vocab.tokens[vocab.eos]
     before, after = ([{"SpecialToken": {"id": token, "type_id": 0}} for token in side] for side in (leading, [eos]))
     first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    # MADLAD-400's language tokens are pieces, before which SentencePiece puts its word boundary.
+    scheme = vocab.language_tokens
+    pieces = set(map(scheme.token, scheme.codes)) if scheme.before_token else set()
+    added = [index for index in sorted(vocab.control_ids) if vocab.tokens[index] not in pieces]
     bytes_decoder = [{"type": "ByteFallback"}] if proto.trainer_spec.byte_fallback else []
     return {
         "version": "1.0",
-        "added_tokens": [
-            {"id": index, "content": vocab.tokens[index], **_ADDED_TOKEN} for index in sorted(vocab.control_ids)
-        ],
+        "added_tokens": [{"id": index, "content": vocab.tokens[index], **_ADDED_TOKEN} for index in added],
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, _METASPACE]},
         "model": model,

@@ -48,10 +48,12 @@ if TYPE_CHECKING:
     from nmt_jax.inference.shortlist import Shortlist
 
 _HYPOTHESES_PER_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
+_LANGUAGE_MODEL_HYPOTHESES_PER_CPU = 16  # Its products are large enough with these, and an idle row costs much.
 _SENTENCES_PER_CPU_ROW = 32  # In one call, with continuous batching. An accelerator would stall to encode each.
 _SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
 _FULL_BATCH_LENGTH = 64  # Longer buckets get fewer rows, so that memory stays level.
+_TOKENS_WORTH_A_COMPILATION = 4000  # Of padding in prompts. It was measured with a small language model on a CPU.
 _KV_CACHE_SHARE = 1 / 8  # Of a device's memory. A TPU may pad the cache to twice its size, and training needs room too.
 _GATHERED_SHARE = 1 / 4  # Of a device's memory, the most that sharded weights may take once they are gathered.
 _MAX_BATCHES_IN_FLIGHT = 8  # With dozens, CPU devices can deadlock in a program that gathers weights or results.
@@ -111,14 +113,15 @@ class JaxBackend(Backend):
         special: SpecialIds,
         config: Config,
         mesh: Mesh,
-        buckets: Sequence[int] = jax_programs.BUCKETS,
+        buckets: Sequence[int] = (),
         *,
         ensemble: Sequence[tuple[Network, Weights]] = (),
         mixture: Mixture = Mixture(),  # noqa: B008
         shortlist: "Shortlist | None" = None,
         word_boundaries: Callable[[], WordBoundaries] | None = None,
     ) -> None:
-        self._network, self._special, self._config, self._mesh, self._buckets = network, special, config, mesh, buckets
+        self._network, self._special, self._config, self._mesh = network, special, config, mesh
+        self._buckets = buckets or (jax_programs.PROMPT_BUCKETS if config.model.reads_prompt else jax_programs.BUCKETS)
         self._ensemble, self._mixture = ensemble, mixture
         self._shortlist, self._word_boundaries = shortlist, word_boundaries
         self._networks = [network, *(member for member, _ in ensemble)]
@@ -200,6 +203,7 @@ class JaxBackend(Backend):
         per_device = _HYPOTHESES_PER_DEVICE.get(runtime.device_kind(self._mesh), 256) // beam
         memory = meshes.device_memory(self._mesh.devices.flat[0])
         if not memory and self._config.model.reads_prompt:  # Only a language model's cache can fill a host's memory.
+            per_device = _LANGUAGE_MODEL_HYPOTHESES_PER_CPU // beam
             memory = psutil.virtual_memory().total // len(self._mesh.local_devices)
         if memory:
             per_device = min(per_device, int(_KV_CACHE_SHARE * memory / self._cache_bytes(beam)))
@@ -355,9 +359,7 @@ class JaxBackend(Backend):
         if self._fixed_shapes:
             yield from self._plan_in_fixed_shapes(order, lengths)
             return
-        # A job of a batch or two, such as the retries of a file, would spend more on compiling than on padding.
-        min_bucket = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(order) <= 2 * batch_size else 0
-        buckets = [self._bucket(max(min_bucket, length)) for length in lengths]
+        buckets = self._choose_buckets(lengths, batch_size)
         if len(order) <= 2 * devices:  # A few sentences get a small program, which compiles and answers sooner.
             max_rows, sentences_per_row = devices, 1
         else:
@@ -374,6 +376,14 @@ class JaxBackend(Backend):
                 slots = [rank % devices * per_device + rank // devices for rank in slots]
             yield _Layout(dict(zip(slots, chosen, strict=True)), per_device * devices, bucket)
             start += len(chosen)
+
+    def _choose_buckets(self, lengths: Sequence[int], batch_size: int) -> list[int]:
+        """Returns the length to which each request may be padded. `lengths` are in falling order."""
+        if self._config.model.reads_prompt:
+            return _buckets_worth_compiling(list(map(self._bucket, lengths)))
+        # A job of a batch or two, such as the retries of a file, would spend more on compiling than on padding.
+        least = min(_FULL_BATCH_LENGTH, self._buckets[-1]) if len(lengths) <= 2 * batch_size else 0
+        return [self._bucket(max(least, length)) for length in lengths]
 
     def _plan_in_fixed_shapes(self, order: Sequence[int], lengths: Sequence[int]) -> Iterator[_Layout]:
         """Gives each batch the shortest shape that holds its longest request, with as few empty rows as can be."""
@@ -454,6 +464,15 @@ class JaxBackend(Backend):
             for row, index in layout.requests.items():
                 results[index] = tuple(output[row] for output in outputs)
         return [results[index] for index in range(len(results))]
+
+
+def _buckets_worth_compiling(buckets: Sequence[int]) -> list[int]:
+    """Keeps only those of the falling `buckets` that spare more padding than a compilation costs."""
+    chosen: list[int] = []
+    for index, bucket in enumerate(buckets):
+        pays = not chosen or (chosen[-1] - bucket) * (len(buckets) - index) >= _TOKENS_WORTH_A_COMPILATION
+        chosen.append(bucket if pays else chosen[-1])
+    return chosen
 
 
 def _count_to_fill_rows(lengths: Sequence[int], at_least: int, rows: int) -> int:

@@ -22,6 +22,8 @@ from nmt_jax.search.shortlist import ShortlistScorer, special_indices
 
 # A batch is padded to the first of these lengths that holds its longest sentence.
 BUCKETS = tuple(2**power for power in range(4, MAX_SOURCE_TOKENS.bit_length()))
+# A language model's padding costs more, so it also has the lengths halfway between.
+PROMPT_BUCKETS = tuple(sorted({*BUCKETS, *(3 * length // 2 for length in BUCKETS[:-1])}))
 Padded = tuple[Int[Array, "batch length"], Int[Array, " batch"]]  # Tokens and lengths. A length of 0 is an empty row.
 
 

@@ -1,10 +1,23 @@
-"""Small random decoder-only models, which have the options of the published configs. `transformers` builds them."""
+"""Small random decoder-only models with the options of the published configs, and what `transformers` gave for them.
+
+`language_models.tar.xz` holds both. To record them again, install the `peers` extra and run
+`python -m tests.checkpoints.pretrained.language_models`.
+"""
 
 import json
+import tarfile
+import tempfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import helpers
+from tests.checkpoints.pretrained.references import SOURCES, TARGETS, without_owner
+
+ARCHIVE = Path(__file__).with_name("language_models.tar.xz")
+GREEDY_TOKENS = 12
+STRIDE = 16  # The logits of every sixteenth token of the vocabulary are kept, so that the archive stays small.
 
 _SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 _SIZES |= {"num_key_value_heads": 2}
@@ -100,3 +113,35 @@ def target_logits(model, prompt, target):
     torch = pytest.importorskip("torch")
     with torch.no_grad():
         return model(torch.tensor([[*prompt, *target[:-1]]])).logits[0, len(prompt) - 1 :].numpy()
+
+
+def record(family, folder):
+    """Saves the family's model in `folder`, and beside it the results for `SOURCES` and `TARGETS`."""
+    import torch
+
+    model, tokenizer = build(family, folder)
+    prompts = [prompt_ids(tokenizer, source) for source in SOURCES]
+    targets = [[*ids, 4] for ids in tokenizer(TARGETS, add_special_tokens=False)["input_ids"]]
+    logits = [target_logits(model, *pair) for pair in zip(prompts, targets, strict=True)]
+    log_probs = [
+        torch.tensor(each).log_softmax(-1)[range(len(ids)), ids].sum().item()
+        for each, ids in zip(logits, targets, strict=True)
+    ]
+    greedy = []
+    for prompt in prompts:
+        ids = model.generate(torch.tensor([prompt]), max_new_tokens=GREEDY_TOKENS, min_new_tokens=1, do_sample=False)
+        greedy.append([token for token in ids[0, len(prompt) :].tolist() if token not in (1, 4)])
+    np.save(folder / "logits.npy", np.concatenate(logits)[:, ::STRIDE])
+    expected = {"prompts": prompts, "targets": targets, "log_probs": log_probs, "greedy": greedy}
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
+        for family in CONFIGS:
+            record(family, Path(scratch, family))
+            archive.add(Path(scratch, family), family, filter=without_owner)
+
+
+if __name__ == "__main__":
+    main()

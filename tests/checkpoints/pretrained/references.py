@@ -48,10 +48,11 @@ def record(family, folder):
     )
 
 
-def main():
-    def without_owner(member):
-        return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+def without_owner(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
+
+def main():
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
         for family in DIRECTIONS:
             record(family, Path(scratch, family))

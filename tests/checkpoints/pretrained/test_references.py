@@ -42,6 +42,9 @@ def test_token_ids_and_logits_are_those_of_transformers(models, family):
     np.testing.assert_allclose(logits[:: references.STRIDE], expected["logits"], atol=1e-4, rtol=0)
 
 
-def test_every_model_type_has_a_reference(models):
-    recorded = {pretrained.Repository(f"hf:{folder}").config["model_type"] for folder in models.iterdir()}
+def test_every_model_type_has_a_reference(models, language_models):
+    recorded = {
+        pretrained.Repository(f"hf:{folder}").config["model_type"]
+        for folder in (*models.iterdir(), *language_models.iterdir())
+    }
     assert recorded == pretrained.READERS.keys()
