@@ -77,7 +77,8 @@ def test_transformers_opens_an_encoder_decoder_with_its_added_tokens(imported, f
     write_export(model, paths.path(tmp_path / "export"), "hf")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "export")
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "export")
-    source, target = f"{SOURCES[0]} ɓa", f"{TARGETS[0]} aɓ"
+    # MADLAD-400 goes on reading a new letter as bytes, and the export has one tokenizer for both sides.
+    source, target = SOURCES[0] + (family != "madlad") * " ɓa", f"{TARGETS[0]} aɓ"
     inputs = tokenizer(published.SOURCE_PREFIXES.get(family, "") + source, text_target=target, return_tensors="pt")
     assert tokenizer.decode(inputs.labels[0], skip_special_tokens=True) == target
     (source_ids,), (target_ids,) = model.vocab.encode([source]), model.vocab.encode([target], "target")

@@ -33,7 +33,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         task = helpers.write_task(Path())
         shutil.unpack_archive(language_models.ARCHIVE, "parents", filter="data")
-        shutil.copytree("parents/gemma3_text", "parent", copy_function=shutil.copyfile)  # A zip needs real dates.
+        shutil.copytree("parents/gemma3_text", "parent", copy_function=shutil.copyfile)
+        Path("parent").touch()  # A zip takes no date before 1980.
         corpora = [f"--{name}={helpers.corpus(task, name)}" for name in ("train", "dev")]
         run("prepare", *corpora, "--init=hf:parent", "--output=data")
         settings = {"init.lora_rank": 8, "optimizer.learning_rate": 0.05, "model.dtype": "float32"}

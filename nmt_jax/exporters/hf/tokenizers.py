@@ -61,6 +61,7 @@ def m2m100(vocab: ImportedVocabulary) -> dict[str, Any]:
     languages = [token.strip("_") for token in _language_tokens(vocab)]
     settings = {
         "language_codes": "wmt21" if vocab.tokens[first_language] == "__en__" else "m2m100",
+        "additional_special_tokens": list(map(vocab.language_tokens.token, vocab.language_tokens.codes)),
         "added_tokens_decoder": {
             str(index): {"content": token, **_ADDED_TOKEN} for token, index in tokens.items() if token.startswith("__")
         },

@@ -122,8 +122,9 @@ def test_what_we_cannot_express_is_refused_by_name(language_models, changes, mes
 
 @pytest.fixture(scope="module")
 def smollm_tokenizer():
+    """It is as published. `AutoTokenizer` of version 5 leaves out the step of tokenizer.json that splits digits."""
     try:
-        return pytest.importorskip("transformers").AutoTokenizer.from_pretrained(SMOLLM)
+        return pytest.importorskip("transformers").PreTrainedTokenizerFast.from_pretrained(SMOLLM)
     except OSError:
         pytest.skip("The model hub cannot be reached.")
 
