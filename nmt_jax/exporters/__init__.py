@@ -112,6 +112,8 @@ def _check_replaceable(folder: epath.Path, format: str, source_checksum: str) ->
     is_hf = old_format == "hf"
     manifest = reading.read_json(folder / (inventory.HF_MANIFEST if is_hf else model_folder.MANIFEST))
     check_format(folder, manifest["format_version"], hf.FORMAT_VERSION if is_hf else model_folder.FORMAT_VERSION)
+    if is_hf:
+        hf.refuse_edited_card(folder, manifest)
     has_weights = is_hf or (folder / model_folder.WEIGHTS).exists()
     if not has_weights or (format == old_format and inventory.is_export(folder)):
         return

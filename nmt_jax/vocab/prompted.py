@@ -23,11 +23,13 @@ log = logging.getLogger(__name__)
 _FIELD = re.compile(f"({re.escape(TEXT)}|{re.escape(EXAMPLES)})")
 _PROBE = "Qxz"  # A word that no prompt has.
 _CONTEXT_CHARACTERS = 40  # Of a prompt's end, which are enough to tokenise the answer as it would be there.
+_UNKNOWN_LANGUAGES = ("auto", "und")
 _END_OF_THOUGHT = "</think>"
 # For a prompt that TranslateGemma's own template cannot write.
 _GEMMA_TEMPLATE = "{{ bos_token }}<start_of_turn>user\n{{ messages[0].content }}<end_of_turn>\n<start_of_turn>model\n"
 
 _open_tokenizer = functools.lru_cache(4)(JsonTokenizer)  # All directions of a model share one.
+_log_once = functools.lru_cache(256)(log.log)  # A multilingual run sets each direction many times.
 
 
 class _Frame(NamedTuple):
@@ -83,10 +85,11 @@ class PromptedVocabulary(Vocabulary):
 
     @property
     def prompt(self) -> str:
-        """The prompt as the model reads it, with `{text}` for the source. It is empty if there is no direction."""
-        if not self._frame:
-            return ""
-        return "".join(self.tokenizer.tokens[index] for index in self._frame.leading_ids) + self._frame.text
+        """The prompt as the model reads it, with `{text}` for the source, and capitals for an unset language."""
+        unset = Direction(*(f"{side.upper()} LANGUAGE" for side in (SOURCE, TARGET)))
+        frame = self._frame or dataclasses.replace(self, direction=self.direction.with_defaults(unset))._frame
+        assert frame
+        return "".join(self.tokenizer.tokens[index] for index in frame.leading_ids) + frame.text
 
     def encode(self, texts: Sequence[str], side: str = SOURCE) -> list[list[int]]:
         """A source ends with the last token of its prompt, and not with EOS."""
@@ -135,7 +138,9 @@ class PromptedVocabulary(Vocabulary):
             raise UserError(
                 f"A language model must be told what to translate, so it needs {names}. Give a tag such as de."
             )
-        log.info("Prompt: %r.", vocab.prompt)
+        _log_once(logging.INFO, f"Prompt: {vocab.prompt!r}.")
+        for doubt in prompts.doubts(vocab._wording, vocab.direction, vocab._style):
+            _log_once(logging.WARNING, doubt)
         return vocab
 
     def with_languages(self, *directions: Direction, related: str = "") -> "PromptedVocabulary":
@@ -169,6 +174,8 @@ class PromptedVocabulary(Vocabulary):
     def _directed(self, requested: Direction) -> "PromptedVocabulary":
         """A stored prefix that spells out its target language is dropped when another one is requested."""
         stored = self.direction
+        if requested.source_lang in _UNKNOWN_LANGUAGES:
+            requested, stored = requested._replace(source_lang=""), stored._replace(source_lang="")
         if languages.differ(requested.target_lang, stored.target_lang) and not prompts.names_target(self._wording):
             stored = stored._replace(prefix=None)
         direction = requested.with_defaults(stored)

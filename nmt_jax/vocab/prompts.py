@@ -1,9 +1,11 @@
 """The wording by which a language model is asked to translate: its publisher's, our default, or the user's."""
 
+import difflib
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from nmt_jax.config.schema import AUTOMATIC
 from nmt_jax.errors import UserError, argument
 from nmt_jax.records import Direction
 from nmt_jax.text import languages
@@ -32,6 +34,7 @@ class PromptStyle(NamedTuple):
     without_source: str = ""  # The wording for an unknown source language, if it has one.
     has_bos: bool = True  # Whether a text to complete gets the tokenizer's leading tokens.
     language_name: Callable[[str], str] = languages.display_name
+    language_code: Callable[[str], str] = languages.standardize
 
 
 _LABELLED = "Translate this from {source} to {target}:\n{source}: {text}\n{target}:"
@@ -65,6 +68,7 @@ STYLES = {
         "seed-x",
         is_chat=False,
         language_name=languages.english_name,
+        language_code=languages.primary,
     ),
     "tower-plus": PromptStyle(
         "Translate the following {source} source text to {target}:\n{source}: {text}\n{target}: ",
@@ -89,10 +93,9 @@ def choose_style(model_names: Sequence[str], chat_template: str) -> str:
     """Returns the name of the style for a model that goes by any of `model_names`."""
     if has_structured_content(chat_template):
         return "translategemma"
+    names = " ".join(model_names).lower().replace("_", "-")
     for name, style in STYLES.items():
-        if style.model_names and any(
-            re.search(style.model_names, each.lower().replace("_", "-")) for each in model_names
-        ):
+        if style.model_names and re.search(rf"\b(?:{style.model_names})", names):
             return name if chat_template or not style.is_chat else "completion"
     return "chat" if chat_template else "completion"
 
@@ -104,10 +107,9 @@ def has_structured_content(chat_template: str) -> bool:
 
 def wording_of(style: PromptStyle, direction: Direction, *, with_examples: bool = False) -> str:
     """Returns the wording for a direction, whose prefix, if it has one, replaces that of `style`."""
-    if direction.prefix is not None and direction.prefix not in STYLES:
+    if direction.prefix is not None and direction.prefix not in (*STYLES, AUTOMATIC):
         wording = direction.prefix.replace("\\n", "\n")
-        if wording.count(TEXT) > 1 or EXAMPLES in wording:
-            raise UserError(f"{argument('prefix')} may have {TEXT} once, and may not have {EXAMPLES}.")
+        _check_wording(wording)
         if TEXT not in wording:
             wording = f"{wording.rstrip(' ')}\n{TEXT}" if wording else TEXT
     elif with_examples and style.with_examples:
@@ -115,6 +117,38 @@ def wording_of(style: PromptStyle, direction: Direction, *, with_examples: bool 
     else:
         wording = style.without_source if style.without_source and not direction.source_lang else style.wording
     return _EXAMPLES_FIRST + wording if with_examples else wording
+
+
+def _check_wording(wording: str) -> None:
+    """Refuses a user's wording that is a mistyped style, or has a mistyped field."""
+    setting = argument("prefix")
+    if re.fullmatch(r"[\w+-]+", wording) and (close := difflib.get_close_matches(wording.lower(), STYLES, 1, 0.75)):
+        raise UserError(f"{setting} is {wording!r}, which is no style of prompt. Did you mean {close[0]}?")
+    fields = re.findall(r"\{[^\W\d]\w*\}", _LANGUAGE_FIELD.sub("", wording))
+    if unknown := [field for field in fields if field != TEXT]:
+        raise UserError(
+            f"{setting} has {unknown[0]}. Use {TEXT}, {{source}}, {{target}}, {{source_code}} or {{target_code}}."
+        )
+    if len(fields) > 1:
+        raise UserError(f"{setting} may have {TEXT} only once.")
+
+
+def doubts(wording: str, direction: Direction, style: PromptStyle) -> list[str]:
+    """Returns a warning if the prompt cannot say which target language is wanted."""
+    tag = direction.target_lang
+    remedy = f"If that matters, write a {argument('prefix')} that names it."
+    if "{target}" in wording and not _has_name(tag) and tag.islower():
+        return [f"The prompt calls the target language {tag}, for which no name is known. {remedy}"]
+    plain = direction._replace(target_lang=languages.primary(tag))
+    has_variant = _has_name(tag) and languages.display_name(tag) != languages.english_name(tag)
+    is_lost = has_variant and fill_languages(wording, direction, style) == fill_languages(wording, plain, style)
+    if is_lost and names_target(wording) and languages.standardize(tag) not in ("zh-Hans", "zh-CN"):
+        return [f"This model's prompt asks for {languages.english_name(tag)}, with no word of {tag}. {remedy}"]
+    return []
+
+
+def _has_name(tag: str) -> bool:
+    return bool(languages.primary(tag)) and "[" not in languages.english_name(tag)
 
 
 def names_target(wording: str) -> bool:
@@ -134,7 +168,9 @@ def fill_languages(wording: str, direction: Direction, style: PromptStyle) -> st
         tag = getattr(direction, f"{match[1]}_lang")
         if not languages.primary(tag) and not re.fullmatch(r"[\w ()'’,.-]{1,80}", tag):
             raise UserError(f"{argument(f'{match[1]}_lang', tag)} is no language. Give a tag such as de, or a name.")
-        return (languages.primary(tag) or tag) if match[2] else style.language_name(tag)
+        if not _has_name(tag):
+            return str(tag)
+        return style.language_code(tag) if match[2] else style.language_name(tag)
 
     return _LANGUAGE_FIELD.sub(value, wording)
 

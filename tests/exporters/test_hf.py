@@ -66,6 +66,9 @@ def test_an_export_replaces_only_an_export_and_not_its_own_source(imported, trai
         nmt_jax.export(f"hf:{folder}", folder, format="hf")
     with pytest.raises(UserError, match="weights would be lost"):
         nmt_jax.export(trained, folder, format="model")
+    (folder / "README.md").write_text("Our own words.")
+    with pytest.raises(UserError, match="has been edited"):
+        write_export(imported("llama"), paths.path(folder), "hf")
     with pytest.raises(UserError, match="has no class for this one"):
         nmt_jax.export(trained, tmp_path / "ours", format="hf")
 

@@ -48,7 +48,8 @@ def test_a_users_text_is_never_a_control_token_and_is_not_changed(byte_level, te
         (
             "xiaomi-research/MiLMMT-46-4B-v1.0",
             ("zh", "zh-TW"),
-            "Translate this from Chinese (Simplified) to Chinese (Traditional):\nChinese (Simplified): {text}\nChinese (Traditional):",
+            "Translate this from Chinese (Simplified) to Chinese (Traditional):\nChinese (Simplified): "
+            "{text}\nChinese (Traditional):",
         ),
         (
             "ByteDance-Seed/Seed-X-PPO-7B",
@@ -64,14 +65,16 @@ def test_a_users_text_is_never_a_control_token_and_is_not_changed(byte_level, te
             "tencent/Hy-MT2-1.8B",
             ("", "de"),
             chat(
-                "Translate the following text into German. Note that you should only output the translated result without any additional explanation:\n\n{text}"
+                "Translate the following text into German. Note that you should only output the translated result "
+                "without any additional explanation:\n\n{text}"
             ),
         ),
         (
             "Unbabel/Tower-Plus-9B",
             ("en", "pt-PT"),
             chat(
-                "Translate the following English source text to Portuguese (Portugal):\nEnglish: {text}\nPortuguese (Portugal):"
+                "Translate the following English source text to Portuguese (Portugal):\nEnglish: {text}\nPortuguese "
+                "(Portugal):"
             ),
         ),
         (
@@ -122,6 +125,20 @@ def test_a_stored_prefix_serves_another_language_only_if_it_can_name_it():
     assert general.for_direction(Direction("", "fr")).prompt == chat("French:\n{text}")
 
 
+@pytest.mark.parametrize(
+    ("direction", "asked", "warning"),
+    [
+        (Direction("auto", "qaa"), "this text into qaa.", "no name is known"),
+        (Direction("en", "pt-BR", "seed-x"), "into Portuguese:", "no word of pt-BR"),
+        (Direction("en", "zh-TW", "translategemma"), "Chinese (zh-TW)", ""),
+        (Direction("en", "pt-BR", "auto"), "into Portuguese (Brazil).", ""),
+    ],
+)
+def test_a_prompt_keeps_a_variant_or_says_that_it_cannot(direction, asked, warning, caplog):
+    assert asked in prompted_vocabulary().for_direction(direction).prompt
+    assert warning in caplog.text if warning else "WARNING" not in caplog.text
+
+
 @pytest.mark.parametrize("byte_level", [True, False])
 def test_the_answer_to_a_completion_is_tokenised_as_in_one_text(byte_level):
     vocab = prompted_vocabulary("completion", "", byte_level).for_direction(EN_DE)
@@ -158,6 +175,8 @@ def test_a_template_that_is_unsafe_or_broken_is_refused(template):
         (Direction("", "de", "milmmt"), "needs source_lang"),
         (Direction("en", "<end_of_turn>"), "is no language"),
         (Direction("en", "de", "{text} {text}"), "once"),
+        (Direction("en", "de", "tower_plus"), "Did you mean tower-plus"),
+        (Direction("en", "de", "Into {tgt_lang}:"), "has {tgt_lang}"),
     ],
 )
 def test_a_direction_that_makes_no_prompt_is_refused(direction, message):
@@ -169,12 +188,35 @@ def test_a_direction_that_makes_no_prompt_is_refused(direction, message):
     ("source", "answer", "translation", "commentary"),
     [
         ("A dog.", " Ein Hund.\n", "Ein Hund.", ""),
-        ("A dog.", "Sure! Here it is:\n\nEin Hund.\n\nNote: a noun.", "Ein Hund.", "Sure! Here it is: Note: a noun."),
+        (
+            "A dog.",
+            "Sure!\nTranslation:\n\nEin Hund.\n\nNote: a noun.",
+            "Ein Hund.",
+            "Sure! Translation: Note: a noun.",
+        ),
         ("A dog.", 'The translation is: "Ein Hund."', "Ein Hund.", "The translation is:"),
-        ("A dog.", "**German:** Ein Hund.\nEnglish: A cat.", "Ein Hund.", "English: A cat."),
-        ("A dog. A cat.", "Ein Hund.\nEine Katze.\nThat is all.", "Ein Hund. Eine Katze.", "That is all."),
+        ("A dog.", "**German:** Ein Hund.\nEnglish: A cat.", "Ein Hund.", "**German:** English: A cat."),
+        ("A dog. A cat.", "Ein Hund.\nEine Katze.\nI hope this helps!", "Ein Hund. Eine Katze.", "I hope this helps!"),
         ("Deutsch: 5", "German: 5", "German: 5", ""),
-        ("Options:", "Optionen:\n\nIt is a plural.", "Optionen:", "It is a plural."),
+        ("Options:", "Optionen:\n\n(A plural.)", "Optionen:", "(A plural.)"),
+        ("Error de traducción del gato", "Translation error: cat", "Translation error: cat", ""),
+        ("Clase de alemán del gato", "German class: cat", "German class: cat", ""),
+        (
+            "Traduction prête à 14h30.",
+            "Translation:\nThe translation is ready at 14:30.",
+            "The translation is ready at 14:30.",
+            "Translation:",
+        ),
+        (
+            "Meet at 10:30.",
+            "Here is the German text:\n\nTreffen um 10:30.",
+            "Treffen um 10:30.",
+            "Here is the German text:",
+        ),
+        ("Hello.", "```\n„Hallo.“\n```", "Hallo.", ""),
+        ("Dear Sir, thank you.", "Sehr geehrter Herr,\n\nvielen Dank.", "Sehr geehrter Herr, vielen Dank.", ""),
+        ("Dear customer, it has shipped.", "Estimado cliente:\n\nFue enviado.", "Estimado cliente: Fue enviado.", ""),
+        ("ฉันไปตลาด ฉันซื้อปลา", "I went to the market.\nI bought fish.", "I went to the market. I bought fish.", ""),
         ('"Go!"', '"Geh!"', '"Geh!"', ""),
         ("He said, go.", "Er sagte: Geh.", "Er sagte: Geh.", ""),
         ("A dog.", "\n", "", ""),

@@ -36,6 +36,10 @@ def read(repository: Repository, rows: int) -> PromptedVocabulary:
         raise UserError(
             f"{repository.name}: its tokenizer.json cannot be used ({error!s:.200}). Save the model with its own."
         ) from None
+    for name in ("bos_token", "eos_token"):  # A template needs them, and tokenizer_config.json may be missing.
+        index = repository.generation.typed(f"{name}_id", int | list[int], -1)
+        if name not in vocab.special_tokens and isinstance(index, int) and 0 <= index < rows:
+            vocab = dataclasses.replace(vocab, special_tokens={**vocab.special_tokens, name: tokenizer.tokens[index]})
     stated = repository.generation.typed("eos_token_id", int | list[int], [])
     candidates = [_end_of_turn(vocab), tokenizer.id_of(vocab.special_tokens.get("eos_token", ""))]
     candidates += stated if isinstance(stated, list) else [stated]
@@ -53,7 +57,9 @@ def _text_of(repository: Repository, file: str) -> str:
 def _chat_template(repository: Repository) -> str:
     """Returns the template from whichever file the version of `transformers` put it in, or "" if there is none."""
     if repository.find("chat_template.jinja"):
-        return _text_of(repository, "chat_template.jinja")
+        if not (text := _text_of(repository, "chat_template.jinja")).strip():
+            raise UserError(f"{repository.name}: its chat_template.jinja is empty. Download or save the model again.")
+        return text
     for file in ("tokenizer_config.json", "chat_template.json"):
         template = repository.json(file, optional=True).typed("chat_template", str | list[dict[str, str]], "")
         if isinstance(template, list):

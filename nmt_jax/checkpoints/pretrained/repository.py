@@ -84,7 +84,7 @@ class Repository:
                 card = metadata_load(readme) or {}
         licence = card.get("license_name") or card.get("license") or ""
         return {
-            "origin.model": self._folder.resolve().name if self._folder else self._hub_name,
+            "origin.model": _name_of_folder(self._folder.resolve()) if self._folder else self._hub_name,
             "origin.revision": "" if self._folder else self._revision,
             "origin.licence": ", ".join(map(str, licence)) if isinstance(licence, list) else str(licence),
         }
@@ -110,3 +110,9 @@ class Repository:
                 f"{self.name} is no folder, and its {file} could not be downloaded ({cause}). "
                 "Check the name and the connection. A private or gated model needs HF_TOKEN."
             ) from None
+
+
+def _name_of_folder(folder: Path) -> str:
+    """Returns a model's name. A snapshot in the hub's cache is named by its commit, and has the name further up."""
+    cached = re.fullmatch(r"models--(.+)", folder.parent.parent.name) if folder.parent.name == "snapshots" else None
+    return cached[1].replace("--", "/") if cached else folder.name

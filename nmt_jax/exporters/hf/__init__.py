@@ -3,6 +3,7 @@
 Each module undoes the import of `checkpoints.pretrained`, from our config and vocabulary alone.
 """
 
+import hashlib
 import json
 from typing import Any
 
@@ -19,6 +20,7 @@ from nmt_jax.vocab.imported import ImportedVocabulary
 from nmt_jax.vocab.prompted import PromptedVocabulary
 
 FORMAT_VERSION = 1
+_CARD = "README.md"
 
 
 def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
@@ -39,6 +41,7 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
     decode = model.config.decode
     search = {"num_beams": decode.beam, **({"length_penalty": decode.length_penalty} if decode.beam > 1 else {})}
     direction = vocab.direction._asdict() if vocab.direction and any(vocab.direction) else {}
+    card = _model_card(model.config, published.usage).encode()
     files: dict[str, Any] = {
         "config.json": {**published.config, **published.special_ids, "torch_dtype": dtype},
         "generation_config.json": {
@@ -47,13 +50,25 @@ def save(folder: epath.Path, model: StoredModel, dtype: str | None) -> None:
             **search,
             "max_new_tokens": MAX_SOURCE_TOKENS // 2,
         },
-        "README.md": _model_card(model.config, published.usage).encode(),
+        _CARD: card,
         **published.tokenizer_files,
-        inventory.HF_MANIFEST: {"format_version": FORMAT_VERSION, "direction": direction, **published.manifest},
+        inventory.HF_MANIFEST: {
+            "format_version": FORMAT_VERSION,
+            "card_sha256": hashlib.sha256(card).hexdigest(),
+            "direction": direction,
+            **published.manifest,
+        },
     }
     safetensors_files.write(folder / "model.safetensors", published.weights, {"format": "pt"})
     for name, content in files.items():
         writing.write_bytes(folder / name, content if isinstance(content, bytes) else writing.json_bytes(content))
+
+
+def refuse_edited_card(folder: epath.Path, manifest: dict[str, Any]) -> None:
+    """Raises UserError if someone has written in the model card of an earlier export, which is about to be replaced."""
+    card = folder / _CARD
+    if card.exists() and hashlib.sha256(card.read_bytes()).hexdigest() != manifest.get("card_sha256"):
+        raise UserError(f"{card} has been edited, and would be lost. Move it, or give another {argument('output')}.")
 
 
 def _model_card(config: Config, usage: str) -> str:

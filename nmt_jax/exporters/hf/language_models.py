@@ -38,7 +38,7 @@ def convert(config: Config, vocab: PromptedVocabulary, weights: Mapping[str, Any
         renamed,
         tokenizer_files,
         special_ids={**ids, "eos_token_id": list(vocab.eos_ids)},
-        usage=usage if vocab.prompt else "",
+        usage=usage,
         manifest={"style": vocab.style},
     )
 

@@ -3,6 +3,7 @@
 import collections
 import math
 import re
+import textwrap
 from collections.abc import Sequence
 
 import regex
@@ -19,6 +20,7 @@ from nmt_jax.text import placeholders, verbatim
 from nmt_jax.text.placeholders import Role, Span
 
 _PROGRAM_SYNTAX = re.compile(r"[{<$]|%(?!\d+$)")  # Turkish writes %50.
+_COMMENTARY_SHOWN = 200  # Characters.
 _PAIRED = Role.OPENING, Role.CLOSING
 
 
@@ -37,9 +39,8 @@ def decode(
     else:
         text, commentary = model.codec.decode(request.text, encoded.source, hypothesis.ids)
     if commentary:
-        issues += (
-            Issue("commentary", f"the model wrote more than a translation, which is left out: {commentary!r:.80}"),
-        )
+        shown = textwrap.shorten(commentary, _COMMENTARY_SHOWN, placeholder=" …")
+        issues += (Issue("commentary", f"the model wrote more than a translation, which is left out: {shown!r}"),)
     offset = model.config.decode.length_offset
     divisor = ((offset + len(hypothesis.ids) + 1) / (offset + 1)) ** length_penalty
     if model.task.writes_free_text:
