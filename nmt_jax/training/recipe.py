@@ -257,7 +257,7 @@ def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int)
     tokens, batch = budget.run_and_batch_tokens(config, parameters, epochs)
     is_too_large = parameters > _MOST_TUNED_WHOLE[budget.device_kind] and not config.init.freeze
     lora_rank = config.stated("init.lora_rank", 16 if is_too_large else 0)
-    relative_rate = 0.01 if lora_rank else 0.002
+    relative_rate = (0.003 if config.reads_prompt else 0.01) if lora_rank else 0.002
     # In two epochs there is nothing to overfit. A language model has never met dropout or label smoothing.
     regularisation = 0.1 if tokens > 2 * budget.corpus_tokens and not config.reads_prompt else 0.0
     layer = {
