@@ -32,12 +32,12 @@ def read(repository: Repository, *, norm_first: bool, positions: str) -> tuple[d
         weights["untied.matrix"] = output
     if output_bias := "final_logits_bias" in checkpoint:
         weights["untied.bias" if output else "embedding.bias"] = np.ravel(checkpoint.take("final_logits_bias"))
-    names = weight_names(config.size("encoder_layers"), config.size("decoder_layers"), norm_first)
+    names = weight_names(config.depth("encoder_layers"), config.depth("decoder_layers"), norm_first)
     weights |= {ours: checkpoint.take(theirs) for ours, theirs in names.items()}
     checkpoint.check_all_taken("*.embed_positions.*")
     settings = {
-        "encoder_layers": config.size("encoder_layers"),
-        "decoder_layers": config.size("decoder_layers"),
+        "encoder_layers": config.depth("encoder_layers"),
+        "decoder_layers": config.depth("decoder_layers"),
         "width": config.size("d_model"),
         "ffn_width": config.size("encoder_ffn_dim"),
         "heads": config.size("encoder_attention_heads"),

@@ -9,6 +9,7 @@ from typing import Any
 from nmt_jax.errors import UserError
 
 _REQUIRED: Any = object()
+_MAX_LAYERS = 1000
 
 
 class JsonObject(dict[str, Any]):
@@ -35,6 +36,12 @@ class JsonObject(dict[str, Any]):
         value = self.typed(key, int, default)
         if value < 1:
             raise self.damaged(f"{key} is {value}, and not a positive number")
+        return value
+
+    def depth(self, key: str, default: Any = _REQUIRED) -> int:
+        """Returns the value of `key`, which is a number of layers."""
+        if (value := self.size(key, default)) > _MAX_LAYERS:
+            raise self.damaged(f"{key} is {value:,}, and no model has more than {_MAX_LAYERS:,} layers")
         return value
 
     def child(self, key: str) -> "JsonObject":

@@ -95,7 +95,7 @@ def read_settings(repository: Repository) -> dict[str, Any]:
     model = {
         "name": "prompted",
         "encoder_layers": 0,
-        "decoder_layers": config.size("num_hidden_layers"),
+        "decoder_layers": config.depth("num_hidden_layers"),
         "width": width,
         "ffn_width": config.size("intermediate_size"),
         "heads": heads,
@@ -155,7 +155,7 @@ def weight_names(model: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _window_settings(repository: Repository, config: JsonObject, model_type: str) -> dict[str, Any]:
-    layers, window = range(config.size("num_hidden_layers")), config.typed("sliding_window", int, 0)
+    layers, window = range(config.depth("num_hidden_layers")), config.typed("sliding_window", int, 0)
     if model_type.startswith("qwen"):
         window *= config.typed("use_sliding_window", bool, False)
         sliding = [layer for layer in layers if layer >= config.typed("max_window_layers", int)]

@@ -28,8 +28,8 @@ def read(repository: Repository) -> Converted:
     width, is_original = config.size("d_model"), config["model_type"] == "t5"
     feed_forward = config.typed("feed_forward_proj", str, "relu" if is_original else "gated-gelu")
     gated = feed_forward.startswith("gated-")
-    depths = {"encoder": config.size("num_layers")}
-    depths["decoder"] = config.size("num_decoder_layers", depths["encoder"])
+    depths = {"encoder": config.depth("num_layers")}
+    depths["decoder"] = config.depth("num_decoder_layers", depths["encoder"])
     # `transformers` 5 saves every T5 as tied, flan-T5 too, so only the weights tell whether it is.
     table, output = checkpoint.take_embeddings("")
     weights: dict[str, Any] = {"embedding.matrix": table * width**-0.5}

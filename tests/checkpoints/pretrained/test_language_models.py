@@ -110,6 +110,7 @@ def test_an_export_that_cannot_hold_the_model_is_refused(language_models, family
         ({"quantization_config": {"quant_method": "fp8"}}, "quantization_config"),
         ({"layer_types": ["linear_attention", "full_attention"]}, "layers of the type linear_attention"),
         ({"hidden_act": "relu2"}, "model.activation"),
+        ({"num_hidden_layers": 10**9}, "no model has more than 1,000 layers"),
         ({"num_hidden_layers": 1}, "has the weight model.layers.1"),
     ],
 )
