@@ -8,8 +8,12 @@ import pytest
 
 from tests.stored.make import MODELS, answers, next_losses
 
+# The first release's archive is quick to check. The later ones hold a decoder-only model, which is slow to compile.
+FIRST, *LATER = sorted(Path(__file__).parent.glob("*.zip"))
+ARCHIVES = [FIRST, *(pytest.param(archive, marks=pytest.mark.full) for archive in LATER)]
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda archive: archive.stem)
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.stem)
 def expected(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from nmt_jax import UserError
 from nmt_jax.checkpoints import pretrained
-from nmt_jax.checkpoints.pretrained import bart, mapping
+from nmt_jax.checkpoints.pretrained import bart, tensors
 from tests.checkpoints.pretrained import handmade
 
 WRITERS = {
@@ -46,7 +46,7 @@ def test_a_stale_head_under_a_tied_config_is_not_used(family, config, tmp_path, 
 
 
 def test_an_untied_head_is_kept_though_only_its_last_row_differs(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapping, "_ROWS_PER_BLOCK", 16)
+    monkeypatch.setattr(tensors, "_ROWS_PER_BLOCK", 16)
     handmade.update_json(WRITERS["marian"](tmp_path) / "config.json", tie_word_embeddings=False)
     with pytest.raises(UserError, match=r"lacks the weight lm_head\.weight"):
         weights_of(tmp_path)
