@@ -1,5 +1,6 @@
 """Position encodings: sinusoids, rotary embeddings (RoPE) and T5's relative bias."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -37,7 +38,15 @@ def sinusoids(config: TransformerConfig, length: int) -> Float[np.ndarray, "leng
     return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
 
 
-def rope_frequencies(config: PromptedConfig, *, in_window: bool) -> Float[np.ndarray, " half"]:
+@functools.lru_cache(16)
+def rope_tables(config: PromptedConfig, length: int) -> Float[np.ndarray, "2 length head"]:
+    """Returns the sines and cosines of each position, for the layers without a sliding window and for those with."""
+    frequencies = np.stack([_rope_frequencies(config, in_window=in_window) for in_window in (False, True)])
+    angles = np.arange(length)[:, None] * frequencies[:, None]
+    return np.concatenate([np.sin(angles), np.cos(angles)], axis=-1).astype(np.float32)
+
+
+def _rope_frequencies(config: PromptedConfig, *, in_window: bool) -> Float[np.ndarray, " half"]:
     """Returns the angle by which each pair of a head's dimensions turns from one position to the next."""
     half = config.head_width // 2
     if in_window and config.window_rope_base:

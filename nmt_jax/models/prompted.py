@@ -22,7 +22,7 @@ from nmt_jax.models.attention import KeyValues, attention_mask, count_attended_p
 from nmt_jax.models.base import Activations, DecoderOutput, DecodeState, ModelSpec
 from nmt_jax.models.kv_cache import KVCache
 from nmt_jax.models.ops import DropoutRng
-from nmt_jax.models.positions import PositionEncoding, rope_frequencies
+from nmt_jax.models.positions import PositionEncoding, rope_tables
 from nmt_jax.models.transformer import Layer, Transformer
 from nmt_jax.records import PREAMBLE, SOURCE, Batch
 
@@ -200,14 +200,13 @@ class PromptedTransformer(Transformer):
     def _mask_and_rope(self, index: Array | int, visibility: _Visibility) -> tuple[Array, PositionEncoding]:
         """Returns the attention mask and the RoPE of a layer, whose `index` is traced when the layers are a scan."""
         config, (positions, key_positions, mask) = self.config, visibility
-        frequencies: Any = rope_frequencies(config, in_window=False).astype(np.float32)
+        has_window: Any = False
         if config.window_layers:
             has_window = (np.array(config.window_layers) == index).any()
             distances = positions[:, :, None] - key_positions[:, None, :]
             mask &= distances < jnp.where(has_window, config.window, _NO_WINDOW)
-            frequencies = jnp.where(has_window, rope_frequencies(config, in_window=True), frequencies)
-        angles = positions[..., None] * frequencies
-        return mask, PositionEncoding(rope=jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1))
+        tables = jnp.asarray(rope_tables(config, key_positions.shape[1]))  # No position passes the number of keys.
+        return mask, PositionEncoding(rope=tables[jnp.int32(has_window), positions])
 
 
 def _ends_prompt(batch: Batch) -> Bool[Array, "rows source"]:

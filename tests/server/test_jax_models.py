@@ -11,9 +11,8 @@ from tests import helpers
 ODD_LINES = ["dog", "THE CAT", "The <b>red</b> cat sees {name}.", "The horse sees 3 cats.", "cat " * 50, "x" * 300]
 
 
-@pytest.mark.parametrize(
-    "terms", [[], pytest.param(["horse\tlobo"], marks=pytest.mark.full)], ids=["plain", "glossary"]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("terms", [[], ["horse\tlobo"]], ids=["plain", "glossary"])
 def test_answers_are_those_of_translate_whatever_is_in_flight_and_nothing_compiles(
     trained, task, start_server, tmp_path, terms
 ):

@@ -48,7 +48,7 @@ if TYPE_CHECKING:
     from nmt_jax.inference.shortlist import Shortlist
 
 _HYPOTHESES_PER_DEVICE = {"cpu": 64, "gpu": 1024, "tpu": 1024}
-_LANGUAGE_MODEL_HYPOTHESES_PER_CPU = 16  # Its products are large enough with these, and an idle row costs much.
+_LANGUAGE_MODEL_HYPOTHESES_PER_CPU = 32  # Its products are large enough with these, and an idle row costs much.
 _SENTENCES_PER_CPU_ROW = 32  # In one call, with continuous batching. An accelerator would stall to encode each.
 _SCORING_BEAM = 4  # A pair to score takes about the memory of a beam this wide.
 _MIN_CONSTRAINED_BEAM = 4  # With nothing to compare, a greedy search puts its terms at the start or the end.
