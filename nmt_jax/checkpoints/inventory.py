@@ -12,14 +12,13 @@ HF_MANIFEST = "nmt_jax.json"  # An export for `transformers` has this in place o
 VOCABULARY_MAP = "vmap.txt"  # A shortlist, as CTranslate2 reads it.
 MANIFESTS = (JAX_MANIFEST, CTRANSLATE2_MANIFEST, HF_MANIFEST, model_folder.MANIFEST)
 EXPORTED_FROM = "exported_from"  # In the model.json of an export: the checksum of the weights that it was made from.
-_TOKENIZER = r"(source|target)\.spm|tokenizer\.json"
+_TOKENIZER = r"(source|target)\.spm"
 _FILES_OF_FORMAT = {
     "model": r"weights\.safetensors",
     "jax": rf"export\.json|weights\.safetensors|translate\.py|tokens\.json|search_\d+\.jaxexport|{_TOKENIZER}",
-    "ctranslate2": r"ctranslate2\.json|model\.bin|config\.json|"
-    rf"((shared|source|target)_)?vocabulary\.json|{_TOKENIZER}",
+    "ctranslate2": rf"ctranslate2\.json|model\.bin|config\.json|(shared|source|target)_vocabulary\.json|{_TOKENIZER}",
     "hf": r"(nmt_jax|(generation_|tokenizer_)?config|vocab)\.json|model\.safetensors|chat_template\.jinja|README\.md|"
-    rf"sentencepiece\.bpe\.model|{_TOKENIZER}",
+    rf"sentencepiece\.bpe\.model|tokenizer\.json|{_TOKENIZER}",
 }
 
 
@@ -51,5 +50,10 @@ def model_files(folder: epath.Path) -> list[str]:
     if export_format == "ctranslate2":
         optional["shortlist"].append(VOCABULARY_MAP)
     manifest = reading.read_json(folder / model_folder.MANIFEST)
-    present = (name for key, files in optional.items() if key in manifest for name in files)
+    present = [name for key, files in optional.items() if key in manifest for name in files]
+    if export_format == "ctranslate2":  # These two are ours only in the export of a decoder-only model.
+        if manifest["config"].get("model", {}).get("name") == "prompted":
+            present.append("vocabulary.json")
+        if manifest["vocab"].get("kind") == "prompted":
+            present.append("tokenizer.json")
     return [model_folder.MANIFEST, model_folder.VOCAB, *names, *present]

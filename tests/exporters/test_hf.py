@@ -106,3 +106,13 @@ def test_transformers_opens_a_decoder_only_model(imported, family, tmp_path):
     prompt = decoders.prompt_ids(transformers.AutoTokenizer.from_pretrained(tmp_path / "export"), SOURCES[0])
     logits = decoders.target_logits(theirs, prompt, model.vocab.encode(TARGETS[:1], "target")[0])
     np.testing.assert_allclose(logits, packed_logits(model, SOURCES[:1], TARGETS[:1]), atol=1e-4)
+
+
+def test_a_tokenizer_json_is_replaced_only_where_an_export_wrote_it(imported, tmp_path):
+    folder = tmp_path / "export"
+    for family in ("llama", "marian"):
+        write_export(imported(family), paths.path(folder), "ctranslate2")
+    assert not (folder / "tokenizer.json").exists() and not (folder / "vocabulary.json").exists()
+    (folder / "tokenizer.json").write_text("The user's own.")
+    write_export(imported("marian"), paths.path(folder), "ctranslate2")
+    assert (folder / "tokenizer.json").read_text() == "The user's own."
