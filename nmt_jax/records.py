@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
-PREAMBLE = (
-    "preamble"  # A batch's stream of `SpecialIds.preamble`. Its segments mark how much of it a row's sources lack.
-)
+# The stream of `SpecialIds.preamble`, the shared prompt prefix. Its segments mark how much precedes a row's sources.
+PREAMBLE = "preamble"
 WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
 NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
 _STORED_PLACEHOLDERS = "hidden"  # The key of `Example.placeholders` in prepared data.

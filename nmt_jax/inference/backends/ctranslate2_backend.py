@@ -79,6 +79,20 @@ def check_search(config: DecodeConfig) -> None:
         )
 
 
+def search_arguments(options: SearchOptions) -> dict[str, Any]:
+    """Returns the arguments of a search that CTranslate2's `Translator` and `Generator` have in common."""
+    finished = math.ceil(PATIENCE * options.beam) if options.beam > 1 else 1
+    return {
+        "beam_size": options.beam,
+        "patience": finished / options.beam,
+        "num_hypotheses": finished,  # The longest of them tells how far the search went.
+        "length_penalty": options.length_penalty,
+        "no_repeat_ngram_size": options.no_repeat_ngram,
+        "return_scores": True,
+        "asynchronous": True,
+    }
+
+
 def open_runtime(folder: epath.Path, model: StoredModel, dtype: str | None, devices: Sequence[str] = ()) -> Any:
     """Returns CTranslate2's `Translator` or `Generator` for the export in `folder`, which `model` describes."""
     ctranslate2, manifest = library(), _manifest(folder)
@@ -216,22 +230,15 @@ class CTranslate2Backend(Backend):
 
     def _submit(self, sources: Sequence[Ids], limit: int, options: SearchOptions) -> list[Any]:
         forced = self._to_tokens(self._special.forced_prefix)
-        finished = math.ceil(PATIENCE * options.beam) if options.beam > 1 else 1
         return self._runtime.translate_batch(
             [self._to_tokens(source, SOURCE) for source in sources],
             [forced] * len(sources) if forced else None,
-            beam_size=options.beam,
-            patience=finished / options.beam,
-            num_hypotheses=finished,  # The longest of them tells how far the search went.
-            length_penalty=options.length_penalty,
             suppress_sequences=[[token] for token in self._to_tokens(options.special_ids(self._special).suppressed)],
-            no_repeat_ngram_size=options.no_repeat_ngram,
             max_input_length=0,
             min_decoding_length=len(forced) + 1,
             max_decoding_length=limit,
             use_vmap=self._uses_shortlist,
-            return_scores=True,
-            asynchronous=True,
+            **search_arguments(options),
         )
 
     def _hypotheses(self, result: Any) -> list[Hypothesis]:

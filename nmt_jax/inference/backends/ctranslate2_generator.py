@@ -1,12 +1,16 @@
 """The CTranslate2 backend for a decoder-only model, which that library's `Generator` runs."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from nmt_jax.inference.backends.base import EncodedRequest, Hypothesis, Ids, SearchOptions
-from nmt_jax.inference.backends.ctranslate2_backend import MASKED_SCORE, PATIENCE, SCORING_BEAM, CTranslate2Backend
+from nmt_jax.inference.backends.ctranslate2_backend import (
+    MASKED_SCORE,
+    SCORING_BEAM,
+    CTranslate2Backend,
+    search_arguments,
+)
 
 
 class CTranslate2Generator(CTranslate2Backend):
@@ -23,20 +27,13 @@ class CTranslate2Generator(CTranslate2Backend):
             yield from super()._plan(group, lengths, options)
 
     def _submit(self, sources: Sequence[Ids], limit: int, options: SearchOptions) -> list[Any]:
-        finished = math.ceil(PATIENCE * options.beam) if options.beam > 1 else 1
         futures: list[Any] = self._runtime.generate_batch(
             list(map(self._to_tokens, sources)),
-            beam_size=options.beam,
-            patience=finished / options.beam,
-            num_hypotheses=finished,
-            length_penalty=options.length_penalty,
-            no_repeat_ngram_size=options.no_repeat_ngram,
             end_token=[self._special.eos, *self._special.other_eos],
             min_length=1,
             max_length=limit,
             include_prompt_in_result=False,
-            return_scores=True,
-            asynchronous=True,
+            **search_arguments(options),
         )
         return futures
 

@@ -5,15 +5,13 @@
 """
 
 import json
-import tarfile
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests import helpers
-from tests.checkpoints.pretrained.references import SOURCES, TARGETS, without_owner
+from tests.checkpoints.pretrained.references import SOURCES, TARGETS, write_archive
 
 ARCHIVE = Path(__file__).with_name("language_models.tar.xz")
 GREEDY_TOKENS = 12
@@ -136,12 +134,5 @@ def record(family, folder):
     (folder / "expected.json").write_text(json.dumps(expected))
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
-        for family in CONFIGS:
-            record(family, Path(scratch, family))
-            archive.add(Path(scratch, family), family, filter=without_owner)
-
-
 if __name__ == "__main__":
-    main()
+    write_archive(ARCHIVE, CONFIGS, record)

@@ -48,16 +48,17 @@ def record(family, folder):
     )
 
 
-def without_owner(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+def write_archive(file, families, record):
+    """Has `record(family, folder)` fill a folder for each family, and packs them into `file`."""
 
+    def without_owner(member):
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
-        for family in DIRECTIONS:
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(file, "w:xz", preset=9) as archive:
+        for family in families:
             record(family, Path(scratch, family))
             archive.add(Path(scratch, family), family, filter=without_owner)
 
 
 if __name__ == "__main__":
-    main()
+    write_archive(ARCHIVE, DIRECTIONS, record)
