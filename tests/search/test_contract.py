@@ -36,7 +36,7 @@ def example_fields():
     tokens, last = jnp.array([[2, 3], [0, 0], [4, 0]]), jnp.array([[False, True], [False, False], [True, False]])
     return {
         "inner": Trigrams(table),
-        "special": SPECIAL,
+        "special": SPECIAL._replace(other_eos=(4,)),
         "model": random_model(),
         "batch": batch_of(source=[[2, 3, 1], [4, 4, 1], [3, 2, 1]]),
         "shortlists": jnp.array([[0, 1, 4, 2, 3], [0, 1, 3, 2, 0], [0, 1, 2, 3, 4]]),
@@ -78,7 +78,7 @@ def score_every_output(scorer, outputs):
 
 @pytest.mark.parametrize("name", SCORERS)
 def test_beam_search_equals_exhaustive_search(name, example_fields):
-    fields = [field.name for field in dataclasses.fields(SCORERS[name])]
+    fields = [field.name for field in dataclasses.fields(SCORERS[name]) if field.init]
     assert set(fields) <= example_fields.keys(), f"Give example_fields a value for each field of {name}."
     scorer, outputs = SCORERS[name](**{field: example_fields[field] for field in fields}), all_outputs(LIMIT)
     beam_search = BeamSearch(
