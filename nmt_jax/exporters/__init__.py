@@ -95,8 +95,10 @@ def write_export(model: StoredModel, folder: epath.Path, format: str, dtype: str
     _check_replaceable(folder, format, source_checksum)
     with folders.replacing_folder(folder, inventory.model_files(folder), inventory.MANIFESTS) as staging:
         FORMATS[format](staging, model, dtype)
-        manifest = staging / (inventory.HF_MANIFEST if format == "hf" else model_folder.MANIFEST)
-        writing.write_json(manifest, {**reading.read_json(manifest), inventory.EXPORTED_FROM: source_checksum})
+        manifest = staging / inventory.manifest_name(format)
+        files = sorted(entry.name for entry in staging.iterdir() if entry.name != manifest.name)
+        record = {inventory.EXPORTED_FROM: source_checksum, inventory.EXPORTED_FILES: files}
+        writing.write_json(manifest, {**reading.read_json(manifest), **record})
 
 
 def _check_replaceable(folder: epath.Path, format: str, source_checksum: str) -> None:
@@ -110,7 +112,7 @@ def _check_replaceable(folder: epath.Path, format: str, source_checksum: str) ->
             raise UserError(f"{folder} exists, and is not an earlier export. Give a new or empty folder as {output}.")
         return
     is_hf = old_format == "hf"
-    manifest = reading.read_json(folder / (inventory.HF_MANIFEST if is_hf else model_folder.MANIFEST))
+    manifest = reading.read_json(folder / inventory.manifest_name(old_format))
     check_format(folder, manifest["format_version"], hf.FORMAT_VERSION if is_hf else model_folder.FORMAT_VERSION)
     if is_hf:
         hf.refuse_edited_card(folder, manifest)

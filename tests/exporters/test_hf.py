@@ -116,3 +116,15 @@ def test_a_tokenizer_json_is_replaced_only_where_an_export_wrote_it(imported, tm
     (folder / "tokenizer.json").write_text("The user's own.")
     write_export(imported("marian"), paths.path(folder), "ctranslate2")
     assert (folder / "tokenizer.json").read_text() == "The user's own."
+
+
+@pytest.mark.parametrize("export_format", ["hf", "ctranslate2"])
+def test_exporting_again_keeps_a_users_file_that_is_named_as_another_familys_is(imported, export_format, tmp_path):
+    folder, names = tmp_path / "export", ("vocab.json", "source.spm", "target_vocabulary.json")
+    write_export(imported("llama"), paths.path(folder), export_format)
+    for name in names:
+        (folder / name).write_text("The user's own.")
+    write_export(imported("llama"), paths.path(folder), export_format)
+    with pytest.raises(UserError, match="is not from nmt-jax"):
+        write_export(imported("marian"), paths.path(folder), export_format)
+    assert {(folder / name).read_text() for name in names} == {"The user's own."}
