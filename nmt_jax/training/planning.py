@@ -1,5 +1,7 @@
 """Turns a run's limits into a number of steps, which the learning rate schedule needs in advance."""
 
+import bisect
+import functools
 import logging
 import math
 import time
@@ -45,11 +47,18 @@ class TimeBudget(NamedTuple):
     pace: Pace
     most_steps: int  # By the run's other limits.
 
-    def affordable_steps(self, done: int, validate_every: float) -> int:
-        """Returns the step that the run will have reached at the deadline, if `done` are behind it now."""
-        seconds_left = self.deadline - time.monotonic() - self.pace.validation
-        steps_left = seconds_left / (self.pace.step + self.pace.validation / validate_every)
-        return int(min(self.most_steps, done + max(1, steps_left)))
+    def affordable_steps(self, done: int, count_validations: Callable[[int], int]) -> int:
+        """Returns the step that the run will have reached at the deadline, if `done` are behind it now.
+
+        `count_validations(total)` is how many validations are still to come in a run of `total` steps.
+        """
+
+        def seconds_until(total: int) -> float:
+            return (total - done) * self.pace.step + count_validations(total) * self.pace.validation
+
+        totals = range(done + 1, self.most_steps + 1)
+        affordable = bisect.bisect_right(totals, self.deadline - time.monotonic(), key=seconds_until)
+        return min(self.most_steps, done + max(1, affordable))
 
 
 def plan_run(
@@ -69,22 +78,30 @@ def plan_run(
     train, optimizer = config.train, config.optimizer
     steps = min(train.steps or _MOST_STEPS, math.ceil(train.epochs * loader.steps_per_epoch) or _MOST_STEPS)
     # The loss and a greedy search together cost at most twice what training on the same tokens does.
-    steps_between_validations = 2 * validator.tokens / config.data.batch_tokens / _VALIDATION_SHARE
+    steps_a_validation = 2 * validator.tokens / config.data.batch_tokens
     budget, plan = None, {}
     if train.minutes:
         can_revise = share_before_decay(optimizer, steps) >= _SHARE_TO_REVISE_IN
+        validates_parent = bool(config.init.model) and not done
         timing_seconds = float(np.clip(60 * train.minutes * (0.002 if can_revise else 0.01), 0.5, 20))
-        pace = _measure_pace(train_step, loader, validator, initial_weights, timing_seconds)
+        # A trial search may cost as much as the parent's validation, whose time `TimeLimit` will have in any case.
+        rough = steps_a_validation if validates_parent and can_revise else None
+        pace = _measure_pace(train_step, loader, validator, initial_weights, timing_seconds, rough)
         budget = TimeBudget(started + 60 * train.minutes - _CLOSING_SECONDS, pace, most_steps=steps)
-        steps_between_validations = pace.validation / pace.step / _VALIDATION_SHARE
-        before_first_step = pace.validation if config.init.model and not done else 0  # To validate the parent.
-        training_budget = budget._replace(deadline=budget.deadline - before_first_step)
-        steps = training_budget.affordable_steps(done, train.eval_every or steps_between_validations)
+        steps_a_validation = pace.validation / pace.step
+
+        def count_validations(total: int) -> int:
+            if train.eval_every:
+                return validates_parent + _validations_to_come(done, train.eval_every, total)
+            return validates_parent + math.ceil(_validations_in_run(total, steps_a_validation) * (total - done) / total)
+
+        steps = budget.affordable_steps(done, count_validations)
         hosts.from_primary(lambda: _check_time_left(train.minutes, budget, steps, done, started))
         plan["optimizer.warmup_steps"] = optimizer.warmup_steps or max(1, round(optimizer.warmup * steps))
-    validations = int(np.clip(steps // steps_between_validations, 1, _MOST_VALIDATIONS))
-    eval_every = train.eval_every or max(math.ceil(steps / validations), optimizer.sync_every)
-    plan |= {"train.steps": steps, "train.eval_every": eval_every}
+    interval = math.ceil(steps / _validations_in_run(steps, steps_a_validation))
+    if budget and interval == steps:  # If `TimeLimit` lengthens the run, its one validation is still at the end.
+        interval = min(2 * steps, budget.most_steps)
+    plan |= {"train.steps": steps, "train.eval_every": train.eval_every or max(interval, optimizer.sync_every)}
     return config.updated(hosts.from_primary(lambda: plan)), budget
 
 
@@ -113,11 +130,22 @@ class TimeLimit(Callback):
             return
         validation_seconds = validation_times[-1] if validation_times else self._budget.pace.validation
         budget = self._budget._replace(pace=Pace((training_clock - first_clock) / timed_steps, validation_seconds))
-        affordable = budget.affordable_steps(done, trainer.config.train.eval_every)
+        every = trainer.config.train.eval_every  # This step's validation, if it has one, is still to come.
+        affordable = budget.affordable_steps(done, functools.partial(_validations_to_come, done - 1, every))
         revised = min(max(affordable, math.ceil(done / constant_share)), budget.most_steps)
         if revised != total:
             trainer.control.total_steps = revised
             self._save_config(trainer.config.updated({"train.steps": revised}))
+
+
+def _validations_in_run(steps: int, steps_a_validation: float) -> int:
+    """Returns how many validations a run can afford, if each takes as long as that many steps."""
+    return int(np.clip(steps * _VALIDATION_SHARE // steps_a_validation, 1, _MOST_VALIDATIONS))
+
+
+def _validations_to_come(done: int, every: int, total: int) -> int:
+    """Counts the multiples of `every` after step `done`, and the last step, which is always validated."""
+    return max(1, math.ceil(total / every) - done // every)
 
 
 def _check_time_left(minutes: float, budget: TimeBudget, steps: int, done: int, started: float) -> None:
@@ -134,9 +162,17 @@ def _check_time_left(minutes: float, budget: TimeBudget, steps: int, done: int, 
 
 
 def _measure_pace(
-    train_step: TrainStep, loader: BatchLoader, validator: Validator, initial_weights: Weights, seconds: float
+    train_step: TrainStep,
+    loader: BatchLoader,
+    validator: Validator,
+    initial_weights: Weights,
+    seconds: float,
+    steps_a_validation: float | None,
 ) -> Pace:
-    """Times train steps for about `seconds`, and a validation, on a state that is then thrown away."""
+    """Times train steps for about `seconds`, on a state that is then thrown away.
+
+    It also times a part of a validation, unless the cost of one is given as `steps_a_validation`.
+    """
     state, times = train_step.init_state(initial_weights), [time.monotonic()]
     while hosts.from_primary(lambda: len(times) < 4 or times[-1] < times[1] + seconds):
         step = len(times) - 1
@@ -144,4 +180,6 @@ def _measure_pace(
         jax.block_until_ready(metrics)
         times.append(time.monotonic())
     step_seconds = float(np.median(np.diff(times)[1:]))  # The first step is a warm-up.
+    if steps_a_validation:
+        return Pace(step_seconds, steps_a_validation * step_seconds)
     return Pace(step_seconds, validator.estimate_seconds(train_step.network_weights(state.average)))
