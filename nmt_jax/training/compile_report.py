@@ -72,11 +72,9 @@ def config_without_data(layers: Layers) -> Config:
     layers = layers.replace(recipe={"model.dtype": recipe.dtype(bfloat16=True)})
     if parent:
         layers = layers.replace(
-            recipe={**recipe.FINE_TUNING, "model.remat": recipe.needs_remat(partial), **layers.recipe},
+            recipe={**recipe.fine_tuning_without_data(partial), **layers.recipe},
             derived={"vocab.size": parent.vocab_size},
         )
-        if partial.reads_prompt:
-            layers = layers.replace(recipe={**layers.recipe, "model.dropout": 0.0})
     config = resolve(with_alignment_weight(layers))
     task = tasks.get(config.data.task)
     task.check_sizable_without_data()

@@ -34,18 +34,36 @@ _WIDEST_STUDENT, _NARROWEST_LIMIT = 256, 128  # The teacher's width limits its s
 _FINAL_EPOCHS = 1.2  # Of real pairs alone, after synthetic ones.
 _FEWEST_STEPS = 600
 _FEWEST_TUNING_STEPS = 200
-_LANGUAGE_MODEL_EPOCHS, _LANGUAGE_MODEL_CPU_BATCH = 2, 512
+_SHORT_AND_LONG_RUN = (1e5, 4e6)  # In target tokens, for the rate of LoRA.
 _MOST_TUNED_WHOLE = {"cpu": 2e8, "gpu": 1.5e9, "tpu": math.inf}  # A larger parent's training state would not fit.
 # An optimizer's rate, as a multiple of AdamW's. Those that are listed get no weight decay, which would follow the rate.
 _RATE_FACTORS = {"adafactor": 1.0, "adagrad": 8.0, "sgd": 60.0}
 _FEWEST_ALIGNED_TOKENS = 20_000  # Of the target side, for guided attention. No smaller corpus was measured.
-FINE_TUNING = {
+_FINE_TUNING: dict[str, Any] = {
     "train.guided_attention": False,
     "optimizer.name": "adamw",
     "optimizer.relative": True,
     "optimizer.warmup": 0.1,
     "optimizer.weight_decay": 0.0,
 }
+
+
+class _ParentKind(NamedTuple):
+    """How one kind of parent is fine-tuned."""
+
+    epochs: int  # For a corpus of 500,000 target tokens.
+    lora_rates: tuple[float, float]  # Relative to the size of the weights, for a short run and for a long one.
+    regularisation: float  # Dropout and label smoothing, for a run of more than two epochs.
+    cpu_batch_tokens: int | None = None  # If it does not follow from the run's length.
+    remat_above: int | None = None  # Layers times width, above which the activations are too large to keep.
+
+
+_TRANSLATOR = _ParentKind(epochs=8, lora_rates=(0.01, 0.01), regularisation=0.1)
+# It has never met dropout or label smoothing. On a CPU its steps are few, and its prompts add as many tokens again.
+# Remat begins at about a billion weights.
+_LANGUAGE_MODEL = _ParentKind(
+    epochs=2, lora_rates=(0.008, 0.003), regularisation=0.0, cpu_batch_tokens=512, remat_above=28_000
+)
 
 
 class Size(NamedTuple):
@@ -253,32 +271,40 @@ def gains_from_alignment(config: PartialConfig, device_kind: str, corpus_tokens:
 
 def _fine_tuning_recipe(config: PartialConfig, budget: _Budget, parameters: int) -> tuple[dict[str, Any], float]:
     """Returns the layer of a run whose parent has that many parameters, and the target tokens of the run."""
-    epochs = _useful_epochs(_LANGUAGE_MODEL_EPOCHS if config.reads_prompt else 8, budget.corpus_tokens)
+    kind = _kind_of_parent(config)
+    epochs = _useful_epochs(kind.epochs, budget.corpus_tokens)
     tokens, batch = budget.run_and_batch_tokens(config, parameters, epochs)
+    if budget.device_kind == "cpu" and kind.cpu_batch_tokens:
+        batch = kind.cpu_batch_tokens
+    elif budget.corpus_tokens > 20_000:  # Updating all the weights of a large model is slow, so a batch should pay.
+        batch = max(batch, 1024)
     is_too_large = parameters > _MOST_TUNED_WHOLE[budget.device_kind] and not config.init.freeze
     lora_rank = config.stated("init.lora_rank", 16 if is_too_large else 0)
-    relative_rate = (0.003 if config.reads_prompt else 0.01) if lora_rank else 0.002
-    # In two epochs there is nothing to overfit. A language model has never met dropout or label smoothing.
-    regularisation = 0.1 if tokens > 2 * budget.corpus_tokens and not config.reads_prompt else 0.0
+    relative_rate = _two_digits(_interpolate(tokens, _SHORT_AND_LONG_RUN, kind.lora_rates)) if lora_rank else 0.002
+    regularisation = kind.regularisation if tokens > 2 * budget.corpus_tokens else 0.0  # Two epochs do not overfit.
     layer = {
-        **FINE_TUNING,
+        **fine_tuning_without_data(config),
         "init.lora_rank": lora_rank,
-        # Updating all the weights of a large model is slow, so a batch should be worth it.
-        "data.batch_tokens": max(batch, 1024) if budget.corpus_tokens > 20_000 else batch,
+        "data.batch_tokens": batch,
         "model.dropout": regularisation,
         "train.label_smoothing": regularisation,
         "optimizer.learning_rate": relative_rate if config.stated("optimizer.relative", True) else 1e-4,
     }
-    if config.reads_prompt:
-        layer["model.remat"] = needs_remat(config)
-        if budget.device_kind == "cpu":  # Its steps are few, and its prompts add as many tokens again.
-            layer["data.batch_tokens"] = _LANGUAGE_MODEL_CPU_BATCH
     return layer, tokens
 
 
-def needs_remat(config: PartialConfig) -> bool:
-    """Returns whether a language model's activations are too large to keep, as from about a billion weights."""
-    return bool(config.reads_prompt and config.stated("model.decoder_layers") * config.stated("model.width") > 28_000)
+def fine_tuning_without_data(config: PartialConfig) -> dict[str, Any]:
+    """Returns those settings of the fine-tuning recipe that follow from the parent alone."""
+    kind, layer = _kind_of_parent(config), dict(_FINE_TUNING)
+    if kind.remat_above:
+        layer["model.remat"] = config.stated("model.decoder_layers") * config.stated("model.width") > kind.remat_above
+    if not kind.regularisation:
+        layer |= {"model.dropout": 0.0, "train.label_smoothing": 0.0}
+    return layer
+
+
+def _kind_of_parent(config: PartialConfig) -> _ParentKind:
+    return _LANGUAGE_MODEL if config.reads_prompt else _TRANSLATOR
 
 
 def _synthetic_recipe(config: PartialConfig, layer: Settings, epochs: float, real_share: float) -> dict[str, Any]:

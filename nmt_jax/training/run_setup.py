@@ -247,7 +247,7 @@ def preview_config(layers: Layers) -> dict[str, Any]:
         _ = setup.trainable  # It checks `init.freeze`.
         return to_record(setup.config)
     layers, parent = add_model_layers(layers)
-    layers = layers.replace(recipe=recipe.FINE_TUNING if parent else {})
+    layers = layers.replace(recipe=recipe.fine_tuning_without_data(layers.partial()) if parent else {})
     known = layers.partial()
     stand_in = recipe.choose_recipe(known, recipe.RecipeInputs(target_bytes=1, device_kind="cpu", bfloat16=False))
     checked = resolve(layers.replace(recipe={**stand_in, **layers.recipe}))
