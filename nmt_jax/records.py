@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 SOURCE = "source"
 TARGET = "target"
 SIDES = (SOURCE, TARGET)
-# The stream of `SpecialIds.preamble`, the shared prompt prefix. Its segments mark how much precedes a row's sources.
-PREAMBLE = "preamble"
+# The stream of `SpecialIds.shared_prefix`. Its segments mark how much precedes a row's sources.
+SHARED_PREFIX = "shared_prefix"
 WORD_JOINER = 0  # In a tagger's source, this id stands between the tokens of one word.
 NO_FACTOR, UNKNOWN_FACTOR, FIRST_FACTOR = range(3)  # The ids of a factor. A token that is in no word has no value.
 _STORED_PLACEHOLDERS = "hidden"  # The key of `Example.placeholders` in prepared data.
@@ -140,7 +140,7 @@ class SpecialIds(NamedTuple):
     unknown: int | None = None  # Stands for text that the vocabulary cannot spell.
     forced_prefix: tuple[int, ...] = ()  # Every target begins with these, which name its language.
     other_eos: tuple[int, ...] = ()  # A language model may also end its answer with one of these.
-    preamble: tuple[int, ...] = ()  # Its prompts begin with these, so that a batch need compute them only once.
+    shared_prefix: tuple[int, ...] = ()  # Its prompts begin with these, so that a batch need compute them only once.
 
 
 class Direction(NamedTuple):

@@ -11,10 +11,10 @@ import numpy as np
 from etils import epath
 
 from nmt_jax.io import writing
+from nmt_jax.parallel.cpu import BUFFER_ALIGNMENT
 
 _DTYPES = {"F32": np.dtype(np.float32), "BF16": np.dtype(ml_dtypes.bfloat16), "I8": np.dtype(np.int8)}
 _METADATA = "__metadata__"
-ALIGNMENT = 64  # In bytes. A CPU device can use such an array where it lies.
 
 
 def write(file: epath.Path, weights: Mapping[str, Any], metadata: Mapping[str, str]) -> None:
@@ -52,8 +52,8 @@ def read(file: epath.Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         if 8 + header_size + sum(map(abs, sizes.values())) != size:
             raise ValueError("its size is wrong")
         for name, entry in sorted(tensors.items(), key=lambda item: item[1]["data_offsets"]):
-            buffer = np.empty(sizes[name] + ALIGNMENT, np.uint8)
-            buffer = buffer[-buffer.ctypes.data % ALIGNMENT :][: sizes[name]]
+            buffer = np.empty(sizes[name] + BUFFER_ALIGNMENT, np.uint8)
+            buffer = buffer[-buffer.ctypes.data % BUFFER_ALIGNMENT :][: sizes[name]]
             stream.readinto(buffer.data)
             buffer.flags.writeable = False
             arrays[name] = buffer.view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])

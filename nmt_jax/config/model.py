@@ -210,10 +210,10 @@ class TransformerConfig(ModelConfig):
 
     @property
     def can_fuse(self) -> bool:
-        return self.dtype == "bfloat16" and self.positions != "relative" and self.key_heads == self.heads
+        return self.dtype == "bfloat16" and self.positions != "relative" and self.num_kv_heads == self.heads
 
     @property
-    def key_heads(self) -> int:
+    def num_kv_heads(self) -> int:
         """The number of key and value heads."""
         return self.kv_heads or self.heads
 
@@ -223,13 +223,16 @@ class TransformerConfig(ModelConfig):
 
     @property
     def tensor_sizes(self) -> dict[str, int]:
-        return {"model.kv_heads" if self.kv_heads else "model.heads": self.key_heads, "model.ffn_width": self.ffn_width}
+        return {
+            "model.kv_heads" if self.kv_heads else "model.heads": self.num_kv_heads,
+            "model.ffn_width": self.ffn_width,
+        }
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if 2 * self.relative_distance <= self.relative_buckets:
             raise UserError("model.relative_distance must be more than half of model.relative_buckets.")
-        if self.heads % self.key_heads:
+        if self.heads % self.num_kv_heads:
             raise UserError(f"model.kv_heads={self.kv_heads} does not divide model.heads={self.heads}. Change one.")
         if self.kv_heads and self.positions == "relative":
             raise UserError("model.kv_heads does not work with model.positions=relative. Leave out one of them.")

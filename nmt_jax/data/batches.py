@@ -11,7 +11,7 @@ from nmt_jax.data.mixture import CorpusShare, Mixture, Rows
 from nmt_jax.data.packing import PlanCache
 from nmt_jax.data.token_aligner import TokenAligner
 from nmt_jax.data.tokens import Sequences, alignment_in_rows, pair_lengths
-from nmt_jax.records import PREAMBLE, SIDES, SOURCE, TARGET, Batch, Stream
+from nmt_jax.records import SHARED_PREFIX, SIDES, SOURCE, TARGET, Batch, Stream
 
 if TYPE_CHECKING:
     import grain
@@ -51,7 +51,7 @@ class Batches:
     `sentences`, a batch has that many rows of one pair each. `loss_mask` marks the tokens of a batch's targets.
 
     With `first_phase`, the pairs go on after those of `shares`, and that phase has these shares of them all.
-    An `aligner` gives each batch its alignment stream. A `preamble` is what has been cut from the start of all sources.
+    An `aligner` gives each batch its alignment stream. `shared_prefix` has been cut from the start of all sources.
 
     Where a method takes `host_rows`, it builds only those rows of each batch, which are the ones that this host feeds.
     """
@@ -68,12 +68,12 @@ class Batches:
         sentences: int = 0,
         first_phase: Sequence[CorpusShare] = (),
         aligner: TokenAligner | None = None,
-        preamble: Sequence[int] = (),
+        shared_prefix: Sequence[int] = (),
         choose_shape: Callable[[np.ndarray, int], BatchShape] = batch_shape,
         loss_mask: Callable[[Stream], np.ndarray] = _all_tokens,
     ) -> None:
         self._pairs, self._aligner, self._loss_mask = pairs, aligner, loss_mask
-        self._preamble = np.array(preamble, np.int32)
+        self._shared_prefix = np.array(shared_prefix, np.int32)
         lengths = pair_lengths(pairs)
         if sentences:
             self.rows, self.row_lengths = sentences, (int(lengths[:, 0].max()), int(lengths[:, 1].max()))
@@ -127,7 +127,7 @@ class Batches:
         elif self._aligner:
             links = self._aligner.align(packed[SOURCE], packed[TARGET])
             packed[streams.ALIGNMENT] = packed[TARGET]._replace(tokens=links)
-        if len(self._preamble):
-            tokens = np.tile(self._preamble, (len(rows.counts), 1))
-            packed[PREAMBLE] = Stream(tokens, np.ones_like(tokens), np.indices(tokens.shape, np.int32)[1])
+        if len(self._shared_prefix):
+            tokens = np.tile(self._shared_prefix, (len(rows.counts), 1))
+            packed[SHARED_PREFIX] = Stream(tokens, np.ones_like(tokens), np.indices(tokens.shape, np.int32)[1])
         return Batch(packed, loss_mask=self._loss_mask(packed[TARGET]))

@@ -47,7 +47,7 @@ def convert(model: PromptedConfig, vocab: Vocabulary, weights: dict[str, np.ndar
         rotary_scaling_factor=model.rope_factor if model.rope_scaling != "none" else 1,
         original_max_position_embeddings=model.rope_length,
         pre_post_layer_norm=model.branch_norms,
-        num_heads_kv=None if model.key_heads == model.heads else model.key_heads,
+        num_heads_kv=None if model.num_kv_heads == model.heads else model.num_kv_heads,
         head_dim=model.head_width,
         qk_norm=model.qk_norm != "none",
     )

@@ -42,17 +42,17 @@ def count_attended_pairs(queries: Stream, keys: Stream, causal: bool = False) ->
     return (mask & (jnp.asarray(queries.segments) > 0)[..., None]).sum(dtype=jnp.float32)
 
 
-def attend_in_groups(attend: Callable[[Array, Array], Array], queries: Array, mask: Array, key_heads: int) -> Array:
+def attend_in_groups(attend: Callable[[Array, Array], Array], queries: Array, mask: Array, num_kv_heads: int) -> Array:
     """Grouped-query attention by `attend(queries, mask)`, which needs as many query heads as key heads.
 
     The heads that share keys become more queries of one head, so no key or value is copied.
     """
     rows, heads, length, head_width = queries.shape
-    if heads == key_heads:
+    if heads == num_kv_heads:
         return attend(queries, mask)
-    group = heads // key_heads
+    group = heads // num_kv_heads
     mask = jnp.tile(jnp.broadcast_to(mask, (mask.shape[0], length, mask.shape[2])), (1, group, 1))
-    return attend(queries.reshape(rows, key_heads, group * length, head_width), mask).reshape(queries.shape)
+    return attend(queries.reshape(rows, num_kv_heads, group * length, head_width), mask).reshape(queries.shape)
 
 
 def masked_attention(mask: Bool[Array, "rows queries keys"], dtype: str, cap: float = 0.0) -> AttentionFn:
@@ -78,12 +78,12 @@ class Attention(nnx.Module):
 
     def __init__(self, config: TransformerConfig, dtype: str, rngs: nnx.Rngs) -> None:
         embed, heads = ("embed", config.width), ("heads", config.heads * config.head_width)
-        key_heads, head = ("heads", config.key_heads * config.head_width), ("head", config.head_width)
+        num_kv_heads, head = ("heads", config.num_kv_heads * config.head_width), ("head", config.head_width)
         qkv_bias, out_bias = (config.biases or config.attention_biases in kinds for kinds in (("qkv", "all"), ("all",)))
         self.heads, self.head_width, self.qk_norm = config.heads, config.head_width, config.qk_norm
         self.query = Linear(heads, embed, dtype=dtype, bias=qkv_bias)
-        self.key = Linear(key_heads, embed, dtype=dtype, bias=qkv_bias)
-        self.value = Linear(key_heads, embed, dtype=dtype, bias=qkv_bias)
+        self.key = Linear(num_kv_heads, embed, dtype=dtype, bias=qkv_bias)
+        self.value = Linear(num_kv_heads, embed, dtype=dtype, bias=qkv_bias)
         self.out = Linear(embed, heads, dtype=dtype, bias=out_bias, gain=ops.BRANCH_GAIN)
         self.query_norm = None if config.qk_norm == "none" else Norm(config, head)
         self.key_norm = None if config.qk_norm == "none" else Norm(config, head)

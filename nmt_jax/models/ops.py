@@ -118,8 +118,9 @@ def log_partition(x: Array, table: Array, mask: Array, dtype: str) -> Array:
 
 def _log_partition_forward(x: Array, table: Array, mask: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
     x, table = x.astype(dtype), table.astype(dtype)
-    on_cpu = meshes.platform() == "cpu"
-    # Columns of ones make one product give both the sum and the gradient's weighted mean, which spares a CPU a pass.
+    # Columns of ones make one product give both the sum and the gradient's weighted mean, which spares a CPU a pass
+    # over the logits. That pays only if they are not much fewer than the table's values, which must be copied.
+    sums_by_product = meshes.platform() == "cpu" and 2 * len(x) > table.shape[1]
     with_ones = jnp.concatenate([table, jnp.ones((len(table), 16), dtype)], 1)
 
     def chunk(x: Array, mask: Array) -> tuple[tuple[Array, Array], Array]:
@@ -127,7 +128,7 @@ def _log_partition_forward(x: Array, table: Array, mask: Array, dtype: str) -> t
         max_logit = logits.max(-1, keepdims=True)
         exponentials = jnp.exp(logits - max_logit)
         weights = exponentials.astype(dtype)
-        if on_cpu:
+        if sums_by_product:
             sums = dot(weights, with_ones, 0)
             weighted, total = sums[:, :-16], sums[:, -1:]
         else:
@@ -198,9 +199,26 @@ class DropoutRng:
         index = lax.iota(jnp.uint32, size).reshape(shape) + self._shard * jnp.uint32(size)
         return _mix(index * jnp.uint32(0x9E3779B1) ^ key)
 
+    def with_shared_columns(self, columns: int) -> "DropoutRng":
+        """Returns a generator for [rows, length, width] whose first `columns` hold one sequence that all shards have.
+
+        That sequence gets the same bits on every shard, however many rows it is dealt out over.
+        """
+        return _WithSharedColumns(self, DropoutRng(self._key), columns) if columns else self
+
     def uniform(self, shape: tuple[int, ...], std: float) -> Array:
         """Returns uniform values of mean 0 and standard deviation `std`."""
         return ((self.bits(shape) >> 8).astype(jnp.float32) / 2**23 - 1) * (std * math.sqrt(3))
+
+
+class _WithSharedColumns(DropoutRng):
+    def __init__(self, of_shard: DropoutRng, shared: DropoutRng, columns: int) -> None:
+        self._of_shard, self._shared, self._columns = of_shard, shared, columns
+
+    def bits(self, shape: tuple[int, ...]) -> UInt32[Array, "rows length width"]:
+        rows, length, width = shape
+        shared = self._shared.bits((rows, self._columns, width))
+        return jnp.hstack([shared, self._of_shard.bits((rows, length - self._columns, width))])
 
 
 def dropout(x: Array, rate: float, rng: DropoutRng | None) -> Array:

@@ -3,19 +3,20 @@
 The prompt is the batch's source, so packing, the loss and search are those of any translation model, and logits are
 computed for the target alone. Three runs of tokens go through the decoder's layers:
 
-- the preamble, such as a system message and an instruction, once for the whole batch;
+- the shared prefix, such as a system message and an instruction, once for the whole batch;
 - the rest of each prompt, but for its last token;
 - the shifted target, whose first input is that last token.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from nmt_jax.config.model import ModelConfig, PromptedConfig
 from nmt_jax.models.attention import KeyValues, attention_mask, count_attended_pairs, masked_attention
@@ -24,17 +25,52 @@ from nmt_jax.models.kv_cache import KVCache
 from nmt_jax.models.ops import DropoutRng
 from nmt_jax.models.positions import PositionEncoding, rope_tables
 from nmt_jax.models.transformer import Layer, Transformer
-from nmt_jax.records import PREAMBLE, SOURCE, Batch
+from nmt_jax.records import SHARED_PREFIX, SOURCE, Batch
 
 _NO_WINDOW = 2**30
 
 
-class _Visibility(NamedTuple):
-    """Where some tokens stand, and which keys they may attend to: those of the preamble, and then their own."""
+class _AttentionLayout(NamedTuple):
+    """Where some tokens stand, and which keys they may attend to: those of the shared prefix, and then their own."""
 
     positions: Int[Array, "rows queries"]
     key_positions: Int[Array, "rows keys"]
     mask: Bool[Array, "rows queries keys"]  # Before any sliding window.
+
+
+class _DealtPrefix(NamedTuple):
+    """The shared prefix in teacher forcing, dealt out over the first columns of the rows.
+
+    So it goes through the same matrix products as they do. A pass of its own would read every weight a second time.
+    """
+
+    rows: int
+    length: int
+
+    @property
+    def columns(self) -> int:
+        return -(-self.length // self.rows)
+
+    def deal(self, values: Shaped[Array, "length ..."]) -> Shaped[Array, "rows columns ..."]:
+        """Gives each row its part of `values`. The last value fills what is left over."""
+        return values[np.arange(self.rows * self.columns).reshape(self.rows, -1).clip(max=self.length - 1)]
+
+    def add_queries(self, layout: _AttentionLayout) -> _AttentionLayout:
+        """Puts the prefix's tokens before the queries of `layout`. They attend only to the prefix, causally."""
+        positions = self.deal(jnp.arange(self.length))
+        mask = jnp.arange(layout.mask.shape[2]) <= positions[..., None]
+        return layout._replace(
+            positions=jnp.hstack([positions, layout.positions]), mask=jnp.hstack([mask, layout.mask])
+        )
+
+    def all_keys(self, kv: KeyValues) -> KeyValues:
+        """Replaces each row's part of the prefix's keys and values by the whole."""
+
+        def gather(x: Array) -> Array:
+            _, heads, _, head_width = x.shape
+            return x[:, :, : self.columns].swapaxes(0, 1).reshape(1, heads, -1, head_width)[:, :, : self.length]
+
+        return _after_prefix(KeyValues(*map(gather, kv)), KeyValues(*(x[:, :, self.columns :] for x in kv)))
 
 
 class PromptCache(NamedTuple):
@@ -75,29 +111,31 @@ class PromptedTransformer(Transformer):
         self, x: Activations, encoded: list[Activations], batch: Batch, rng: DropoutRng | None, align: bool
     ) -> DecoderOutput:
         source, target = batch.source, batch.target
-        visibility = _visibility(
+        layout = _layout_of_rows(
             batch,
             segments=jnp.hstack([source.segments, target.segments]),
             positions=jnp.hstack([source.positions, _at_end_of_prompt(batch, source.positions) + target.positions]),
             is_key=jnp.hstack([~_ends_prompt(batch), jnp.ones(target.segments.shape, bool)]),
         )
 
-        def apply(layer: Layer, rng: DropoutRng | None, x: Array, preamble: Array | None, index: Array) -> Any:
-            preamble_kv = None
-            if preamble is not None:  # It has no dropout, which would differ from one device to the next.
-                preamble, preamble_kv = self._run_layer(layer, index, preamble, _causal(preamble.shape[1]))
-            return self._run_layer(layer, index, x, visibility, preamble_kv, rng)[0], preamble, index + 1
+        both, all_keys, prefix_columns = jnp.concatenate([encoded[0], x], axis=1), None, 0
+        if (prefix := self._embed_shared_prefix(batch)) is not None:
+            dealt = _DealtPrefix(rows=len(x), length=prefix.shape[1])
+            both, layout = jnp.concatenate([dealt.deal(prefix[0]), both], axis=1), dealt.add_queries(layout)
+            all_keys, prefix_columns = dealt.all_keys, dealt.columns
 
-        inputs = jnp.concatenate([encoded[0], x], axis=1), self._embed_preamble(batch)
-        inputs = jax.tree.map(lambda each: self._in_residual_dtype(each, rng), inputs)
-        both, _, _ = self.decoder.run_layers(apply, rng, *inputs, np.int32(0))
+        def apply(layer: Layer, rng: DropoutRng | None, x: Array, index: Array) -> tuple[Array, Array]:
+            rng = rng and rng.with_shared_columns(prefix_columns)
+            return self._run_layer(layer, index, x, layout, all_keys, rng)[0], index + 1
+
+        both, _ = self.decoder.run_layers(apply, rng, self._in_residual_dtype(both, rng), np.int32(0))
         return DecoderOutput(self.decoder.final_norm(both[:, -x.shape[1] :]))
 
     # Decoding.
 
     def encode_shared(self, batch: Batch) -> list[KeyValues] | None:
-        """Returns each layer's keys and values of the preamble."""
-        if (x := self._embed_preamble(batch)) is None:
+        """Returns each layer's keys and values of the shared prefix."""
+        if (x := self._embed_shared_prefix(batch)) is None:
             return None
         by_layer = []
         for index, layer in enumerate(self.decoder.layers):
@@ -108,25 +146,24 @@ class PromptedTransformer(Transformer):
     def prefill(self, batch: Batch, beams: int, length: int, shared: Any = None) -> DecodeState:
         """Reads one prompt in each row, in a single pass."""
         source, is_last, (x,) = batch.source, _ends_prompt(batch), self.encode(batch, None)
-        preamble_kv: Sequence[KeyValues | None] = (
-            shared or self.encode_shared(batch) or [None] * len(self.decoder.layers)
-        )
-        visibility = _visibility(batch, jnp.asarray(source.segments), jnp.asarray(source.positions), ~is_last)
-        padding = (0, -visibility.key_positions.shape[1] % beams)
+        prefix_kv = shared or self.encode_shared(batch)
+        layout = _layout_of_rows(batch, jnp.asarray(source.segments), jnp.asarray(source.positions), ~is_last)
+        padding = (0, -layout.key_positions.shape[1] % beams)
         self_kv = []
         for index, layer in enumerate(self.decoder.layers):
-            x, kv = self._run_layer(layer, index, x, visibility, preamble_kv[index])
+            all_keys = functools.partial(_after_prefix, prefix_kv[index]) if prefix_kv else None
+            x, kv = self._run_layer(layer, index, x, layout, all_keys)
             kv = KeyValues(*(jnp.pad(each, ((0, 0), (0, 0), padding, (0, 0))) for each in kv))
             self_kv.append(KVCache.after_prompt(kv, beams, length, self.dtype))
         # The first step stands where the prompt's last token does, and so sees the same keys.
-        seen = (visibility.mask & is_last[..., None]).any(1)
+        seen = (layout.mask & is_last[..., None]).any(1)
         seen = jnp.pad(seen, ((0, 0), (0, self_kv[0].slots - seen.shape[1])))
         cache = PromptCache(
             self_kv,
             ancestors=seen[:, None].repeat(beams, 1),
-            prompt_positions=jnp.pad(visibility.key_positions, ((0, 0), padding)),
+            prompt_positions=jnp.pad(layout.key_positions, ((0, 0), padding)),
             last_token=(source.tokens * is_last).sum(1),
-            last_position=(visibility.positions * is_last).sum(1),
+            last_position=(layout.positions * is_last).sum(1),
         )
         return DecodeState(cache, factors=[], task_inputs=None, max_length=length)
 
@@ -142,10 +179,10 @@ class PromptedTransformer(Transformer):
         ancestors = cache.ancestors | (jnp.arange(slots) == (slot[:, None] + jnp.arange(beams))[..., None])
         written_positions = cache.last_position[:, None] + jnp.arange(slots - prompt_slots) // beams
         key_positions = jnp.hstack([cache.prompt_positions, written_positions])
-        visibility = _Visibility((cache.last_position + position)[:, None], key_positions, ancestors)
+        layout = _AttentionLayout((cache.last_position + position)[:, None], key_positions, ancestors)
         self_kv = list(cache.self_kv)
         for index, layer in enumerate(self.decoder.layers):
-            mask, rope = self._mask_and_rope(index, visibility)
+            mask, rope = self._mask_and_rope(index, layout)
 
             def attend(queries: Array, kv: KeyValues, _: Any, index: int = index, mask: Array = mask) -> Array:
                 self_kv[index] = cache.self_kv[index].update(kv, slot)
@@ -158,7 +195,7 @@ class PromptedTransformer(Transformer):
     # FLOPs.
 
     def flops(self, batch: Batch) -> Array:
-        """Adds the prompts' way through the layers. The preamble's is left out, since it depends on the devices."""
+        """Adds the prompts' way through the layers. The shared prefix is left out: its cost depends on the mesh."""
         prompt_tokens = (jnp.asarray(batch.source.segments) > 0).sum(dtype=jnp.float32)
         return super().flops(batch) + 2.0 * self.projection_size([self.decoder]) * prompt_tokens
 
@@ -170,36 +207,33 @@ class PromptedTransformer(Transformer):
 
     # One layer.
 
-    def _embed_preamble(self, batch: Batch) -> Float[Array, "1 length embed"] | None:
-        if PREAMBLE not in batch.streams:
+    def _embed_shared_prefix(self, batch: Batch) -> Float[Array, "1 length embed"] | None:
+        if SHARED_PREFIX not in batch.streams:
             return None
-        return self._embed(jnp.asarray(batch.streams[PREAMBLE].tokens)[:1], self.embedding, None, ())
+        return self._embed(jnp.asarray(batch.streams[SHARED_PREFIX].tokens)[:1], self.embedding, None, ())
 
     def _run_layer(
         self,
         layer: Layer,
         index: Array | int,
         x: Activations,
-        visibility: _Visibility,
-        preamble_kv: KeyValues | None = None,
+        layout: _AttentionLayout,
+        all_keys: Callable[[KeyValues], KeyValues] | None = None,
         rng: DropoutRng | None = None,
     ) -> tuple[Activations, KeyValues]:
-        """Returns the layer's output, and the keys and values that it attended to, with the preamble's first."""
-        mask, rope = self._mask_and_rope(index, visibility)
+        """Returns the layer's output, and the keys and values that it attended to: `all_keys` of those of `x`."""
+        mask, rope = self._mask_and_rope(index, layout)
         attention_fn, attended = masked_attention(mask, self.dtype, self.config.attention_cap), []
 
-        def after_preamble(shared: Array, rows: Array) -> Array:
-            return jnp.concatenate([jnp.broadcast_to(shared, (len(rows), *shared.shape[1:])), rows], axis=2)
-
         def attend(queries: Array, kv: KeyValues, bias: Array | None) -> Array:
-            attended.append(kv if preamble_kv is None else KeyValues(*map(after_preamble, preamble_kv, kv)))
+            attended.append(all_keys(kv) if all_keys else kv)
             return attention_fn(queries * self.config.query_gain, attended[0], bias)
 
         return layer(x, attend, rope, rng=rng), attended[0]
 
-    def _mask_and_rope(self, index: Array | int, visibility: _Visibility) -> tuple[Array, PositionEncoding]:
+    def _mask_and_rope(self, index: Array | int, layout: _AttentionLayout) -> tuple[Array, PositionEncoding]:
         """Returns the attention mask and the RoPE of a layer, whose `index` is traced when the layers are a scan."""
-        config, (positions, key_positions, mask) = self.config, visibility
+        config, (positions, key_positions, mask) = self.config, layout
         has_window: Any = False
         if config.window_layers:
             has_window = (np.array(config.window_layers) == index).any()
@@ -207,6 +241,11 @@ class PromptedTransformer(Transformer):
             mask &= distances < jnp.where(has_window, config.window, _NO_WINDOW)
         tables = jnp.asarray(rope_tables(config, key_positions.shape[1]))  # No position passes the number of keys.
         return mask, PositionEncoding(rope=tables[jnp.int32(has_window), positions])
+
+
+def _after_prefix(prefix: KeyValues, kv: KeyValues) -> KeyValues:
+    """Puts the one row of `prefix` before each row of `kv`."""
+    return jax.tree.map(lambda shared, rows: jnp.concatenate([shared.repeat(len(rows), 0), rows], axis=2), prefix, kv)
 
 
 def _ends_prompt(batch: Batch) -> Bool[Array, "rows source"]:
@@ -221,18 +260,18 @@ def _at_end_of_prompt(batch: Batch, values: Any) -> Int[Array, "rows target"]:
     return (is_own_end * values[:, None]).sum(-1)
 
 
-def _causal(length: int) -> _Visibility:
+def _causal(length: int) -> _AttentionLayout:
     positions = jnp.arange(length)[None]
-    return _Visibility(positions, positions, jnp.tri(length, dtype=bool)[None])
+    return _AttentionLayout(positions, positions, jnp.tri(length, dtype=bool)[None])
 
 
-def _visibility(batch: Batch, segments: Array, positions: Array, is_key: Array) -> _Visibility:
-    """Returns causal attention within each example, and to the part of the preamble that goes before it."""
+def _layout_of_rows(batch: Batch, segments: Array, positions: Array, is_key: Array) -> _AttentionLayout:
+    """Returns causal attention within each example, and to the part of the shared prefix that goes before it."""
     mask = attention_mask(segments, segments) & (positions[:, None, :] <= positions[:, :, None]) & is_key[:, None]
-    if PREAMBLE not in batch.streams:
-        return _Visibility(positions, positions, mask)
-    preamble = batch.streams[PREAMBLE]
-    goes_before = jnp.asarray(preamble.segments) > 0
+    if SHARED_PREFIX not in batch.streams:
+        return _AttentionLayout(positions, positions, mask)
+    shared_prefix = batch.streams[SHARED_PREFIX]
+    goes_before = jnp.asarray(shared_prefix.segments) > 0
     positions += goes_before.sum(1, keepdims=True)
     mask = jnp.concatenate([goes_before[:, None].repeat(positions.shape[1], 1), mask], axis=2)
-    return _Visibility(positions, jnp.hstack([preamble.positions, positions]), mask)
+    return _AttentionLayout(positions, jnp.hstack([shared_prefix.positions, positions]), mask)

@@ -236,7 +236,7 @@ class Transformer(Model):
 
     def init_cache(self, encoded: list[Activations], batch: Batch, beams: int, length: int) -> TransformerCache:
         rows, layers = batch.source.tokens.shape[0], self.decoder.layers
-        empty = KVCache.empty(rows, self.config.key_heads, self.config.head_width, beams, length, self.dtype)
+        empty = KVCache.empty(rows, self.config.num_kv_heads, self.config.head_width, beams, length, self.dtype)
         return TransformerCache(
             cross_kv=[[KVCache.from_kv(kv, self.dtype) for kv in layer.project_cross_kv(encoded)] for layer in layers],
             source_masks=[jnp.asarray(source.segments)[:, None, :] > 0 for source in self._sources(batch)],
@@ -306,7 +306,7 @@ class Transformer(Model):
     ) -> Float[Array, "rows heads target source"]:
         """Returns the attention of the heads that guided alignment trains, or else of all heads."""
         heads = slice(len(_guided_offsets(self.config)) or None)
-        keys = kv.keys.repeat(self.config.heads // self.config.key_heads, 1) if self.config.kv_heads else kv.keys
+        keys = kv.keys.repeat(self.config.heads // self.config.num_kv_heads, 1) if self.config.kv_heads else kv.keys
         scores = ops.dot(queries[:, heads], keys[:, heads], 1)
         mask = attention_mask(target.segments, source.segments)
         return jax.nn.softmax(jnp.where(mask[:, None], scores, ops.MASK_VALUE))

@@ -2,6 +2,8 @@
 
 import os
 
+BUFFER_ALIGNMENT = 64  # In bytes. A CPU device can use an array that is so aligned where it lies, with no copy.
+
 
 def cores() -> int:
     """Returns how many cores this process may use."""

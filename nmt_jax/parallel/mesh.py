@@ -13,6 +13,7 @@ from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from nmt_jax.errors import UserError
+from nmt_jax.parallel.cpu import BUFFER_ALIGNMENT
 from nmt_jax.parallel.gpus import GPUS_BY_KIND
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,6 @@ _ACTIVATION_RULES = {**_PARAM_RULES, "embed": None, "rows": BATCH_AXES}
 _TPU_MEMORY = {"TPU v4": 30.75, "TPU v5 lite": 15.75, "TPU v5e": 15.75, "TPU v6 lite": 31.25}
 _TPU_MEMORY |= {"TPU v5": 95.0, "TPU v5p": 95.0}
 _GPU_MEMORY_SHARE = 0.75  # What JAX takes by default.
-_CPU_ALIGNMENT = 64
 _STATE_SHARE = 0.5  # Of a device's memory. The rest is left for activations.
 
 
@@ -212,7 +212,7 @@ def put_sharded(weight: Any, sharding: NamedSharding) -> jax.Array:
         if sharding.mesh.devices.flat[0].platform != "cpu":
             return part
         is_shareable = isinstance(part, np.ndarray) and not part.flags.writeable and part.flags.c_contiguous
-        is_aligned = is_shareable and part.ctypes.data % _CPU_ALIGNMENT == 0
+        is_aligned = is_shareable and part.ctypes.data % BUFFER_ALIGNMENT == 0
         return part if is_aligned else np.asarray(jax.device_put(part, may_alias=False))
 
     return jax.make_array_from_callback(weight.shape, sharding, read_shard)

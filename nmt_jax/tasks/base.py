@@ -188,12 +188,12 @@ class Task(abc.ABC):
         if dataset.text and (variants := dataset.variants):
             joined = {side: dataset.text.pairs[side].followed_by(variants.pairs[side]) for side in SIDES}
             pairs, shares = self.model_streams(joined, config), variants.shares_after(shares)
-        preamble = _preamble(dataset.vocab, config)
-        pairs = _without_preamble(pairs, preamble)
+        shared_prefix = _shared_prefix(dataset.vocab, config)
+        pairs = _without_shared_prefix(pairs, shared_prefix)
         sets_shape, first_shares, synthetic_pairs = np.arange(len(pairs[TARGET])) < originals, [], 0
         if dataset.synthetic:
             added, synthetic_pairs = self.model_streams(dataset.synthetic, config), len(dataset.synthetic[TARGET])
-            added = _without_preamble(added, preamble)
+            added = _without_shared_prefix(added, shared_prefix)
             real, augmented = shares[: len(real_shares)], shares[len(real_shares) :]
             first_shares = synthetic.shares_of_first_phase(real, augmented, synthetic_pairs, config.data.real_share)
             pairs = {name: Chained.from_parts([pairs[name], added[name]]) for name in pairs}
@@ -212,7 +212,7 @@ class Task(abc.ABC):
             sentences=config.data.batch_sentences,
             first_phase=first_shares,
             aligner=aligner,
-            preamble=preamble,
+            shared_prefix=shared_prefix,
             choose_shape=lambda lengths, tokens: self.batch_shape(lengths[sets_shape], tokens),
             loss_mask=lambda target: self.loss_mask(target, config, vocab.special.eos, validation=False),
         )
@@ -221,13 +221,13 @@ class Task(abc.ABC):
 
     def validation_batches(self, dataset: Dataset, config: Config, shards: int = 1) -> Batches:
         """Returns the batches of the validation set, each as large as one micro-batch of training."""
-        preamble = _preamble(dataset.vocab, config)
+        shared_prefix = _shared_prefix(dataset.vocab, config)
         return Batches(
-            _without_preamble(dataset.dev, preamble),
+            _without_shared_prefix(dataset.dev, shared_prefix),
             max(1, config.data.batch_tokens // config.train.accumulate),
             0,
             shards,
-            preamble=preamble,
+            shared_prefix=shared_prefix,
             choose_shape=self.batch_shape,
             loss_mask=lambda target: self.loss_mask(target, config, dataset.vocab.special.eos, validation=True),
         )
@@ -332,17 +332,17 @@ class CellTokenizer:
         return " ".join(self.words(cell))
 
 
-def _preamble(vocab: Vocabulary, config: Config) -> tuple[int, ...]:
+def _shared_prefix(vocab: Vocabulary, config: Config) -> tuple[int, ...]:
     """Returns the ids with which the sources of all directions of a run begin, if they are prompts."""
     if not config.model.reads_prompt:
         return ()
     vocabs = DirectedVocabulary(vocab)
-    preambles = [vocabs[direction].special.preamble for direction in config.data.directions or [""]]
-    return preambles[0][: common_prefix_length(*preambles)]
+    prefixes = [vocabs[direction].special.shared_prefix for direction in config.data.directions or [""]]
+    return prefixes[0][: common_prefix_length(*prefixes)]
 
 
-def _without_preamble(pairs: dict[str, Sequences], preamble: Sequence[int]) -> dict[str, Sequences]:
-    return pairs | {SOURCE: pairs[SOURCE].without_first(len(preamble))} if preamble else pairs
+def _without_shared_prefix(pairs: dict[str, Sequences], shared_prefix: Sequence[int]) -> dict[str, Sequences]:
+    return pairs | {SOURCE: pairs[SOURCE].without_first(len(shared_prefix))} if shared_prefix else pairs
 
 
 def _as_typed(value: Any) -> str:

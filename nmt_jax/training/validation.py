@@ -284,7 +284,7 @@ def _split_by_direction(config: Config, network: Network, dataset: Dataset, mesh
     @functools.cache
     def backend_for(special: SpecialIds) -> JaxBackend:
         return JaxBackend(
-            network, special, config, mesh, buckets=[math.ceil((longest - len(special.preamble)) / 8) * 8]
+            network, special, config, mesh, buckets=[math.ceil((longest - len(special.shared_prefix)) / 8) * 8]
         )
 
     groups = collections.defaultdict(list)

@@ -10,13 +10,11 @@ from typing import Any, NoReturn
 import jinja2
 import jinja2.sandbox
 
+from nmt_jax.vocab.prompts import ChatTemplateError
+
 _MAX_CHARACTERS = 100_000
 _DATE = datetime.date(2024, 7, 26)  # Some templates state the day. A fixed one keeps translations the same.
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")  # It only marks the answer, for trainers.
-
-
-class ChatTemplateError(ValueError):
-    """The template is damaged, breaks the rules of the sandbox, or refuses the messages."""
 
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
@@ -32,10 +30,19 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
 
 
 def render(
-    template: str, messages: Sequence[Mapping[str, Any]], special_tokens: Mapping[str, str], *, opens_answer: bool
+    template: str,
+    messages: Sequence[Mapping[str, Any]],
+    special_tokens: Mapping[str, str],
+    *,
+    add_generation_prompt: bool,
 ) -> str:
-    """Returns a conversation as the model reads it. With `opens_answer`, it ends where the model is to write."""
-    variables = {"add_generation_prompt": opens_answer, "enable_thinking": False, "tools": None, "documents": None}
+    """Returns a conversation as the model reads it. `add_generation_prompt` ends it where the model is to write."""
+    variables = {
+        "add_generation_prompt": add_generation_prompt,
+        "enable_thinking": False,
+        "tools": None,
+        "documents": None,
+    }
     text = ""
     try:
         for part in _compile(template).generate(messages=messages, **special_tokens, **variables):

@@ -12,16 +12,15 @@ from nmt_jax.errors import UserError, argument
 from nmt_jax.records import SOURCE, TARGET, Direction, SpecialIds
 from nmt_jax.text import answers, languages
 from nmt_jax.text.answers import Answer
-from nmt_jax.vocab import chat_template, prompts
+from nmt_jax.vocab import prompts
 from nmt_jax.vocab.base import SPACE, CorpusReader, Coverage, TokenizerSpec, Vocabulary
-from nmt_jax.vocab.chat_template import ChatTemplateError
-from nmt_jax.vocab.prompts import EXAMPLES, STYLES, TEXT, PromptStyle
-from nmt_jax.vocab.tokenizer_json import JsonTokenizer, Marked
+from nmt_jax.vocab.prompts import EXAMPLES, STYLES, TEXT, ChatTemplateError, PromptStyle
+from nmt_jax.vocab.tokenizer_json import JsonTokenizer, PromptText
 
 log = logging.getLogger(__name__)
 
 _FIELD = re.compile(f"({re.escape(TEXT)}|{re.escape(EXAMPLES)})")
-_PROBE = "Qxz"  # A word that no prompt has.
+PROBE = "Qxz"  # A word that no prompt has, which shows where a template puts a text.
 _CONTEXT_CHARACTERS = 40  # Of a prompt's end, which are enough to tokenise the answer as it would be there.
 _UNKNOWN_LANGUAGES = ("auto", "und")
 _END_OF_THOUGHT = "</think>"
@@ -38,14 +37,14 @@ class _Frame(NamedTuple):
     text: str
     leading_ids: Sequence[int] = ()
 
-    def fill(self, values: Mapping[str, str]) -> Marked:
+    def fill(self, values: Mapping[str, str]) -> PromptText:
         text, ranges = "", []
         for part in _FIELD.split(self.text):
             if part in values:
                 part = values[part].strip()
                 ranges.append((len(text), len(text) + len(part)))
             text += part
-        return Marked(text, ranges)
+        return PromptText(text, ranges)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -77,7 +76,7 @@ class PromptedVocabulary(Vocabulary):
         if self._style_name == "completion":  # A model that was never taught to stop would write further pairs.
             pieces = enumerate(self.tokenizer.pieces)
             other_eos += [index for index, piece in pieces if piece.lstrip(SPACE).startswith(("\n", "\r"))]
-        return SpecialIds(eos, eos, (), other_eos=tuple(other_eos), preamble=self._preamble[0])
+        return SpecialIds(eos, eos, (), other_eos=tuple(other_eos), shared_prefix=self._shared_prefix[0])
 
     @property
     def takes_examples(self) -> bool:
@@ -97,13 +96,15 @@ class PromptedVocabulary(Vocabulary):
             gap = "" if self._answer_context[-1:].isspace() or self._style.is_chat else " "
             answers = [gap + text if text else "" for text in map(str.strip, texts)]
             return [[*ids, self.eos_ids[0]] for ids in self.tokenizer.encode_after(self._answer_context, answers)]
-        (preamble, characters), leading = self._preamble, self._frame.leading_ids
+        (shared_prefix, characters), leading = self._shared_prefix, self._frame.leading_ids
         strings = [self._frame.fill({TEXT: text}) for text in texts]
         encoded = [[*leading, *ids] or [self.eos_ids[0]] for ids in self.tokenizer.encode(strings)]
         for index, (ids, (text, ranges)) in enumerate(zip(encoded, strings, strict=True)):
-            if tuple(ids[: len(preamble)]) != preamble:  # An odd start of the text has changed the tokens before it.
-                rest = Marked(text[characters:], [(start - characters, end - characters) for start, end in ranges])
-                encoded[index] = [*preamble, *self.tokenizer.encode([rest])[0]]
+            if (
+                tuple(ids[: len(shared_prefix)]) != shared_prefix
+            ):  # An odd start of the text has changed the tokens before it.
+                rest = PromptText(text[characters:], [(start - characters, end - characters) for start, end in ranges])
+                encoded[index] = [*shared_prefix, *self.tokenizer.encode([rest])[0]]
         return encoded
 
     def encode_with_examples(self, text: str, examples: Sequence[tuple[str, str]]) -> list[int]:
@@ -139,8 +140,8 @@ class PromptedVocabulary(Vocabulary):
                 f"A language model must be told what to translate, so it needs {names}. Give a tag such as de."
             )
         _log_once(logging.INFO, f"Prompt: {vocab.prompt!r}.")
-        for doubt in prompts.doubts(vocab._wording, vocab.direction, vocab._style):
-            _log_once(logging.WARNING, doubt)
+        for warning in prompts.warnings_about(vocab._wording, vocab.direction, vocab._style):
+            _log_once(logging.WARNING, warning)
         return vocab
 
     def with_languages(self, *directions: Direction, related: str = "") -> "PromptedVocabulary":
@@ -211,8 +212,7 @@ class PromptedVocabulary(Vocabulary):
                 return _Frame(text)
             template = _GEMMA_TEMPLATE
         try:
-            messages = [{"role": "user", "content": message}]
-            text = chat_template.render(template, messages, self.special_tokens, opens_answer=True)
+            text = self._render_message(template, message)
             if _FIELD.findall(text) != _FIELD.findall(message):
                 raise ChatTemplateError("it does not write the user's message once")
         except ChatTemplateError as error:
@@ -221,6 +221,13 @@ class PromptedVocabulary(Vocabulary):
                 f"{argument('prefix', 'completion')}."
             ) from None
         return _Frame(text)
+
+    def _render_message(self, template: str, content: object) -> str:
+        """Returns a conversation of one message of the user's, up to where the model is to write."""
+        from nmt_jax.vocab import chat_template  # It imports Jinja, which other models do not need.
+
+        messages = [{"role": "user", "content": content}]
+        return chat_template.render(template, messages, self.special_tokens, add_generation_prompt=True)
 
     def _render_structured(self) -> str:
         """Returns what TranslateGemma's template writes, or "" if it lacks one of the languages."""
@@ -232,22 +239,21 @@ class PromptedVocabulary(Vocabulary):
         source, target = map(code, self.direction[:2])
         content = {"type": "text", "source_lang_code": source, "target_lang_code": target, "text": TEXT}
         try:
-            messages = [{"role": "user", "content": [content]}]
-            text = chat_template.render(self.chat_template, messages, self.special_tokens, opens_answer=True)
+            text = self._render_message(self.chat_template, [content])
         except ChatTemplateError:
             return ""
         return text if text.count(TEXT) == 1 else ""
 
     @functools.cached_property
-    def _preamble(self) -> tuple[tuple[int, ...], int]:
+    def _shared_prefix(self) -> tuple[tuple[int, ...], int]:
         """The ids with which every prompt begins, and the characters of the frame that they spell."""
         if not self._frame:
             return (), 0
         before = self._frame.text.partition(TEXT)[0].rstrip()
         # The last token before the text may merge with its start.
-        ends = [end for end in self.tokenizer.token_ends(before + _PROBE) if end < len(before)]
-        (ids,) = self.tokenizer.encode([Marked(before + _PROBE, ())])
-        leading = self._frame.leading_ids if before else ()  # A prompt must have a token after its preamble.
+        ends = [end for end in self.tokenizer.token_ends(before + PROBE) if end < len(before)]
+        (ids,) = self.tokenizer.encode([PromptText(before + PROBE, ())])
+        leading = self._frame.leading_ids if before else ()  # A prompt must have a token after its shared prefix.
         return (*leading, *ids[: len(ends)]), max(ends, default=0)
 
     @functools.cached_property
@@ -257,7 +263,7 @@ class PromptedVocabulary(Vocabulary):
 
     @functools.cached_property
     def _text_around_source(self) -> tuple[str, str]:
-        before, _, after = self.tokenizer.decode(self.encode([_PROBE])[0]).partition(_PROBE)
+        before, _, after = self.tokenizer.decode(self.encode([PROBE])[0]).partition(PROBE)
         return before, after
 
     @functools.cached_property
@@ -271,7 +277,7 @@ class PromptedVocabulary(Vocabulary):
             None,
             self.tokenizer.tokens,
             sorted(self.tokenizer.control_ids),
-            source_prefix=self._preamble[0],
+            source_prefix=self._shared_prefix[0],
             language_marks="both",
             tokenizer_json=self.tokenizer_json,
             pieces=self.tokenizer.pieces,

@@ -23,6 +23,10 @@ def _milmmt_name(tag: str) -> str:
     return _MILMMT_NAMES.get(code) or languages.english_name(tag)
 
 
+class ChatTemplateError(ValueError):
+    """A chat template is damaged, breaks the rules of the sandbox, or refuses the messages."""
+
+
 class PromptStyle(NamedTuple):
     """One way of asking. Its wordings have the fields of `fill_languages`, and `{text}`."""
 
@@ -133,7 +137,7 @@ def _check_wording(wording: str) -> None:
         raise UserError(f"{setting} may have {TEXT} only once.")
 
 
-def doubts(wording: str, direction: Direction, style: PromptStyle) -> list[str]:
+def warnings_about(wording: str, direction: Direction, style: PromptStyle) -> list[str]:
     """Returns a warning if the prompt cannot say which target language is wanted."""
     tag = direction.target_lang
     remedy = f"If that matters, write a {argument('prefix')} that names it."

@@ -14,11 +14,24 @@ _MARKUP_TOKEN = re.compile(r"<.+>|\[.+\]")
 _CONTEXT = "\n"  # What follows it is tokenised with no space added in front.
 
 
-class Marked(NamedTuple):
+class PromptText(NamedTuple):
     """A string of which some ranges are a user's text, and the rest may spell control tokens."""
 
     text: str
     literal_ranges: Sequence[tuple[int, int]]
+
+
+@functools.lru_cache(2)  # An import opens a tokenizer to find its EOS tokens, and again with them.
+def _parse(content: str) -> "tokenizers.Tokenizer":
+    import tokenizers
+
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(content)
+    except Exception as error:  # The library raises no narrower type.
+        raise ValueError(str(error)) from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 class JsonTokenizer:
@@ -31,14 +44,7 @@ class JsonTokenizer:
 
     def __init__(self, content: str, size: int, chat_template: str, eos_ids: Collection[int]) -> None:
         """Raises ValueError if `content` is no tokenizer, or has an id of `size` or more that is not an added token."""
-        import tokenizers
-
-        try:
-            self._tokenizer: tokenizers.Tokenizer = tokenizers.Tokenizer.from_str(content)
-        except Exception as error:  # The library raises no narrower type.
-            raise ValueError(str(error)) from None
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
+        self._tokenizer = _parse(content)
         added = self._tokenizer.get_added_tokens_decoder()
         by_id = {index: token for token, index in self._tokenizer.get_vocab().items()}
         if beyond := [index for index in by_id if index >= size and index not in added]:
@@ -73,7 +79,7 @@ class JsonTokenizer:
             "" if index in self.control_ids else text[start:].replace(" ", SPACE) for index, text in enumerate(texts)
         ]
 
-    def encode(self, strings: Sequence[Marked]) -> list[list[int]]:
+    def encode(self, strings: Sequence[PromptText]) -> list[list[int]]:
         """Returns the ids of each string as a whole. A control token that a literal range spells stays text."""
         encodings = self._tokenizer.encode_batch([string.text for string in strings], add_special_tokens=False)
         return list(map(self._with_literals_spelt_out, strings, encodings))
@@ -81,9 +87,9 @@ class JsonTokenizer:
     def encode_after(self, context: str, texts: Sequence[str]) -> list[list[int]]:
         """Returns the ids that literal texts have when they follow `context`, which may spell control tokens."""
         before = self._plain(context)
-        strings = [Marked(context + text, [(len(context), len(context + text))]) for text in texts]
+        strings = [PromptText(context + text, [(len(context), len(context + text))]) for text in texts]
         return [
-            ids[len(before) :] if ids[: len(before)] == before else self.encode([Marked(text, [(0, len(text))])])[0]
+            ids[len(before) :] if ids[: len(before)] == before else self.encode([PromptText(text, [(0, len(text))])])[0]
             for text, ids in zip(texts, self.encode(strings), strict=True)
         ]
 
@@ -98,7 +104,7 @@ class JsonTokenizer:
     def _plain(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def _with_literals_spelt_out(self, string: Marked, encoding: "tokenizers.Encoding") -> list[int]:
+    def _with_literals_spelt_out(self, string: PromptText, encoding: "tokenizers.Encoding") -> list[int]:
         ids = []
         for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
             if token in self.control_ids:

@@ -1,5 +1,6 @@
 """Fine-tuning a decoder-only parent, and using the result."""
 
+import dataclasses
 import json
 
 import jax
@@ -13,6 +14,7 @@ from nmt_jax.data.batches import Batches
 from nmt_jax.data.tokens import Sequences
 from nmt_jax.inference.backends.base import Hypothesis
 from nmt_jax.inference.backends.jax_backend import JaxBackend
+from nmt_jax.models.ops import DropoutRng
 from nmt_jax.records import Direction
 from nmt_jax.training.loss import cross_entropy
 from tests import helpers
@@ -27,14 +29,14 @@ GEMMA3_12B |= {
 
 
 @pytest.mark.parametrize("family", ["gemma2", pytest.param("qwen2", marks=pytest.mark.full)])
-def test_a_packed_batch_with_one_preamble_has_the_loss_of_transformers_on_its_targets(language_models, family):
+def test_a_packed_batch_with_one_shared_prefix_has_the_loss_of_transformers_on_its_targets(language_models, family):
     model = with_direction(open_model(f"hf:{language_models / family}"), Direction("en", "es"))
-    preamble = model.vocab.special.preamble
+    shared_prefix = model.vocab.special.shared_prefix
     pairs = {
-        "source": Sequences.of(model.vocab.encode(SOURCES)).without_first(len(preamble)),
+        "source": Sequences.of(model.vocab.encode(SOURCES)).without_first(len(shared_prefix)),
         "target": Sequences.of(model.vocab.encode(TARGETS, "target")),
     }
-    (batch,) = Batches(pairs, 1000, 0, preamble=preamble).one_epoch()
+    (batch,) = Batches(pairs, 1000, 0, shared_prefix=shared_prefix).one_epoch()
 
     @jax.jit
     def loss(weights, batch):
@@ -42,8 +44,30 @@ def test_a_packed_batch_with_one_preamble_has_the_loss_of_transformers_on_its_ta
         return cross_entropy(bound.features(batch), bound.output, batch.target.tokens, batch.loss_mask).cross_entropy
 
     expected = json.loads((language_models / family / "expected.json").read_text())["log_probs"]
-    assert len(preamble) > 10
+    assert len(shared_prefix) > 10
     assert loss(jax.tree.map(np.asarray, model.weights), batch) == pytest.approx(-sum(expected), rel=1e-5)
+
+
+def test_dropout_in_the_shared_prefix_is_the_same_however_the_rows_are_shared_out(language_models):
+    model = with_direction(open_model(f"hf:{language_models / 'llama'}"), Direction("en", "es"))
+    model = dataclasses.replace(model, config=model.config.updated({"model.dropout": 0.3}))
+    shared_prefix = model.vocab.special.shared_prefix
+    pairs = {
+        "source": Sequences.of(model.vocab.encode(SOURCES)).without_first(len(shared_prefix)),
+        "target": Sequences.of(model.vocab.encode(TARGETS, "target")),
+    }
+    batch = Batches(pairs, 0, 0, sentences=2, shared_prefix=shared_prefix).for_step(0)
+    weights = {name: jax.numpy.asarray(np.asarray(weight)) for name, weight in model.weights.items()}
+
+    @jax.jit
+    def features(rows, seed, shard):
+        bound = network_of(model).bind(weights)
+        return bound.forward(rows, DropoutRng(seed, shard=shard)).features
+
+    together = features(batch, 0, 0)
+    apart = [features(jax.tree.map(lambda rows, row=row: rows[row : row + 1], batch), 0, row) for row in range(2)]
+    np.testing.assert_allclose(np.concatenate(apart)[batch.loss_mask], together[batch.loss_mask], atol=1e-4)
+    assert not np.allclose(features(batch, 1, 0), together, atol=0.01)
 
 
 def test_terms_and_a_close_match_are_in_the_prompt_and_commentary_is_reported(language_models, tmp_path, monkeypatch):

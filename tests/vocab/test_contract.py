@@ -74,7 +74,7 @@ def lossless_vocab(request):
 @pytest.mark.parametrize("side", SIDES)
 def test_the_training_text_round_trips_and_ends_in_eos(vocab, side):
     for text, ids in zip(TEXTS, vocab.encode(TEXTS, side), strict=True):
-        is_prompt = side != TARGET and vocab.special.preamble
+        is_prompt = side != TARGET and vocab.special.shared_prefix
         assert is_prompt or ids.index(vocab.special.eos) == len(ids) - 1
         assert vocab.decode(ids, side) == text
 
@@ -88,7 +88,7 @@ def test_a_stored_vocabulary_is_the_same(vocab):
 def test_the_tokenizer_spec_lists_every_id(vocab):
     spec = vocab.tokenizer_spec()
     assert (len(spec.tokens), len(spec.source_tokens)) == (vocab.size, vocab.source_size)
-    if not vocab.special.preamble:
+    if not vocab.special.shared_prefix:
         assert vocab.encode([""]) == [[*spec.source_prefix, vocab.special.eos]]
     first, second = vocab.encode(["cat", "dog"])
     assert first[: len(spec.source_prefix)] == list(spec.source_prefix)

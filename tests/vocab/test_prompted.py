@@ -39,7 +39,7 @@ def test_a_users_text_is_never_a_control_token_and_is_not_changed(byte_level, te
     assert control(source) == control(vocab.encode_with_examples(text, [(text, text)])) == control(plain)
     assert control(target) == [vocab.special.eos]
     assert vocab.decode(source, "source") == vocab.decode(target) == text.strip()
-    assert tuple(source[: len(vocab.special.preamble)]) == vocab.special.preamble
+    assert tuple(source[: len(vocab.special.shared_prefix)]) == vocab.special.shared_prefix
 
 
 @pytest.mark.parametrize(

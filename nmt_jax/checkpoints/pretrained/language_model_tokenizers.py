@@ -3,17 +3,14 @@
 import contextlib
 import dataclasses
 
-from etils import epath
-
 from nmt_jax.checkpoints.inventory import HF_MANIFEST
 from nmt_jax.checkpoints.pretrained.repository import Repository
 from nmt_jax.errors import UserError
 from nmt_jax.io import reading
 from nmt_jax.vocab import chat_template, prompts
-from nmt_jax.vocab.prompted import PromptedVocabulary
-from nmt_jax.vocab.tokenizer_json import Marked
+from nmt_jax.vocab.prompted import PROBE, PromptedVocabulary
+from nmt_jax.vocab.tokenizer_json import PromptText
 
-_ANSWER = "Qxz"
 _GEMMA_END_OF_TURN = "<end_of_turn>"
 
 
@@ -50,7 +47,7 @@ def read(repository: Repository, rows: int) -> PromptedVocabulary:
 
 
 def _text_of(repository: Repository, file: str) -> str:
-    with reading.open_bytes(str(epath.Path(repository.file(file)))) as stream:
+    with reading.open_bytes(str(repository.file(file))) as stream:
         return stream.read().decode(errors="replace")
 
 
@@ -87,9 +84,9 @@ def _end_of_turn(vocab: PromptedVocabulary) -> int | None:
         return None
     if prompts.has_structured_content(vocab.chat_template):
         return vocab.tokenizer.id_of(_GEMMA_END_OF_TURN)
-    messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": _ANSWER}]
-    with contextlib.suppress(chat_template.ChatTemplateError):  # It is reported if a prompt needs the template.
-        text = chat_template.render(vocab.chat_template, messages, vocab.special_tokens, opens_answer=False)
-        (ids,) = vocab.tokenizer.encode([Marked(text.partition(_ANSWER)[2], ())])
+    messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": PROBE}]
+    with contextlib.suppress(prompts.ChatTemplateError):  # It is reported if a prompt needs the template.
+        text = chat_template.render(vocab.chat_template, messages, vocab.special_tokens, add_generation_prompt=False)
+        (ids,) = vocab.tokenizer.encode([PromptText(text.partition(PROBE)[2], ())])
         return next((index for index in ids if index in vocab.tokenizer.control_ids), None)
     return None

@@ -65,7 +65,7 @@ def _config(model: PromptedConfig, vocab_size: int) -> dict[str, Any]:
         "intermediate_size": model.ffn_width,
         "num_hidden_layers": model.decoder_layers,
         "num_attention_heads": model.heads,
-        "num_key_value_heads": model.key_heads,
+        "num_key_value_heads": model.num_kv_heads,
         "head_dim": model.head_width,
         "hidden_activation" if family.is_gemma else "hidden_act": _ACTIVATIONS.get(model.activation, model.activation),
         "rms_norm_eps": model.norm_epsilon,

@@ -218,8 +218,8 @@ class JaxBackend(Backend):
         """Returns the size of the decoding state for one sentence of a full batch."""
 
         def prefill(all_weights: list[Weights], row: jax.Array) -> Any:
-            preamble = len(self._special.preamble)
-            length = preamble + length_limit(preamble + _FULL_BATCH_LENGTH, self._config.decode)
+            shared_prefix = len(self._special.shared_prefix)
+            length = shared_prefix + length_limit(shared_prefix + _FULL_BATCH_LENGTH, self._config.decode)
             batch = Batch(dict.fromkeys([SOURCE, *self._config.model.other_inputs], Stream(row, row, row)))
             return [model.prefill(batch, beam, length) for model in self._bind(all_weights)]
 
@@ -260,13 +260,13 @@ class JaxBackend(Backend):
 
     def _search_job(self, requests: Sequence[EncodedRequest], options: SearchOptions, samples: int) -> _Job:
         has_prefixes, has_terms = any(request.prefix_length for request in requests), bool(requests[0].terms)
-        requests, preamble_lengths = self._without_preamble(requests)
+        requests, shared_prefix_lengths = self._without_shared_prefix(requests)
         shortlist, special = None if has_terms else self._shortlist, options.special_ids(self._special)
         if shortlist:
             shortlist.check([request.source for request in requests])
 
         def inputs(layout: _Layout) -> SearchInputs:
-            arrays = SearchInputs(*_sources(layout, requests), preamble_lengths=preamble_lengths(layout))
+            arrays = SearchInputs(*_sources(layout, requests), shared_prefix_lengths=shared_prefix_lengths(layout))
             if has_prefixes:
                 ends_word = layout.column(lambda index: requests[index].prefix_ends_word, bool)
                 prefixes = Prefixes(*layout.pad(lambda index: requests[index].prefix), ends_word)  # type: ignore[call-arg]
@@ -285,13 +285,13 @@ class JaxBackend(Backend):
         shared = self._all_weights, np.float32(options.length_penalty)
         return _Job(self._search_program(options), shared, [(layout, self._put(inputs(layout))) for layout in layouts])
 
-    def _without_preamble(
+    def _without_shared_prefix(
         self, requests: Sequence[EncodedRequest]
     ) -> tuple[Sequence[EncodedRequest], Callable[[_Layout], Any]]:
-        """Takes from each source the start that it shares with the preamble. The function gives a batch's counts."""
-        if not (preamble := self._special.preamble):
+        """Cuts from each source as much of the shared prefix as it has. The function gives a batch's counts."""
+        if not (shared_prefix := self._special.shared_prefix):
             return requests, lambda _: None
-        counts = [common_prefix_length(request.source[:-1], preamble) for request in requests]
+        counts = [common_prefix_length(request.source[:-1], shared_prefix) for request in requests]
         rests = [
             dataclasses.replace(request, source=request.source[count:])
             for request, count in zip(requests, counts, strict=True)
@@ -341,12 +341,12 @@ class JaxBackend(Backend):
     def _pairs_job(
         self, program: Any, requests: Sequence[EncodedRequest], targets: Sequence[Ids], batch_size: int | None
     ) -> _Job:
-        requests, preamble_lengths = self._without_preamble(requests)
+        requests, shared_prefix_lengths = self._without_shared_prefix(requests)
         lengths = [max(_padded_length(request), len(target)) for request, target in zip(requests, targets, strict=True)]
         batches = []
         for layout in self._plan(lengths, self.batch_rows(batch_size, _SCORING_BEAM), 1):
             source, streams = _sources(layout, requests)
-            arrays = source, layout.pad(targets.__getitem__), streams, preamble_lengths(layout)
+            arrays = source, layout.pad(targets.__getitem__), streams, shared_prefix_lengths(layout)
             batches.append((layout, self._put(arrays)))
         return _Job(program, (self._all_weights,), batches)
 

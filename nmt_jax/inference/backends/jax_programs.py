@@ -13,7 +13,7 @@ from nmt_jax import tasks
 from nmt_jax.config.schema import MAX_SOURCE_TOKENS, Config
 from nmt_jax.inference.backends.base import SearchOptions, length_limit
 from nmt_jax.models.base import Model, shift_right
-from nmt_jax.records import PREAMBLE, SOURCE, TARGET, Batch, SpecialIds, Stream
+from nmt_jax.records import SHARED_PREFIX, SOURCE, TARGET, Batch, SpecialIds, Stream
 from nmt_jax.search.beam import BeamSearch, Hypotheses
 from nmt_jax.search.constraints import LexicalConstraints, TermTable
 from nmt_jax.search.processors import ForcedPrefix, NoRepeatNgram, PromptPrefill, Sampler, SeveralEos
@@ -42,7 +42,9 @@ class SearchInputs(NamedTuple):
     terms: TermTable | None = None
     seeds: Int[Array, "batch seeds"] | None = None  # Needed for sampling.
     shortlists: Padded | None = None
-    preamble_lengths: Int[Array, " batch"] | None = None  # How much of `SpecialIds.preamble` goes before each source.
+    shared_prefix_lengths: Int[Array, " batch"] | None = (
+        None  # How much of `SpecialIds.shared_prefix` goes before each source.
+    )
 
 
 class WordBoundaries(NamedTuple):
@@ -73,9 +75,12 @@ def search(
     batch, shortlists = _batch(config, inputs.source, streams), inputs.shortlists
     longest_source = jnp.stack([lengths, *(streams[name][1] for name in config.model.source_streams[1:])]).max(0)
     most_tokens = tokens.shape[1]
-    if inputs.preamble_lengths is not None:
-        batch = _with_preamble(batch, special, inputs.preamble_lengths)
-        longest_source, most_tokens = longest_source + inputs.preamble_lengths, most_tokens + len(special.preamble)
+    if inputs.shared_prefix_lengths is not None:
+        batch = _with_shared_prefix(batch, special, inputs.shared_prefix_lengths)
+        longest_source, most_tokens = (
+            longest_source + inputs.shared_prefix_lengths,
+            most_tokens + len(special.shared_prefix),
+        )
     limit_table = np.array([0, *(length_limit(n, config.decode) for n in range(1, most_tokens + 1))], np.int32)
     limits, max_length = jnp.asarray(limit_table)[longest_source], int(limit_table[-1])
 
@@ -131,7 +136,7 @@ def token_scores(
     source: Padded,
     target: Padded,
     streams: Mapping[str, Padded] | None = None,
-    preamble_lengths: Int[Array, " batch"] | None = None,
+    shared_prefix_lengths: Int[Array, " batch"] | None = None,
     *,
     mixture: Mixture = Mixture(),  # noqa: B008
 ) -> Float[Array, "batch target"]:
@@ -145,8 +150,8 @@ def token_scores(
         target, unscored = _prepend(source[0], prompt_lengths, target), prompt_lengths[:, None]
         positions = positions + unscored
     batch = _batch(config, source, streams).with_streams({TARGET: _stream(target)})
-    if preamble_lengths is not None:
-        batch = _with_preamble(batch, special, preamble_lengths)
+    if shared_prefix_lengths is not None:
+        batch = _with_shared_prefix(batch, special, shared_prefix_lengths)
     log_probs = []
     for model in models:
         factors = {name: _stream(streams[name]) for name in model.config.factor_streams(TARGET) if name in streams}
@@ -209,9 +214,9 @@ def _batch(config: Config, source: Padded, streams: Mapping[str, Padded]) -> Bat
     return Batch({SOURCE: _stream(source), **{name: _stream(streams[name]) for name in config.model.other_inputs}})
 
 
-def _with_preamble(batch: Batch, special: SpecialIds, lengths: Array) -> Batch:
-    tokens = jnp.broadcast_to(jnp.array(special.preamble), (len(lengths), len(special.preamble)))
-    return batch.with_streams({PREAMBLE: _stream((tokens, lengths))})
+def _with_shared_prefix(batch: Batch, special: SpecialIds, lengths: Array) -> Batch:
+    tokens = jnp.broadcast_to(jnp.array(special.shared_prefix), (len(lengths), len(special.shared_prefix)))
+    return batch.with_streams({SHARED_PREFIX: _stream((tokens, lengths))})
 
 
 def _stream(padded: Padded) -> Stream:

@@ -70,14 +70,14 @@ def test_a_model_too_large_for_one_device_stays_sharded_in_search(language_model
 
 
 @pytest.mark.full
-def test_a_beam_scores_truly_whatever_its_prompt_shares_with_the_preamble(language_models):
+def test_a_beam_scores_truly_whatever_its_prompt_shares_with_the_shared_prefix(language_models):
     model = load_model(f"hf:{language_models / 'gemma2'}", dtype="float32", direction=EN_ES, max_tokens=20)
     (prompt,), special = model.vocab.encode(SOURCES[:1]), model.vocab.special._replace(other_eos=())
     requests = [EncodedRequest([*prompt[:shared], 50, *prompt[shared:]]) for shared in (0, 3, len(prompt))]
     results = model.backend.with_special_ids(special).search(requests, SearchOptions(3, 0.0, n_best=3))
-    with_no_preamble = model.backend.with_special_ids(special._replace(preamble=()))
+    with_no_shared_prefix = model.backend.with_special_ids(special._replace(shared_prefix=()))
     for request, hypotheses in zip(requests, results, strict=True):
-        scores = with_no_preamble.score([request] * 3, [[*ids, special.eos] for ids, _ in hypotheses])
+        scores = with_no_shared_prefix.score([request] * 3, [[*ids, special.eos] for ids, _ in hypotheses])
         np.testing.assert_allclose([score for _, score in hypotheses], scores, atol=1e-3)
 
 
