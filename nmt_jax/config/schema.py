@@ -182,6 +182,9 @@ class DataConfig(Section):
         if self.columns and (len(self.columns) != 2 or len(set(self.columns)) != 2):
             example = argument("columns", "English,German")
             raise UserError(f"{argument('columns')} is {','.join(self.columns)}, but it takes two, as in {example}.")
+        for pair in self.directions:
+            if pair.count(":") != 1:
+                raise UserError(f"data.directions has {pair!r}. Write each as SOURCE:TARGET, as in en:de,en:fr.")
         if self.batch_sentences and self.fit_memory:
             raise UserError("data.batch_sentences and data.fit_memory both size the batch. Set only one.")
 

@@ -14,6 +14,7 @@ MISTAKES = {
     "train --config.model.width=wide": "takes a whole number",
     "train --config.model.dropout=1.5": "from 0 to below 1",
     "train --config.train.minutes=nan": "train.minutes is nan",
+    "train --train=a.en,a.de --config.data.directions=en-de": "as SOURCE:TARGET",
     "train --config.train.steps": "has no value",
     "train --minutes=5": "Did you mean --config.train.minutes?",
     "train --train=a.en,a.de --config.model.width=64 --config.model.heads=5": "Set model.heads to one of",
