@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int
 
 from nmt_jax.config.model import ModelConfig, PromptedConfig
 from nmt_jax.models.attention import KeyValues, attention_mask, count_attended_pairs, masked_attention
@@ -51,13 +51,14 @@ class _DealtPrefix(NamedTuple):
     def columns(self) -> int:
         return -(-self.length // self.rows)
 
-    def deal(self, values: Shaped[Array, "length ..."]) -> Shaped[Array, "rows columns ..."]:
-        """Gives each row its part of `values`. The last value fills what is left over."""
-        return values[np.arange(self.rows * self.columns).reshape(self.rows, -1).clip(max=self.length - 1)]
+    @property
+    def positions(self) -> Int[Array, "rows columns"]:
+        """Which of the prefix's tokens each row has. The last one fills what is left over."""
+        return jnp.arange(self.rows * self.columns).reshape(self.rows, -1).clip(max=self.length - 1)
 
     def add_queries(self, layout: _AttentionLayout) -> _AttentionLayout:
         """Puts the prefix's tokens before the queries of `layout`. They attend only to the prefix, causally."""
-        positions = self.deal(jnp.arange(self.length))
+        positions = self.positions
         mask = jnp.arange(layout.mask.shape[2]) <= positions[..., None]
         return layout._replace(
             positions=jnp.hstack([positions, layout.positions]), mask=jnp.hstack([mask, layout.mask])
@@ -119,9 +120,10 @@ class PromptedTransformer(Transformer):
         )
 
         both, all_keys, prefix_columns = jnp.concatenate([encoded[0], x], axis=1), None, 0
-        if (prefix := self._embed_shared_prefix(batch)) is not None:
-            dealt = _DealtPrefix(rows=len(x), length=prefix.shape[1])
-            both, layout = jnp.concatenate([dealt.deal(prefix[0]), both], axis=1), dealt.add_queries(layout)
+        if prefix := batch.streams.get(SHARED_PREFIX):
+            dealt = _DealtPrefix(*prefix.tokens.shape)
+            tokens = jnp.take_along_axis(jnp.asarray(prefix.tokens), dealt.positions, axis=1)
+            both, layout = jnp.hstack([self._embed(tokens, self.embedding, None, ()), both]), dealt.add_queries(layout)
             all_keys, prefix_columns = dealt.all_keys, dealt.columns
 
         def apply(layer: Layer, rng: DropoutRng | None, x: Array, index: Array) -> tuple[Array, Array]:
@@ -135,9 +137,9 @@ class PromptedTransformer(Transformer):
 
     def encode_shared(self, batch: Batch) -> list[KeyValues] | None:
         """Returns each layer's keys and values of the shared prefix."""
-        if (x := self._embed_shared_prefix(batch)) is None:
+        if not (prefix := batch.streams.get(SHARED_PREFIX)):
             return None
-        by_layer = []
+        x, by_layer = self._embed(jnp.asarray(prefix.tokens)[:1], self.embedding, None, ()), []
         for index, layer in enumerate(self.decoder.layers):
             x, kv = self._run_layer(layer, index, x, _causal(x.shape[1]))
             by_layer.append(kv)
@@ -206,11 +208,6 @@ class PromptedTransformer(Transformer):
         return 4.0 * config.heads * config.head_width * config.decoder_layers * pairs
 
     # One layer.
-
-    def _embed_shared_prefix(self, batch: Batch) -> Float[Array, "1 length embed"] | None:
-        if SHARED_PREFIX not in batch.streams:
-            return None
-        return self._embed(jnp.asarray(batch.streams[SHARED_PREFIX].tokens)[:1], self.embedding, None, ())
 
     def _run_layer(
         self,

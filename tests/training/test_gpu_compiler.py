@@ -17,7 +17,7 @@ from nmt_jax.inference.backends.base import SearchOptions
 from nmt_jax.inference.backends.jax_backend import JaxBackend
 from nmt_jax.models.network import Network
 from nmt_jax.parallel import mesh as meshes
-from nmt_jax.records import SpecialIds
+from nmt_jax.records import SHARED_PREFIX, SpecialIds, Stream
 from nmt_jax.training import compile_report, gpu_kernels, topologies
 from nmt_jax.training.local_steps import make_train_step
 from nmt_jax.training.trainable import TrainableParams
@@ -30,7 +30,8 @@ SMALL = {"model.width": 128, "model.ffn_width": 256, "model.encoder_layers": 1, 
 SMALL |= {"model.heads": 2, "model.dropout": 0.1, "model.dtype": "bfloat16", "vocab.size": VOCAB}
 RUNS = {
     **{name: {"data.task": name, **tasks.get(name).required_settings} for name in tasks.TASKS},
-    **{name: {"model.name": name} for name in MODEL_CONFIGS if name != "transformer"},
+    **{name: {"model.name": name} for name in MODEL_CONFIGS if name not in ("transformer", "prompted")},
+    "prompted": {"model.name": "prompted", "model.encoder_layers": 0},
     "fused": {"model.attention": "fused"},
     "local steps": {"optimizer.sync_every": 4, "optimizer.drop_rate": 0.99},
     "lora": {"init.model": "parent", "init.lora_rank": 8},
@@ -86,6 +87,20 @@ def test_a_train_step_gathers_no_logits_and_no_more_weights_than_it_must(run, co
         assert sum(math.prod(array.shape) for array in arrays) < 4 * weights
     else:
         assert sum(array.nbytes for array in arrays) <= 2 * weights * (count > 1)
+
+
+@pytest.mark.parametrize("sharding", ["fsdp", "tensor"])
+def test_a_shared_prefix_makes_no_device_gather_the_rows_of_others(sharding):
+    config = resolve(Layers(recipe=SMALL, flags=RUNS["prompted"] | SHARDED_RUNS[sharding] | {"model.remat": True}))
+    trainable = TrainableParams(config, VOCAB, SPECIAL)
+    step = make_train_step(config, trainable, trainable.make_mesh(config, topologies.devices("h100-8")))
+    batch = compile_report._abstract_batch(config.model, ROWS, (LENGTH, LENGTH))
+    prefix = jax.ShapeDtypeStruct((ROWS, 21), np.int32)
+    kernels = kernels_of(step.trace(batch.with_streams({SHARED_PREFIX: Stream(prefix, prefix, prefix)})).lower())
+    shapes = [array.shape for array in gathered(kernels)]
+    row_lengths = {2 * LENGTH, 2 * LENGTH + 2, 2 * LENGTH + 21}  # Alone, with a row's part of the prefix, and with all.
+    assert shapes
+    assert not [shape for shape in shapes if row_lengths & set(shape) or ROWS * (2 * LENGTH + 2) in shape]
 
 
 @pytest.mark.parametrize("count", [1, 8])
