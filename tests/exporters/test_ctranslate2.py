@@ -78,7 +78,8 @@ def test_any_mixture_of_options_is_exported_rightly(seed, tmp_path):
     choices = {name: key.choices or (False, True) for name, key in keys.items() if key.choices or key.type is bool}
     choices |= {"heads": (1, 2, 4), "head_size": (0, 2, 10), "norm_epsilon": (1e-6, 0.1), "encoder_layers": (1, 2)}
     choices |= {"relative_buckets": (4, 7, 32), "relative_distance": (20, 128)}
-    choices |= {"writes": ("text",), "prepend_input": (False,)}  # The others are refused.
+    choices |= {"writes": ("text",), "prepend_input": (False,)}  # The other values of these keys are refused.
+    choices |= {"attention_biases": ("none",), "qk_norm": ("none",), "branch_norms": (False,)}
     options = {name: values[rng.integers(len(values))] for name, values in choices.items()}
     check_scores(random_models.model(**options), tmp_path)
 
