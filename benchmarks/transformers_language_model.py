@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--output")
     parser.add_argument("--until", type=float, help="when to have ended, in seconds since 1970")
     parser.add_argument("--rank", type=int)
-    parser.add_argument("--rate", type=float, default=1e-3)
+    parser.add_argument("--rate", type=float, default=3e-3)
     flags = parser.parse_args()
     tokenizer = transformers.AutoTokenizer.from_pretrained(flags.model)
     model = transformers.AutoModelForCausalLM.from_pretrained(flags.model, dtype=torch.float32)
